@@ -1,0 +1,1 @@
+//! Reads and writes the gzipped tar archives that carry configurations and snapshots.

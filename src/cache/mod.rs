@@ -1,0 +1,1 @@
+//! Engines and providers, content-addressed and shared by the node.

@@ -1,0 +1,1 @@
+//! Flags that say where and how agents are started.

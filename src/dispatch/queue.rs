@@ -1,0 +1,82 @@
+//! The boundary between the control plane's queue and the dispatcher.
+
+use async_trait::async_trait;
+use tokio::sync::watch;
+
+use crate::problem::{Problem, Result};
+use crate::protocol::{JobId, Phase, RunId, Secret};
+
+/// The dispatcher's view of the control plane. All state lives behind it, so the dispatcher can be
+/// killed at any line. Every method is safe to repeat, and does nothing for a job that has ended.
+#[async_trait]
+pub trait Queue: Send + Sync {
+    /// Every job that may start now or has an agent, oldest first.
+    async fn open_jobs(&self) -> Result<Vec<OpenJob>>;
+
+    /// Marked as changed whenever `open_jobs` may have.
+    fn changes(&self) -> watch::Receiver<()>;
+
+    /// Moves a job from `Waiting` to `Ticketed`. `None` if it was no longer waiting.
+    async fn issue_ticket(&self, job: &JobId) -> Result<Option<Secret>>;
+
+    /// Records the one child that was started with the job's ticket. The first record stands.
+    async fn record_child(&self, job: &JobId, child: &str) -> Result<()>;
+
+    async fn report(&self, job: &JobId, news: News) -> Result<()>;
+}
+
+#[derive(Clone, Debug)]
+pub struct OpenJob {
+    pub id: JobId,
+    pub run_id: RunId,
+    pub phase: Phase,
+    /// Jobs with equal keys share one turn when the pool is full.
+    pub workspace: String,
+    pub stage: Stage,
+    /// The Nomad child job or local process, once recorded.
+    pub child: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Waiting,
+    /// A ticket is out, since this time, and no agent has used it.
+    Ticketed(jiff::Timestamp),
+    Claimed,
+}
+
+/// What the dispatcher has learned about a job.
+#[derive(Clone, Debug)]
+pub enum News {
+    /// Why no agent has started yet. The waiting user is shown each new reason once.
+    Delayed(String),
+    /// The launch did not happen, for a reason that may pass, such as a Nomad restart. The ticket is
+    /// void, the job waits again, and no attempt is used up.
+    NotLaunched(Problem),
+    /// No agent can start until an operator acts. The run fails.
+    Unlaunchable(Problem),
+    /// The child ended, or vanished, without a result.
+    ChildEnded(Problem),
+}
+
+/// The control plane's view of the dispatcher.
+#[async_trait]
+pub trait Fleet: Send + Sync {
+    /// Reconciles the queue with the children that run, until the future is dropped.
+    async fn serve(&self, queue: &dyn Queue);
+
+    /// Decides whether the agent that presents `job`'s ticket may have it. Whether an identity is
+    /// needed is a setting of the pool, never inferred from what the agent presents.
+    async fn admit(&self, job: &OpenJob, identity: Option<&Secret>) -> Admission;
+
+    /// Stops a child, and returns once it has gone or cannot be reached.
+    async fn stop(&self, child: &str) -> Result<()>;
+}
+
+#[derive(Debug)]
+pub enum Admission {
+    Granted,
+    Denied(Problem),
+    /// It cannot be told yet; the agent should ask again.
+    Undecided(Problem),
+}

@@ -1,0 +1,17 @@
+//! Outrider runs each Terraform or OpenTofu plan and apply in a fresh, sandboxed Nomad batch job.
+//!
+//! The supported interface is the `outrider` binary; `docs/architecture.md` maps the modules.
+
+pub mod archive;
+pub mod cache;
+pub mod cli;
+pub mod dispatch;
+pub mod logs;
+pub mod net;
+pub mod nomad;
+pub mod problem;
+pub mod protocol;
+pub mod providers;
+#[cfg(feature = "server")]
+pub mod server;
+pub mod telemetry;

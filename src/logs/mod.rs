@@ -1,0 +1,1 @@
+//! Masks, batches and ships the log of a job.

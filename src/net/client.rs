@@ -1,0 +1,78 @@
+//! The site's proxies and CAs, and an HTTP client that honours them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::{Client, NoProxy, Proxy};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::Secret;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, Default)]
+pub struct Network {
+    /// A proxy's URL may hold a password.
+    pub https_proxy: Option<Secret>,
+    pub http_proxy: Option<Secret>,
+    pub no_proxy: Option<String>,
+    /// PEM certificates that are trusted in addition to the system's.
+    pub ca_file: Option<PathBuf>,
+}
+
+impl Network {
+    /// Requests have no overall deadline, since transfers may be large; callers set their own.
+    pub fn client(&self) -> Result<Client> {
+        let mut builder = Client::builder()
+            .user_agent(concat!("outrider/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_TIMEOUT)
+            // A signed URL must not travel on to the target of a redirect.
+            .referer(false)
+            .no_proxy()
+            .tls_backend_preconfigured(self.tls()?);
+        let exceptions = self.no_proxy.as_deref().and_then(NoProxy::from_string);
+        let https =
+            self.https_proxy.as_ref().map(|url| ("HTTPS_PROXY", Proxy::https(url.expose())));
+        let http = self.http_proxy.as_ref().map(|url| ("HTTP_PROXY", Proxy::http(url.expose())));
+        for (name, proxy) in https.into_iter().chain(http) {
+            let proxy = proxy.map_err(|_| {
+                Problem::new(format!("{name} is not a URL")).hint("write it as http://HOST:PORT")
+            })?;
+            builder = builder.proxy(proxy.no_proxy(exceptions.clone()));
+        }
+        builder.build().explain("cannot set up the HTTP client")
+    }
+
+    /// The system's roots, followed by the private ones.
+    pub fn trusted_roots(&self) -> Result<Vec<CertificateDer<'static>>> {
+        let mut roots = rustls_native_certs::load_native_certs().certs;
+        if let Some(path) = &self.ca_file {
+            let hint = "point OUTRIDER_CA_FILE at a file of PEM certificates";
+            let pem = fs_err::read(path).hint(hint)?;
+            let pem = pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&pem);
+            let private: Vec<_> = CertificateDer::pem_slice_iter(pem)
+                .collect::<Result<_, _>>()
+                .explain(format_args!("cannot read the certificates in `{}`", path.display()))
+                .hint(hint)?;
+            if private.is_empty() {
+                let message = format!("`{}` holds no certificate", path.display());
+                return Err(Problem::new(message).hint(hint));
+            }
+            roots.extend(private);
+        }
+        Ok(roots)
+    }
+
+    fn tls(&self) -> Result<rustls::ClientConfig> {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add_parsable_certificates(self.trusted_roots()?);
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        Ok(rustls::ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth())
+    }
+}

@@ -1,0 +1,9 @@
+//! Outbound HTTP: proxies, private CAs, retries and streamed transfers.
+
+mod call;
+mod client;
+mod transfer;
+
+pub use call::{CallError, Repeat, send, with_retries};
+pub use client::Network;
+pub use transfer::{read_body, save_body, with_file_body};

@@ -1,0 +1,174 @@
+//! One phase of a run, as handed to an agent.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{RunId, Secret, WorkspaceId};
+
+pub const DEFAULT_JOB_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
+
+/// The largest job payload, variables included.
+pub const MAX_JOB_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub phase: Phase,
+    pub run_id: RunId,
+    pub organization: String,
+    pub workspace: String,
+    /// Absent when the control plane does not say; the agent then looks it up by name.
+    pub workspace_id: Option<WorkspaceId>,
+    /// Relative to the root of the configuration; empty for the root.
+    pub working_directory: String,
+    pub timeout: Duration,
+    pub engine: EngineRequest,
+    pub options: PlanOptions,
+    /// Of two variables with one key, the later wins.
+    pub variables: Vec<Variable>,
+    pub environment: Vec<EnvVar>,
+    /// A private key for fetching modules over SSH.
+    pub ssh_key: Option<Secret>,
+    /// The run token, with which the agent reads and writes the workspace's state.
+    pub token: Option<Secret>,
+    pub urls: ArtifactUrls,
+    /// Some control planes want this number back with the result.
+    pub fencing_token: Option<i64>,
+}
+
+impl Job {
+    /// A job with every option at its default.
+    pub fn new(phase: Phase, run_id: RunId, organization: &str, workspace: &str) -> Self {
+        Self {
+            phase,
+            run_id,
+            organization: organization.to_owned(),
+            workspace: workspace.to_owned(),
+            workspace_id: None,
+            working_directory: String::new(),
+            timeout: DEFAULT_JOB_TIMEOUT,
+            engine: EngineRequest::default(),
+            options: PlanOptions::default(),
+            variables: Vec::new(),
+            environment: Vec::new(),
+            ssh_key: None,
+            token: None,
+            urls: ArtifactUrls::default(),
+            fencing_token: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    Plan,
+    Apply,
+}
+
+impl Phase {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Plan => "plan",
+            Self::Apply => "apply",
+        }
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EngineKind {
+    Terraform,
+    #[serde(alias = "opentofu")]
+    Tofu,
+}
+
+impl EngineKind {
+    /// The name of the executable.
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Terraform => "terraform",
+            Self::Tofu => "tofu",
+        }
+    }
+}
+
+impl fmt::Display for EngineKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Terraform => "Terraform",
+            Self::Tofu => "OpenTofu",
+        })
+    }
+}
+
+/// The engine that a job asks for. With nothing set, the agent uses the one on its `PATH`.
+#[derive(Clone, Debug, Default)]
+pub struct EngineRequest {
+    /// No other engine will do.
+    pub kind: Option<EngineKind>,
+    /// The engine to look for first when `kind` is not set.
+    pub preferred: Option<EngineKind>,
+    /// An exact version.
+    pub version: Option<String>,
+    /// A release zip; it wins over `version`.
+    pub url: Option<Secret>,
+    /// The SHA-256 of the zip at `url`, in hex.
+    pub checksum: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PlanOptions {
+    pub destroy: bool,
+    pub refresh_only: bool,
+    pub skip_refresh: bool,
+    pub target_addrs: Vec<String>,
+    pub replace_addrs: Vec<String>,
+    pub parallelism: Option<u32>,
+}
+
+/// A Terraform input variable.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Variable {
+    pub key: String,
+    pub value: Secret,
+    /// Whether `value` is an HCL expression rather than the bytes of a string.
+    #[serde(default)]
+    pub hcl: bool,
+    #[serde(default)]
+    pub sensitive: bool,
+}
+
+/// An environment variable of the run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EnvVar {
+    pub key: String,
+    pub value: Secret,
+    #[serde(default)]
+    pub sensitive: bool,
+}
+
+/// Each URL carries its own authority, so it is used verbatim and kept out of logs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ArtifactUrls {
+    #[serde(rename = "configuration_version_url", skip_serializing_if = "Option::is_none")]
+    pub configuration: Option<Secret>,
+    /// Absent for a plan that can never be applied.
+    #[serde(rename = "filesystem_url", skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<Secret>,
+    #[serde(rename = "terraform_log_url", skip_serializing_if = "Option::is_none")]
+    pub log: Option<Secret>,
+    /// Absent when nobody wants the JSON plan, which saves the time to produce it.
+    #[serde(rename = "json_plan_url", skip_serializing_if = "Option::is_none")]
+    pub json_plan: Option<Secret>,
+    #[serde(rename = "json_provider_schemas_url", skip_serializing_if = "Option::is_none")]
+    pub provider_schemas: Option<Secret>,
+}

@@ -1,0 +1,17 @@
+//! What agents and control planes say to each other (`docs/agent-protocol.md`). No I/O.
+
+mod control;
+mod ids;
+mod job;
+mod job_wire;
+mod outcome;
+mod secret;
+mod state;
+
+pub use control::*;
+pub use ids::*;
+pub use job::*;
+pub use job_wire::BadJob;
+pub use outcome::*;
+pub use secret::Secret;
+pub use state::*;

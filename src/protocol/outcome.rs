@@ -1,0 +1,37 @@
+//! How a job ended.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JobStatus {
+    Running,
+    Finished,
+    Errored,
+    /// Sent only to a control plane that agreed to Outrider's additions; others get `Errored`.
+    Canceled,
+}
+
+/// What a plan would change, or what an apply did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Changes {
+    /// Also true when only outputs change, and all counts are zero.
+    pub has_changes: bool,
+    pub resource_additions: u64,
+    pub resource_changes: u64,
+    pub resource_destructions: u64,
+    pub resource_imports: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Outcome {
+    pub status: JobStatus,
+    /// Cause and remedy, already masked and already in the job's log.
+    pub error: Option<String>,
+    #[serde(flatten)]
+    pub changes: Changes,
+    /// The stored state may lack resources, because the engine was killed or its state could not be
+    /// delivered. The workspace stays locked until a person has looked.
+    pub state_incomplete: bool,
+}

@@ -1,0 +1,1 @@
+//! Engines and providers: downloads, verification and the node cache.

@@ -1,0 +1,7 @@
+//! Black-box tests: each drives the built binary and real tools, and asserts what a user can see.
+
+mod caching;
+mod nomad;
+#[cfg(feature = "server")]
+mod server;
+mod support;

@@ -1,0 +1,1 @@
+//! The server and its agents on a real Nomad.

@@ -1,0 +1,1 @@
+//! The control plane, driven by the stock CLIs and by agents.

@@ -1,0 +1,67 @@
+//! What every black-box test needs: the tools, a scratch folder, and processes that end with it.
+#![allow(dead_code, unused_imports)]
+
+mod process;
+mod scratch;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+pub use process::*;
+pub use scratch::*;
+
+/// How long a test waits for something that should happen. It guards against hangs, not slowness.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The binary under test; `OUTRIDER_TEST_BINARY` names another build, such as an installed one.
+pub fn binary() -> PathBuf {
+    std::env::var_os("OUTRIDER_TEST_BINARY")
+        .map_or(env!("CARGO_BIN_EXE_outrider").into(), Into::into)
+}
+
+/// Where `scripts/tools` puts `bin/` and the provider mirror `plugins/`.
+pub fn tools() -> PathBuf {
+    let tools = std::env::var_os("OUTRIDER_TOOLS").map_or(repository().join(".tools"), Into::into);
+    assert!(tools.join("bin").is_dir(), "{} is missing: run scripts/test", tools.display());
+    tools
+}
+
+pub fn tool(name: &str) -> PathBuf {
+    let path = tools().join("bin").join(name);
+    assert!(path.exists(), "{} is missing: run scripts/test", path.display());
+    path
+}
+
+/// Polls until `check` gives a value.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(25));
+    }
+}
+
+/// An HTTP client that ignores the machine's proxies.
+pub fn http() -> reqwest::blocking::Client {
+    reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap()
+}
+
+/// A command that inherits nothing from the machine, and finds the test tools first.
+pub fn clean_command(program: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(program.as_ref());
+    command
+        .env_clear()
+        .env("PATH", format!("{}/bin:/usr/bin:/bin:/usr/sbin:/sbin", tools().display()))
+        .env("CHECKPOINT_DISABLE", "1")
+        .env("AWS_EC2_METADATA_DISABLED", "true");
+    command
+}
