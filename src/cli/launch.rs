@@ -1,1 +1,162 @@
 //! Flags that say where and how agents are started.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::CommandFactory;
+
+use super::settings::setting;
+use crate::dispatch::{Fleet, Launcher, Limits, LocalLauncher, LocalSettings, Pool, Unmanaged};
+use crate::problem::{Explain, Problem, Result};
+
+/// What a local agent inherits besides its own settings.
+const INHERITED: &[&str] = &[
+    "PATH",
+    "HOME",
+    "USER",
+    "LANG",
+    "TZ",
+    "TMPDIR",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "TF_CLI_CONFIG_FILE",
+    "CHECKPOINT_DISABLE",
+    "AWS_EC2_METADATA_DISABLED",
+];
+/// The agent's default, and how much longer than that a stop waits for it to exit.
+const DEFAULT_KILL_TIMEOUT: Duration = Duration::from_secs(5);
+const KILL_MARGIN: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum Driver {
+    /// One Nomad batch job for each plan and each apply
+    Nomad,
+    /// Child processes of the server
+    Local,
+    /// Someone else starts them
+    None,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Starting agents")]
+pub struct LaunchArgs {
+    /// What starts agents [default: nomad inside a Nomad task, else local]
+    #[arg(long, env = "TFE_RUN_PIPELINE_DRIVER")]
+    driver: Option<Driver>,
+
+    /// The most agents that work at once
+    #[arg(long, env = "OUTRIDER_MAX_AGENTS", default_value = "10", value_name = "N")]
+    max_agents: NonZeroUsize,
+
+    /// The URL at which agents reach this server [default: the server's own address]
+    #[arg(long, env = "OUTRIDER_AGENT_ADDRESS", value_name = "URL", value_parser = http_url)]
+    agent_address: Option<String>,
+
+    /// How long an agent may take to start before its run fails
+    #[arg(long, env = "OUTRIDER_START_TIMEOUT", default_value = "10m", value_name = "DURATION")]
+    start_timeout: humantime::Duration,
+
+    /// Admit an agent only with the Nomad workload identity of the child dispatched for its job
+    #[arg(long, env = "OUTRIDER_REQUIRE_IDENTITY")]
+    require_identity: bool,
+
+    /// What to run, as `PROGRAM agent`, for a local agent [default: this program]
+    #[arg(long, env = "OUTRIDER_LOCAL_AGENT_COMMAND", value_name = "PROGRAM")]
+    local_agent_command: Option<PathBuf>,
+}
+
+impl LaunchArgs {
+    /// The operator's choice of the URL at which agents reach the server.
+    pub fn agent_address(&self) -> Option<&str> {
+        self.agent_address.as_deref()
+    }
+
+    pub fn start_timeout(&self) -> Duration {
+        self.start_timeout.into()
+    }
+
+    pub async fn fleet(
+        &self,
+        default_agent_address: &str,
+        data_dir: &Path,
+    ) -> Result<Arc<dyn Fleet>> {
+        let address = self.agent_address().unwrap_or(default_agent_address);
+        let in_task = std::env::var_os("NOMAD_SECRETS_DIR").is_some_and(|dir| !dir.is_empty());
+        let driver = self.driver.unwrap_or(if in_task { Driver::Nomad } else { Driver::Local });
+        if self.require_identity && driver != Driver::Nomad {
+            return Err(Problem::new("only agents dispatched on Nomad have an identity to check")
+                .hint("set TFE_RUN_PIPELINE_DRIVER=nomad, or unset OUTRIDER_REQUIRE_IDENTITY"));
+        }
+        let launcher: Arc<dyn Launcher> = match driver {
+            Driver::None => return Ok(Arc::new(Unmanaged)),
+            Driver::Local => Arc::new(self.local(address, data_dir)?),
+            Driver::Nomad => return Err(Problem::new("this build cannot dispatch on Nomad")),
+        };
+        let limits =
+            Limits { max_agents: self.max_agents.get(), start_timeout: self.start_timeout() };
+        Ok(Arc::new(Pool { launcher, limits }))
+    }
+
+    fn local(&self, address: &str, data_dir: &Path) -> Result<LocalLauncher> {
+        let program = match &self.local_agent_command {
+            Some(program) => program.clone(),
+            None => std::env::current_exe()
+                .explain("cannot find this program's own file")
+                .hint("name it in OUTRIDER_LOCAL_AGENT_COMMAND")?,
+        };
+        let data_dir = std::path::absolute(data_dir)?;
+        // The agent itself refuses a value that does not parse.
+        let kill_timeout = setting("OUTRIDER_KILL_TIMEOUT")
+            .and_then(|text| humantime::parse_duration(text.to_str()?).ok());
+        LocalLauncher::new(LocalSettings {
+            program,
+            address: address.to_owned(),
+            environment: local_environment(address, &data_dir),
+            records: data_dir.join("processes"),
+            kill_timeout: kill_timeout.unwrap_or(DEFAULT_KILL_TIMEOUT) + KILL_MARGIN,
+        })
+    }
+}
+
+/// An allow-list, so that no secret of the server reaches an agent.
+fn local_environment(address: &str, data_dir: &Path) -> Vec<(OsString, OsString)> {
+    let cli = super::Cli::command();
+    let flags = cli.find_subcommand("agent").into_iter().flat_map(clap::Command::get_arguments);
+    let mut environment: BTreeMap<OsString, OsString> = flags
+        .filter_map(|flag| flag.get_env()?.to_str())
+        .filter(|name| !matches!(*name, "TFC_ADDRESS" | "TFC_AGENT_TOKEN"))
+        .chain(INHERITED.iter().copied())
+        .filter_map(|name| Some((name.into(), setting(name)?)))
+        .chain(
+            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"OTEL_")),
+        )
+        .collect();
+    environment.entry("TFC_AGENT_DATA_DIR".into()).or_insert(data_dir.join("agent").into());
+    let proxied = ["HTTP_PROXY", "HTTPS_PROXY"].iter().any(|name| setting(name).is_some());
+    let host = url::Url::parse(address).ok().and_then(|url| url.host_str().map(str::to_owned));
+    if let Some(host) = host.filter(|_| proxied) {
+        let exceptions = environment.entry("NO_PROXY".into()).or_default();
+        if !exceptions.is_empty() {
+            exceptions.push(",");
+        }
+        exceptions.push(host.trim_matches(['[', ']']));
+    }
+    environment.into_iter().collect()
+}
+
+/// `${` is refused because Nomad would expand it in dispatch meta.
+pub(super) fn http_url(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    let is_http = url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+    match is_http && !text.contains("${") {
+        true => Ok(text.trim_end_matches('/').to_owned()),
+        false => Err("write it as http://HOST:PORT or https://HOST"),
+    }
+}

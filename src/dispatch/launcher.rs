@@ -1,0 +1,94 @@
+//! The boundary between the reconciler and whatever runs its children.
+
+use async_trait::async_trait;
+use tokio::sync::Notify;
+
+use super::{Admission, OpenJob};
+use crate::problem::Problem;
+use crate::protocol::{JobId, Secret};
+
+const MAX_LAST_WORDS_LINES: usize = 10;
+/// How much of the end of a child's output is worth reading.
+pub(super) const LAST_WORDS_BYTES: u64 = 4096;
+
+#[async_trait]
+pub trait Launcher: Send + Sync {
+    /// Starts an agent that holds `ticket`, and returns the child's name.
+    async fn launch(&self, job: &OpenJob, ticket: &Secret) -> Result<String, Trouble>;
+
+    /// The children of this control plane that run or wait to.
+    async fn children(&self) -> Result<Vec<Child>, Trouble>;
+
+    async fn inspect(&self, child: &str) -> Result<Condition, Trouble>;
+
+    /// Interrupts a child, and returns once it has gone.
+    async fn stop(&self, child: &str) -> Result<(), Trouble>;
+
+    /// Notifies `changed` whenever a child's condition may have. It never returns.
+    async fn watch(&self, changed: &Notify);
+
+    async fn admit(&self, job: &OpenJob, identity: Option<&Secret>) -> Admission;
+}
+
+#[derive(Clone, Debug)]
+pub struct Child {
+    pub name: String,
+    pub job: JobId,
+    /// False while it waits for a place to run.
+    pub placed: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Condition {
+    /// Not running yet, with the reason if it is held up.
+    Starting(Option<String>),
+    Running,
+    /// Its process has certainly ended.
+    Ended(Problem),
+    /// Nothing is known of it any more, but its process may live on.
+    Vanished(Problem),
+}
+
+#[derive(Clone, Debug)]
+pub enum Trouble {
+    Passing(Problem),
+    /// It lasts until an operator acts.
+    Lasting(Problem),
+}
+
+impl From<Trouble> for Problem {
+    fn from(trouble: Trouble) -> Self {
+        let (Trouble::Passing(problem) | Trouble::Lasting(problem)) = trouble;
+        problem
+    }
+}
+
+/// Describes a child's end, quoting the error with which its `output` closes, if any.
+pub(super) fn obituary(ending: &str, output: &str, remedy: &str) -> Problem {
+    let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
+    let tail = &lines[lines.len().saturating_sub(MAX_LAST_WORDS_LINES)..];
+    let error = tail.iter().rposition(|line| line.starts_with("error: "));
+    let words = tail[error.unwrap_or(0)..].join("\n");
+    match words.strip_prefix("error: ") {
+        Some(error) => {
+            let (cause, hint) = error.split_once("\nhint: ").unwrap_or((error, remedy));
+            Problem::new(cause).within(ending).hint(hint)
+        }
+        None if words.is_empty() => Problem::new(ending).hint(remedy),
+        None => Problem::new(format!("{ending}; its last output was:\n{words}")).hint(remedy),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_obituary_prefers_the_agents_own_error_and_remedy() {
+        let said = |output| obituary("it ended", output, "look").to_string();
+        assert_eq!(said("INFO up\nerror: no CA\nhint: add it\n"), "it ended: no CA\nhint: add it");
+        assert_eq!(said("error: no CA\n"), "it ended: no CA\nhint: look");
+        assert_eq!(said("boom\n"), "it ended; its last output was:\nboom\nhint: look");
+        assert_eq!(said("\n"), "it ended\nhint: look");
+    }
+}

@@ -1,0 +1,228 @@
+//! Agents as processes on the server's own machine.
+//!
+//! Each child has two files in the records directory: `NAME.log` takes its output, and `NAME.pid`
+//! holds its birthmark while it runs.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rustix::process::Signal;
+use tokio::sync::Notify;
+
+use super::launcher::{Child, Condition, LAST_WORDS_BYTES, Trouble, obituary};
+use super::process::{Process, birthmark};
+use super::{Admission, Launcher, OpenJob};
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::{Secret, random_id};
+
+/// The logs of this many ended agents are kept.
+const KEPT_LOGS: usize = 200;
+
+pub struct LocalSettings {
+    /// Run as `PROGRAM agent`.
+    pub program: PathBuf,
+    pub address: String,
+    /// The agent's whole environment, but for the address and the ticket.
+    pub environment: Vec<(OsString, OsString)>,
+    pub records: PathBuf,
+    /// How long an interrupted agent has before it is killed.
+    pub kill_timeout: Duration,
+}
+
+pub struct LocalLauncher {
+    settings: LocalSettings,
+    /// Children of this very process: only they must be reaped, and only they have an exit status.
+    own: Mutex<HashMap<String, std::process::Child>>,
+    ended: Arc<Notify>,
+}
+
+impl LocalLauncher {
+    /// Takes up the agents that an earlier server left running.
+    pub fn new(settings: LocalSettings) -> Result<Self> {
+        let records = &settings.records;
+        (std::fs::DirBuilder::new().recursive(true).mode(0o700).create(records))
+            .explain(format_args!("cannot create `{}`", records.display()))
+            .hint("make the data directory writable, or choose another with --data-dir")?;
+        let launcher = Self { settings, own: Mutex::default(), ended: Arc::default() };
+        for name in launcher.names("pid")? {
+            launcher.notify_at_end(&name)?;
+        }
+        Ok(launcher)
+    }
+
+    fn file(&self, name: &str, extension: &str) -> PathBuf {
+        self.settings.records.join(format!("{name}.{extension}"))
+    }
+
+    fn names(&self, extension: &str) -> io::Result<Vec<String>> {
+        let name = |file: &str| Some(file.strip_suffix(extension)?.strip_suffix('.')?.to_owned());
+        let entries = fs_err::read_dir(&self.settings.records)?.flatten();
+        Ok(entries.filter_map(|entry| name(entry.file_name().to_str()?)).collect())
+    }
+
+    fn own(&self) -> MutexGuard<'_, HashMap<String, std::process::Child>> {
+        self.own.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn find(&self, name: &str) -> io::Result<Option<Process>> {
+        match fs_err::read_to_string(self.file(name, "pid")) {
+            Ok(mark) => Process::find(&mark),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn notify_at_end(&self, name: &str) -> io::Result<()> {
+        let (process, ended) = (self.find(name)?, self.ended.clone());
+        tokio::spawn(async move {
+            if let Some(process) = process {
+                process.ended().await;
+            }
+            ended.notify_one();
+        });
+        Ok(())
+    }
+
+    fn exit_status(&self, name: &str) -> Option<ExitStatus> {
+        self.own().get_mut(name)?.try_wait().ok()?
+    }
+
+    fn spawn(&self, name: &str, ticket: &Secret) -> Result<(), Trouble> {
+        let LocalSettings { program, address, environment, .. } = &self.settings;
+        // A file and a process group of its own let the agent outlive the server and its Ctrl-C.
+        let mut options = std::fs::File::options();
+        let log = options.create_new(true).append(true).mode(0o600).open(self.file(name, "log"));
+        let log = log.map_err(unrecorded)?;
+        let mut child = Command::new(program)
+            .arg("agent")
+            .env_clear()
+            .envs(environment.iter().cloned())
+            .env("NOMAD_META_TFC_ADDRESS", address)
+            .env("NOMAD_META_TFC_AGENT_TOKEN", ticket.expose())
+            .stdin(Stdio::null())
+            .stdout(log.try_clone().map_err(unrecorded)?)
+            .stderr(log)
+            .process_group(0)
+            .spawn()
+            .map_err(|error| unstartable(program, error))?;
+        let mark = birthmark(child.id()).unwrap_or_default();
+        if let Err(error) = fs_err::write(self.file(name, "pid"), mark) {
+            let _ = child.kill().and_then(|()| child.wait());
+            return Err(unrecorded(error));
+        }
+        self.own().insert(name.to_owned(), child);
+        self.notify_at_end(name).map_err(unrecorded)
+    }
+
+    fn prune_logs(&self) -> io::Result<()> {
+        let mut ended = self.names("log")?;
+        ended.retain(|name| !self.file(name, "pid").exists());
+        let written = |name: &String| self.file(name, "log").metadata().ok()?.modified().ok();
+        ended.sort_by_cached_key(written);
+        for name in ended.iter().rev().skip(KEPT_LOGS) {
+            self.own().remove(name);
+            fs_err::remove_file(self.file(name, "log"))?;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Launcher for LocalLauncher {
+    async fn launch(&self, job: &OpenJob, ticket: &Secret) -> Result<String, Trouble> {
+        let name = format!("{}.{}", job.id, random_id("process"));
+        self.spawn(&name, ticket).map(|()| name)
+    }
+
+    async fn children(&self) -> Result<Vec<Child>, Trouble> {
+        let mut children = Vec::new();
+        for name in self.names("pid").map_err(unrecorded)? {
+            if self.find(&name).map_err(unrecorded)?.is_none() {
+                self.exit_status(&name);
+                let tidied = fs_err::remove_file(self.file(&name, "pid"));
+                if let Err(error) = tidied.and_then(|()| self.prune_logs()) {
+                    tracing::warn!(%error, "an ended agent's files are left behind");
+                }
+            } else if let Some(Ok(job)) = name.split('.').next().map(str::parse) {
+                children.push(Child { name, job, placed: true });
+            }
+        }
+        Ok(children)
+    }
+
+    async fn inspect(&self, child: &str) -> Result<Condition, Trouble> {
+        if self.find(child).map_err(unrecorded)?.is_some() {
+            return Ok(Condition::Running);
+        }
+        let ending = match self.exit_status(child).map(|status| (status.code(), status.signal())) {
+            Some((Some(code), _)) => format!("the agent exited with status {code}"),
+            Some((_, Some(signal))) => format!("the agent was killed by signal {signal}"),
+            _ => "the agent's process has ended".to_owned(),
+        };
+        let log = self.file(child, "log");
+        let remedy = format!("its log is `{}`, on the server's machine", log.display());
+        Ok(Condition::Ended(obituary(&ending, &tail(&log).unwrap_or_default(), &remedy)))
+    }
+
+    async fn stop(&self, child: &str) -> Result<(), Trouble> {
+        let Some(process) = self.find(child).map_err(unrecorded)? else {
+            return Ok(());
+        };
+        let send = |signal| {
+            process.signal(signal).explain("cannot stop the agent").map_err(Trouble::Lasting)
+        };
+        send(Signal::TERM)?;
+        // A frozen agent has state to save too.
+        send(Signal::CONT)?;
+        if tokio::time::timeout(self.settings.kill_timeout, process.ended()).await.is_err() {
+            send(Signal::KILL)?;
+            process.ended().await;
+        }
+        Ok(())
+    }
+
+    async fn watch(&self, changed: &Notify) {
+        loop {
+            self.ended.notified().await;
+            changed.notify_one();
+        }
+    }
+
+    /// The ticket is enough: it travels only in the environment of our own child.
+    async fn admit(&self, _: &OpenJob, _: Option<&Secret>) -> Admission {
+        Admission::Granted
+    }
+}
+
+fn tail(log: &Path) -> io::Result<String> {
+    let mut file = std::fs::File::open(log)?;
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LAST_WORDS_BYTES)))?;
+    let mut bytes = Vec::new();
+    file.take(LAST_WORDS_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn unrecorded(error: io::Error) -> Trouble {
+    let problem = Problem::from(error).within("cannot keep track of local agents");
+    Trouble::Passing(problem.hint("check the server's data directory and its free space"))
+}
+
+fn unstartable(program: &Path, error: io::Error) -> Trouble {
+    use io::ErrorKind::{ExecutableFileBusy, OutOfMemory, WouldBlock};
+    let passing = matches!(error.kind(), ExecutableFileBusy | OutOfMemory | WouldBlock);
+    let problem = Problem::from(error).within(format_args!("cannot start `{}`", program.display()));
+    match passing {
+        true => Trouble::Passing(problem),
+        false => Trouble::Lasting(
+            problem.hint("point OUTRIDER_LOCAL_AGENT_COMMAND at one program that can be executed"),
+        ),
+    }
+}

@@ -1,0 +1,69 @@
+//! A process that can be found again after a restart, and never mistaken for another.
+
+use std::{fs, io};
+
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use tokio::net::unix::pipe::Receiver;
+
+/// Of the fields after the name in `/proc/PID/stat`, the one that holds the start time.
+const START_TIME_FIELD: usize = 19;
+
+/// Text that names one process for all time: its id, start time and boot. `None` once it has ended.
+pub(super) fn birthmark(pid: u32) -> Option<String> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let started = fields.get(START_TIME_FIELD)?;
+    (!matches!(fields[0], "Z" | "X")).then(|| format!("{pid} {started} {}", boot.trim()))
+}
+
+/// A pidfd. It is never read: `Receiver` is only tokio's safe way to wait until it is readable.
+pub(super) struct Process(Receiver);
+
+impl Process {
+    /// The process with this birthmark, if it still runs.
+    pub fn find(mark: &str) -> io::Result<Option<Self>> {
+        let number = mark.split(' ').next().and_then(|pid| pid.parse::<u32>().ok());
+        let Some((number, pid)) =
+            number.and_then(|n| Some((n, Pid::from_raw(n.try_into().ok()?)?)))
+        else {
+            return Ok(None);
+        };
+        // Opened before the check, so that the id cannot pass to another process in between.
+        let handle = pidfd_open(pid, PidfdFlags::empty());
+        if birthmark(number).as_deref() != Some(mark) {
+            return Ok(None);
+        }
+        Ok(Some(Self(Receiver::from_owned_fd_unchecked(handle?)?)))
+    }
+
+    pub fn signal(&self, signal: Signal) -> io::Result<()> {
+        match pidfd_send_signal(&self.0, signal) {
+            Ok(()) | Err(rustix::io::Errno::SRCH) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub async fn ended(&self) {
+        // It fails only while the runtime shuts down.
+        let _ = self.0.readable().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_process_is_found_by_its_birthmark_and_not_by_its_id_alone() {
+        let mut child = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+        let mark = birthmark(child.id()).unwrap();
+        assert!(Process::find(&format!("{} 1 other-boot", child.id())).unwrap().is_none());
+        let process = Process::find(&mark).unwrap().unwrap();
+        process.signal(Signal::KILL).unwrap();
+        process.ended().await;
+        assert!(Process::find(&mark).unwrap().is_none(), "an unreaped process has ended too");
+        child.wait().unwrap();
+    }
+}

@@ -1,0 +1,269 @@
+//! Compares the jobs that are open with the children that run, and acts on the difference.
+//!
+//! Each pass starts from what the queue and the launcher say. What is remembered between passes
+//! only spares repeated work or restarts a wait, so the process can be killed at any line.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use humantime::format_duration;
+use jiff::Timestamp;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::fairness::{self, Line};
+use super::launcher::{Child, Condition, Trouble};
+use super::{Launcher, Limits, News, OpenJob, Queue, Stage};
+use crate::problem::{Problem, Result};
+use crate::protocol::JobId;
+
+/// A ticket with no child on record after this long was issued by a dispatcher that died.
+const RECORD_GRACE: Duration = Duration::from_secs(5);
+/// An agent whose job has ended gets this long to tidy up and exit by itself.
+const EXIT_GRACE: Duration = Duration::from_secs(10);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+/// Events drive the passes. This only bounds the harm of one that was lost.
+const RESYNC: Duration = Duration::from_secs(60);
+
+pub(super) struct Reconciler<'a> {
+    queue: &'a dyn Queue,
+    launcher: Arc<dyn Launcher>,
+    limits: Limits,
+    line: Line,
+    /// The last reason given for each job's delay.
+    told: HashMap<JobId, String>,
+    /// Since when each job has been kept from starting by trouble with the launcher.
+    hindered: HashMap<JobId, Instant>,
+    /// Children that nobody needs, each with the task that will stop it.
+    leaving: HashMap<String, AbortOnDropHandle<()>>,
+    next_pass: Instant,
+}
+
+impl<'a> Reconciler<'a> {
+    pub fn new(queue: &'a dyn Queue, launcher: Arc<dyn Launcher>, limits: Limits) -> Self {
+        Self {
+            queue,
+            launcher,
+            limits,
+            line: Line::new(),
+            told: HashMap::new(),
+            hindered: HashMap::new(),
+            leaving: HashMap::new(),
+            next_pass: Instant::now(),
+        }
+    }
+
+    pub async fn run(mut self, children_changed: &Notify) {
+        let mut queue_changes = self.queue.changes();
+        let mut last_failure = None;
+        loop {
+            queue_changes.mark_unchanged();
+            self.next_pass = Instant::now() + RESYNC;
+            let failure = self.pass().await.err();
+            if let Some(problem) = &failure {
+                if failure != last_failure {
+                    tracing::warn!("{problem}");
+                }
+                // A failed launch changes the queue, which must not set off the next one at once.
+                tokio::time::sleep(RETRY_DELAY).await;
+            } else {
+                tokio::select! {
+                    Ok(()) = queue_changes.changed() => {}
+                    () = children_changed.notified() => {}
+                    () = tokio::time::sleep_until(self.next_pass) => {}
+                }
+            }
+            last_failure = failure;
+        }
+    }
+
+    async fn pass(&mut self) -> Result<()> {
+        // Children first: one that is listed before its job is seen to be closed is truly unneeded.
+        let children = self.launcher.children().await;
+        let jobs = self.queue.open_jobs().await?;
+        let open: HashSet<_> = jobs.iter().map(|job| &job.id).collect();
+        self.told.retain(|job, _| open.contains(job));
+        self.hindered.retain(|job, _| open.contains(job));
+        let children = match children {
+            Ok(children) => children,
+            Err(trouble) => {
+                // A child that is already on its way needs nothing more from the launcher.
+                let lasting = matches!(trouble, Trouble::Lasting(_));
+                let affected = |job: &&OpenJob| match job.stage {
+                    Stage::Waiting => true,
+                    Stage::Ticketed(_) => !lasting || job.child.is_none(),
+                    Stage::Claimed => false,
+                };
+                for job in jobs.iter().filter(affected) {
+                    self.hinder(job, &trouble).await?;
+                }
+                return Err(trouble.into());
+            }
+        };
+        self.dismiss_unneeded(&jobs, &children);
+        // Trouble with one job holds up no other.
+        let mut outcome = self.start_waiting(&jobs).await;
+        for job in &jobs {
+            outcome = outcome.and(match job.stage {
+                Stage::Waiting => Ok(()),
+                Stage::Ticketed(since) => self.follow_start(job, since).await,
+                Stage::Claimed => self.follow_work(job, &children).await,
+            });
+        }
+        outcome
+    }
+
+    async fn start_waiting(&mut self, jobs: &[OpenJob]) -> Result<()> {
+        let cap = self.limits.max_agents;
+        let (chosen, line) = fairness::choose(jobs, cap, &self.line);
+        self.line = line;
+        let mut outcome = Ok(());
+        for job in &chosen {
+            outcome = outcome.and(self.start(job).await);
+        }
+        for job in jobs.iter().filter(|job| job.stage == Stage::Waiting) {
+            if !chosen.iter().any(|started| started.id == job.id) {
+                let reason = format!("the pool is at its cap (OUTRIDER_MAX_AGENTS is {cap})");
+                self.hindered.remove(&job.id);
+                self.tell(job, reason).await?;
+            }
+        }
+        outcome
+    }
+
+    async fn start(&mut self, job: &OpenJob) -> Result<()> {
+        let Some(ticket) = self.queue.issue_ticket(&job.id).await? else {
+            return Ok(());
+        };
+        match self.launcher.launch(job, &ticket).await {
+            Ok(child) => {
+                tracing::info!(run = %job.run_id, job = %job.id, child, "launched an agent");
+                self.hindered.remove(&job.id);
+                self.queue.record_child(&job.id, &child).await
+            }
+            Err(trouble) => {
+                if let Trouble::Passing(problem) = &trouble {
+                    self.queue.report(&job.id, News::NotLaunched(problem.clone())).await?;
+                }
+                self.hinder(job, &trouble).await?;
+                Err(trouble.into())
+            }
+        }
+    }
+
+    async fn follow_start(&mut self, job: &OpenJob, since: Timestamp) -> Result<()> {
+        let waited = Duration::try_from(Timestamp::now().duration_since(since)).unwrap_or_default();
+        let Some(child) = &job.child else {
+            // A child may exist, but nothing shows that it holds this ticket and not an older one.
+            if self.wait_out(RECORD_GRACE, waited) {
+                let problem = Problem::new("the dispatcher was interrupted while it launched");
+                self.queue.report(&job.id, News::NotLaunched(problem)).await?;
+            }
+            return Ok(());
+        };
+        let reason = match self.launcher.inspect(child).await {
+            Ok(Condition::Ended(problem) | Condition::Vanished(problem)) => {
+                return self.queue.report(&job.id, News::ChildEnded(problem)).await;
+            }
+            Ok(Condition::Starting(reason)) => reason,
+            Ok(Condition::Running) => None,
+            Err(trouble) => {
+                self.hinder(job, &trouble).await?;
+                return Err(trouble.into());
+            }
+        };
+        if self.wait_out(self.limits.start_timeout, waited) {
+            let cause = reason.unwrap_or_else(|| format!("`{child}` never asked for its job"));
+            return self.give_up(job, Problem::new(cause)).await;
+        }
+        match reason {
+            Some(reason) => self.tell(job, reason).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Reports a certain end at once. Any other silence is for the job's lease to judge.
+    async fn follow_work(&self, job: &OpenJob, children: &[Child]) -> Result<()> {
+        let own: Vec<_> = children.iter().filter(|child| child.job == job.id).collect();
+        match (&job.child, own.as_slice()) {
+            (None, [only]) => self.queue.record_child(&job.id, &only.name).await,
+            (None, _) => Ok(()),
+            (Some(name), own) if own.iter().any(|child| child.name == *name && child.placed) => {
+                Ok(())
+            }
+            (Some(name), _) => match self.launcher.inspect(name).await? {
+                Condition::Ended(why) => self.queue.report(&job.id, News::ChildEnded(why)).await,
+                _ => Ok(()),
+            },
+        }
+    }
+
+    fn dismiss_unneeded(&mut self, jobs: &[OpenJob], children: &[Child]) {
+        let jobs: HashMap<_, _> = jobs.iter().map(|job| (&job.id, job)).collect();
+        let needed = |child: &Child| {
+            jobs.get(&child.job).is_some_and(|job| {
+                job.stage != Stage::Waiting && job.child.as_ref().is_none_or(|c| *c == child.name)
+            })
+        };
+        let mut leaving = std::mem::take(&mut self.leaving);
+        for child in children.iter().filter(|child| !needed(child)) {
+            let task = leaving.remove(&child.name).filter(|task| !task.is_finished());
+            let task = task.unwrap_or_else(|| self.stop_soon(child));
+            self.leaving.insert(child.name.clone(), task);
+        }
+    }
+
+    fn stop_soon(&self, child: &Child) -> AbortOnDropHandle<()> {
+        let (launcher, Child { name, placed, .. }) = (self.launcher.clone(), child.clone());
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            if placed {
+                tokio::time::sleep(EXIT_GRACE).await;
+            }
+            tracing::info!(child = name, "stopping an agent that nobody needs");
+            if let Err(trouble) = launcher.stop(&name).await {
+                tracing::warn!(child = name, "{}", Problem::from(trouble));
+            }
+        }))
+    }
+
+    /// Tells the user of trouble that may pass, and fails the run for trouble that does not.
+    async fn hinder(&mut self, job: &OpenJob, trouble: &Trouble) -> Result<()> {
+        let since = *self.hindered.entry(job.id.clone()).or_insert_with(Instant::now);
+        match trouble.clone() {
+            Trouble::Lasting(problem) => {
+                self.queue.report(&job.id, News::Unlaunchable(problem)).await
+            }
+            Trouble::Passing(problem) if since.elapsed() >= self.limits.start_timeout => {
+                self.give_up(job, problem).await
+            }
+            Trouble::Passing(problem) => self.tell(job, problem.message().to_owned()).await,
+        }
+    }
+
+    async fn give_up(&self, job: &OpenJob, cause: Problem) -> Result<()> {
+        let limit = format_duration(self.limits.start_timeout);
+        let problem = cause
+            .within(format_args!("no agent started within {limit}"))
+            .hint("remove the cause, or raise OUTRIDER_START_TIMEOUT, and start the run again");
+        self.queue.report(&job.id, News::Unlaunchable(problem)).await
+    }
+
+    async fn tell(&mut self, job: &OpenJob, reason: String) -> Result<()> {
+        if self.told.get(&job.id) != Some(&reason) {
+            self.queue.report(&job.id, News::Delayed(reason.clone())).await?;
+            self.told.insert(job.id.clone(), reason);
+        }
+        Ok(())
+    }
+
+    /// Whether `limit` has passed. If not, there will be a pass when it has.
+    fn wait_out(&mut self, limit: Duration, waited: Duration) -> bool {
+        let left = limit.saturating_sub(waited);
+        if !left.is_zero() {
+            self.next_pass = self.next_pass.min(Instant::now() + left.min(RESYNC));
+        }
+        left.is_zero()
+    }
+}
