@@ -1,1 +1,11 @@
-//! Masks, batches and ships the log of a job.
+//! A run's log: masked, spooled, and shipped without ever holding the engine up.
+
+mod dictionary;
+mod forms;
+mod masker;
+mod shipper;
+mod spool;
+mod url_password;
+
+pub use masker::Secrets;
+pub use shipper::{Log, Shipper, Sink};

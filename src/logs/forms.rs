@@ -1,0 +1,163 @@
+//! The shapes in which a secret may reach a log.
+
+use std::fmt::Write;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+
+use super::dictionary::{Dictionary, MAX_PIECE_BYTES, MIN_PIECE_BYTES};
+
+/// Longer text is looked for in pieces of this size, which bounds what a log holds back.
+const PIECE_BYTES: usize = 64;
+
+/// A line of punctuation shorter than this, such as `}]},`, gives nothing away.
+const MIN_PUNCTUATION_BYTES: usize = 16;
+
+/// What URL encoders leave alone besides letters and digits, and how they write a space.
+const URL_STYLES: [(&str, &str); 7] = [
+    ("-_.~", "+"),         // Go's queries, and so the engine's `urlencode`
+    ("-_.~", "%20"),       // RFC 3986
+    ("-_.~$&+=:@", "%20"), // Go's path segments
+    ("-_.~$&+,;=", "%20"), // Go's user information
+    ("-_.~!*'()", "%20"),  // JavaScript
+    ("-_.~/", "%20"),      // Python
+    ("-_.*", "+"),         // HTML forms and Java
+];
+
+pub fn learn(dictionary: &mut Dictionary, secret: &str) {
+    // The log drops these two before it masks.
+    if secret.contains(['\x02', '\x03']) {
+        learn(dictionary, &secret.replace(['\x02', '\x03'], ""));
+    }
+    let secret = secret.trim();
+    if secret.len() < MIN_PIECE_BYTES {
+        return;
+    }
+    learn_base64(dictionary, secret.as_bytes());
+    if secret.len() <= MAX_PIECE_BYTES {
+        for form in spellings(secret) {
+            learn_text(dictionary, form.as_bytes(), MAX_PIECE_BYTES);
+        }
+    }
+    // The engine indents or prefixes each line that it passes on, so lines count alone.
+    let lines = secret.split(['\r', '\n']).map(str::trim);
+    for line in lines.filter(|line| !is_trivial(line)) {
+        for form in spellings(line) {
+            learn_text(dictionary, form.as_bytes(), PIECE_BYTES);
+        }
+    }
+}
+
+fn is_trivial(line: &str) -> bool {
+    let has_words = line.chars().any(char::is_alphanumeric);
+    line.len() < if has_words { MIN_PIECE_BYTES } else { MIN_PUNCTUATION_BYTES }
+}
+
+fn learn_text(dictionary: &mut Dictionary, text: &[u8], piece_bytes: usize) {
+    // The last piece overlaps the one before, so that it is not short enough to match by chance.
+    let last = text.len().saturating_sub(piece_bytes);
+    let starts = (0..last).step_by(piece_bytes).chain([last]);
+    dictionary.insert(text, starts.map(|start| start..text.len().min(start + piece_bytes)));
+}
+
+/// Encoders wrap lines between groups of four characters, so each pair of groups is a piece.
+fn learn_base64(dictionary: &mut Dictionary, secret: &[u8]) {
+    for lead in 0..3 {
+        let shifted = [&[0; 2][..lead], secret].concat();
+        // The characters outside this range also depend on the secret's neighbours.
+        let (first, end) = ((lead * 8).div_ceil(6), shifted.len() * 8 / 6);
+        let mut encodings = vec![STANDARD.encode(&shifted), URL_SAFE.encode(&shifted)];
+        encodings.dedup();
+        for encoded in encodings {
+            let pairs = (0..end - 4).step_by(4).map(|at| at.max(first)..end.min(at + 8));
+            let tail = (encoded.len() - 8).max(first);
+            let endings = [tail..encoded.len(), tail..encoded.trim_end_matches('=').len()];
+            dictionary.insert(encoded.as_bytes(), pairs.chain(endings));
+        }
+    }
+}
+
+/// The text itself, and each different way of escaping it.
+fn spellings(text: &str) -> Vec<String> {
+    let mut forms = vec![text.to_owned()];
+    if text.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        return forms;
+    }
+    let mut add = |form: String| {
+        if !forms.contains(&form) {
+            forms.push(form);
+        }
+    };
+    for (kept, space) in URL_STYLES {
+        add(url_encoded(text, kept, space, b"0123456789ABCDEF"));
+    }
+    for (kept, space) in &URL_STYLES[..2] {
+        add(url_encoded(text, kept, space, b"0123456789abcdef"));
+    }
+    let go_json = json_escaped(text, |c| matches!(c, '<' | '>' | '&' | '\u{2028}' | '\u{2029}'));
+    let ascii_json = json_escaped(text, |c| c > '~');
+    let plain_json = json_escaped(text, |_| false);
+    // A plan quotes the result of `jsonencode` once more.
+    add(go_quoted(&go_json));
+    add(go_json);
+    add(ascii_json.replace('/', "\\/"));
+    add(ascii_json);
+    for quoted in [plain_json, go_quoted(text)] {
+        add(quoted.replace("${", "$${").replace("%{", "%%{"));
+        add(quoted);
+    }
+    forms
+}
+
+fn url_encoded(text: &str, kept: &str, space: &str, digits: &[u8; 16]) -> String {
+    let digit = |value: u8| char::from(digits[usize::from(value)]);
+    let mut encoded = String::with_capacity(text.len());
+    for byte in text.bytes() {
+        if byte.is_ascii_alphanumeric() || kept.as_bytes().contains(&byte) {
+            encoded.push(byte.into());
+        } else if byte == b' ' {
+            encoded.push_str(space);
+        } else {
+            encoded.extend(['%', digit(byte >> 4), digit(byte & 15)]);
+        }
+    }
+    encoded
+}
+
+fn json_escaped(text: &str, also_escapes: fn(char) -> bool) -> String {
+    escaped(text, |c, out| match c < ' ' || also_escapes(c) {
+        true => c.encode_utf16(&mut [0; 2]).iter().try_for_each(|n| write!(out, "\\u{n:04x}")),
+        false => out.write_char(c),
+    })
+}
+
+/// Go's `%q`, with which the engine shows strings.
+fn go_quoted(text: &str) -> String {
+    escaped(text, |c, out| match c {
+        '\x07' => out.write_str("\\a"),
+        '\x0b' => out.write_str("\\v"),
+        _ if c.is_ascii_control() => write!(out, "\\x{:02x}", u32::from(c)),
+        '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{feff}' => write!(out, "\\u{:04x}", u32::from(c)),
+        _ if c.is_control() || (c.is_whitespace() && c != ' ') => {
+            write!(out, "\\u{:04x}", u32::from(c))
+        }
+        _ => out.write_char(c),
+    })
+}
+
+/// Applies the escapes that JSON and Go share, and leaves other characters to `other`.
+fn escaped(text: &str, other: impl Fn(char, &mut String) -> std::fmt::Result) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '"' | '\\' => out.extend(['\\', c]),
+            '\n' => out.push_str("\\n"),
+            '\r' => out.push_str("\\r"),
+            '\t' => out.push_str("\\t"),
+            '\x08' => out.push_str("\\b"),
+            '\x0c' => out.push_str("\\f"),
+            _ => other(c, &mut out).expect("a string takes any text"),
+        }
+    }
+    out
+}

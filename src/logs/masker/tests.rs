@@ -1,0 +1,124 @@
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn knowing(values: &[&str]) -> Secrets {
+    let secrets = Secrets::default();
+    values.iter().for_each(|value| secrets.add(value));
+    secrets
+}
+
+fn streamed(secrets: &Secrets, text: &str, step: usize) -> String {
+    let mut masker = Masker::new(secrets.clone());
+    let mut out: Vec<u8> = text.as_bytes().chunks(step).flat_map(|c| masker.push(c)).collect();
+    out.extend(masker.finish());
+    String::from_utf8_lossy(&out).into_owned()
+}
+
+#[test]
+fn masks_the_spellings_that_real_encoders_produce() {
+    let secrets = knowing(&["p@ss w/ö\"<&>${x}~*\\"]);
+    for spelling in [
+        r#"p@ss w/ö"<&>${x}~*\"#,
+        r#"p%40ss+w%2F%C3%B6%22%3C%26%3E%24%7Bx%7D~%2A%5C"#,
+        r#"p%40ss%20w%2f%c3%b6%22%3c%26%3e%24%7bx%7d~%2a%5c"#,
+        r#"p%40ss%20w/%C3%B6%22%3C%26%3E%24%7Bx%7D~%2A%5C"#,
+        r#"p%40ss%20w%2F%C3%B6%22%3C%26%3E%24%7Bx%7D~*%5C"#,
+        r#"p@ss w/ö\"<&>${x}~*\\"#,
+        r#"p@ss w/ö\"<&>$${x}~*\\"#,
+        r#"p@ss w/ö\"\u003c\u0026\u003e${x}~*\\"#,
+        r#"p@ss w/ö\\\"\\u003c\\u0026\\u003e${x}~*\\\\"#,
+        r#"p@ss w/\u00f6\"<&>${x}~*\\"#,
+    ] {
+        assert_eq!(secrets.mask(&format!("[{spelling}]")), "[***]", "{spelling}");
+    }
+}
+
+#[test]
+fn masks_each_line_of_a_value_but_not_its_punctuation() {
+    let secrets = knowing(&["{\r\n  \"key\": \"hunter2\"\r\n}]},\r\n", "ab\ncd", "abc"]);
+    assert_eq!(secrets.mask("x: {\nx:   \"key\": \"hunter2\"\nx: }]},"), "x: {\nx:   ***\nx: }]},");
+    assert_eq!(secrets.mask("ab\ncd, ab, abc"), "***, ab, abc");
+}
+
+#[test]
+fn masks_credentials_in_urls_that_it_was_never_told() {
+    let secrets = Secrets::default();
+    let token = format!("git::https://{}@host/x", "t".repeat(40));
+    for (text, masked) in [
+        ("clone 'https://bob:p@ss@host/a@b' failed", "clone 'https://bob:***@host/a@b' failed"),
+        ("redis://:pw@host", "redis://:***@host"),
+        (&token, "git::https://***@host/x"),
+        ("ssh://git@host:22/x http://host:80/a@b", "ssh://git@host:22/x http://host:80/a@b"),
+    ] {
+        assert_eq!(secrets.mask(text), masked);
+        assert_eq!(streamed(&secrets, text, 1), masked);
+    }
+}
+
+#[test]
+fn holds_back_only_what_could_start_a_secret() {
+    let mut masker = Masker::new(knowing(&["hunter2", &"line one\nline two\n".repeat(40)]));
+    assert_eq!(masker.push(b"a whole line\n"), b"a whole line\n");
+    assert_eq!(masker.push(b"the hunt"), b"the ");
+    assert_eq!(masker.push(b"ing ends\n"), b"hunting ends\n");
+}
+
+#[test]
+fn masks_a_large_value() {
+    let secret: String = (0..30_000_u64).map(|n| format!("{:x}/", n * n * 7919)).collect();
+    let secrets = knowing(&[&secret]);
+    let text = format!("<{secret}> <{}>", STANDARD.encode(&secret));
+    assert_eq!(streamed(&secrets, &text, 8192), "<***> <***>");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn hides_exactly_the_bytes_of_overlapping_secrets(
+        values in vec("[ab]{4,7}", 1..5), text in "[ab ]{0,80}", step in 1..9_usize,
+    ) {
+        let is_hidden = |at: usize| values.iter().any(|value| {
+            (at.saturating_sub(value.len() - 1)..=at).any(|from| text[from..].starts_with(value))
+        });
+        let mut expected: Vec<_> =
+            (0..text.len()).map(|at| if is_hidden(at) { "***" } else { &text[at..=at] }).collect();
+        expected.dedup_by(|a, b| *a == "***" && *b == "***");
+        let secrets = knowing(&values.iter().map(String::as_str).collect::<Vec<_>>());
+        prop_assert_eq!(streamed(&secrets, &text, step), expected.concat());
+    }
+
+    #[test]
+    fn the_cuts_between_writes_change_nothing(
+        value in "[a:/@\n]{4,9}", text in "(a|://|:|/|@|\n){0,60}", step in 1..9_usize,
+    ) {
+        let secrets = knowing(&[&value]);
+        prop_assert_eq!(streamed(&secrets, &text, step), secrets.mask(&text));
+    }
+
+    #[test]
+    fn any_value_vanishes_raw_and_as_json(value in "[a-z]{2}(\\PC|\t){0,150}[a-z]{2}", step in 1..99_usize) {
+        let text = format!("\n{value}\n{}", serde_json::to_string(&value).unwrap());
+        prop_assert_eq!(streamed(&knowing(&[&value]), &text, step), "\n***\n\"***\"");
+    }
+
+    #[test]
+    fn wrapped_base64_leaves_no_two_groups_of_a_value(
+        value in "[!-~]{12,200}", before in 0..60_usize, url_safe: bool, width in 15..20_usize,
+    ) {
+        let plain = format!("{}{value}\n", "\0".repeat(before));
+        let encoded = if url_safe { URL_SAFE_NO_PAD.encode(plain) } else { STANDARD.encode(plain) };
+        let lines: Vec<_> = encoded.as_bytes().chunks(width * 4).map(String::from_utf8_lossy).collect();
+        let masked = knowing(&[&value]).mask(&lines.join("\n(local-exec): "));
+        for at in (before.div_ceil(3)..(before + value.len()) / 3 - 1).map(|group| group * 4) {
+            prop_assert!(!masked.contains(&encoded[at..at + 8]), "{masked}");
+        }
+    }
+}
