@@ -1,1 +1,17 @@
-//! Reads and writes the gzipped tar archives that carry configurations and snapshots.
+//! Configurations and snapshots as gzipped tar archives. Every function here blocks.
+
+mod gunzip;
+mod ignore;
+mod links;
+mod pack;
+mod quota;
+mod unpack;
+mod upload;
+
+pub use links::Links;
+pub use pack::pack;
+pub use unpack::unpack;
+pub use upload::copy_upload;
+
+#[cfg(test)]
+mod tests;
