@@ -10,7 +10,10 @@ use std::time::Duration;
 use clap::CommandFactory;
 
 use super::settings::setting;
-use crate::dispatch::{Fleet, Launcher, Limits, LocalLauncher, LocalSettings, Pool, Unmanaged};
+use crate::dispatch::{
+    AgentJob, Fleet, Launcher, Limits, LocalLauncher, LocalSettings, NomadLauncher, Pool, Unmanaged,
+};
+use crate::nomad::{Endpoint, Nomad, Tls};
 use crate::problem::{Explain, Problem, Result};
 
 /// What a local agent inherits besides its own settings.
@@ -70,6 +73,69 @@ pub struct LaunchArgs {
     /// What to run, as `PROGRAM agent`, for a local agent [default: this program]
     #[arg(long, env = "OUTRIDER_LOCAL_AGENT_COMMAND", value_name = "PROGRAM")]
     local_agent_command: Option<PathBuf>,
+
+    #[command(flatten)]
+    nomad: NomadArgs,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Nomad")]
+pub(super) struct NomadArgs {
+    /// The namespace of the agent job
+    #[arg(long, env = "TFE_RUN_PIPELINE_NOMAD_NAMESPACE", value_name = "NAME")]
+    #[arg(default_value = "outrider-agents")]
+    nomad_namespace: String,
+
+    /// The parameterized job to dispatch [default: the id in the shipped job file]
+    #[arg(long, env = "TFE_RUN_PIPELINE_NOMAD_AGENT_JOB_ID", value_name = "ID")]
+    nomad_agent_job: Option<String>,
+
+    /// Nomad's HTTP API, with the token in NOMAD_TOKEN; inside a task the Task API is used instead
+    #[arg(long, env = "NOMAD_ADDR", default_value = "http://127.0.0.1:4646", value_name = "URL")]
+    nomad_addr: String,
+
+    /// The CA that signed Nomad's certificate (also NOMAD_CA_CERT)
+    #[arg(long, env = "NOMAD_CACERT", value_name = "FILE")]
+    nomad_ca_cert: Option<PathBuf>,
+
+    /// The certificate to present to Nomad
+    #[arg(long, env = "NOMAD_CLIENT_CERT", value_name = "FILE")]
+    nomad_client_cert: Option<PathBuf>,
+
+    /// That certificate's key
+    #[arg(long, env = "NOMAD_CLIENT_KEY", value_name = "FILE")]
+    nomad_client_key: Option<PathBuf>,
+
+    /// The name to expect in Nomad's certificate [default: the host of NOMAD_ADDR]
+    #[arg(long, env = "NOMAD_TLS_SERVER_NAME", value_name = "NAME")]
+    nomad_tls_server_name: Option<String>,
+}
+
+fn task_secrets_dir() -> Option<PathBuf> {
+    std::env::var_os("NOMAD_SECRETS_DIR").filter(|dir| !dir.is_empty()).map(Into::into)
+}
+
+impl NomadArgs {
+    pub fn agent_job(&self, default_id: &str, file: &'static str) -> Result<AgentJob> {
+        // A task inherits the Nomad client's environment, so its NOMAD_ADDR is nobody's choice.
+        let endpoint = match task_secrets_dir() {
+            Some(secrets_dir) => Endpoint::Task { secrets_dir },
+            None => Endpoint::Tcp {
+                address: http_url(&self.nomad_addr)
+                    .map_err(|remedy| Problem::new("NOMAD_ADDR is not a URL").hint(remedy))?,
+                token: setting("NOMAD_TOKEN").map(|token| (*token.to_string_lossy()).into()),
+                tls: Tls {
+                    ca_file: (self.nomad_ca_cert.clone())
+                        .or_else(|| setting("NOMAD_CA_CERT").map(Into::into)),
+                    cert_file: self.nomad_client_cert.clone(),
+                    key_file: self.nomad_client_key.clone(),
+                    server_name: self.nomad_tls_server_name.clone(),
+                },
+            },
+        };
+        let id = self.nomad_agent_job.as_deref().unwrap_or(default_id).to_owned();
+        Ok(AgentJob { nomad: Nomad::new(endpoint, self.nomad_namespace.clone())?, id, file })
+    }
 }
 
 impl LaunchArgs {
@@ -88,7 +154,7 @@ impl LaunchArgs {
         data_dir: &Path,
     ) -> Result<Arc<dyn Fleet>> {
         let address = self.agent_address().unwrap_or(default_agent_address);
-        let in_task = std::env::var_os("NOMAD_SECRETS_DIR").is_some_and(|dir| !dir.is_empty());
+        let in_task = task_secrets_dir().is_some();
         let driver = self.driver.unwrap_or(if in_task { Driver::Nomad } else { Driver::Local });
         if self.require_identity && driver != Driver::Nomad {
             return Err(Problem::new("only agents dispatched on Nomad have an identity to check")
@@ -97,7 +163,11 @@ impl LaunchArgs {
         let launcher: Arc<dyn Launcher> = match driver {
             Driver::None => return Ok(Arc::new(Unmanaged)),
             Driver::Local => Arc::new(self.local(address, data_dir)?),
-            Driver::Nomad => return Err(Problem::new("this build cannot dispatch on Nomad")),
+            Driver::Nomad => Arc::new(NomadLauncher {
+                job: self.nomad.agent_job("outrider-agent", "jobs/agent.nomad.hcl")?,
+                address: address.to_owned(),
+                require_identity: self.require_identity,
+            }),
         };
         let limits =
             Limits { max_agents: self.max_agents.get(), start_timeout: self.start_timeout() };

@@ -1,14 +1,23 @@
 //! Starts one agent for each job that may start now, and stops those that nobody needs.
 
+mod agent_job;
+mod demand;
+mod diagnosis;
 mod fairness;
 mod launcher;
 mod local;
+mod nomad;
 mod pool;
 mod process;
 mod queue;
 mod reconciler;
+mod scaler;
 
+pub use agent_job::AgentJob;
+pub use demand::Demand;
 pub use launcher::Launcher;
 pub use local::{LocalLauncher, LocalSettings};
+pub use nomad::NomadLauncher;
 pub use pool::{Limits, Pool, Unmanaged};
 pub use queue::*;
+pub use scaler::Scaler;

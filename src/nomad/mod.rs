@@ -1,1 +1,13 @@
-//! A typed client for the parts of the Nomad API that the dispatcher uses.
+//! A typed client for the few Nomad calls that dispatching needs.
+
+mod client;
+mod error;
+mod identity;
+mod model;
+mod transport;
+
+pub use client::Nomad;
+pub use error::{Error, Fault};
+pub use identity::{AUDIENCE, allocation_of};
+pub use model::*;
+pub use transport::{Endpoint, Tls};

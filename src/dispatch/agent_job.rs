@@ -1,0 +1,115 @@
+//! A parameterized Nomad job whose children are agents.
+
+use super::diagnosis;
+use super::launcher::{Condition, LAST_WORDS_BYTES, Trouble, obituary};
+use crate::nomad::{self, Allocation, ClientStatus, Dispatch, Fault, Nomad};
+use crate::problem::Problem;
+
+pub struct AgentJob {
+    pub nomad: Nomad,
+    pub id: String,
+    /// The shipped file to name when the job is missing or unfit.
+    pub file: &'static str,
+}
+
+impl From<nomad::Error> for Trouble {
+    fn from(error: nomad::Error) -> Self {
+        match error.fault {
+            Fault::Unavailable => Self::Passing(error.problem),
+            _ => Self::Lasting(error.problem),
+        }
+    }
+}
+
+impl AgentJob {
+    /// Checks that the job is registered, and that we could follow a child of it.
+    pub(super) async fn check(&self) -> Result<(), Trouble> {
+        self.nomad.job(&self.id).await.map(drop).map_err(|error| self.undispatchable(error))
+    }
+
+    pub(super) async fn dispatch(&self, request: &Dispatch<'_>) -> Result<String, Trouble> {
+        self.check().await?;
+        self.nomad.dispatch(&self.id, request).await.map_err(|error| self.undispatchable(error))
+    }
+
+    fn undispatchable(&self, mut error: nomad::Error) -> Trouble {
+        let Self { id, file, .. } = self;
+        let job = format!("the Nomad job `{id}` in namespace `{}`", self.nomad.namespace());
+        error.problem = match error.fault {
+            Fault::Unavailable => error.problem,
+            Fault::NotFound => Problem::new(format!("{job} is not registered")).hint(format!(
+                "register it with `nomad job run {file}`, or correct \
+                 TFE_RUN_PIPELINE_NOMAD_AGENT_JOB_ID and TFE_RUN_PIPELINE_NOMAD_NAMESPACE"
+            )),
+            Fault::Denied | Fault::Refused => (error.problem)
+                .within(format_args!("cannot dispatch {job}"))
+                .hint(format!("register it again, with the `parameterized` block of {file}")),
+        };
+        error.into()
+    }
+
+    pub(super) async fn inspect(&self, child: &str) -> Result<Condition, Trouble> {
+        let (allocations, _) = self.nomad.allocations(child, 0).await?;
+        let find = |status| allocations.iter().find(|each| each.client_status == status);
+        Ok(if find(ClientStatus::Running).is_some() {
+            Condition::Running
+        } else if let Some(pending) = find(ClientStatus::Pending) {
+            Condition::Starting(diagnosis::start_failure(pending))
+        } else if find(ClientStatus::Unknown).is_some() {
+            Condition::Starting(Some("the agent's node has stopped answering".to_owned()))
+        } else if find(ClientStatus::Lost).is_some() {
+            Condition::Vanished(went("was lost with its node", child))
+        } else if let Some(first) = allocations.first() {
+            // Any later allocation found the ticket spent, and has nothing to tell.
+            Condition::Ended(self.post_mortem(first).await)
+        } else {
+            self.inspect_unplaced(child).await?
+        })
+    }
+
+    async fn inspect_unplaced(&self, child: &str) -> Result<Condition, Trouble> {
+        Ok(match self.nomad.job(child).await {
+            Ok(job) if job.stop => Condition::Vanished(went("was stopped", child)),
+            Ok(_) => {
+                Condition::Starting(diagnosis::unplaced(&self.nomad.evaluations(child).await?))
+            }
+            Err(error) if error.fault == Fault::NotFound => {
+                Condition::Vanished(went("was purged", child))
+            }
+            Err(error) => return Err(error.into()),
+        })
+    }
+
+    pub(super) async fn post_mortem(&self, allocation: &Allocation) -> Problem {
+        let ending = diagnosis::ending(allocation);
+        let (namespace, id) = (self.nomad.namespace(), &allocation.id);
+        let look = format!("see `nomad alloc status -namespace {namespace} {id}`, and its logs");
+        let output = match &ending.speaker {
+            Some(task) => self.nomad.stderr_tail(id, task, LAST_WORDS_BYTES).await.ok(),
+            None => None,
+        };
+        obituary(&ending.what, &output.unwrap_or_default(), ending.remedy.unwrap_or(&look))
+    }
+
+    /// A stopped job is `dead` at once, while its task still saves state; so this follows allocations.
+    pub(super) async fn stop(&self, child: &str) -> Result<(), Trouble> {
+        match self.nomad.job(child).await {
+            Ok(job) if job.stop || job.status == "dead" => {}
+            Ok(_) => self.nomad.stop(child).await?,
+            Err(error) if error.fault == Fault::NotFound => {}
+            Err(error) => return Err(error.into()),
+        }
+        let runs = |allocation: &Allocation| {
+            matches!(allocation.client_status, ClientStatus::Pending | ClientStatus::Running)
+        };
+        let (mut allocations, mut index) = self.nomad.allocations(child, 0).await?;
+        while allocations.iter().any(runs) {
+            (allocations, index) = self.nomad.allocations(child, index).await?;
+        }
+        Ok(())
+    }
+}
+
+fn went(how: &str, child: &str) -> Problem {
+    Problem::new(format!("the agent's Nomad job `{child}` {how}")).hint("start the run again")
+}

@@ -1,0 +1,109 @@
+//! Agents as children of a parameterized Nomad job, one for each ticket.
+
+use async_trait::async_trait;
+use tokio::sync::Notify;
+
+use super::launcher::{Child, Condition, Trouble};
+use super::{Admission, AgentJob, Launcher, OpenJob};
+use crate::nomad::{self, AUDIENCE, ClientStatus, Dispatch};
+use crate::problem::Problem;
+use crate::protocol::{JobId, Secret};
+
+const ADDRESS_KEY: &str = "TFC_ADDRESS";
+const TICKET_KEY: &str = "TFC_AGENT_TOKEN";
+
+pub struct NomadLauncher {
+    pub job: AgentJob,
+    /// Where agents reach the server.
+    pub address: String,
+    pub require_identity: bool,
+}
+
+/// Goes into the child's id, because an agent job need declare no meta key for it. No id has a dot.
+fn label(job: &OpenJob) -> String {
+    format!("{}.{}.{}.", job.run_id, job.phase, job.id)
+}
+
+fn labelled_job(child: &str) -> Option<JobId> {
+    let (_, label) = child.rsplit_once("/dispatch-")?;
+    match label.split('.').collect::<Vec<_>>()[..] {
+        [_run, _phase, job, _time] => job.parse().ok(),
+        _ => None,
+    }
+}
+
+impl NomadLauncher {
+    async fn check_identity(
+        &self,
+        job: &OpenJob,
+        identity: Option<&Secret>,
+    ) -> Result<(), Trouble> {
+        let denied = |problem: Problem| {
+            Trouble::Lasting(problem.hint(format!(
+                "give the agent job's task `identity {{ name = \"{AUDIENCE}\", \
+                 aud = [\"{AUDIENCE}\"], file = true }}`, as jobs/agent.nomad.hcl does"
+            )))
+        };
+        let identity = identity.ok_or_else(|| {
+            denied(Problem::new("this pool requires a Nomad workload identity besides the ticket"))
+        })?;
+        let Some(child) = &job.child else {
+            return Err(Trouble::Passing(Problem::new("the dispatch is not on record yet")));
+        };
+        let keys = self.job.nomad.signing_keys().await?;
+        let claimed = nomad::allocation_of(identity, &keys)
+            .map_err(|problem| denied(problem.within("the workload identity is not valid")))?;
+        let (allocations, _) = self.job.nomad.allocations(child, 0).await?;
+        match allocations.iter().find(|each| each.id == claimed).map(|each| each.client_status) {
+            Some(ClientStatus::Pending | ClientStatus::Running | ClientStatus::Unknown) => Ok(()),
+            _ => Err(Trouble::Lasting(
+                Problem::new(
+                    "the workload identity is not that of the agent dispatched for this job",
+                )
+                .hint("a ticket works only inside the Nomad job that was given it"),
+            )),
+        }
+    }
+}
+
+#[async_trait]
+impl Launcher for NomadLauncher {
+    async fn launch(&self, job: &OpenJob, ticket: &Secret) -> Result<String, Trouble> {
+        let meta = [(ADDRESS_KEY, self.address.as_str()), (TICKET_KEY, ticket.expose())].into();
+        self.job.dispatch(&Dispatch { id_prefix_template: &label(job), meta }).await
+    }
+
+    async fn children(&self) -> Result<Vec<Child>, Trouble> {
+        let children = self.job.nomad.live_children(&self.job.id).await?;
+        // Another control plane may dispatch the same job, and its children are not ours to stop.
+        let ours =
+            children.into_iter().filter(|job| job.meta.get(ADDRESS_KEY) == Some(&self.address));
+        let child = |job: nomad::Job| {
+            Some(Child { job: labelled_job(&job.id)?, placed: job.is_placed(), name: job.id })
+        };
+        Ok(ours.filter_map(child).collect())
+    }
+
+    async fn inspect(&self, child: &str) -> Result<Condition, Trouble> {
+        self.job.inspect(child).await
+    }
+
+    async fn stop(&self, child: &str) -> Result<(), Trouble> {
+        self.job.stop(child).await
+    }
+
+    async fn watch(&self, changed: &Notify) {
+        self.job.nomad.watch(changed).await;
+    }
+
+    async fn admit(&self, job: &OpenJob, identity: Option<&Secret>) -> Admission {
+        if !self.require_identity {
+            return Admission::Granted;
+        }
+        match self.check_identity(job, identity).await {
+            Ok(()) => Admission::Granted,
+            Err(Trouble::Lasting(problem)) => Admission::Denied(problem),
+            Err(Trouble::Passing(problem)) => Admission::Undecided(problem),
+        }
+    }
+}

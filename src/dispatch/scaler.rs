@@ -1,0 +1,111 @@
+//! Keeps as many agents on Nomad as another control plane's pool has runs.
+//!
+//! These agents hold the pool's token and take any of its jobs, so nothing here knows which one
+//! works. A placed agent is therefore never stopped: it exits after its job, or after idling.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::launcher::{Condition, Trouble};
+use super::{AgentJob, Demand};
+use crate::nomad::{ClientStatus, Dispatch, Job};
+use crate::problem::{Problem, Result};
+
+const LABEL: &str = "pool";
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+
+pub struct Scaler {
+    job: AgentJob,
+    demand: Demand,
+    max_agents: usize,
+    /// The children last seen alive, each with the reason last logged for its delay.
+    followed: HashMap<String, Option<String>>,
+    /// While agents fail, each round of launches waits twice as long as the one before.
+    pause: Duration,
+    paused_until: Instant,
+}
+
+impl Scaler {
+    pub fn new(job: AgentJob, demand: Demand, max_agents: usize) -> Self {
+        let (followed, paused_until) = (HashMap::new(), Instant::now());
+        Self { job, demand, max_agents, followed, pause: FIRST_PAUSE, paused_until }
+    }
+
+    /// Returns only for a mistake in the settings, found before the first pass has succeeded.
+    pub async fn run(mut self) -> Result<()> {
+        let (mut proven, mut last_failure) = (false, None);
+        loop {
+            let failure = match self.pass(proven).await {
+                Ok(()) => None,
+                Err(Trouble::Lasting(problem)) if !proven => return Err(problem),
+                Err(trouble) => Some(Problem::from(trouble)),
+            };
+            match &failure {
+                Some(problem) if failure != last_failure => tracing::warn!("{problem}"),
+                None if !proven || last_failure.is_some() => {
+                    tracing::info!(pool = self.demand.pool, job = self.job.id, "watching for runs");
+                    proven = true;
+                }
+                _ => {}
+            }
+            last_failure = failure;
+        }
+    }
+
+    async fn pass(&mut self, proven: bool) -> Result<(), Trouble> {
+        let wanted = self.demand.count(self.max_agents).await?;
+        if !proven {
+            self.job.check().await?;
+        }
+        let children = self.job.nomad.live_children(&self.job.id).await?;
+        self.follow(&children).await?;
+        let surplus = children.len().saturating_sub(wanted);
+        for child in children.iter().filter(|child| !child.is_placed()).take(surplus) {
+            tracing::info!(child = child.id, "withdrawing an agent that nobody needs");
+            self.job.nomad.stop(&child.id).await?;
+        }
+        if Instant::now() >= self.paused_until {
+            for _ in children.len()..wanted {
+                let request = Dispatch { id_prefix_template: LABEL, meta: BTreeMap::new() };
+                let child = self.job.dispatch(&request).await?;
+                tracing::info!(child, "launched an agent");
+                self.followed.insert(child, None);
+            }
+        }
+        Ok(())
+    }
+
+    /// Logs why a child is held up or has failed, since the control plane cannot be told.
+    async fn follow(&mut self, children: &[Job]) -> Result<(), Trouble> {
+        let mut before = std::mem::take(&mut self.followed);
+        for child in children {
+            let mut told = before.remove(&child.id).flatten();
+            if !child.is_placed()
+                && let Condition::Starting(Some(reason)) = self.job.inspect(&child.id).await?
+                && told.as_ref() != Some(&reason)
+            {
+                tracing::warn!(child = child.id, "{reason}");
+                told = Some(reason);
+            }
+            self.followed.insert(child.id.clone(), told);
+        }
+        for child in before.into_keys() {
+            let (allocations, _) = self.job.nomad.allocations(&child, 0).await?;
+            match allocations.iter().find(|each| each.client_status == ClientStatus::Failed) {
+                Some(failed) => {
+                    let problem = self.job.post_mortem(failed).await;
+                    tracing::warn!(child, "{problem}");
+                    if Instant::now() >= self.paused_until {
+                        self.paused_until = Instant::now() + self.pause;
+                        self.pause = LONGEST_PAUSE.min(self.pause * 2);
+                    }
+                }
+                None => self.pause = FIRST_PAUSE,
+            }
+        }
+        Ok(())
+    }
+}
