@@ -1,1 +1,41 @@
-//! Engines and providers, content-addressed and shared by the node.
+//! The node's cache of engines and providers (`docs/cache.md`), shared by all agents on it.
+
+mod download;
+mod engine;
+mod entry;
+mod lock;
+mod signature;
+mod store;
+
+pub use engine::{CachedEngine, EngineSources, fetch_engine};
+pub(crate) use entry::Entry;
+pub(crate) use store::Bucket;
+pub use store::Cache;
+
+use sha2::{Digest, Sha256};
+
+/// The engines' name for this machine's system and processor.
+pub(crate) fn platform() -> String {
+    let processor = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        "x86" => "386",
+        other => other,
+    };
+    format!("linux_{processor}")
+}
+
+/// A file name that stands for `text`.
+pub(crate) fn key_for(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..16])
+}
+
+pub(crate) fn sha256_of(mut reader: impl std::io::Read) -> std::io::Result<String> {
+    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 128 << 10]);
+    loop {
+        match reader.read(&mut buffer)? {
+            0 => return Ok(hex::encode(hasher.finalize())),
+            length => hasher.update(&buffer[..length]),
+        }
+    }
+}
