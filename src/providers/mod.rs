@@ -1,1 +1,15 @@
-//! Decides where `init` gets providers from, and fills the cache with what it fetched.
+//! How a run gets its providers (`docs/cache.md`). Every function here blocks.
+//!
+//! The engine downloads and verifies them. The cache is offered to it as a mirror, and is filled
+//! afterwards from what a clean `init` fetched.
+
+mod installation;
+mod lock_file;
+mod mirror;
+mod module;
+mod offer;
+mod package;
+mod syntax;
+
+pub use installation::Installation;
+pub use offer::Offer;

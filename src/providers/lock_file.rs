@@ -1,0 +1,64 @@
+//! `.terraform.lock.hcl`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::mirror::is_address;
+use super::syntax::{self, Value};
+
+#[derive(Default)]
+pub struct LockFile {
+    text: String,
+    pub providers: BTreeMap<String, Locked>,
+}
+
+pub struct Locked {
+    pub version: String,
+    pub hashes: BTreeSet<String>,
+    /// Where in the text a hash can be added.
+    hashes_start: usize,
+}
+
+impl LockFile {
+    /// `None` for anything that the engine might read differently; it then does as it sees fit.
+    pub fn parse(text: String) -> Option<Self> {
+        let mut providers = BTreeMap::new();
+        for (_, labelled) in syntax::parse(&text).ok()?.iter().filter(|(k, _)| k == "provider") {
+            let Value::Block(labelled) = labelled else { return None };
+            let [(address, Value::Block(body))] = &labelled[..] else { return None };
+            let version = syntax::get(body, "version")?.text()?.to_owned();
+            semver::Version::parse(&version).ok()?;
+            let (hashes, hashes_start) = match syntax::get(body, "hashes") {
+                Some(list @ Value::List { start, .. }) => (list.texts()?, *start),
+                Some(_) => return None,
+                None => (Vec::new(), 0),
+            };
+            if address.contains(['$', '%']) || hashes.iter().any(|hash| hash.contains(['$', '%'])) {
+                return None;
+            }
+            let locked = Locked { version, hashes: hashes.into_iter().collect(), hashes_start };
+            if is_address(address) && providers.insert(address.clone(), locked).is_some() {
+                return None;
+            }
+        }
+        Some(Self { text, providers })
+    }
+
+    /// The file with one more hash for each of the given addresses.
+    pub fn with_hashes(&self, added: &BTreeMap<String, String>) -> String {
+        let places = added.iter().filter_map(|(address, hash)| {
+            Some((self.providers.get(address)?.hashes_start, syntax::quote(hash)))
+        });
+        let mut text = self.text.clone();
+        for (place, hash) in places.collect::<BTreeMap<_, _>>().into_iter().rev() {
+            text.insert_str(place, &format!("\n    {hash},"));
+        }
+        text
+    }
+}
+
+impl Locked {
+    /// The hashes of release zips, which an unpacked provider cannot be checked against.
+    pub fn zip_hashes(&self) -> BTreeSet<String> {
+        self.hashes.iter().filter(|hash| hash.starts_with("zh:")).cloned().collect()
+    }
+}

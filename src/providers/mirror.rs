@@ -1,0 +1,68 @@
+//! Provider addresses, and the directories that are laid out by them.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// Host, namespace, type, version, platform, file.
+const MIRROR_DEPTH: usize = 6;
+const MAX_NAMES: usize = 10_000;
+
+/// Whether `text` is `host/namespace/type` in the one spelling that engines reduce it to. Such an
+/// address is safe in a path, and means to the engine what it means here.
+pub fn is_address(text: &str) -> bool {
+    let is_label = |label: &str| {
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        label.split('-').all(|word| !word.is_empty() && word.chars().all(is_plain))
+    };
+    let is_port = |port: &str| port.parse::<u16>().is_ok_and(|n| n != 443 && n.to_string() == port);
+    let [host, namespace, name] = text.split('/').collect::<Vec<_>>()[..] else { return false };
+    let (host, port) = host.split_once(':').map_or((host, None), |(host, port)| (host, Some(port)));
+    host.split('.').chain([namespace, name]).all(is_label) && port.is_none_or(is_port)
+}
+
+/// The providers of which a filesystem mirror has any version.
+pub fn addresses_in(mirror: &Path) -> BTreeSet<String> {
+    let real_children = |dir: PathBuf| children(&dir).filter(|child| !child.is_symlink());
+    let providers =
+        real_children(mirror.to_owned()).flat_map(real_children).flat_map(real_children);
+    providers
+        .take(MAX_NAMES)
+        .filter(|provider| children(provider).next().is_some())
+        .filter_map(|provider| Some(provider.strip_prefix(mirror).ok()?.to_str()?.to_lowercase()))
+        .filter(|address| is_address(address))
+        .collect()
+}
+
+/// A mirror of the operator's, and wherever the links in it lead.
+pub fn with_link_targets(mirror: &Path) -> BTreeSet<PathBuf> {
+    let Ok(real) = mirror.canonicalize() else { return BTreeSet::new() };
+    let mut level = vec![real.clone()];
+    let mut paths = BTreeSet::from([mirror.to_owned(), real.clone()]);
+    for _ in 0..MIRROR_DEPTH {
+        level = level.iter().flat_map(|dir| children(dir)).take(MAX_NAMES).collect();
+        let links = level.iter().filter(|path| path.is_symlink());
+        let targets = links.filter_map(|link| link.canonicalize().ok());
+        // A stray link to a parent would open far more than providers.
+        paths.extend(targets.filter(|to| !to.starts_with(&real) && !real.starts_with(to)));
+    }
+    paths
+}
+
+pub fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_reduced_spelling_is_an_address() {
+        assert!(is_address("registry.terraform.io/my-org/aws") && is_address("localhost:8443/a/b"));
+        for other in
+            ["a/b", "a/b/c/d", "../b/c", "a/*/c", "A/b/c", "a:443/b/c", "a:08/b/c", "a./b/c"]
+        {
+            assert!(!is_address(other), "{other}");
+        }
+    }
+}

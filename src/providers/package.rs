@@ -1,0 +1,142 @@
+//! One build of one provider, as a cache entry.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::mirror;
+use crate::cache::{Bucket, Cache, Entry, key_for, platform, sha256_of};
+use crate::problem::{Problem, Result};
+
+const ABOUT: &str = "about.json";
+const ACCEPTED: &str = "accepted-";
+const MAX_ACCEPTED_SETS: usize = 64;
+const MAX_HASHES_IN_SET: usize = 256;
+const MAX_FILES: usize = 10_000;
+const MAX_BYTES: u64 = 4 << 30;
+
+/// What an entry holds. Its key is the hash of all this.
+#[derive(Serialize, Deserialize)]
+pub struct Package {
+    /// Stands for the operator's settings: another mirror may have other bytes under one name.
+    pub source: String,
+    pub address: String,
+    pub version: String,
+    pub platform: String,
+    pub h1: String,
+}
+
+/// Where a provider lies in an unpacked mirror, and in `.terraform/providers`.
+pub fn place_of(address: &str, version: &str) -> PathBuf {
+    [address, version, &platform()].iter().collect()
+}
+
+impl Package {
+    pub fn cached_as(cache: &Cache, key: &str) -> Option<Self> {
+        let about = std::fs::read(cache.dir_of(Bucket::Providers, key).join(ABOUT)).ok()?;
+        serde_json::from_slice(&about).ok().filter(|package: &Self| package.key() == key)
+    }
+
+    pub fn key(&self) -> String {
+        let Self { source, address, version, platform, h1 } = self;
+        key_for(&format!("{source} {address} {version} {platform} {h1}"))
+    }
+
+    /// Copies the files into the cache, unless it has them.
+    pub fn store(&self, cache: &Cache, files: &Files) -> Result<Entry> {
+        if let Some(entry) = cache.hold(Bucket::Providers, &self.key()) {
+            return Ok(entry);
+        }
+        let draft = cache.draft()?;
+        cache.make_room(files.bytes);
+        files.copy_to(&draft.content()).map_err(|error| cache.unwritable(error))?;
+        if Files::below(&draft.content())?.h1()? != self.h1 {
+            return Err(Problem::new("its files changed while they were copied"));
+        }
+        draft.write_note(ABOUT, &serde_json::to_vec(self)?).map_err(|e| cache.unwritable(e))?;
+        cache.commit(draft, Bucket::Providers, &self.key())
+    }
+}
+
+/// Records that the entry's zip has one of these hashes, though not which.
+pub fn record_accepted(entry: &Entry, zip_hashes: &BTreeSet<String>) -> Result<()> {
+    if (1..=MAX_HASHES_IN_SET).contains(&zip_hashes.len())
+        && accepted_sets(entry).count() < MAX_ACCEPTED_SETS
+    {
+        let note = serde_json::to_string(zip_hashes)?;
+        entry.write_note(&format!("{ACCEPTED}{}", key_for(&note)), note.as_bytes())?;
+    }
+    Ok(())
+}
+
+/// Whether a lock with these hashes is sure to hold the hash of the entry's zip.
+pub fn is_accepted(entry: &Entry, hashes: &BTreeSet<String>) -> bool {
+    accepted_sets(entry).any(|set| !set.is_empty() && set.is_subset(hashes))
+}
+
+fn accepted_sets(entry: &Entry) -> impl Iterator<Item = BTreeSet<String>> {
+    mirror::children(entry.dir())
+        .filter(|note| note.file_name().is_some_and(|n| n.to_string_lossy().starts_with(ACCEPTED)))
+        .filter_map(|note| serde_json::from_slice(&std::fs::read(note).ok()?).ok())
+}
+
+/// The regular files of an unpacked provider.
+pub struct Files {
+    root: PathBuf,
+    names: BTreeSet<String>,
+    bytes: u64,
+}
+
+impl Files {
+    pub fn below(root: &Path) -> Result<Self> {
+        let mut files = Self { root: root.to_owned(), names: BTreeSet::new(), bytes: 0 };
+        let (mut dirs, mut seen) = (vec![PathBuf::new()], 0);
+        while let Some(dir) = dirs.pop() {
+            for entry in fs_err::read_dir(root.join(&dir))? {
+                let entry = entry?;
+                let (name, found) = (dir.join(entry.file_name()), entry.metadata()?);
+                match name.to_str().filter(|name| found.is_file() && !name.contains('\n')) {
+                    Some(name) => drop(files.names.insert(name.to_owned())),
+                    None if found.is_dir() => dirs.push(name),
+                    None => return Err(Problem::new(format!("{name:?} is not a plain file"))),
+                }
+                (seen, files.bytes) = (seen + 1, files.bytes.saturating_add(found.len()));
+                if seen > MAX_FILES || files.bytes > MAX_BYTES {
+                    return Err(Problem::new("it has more than 10,000 files or 4 GiB"));
+                }
+            }
+        }
+        Ok(files)
+    }
+
+    /// The hash of what `sha256sum` would print for the files, in order of name.
+    pub fn h1(&self) -> Result<String> {
+        let mut listing = Sha256::new();
+        for name in &self.names {
+            listing.update(format!("{}  {name}\n", sha256_of(self.open(name)?)?));
+        }
+        Ok(format!("h1:{}", STANDARD.encode(listing.finalize())))
+    }
+
+    fn open(&self, name: &str) -> std::io::Result<std::fs::File> {
+        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        std::fs::File::options().read(true).custom_flags(flags).open(self.root.join(name))
+    }
+
+    fn copy_to(&self, dir: &Path) -> std::io::Result<()> {
+        for name in &self.names {
+            let (mut original, place) = (self.open(name)?, dir.join(name));
+            fs_err::create_dir_all(place.parent().unwrap_or(dir))?;
+            let mode = original.metadata()?.permissions().mode() & 0o100 | 0o600;
+            let mut options = std::fs::File::options();
+            let mut copy = options.write(true).create_new(true).mode(mode).open(place)?;
+            std::io::copy(&mut original, &mut copy)?;
+        }
+        Ok(())
+    }
+}
