@@ -3,6 +3,9 @@
 //! Each pass starts from what the queue and the launcher say. What is remembered between passes
 //! only spares repeated work or restarts a wait, so the process can be killed at any line.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
