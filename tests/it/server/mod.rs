@@ -1,1 +1,5 @@
-//! The control plane, driven by the stock CLIs and by agents.
+//! The control plane: with the stock CLIs and real agents, and at the level of the agent protocol.
+
+pub mod harness;
+
+mod startup;

@@ -1,0 +1,83 @@
+//! The three control calls of the agent protocol (`docs/agent-protocol.md`).
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post, put};
+use axum::{Json, Router};
+
+use super::client::{Client, header};
+use super::{Routes, Shared, auth, body};
+use crate::protocol::header::{AGENT_ID, INSTANCE, MESSAGE_INDEX, WAIT};
+use crate::protocol::{EXTENSION_VERSION, ExtensionTerms, Registered, Registration, StatusReply};
+use crate::server::control::{Control, Credentials};
+use crate::server::failure::Result;
+use crate::server::settings::{LONGEST_HOLD, MAX_AGENT_DOCUMENT_BYTES};
+use crate::server::signing::fingerprint;
+use crate::server::store::Agent;
+
+pub fn routes(control: &Arc<Control>) -> Routes {
+    Router::new()
+        .route("/api/agent/register", post(register))
+        // Without its own answer a HEAD would be served as a GET, and claim the job.
+        .route("/api/agent/jobs", get(claim).head(async || StatusCode::METHOD_NOT_ALLOWED))
+        .route("/api/agent/status", put(status))
+        .route_layer(from_fn_with_state(control.clone(), recognize))
+}
+
+fn credentials(headers: &HeaderMap) -> Result<Credentials> {
+    let instance = header(headers, INSTANCE).filter(|secret| !secret.is_empty());
+    Ok(Credentials {
+        token: fingerprint(auth::bearer(headers)?),
+        instance: instance.map(fingerprint),
+    })
+}
+
+async fn recognize(State(control): Shared, request: Request, next: Next) -> Result<Response> {
+    let credentials = credentials(request.headers())?;
+    control.recognize(&credentials).await?;
+    Ok(next.run(request).await)
+}
+
+async fn agent(control: &Control, headers: &HeaderMap) -> Result<Agent> {
+    let id = header(headers, AGENT_ID).and_then(|id| id.parse().ok());
+    control.authenticate(&credentials(headers)?, id).await
+}
+
+fn wait(headers: &HeaderMap) -> Duration {
+    let seconds = header(headers, WAIT).and_then(|text| text.parse().ok());
+    seconds.map_or(Duration::ZERO, Duration::from_secs).min(LONGEST_HOLD)
+}
+
+async fn register(
+    State(control): Shared,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Json<Registered>> {
+    let offer = body::json::<Registration>(body, MAX_AGENT_DOCUMENT_BYTES).await?.outrider;
+    let identity = offer.as_ref().and_then(|offer| offer.workload_identity.as_ref());
+    let id = control.register(credentials(&headers)?, identity).await?;
+    let terms = offer.map(|offer| ExtensionTerms { version: offer.version.min(EXTENSION_VERSION) });
+    Ok(Json(Registered { id, outrider: terms }))
+}
+
+async fn claim(State(control): Shared, client: Client, headers: HeaderMap) -> Result<Response> {
+    let agent = agent(&control, &headers).await?;
+    Ok(match control.claim(agent, &client.origin, wait(&headers)).await? {
+        Some(job) => Json(job.to_wire()).into_response(),
+        None => StatusCode::NO_CONTENT.into_response(),
+    })
+}
+
+async fn status(State(control): Shared, headers: HeaderMap, body: Body) -> Result<Response> {
+    let agent = agent(&control, &headers).await?;
+    let report = body::json(body, MAX_AGENT_DOCUMENT_BYTES).await?;
+    let signal = control.report_status(agent, report, wait(&headers)).await?;
+    let echo = headers.get(MESSAGE_INDEX).map(|index| [(MESSAGE_INDEX, index.clone())]);
+    Ok((echo, Json(StatusReply { signal })).into_response())
+}

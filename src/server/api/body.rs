@@ -1,0 +1,73 @@
+//! Reading requests, within limits, with refusals that are JSON:API errors.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{FromRequestParts, Path, Query};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use serde::de::DeserializeOwned;
+
+use crate::server::failure::{Failure, Result};
+
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The body's chunks, until it ends, stalls or is known to pass `limit`.
+pub fn chunks(body: Body, what: &'static str, limit: u64) -> impl Stream<Item = Result<Bytes>> {
+    let declared = body.size_hint().lower();
+    stream::try_unfold((body.into_data_stream(), 0), move |(mut body, received)| async move {
+        if declared.max(received) > limit {
+            return Err(Failure::too_large(what, limit));
+        }
+        match tokio::time::timeout(STALL_TIMEOUT, body.next()).await {
+            Ok(None) => Ok(None),
+            Ok(Some(Ok(chunk))) => {
+                let received = received + chunk.len() as u64;
+                Ok(Some((chunk, (body, received))))
+            }
+            Ok(Some(Err(_))) | Err(_) => {
+                Err(Failure::new(StatusCode::REQUEST_TIMEOUT, format!("{what} was cut short")))
+            }
+        }
+    })
+}
+
+/// An empty body reads as `{}`.
+pub async fn json<T: DeserializeOwned>(body: Body, limit: u64) -> Result<T> {
+    let bytes: Vec<u8> = chunks(body, "the request", limit).map_ok(Vec::from).try_concat().await?;
+    let text = match bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii() {
+        b"" | b"null" => b"{}",
+        text => text,
+    };
+    serde_json::from_slice(text).map_err(|error| {
+        let error: String = error.to_string().chars().take(300).collect();
+        Failure::invalid(format!("the request is not the JSON that this route takes: {error}"))
+    })
+}
+
+/// A route's parameters. What cannot be an id names nothing.
+pub struct Named<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Named<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let found = Path::from_request_parts(parts, state).await;
+        found.map(|Path(found)| Self(found)).map_err(|_| Failure::not_found("object"))
+    }
+}
+
+pub struct Params<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        match Query::try_from_uri(&parts.uri) {
+            Ok(Query(params)) => Ok(Self(params)),
+            Err(error) => Err(Failure::new(StatusCode::BAD_REQUEST, error.body_text())),
+        }
+    }
+}

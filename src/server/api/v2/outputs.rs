@@ -1,0 +1,76 @@
+//! State outputs, for `terraform output`.
+
+use axum::extract::State;
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::protocol::WorkspaceId;
+use crate::server::api::body::Named;
+use crate::server::api::{Document, Shared};
+use crate::server::control::Output;
+use crate::server::failure::{Failure, Result};
+use crate::server::store::StateVersionId;
+
+#[derive(Serialize)]
+pub struct Envelope<T> {
+    data: T,
+}
+
+#[derive(Serialize)]
+pub struct Resource {
+    #[serde(rename = "type")]
+    kind: &'static str,
+    id: String,
+    attributes: Attributes,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Attributes {
+    name: String,
+    sensitive: bool,
+    value: Option<Box<RawValue>>,
+    detailed_type: Value,
+}
+
+/// The id spells out the version and the name, so that nothing has to be stored for it.
+fn resource(version: &StateVersionId, name: String, output: Output, reveal: bool) -> Resource {
+    Resource {
+        kind: "state-version-outputs",
+        id: format!("wsout-{version}-{}", hex::encode(&name)),
+        attributes: Attributes {
+            name,
+            sensitive: output.sensitive,
+            value: (reveal || !output.sensitive).then_some(output.value),
+            detailed_type: output.kind,
+        },
+    }
+}
+
+fn parse_id(id: &str) -> Option<(StateVersionId, String)> {
+    let (version, name) = id.strip_prefix("wsout-")?.rsplit_once('-')?;
+    Some((version.parse().ok()?, String::from_utf8(hex::decode(name).ok()?).ok()?))
+}
+
+pub async fn list(
+    State(control): Shared,
+    Named(workspace): Named<WorkspaceId>,
+) -> Result<Document<Envelope<Vec<Resource>>>> {
+    let mut data = Vec::new();
+    if let Some(version) = control.store.read().workspace(&workspace).await?.current_state {
+        let outputs = control.outputs(&version).await?.into_iter();
+        data.extend(outputs.map(|(name, output)| resource(&version, name, output, false)));
+    }
+    Ok(Document(Envelope { data }))
+}
+
+pub async fn read(
+    State(control): Shared,
+    Named(id): Named<String>,
+) -> Result<Document<Envelope<Resource>>> {
+    let unknown = || Failure::not_found("output");
+    let (version, name) = parse_id(&id).ok_or_else(unknown)?;
+    let output = control.outputs(&version).await?.remove(&name).ok_or_else(unknown)?;
+    Ok(Document(Envelope { data: resource(&version, name, output, true) }))
+}

@@ -1,0 +1,109 @@
+//! A run, its plan and its apply, as the API shows them.
+
+use serde_json::{Value, json};
+
+use super::jsonapi::link;
+use crate::protocol::{Phase, RunId, Signal};
+use crate::server::api::client::Client;
+use crate::server::failure::{Failure, Result};
+use crate::server::runs::{Event, Life, Mode, Status};
+use crate::server::signing::Right;
+use crate::server::store::Run;
+
+/// `plan-X` and `apply-X` are the phases of `run-X`.
+fn phase_id(run: &RunId, phase: Phase) -> String {
+    format!("{phase}{}", run.as_str().strip_prefix("run").unwrap_or_default())
+}
+
+pub fn run_of(phase: Phase, id: &str) -> Result<RunId> {
+    let run = id.strip_prefix(phase.as_str()).and_then(|tail| format!("run{tail}").parse().ok());
+    run.ok_or_else(|| Failure::not_found(phase.as_str()))
+}
+
+/// A CLI reads no log while a run is `pending` or `confirmed`, and the log says why it waits.
+fn run_status(status: Status, client: &Client) -> &'static str {
+    match (status, client.cli) {
+        (Status::Pending, Some(_)) => "queuing",
+        (Status::Confirmed, Some(_)) => "queuing_apply",
+        _ => status.as_str(),
+    }
+}
+
+fn phase_status(life: Life, phase: Phase) -> &'static str {
+    match (phase, life.phase, life.status) {
+        (Phase::Plan, Phase::Apply, _) => "finished",
+        (Phase::Apply, Phase::Plan, status) if status.is_final() => "unreachable",
+        (Phase::Apply, Phase::Plan, _) => "pending",
+        (Phase::Apply, _, Status::Discarded) => "unreachable",
+        (.., Status::PlanQueued | Status::ApplyQueued) => "queued",
+        (.., Status::Planning | Status::Applying) => "running",
+        (.., Status::PlannedAndFinished | Status::Applied) => "finished",
+        (.., Status::Errored) => "errored",
+        (.., Status::Canceled | Status::Discarded) => "canceled",
+        (.., Status::Pending | Status::Planned | Status::PlannedAndSaved | Status::Confirmed) => {
+            "pending"
+        }
+    }
+}
+
+pub fn run(run: &Run, client: &Client) -> Value {
+    let (life, options) = (run.life, &run.options);
+    let stoppable = life.accepts(Event::Stop(Signal::Cancel));
+    json!({
+        "type": "runs",
+        "id": run.id,
+        "attributes": {
+            "status": run_status(life.status, client),
+            "error": run.progress.error,
+            "message": run.message,
+            "created-at": run.created_at,
+            "has-changes": run.progress.planned.has_changes,
+            "plan-only": life.mode == Mode::Speculative,
+            "save-plan": life.mode == Mode::Saved,
+            "auto-apply": life.mode == Mode::AutoApply,
+            "is-destroy": options.destroy,
+            "refresh": !options.skip_refresh,
+            "refresh-only": options.refresh_only,
+            "target-addrs": options.target_addrs,
+            "replace-addrs": options.replace_addrs,
+            "actions": {
+                "is-confirmable": life.accepts(Event::Confirm),
+                "is-discardable": life.accepts(Event::Discard),
+                "is-cancelable": stoppable,
+                "is-force-cancelable": stoppable,
+            },
+            "permissions": {
+                "can-apply": true,
+                "can-discard": true,
+                "can-cancel": true,
+                "can-force-cancel": true,
+            },
+        },
+        "relationships": {
+            "workspace": link("workspaces", run.workspace.as_str()),
+            "configuration-version": link("configuration-versions", run.configuration.as_str()),
+            "plan": link("plans", &phase_id(&run.id, Phase::Plan)),
+            "apply": link("applies", &phase_id(&run.id, Phase::Apply)),
+        },
+    })
+}
+
+pub fn phase(run: &Run, phase: Phase, client: &Client) -> Value {
+    let (kind, changes) = match phase {
+        Phase::Plan => ("plans", run.progress.planned),
+        Phase::Apply => ("applies", run.progress.applied),
+    };
+    json!({
+        "type": kind,
+        "id": phase_id(&run.id, phase),
+        "attributes": {
+            "status": phase_status(run.life, phase),
+            "log-read-url": client.signed_url(Right::read_log(phase), run.id.as_str()),
+            "has-changes": changes.has_changes,
+            "resource-additions": changes.resource_additions,
+            "resource-changes": changes.resource_changes,
+            "resource-destructions": changes.resource_destructions,
+            "resource-imports": changes.resource_imports,
+        },
+    })
+}

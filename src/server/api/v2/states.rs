@@ -1,0 +1,160 @@
+//! State versions.
+
+use axum::Extension;
+use axum::body::Body;
+use axum::extract::State;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::stream;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::jsonapi::{self, Created, Paging, link};
+use crate::protocol::WorkspaceId;
+use crate::server::api::auth::Caller;
+use crate::server::api::body::{Named, Params};
+use crate::server::api::client::Client;
+use crate::server::api::{Document, Shared};
+use crate::server::control::Announcement;
+use crate::server::failure::{Failure, Result};
+use crate::server::settings::MAX_INLINE_STATE_BYTES;
+use crate::server::signing::Right;
+use crate::server::store::{StateStatus, StateVersion, StateVersionId};
+
+const MAX_LINEAGE_BYTES: usize = 256;
+
+fn resource(version: &StateVersion) -> Value {
+    let mut relationships = json!({"workspace": link("workspaces", version.workspace.as_str())});
+    if let Some(run) = &version.run {
+        relationships["run"] = link("runs", run.as_str());
+    }
+    json!({
+        "type": "state-versions",
+        "id": version.id,
+        "attributes": {
+            "status": version.status,
+            "created-at": version.created_at,
+            "serial": version.serial,
+            "lineage": version.lineage,
+            "md5": version.md5,
+            "set-aside-reason": version.set_aside_because,
+        },
+        "relationships": relationships,
+    })
+}
+
+fn downloadable(version: &StateVersion, client: &Client) -> Value {
+    let mut resource = resource(version);
+    if version.status != StateStatus::Pending {
+        let url = client.signed_url(Right::DownloadState, version.id.as_str());
+        resource["attributes"]["hosted-state-download-url"] = url.into();
+    }
+    resource
+}
+
+#[derive(Default, Deserialize)]
+struct Attributes {
+    serial: Option<u64>,
+    md5: Option<String>,
+    lineage: Option<String>,
+    intermediate: Option<bool>,
+    force: Option<bool>,
+    /// The file itself, in base64.
+    state: Option<String>,
+}
+
+impl Attributes {
+    fn announcement(&self) -> Result<Announcement> {
+        let is_md5 =
+            |md5: &&String| md5.len() == 32 && md5.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let (Some(serial), Some(md5)) = (self.serial, self.md5.as_ref().filter(is_md5)) else {
+            return Err(Failure::invalid(
+                "a state version needs its `serial`, and its `md5` in hex",
+            ));
+        };
+        if self.lineage.as_ref().is_some_and(|lineage| lineage.len() > MAX_LINEAGE_BYTES) {
+            return Err(Failure::invalid(format!(
+                "a `lineage` has at most {MAX_LINEAGE_BYTES} bytes"
+            )));
+        }
+        Ok(Announcement {
+            serial,
+            md5: md5.to_ascii_lowercase(),
+            lineage: self.lineage.clone().filter(|lineage| !lineage.is_empty()),
+            intermediate: self.intermediate == Some(true),
+            force: self.force == Some(true),
+        })
+    }
+
+    /// `base64` breaks its lines, which is no error.
+    fn inline_file(self) -> Result<Option<Vec<u8>>> {
+        let Some(mut text) = self.state.filter(|text| !text.is_empty()) else { return Ok(None) };
+        text.retain(|c| !c.is_ascii_whitespace());
+        BASE64_STANDARD
+            .decode(text)
+            .map(Some)
+            .map_err(|_| Failure::invalid("`state` is not base64"))
+    }
+}
+
+pub async fn create(
+    State(control): Shared,
+    Extension(caller): Extension<Caller>,
+    client: Client,
+    Named(workspace): Named<WorkspaceId>,
+    body: Body,
+) -> Result<Created> {
+    let writer = caller.as_writer(&workspace)?;
+    let attributes: Attributes = jsonapi::attributes(body, MAX_INLINE_STATE_BYTES).await?;
+    let (announcement, inline) = (attributes.announcement()?, attributes.inline_file()?);
+    let version = control.announce_state(&workspace, writer, announcement).await?;
+    if let Some(file) = inline {
+        let file = control.store.blobs().put(stream::iter([Ok(file.into())])).await?;
+        return Ok(jsonapi::created(resource(&control.deliver_state(&version, file).await?)));
+    }
+    let mut resource = resource(&version);
+    let url = |right| Value::from(client.signed_url(right, version.id.as_str()));
+    resource["attributes"]["hosted-state-upload-url"] = url(Right::UploadState);
+    resource["attributes"]["hosted-json-state-upload-url"] = url(Right::UploadJsonState);
+    Ok(jsonapi::created(resource))
+}
+
+pub async fn current(
+    State(control): Shared,
+    Extension(caller): Extension<Caller>,
+    client: Client,
+    Named(workspace): Named<WorkspaceId>,
+) -> Result<Document> {
+    caller.may_read(&workspace)?;
+    Ok(jsonapi::one(downloadable(&control.current_state(&workspace).await?, &client)))
+}
+
+pub async fn read(
+    State(control): Shared,
+    Extension(caller): Extension<Caller>,
+    client: Client,
+    Named(id): Named<StateVersionId>,
+) -> Result<Document> {
+    let version = control.store.read().state_version(&id).await?;
+    caller.may_read(&version.workspace)?;
+    Ok(jsonapi::one(downloadable(&version, &client)))
+}
+
+#[derive(Deserialize)]
+pub struct Filter {
+    #[serde(rename = "filter[status]")]
+    status: Option<StateStatus>,
+}
+
+pub async fn list(
+    State(control): Shared,
+    client: Client,
+    Named(workspace): Named<WorkspaceId>,
+    Params(paging): Params<Paging>,
+    Params(filter): Params<Filter>,
+) -> Result<Document> {
+    let mut db = control.store.read();
+    db.workspace(&workspace).await?;
+    let status = filter.status.unwrap_or(StateStatus::Finalized);
+    let versions = db.state_versions(&workspace, status, paging.page()).await?;
+    Ok(paging.document(versions, |version| downloadable(version, &client)))
+}

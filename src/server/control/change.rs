@@ -1,0 +1,207 @@
+//! One transaction on one workspace, in which events become stored statuses and their effects.
+
+use jiff::Timestamp;
+
+use super::Control;
+use crate::protocol::{JobId, Phase, RunId, WorkspaceId};
+use crate::server::failure::{Failure, Result};
+use crate::server::notifier::Topic;
+use crate::server::runs::{Effect, Event, Refused, Status, step};
+use crate::server::store::{Db, JobRecord, JobStage, Lock, Run, Workspace};
+
+const STALE: &str = "the plan is stale: the state has changed since it was made, so nothing was \
+                     applied\nhint: plan again";
+
+/// Changes to one workspace happen one after another. Dropping one before `commit` undoes it.
+pub struct Change<'a> {
+    pub(super) control: &'a Control,
+    pub db: Db,
+    /// Saved by `commit`.
+    pub workspace: Workspace,
+    /// Higher than that of any earlier change to this workspace.
+    pub(super) revision: i64,
+    pub(super) now: Timestamp,
+    as_found: Workspace,
+    runs_moved: bool,
+}
+
+impl Control {
+    pub async fn change(&self, workspace: &WorkspaceId) -> Result<Change<'_>> {
+        let mut db = self.store.write().await?;
+        let (workspace, revision) = db.lock_workspace(workspace).await?;
+        Ok(Change {
+            control: self,
+            db,
+            as_found: workspace.clone(),
+            workspace,
+            revision,
+            now: Timestamp::now(),
+            runs_moved: false,
+        })
+    }
+
+    pub(super) async fn change_run(&self, id: &RunId) -> Result<(Change<'_>, Run)> {
+        let workspace = self.store.read().run(id).await?.workspace;
+        let mut change = self.change(&workspace).await?;
+        let run = change.db.run(id).await?;
+        Ok((change, run))
+    }
+
+    pub(super) async fn change_job(&self, id: &JobId) -> Result<(Change<'_>, JobRecord)> {
+        let workspace = self.store.read().job(id).await?.workspace;
+        let mut change = self.change(&workspace).await?;
+        let job = change.db.job(id).await?;
+        Ok((change, job))
+    }
+}
+
+impl Change<'_> {
+    /// Takes `run` through `event`. `cause` is why, for the log: the error if the run fails.
+    pub(super) async fn fire(
+        &mut self,
+        run: &mut Run,
+        event: Event,
+        cause: Option<&str>,
+    ) -> Result<()> {
+        let before = run.life;
+        let (life, effects) = step(before, event).map_err(|Refused| {
+            let status = before.status.as_str();
+            Failure::conflict(format!("{} is `{status}`, which does not allow this", run.id))
+        })?;
+        run.life = life;
+        if life.status != before.status {
+            tracing::info!(run = %run.id, workspace = %self.workspace.slug(), "{}", life.status.as_str());
+            let confirm_by = self.now + self.control.settings.deadlines.confirm_timeout;
+            run.progress.confirm_by = life.status.awaits_confirmation().then_some(confirm_by);
+            self.runs_moved = true;
+        }
+        if let Some(cause) = cause {
+            self.explain(run, before.phase, cause).await?;
+        }
+        for effect in effects {
+            self.perform(run, event, effect).await?;
+        }
+        if life.status.is_final() {
+            // Both hold secrets, and neither is needed again.
+            self.db.release(run.progress.snapshot.take());
+            self.db.delete_variables(&run.id).await?;
+        }
+        self.db.save_run(run).await
+    }
+
+    /// Fires an event that befell the run's open job.
+    pub(super) async fn fire_for(
+        &mut self,
+        job: &JobRecord,
+        event: Event,
+        cause: &str,
+    ) -> Result<()> {
+        let mut run = self.db.run(&job.run).await?;
+        tracing::warn!(run = %run.id, job = %job.id, "{cause}");
+        self.fire(&mut run, event, Some(cause)).await
+    }
+
+    async fn explain(&mut self, run: &mut Run, phase: Phase, cause: &str) -> Result<()> {
+        let line = match run.life.status {
+            Status::Errored => {
+                run.progress.error = Some(cause.to_owned());
+                format!("\nError: {cause}")
+            }
+            Status::PlanQueued | Status::ApplyQueued => {
+                format!("\nStarting the {phase} again with a new agent, because {cause}\n")
+            }
+            _ => cause.to_owned(),
+        };
+        self.say(&run.id, phase, &line).await
+    }
+
+    async fn perform(&mut self, run: &mut Run, event: Event, effect: Effect) -> Result<()> {
+        match effect {
+            Effect::EndJob => self.end_job(run, event).await?,
+            Effect::Dispatch(phase) => self.dispatch(run, event, phase).await?,
+            Effect::Lock => self.workspace.lock = Some(Lock::Run { run: run.id.clone() }),
+            Effect::Unlock => self.workspace.lock = None,
+            Effect::ListStrays => self.list_strays(run).await?,
+            Effect::Strand => self.strand(run).await?,
+            Effect::CloseLog(phase) => self.close_log(&run.id, phase).await?,
+        }
+        Ok(())
+    }
+
+    pub(super) async fn job_of(&mut self, run: &Run) -> Result<JobRecord> {
+        self.db.job(run.progress.job.as_ref().ok_or_else(|| Failure::not_found("job"))?).await
+    }
+
+    async fn end_job(&mut self, run: &Run, event: Event) -> Result<()> {
+        let stage = match event {
+            Event::Reported { .. } => JobStage::Reported,
+            _ => JobStage::Revoked,
+        };
+        let job = JobRecord { stage, deadline: None, ..self.job_of(run).await? };
+        self.db.announce(Topic::Job(job.id.clone()));
+        self.move_job(&job).await
+    }
+
+    async fn dispatch(&mut self, run: &mut Run, event: Event, phase: Phase) -> Result<()> {
+        // Tickets that expire one after another do not put off the end of the wait.
+        let start_by = run.progress.start_by.filter(|_| event == Event::TicketExpired);
+        let start_by = start_by.unwrap_or(self.now + self.control.settings.deadlines.queue_timeout);
+        let job = JobRecord {
+            id: JobId::random(),
+            run: run.id.clone(),
+            workspace: run.workspace.clone(),
+            phase,
+            created_at: self.now,
+            stage: JobStage::Waiting,
+            ticket: None,
+            child: None,
+            log_received: 0,
+            overran: false,
+            deadline: Some(start_by),
+        };
+        if event != Event::TicketExpired {
+            run.progress.delays.clear();
+        }
+        run.progress.start_by = Some(start_by);
+        run.progress.job = Some(job.id.clone());
+        self.move_job(&job).await
+    }
+
+    /// Saves a job in a way that the dispatcher should see.
+    pub(super) async fn move_job(&mut self, job: &JobRecord) -> Result<()> {
+        self.db.announce(Topic::Queue);
+        self.db.save_job(job).await
+    }
+
+    pub(super) async fn give_turn(&mut self, run: &mut Run) -> Result<()> {
+        let stale = run.life.phase == Phase::Apply
+            && run.progress.planned_on != self.workspace.current_state;
+        self.fire(run, Event::TurnCame { stale }, stale.then_some(STALE)).await
+    }
+
+    /// Starts whichever run's turn has come, and tells the others why they still wait.
+    async fn advance(&mut self) -> Result<()> {
+        loop {
+            let next = match &self.workspace.lock {
+                None => self.db.queueing_runs(&self.workspace.id, 1).await?.pop(),
+                Some(Lock::Run { run }) => Some(self.db.run(run).await?),
+                Some(_) => None,
+            };
+            match next.filter(|run| run.life.status.awaits_turn()) {
+                Some(mut run) => self.give_turn(&mut run).await?,
+                None => return self.tell_waiting_runs().await,
+            }
+        }
+    }
+
+    pub async fn commit(mut self) -> Result<Workspace> {
+        if self.runs_moved || self.workspace.lock != self.as_found.lock {
+            self.advance().await?;
+        }
+        if self.workspace != self.as_found {
+            self.db.save_workspace(&self.workspace).await?;
+        }
+        self.db.commit().await?;
+        Ok(self.workspace)
+    }
+}

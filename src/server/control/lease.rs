@@ -1,0 +1,154 @@
+//! What an agent does while it holds a job: heartbeats, its snapshot, and its result.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Control;
+use crate::protocol::{AgentStatus, JobId, JobReport, JobStatus, Phase, Signal, StatusReport};
+use crate::server::failure::{Failure, Result};
+use crate::server::notifier::{Topic, woken};
+use crate::server::runs::Event;
+use crate::server::store::{Agent, JobRecord, JobStage, NewBlob};
+
+const MAX_ERROR_CHARS: usize = 16 << 10;
+
+pub(super) fn gone() -> Failure {
+    Failure::conflict(
+        "the lease is gone: the server has ended this job, and its run's log says why",
+    )
+}
+
+pub(super) fn require(job: &JobRecord) -> Result<()> {
+    job.is_leased().then_some(()).ok_or_else(gone)
+}
+
+/// An agent of the base protocol takes job after job, and may repeat the result of an earlier one.
+fn is_about(report: &JobReport, job: &JobRecord) -> bool {
+    let other_phase = [Phase::Plan, Phase::Apply]
+        .into_iter()
+        .any(|phase| phase != job.phase && report.kind == phase.as_str());
+    report.data.run_id.as_ref().is_none_or(|run| *run == job.run && !other_phase)
+}
+
+impl Control {
+    /// Takes a heartbeat, a result or a farewell, and answers with the signal to act on.
+    pub async fn report_status(
+        &self,
+        agent: Agent,
+        report: StatusReport,
+        wait: Duration,
+    ) -> Result<Option<Signal>> {
+        let result = report.job.filter(|job| job.status != JobStatus::Running);
+        match (&agent.job, result, report.status) {
+            (Some(job), Some(result), _) => self.finish(job, result).await?,
+            (Some(job), None, AgentStatus::Busy) => {
+                return self.heartbeat(job, report.signal_seen, wait).await;
+            }
+            _ => {}
+        }
+        if report.status == AgentStatus::Exited {
+            self.deregister(agent).await?;
+        }
+        Ok(None)
+    }
+
+    async fn heartbeat(
+        &self,
+        id: &JobId,
+        seen: Option<Signal>,
+        wait: Duration,
+    ) -> Result<Option<Signal>> {
+        let lease = self.settings.deadlines.lease;
+        let deadline = Instant::now() + wait.min(lease / 3);
+        let mut news = self.store.notifier().subscribe(Topic::Job(id.clone()));
+        self.renew(id).await?;
+        let mut db = self.store.read();
+        loop {
+            let job = db.job(id).await?;
+            let signal = match job.stage {
+                JobStage::Revoked => return Err(gone()),
+                JobStage::Reported => return Ok(None),
+                _ => db.run(&job.run).await?.life.signal,
+            };
+            if signal > seen || !woken(&mut news, deadline).await {
+                return Ok(signal);
+            }
+        }
+    }
+
+    async fn renew(&self, id: &JobId) -> Result<()> {
+        let (mut change, mut job) = self.change_job(id).await?;
+        let JobStage::Claimed { until } = job.stage else { return Ok(()) };
+        match change.now <= until {
+            true => job.deadline = Some(change.now + self.settings.deadlines.lease),
+            false => job.overran = true,
+        }
+        change.db.save_job(&job).await?;
+        change.commit().await.map(drop)
+    }
+
+    async fn finish(&self, id: &JobId, report: JobReport) -> Result<()> {
+        let (mut change, job) = self.change_job(id).await?;
+        if job.stage == JobStage::Reported || !is_about(&report, &job) {
+            return Ok(());
+        }
+        require(&job)?;
+        let mut run = change.db.run(&job.run).await?;
+        let (changes, state_incomplete) = (report.data.changes, report.data.state_incomplete);
+        match job.phase {
+            Phase::Plan => run.progress.planned = changes,
+            Phase::Apply => run.progress.applied = changes,
+        }
+        let error = report.error.filter(|error| !error.trim().is_empty());
+        run.progress.error = match (error, report.status) {
+            (Some(error), _) => Some(error.chars().take(MAX_ERROR_CHARS).collect()),
+            (None, _) if state_incomplete => {
+                Some("the agent could not save all of the state".into())
+            }
+            (None, JobStatus::Errored) => Some("the agent reported a failure, and no cause".into()),
+            (None, _) => None,
+        };
+        let mut cause = run.progress.error.clone();
+        if let Some(error) = &cause
+            && change.log_has(&run.id, job.phase, error).await?
+        {
+            cause = None;
+        }
+        let (status, has_changes) = (report.status, changes.has_changes);
+        let event = Event::Reported { status, has_changes, state_incomplete };
+        change.fire(&mut run, event, cause.as_deref()).await?;
+        change.commit().await.map(drop)
+    }
+
+    async fn deregister(&self, agent: Agent) -> Result<()> {
+        let mut db = self.store.write().await?;
+        let agent = Agent { exited: true, ..db.lock_agent(&agent.id).await?.unwrap_or(agent) };
+        db.save_agent(&agent).await?;
+        db.commit().await?;
+        let Some(job) = &agent.job else { return Ok(()) };
+        let (mut change, job) = self.change_job(job).await?;
+        if job.deadline.is_none() {
+            return Ok(());
+        }
+        change
+            .fire_for(&job, Event::AgentLost, "the agent was lost: it left without a result")
+            .await?;
+        change.commit().await.map(drop)
+    }
+
+    pub async fn leased_job(&self, id: &JobId) -> Result<JobRecord> {
+        let job = self.store.read().job(id).await?;
+        require(&job).map(|()| job)
+    }
+
+    pub async fn save_snapshot(&self, job: &JobId, snapshot: NewBlob) -> Result<()> {
+        let (mut change, job) = self.change_job(job).await?;
+        require(&job)?;
+        let mut run = change.db.run(&job.run).await?;
+        let earlier = run.progress.snapshot.replace(change.db.adopt(snapshot));
+        change.db.release(earlier);
+        change.db.save_run(&run).await?;
+        change.commit().await.map(drop)
+    }
+}

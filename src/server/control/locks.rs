@@ -1,0 +1,88 @@
+//! Locks that people take and break, and the one that a lost apply leaves.
+
+use super::Control;
+use super::change::Change;
+use crate::protocol::{Phase, WorkspaceId};
+use crate::server::failure::{Failure, Result};
+use crate::server::runs::Event;
+use crate::server::store::{Lock, Run, Workspace};
+
+/// The push comes first, since waiting runs start as soon as the lock is gone.
+pub(super) fn how_to_recover(workspace: &Workspace) -> String {
+    format!(
+        "If the agent rescued a newer state, or one was set aside (GET \
+         /api/v2/workspaces/{}/state-versions?filter[status]=set_aside), push it first:\n  \
+         terraform state push -lock=false FILE\n\
+         Then unlock the workspace, which lets waiting runs start:\n  \
+         terraform force-unlock -force {}",
+        workspace.id,
+        workspace.slug()
+    )
+}
+
+impl Change<'_> {
+    pub(super) async fn strand(&mut self, run: &Run) -> Result<()> {
+        let error = run.progress.error.as_deref().and_then(|error| error.lines().next());
+        let cause =
+            error.unwrap_or("its apply did not end cleanly").trim_end_matches('.').to_owned();
+        let child = self.job_of(run).await?.child;
+        self.workspace.lock = Some(Lock::Stranded { run: run.id.clone(), cause, child });
+        let advice = format!("\nThe workspace stays locked.\n{}", how_to_recover(&self.workspace));
+        self.say(&run.id, Phase::Apply, &advice).await
+    }
+
+    /// A refusal that says who holds the lock.
+    pub(super) async fn locked(&mut self) -> Failure {
+        match self.obstacle().await {
+            Ok(Some(obstacle)) => Failure::conflict(obstacle.description),
+            Ok(None) => Failure::conflict(format!("{} is not locked", self.workspace.slug())),
+            Err(failure) => failure,
+        }
+    }
+}
+
+impl Control {
+    pub async fn lock(&self, workspace: &WorkspaceId, reason: String) -> Result<Workspace> {
+        let mut change = self.change(workspace).await?;
+        if change.workspace.lock.is_some() {
+            return Err(change.locked().await);
+        }
+        change.workspace.lock = Some(Lock::Person { reason });
+        change.commit().await
+    }
+
+    pub async fn unlock(&self, workspace: &WorkspaceId) -> Result<Workspace> {
+        let mut change = self.change(workspace).await?;
+        if !matches!(change.workspace.lock, Some(Lock::Person { .. })) {
+            return Err(change.locked().await);
+        }
+        change.workspace.lock = None;
+        change.commit().await
+    }
+
+    /// Breaks any lock but that of a plan or apply under way, which has to be canceled instead.
+    pub async fn force_unlock(&self, workspace: &WorkspaceId) -> Result<Workspace> {
+        let seen = self.store.read().workspace(workspace).await?.lock;
+        if let Some(Lock::Stranded { child: Some(child), .. }) = &seen {
+            self.fleet.stop(child).await.map_err(|problem| {
+                let risk = "may still be applying, and cannot be stopped";
+                Failure::conflict(format!("the lost agent {child} {risk}: {problem}"))
+            })?;
+        }
+        let mut change = self.change(workspace).await?;
+        match change.workspace.lock.clone() {
+            Some(Lock::Run { run }) => {
+                let mut run = change.db.run(&run).await?;
+                if !run.life.status.awaits_confirmation() {
+                    return Err(change.locked().await);
+                }
+                let cause = "The plan was discarded by force-unlock.";
+                change.fire(&mut run, Event::Discard, Some(cause)).await?;
+            }
+            lock @ Some(_) if lock == seen => change.workspace.lock = None,
+            _ => return Err(change.locked().await),
+        }
+        tracing::info!(workspace = %change.workspace.slug(), "unlocked by force");
+        change.commit().await
+    }
+}

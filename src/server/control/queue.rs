@@ -1,0 +1,96 @@
+//! The dispatcher's view of the control plane.
+
+use async_trait::async_trait;
+use tokio::sync::watch;
+
+use super::Control;
+use crate::dispatch::{News, OpenJob, Queue, Stage};
+use crate::problem::Result;
+use crate::protocol::{JobId, Secret};
+use crate::server::notifier::Topic;
+use crate::server::runs::Event;
+use crate::server::signing::fingerprint;
+use crate::server::store::{JobRecord, JobStage};
+
+/// `None` for a job that has ended.
+pub(super) fn as_open(job: JobRecord) -> Option<OpenJob> {
+    let stage = match job.stage {
+        JobStage::Waiting => Stage::Waiting,
+        JobStage::Ticketed { since } => Stage::Ticketed(since),
+        JobStage::Registered | JobStage::Claimed { .. } => Stage::Claimed,
+        JobStage::Reported | JobStage::Revoked => return None,
+    };
+    Some(OpenJob {
+        id: job.id,
+        run_id: job.run,
+        phase: job.phase,
+        workspace: job.workspace.to_string(),
+        stage,
+        child: job.child,
+    })
+}
+
+#[async_trait]
+impl Queue for Control {
+    async fn open_jobs(&self) -> Result<Vec<OpenJob>> {
+        Ok(self.store.read().open_jobs().await?.into_iter().filter_map(as_open).collect())
+    }
+
+    fn changes(&self) -> watch::Receiver<()> {
+        self.store.notifier().subscribe(Topic::Queue)
+    }
+
+    async fn issue_ticket(&self, job: &JobId) -> Result<Option<Secret>> {
+        let (mut change, mut job) = self.change_job(job).await?;
+        if job.stage != JobStage::Waiting {
+            return Ok(None);
+        }
+        let ticket = Secret::random();
+        job.stage = JobStage::Ticketed { since: change.now };
+        job.ticket = Some(fingerprint(ticket.expose()));
+        job.deadline = job.deadline.min(Some(change.now + self.settings.ticket_lifetime()));
+        change.move_job(&job).await?;
+        change.commit().await?;
+        Ok(Some(ticket))
+    }
+
+    async fn record_child(&self, job: &JobId, child: &str) -> Result<()> {
+        let (mut change, mut job) = self.change_job(job).await?;
+        if job.child.is_none() && job.ticket.is_some() && job.deadline.is_some() {
+            job.child = Some(child.to_owned());
+            change.move_job(&job).await?;
+            change.commit().await?;
+        }
+        Ok(())
+    }
+
+    async fn report(&self, job: &JobId, news: News) -> Result<()> {
+        use JobStage::*;
+        let (mut change, mut job) = self.change_job(job).await?;
+        let mut run = change.db.run(&job.run).await?;
+        match (job.stage, news) {
+            (Waiting | Ticketed { .. }, News::Delayed(reason)) => {
+                if run.progress.delays.last() == Some(&reason) {
+                    return Ok(());
+                }
+                change.tell_delay(&mut run, &reason).await?;
+            }
+            (Waiting | Ticketed { .. }, News::NotLaunched(problem)) => {
+                let deadline = job.deadline.max(run.progress.start_by);
+                job = JobRecord { stage: Waiting, ticket: None, child: None, deadline, ..job };
+                change.move_job(&job).await?;
+                change.tell_delay(&mut run, &problem.to_string()).await?;
+            }
+            (Waiting | Ticketed { .. }, News::Unlaunchable(problem)) => {
+                change.fire_for(&job, Event::NeverStarted, &problem.to_string()).await?;
+            }
+            (Ticketed { .. } | Registered | Claimed { .. }, News::ChildEnded(problem)) => {
+                let cause = problem.within("the agent was lost").to_string();
+                change.fire_for(&job, Event::AgentLost, &cause).await?;
+            }
+            _ => return Ok(()),
+        }
+        change.commit().await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,212 @@
+//! Writing and reading state. A version is announced, then uploaded, and judged at the upload.
+
+use std::time::Duration;
+
+use super::Control;
+use super::change::Change;
+use crate::protocol::{BadState, STATE_SET_ASIDE, StateStamp, WorkspaceId};
+use crate::server::failure::{Failure, Result};
+use crate::server::store::{
+    Download, JobRecord, Lock, NewBlob, StateStatus, StateVersion, StateVersionId,
+};
+
+/// How long after its upload URL has expired a version without a file is forgotten.
+const FORGET_AFTER: Duration = Duration::from_secs(60 * 60);
+const READ_ATTEMPTS: usize = 3;
+
+pub struct Announcement {
+    pub serial: u64,
+    pub md5: String,
+    pub lineage: Option<String>,
+    pub intermediate: bool,
+    pub force: bool,
+}
+
+impl Control {
+    /// `writer` is the job that writes, unless a person does.
+    pub async fn announce_state(
+        &self,
+        workspace: &WorkspaceId,
+        writer: Option<&JobRecord>,
+        new: Announcement,
+    ) -> Result<StateVersion> {
+        let mut change = self.change(workspace).await?;
+        let job = writer.map(|job| job.id.clone());
+        if job.is_none() && matches!(change.workspace.lock, Some(Lock::Run { .. })) {
+            return Err(change.locked().await);
+        }
+        let force = new.force && job.is_none();
+        let is_repeat = |known: &StateVersion| {
+            let lineage_agrees = new.lineage.is_none() || known.lineage == new.lineage;
+            let is_current = change.workspace.current_state.as_ref() == Some(&known.id);
+            // A person may push again what was once refused, or once current; a job only repeats itself.
+            let is_own = known.job == job
+                && (job.is_some()
+                    || (known.status == StateStatus::Pending && known.force == force));
+            known.serial == new.serial && lineage_agrees && (is_current || is_own)
+        };
+        let known = change.db.state_versions_with_md5(workspace, &new.md5).await?;
+        if let Some(known) = known.into_iter().find(is_repeat) {
+            if known.status != StateStatus::Pending {
+                return Ok(known);
+            }
+            let renewed = StateVersion { created_at: change.now, ..known };
+            change.db.save_state_version(&renewed).await?;
+            return change.commit().await.map(|_| renewed);
+        }
+        let version = StateVersion {
+            id: StateVersionId::random(),
+            workspace: workspace.clone(),
+            position: change.revision,
+            created_at: change.now,
+            status: StateStatus::Pending,
+            serial: new.serial,
+            md5: new.md5,
+            lineage: new.lineage,
+            job,
+            run: writer.map(|job| job.run.clone()),
+            intermediate: new.intermediate,
+            force,
+            blob: None,
+            set_aside_because: None,
+        };
+        let abandoned = change.now - self.settings.deadlines.url_lifetime - FORGET_AFTER;
+        change.db.prune_state_versions(workspace, abandoned).await?;
+        change.db.save_state_version(&version).await?;
+        change.commit().await.map(|_| version)
+    }
+
+    /// Makes `file` the current state, sets it aside, or refuses it as not what was announced.
+    pub async fn deliver_state(
+        &self,
+        announced: &StateVersion,
+        file: NewBlob,
+    ) -> Result<StateVersion> {
+        let stamp = self.stamp_of(&file).await?;
+        check_against(announced, &stamp)?;
+        let mut change = self.change(&announced.workspace).await?;
+        let mut version = change.db.state_version(&announced.id).await?;
+        if version.status == StateStatus::Pending {
+            version.lineage = Some(stamp.lineage);
+            version.position = change.revision;
+            change.judge(&mut version, file).await?;
+            change.commit().await?;
+        }
+        match &version.set_aside_because {
+            None => Ok(version),
+            Some(reason) => Err(Failure {
+                code: Some(STATE_SET_ASIDE),
+                ..Failure::conflict(format!(
+                    "the state was not made current, because {reason}. It is kept as {0}: \
+                     GET /api/v2/state-versions/{0}",
+                    version.id
+                ))
+            }),
+        }
+    }
+
+    async fn stamp_of(&self, file: &NewBlob) -> Result<StateStamp> {
+        match self.store.blobs().get(file.id()).await?.parse(StateStamp::read).await? {
+            Ok(stamp) => Ok(stamp),
+            Err(BadState::Unreadable(error)) => Err(Failure::storage(error)),
+            Err(malformed) => Err(Failure::invalid(format!("the upload is {malformed}"))),
+        }
+    }
+
+    /// The file of a version. A checkpoint that has just been replaced yields the current state.
+    pub async fn open_state(&self, id: &StateVersionId) -> Result<Download> {
+        let mut db = self.store.read();
+        let mut outcome = Err(Failure::not_found("state file"));
+        for _ in 0..READ_ATTEMPTS {
+            let mut version = db.state_version(id).await?;
+            if version.status == StateStatus::Replaced {
+                version = self.current_state(&version.workspace).await?;
+            }
+            if let Some(blob) = &version.blob {
+                outcome = self.store.blobs().get(blob).await;
+            }
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        outcome
+    }
+
+    pub async fn current_state(&self, workspace: &WorkspaceId) -> Result<StateVersion> {
+        let mut db = self.store.read();
+        let id = db.workspace(workspace).await?.current_state;
+        db.state_version(&id.ok_or_else(|| Failure::not_found("state version"))?).await
+    }
+}
+
+fn check_against(announced: &StateVersion, file: &StateStamp) -> Result<()> {
+    let differing = if file.md5 != announced.md5 {
+        "md5"
+    } else if file.serial != announced.serial {
+        "serial"
+    } else if announced.lineage.as_ref().is_some_and(|lineage| *lineage != file.lineage) {
+        "lineage"
+    } else {
+        return Ok(());
+    };
+    let detail = format!("the uploaded state's `{differing}` is not the one that was announced");
+    Err(Failure::invalid(format!("{detail}; create the state version again")))
+}
+
+impl Change<'_> {
+    async fn judge(&mut self, version: &mut StateVersion, file: NewBlob) -> Result<()> {
+        let current = match &self.workspace.current_state {
+            Some(id) => Some(self.db.state_version(id).await?),
+            None => None,
+        };
+        if current.as_ref().is_some_and(|current| current.md5 == version.md5) {
+            // Someone else has delivered the same file in the meantime.
+            version.status = StateStatus::Replaced;
+            return self.db.save_state_version(version).await;
+        }
+        version.blob = Some(self.db.adopt(file));
+        version.set_aside_because = self.objection(version, current.as_ref()).await?;
+        if let Some(reason) = &version.set_aside_because {
+            tracing::warn!(workspace = %self.workspace.slug(), "set {} aside: {reason}", version.id);
+            version.status = StateStatus::SetAside;
+            return self.db.save_state_version(version).await;
+        }
+        let is_own_checkpoint = |current: &StateVersion| {
+            current.intermediate && current.job.is_some() && current.job == version.job
+        };
+        if let Some(mut checkpoint) = current.filter(is_own_checkpoint) {
+            (checkpoint.status, checkpoint.created_at) = (StateStatus::Replaced, self.now);
+            self.db.release(checkpoint.blob.take());
+            self.db.save_state_version(&checkpoint).await?;
+        }
+        version.status = StateStatus::Finalized;
+        self.workspace.current_state = Some(version.id.clone());
+        self.db.save_state_version(version).await
+    }
+
+    /// Why `new` may not follow `current`, if it may not.
+    async fn objection(
+        &mut self,
+        new: &StateVersion,
+        current: Option<&StateVersion>,
+    ) -> Result<Option<String>> {
+        match (&new.job, &self.workspace.lock) {
+            (Some(job), _) if !self.db.job(job).await?.is_leased() => {
+                return Ok(Some("the lease of the job that wrote it is gone".to_owned()));
+            }
+            (None, Some(Lock::Run { run })) => {
+                return Ok(Some(format!("{run} holds the workspace")));
+            }
+            _ => {}
+        }
+        let Some(current) = current.filter(|_| !new.force) else { return Ok(None) };
+        let (serial, current_serial) = (new.serial, current.serial);
+        Ok(if new.lineage != current.lineage {
+            Some("its lineage is not that of the current state".to_owned())
+        } else if serial <= current_serial {
+            Some(format!("its serial, {serial}, is not above the current one, {current_serial}"))
+        } else {
+            None
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! Resources that an apply's log shows as begun or finished, and that its state lacks.
+
+mod log;
+mod state;
+
+use std::fmt::Write;
+
+use super::change::Change;
+use crate::protocol::Phase;
+use crate::server::failure::Result;
+use crate::server::store::{Run, StateVersionId};
+use log::{Creation, Creations};
+use state::Inventory;
+
+const SCAN_BYTES: usize = 1 << 20;
+const MAX_LISTED: usize = 10_000;
+
+impl Change<'_> {
+    /// Adds the list to the run's log and to its error.
+    pub(super) async fn list_strays(&mut self, run: &mut Run) -> Result<()> {
+        let (mut creations, mut offset) = (Creations::default(), 0);
+        loop {
+            let bytes = self.db.log_bytes(&run.id, Phase::Apply, offset, SCAN_BYTES).await?;
+            if bytes.is_empty() {
+                break;
+            }
+            creations.feed(&bytes);
+            offset += bytes.len() as u64;
+        }
+        let before = self.inventory(run.progress.planned_on.clone()).await?;
+        let after = self.inventory(self.workspace.current_state.clone()).await?;
+        let report = report(creations, &before, &after);
+        self.say(&run.id, Phase::Apply, &format!("\n{report}")).await?;
+        let cause = run.progress.error.take().unwrap_or_else(|| "the apply was cut short".into());
+        run.progress.error = Some(format!("{cause}\n\n{report}"));
+        Ok(())
+    }
+
+    /// A state that cannot be read counts as empty, so that the run still ends.
+    async fn inventory(&mut self, version: Option<StateVersionId>) -> Result<Inventory> {
+        let Some(version) = version else { return Ok(Inventory::default()) };
+        let Some(blob) = self.db.state_version(&version).await?.blob else {
+            return Ok(Inventory::default());
+        };
+        let read =
+            async { self.control.store.blobs().get(&blob).await?.parse(Inventory::read).await };
+        Ok(read.await.ok().flatten().unwrap_or_default())
+    }
+}
+
+/// A replacement's address is in the state all along, so the object there has to be the new one.
+fn is_recorded(address: &str, creation: &Creation, before: &Inventory, after: &Inventory) -> bool {
+    let logged_id = creation.identity.as_deref().and_then(|identity| identity.strip_prefix("id="));
+    after.ids(address).iter().any(|id| {
+        !before.ids(address).contains(id) || (logged_id.is_some() && id.as_deref() == logged_id)
+    })
+}
+
+fn report(creations: Creations, before: &Inventory, after: &Inventory) -> String {
+    let mut strays = creations.finish();
+    strays.retain(|address, creation| !is_recorded(address, creation, before, after));
+    let mut text = match strays.is_empty() {
+        true => "The state holds every resource that the log shows as created or begun.\n",
+        false => {
+            "These resources may exist outside the state; import or delete each one that does:\n"
+        }
+    }
+    .to_owned();
+    for (address, creation) in strays.iter().take(MAX_LISTED) {
+        let _ = match (creation.finished, &creation.identity) {
+            (true, Some(identity)) => writeln!(text, "  {address} (created) [{identity}]"),
+            (true, None) => writeln!(text, "  {address} (created)"),
+            (false, _) => writeln!(text, "  {address} (begun)"),
+        };
+    }
+    if strays.len() > MAX_LISTED {
+        let _ = writeln!(text, "  and {} more", strays.len() - MAX_LISTED);
+    }
+    text + "The log itself may lack the last moments of the apply, so check the plan's other changes too."
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn inventory(resources: Value) -> Inventory {
+        Inventory::read(json!({"resources": resources}).to_string().as_bytes()).unwrap()
+    }
+
+    fn resource(name: &str, id: &str) -> Value {
+        json!({"mode": "managed", "type": "t", "name": name, "instances": [{"attributes": {"id": id}}]})
+    }
+
+    #[test]
+    fn lists_what_the_log_has_and_the_state_lacks_wherever_the_log_is_cut() {
+        let log = "\x1b[0m\x1b[1mt.saved: Creating...\x1b[0m\x1b[0m\n\
+            t.saved: Creation complete after 0s [id=1]\n\
+            \x1b[0m\x1b[1mt.lost: Creation complete after 1m2s [id=a]b]\x1b[0m\r\n\
+            t.replaced: Creation complete after 0s [id=new]\n\
+            t.same_name: Creation complete after 0s [id=bucket]\n\
+            module.m[0].t.keyed[\"a: \\\"b\\\" $${c}\"]: Creating...\n\
+            module.m[0].t.keyed[\"é: Creating...\"]: Creating...\n\
+            t.noisy (local-exec): t.fake: Creating...\n\
+            t.noisy (local-exec): Creating...\n\
+            t.slow[3]: Still creating... [10s elapsed]";
+        let before =
+            inventory(json!([resource("replaced", "old"), resource("same_name", "bucket")]));
+        let after = inventory(json!([
+            resource("saved", "1"),
+            resource("replaced", "old"),
+            resource("same_name", "bucket"),
+            {"module": "module.m[0]", "mode": "managed", "type": "t", "name": "keyed",
+             "instances": [{"index_key": "a: \"b\" ${c}", "attributes": {}}]},
+        ]));
+        for cut in 0..log.len() {
+            let mut creations = Creations::default();
+            creations.feed(&log.as_bytes()[..cut]);
+            creations.feed(&log.as_bytes()[cut..]);
+            let report = report(creations, &before, &after);
+            let listed: Vec<_> =
+                report.lines().filter_map(|line| line.strip_prefix("  ")).collect();
+            let expected = [
+                "module.m[0].t.keyed[\"é: Creating...\"] (begun)",
+                "t.lost (created) [id=a]b]",
+                "t.replaced (created) [id=new]",
+                "t.slow[3] (begun)",
+            ];
+            assert_eq!(listed, expected);
+        }
+    }
+}

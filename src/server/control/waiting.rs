@@ -1,0 +1,77 @@
+//! Telling a user, through the run's log, why the run has not started.
+
+use super::change::Change;
+use super::locks::how_to_recover;
+use crate::server::failure::Result;
+use crate::server::settings::MAX_WAITING_RUNS;
+use crate::server::store::{Lock, Run};
+
+const REMEMBERED_DELAYS: usize = 16;
+
+pub(super) struct Obstacle {
+    /// What holds the workspace, and how to clear it.
+    pub description: String,
+    needs_a_person: bool,
+}
+
+impl Change<'_> {
+    /// Writes `reason` to the log, unless it was given lately.
+    pub(super) async fn tell_delay(&mut self, run: &mut Run, reason: &str) -> Result<()> {
+        let delays = &mut run.progress.delays;
+        match delays.iter().position(|told| told == reason) {
+            Some(index) => drop(delays.remove(index)),
+            None => self.say(&run.id, run.life.phase, &format!("Waiting: {reason}")).await?,
+        }
+        delays.push(reason.to_owned());
+        delays.drain(..delays.len().saturating_sub(REMEMBERED_DELAYS));
+        self.db.save_run(run).await
+    }
+
+    /// Gives a run that has just begun to wait its turn, or the reason why not.
+    pub(super) async fn enqueue(&mut self, run: &mut Run) -> Result<()> {
+        match self.obstacle().await?.filter(|_| run.life.queues()) {
+            Some(obstacle) => self.tell_delay(run, &obstacle.description).await,
+            None => self.give_turn(run).await,
+        }
+    }
+
+    /// Only the next in line hears of every step, or a long queue would fill every log.
+    pub(super) async fn tell_waiting_runs(&mut self) -> Result<()> {
+        let Some(obstacle) = self.obstacle().await? else { return Ok(()) };
+        let audience = if obstacle.needs_a_person { MAX_WAITING_RUNS } else { 1 };
+        for mut run in self.db.queueing_runs(&self.workspace.id, audience).await? {
+            self.tell_delay(&mut run, &obstacle.description).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn obstacle(&mut self) -> Result<Option<Obstacle>> {
+        let slug = self.workspace.slug();
+        let unlock = format!("  terraform force-unlock -force {slug}");
+        let (description, needs_a_person) = match self.workspace.lock.clone() {
+            None => return Ok(None),
+            Some(Lock::Person { reason }) => {
+                let advice = "If nobody is using it, unlock it:";
+                (format!("{slug} is locked, with the reason {reason:?}. {advice}\n{unlock}"), true)
+            }
+            Some(Lock::Stranded { run, cause, .. }) => {
+                let advice = how_to_recover(&self.workspace);
+                let doubt = "resources may exist outside the state, and the run's error lists them";
+                (format!("{slug} is locked after {run}, because {cause}; {doubt}.\n{advice}"), true)
+            }
+            Some(Lock::Run { run }) => {
+                let life = self.db.run(&run).await?.life;
+                let holder = format!("{run} is ahead in {slug}");
+                if life.status.awaits_confirmation() {
+                    let discard = format!("POST /api/v2/runs/{run}/actions/discard, or run");
+                    let advice = format!("To discard it, {discard}:\n{unlock}");
+                    (format!("{holder}, and its plan awaits confirmation. {advice}"), true)
+                } else {
+                    let advice = format!("To stop it, POST /api/v2/runs/{run}/actions/cancel");
+                    (format!("{holder}, and its {} is under way. {advice}", life.phase), false)
+                }
+            }
+        };
+        Ok(Some(Obstacle { description, needs_a_person }))
+    }
+}

@@ -1,0 +1,91 @@
+//! Why a request was not carried out.
+
+use std::error::Error;
+use std::io::ErrorKind;
+
+use axum::http::StatusCode;
+
+use crate::problem::Problem;
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+/// `detail` is shown to the client, and names the cause and the remedy.
+#[derive(Debug, thiserror::Error)]
+#[error("{detail}")]
+pub struct Failure {
+    pub status: StatusCode,
+    pub code: Option<&'static str>,
+    pub detail: String,
+}
+
+impl Failure {
+    pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+        Self { status, code: None, detail: detail.into() }
+    }
+
+    pub fn unauthorized(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, detail)
+    }
+
+    pub fn forbidden(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, detail)
+    }
+
+    pub fn not_found(what: &str) -> Self {
+        Self::new(StatusCode::NOT_FOUND, format!("there is no such {what}"))
+    }
+
+    pub fn conflict(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::CONFLICT, detail)
+    }
+
+    pub fn invalid(detail: impl Into<String>) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
+    }
+
+    pub fn too_large(what: &str, limit: u64) -> Self {
+        let detail = format!("{what} is larger than the limit of {} MiB", limit >> 20);
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+    }
+
+    pub fn is_disk_full(&self) -> bool {
+        self.status == StatusCode::INSUFFICIENT_STORAGE
+    }
+
+    /// A failure of the database or the blob store, which is also logged for the operator.
+    pub fn storage(error: impl Error + 'static) -> Self {
+        let first: &(dyn Error + 'static) = &error;
+        let full = std::iter::successors(Some(first), |error| (*error).source()).any(means_full);
+        let cause = Problem::from(error);
+        tracing::error!("storage failed: {cause}");
+        match full {
+            true => Self::new(
+                StatusCode::INSUFFICIENT_STORAGE,
+                "the server's disk is full, so this request changed nothing; \
+                 free space in its data directory and try again",
+            ),
+            false => Self::new(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                format!("the server's storage failed: {cause}"),
+            ),
+        }
+    }
+}
+
+fn means_full(error: &(dyn Error + 'static)) -> bool {
+    const SQLITE_FULL: &str = "13";
+    const SQLITE_IOERR_SHMSIZE: &str = "4874";
+    if let Some(sqlx::Error::Database(error)) = error.downcast_ref() {
+        return matches!(error.code().as_deref(), Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE));
+    }
+    error.downcast_ref::<std::io::Error>().is_some_and(|error| {
+        use ErrorKind::*;
+        matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
+    })
+}
+
+impl From<sqlx::Error> for Failure {
+    fn from(error: sqlx::Error) -> Self {
+        Self::storage(error)
+    }
+}

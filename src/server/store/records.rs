@@ -1,0 +1,203 @@
+//! What is stored. These are the `body` documents, so a field that is added needs a default.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::{
+    AgentId, Changes, EngineKind, JobId, Phase, PlanOptions, RunId, WorkspaceId, id_type,
+};
+use crate::server::runs::Life;
+
+id_type!(ConfigurationId, "cv");
+id_type!(StateVersionId, "sv");
+id_type!(BlobId, "blob");
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workspace {
+    pub id: WorkspaceId,
+    pub organization: String,
+    pub name: String,
+    pub created_at: Timestamp,
+    pub working_directory: String,
+    pub lock: Option<Lock>,
+    pub current_state: Option<StateVersionId>,
+}
+
+impl Workspace {
+    /// Also the lock id that `force-unlock` takes.
+    pub fn slug(&self) -> String {
+        format!("{}/{}", self.organization, self.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "by", rename_all = "snake_case")]
+pub enum Lock {
+    Run {
+        run: RunId,
+    },
+    /// Taken through the API, as by `state push`.
+    Person {
+        reason: String,
+    },
+    /// Left by an apply whose state may lack resources.
+    Stranded {
+        run: RunId,
+        cause: String,
+        child: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Configuration {
+    pub id: ConfigurationId,
+    pub workspace: WorkspaceId,
+    pub speculative: bool,
+    pub archive: Option<BlobId>,
+    pub first_run: Option<RunId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub id: RunId,
+    pub workspace: WorkspaceId,
+    pub configuration: ConfigurationId,
+    /// Orders the runs of one workspace.
+    pub position: i64,
+    pub created_at: Timestamp,
+    pub message: String,
+    pub options: PlanOptions,
+    /// As it was when the run was queued, so that plan and apply agree.
+    pub working_directory: String,
+    /// The CLI that queued the run.
+    pub engine: Option<EngineKind>,
+    pub life: Life,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    /// The newest job.
+    pub job: Option<JobId>,
+    /// When the phase gives up waiting for an agent.
+    pub start_by: Option<Timestamp>,
+    pub confirm_by: Option<Timestamp>,
+    /// The state version that was current when the plan began.
+    pub planned_on: Option<StateVersionId>,
+    pub snapshot: Option<BlobId>,
+    pub planned: Changes,
+    pub applied: Changes,
+    pub error: Option<String>,
+    /// The reasons for waiting that the log has given lately, newest last.
+    pub delays: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobRecord {
+    pub id: JobId,
+    pub run: RunId,
+    pub workspace: WorkspaceId,
+    pub phase: Phase,
+    pub created_at: Timestamp,
+    pub stage: JobStage,
+    /// The ticket's fingerprint.
+    pub ticket: Option<String>,
+    pub child: Option<String>,
+    /// How many bytes of its log the agent has delivered.
+    pub log_received: u64,
+    /// Whether a heartbeat has come after the time up to which the lease is renewed.
+    pub overran: bool,
+    /// When the stage runs out. It lives in its column alone, where an outage can postpone it.
+    #[serde(skip)]
+    pub deadline: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "snake_case")]
+pub enum JobStage {
+    Waiting,
+    Ticketed {
+        since: Timestamp,
+    },
+    /// An agent has spent the ticket, and not yet fetched the job.
+    Registered,
+    /// The lease is renewed until `until`.
+    Claimed {
+        until: Timestamp,
+    },
+    /// Ended by its agent's result.
+    Reported,
+    /// Ended by the server.
+    Revoked,
+}
+
+impl JobRecord {
+    pub fn is_leased(&self) -> bool {
+        matches!(self.stage, JobStage::Claimed { .. })
+    }
+
+    pub fn stop_renewing_after(&mut self, time: Timestamp) {
+        if let JobStage::Claimed { until } = &mut self.stage {
+            *until = time.min(*until);
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Agent {
+    pub id: AgentId,
+    /// Fingerprints of its ticket or pool token, and of the secret that its process made.
+    pub token: String,
+    pub instance: Option<String>,
+    /// Whether it came with the pool token.
+    pub pooled: bool,
+    pub job: Option<JobId>,
+    pub exited: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StateVersion {
+    pub id: StateVersionId,
+    pub workspace: WorkspaceId,
+    /// Orders the versions of one workspace.
+    pub position: i64,
+    pub created_at: Timestamp,
+    pub status: StateStatus,
+    pub serial: u64,
+    pub md5: String,
+    /// A client need not announce it; it is known once the file has come.
+    pub lineage: Option<String>,
+    /// The job that wrote it, and its run; neither for a person's write.
+    pub job: Option<JobId>,
+    pub run: Option<RunId>,
+    /// A checkpoint, which the same job's next version replaces.
+    pub intermediate: bool,
+    /// A person asked to skip the checks of lineage and serial.
+    pub force: bool,
+    pub blob: Option<BlobId>,
+    pub set_aside_because: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StateStatus {
+    /// Announced, and not yet uploaded.
+    Pending,
+    /// It is, or once was, the current state.
+    Finalized,
+    SetAside,
+    /// A checkpoint whose file has given way to a newer one.
+    Replaced,
+}
+
+impl StateStatus {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Finalized => "finalized",
+            Self::SetAside => "set_aside",
+            Self::Replaced => "replaced",
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Runs and their variables.
+
+use jiff::Timestamp;
+use sqlx::query;
+
+use super::db::to_body;
+use super::{Db, Listing, Page, Run};
+use crate::protocol::{RunId, Variable, WorkspaceId};
+use crate::server::failure::{Failure, Result};
+
+impl Db {
+    pub async fn run(&mut self, id: &RunId) -> Result<Run> {
+        let select = query("SELECT body FROM runs WHERE id = $1").bind(id.as_str());
+        self.first(select).await?.ok_or_else(|| Failure::not_found("run"))
+    }
+
+    pub async fn save_run(&mut self, run: &Run) -> Result<()> {
+        let upsert = query(
+            "INSERT INTO runs (id, workspace_id, position, created_at, is_final, queues, deadline, body)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+             ON CONFLICT (id) DO UPDATE SET is_final = excluded.is_final, queues = excluded.queues,
+                 deadline = excluded.deadline, body = excluded.body",
+        )
+        .bind(run.id.as_str())
+        .bind(run.workspace.as_str())
+        .bind(run.position)
+        .bind(run.created_at.as_millisecond())
+        .bind(i64::from(run.life.status.is_final()))
+        .bind(i64::from(run.life.queues()))
+        .bind(run.progress.confirm_by.map(Timestamp::as_millisecond))
+        .bind(to_body(run)?);
+        self.execute(upsert).await
+    }
+
+    /// The first `limit` runs that wait for the workspace.
+    pub async fn queueing_runs(
+        &mut self,
+        workspace: &WorkspaceId,
+        limit: usize,
+    ) -> Result<Vec<Run>> {
+        let select = query(
+            "SELECT body FROM runs WHERE workspace_id = $1 AND queues = 1 ORDER BY position LIMIT $2",
+        );
+        self.all(select.bind(workspace.as_str()).bind(limit as i64)).await
+    }
+
+    pub async fn count_queueing_runs(&mut self, workspace: &WorkspaceId) -> Result<usize> {
+        let count = query("SELECT COUNT(*) FROM runs WHERE workspace_id = $1 AND queues = 1");
+        Ok(self.number(count.bind(workspace.as_str())).await?.unwrap_or(0) as usize)
+    }
+
+    /// Newest first.
+    pub async fn runs_of(&mut self, workspace: &WorkspaceId, page: Page) -> Result<Listing<Run>> {
+        let [count, items] = [
+            "SELECT COUNT(*) FROM runs WHERE workspace_id = $1",
+            "SELECT body FROM runs WHERE workspace_id = $1 ORDER BY position DESC LIMIT $2 OFFSET $3",
+        ]
+        .map(|sql| query(sql).bind(workspace.as_str()));
+        self.listing(count, items, page).await
+    }
+
+    /// Newest first; `is_final` keeps only the runs that have ended, or only those that have not.
+    pub async fn runs_in(
+        &mut self,
+        organization: &str,
+        is_final: Option<bool>,
+        page: Page,
+    ) -> Result<Listing<Run>> {
+        let [low, high] = [false, true].map(|bound| i64::from(is_final.unwrap_or(bound)));
+        let [count, items] = [
+            "SELECT COUNT(*) FROM runs CROSS JOIN workspaces
+             WHERE workspaces.id = workspace_id AND organization = $1 AND is_final BETWEEN $2 AND $3",
+            "SELECT runs.body AS body FROM runs CROSS JOIN workspaces
+             WHERE workspaces.id = workspace_id AND organization = $1 AND is_final BETWEEN $2 AND $3
+             ORDER BY created_at DESC, runs.id LIMIT $4 OFFSET $5",
+        ]
+        .map(|sql| query(sql).bind(organization).bind(low).bind(high));
+        self.listing(count, items, page).await
+    }
+
+    pub async fn unconfirmed_runs_due(&mut self, now: Timestamp) -> Result<Vec<Run>> {
+        self.all(query("SELECT body FROM runs WHERE deadline <= $1").bind(now.as_millisecond()))
+            .await
+    }
+
+    pub async fn next_run_deadline(&mut self) -> Result<Option<Timestamp>> {
+        let select = query("SELECT MIN(deadline) FROM runs WHERE deadline IS NOT NULL");
+        Ok(self.number(select).await?.and_then(|time| Timestamp::from_millisecond(time).ok()))
+    }
+
+    pub async fn add_variables(&mut self, run: &RunId, variables: &[Variable]) -> Result<()> {
+        let insert = query("INSERT INTO run_variables (run_id, body) VALUES ($1, $2)");
+        self.execute(insert.bind(run.as_str()).bind(to_body(&variables)?)).await
+    }
+
+    pub async fn variables(&mut self, run: &RunId) -> Result<Vec<Variable>> {
+        let select = query("SELECT body FROM run_variables WHERE run_id = $1").bind(run.as_str());
+        Ok(self.first(select).await?.unwrap_or_default())
+    }
+
+    pub async fn delete_variables(&mut self, run: &RunId) -> Result<()> {
+        self.execute(query("DELETE FROM run_variables WHERE run_id = $1").bind(run.as_str())).await
+    }
+}

@@ -1,0 +1,89 @@
+//! Organizations, workspaces and their configuration versions.
+
+use sqlx::{Row, query};
+
+use super::db::{from_body, to_body};
+use super::{Configuration, ConfigurationId, Db, Listing, Page, Workspace};
+use crate::protocol::WorkspaceId;
+use crate::server::failure::{Failure, Result};
+
+impl Db {
+    pub async fn require_organization(&mut self, name: &str) -> Result<()> {
+        let rows = self.rows(query("SELECT name FROM organizations WHERE name = $1").bind(name));
+        rows.await?.first().map(drop).ok_or_else(|| Failure::not_found("organization"))
+    }
+
+    pub async fn workspace(&mut self, id: &WorkspaceId) -> Result<Workspace> {
+        let select = query("SELECT body FROM workspaces WHERE id = $1").bind(id.as_str());
+        self.first(select).await?.ok_or_else(|| Failure::not_found("workspace"))
+    }
+
+    pub async fn workspace_named(&mut self, organization: &str, name: &str) -> Result<Workspace> {
+        let select = query("SELECT body FROM workspaces WHERE organization = $1 AND name = $2");
+        let found = self.first(select.bind(organization).bind(name)).await?;
+        found.ok_or_else(|| Failure::not_found("workspace"))
+    }
+
+    /// Those whose name holds `part`.
+    pub async fn workspaces(
+        &mut self,
+        organization: &str,
+        part: &str,
+        page: Page,
+    ) -> Result<Listing<Workspace>> {
+        let escaped = part.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
+        let [count, items] = [
+            "SELECT COUNT(*) FROM workspaces
+             WHERE organization = $1 AND LOWER(name) LIKE $2 ESCAPE '!'",
+            "SELECT body FROM workspaces WHERE organization = $1 AND LOWER(name) LIKE $2 ESCAPE '!'
+             ORDER BY name LIMIT $3 OFFSET $4",
+        ]
+        .map(|sql| query(sql).bind(organization).bind(format!("%{escaped}%")));
+        self.listing(count, items, page).await
+    }
+
+    /// Reads the workspace and its next revision, and makes its other writers wait until this
+    /// transaction ends.
+    pub async fn lock_workspace(&mut self, id: &WorkspaceId) -> Result<(Workspace, i64)> {
+        let update = query(
+            "UPDATE workspaces SET revision = revision + 1 WHERE id = $1 RETURNING body, revision",
+        );
+        let rows = self.rows(update.bind(id.as_str())).await?;
+        let row = rows.first().ok_or_else(|| Failure::not_found("workspace"))?;
+        Ok((from_body(row)?, row.try_get("revision")?))
+    }
+
+    /// False if the name is taken.
+    pub async fn add_workspace(&mut self, workspace: &Workspace) -> Result<bool> {
+        let insert = query(
+            "INSERT INTO workspaces (id, organization, name, revision, body)
+             VALUES ($1, $2, $3, 0, $4) ON CONFLICT DO NOTHING RETURNING revision",
+        )
+        .bind(workspace.id.as_str())
+        .bind(workspace.organization.as_str())
+        .bind(workspace.name.as_str())
+        .bind(to_body(workspace)?);
+        Ok(self.number(insert).await?.is_some())
+    }
+
+    pub async fn save_workspace(&mut self, workspace: &Workspace) -> Result<()> {
+        let update = query("UPDATE workspaces SET body = $2 WHERE id = $1");
+        self.execute(update.bind(workspace.id.as_str()).bind(to_body(workspace)?)).await
+    }
+
+    pub async fn configuration(&mut self, id: &ConfigurationId) -> Result<Configuration> {
+        let select = query("SELECT body FROM configurations WHERE id = $1").bind(id.as_str());
+        self.first(select).await?.ok_or_else(|| Failure::not_found("configuration version"))
+    }
+
+    pub async fn save_configuration(&mut self, configuration: &Configuration) -> Result<()> {
+        let upsert = query(
+            "INSERT INTO configurations (id, workspace_id, body) VALUES ($1, $2, $3)
+             ON CONFLICT (id) DO UPDATE SET body = excluded.body",
+        )
+        .bind(configuration.id.as_str())
+        .bind(configuration.workspace.as_str())
+        .bind(to_body(configuration)?);
+        self.execute(upsert).await
+    }
+}
