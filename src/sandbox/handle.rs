@@ -1,0 +1,179 @@
+//! The agent's end of a sandbox: it starts steps, and turns each into a stream of events.
+
+use std::io::{self, PipeReader};
+use std::os::fd::OwnedFd;
+
+use rustix::io::Errno;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
+use tokio::process::{Child, Command};
+
+use super::wire::{Reply, Request, encode};
+use super::{Exit, Policy, SUPERVISOR_ARGUMENT, Step};
+use crate::problem::{Explain, Problem, Result};
+
+/// The default capacity of a pipe.
+const READ_BYTES: usize = 64 << 10;
+
+/// Enough to empty the largest pipe. More would mean a writer outside the sandbox.
+const MAX_READS_AFTER_END: usize = 32;
+
+/// Dropping it ends every process inside.
+pub struct Sandbox {
+    supervisor: Child,
+    requests: OwnedWriteHalf,
+    replies: Lines<BufReader<OwnedReadHalf>>,
+    log: Pipe,
+    captured: Pipe,
+    /// The step has ended, and this many more reads may fetch what it wrote last.
+    ending: Option<(Exit, usize)>,
+}
+
+pub enum Event {
+    Log(Vec<u8>),
+    Captured(Vec<u8>),
+    /// Always last: all output has been delivered, and no process of the step is left.
+    Ended(Exit),
+}
+
+impl Sandbox {
+    pub async fn start(policy: Policy) -> Result<Self> {
+        let mut sandbox = Self::spawn().explain("cannot start the sandbox's supervisor")?;
+        sandbox.send(&Request::SetUp(policy)).await?;
+        sandbox.ready().await?;
+        Ok(sandbox)
+    }
+
+    fn spawn() -> io::Result<Self> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let (log, log_writer) = io::pipe()?;
+        let (captured, captured_writer) = io::pipe()?;
+        // This path still works after an upgrade has replaced the binary on disk.
+        let supervisor = Command::new("/proc/self/exe")
+            .arg0("outrider")
+            .arg(SUPERVISOR_ARGUMENT)
+            .env_clear()
+            .current_dir("/")
+            .stdin(OwnedFd::from(theirs))
+            .stdout(captured_writer)
+            .stderr(log_writer)
+            .spawn()?;
+        ours.set_nonblocking(true)?;
+        let (replies, requests) = UnixStream::from_std(ours)?.into_split();
+        let replies = BufReader::new(replies).lines();
+        Ok(Self {
+            supervisor,
+            requests,
+            replies,
+            log: Pipe::new(log)?,
+            captured: Pipe::new(captured)?,
+            ending: None,
+        })
+    }
+
+    pub(super) async fn rehearse(mut self) -> Result<()> {
+        self.send(&Request::Rehearse).await?;
+        self.ready().await
+    }
+
+    /// Starts a step. The one before it must have ended.
+    pub async fn start_step(&mut self, step: Step) -> Result<()> {
+        self.send(&Request::Start(step)).await
+    }
+
+    /// Sends SIGINT to the step's main process.
+    pub async fn interrupt(&mut self) -> Result<()> {
+        self.send(&Request::Interrupt).await
+    }
+
+    /// Kills the step's whole process tree.
+    pub async fn kill(&mut self) -> Result<()> {
+        self.send(&Request::Kill).await
+    }
+
+    /// The step's next event. No event is lost if this future is dropped.
+    pub async fn next_event(&mut self) -> Result<Event> {
+        loop {
+            if let Some((exit, reads_left)) = self.ending.take() {
+                let last = match reads_left {
+                    0 => None,
+                    _ => self
+                        .log
+                        .read_now()
+                        .map(Event::Log)
+                        .or_else(|| self.captured.read_now().map(Event::Captured)),
+                };
+                self.ending = last.is_some().then(|| (exit, reads_left - 1));
+                return Ok(last.unwrap_or(Event::Ended(exit)));
+            }
+            tokio::select! {
+                Some(bytes) = self.log.read() => return Ok(Event::Log(bytes)),
+                Some(bytes) = self.captured.read() => return Ok(Event::Captured(bytes)),
+                line = self.replies.next_line() => {
+                    if let Reply::Ended(exit) = decode(line)? {
+                        self.ending = Some((exit, MAX_READS_AFTER_END));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Returns once every process inside has gone.
+    pub async fn close(mut self) {
+        drop(self.requests);
+        let _ = self.supervisor.wait().await;
+    }
+
+    async fn send(&mut self, request: &Request) -> Result<()> {
+        self.requests
+            .write_all(&encode(request)?)
+            .await
+            .explain("cannot reach the sandbox's supervisor")
+    }
+
+    async fn ready(&mut self) -> Result<()> {
+        decode(self.replies.next_line().await).map(drop)
+    }
+}
+
+fn decode(line: io::Result<Option<String>>) -> Result<Reply> {
+    let line = line.ok().flatten().ok_or_else(|| {
+        Problem::new("the sandbox's supervisor has died")
+            .hint("look for an out-of-memory kill in the node's log")
+    })?;
+    match serde_json::from_str(&line)? {
+        Reply::Failed(message) => Err(Problem::new(message)),
+        reply => Ok(reply),
+    }
+}
+
+struct Pipe(pipe::Receiver);
+
+impl Pipe {
+    fn new(reader: PipeReader) -> io::Result<Self> {
+        pipe::Receiver::from_owned_fd(reader.into()).map(Self)
+    }
+
+    fn try_read(&self) -> Result<Vec<u8>, Errno> {
+        let mut bytes = Vec::with_capacity(READ_BYTES);
+        rustix::io::read(&self.0, rustix::buffer::spare_capacity(&mut bytes))?;
+        Ok(bytes)
+    }
+
+    /// What is in the pipe at this moment. It asks the kernel, since the runtime's view may lag.
+    fn read_now(&self) -> Option<Vec<u8>> {
+        self.try_read().ok().filter(|bytes| !bytes.is_empty())
+    }
+
+    /// `None` once every writer has gone.
+    async fn read(&self) -> Option<Vec<u8>> {
+        loop {
+            self.0.readable().await.ok()?;
+            match self.0.try_io(|| Ok(self.try_read()?)) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                read => return read.ok().filter(|bytes| !bytes.is_empty()),
+            }
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Turns a policy into a Landlock ruleset. Rights that the kernel does not know are left out.
+
+use std::path::Path;
+
+use landlock::{
+    ABI, Access as _, AccessFs, BitFlags, PathBeneath, PathFd, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, Scope,
+};
+
+use super::{Access, Policy};
+use crate::problem::Result;
+
+/// The newest version whose rights have been thought through here.
+const VERSION: ABI = ABI::V9;
+
+pub fn ruleset(policy: &Policy) -> Result<RulesetCreated> {
+    let mut rules: Vec<_> =
+        policy.grants.iter().map(|grant| (grant.inside(), rights(grant.access))).collect();
+    rules.push((Path::new("/proc"), AccessFs::ReadFile | AccessFs::ReadDir));
+    if policy.layers.namespaces {
+        // Both are the run's own.
+        rules.push((Path::new("/"), AccessFs::ReadDir.into()));
+        rules.push((Path::new("/dev/shm"), rights(Access::Write)));
+    }
+
+    let mut ruleset = Ruleset::default()
+        .handle_access(AccessFs::from_all(VERSION))?
+        .scope(Scope::Signal | Scope::AbstractUnixSocket)?
+        .create()?;
+    for (path, mut rights) in rules {
+        if !path.is_dir() {
+            rights &= AccessFs::from_file(VERSION);
+        }
+        ruleset = ruleset.add_rule(PathBeneath::new(PathFd::new(path)?, rights))?;
+    }
+    Ok(ruleset)
+}
+
+fn rights(access: Access) -> BitFlags<AccessFs> {
+    let read = AccessFs::ReadFile | AccessFs::ReadDir | AccessFs::Execute;
+    match access {
+        Access::Read => read,
+        Access::Socket => read | AccessFs::ResolveUnix,
+        Access::Device => AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev,
+        Access::Write => AccessFs::from_all(VERSION) & !(AccessFs::MakeChar | AccessFs::MakeBlock),
+    }
+}

@@ -1,0 +1,37 @@
+//! Moves the supervisor into mount, PID and IPC namespaces of its own.
+
+use rustix::mount::{MountPropagationFlags, mount_change};
+use rustix::process::{WaitOptions, getegid, geteuid, waitpid};
+use rustix::thread::UnshareFlags;
+
+use super::idmap::OwnerMaps;
+use super::{Policy, sys, view};
+use crate::problem::{Explain, Result};
+
+/// Returns in a new process, which is PID 1 there: when it ends, the kernel ends all the others.
+pub fn enter(policy: &Policy) -> Result<()> {
+    let owner_maps = OwnerMaps::prepare(policy);
+    // Root needs real privileges to change user later; anyone else borrows them from a user namespace.
+    if policy.layers.user.is_none() {
+        enter_user_namespace().explain("cannot enter a user namespace")?;
+    }
+    sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC)
+        .explain("cannot enter new namespaces")?;
+    mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
+        .explain("cannot keep mounts from reaching the host")?;
+    if let Some(first_process) =
+        sys::fork().explain("cannot start the namespace's first process")?
+    {
+        let _ = waitpid(Some(first_process), WaitOptions::empty());
+        std::process::exit(0);
+    }
+    view::build(policy, &owner_maps)
+}
+
+fn enter_user_namespace() -> std::io::Result<()> {
+    let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+    sys::unshare(UnshareFlags::NEWUSER)?;
+    fs_err::write("/proc/self/setgroups", "deny")?;
+    fs_err::write("/proc/self/uid_map", format!("{uid} {uid} 1"))?;
+    fs_err::write("/proc/self/gid_map", format!("{gid} {gid} 1"))
+}
