@@ -12,6 +12,7 @@ pub mod nomad;
 pub mod problem;
 pub mod protocol;
 pub mod providers;
+pub mod runner;
 pub mod sandbox;
 #[cfg(feature = "server")]
 pub mod server;

@@ -31,6 +31,13 @@ impl Problem {
         self
     }
 
+    /// Adds what else the reader must know.
+    #[must_use]
+    pub fn also(mut self, consequence: impl fmt::Display) -> Self {
+        self.message = format!("{}; {consequence}", self.message);
+        self
+    }
+
     /// What failed and why, without the remedy.
     pub fn message(&self) -> &str {
         &self.message

@@ -56,6 +56,10 @@ impl CallError {
         Self::new(Problem::new(message), Effect::Unknown)
     }
 
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+    }
+
     /// Whether repeating the call cannot help.
     pub fn is_lasting(&self) -> bool {
         self.effect == Effect::Lasting

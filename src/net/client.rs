@@ -46,6 +46,22 @@ impl Network {
         builder.build().explain("cannot set up the HTTP client")
     }
 
+    /// The proxy settings, under the names that other programs read them by.
+    pub fn proxy_variables(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let https = self.https_proxy.as_ref().map(|url| ("HTTPS_PROXY", url.expose()));
+        let http = self.http_proxy.as_ref().map(|url| ("HTTP_PROXY", url.expose()));
+        https
+            .into_iter()
+            .chain(http)
+            .chain(self.no_proxy.as_deref().map(|hosts| ("NO_PROXY", hosts)))
+    }
+
+    /// Whether the trusted roots are other than those in the system's usual place.
+    pub fn has_own_roots(&self) -> bool {
+        let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        self.ca_file.is_some() || is_set("SSL_CERT_FILE") || is_set("SSL_CERT_DIR")
+    }
+
     /// The system's roots, followed by the private ones.
     pub fn trusted_roots(&self) -> Result<Vec<CertificateDer<'static>>> {
         let mut roots = rustls_native_certs::load_native_certs().certs;

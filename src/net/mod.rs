@@ -6,4 +6,6 @@ mod transfer;
 
 pub use call::{CallError, Repeat, send, with_retries};
 pub use client::Network;
-pub use transfer::{read_body, save_body, with_file_body};
+pub use transfer::{
+    download, file_chunks, read_body, save_body, with_file_body, with_streamed_body,
+};

@@ -1,19 +1,23 @@
 //! Bodies, bounded or streamed.
 
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use reqwest::{Body, RequestBuilder, Response};
 use tokio::io::AsyncWriteExt;
-use tokio_util::io::ReaderStream;
 
-use super::CallError;
+use super::{CallError, send};
 use crate::problem::{Explain, Problem};
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
-const CHUNK_BYTES: usize = 128 << 10;
+const CHUNK_BYTES: usize = 3 << 15;
 
 /// Yields a response's chunks until it ends, stalls or passes `limit` bytes.
 struct Bounded {
@@ -68,19 +72,42 @@ pub async fn save_body(
     Ok(file.flush().await.explain(&unwritable)?)
 }
 
-/// Streams a file as the request's body. Object stores insist on a `Content-Length`.
-pub async fn with_file_body(
+/// Fetches `request` into a file.
+pub async fn download(request: RequestBuilder, path: &Path, limit: u64) -> Result<(), CallError> {
+    let response = tokio::time::timeout(STALL_TIMEOUT, send(request))
+        .await
+        .map_err(|_| CallError::stalled(STALL_TIMEOUT))??;
+    save_body(response, path, limit, |_| ()).await
+}
+
+/// The first `size` bytes of a file, in chunks whose lengths but for the last are multiples of 3.
+/// It reads by offset, so an abandoned upload cannot disturb the next.
+pub fn file_chunks(file: Arc<File>, size: u64) -> impl Stream<Item = io::Result<Vec<u8>>> + Send {
+    stream::iter((0..size).step_by(CHUNK_BYTES)).then(move |offset| {
+        let file = file.clone();
+        let read = tokio::task::spawn_blocking(move || {
+            let mut chunk = vec![0; (size - offset).min(CHUNK_BYTES as u64) as usize];
+            file.read_exact_at(&mut chunk, offset).map(|()| chunk)
+        });
+        async { read.await? }
+    })
+}
+
+/// Streams `length` bytes as the request's body. Object stores insist on a `Content-Length`.
+pub fn with_streamed_body(
     request: RequestBuilder,
-    path: &Path,
-) -> Result<RequestBuilder, CallError> {
-    let unreadable = format!("cannot read `{}`", path.display());
-    let file = tokio::fs::File::open(path).await.explain(&unreadable)?;
-    let length = file.metadata().await.explain(&unreadable)?.len();
+    length: u64,
+    chunks: impl Stream<Item = io::Result<Vec<u8>>> + Send + 'static,
+) -> RequestBuilder {
     // A peer that takes less than 100 kB a second is treated as gone.
     let deadline = STALL_TIMEOUT + Duration::from_secs(length / 100_000);
-    Ok(request
-        .timeout(deadline)
-        .header(CONTENT_TYPE, "application/octet-stream")
-        .header(CONTENT_LENGTH, length)
-        .body(Body::wrap_stream(ReaderStream::with_capacity(file, CHUNK_BYTES))))
+    request.timeout(deadline).header(CONTENT_LENGTH, length).body(Body::wrap_stream(chunks))
+}
+
+pub fn with_file_body(request: RequestBuilder, file: Arc<File>, size: u64) -> RequestBuilder {
+    with_streamed_body(
+        request.header(CONTENT_TYPE, "application/octet-stream"),
+        size,
+        file_chunks(file, size),
+    )
 }

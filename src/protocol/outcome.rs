@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::problem::Problem;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum JobStatus {
@@ -34,4 +36,17 @@ pub struct Outcome {
     /// The stored state may lack resources, because the engine was killed or its state could not be
     /// delivered. The workspace stays locked until a person has looked.
     pub state_incomplete: bool,
+}
+
+impl Outcome {
+    /// For a job that failed before it began.
+    pub fn errored(problem: &Problem) -> Self {
+        let error = Some(problem.to_string());
+        Self {
+            status: JobStatus::Errored,
+            error,
+            changes: Changes::default(),
+            state_incomplete: false,
+        }
+    }
 }

@@ -1,0 +1,187 @@
+//! Finds the engine that a job asks for.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use super::Settings;
+use crate::cache::{Cache, CachedEngine, fetch_engine};
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::{EngineKind, EngineRequest};
+
+const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Every real engine is larger. Anything smaller is a version manager's shim, or a wrapper.
+const MIN_ENGINE_BYTES: u64 = 20 << 20;
+
+/// The operator's default engine.
+#[derive(Clone, Debug)]
+pub enum EngineChoice {
+    OnPath(EngineKind),
+    Program(PathBuf),
+}
+
+/// What an apply must share with its plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Build {
+    pub kind: EngineKind,
+    pub version: String,
+    pub platform: String,
+}
+
+pub struct Engine {
+    pub program: PathBuf,
+    /// The real engine, if `program` only starts it.
+    pub wrapped: Option<PathBuf>,
+    /// Unknown for a download, which is never executed outside the sandbox.
+    pub build: Option<Build>,
+    _cached: Option<CachedEngine>,
+}
+
+impl Build {
+    /// Reads what `terraform version` prints.
+    pub fn parse(output: &str) -> Result<Self> {
+        let named = |line: &str| {
+            [EngineKind::Terraform, EngineKind::Tofu].into_iter().find_map(|kind| {
+                Some((kind, line.strip_prefix(&format!("{kind} v"))?.trim().to_owned()))
+            })
+        };
+        let (kind, version) = output.lines().find_map(named).ok_or_else(|| {
+            Problem::new("its `version` command names neither Terraform nor OpenTofu")
+        })?;
+        let platform = output.lines().find_map(|line| line.strip_prefix("on "));
+        Ok(Self {
+            kind,
+            version,
+            platform: platform.unwrap_or(std::env::consts::ARCH).trim().to_owned(),
+        })
+    }
+
+    /// Whether variables can appear in module sources, so that `get` and `init` need them.
+    pub fn evaluates_variables_early(&self) -> bool {
+        let since = match self.kind {
+            EngineKind::Terraform => (1, 15),
+            EngineKind::Tofu => (1, 8),
+        };
+        Version::parse(&self.version).is_ok_and(|version| (version.major, version.minor) >= since)
+    }
+}
+
+impl fmt::Display for Build {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} v{} on {}", self.kind, self.version, self.platform)
+    }
+}
+
+/// The job's URL; else the installed engine, if it is what the job pins; else that version's release.
+#[tracing::instrument(skip_all, fields(metric = "terraform.setup_terraform_binary"))]
+pub async fn find(request: &EngineRequest, settings: &Settings, cache: &Cache) -> Result<Engine> {
+    let mut request = request.clone();
+    if let Some(EngineChoice::OnPath(kind)) = settings.engine {
+        request.kind.get_or_insert(kind);
+    }
+    if request.url.is_none() {
+        let installed = installed(&request, settings.engine.as_ref()).await;
+        let Some(version) = &request.version else { return installed };
+        if let Ok(engine) = installed
+            && engine
+                .build
+                .as_ref()
+                .is_some_and(|build| build.version == version.trim_start_matches('v'))
+        {
+            return Ok(engine);
+        }
+    }
+    let cached = fetch_engine(cache, &settings.client, &settings.engine_sources, &request).await?;
+    Ok(Engine {
+        program: cached.program().to_owned(),
+        wrapped: None,
+        build: None,
+        _cached: Some(cached),
+    })
+}
+
+async fn installed(request: &EngineRequest, choice: Option<&EngineChoice>) -> Result<Engine> {
+    if let Some(EngineChoice::Program(program)) = choice {
+        let engine = examine(program).await?;
+        if request.kind.is_none() || request.kind == engine.build.as_ref().map(|build| build.kind) {
+            return Ok(engine);
+        }
+    }
+    let kinds: Vec<_> = match request.kind {
+        Some(kind) => vec![kind],
+        None => {
+            request.preferred.into_iter().chain([EngineKind::Terraform, EngineKind::Tofu]).collect()
+        }
+    };
+    let program = kinds.iter().find_map(|kind| on_path(kind.program())).ok_or_else(|| {
+        let wanted = request.kind.map_or("neither `terraform` nor `tofu` is".to_owned(), |kind| {
+            format!("`{}` is not", kind.program())
+        });
+        Problem::new(format!("{wanted} on PATH"))
+            .hint("install it, or give its path with --engine or OUTRIDER_ENGINE")
+    })?;
+    let mut engine = examine(&program).await?;
+    // A version manager cannot work without the operator's home, so the run gets the engine itself.
+    engine.program = engine.wrapped.take().unwrap_or(engine.program);
+    Ok(engine)
+}
+
+fn on_path(name: &str) -> Option<PathBuf> {
+    let executable = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|directory| directory.join(name))
+        .find(executable)
+}
+
+/// Asks a program that the operator installed what it is.
+async fn examine(program: &Path) -> Result<Engine> {
+    let examined = async {
+        let program = std::path::absolute(program)?;
+        let is_wrapper = fs_err::metadata(&program)?.len() < MIN_ENGINE_BYTES;
+        let is_setting = |name: &OsStr| {
+            ["TF_", "TFC_", "NOMAD_"]
+                .iter()
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        };
+        let output = tokio::process::Command::new(&program)
+            .arg("version")
+            .env_clear()
+            .envs(std::env::vars_os().filter(|(name, _)| !is_setting(name)))
+            .envs([
+                ("CHECKPOINT_DISABLE", "1"),
+                ("TF_LOG", "info"),
+                ("TF_CLI_CONFIG_FILE", "/dev/null"),
+            ])
+            .stdin(Stdio::null())
+            .process_group(0)
+            .kill_on_drop(true)
+            .output();
+        let output = tokio::time::timeout(VERSION_TIMEOUT, output)
+            .await
+            .explain("its `version` command hangs")??;
+        let build = Build::parse(&String::from_utf8_lossy(&output.stdout))?;
+        let wrapped =
+            logged_program(&String::from_utf8_lossy(&output.stderr)).filter(|_| is_wrapper);
+        Ok::<_, Problem>(Engine { program, wrapped, build: Some(build), _cached: None })
+    };
+    examined
+        .await
+        .explain(format_args!("cannot use `{}` as the engine", program.display()))
+        .hint("give `terraform`, `tofu` or the path of either with --engine or OUTRIDER_ENGINE")
+}
+
+/// At log level `info`, an engine says by which path it was started.
+fn logged_program(log: &str) -> Option<PathBuf> {
+    let (_, arguments) = log.split_once("CLI args: []string{\"")?;
+    let path = PathBuf::from(arguments.split_once('"')?.0);
+    (path.is_absolute() && path.is_file()).then_some(path)
+}

@@ -1,0 +1,194 @@
+//! The run's environment. It starts empty: nothing of the agent's own is inherited unless named.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::Context;
+use super::workdir::{HOME, TMP, Workdir};
+use crate::problem::{Problem, Result};
+use crate::protocol::EnvVar;
+
+pub type Variables = BTreeMap<String, String>;
+
+/// The kernel's limit for one `NAME=value`.
+const MAX_ENTRY_BYTES: usize = (128 << 10) - 1;
+
+/// The agent's control over state and providers rests on these.
+const RESERVED: &[&str] = &[
+    "PWD",
+    "TERRAFORM_CONFIG",
+    "TF_CLI_CONFIG_FILE",
+    "TF_DATA_DIR",
+    "TF_INPUT",
+    "TF_PLUGIN_CACHE_DIR",
+    "TF_WORKSPACE",
+    "TMPDIR",
+    "TOFU_CONFIG",
+];
+
+/// Flags that would send state where the agent does not look for it.
+const REFUSED_FLAGS: &[&str] = &["backend", "backend-config", "from-module", "state", "state-out"];
+
+/// Control planes often do not say which variables are credentials, but their names do.
+const CREDENTIAL_WORDS: &[&str] = &[
+    "ACCESS_KEY",
+    "API_KEY",
+    "APIKEY",
+    "CREDENTIALS",
+    "PASSPHRASE",
+    "PASSWD",
+    "PASSWORD",
+    "PRIVATE_KEY",
+    "SECRET",
+    "TOKEN",
+];
+const MIN_GUESSED_SECRET_BYTES: usize = 8;
+
+pub struct Environment {
+    /// Set by the agent and its operator.
+    trusted: Variables,
+    /// Set by the job and by hooks. These win.
+    requested: Variables,
+}
+
+impl Environment {
+    /// `inputs` are the variables that point at the files which the agent wrote for the run.
+    pub fn new(
+        context: Context<'_>,
+        workdir: &Workdir,
+        path: &[PathBuf],
+        inputs: Variables,
+    ) -> Result<Self> {
+        let Context { job, settings, .. } = context;
+        let mut trusted = inputs;
+        let mut set = |name: &str, value: &str| trusted.insert(name.to_owned(), value.to_owned());
+        set("PATH", &std::env::join_paths(path)?.to_string_lossy());
+        set("HOME", &workdir.seen_text(HOME));
+        set("TMPDIR", &workdir.seen_text(TMP));
+        set("LANG", "C.UTF-8");
+        set("CHECKPOINT_DISABLE", "1");
+        set("GIT_TERMINAL_PROMPT", "0");
+        set("TF_IN_AUTOMATION", "1");
+        set("TF_INPUT", "0");
+        set("TF_WORKSPACE", &job.workspace);
+        set("TFE_RUN_ID", job.run_id.as_str());
+        let slug = format!("{}/{}", job.organization, job.workspace);
+        let workspace_id = job.workspace_id.as_ref().map(|id| ("TFC_WORKSPACE_ID", id.as_str()));
+        let about_run = [
+            ("TFC_RUN_ID", job.run_id.as_str()),
+            ("TFC_WORKSPACE_NAME", &job.workspace),
+            ("TFC_WORKSPACE_SLUG", &slug),
+        ];
+        for (name, value) in about_run.into_iter().chain(workspace_id) {
+            set(name, value);
+            set(&format!("TF_VAR_{name}"), value);
+        }
+        for (name, value) in settings.network.proxy_variables() {
+            set(name, value);
+            set(&name.to_lowercase(), value);
+        }
+        admit(context, &settings.passed_environment, &mut trusted)?;
+        let mut environment = Self { trusted, requested: Variables::new() };
+        environment.request(context, &job.environment)?;
+        Ok(environment)
+    }
+
+    pub fn request(&mut self, context: Context<'_>, variables: &[EnvVar]) -> Result<()> {
+        admit(context, variables, &mut self.requested)
+    }
+
+    pub fn all(&self) -> Variables {
+        self.trusted.clone().into_iter().chain(self.requested.clone()).collect()
+    }
+
+    /// For commands that the user never typed, to which `TF_CLI_ARGS` may not apply.
+    pub fn without_cli_args(&self) -> Variables {
+        self.all().into_iter().filter(|(name, _)| !name.starts_with("TF_CLI_ARGS")).collect()
+    }
+
+    /// An environment in which `init` gets providers only as the operator would, so that they may be
+    /// cached for other runs. `None` if the job asks for something that changes how `init` works.
+    pub fn for_clean_init(&self) -> Option<Variables> {
+        let harmless = |name: &str| {
+            name.starts_with("TF_VAR_") || name.starts_with("TF_TOKEN_") || name == "TF_LOG"
+        };
+        let steers_init = |name: &str| {
+            matches!(name, "TF_CLI_ARGS" | "TF_CLI_ARGS_init" | "SSL_CERT_FILE" | "SSL_CERT_DIR")
+                || name.to_uppercase().ends_with("_PROXY")
+        };
+        if self.requested.keys().any(|name| steers_init(name)) {
+            return None;
+        }
+        let kept = self.requested.clone().into_iter().filter(|(name, _)| harmless(name));
+        Some(self.trusted.clone().into_iter().chain(kept).collect())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.requested.get(name).or(self.trusted.get(name)).map(String::as_str)
+    }
+
+    /// Whether `TF_CLI_ARGS` or `TF_CLI_ARGS_<command>` passes `flag`.
+    pub fn passes(&self, command: &str, flag: &str) -> bool {
+        let arguments =
+            ["TF_CLI_ARGS", &format!("TF_CLI_ARGS_{command}")].map(|name| self.get(name));
+        arguments.into_iter().flatten().any(|arguments| flags(arguments).any(|name| name == flag))
+    }
+}
+
+fn flags(arguments: &str) -> impl Iterator<Item = &str> {
+    arguments.split_whitespace().filter_map(|word| {
+        let flag = word.trim_start_matches(['"', '\'']).strip_prefix('-')?.trim_start_matches('-');
+        flag.split(['=', '"', '\'']).next()
+    })
+}
+
+/// Tells the masker of a variable that is, or looks like, a credential.
+pub fn mask_if_secret(context: Context<'_>, variable: &EnvVar) {
+    let (name, value) = (variable.key.to_uppercase(), variable.value.expose());
+    let names_a_place = ["_FILE", "_PATH", "_DIR", "_NAME", "_URL", "_URI"]
+        .iter()
+        .any(|suffix| name.ends_with(suffix))
+        || name == "GOOGLE_APPLICATION_CREDENTIALS";
+    let looks_secret = CREDENTIAL_WORDS.iter().any(|word| name.contains(word)) && !names_a_place;
+    if variable.sensitive || (looks_secret && value.len() >= MIN_GUESSED_SECRET_BYTES) {
+        context.secrets.add(value);
+    }
+}
+
+fn admit(context: Context<'_>, variables: &[EnvVar], into: &mut Variables) -> Result<()> {
+    for variable in variables {
+        mask_if_secret(context, variable);
+        let (name, value) = (variable.key.as_str(), variable.value.expose());
+        check(name, value)?;
+        if RESERVED.contains(&name) {
+            context.log.line(&format!("warning: {name} is ignored, since the agent decides it"));
+        } else {
+            into.insert(name.to_owned(), value.to_owned());
+        }
+    }
+    Ok(())
+}
+
+fn check(name: &str, value: &str) -> Result<()> {
+    let refuse = |why: &str, hint: &str| {
+        Err(Problem::new(format!("the environment variable {name:?} {why}")).hint(hint))
+    };
+    if name.is_empty() || name.contains(['=', '\0']) {
+        return refuse("has no valid name", "rename it without `=`");
+    }
+    if value.contains('\0') || name.len() + value.len() >= MAX_ENTRY_BYTES {
+        return refuse(
+            "holds a NUL or is larger than 128 KiB",
+            "pass the value as a Terraform variable",
+        );
+    }
+    if name.starts_with("TF_CLI_ARGS")
+        && let Some(flag) = flags(value).find(|flag| REFUSED_FLAGS.contains(flag))
+    {
+        return refuse(
+            &format!("passes -{flag}"),
+            "remove that flag: the agent gives the engine its backend and carries the state",
+        );
+    }
+    super::backend::refuse_encryption(name == "TF_ENCRYPTION" && !value.is_empty())
+}

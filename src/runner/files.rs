@@ -1,0 +1,134 @@
+//! File operations on trees that run code could have written. None of them follows a link.
+
+use std::fs::{File, Permissions};
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Component, Path};
+
+use rustix::fs::{Mode, OFlags};
+
+use crate::problem::{Explain, Problem, Result};
+use crate::sandbox::User;
+
+/// Runs file work off the runtime's threads, which have heartbeats and signals to see to.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// Opens a directory beneath `root`, refusing a link at any step.
+pub fn open_directory(root: &Path, relative: &Path) -> io::Result<OwnedFd> {
+    let flags = OFlags::DIRECTORY | OFlags::PATH | OFlags::CLOEXEC;
+    let mut directory = rustix::fs::open(root, flags, Mode::empty())?;
+    for component in relative.components() {
+        let Component::Normal(name) = component else {
+            return Err(io::Error::other("the path leaves its directory"));
+        };
+        directory = rustix::fs::openat(&directory, name, flags | OFlags::NOFOLLOW, Mode::empty())?;
+    }
+    Ok(directory)
+}
+
+/// Opens a regular file beneath `root`, refusing links, and FIFOs that would block.
+pub fn open_regular(root: &Path, relative: &Path) -> io::Result<File> {
+    let directory = open_directory(root, relative.parent().unwrap_or(relative))?;
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::openat(
+        directory,
+        relative.file_name().unwrap_or_default(),
+        flags,
+        Mode::empty(),
+    )?);
+    match file.metadata()?.is_file() {
+        true => Ok(file),
+        false => Err(io::Error::other("not a regular file")),
+    }
+}
+
+/// Replaces whatever is at `path` with a file that only its owner can read.
+pub fn write_private(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    remove(path)?;
+    let file = File::options().write(true).create_new(true).mode(0o600).open(path);
+    file.and_then(|mut file| file.write_all(content.as_ref()))
+        .explain(format_args!("cannot write `{}`", path.display()))
+}
+
+/// Makes a directory with exactly `mode`, whatever the umask, or checks that it is this user's.
+/// That makes a fixed name in a shared directory such as `/tmp` safe to use.
+pub fn own_directory(path: &Path, mode: u32) -> Result<()> {
+    let made = std::fs::DirBuilder::new().mode(mode).create(path);
+    if !matches!(&made, Err(error) if error.kind() == io::ErrorKind::AlreadyExists) {
+        made.explain(format_args!("cannot create `{}`", path.display()))?;
+    }
+    let found = fs_err::symlink_metadata(path)?;
+    if !found.is_dir() || found.uid() != rustix::process::geteuid().as_raw() {
+        return Err(Problem::new(format!("`{}` is not a directory of this user", path.display())));
+    }
+    Ok(fs_err::set_permissions(path, Permissions::from_mode(mode))?)
+}
+
+/// Removes a file, link or tree, if there is one. No process may be writing to it.
+pub fn remove(path: &Path) -> Result<()> {
+    let removed = match path.symlink_metadata() {
+        Err(_) => Ok(()),
+        Ok(found) if !found.is_dir() => fs_err::remove_file(path),
+        Ok(_) => fs_err::remove_dir_all(path).or_else(|_| {
+            let writable = Permissions::from_mode(0o700);
+            walk(path, |path, is_dir| match is_dir {
+                true => fs_err::set_permissions(path, writable.clone()),
+                false => Ok(()),
+            })?;
+            fs_err::remove_dir_all(path)
+        }),
+    };
+    Ok(removed?)
+}
+
+/// Gives a tree to the run's user, if that is not the agent's. No process may be writing to it.
+pub fn hand_over(tree: &Path, user: Option<User>) -> Result<()> {
+    let Some(User { uid, gid }) = user else { return Ok(()) };
+    walk(tree, |path, _| fs_err::os::unix::fs::lchown(path, Some(uid), Some(gid)))
+        .explain("cannot hand the work directory to the run's user")
+}
+
+/// Visits each entry before what it contains.
+fn walk(root: &Path, visit: impl Fn(&Path, bool) -> io::Result<()>) -> io::Result<()> {
+    let mut pending = vec![(root.to_owned(), root.symlink_metadata()?.is_dir())];
+    while let Some((path, is_dir)) = pending.pop() {
+        visit(&path, is_dir)?;
+        if is_dir {
+            for entry in fs_err::read_dir(&path)? {
+                let entry = entry?;
+                pending.push((entry.path(), entry.file_type()?.is_dir()));
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn only_a_regular_file_reached_without_a_link_is_opened() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |name: &str| root.path().join(name);
+        fs_err::create_dir(at("dir")).unwrap();
+        fs_err::write(at("dir/file"), "x").unwrap();
+        symlink("dir", at("dir-link")).unwrap();
+        symlink("dir/file", at("file-link")).unwrap();
+        rustix::fs::mkfifoat(rustix::fs::CWD, at("fifo"), Mode::RUSR).unwrap();
+
+        assert!(open_regular(root.path(), Path::new("dir/file")).is_ok());
+        for refused in
+            ["dir-link/file", "file-link", "fifo", "dir", "dir/../dir/file", "/etc/hosts"]
+        {
+            assert!(open_regular(root.path(), Path::new(refused)).is_err(), "{refused}");
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Fetches modules and providers.
+//!
+//! These are two steps because fetching modules runs git in the job's environment, which can run any
+//! code. Providers are then fetched by an `init` that runs none, so what it fetched may be cached.
+
+use std::path::Path;
+
+use super::environment::Variables;
+use super::files::{blocking, open_directory, own_directory, remove, write_private};
+use super::inputs::{SshKey, input};
+use super::prepare::Prepared;
+use super::root_module::RootModule;
+use super::workdir::{CONFIG, INPUTS, Workdir};
+use crate::problem::{Explain, Result};
+use crate::protocol::Phase;
+use crate::providers::Offer;
+
+const CLI_CONFIG: &str = "cli.tfrc";
+const MIRROR: &str = "providers";
+const DATA_DIR: &str = ".terraform";
+
+/// Starts the run's CLI configuration, empty until providers are offered.
+pub fn cli_config(workdir: &Workdir) -> Result<Variables> {
+    write_private(&workdir.real(input(CLI_CONFIG)), "")?;
+    Ok(Variables::from([("TF_CLI_CONFIG_FILE".to_owned(), workdir.seen_text(input(CLI_CONFIG)))]))
+}
+
+#[tracing::instrument(name = "init", skip_all, fields(metric = "terraform.terraform_init"))]
+pub async fn run(job: &mut Prepared<'_>) -> Result<()> {
+    let mut module = inspect(job).await?;
+    if job.session.context.job.phase == Phase::Plan && module.may_call_modules {
+        get_modules(job).await?;
+        module = inspect(job).await?;
+    }
+    // An `encryption` block can name a program for `init` to run.
+    let runs_no_code = !module.uncertain && !module.encrypts_state;
+    get_providers(job, runs_no_code).await
+}
+
+async fn inspect(job: &Prepared<'_>) -> Result<RootModule> {
+    job.module_dir()?;
+    let (tree, directory, engine) =
+        (job.workdir.real(CONFIG), job.manifest.module_dir.clone(), job.manifest.engine.kind);
+    blocking(move || RootModule::inspect(&tree, &directory, engine)).await
+}
+
+async fn get_modules(job: &mut Prepared<'_>) -> Result<()> {
+    let mut command =
+        job.engine_command(&["get"], with_registry_token(job, job.environment.without_cli_args()));
+    command.args.extend(job.environment.passes("init", "upgrade").then(|| "-update".to_owned()));
+    command.args.extend(early_variables(job));
+    let key = SshKey::install(job.session.context, &job.workdir)?;
+    let ended = job.session.run(command).await;
+    key.map_or(Ok(()), SshKey::remove)?;
+    let ended = ended?;
+    match ended.summary.mentions_ssh {
+        true => ended.success().hint(
+            "a module over SSH needs a key in OUTRIDER_SSH_KEY_FILE, and its host's key in OUTRIDER_SSH_KNOWN_HOSTS_FILE",
+        ),
+        false => ended.success(),
+    }
+    .map(drop)
+}
+
+async fn get_providers(job: &mut Prepared<'_>, runs_no_code: bool) -> Result<()> {
+    let context = job.session.context;
+    let is_apply = context.job.phase == Phase::Apply;
+    let module_dir = job.module_dir()?;
+    clear_data_dir(&module_dir)?;
+    let mut offer =
+        offer_cache(job, &module_dir, !is_apply && job.environment.passes("init", "upgrade"))
+            .await?;
+
+    let clean = job.environment.for_clean_init().filter(|_| runs_no_code);
+    let may_cache = clean.is_some();
+    let mut env = with_registry_token(job, clean.unwrap_or_else(|| job.environment.all()));
+    let mut words = vec!["init", "-get=false"];
+    if is_apply {
+        // The apply must get the very builds that the plan had.
+        words.push("-lockfile=readonly");
+        for (_, arguments) in env.iter_mut().filter(|(name, _)| name.starts_with("TF_CLI_ARGS")) {
+            *arguments = arguments
+                .split(' ')
+                .filter(|word| !word.trim_start_matches('-').starts_with("upgrade"))
+                .collect::<Vec<_>>()
+                .join(" ");
+        }
+    }
+    let mut command = job.engine_command(&words, env);
+    command.args.extend(early_variables(job));
+    job.session.run(command).await?.success()?;
+
+    let module_dir = job.module_dir()?;
+    job.manifest.uses_providers =
+        module_dir.join(DATA_DIR).join("providers").symlink_metadata().is_ok();
+    if may_cache {
+        let kept;
+        (kept, offer) = blocking(move || Ok((offer.keep_downloads(), offer))).await?;
+        if let Err(problem) = kept {
+            context
+                .log
+                .line(&format!("warning: the providers were not cached: {}", problem.message()));
+        }
+    }
+    job.offer = Some(offer);
+    Ok(())
+}
+
+/// Leaves only the modules, so that no uploaded or planted provider or backend is taken as installed.
+fn clear_data_dir(module_dir: &Path) -> Result<()> {
+    let data_dir = module_dir.join(DATA_DIR);
+    if open_directory(module_dir, Path::new(DATA_DIR)).is_err() {
+        return remove(&data_dir);
+    }
+    for entry in fs_err::read_dir(&data_dir)? {
+        let entry = entry?;
+        if entry.file_name() != "modules" {
+            remove(&entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+async fn offer_cache(job: &Prepared<'_>, module_dir: &Path, upgrade: bool) -> Result<Offer> {
+    let (mirror, seen) = (job.workdir.real(input(MIRROR)), job.workdir.seen(input(MIRROR)));
+    own_directory(&mirror, 0o700)?;
+    let (cache, installation, directory) =
+        (job.cache.clone(), job.installation.clone(), module_dir.to_owned());
+    let tree = job.workdir.real(CONFIG);
+    let offer = blocking(move || {
+        Offer::prepare(&cache, &installation, &tree, &directory, &mirror, &seen, upgrade)
+    })
+    .await?;
+    write_private(&job.workdir.real(input(CLI_CONFIG)), offer.cli_config())?;
+    job.workdir.hand_over(INPUTS)?;
+    // The offer may have added a hash to the lock file.
+    let lock_file = module_dir.join(".terraform.lock.hcl");
+    if lock_file.symlink_metadata().is_ok_and(|file| file.is_file()) {
+        job.workdir.hand_over(lock_file)?;
+    }
+    Ok(offer)
+}
+
+pub fn early_variables(job: &Prepared<'_>) -> Vec<String> {
+    if job.manifest.engine.evaluates_variables_early() {
+        job.variable_flags.clone()
+    } else {
+        Vec::new()
+    }
+}
+
+/// Only these two steps get the token; no provider or provisioner runs in either.
+fn with_registry_token(job: &Prepared<'_>, mut env: Variables) -> Variables {
+    if let Some((host, token)) = job.session.context.home.registry_login() {
+        let name = format!("TF_TOKEN_{}", host.replace('-', "__").replace('.', "_"));
+        env.entry(name).or_insert_with(|| token.expose().to_owned());
+    }
+    env
+}

@@ -1,0 +1,118 @@
+//! One job, from its inputs to its outcome. It talks to the world through one trait, [`Home`].
+
+mod apply;
+mod backend;
+mod engine;
+mod environment;
+mod files;
+mod home;
+mod hooks;
+mod init;
+mod inputs;
+mod plan;
+mod prepare;
+mod reach;
+mod root_module;
+mod scratch;
+mod session;
+mod settings;
+mod snapshot;
+mod state;
+mod stop;
+mod summary;
+mod syntax;
+mod variables;
+mod workdir;
+
+use tracing::Instrument;
+
+pub use engine::EngineChoice;
+pub use files::{blocking, own_directory};
+pub use home::{Artifact, Home, StateSource, StateStoreError, StateVersion};
+pub use hooks::{HookTimeouts, MAX_HOOK_TIMEOUT};
+pub use scratch::Scratch;
+pub use settings::Settings;
+pub use snapshot::MAX_ARCHIVE_BYTES;
+pub use state::{MAX_STATE_BYTES, StateCopy};
+pub use stop::{Stop, StopReason};
+pub use variables::read_variable_file;
+
+use crate::logs::{Log, Secrets};
+use crate::problem::Problem;
+use crate::protocol::{Changes, Job, JobStatus, Outcome, Phase};
+
+/// Everything that a job is run with.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub job: &'a Job,
+    pub home: &'a dyn Home,
+    pub settings: &'a Settings,
+    pub log: &'a Log,
+    /// The secrets that `log` masks. The job's own are added as they become known.
+    pub secrets: &'a Secrets,
+    pub stop: &'a Stop,
+}
+
+/// Why a job did not finish, and what that means for the stored state.
+struct Failure {
+    problem: Problem,
+    state: StateFate,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum StateFate {
+    Whole,
+    /// The last whole copy was stored, but the engine may have known more.
+    MayLackResources,
+    NotStored,
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self { problem, state: StateFate::Whole }
+    }
+}
+
+/// Runs the job. When this returns, no process and no file of the job is left, but for rescued state.
+pub async fn run(context: Context<'_>) -> Outcome {
+    let Context { job, log, secrets, stop, .. } = context;
+    let span = tracing::info_span!(
+        "job", metric = "terraform.execute", run_id = %job.run_id, operation = %job.phase,
+        organization = job.organization, workspace = job.workspace,
+    );
+    let timeout = async {
+        tokio::time::sleep(job.timeout).await;
+        stop.request(StopReason::TimedOut(job.timeout));
+        std::future::pending().await
+    };
+    let result = tokio::select! {
+        result = execute(context).instrument(span) => result,
+        never = timeout => never,
+    };
+    match result {
+        Ok(changes) => {
+            Outcome { status: JobStatus::Finished, error: None, changes, state_incomplete: false }
+        }
+        Err(Failure { problem, state }) => {
+            let canceled =
+                stop.reason().is_some_and(StopReason::is_cancel) && state != StateFate::NotStored;
+            log.line(&format!("\nerror: {problem}"));
+            Outcome {
+                status: if canceled { JobStatus::Canceled } else { JobStatus::Errored },
+                error: Some(secrets.mask(&problem.to_string())),
+                changes: Changes::default(),
+                state_incomplete: state != StateFate::Whole,
+            }
+        }
+    }
+}
+
+async fn execute(context: Context<'_>) -> Result<Changes, Failure> {
+    let mut prepared = context.stop.unless_requested(prepare::prepare(context)).await?;
+    let result = match context.job.phase {
+        Phase::Plan => plan::run(&mut prepared).await,
+        Phase::Apply => apply::run(&mut prepared).await,
+    };
+    prepared.close().await;
+    result
+}

@@ -1,0 +1,121 @@
+//! The steps of a plan job.
+
+use std::path::{Path, PathBuf};
+
+use tracing::Instrument;
+
+use super::files::{blocking, open_regular};
+use super::prepare::Prepared;
+use super::session::Command;
+use super::workdir::PLAN;
+use super::{Artifact, Failure, hooks, init, snapshot};
+use crate::problem::Result;
+use crate::protocol::Changes;
+use crate::sandbox::Exit;
+use crate::telemetry;
+
+/// The saved plan, relative to the work directory.
+pub fn plan_file() -> PathBuf {
+    Path::new(PLAN).join("tfplan")
+}
+
+pub async fn run(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
+    let (before, after) = (job.hooks.before.take(), job.hooks.after.take());
+    let planned = async {
+        hooks::run(job, before).await?;
+        init::run(job).await?;
+        let changes = plan(job).await?;
+        export_json(job, Artifact::JsonPlan).await?;
+        export_json(job, Artifact::ProviderSchemas).await?;
+        store_snapshot(job).await.map(|()| changes)
+    }
+    .await;
+    let hooked = hooks::run(job, after).await;
+    let changes = planned?;
+    Ok(hooked.map(|()| changes)?)
+}
+
+#[tracing::instrument(skip_all, fields(metric = "terraform.terraform_plan"))]
+async fn plan(job: &mut Prepared<'_>) -> Result<Changes> {
+    let options = &job.session.context.job.options;
+    let out = format!("-out={}", job.workdir.seen_text(plan_file()));
+    // Nothing else uses this copy of the state, so there is nothing to lock it against.
+    let mut command = job.engine_command(
+        &["plan", "-detailed-exitcode", "-lock=false", &out],
+        job.environment.all(),
+    );
+    let switches = [
+        ("-destroy", options.destroy),
+        ("-refresh-only", options.refresh_only),
+        ("-refresh=false", options.skip_refresh),
+    ];
+    command
+        .args
+        .extend(switches.into_iter().filter(|(_, set)| *set).map(|(flag, _)| flag.to_owned()));
+    command.args.extend(options.target_addrs.iter().map(|address| format!("-target={address}")));
+    command.args.extend(options.replace_addrs.iter().map(|address| format!("-replace={address}")));
+    command.args.extend(job.parallelism_flag("plan"));
+    command.args.extend(job.variable_flags.clone());
+
+    let ended = job.session.run(command).await?;
+    // A crash can exit with 2 as well, but saves no plan.
+    let saved = open_regular(job.workdir.root(), &plan_file()).is_ok();
+    if !saved || !matches!(ended.exit, Exit::Code(0 | 2)) {
+        return Err(ended.failure);
+    }
+    let changes = Changes { has_changes: ended.exit == Exit::Code(2), ..ended.summary.changes };
+    telemetry::gauge("terraform.run_meta.additions", changes.resource_additions);
+    telemetry::gauge("terraform.run_meta.changes", changes.resource_changes);
+    telemetry::gauge("terraform.run_meta.destructions", changes.resource_destructions);
+    Ok(changes)
+}
+
+/// Each of these starts every provider again, so it is made only if it is wanted.
+async fn export_json(job: &mut Prepared<'_>, artifact: Artifact) -> Result<()> {
+    let context = job.session.context;
+    if !context.home.wants(artifact) {
+        return Ok(());
+    }
+    let env = job.environment.without_cli_args();
+    let is_plan = artifact == Artifact::JsonPlan;
+    let (metric, mut command) = match is_plan {
+        true => ("terraform.plan_json", job.engine_command(&["show", "-json"], env)),
+        false => (
+            "terraform.provider_schemas_json",
+            job.engine_command(&["providers", "schema", "-json"], env),
+        ),
+    };
+    match is_plan {
+        true => command.args.push(job.workdir.seen_text(plan_file())),
+        false => command.args.extend(init::early_variables(job)),
+    }
+    let file = job.private.path().join("export.json");
+    let capture = Some(fs_err::File::create(&file)?.into_file());
+    let span = |step: &str| tracing::info_span!("export", metric = format!("{metric}.{step}"));
+    job.session
+        .run(Command { capture, ..command })
+        .instrument(span("generate"))
+        .await?
+        .success()?;
+    context
+        .stop
+        .unless_requested(context.home.store(artifact, &file))
+        .instrument(span("upload"))
+        .await
+}
+
+#[tracing::instrument(skip_all, fields(metric = "terraform.persist_filesystem"))]
+async fn store_snapshot(job: &Prepared<'_>) -> Result<()> {
+    let context = job.session.context;
+    let store = async {
+        if context.home.wants(Artifact::Snapshot) {
+            let file = job.private.path().join("snapshot.tar.gz");
+            let (root, manifest, to) =
+                (job.workdir.root().to_owned(), job.manifest.clone(), file.clone());
+            blocking(move || snapshot::pack(&root, &manifest, &to)).await?;
+            context.home.store(Artifact::Snapshot, &file).await?;
+        }
+        Ok(())
+    };
+    context.stop.unless_requested(store).await
+}

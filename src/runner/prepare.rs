@@ -1,0 +1,326 @@
+//! Everything before the first step: fetch the inputs, check them, and build the sandbox around them.
+
+use std::path::{Component, Path, PathBuf};
+
+use tracing::Instrument;
+
+use super::engine::{self, Build, Engine};
+use super::environment::{self, Environment, Variables};
+use super::files::{blocking, open_directory};
+use super::hooks::Hooks;
+use super::reach::{Reach, open_cache};
+use super::root_module::RootModule;
+use super::session::{Command, Session};
+use super::snapshot::{self, Manifest};
+use super::state::{FetchedState, LiveState};
+use super::variables::VariableFiles;
+use super::workdir::{CONFIG, Workdir};
+use super::{Context, Scratch, StateSource, backend, inputs};
+use crate::cache::Cache;
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::{EngineRequest, Phase};
+use crate::providers::{Installation, Offer};
+use crate::sandbox::{Layers, Sandbox};
+
+const PLAN_AGAIN: &str = "nothing was changed; plan again";
+
+/// A job whose sandbox stands, and in which no run code has started.
+pub struct Prepared<'a> {
+    pub session: Session<'a>,
+    pub environment: Environment,
+    pub manifest: Manifest,
+    pub hooks: Hooks,
+    pub state: LiveState,
+    /// The engine, as the run sees it.
+    pub program: PathBuf,
+    /// The `-var-file` flags.
+    pub variable_flags: Vec<String>,
+    /// The same for the variables that a saved plan does not hold.
+    pub ephemeral_variable_flags: Vec<String>,
+    pub cache: Cache,
+    pub installation: Installation,
+    /// These two keep what the run uses from being evicted from the cache.
+    pub offer: Option<Offer>,
+    _engine: Engine,
+    pub workdir: Workdir,
+    /// Out of the run's sight: downloads, and files on their way home.
+    pub private: Scratch,
+}
+
+impl Prepared<'_> {
+    /// The root module's directory, as the agent sees it. Run code may have swapped it for a link.
+    pub fn module_dir(&self) -> Result<PathBuf> {
+        let relative = Path::new(CONFIG).join(&self.manifest.module_dir);
+        open_directory(self.workdir.root(), &relative)
+            .explain("the run has removed or replaced its own working directory")?;
+        Ok(self.workdir.real(relative))
+    }
+
+    /// `words` are the subcommand and its first flags.
+    pub fn engine_command(&self, words: &[&str], env: Variables) -> Command {
+        let name = format!("`{} {}`", self.manifest.engine.kind.program(), words[0]);
+        let mut args: Vec<_> = words.iter().map(|&word| word.to_owned()).collect();
+        if !self.session.context.settings.colour {
+            args.push("-no-color".to_owned());
+        }
+        Command::new(name, &self.program, args, env)
+    }
+
+    /// The job's `-parallelism`, unless the environment has its own.
+    pub fn parallelism_flag(&self, command: &str) -> Option<String> {
+        let from_job = self.session.context.job.options.parallelism.map(|count| count.to_string());
+        let count = self.environment.get("TFE_PARALLELISM").map(str::to_owned).or(from_job)?;
+        (!self.environment.passes(command, "parallelism")).then(|| format!("-parallelism={count}"))
+    }
+
+    /// Ends every process, then removes every file.
+    pub async fn close(self) {
+        self.session.sandbox.close().await;
+        let directories = (self.workdir, self.private);
+        let _ = tokio::task::spawn_blocking(move || drop(directories)).await;
+    }
+}
+
+pub async fn prepare(context: Context<'_>) -> Result<Prepared<'_>> {
+    let Context { job, settings, log, secrets, .. } = context;
+    mask_job_secrets(context);
+    let version = env!("CARGO_PKG_VERSION");
+    log.line(&format!(
+        "Outrider {version}: {} of {} in {}/{}",
+        job.phase, job.run_id, job.organization, job.workspace
+    ));
+    let layers = if settings.sandbox {
+        Layers::strongest(settings.run_as).await?
+    } else {
+        Layers::default()
+    };
+    log.line(&format!("Sandbox: {layers}"));
+
+    let work_dir = settings.work_dir();
+    let private = blocking(move || Scratch::within(&work_dir)).await?;
+    super::own_directory(private.path(), 0o700)?;
+    let cache = open_cache(settings, layers)?;
+    let (fetched_state, (mut workdir, engine, planned)) = tokio::try_join!(
+        FetchedState::fetch(context, private.path()),
+        fetch_tree(context, layers, &cache, private.path())
+    )?;
+    let state_parent = workdir.create_state_dir(fetched_state.size())?;
+
+    let installation = Installation::of_operator(
+        settings.cli_config.as_deref(),
+        settings.operator_home.as_deref(),
+    )?;
+    let mut reach = Reach::new(context, &workdir, layers)?;
+    let program = reach.allow_running(&engine.program)?;
+    reach.allow_reading(engine.wrapped.clone());
+    reach.allow_reading(installation.readable_paths().into_iter().chain(cache.readable_paths()));
+    let hooks = Hooks::find(context, &mut reach)?;
+    let mut pointers = inputs::trusted_roots(context, &workdir)?;
+    pointers.extend(inputs::ssh_command(context, &workdir)?);
+    pointers.extend(super::init::cli_config(&workdir)?);
+    let environment =
+        Environment::new(context, &workdir, &inputs::search_path(&workdir, &reach)?, pointers)?;
+    let sandbox = Sandbox::start(reach.into_policy()?).await.explain("cannot build the sandbox")?;
+    let mut session = Session { context, sandbox, directory: PathBuf::from("/") };
+
+    let build = match &engine.build {
+        Some(build) => build.clone(),
+        None => ask_version(&mut session, &program, private.path()).await?,
+    };
+    log.line(&format!("Engine: {build}\n"));
+    inputs::link_engine(&workdir, &program, build.kind)?;
+    let manifest = match planned {
+        Some(manifest) => check_against_plan(context, manifest, &build, &fetched_state)?,
+        None => take_in_configuration(context, &workdir, build, &fetched_state).await?,
+    };
+    session.directory = workdir.seen(Path::new(CONFIG).join(&manifest.module_dir));
+
+    for name in &manifest.sensitive_variables {
+        environment.get(&format!("TF_VAR_{name}")).inspect(|value| secrets.add(value));
+    }
+    let mut variables = VariableFiles::new(&job.variables, &manifest.sensitive_variables, secrets)?;
+    let variable_flags = variables.write(&workdir, "run")?;
+    variables.keep_only(&manifest.ephemeral_variables);
+    let ephemeral_variable_flags = variables.write(&workdir, "ephemeral")?;
+    let state = fetched_state
+        .install(state_parent, backend::state_file(&job.workspace)?, &manifest)
+        .await?;
+    let workdir = blocking(move || workdir.hand_over_all().map(|()| workdir)).await?;
+
+    Ok(Prepared {
+        session,
+        environment,
+        manifest,
+        hooks,
+        state,
+        program,
+        variable_flags,
+        ephemeral_variable_flags,
+        cache,
+        installation,
+        offer: None,
+        _engine: engine,
+        workdir,
+        private,
+    })
+}
+
+fn mask_job_secrets(context: Context<'_>) {
+    let Context { job, secrets, .. } = context;
+    let sensitive =
+        job.variables.iter().filter(|variable| variable.sensitive).map(|variable| &variable.value);
+    for secret in sensitive.chain(&job.token).chain(&job.ssh_key) {
+        secrets.add(secret.expose());
+    }
+    job.environment.iter().for_each(|variable| environment::mask_if_secret(context, variable));
+}
+
+/// The work directory with the configuration or the snapshot in it, and the engine for it.
+async fn fetch_tree(
+    context: Context<'_>,
+    layers: Layers,
+    cache: &Cache,
+    private: &Path,
+) -> Result<(Workdir, Engine, Option<Manifest>)> {
+    let Context { job, home, settings, .. } = context;
+    let archive = private.join("download.tar.gz");
+    let planned = match job.phase {
+        Phase::Plan => None,
+        Phase::Apply => {
+            home.fetch_snapshot(&archive).await?;
+            let archive = archive.clone();
+            Some(blocking(move || snapshot::read_manifest(&archive)).await?)
+        }
+    };
+    let preferred = planned.as_ref().map(|plan| plan.engine.kind).or(job.engine.preferred);
+    let request = EngineRequest { preferred, ..job.engine.clone() };
+    let tree = async {
+        let name = planned.as_ref().map(|plan| plan.workdir_name.clone());
+        let (owned_job, work_dir) = (job.clone(), settings.work_dir());
+        let workdir =
+            blocking(move || Workdir::create(&owned_job, name, &work_dir, layers)).await?;
+        match job.phase {
+            Phase::Plan => {
+                let span = tracing::info_span!(
+                    "configuration",
+                    metric = "terraform.setup_terraform_config"
+                );
+                home.fetch_configuration(&workdir.real(CONFIG), &archive).instrument(span).await?;
+                Ok(workdir)
+            }
+            Phase::Apply => {
+                let span = tracing::info_span!("restore", metric = "terraform.restore_filesystem");
+                blocking(move || snapshot::unpack(&archive, workdir.root()).map(|()| workdir))
+                    .instrument(span)
+                    .await
+            }
+        }
+    };
+    let (workdir, engine) = tokio::try_join!(tree, engine::find(&request, settings, cache))?;
+    Ok((workdir, engine, planned))
+}
+
+#[tracing::instrument(skip_all, fields(metric = "terraform.terraform_version"))]
+async fn ask_version(session: &mut Session<'_>, program: &Path, private: &Path) -> Result<Build> {
+    let output = private.join("version");
+    let env = Variables::from([("CHECKPOINT_DISABLE".to_owned(), "1".to_owned())]);
+    let command =
+        Command::new("its `version` command".to_owned(), program, vec!["version".to_owned()], env);
+    let capture = Some(fs_err::File::create(&output)?.into_file());
+    let asked = async {
+        session.run(Command { capture, ..command }).await?.success()?;
+        Build::parse(&fs_err::read_to_string(&output)?)
+    };
+    asked
+        .await
+        .explain("cannot use the downloaded engine")
+        .hint("check that the job names a release for this node's platform")
+}
+
+/// Checks an upload, gives it our backend, and notes what its apply will need to know.
+#[tracing::instrument(skip_all, fields(metric = "terraform.setup_backend"))]
+async fn take_in_configuration(
+    context: Context<'_>,
+    workdir: &Workdir,
+    engine: Build,
+    fetched: &FetchedState,
+) -> Result<Manifest> {
+    let tree = workdir.real(CONFIG);
+    let module_dir = resolve_working_directory(&tree, &context.job.working_directory)?;
+    let (inspected, kind) = ((tree.clone(), module_dir.clone()), engine.kind);
+    let module = blocking(move || RootModule::inspect(&inspected.0, &inspected.1, kind)).await?;
+    // With our override file beside it, an empty directory would be a plan to destroy everything.
+    if !module.has_files && !context.job.options.destroy {
+        return Err(Problem::new(format!(
+            "there are no configuration files in `{}`",
+            Path::new(".").join(&module_dir).display()
+        ))
+        .hint("check the working directory, and what `.terraformignore` leaves out"));
+    }
+    backend::refuse_encryption(module.encrypts_state)?;
+    let mut state = fetched.stamp().cloned();
+    if let Some(name) = &module.backend
+        && let StateSource::Empty(notice) = context.home.state_for_backend(name, state.is_some())?
+    {
+        context.log.line(&notice);
+        state = None;
+    }
+    backend::install(workdir, &tree.join(&module_dir), &module)?;
+    Ok(Manifest {
+        run_id: context.job.run_id.clone(),
+        workdir_name: workdir.name.clone(),
+        module_dir,
+        engine,
+        lineage: state
+            .as_ref()
+            .map_or_else(super::state::new_lineage, |state| state.lineage.clone()),
+        state,
+        sensitive_variables: module.sensitive_variables,
+        ephemeral_variables: module.ephemeral_variables,
+        uses_providers: true,
+    })
+}
+
+fn resolve_working_directory(tree: &Path, asked: &str) -> Result<PathBuf> {
+    let tree = fs_err::canonicalize(tree)?;
+    let refuse = |why: &str| {
+        Problem::new(format!("the working directory `{asked}` {why}"))
+            .hint("name a directory inside the configuration, relative to its root")
+    };
+    let depth = Path::new(asked).components().try_fold(0usize, |depth, part| match part {
+        Component::Normal(_) => Some(depth + 1),
+        Component::CurDir => Some(depth),
+        Component::ParentDir => depth.checked_sub(1),
+        _ => None,
+    });
+    depth.ok_or_else(|| refuse("is outside the configuration"))?;
+    let resolved = tree.join(asked).canonicalize().ok().filter(|path| path.is_dir());
+    let resolved = resolved.ok_or_else(|| refuse("is not in the configuration"))?;
+    resolved
+        .strip_prefix(&tree)
+        .map(Path::to_owned)
+        .map_err(|_| refuse("is outside the configuration"))
+}
+
+/// Refuses an apply that would not be the one that was planned.
+fn check_against_plan(
+    context: Context<'_>,
+    plan: Manifest,
+    engine: &Build,
+    state: &FetchedState,
+) -> Result<Manifest> {
+    if plan.run_id != context.job.run_id {
+        return Err(
+            Problem::new(format!("the snapshot belongs to {}", plan.run_id)).hint(PLAN_AGAIN)
+        );
+    }
+    if plan.engine != *engine {
+        return Err(Problem::new(format!("the plan was made by {}, and this agent has {engine}", plan.engine))
+            .hint("nothing was changed; give all of the pool's nodes one engine and one architecture, and plan again"));
+    }
+    if plan.state.as_ref() != state.stamp() {
+        return Err(Problem::new("the plan is stale: the state has changed since it was made")
+            .hint(PLAN_AGAIN));
+    }
+    Ok(plan)
+}

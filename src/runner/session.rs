@@ -1,0 +1,160 @@
+//! Runs a job's steps in its sandbox. Every signal is sent from here, so a step is interrupted once.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use super::Context;
+use super::environment::Variables;
+use super::summary::Summary;
+use crate::problem::{Explain, Problem, Result};
+use crate::sandbox::{Event, Exit, Sandbox, Step};
+
+/// The most that a step may print as JSON.
+const MAX_CAPTURED_BYTES: u64 = 2 << 30;
+
+/// How long an interrupted step has when nothing is lost by killing it.
+const SHORT_GRACE: Duration = Duration::from_secs(2);
+
+pub struct Session<'a> {
+    pub context: Context<'a>,
+    pub sandbox: Sandbox,
+    /// The root module's directory, as the run sees it.
+    pub directory: PathBuf,
+}
+
+pub struct Command {
+    /// What to call it in an error.
+    pub name: String,
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    pub env: Variables,
+    /// Takes standard output in place of the log.
+    pub capture: Option<File>,
+    pub time_limit: Option<Duration>,
+    /// Whether it changes infrastructure, and so must be given time to record that.
+    pub changes_infrastructure: bool,
+}
+
+impl Command {
+    pub fn new(name: String, program: &Path, args: Vec<String>, env: Variables) -> Self {
+        let program = program.to_owned();
+        Self {
+            name,
+            program,
+            args,
+            env,
+            capture: None,
+            time_limit: None,
+            changes_infrastructure: false,
+        }
+    }
+}
+
+pub struct Ended {
+    pub exit: Exit,
+    pub summary: Summary,
+    /// What to report if the caller takes `exit` for a failure.
+    pub failure: Problem,
+}
+
+impl Ended {
+    pub fn success(self) -> Result<Summary> {
+        if self.exit == Exit::Code(0) { Ok(self.summary) } else { Err(self.failure) }
+    }
+}
+
+impl Session<'_> {
+    /// No step starts once a stop has been requested.
+    pub async fn run(&mut self, command: Command) -> Result<Ended> {
+        let Context { stop, log, .. } = self.context;
+        let Command { name, program, args, mut env, capture, time_limit, changes_infrastructure } =
+            command;
+        stop.check()?;
+        env.insert("PWD".to_owned(), self.directory.to_string_lossy().into_owned());
+        let step = Step {
+            program,
+            args,
+            env,
+            directory: self.directory.clone(),
+            capture: capture.is_some(),
+        };
+        self.sandbox.start_step(step).await?;
+
+        let mut capture = Capture { file: capture, bytes: 0, failure: None };
+        let mut summary = Summary::default();
+        let mut kill_at = time_limit.map(|limit| Instant::now() + limit);
+        let (mut interrupted, mut killed) = (false, false);
+        let exit = loop {
+            tokio::select! {
+                biased;
+                () = kill_due(self.context, kill_at), if !killed => {
+                    (interrupted, killed) = (true, true);
+                    self.sandbox.kill().await?;
+                }
+                () = stop.requested(), if !interrupted => {
+                    interrupted = true;
+                    self.sandbox.interrupt().await?;
+                    if !changes_infrastructure {
+                        kill_at = Some(Instant::now() + SHORT_GRACE);
+                    }
+                }
+                event = self.sandbox.next_event() => match event? {
+                    Event::Log(bytes) => {
+                        summary.read(&bytes);
+                        log.write(&bytes);
+                        // A step that floods its output must not starve the heartbeat beside it.
+                        tokio::task::yield_now().await;
+                    }
+                    Event::Captured(bytes) => capture.write(&bytes),
+                    Event::Ended(exit) => break exit,
+                },
+            }
+        };
+        capture
+            .failure
+            .map_or(Ok(()), Err)
+            .explain(format_args!("cannot keep the output of {name}"))?;
+        let failure = match (stop.check(), time_limit.filter(|_| killed), exit) {
+            (Err(stopped), ..) => stopped,
+            (_, Some(limit), _) => Problem::new(format!(
+                "{name} timed out after {}",
+                humantime::format_duration(limit)
+            )),
+            (.., Exit::Signal(libc::SIGKILL)) => Problem::new(format!("{name} {exit}"))
+                .hint("that is usually the out-of-memory killer; give the task more memory"),
+            _ => Problem::new(format!("{name} {exit}")),
+        };
+        Ok(Ended { exit, summary, failure })
+    }
+}
+
+async fn kill_due(context: Context<'_>, own_deadline: Option<Instant>) {
+    tokio::select! {
+        () = context.stop.kill_due() => {}
+        () = sleep_until(own_deadline.unwrap_or_else(Instant::now)), if own_deadline.is_some() => {}
+    }
+}
+
+/// After a failure it discards, so that the step can still end.
+struct Capture {
+    file: Option<File>,
+    bytes: u64,
+    failure: Option<Problem>,
+}
+
+impl Capture {
+    fn write(&mut self, bytes: &[u8]) {
+        let Some(file) = self.file.as_mut().filter(|_| self.failure.is_none()) else { return };
+        self.bytes += bytes.len() as u64;
+        self.failure = match self.bytes > MAX_CAPTURED_BYTES {
+            true => {
+                Some(Problem::new(format!("it is larger than {} GiB", MAX_CAPTURED_BYTES >> 30)))
+            }
+            false => file.write_all(bytes).err().map(Problem::from),
+        };
+    }
+}

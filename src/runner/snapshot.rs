@@ -1,0 +1,113 @@
+//! The work directory after a plan, from which the apply starts.
+//!
+//! It is a gzipped tar of `about.json`, `config/` without providers, and `plan/`.
+
+use std::collections::BTreeSet;
+use std::io::{BufReader, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use flate2::bufread::GzDecoder;
+use serde::{Deserialize, Serialize};
+
+use super::Scratch;
+use super::engine::Build;
+use super::files::{remove, write_private};
+use super::workdir::{CONFIG, PLAN};
+use crate::archive::{self, Links};
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::{RunId, StateStamp};
+
+/// The largest configuration or snapshot, compressed.
+pub const MAX_ARCHIVE_BYTES: u64 = 4 << 30;
+
+const FORMAT: u32 = 1;
+const MANIFEST: &str = "about.json";
+const MAX_MANIFEST_BYTES: u64 = 16 << 20;
+const PLAN_AGAIN: &str = "plan again; plan and apply must both run on Outrider agents";
+
+/// What the apply must know of its plan. Run code cannot write to it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Manifest {
+    pub run_id: RunId,
+    pub workdir_name: String,
+    /// The root module, relative to `config/`, with no link on the way.
+    pub module_dir: PathBuf,
+    pub engine: Build,
+    /// The state that was planned against, unless there was none.
+    pub state: Option<StateStamp>,
+    /// Of that state, or of the empty one that stood in for it.
+    pub lineage: String,
+    pub sensitive_variables: BTreeSet<String>,
+    /// The plan does not hold these, so the apply needs them again.
+    pub ephemeral_variables: BTreeSet<String>,
+    pub uses_providers: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+pub fn pack(root: &Path, manifest: &Manifest, to: &Path) -> Result<()> {
+    write_private(
+        &root.join(MANIFEST),
+        serde_json::to_vec(&Versioned { format: FORMAT, content: manifest })?,
+    )?;
+    let providers = Path::new(CONFIG).join(&manifest.module_dir).join(".terraform/providers");
+    let skip = |path: &Path| {
+        path == providers || ![MANIFEST, CONFIG, PLAN].iter().any(|kept| path.starts_with(kept))
+    };
+    let mut file = BufWriter::new(fs_err::File::create(to)?);
+    archive::pack(root, &mut file, &skip).explain("cannot pack the plan's work directory")?;
+    Ok(file.flush()?)
+}
+
+pub fn read_manifest(snapshot: &Path) -> Result<Manifest> {
+    let read = || {
+        let mut archive =
+            tar::Archive::new(GzDecoder::new(BufReader::new(fs_err::File::open(snapshot)?)));
+        for entry in archive.entries()? {
+            let entry = entry?;
+            if entry.path()? == Path::new(MANIFEST) {
+                return parse(serde_json::from_reader(BufReader::new(
+                    entry.take(MAX_MANIFEST_BYTES),
+                ))?);
+            }
+        }
+        Err(Problem::new("it holds no plan made by Outrider"))
+    };
+    read().explain("cannot use the plan's snapshot").hint(PLAN_AGAIN)
+}
+
+fn parse(document: Versioned<serde_json::Value>) -> Result<Manifest> {
+    if document.format != FORMAT {
+        return Err(Problem::new(format!(
+            "it has format {}, and this agent reads format {FORMAT}",
+            document.format
+        ))
+        .hint("upgrade this agent, or plan again"));
+    }
+    let manifest: Manifest = serde_json::from_value(document.content)?;
+    match Scratch::is_name(&manifest.workdir_name) {
+        true => Ok(manifest),
+        false => Err(Problem::new("it names no valid work directory")),
+    }
+}
+
+/// Moves the snapshot's two trees into `root`, and nothing else that it may hold.
+pub fn unpack(snapshot: &Path, root: &Path) -> Result<()> {
+    let unpack = || {
+        let staging = root.join("snapshot");
+        super::own_directory(&staging, 0o700)?;
+        archive::unpack(BufReader::new(fs_err::File::open(snapshot)?), &staging, Links::Keep)?;
+        for tree in [CONFIG, PLAN] {
+            super::files::open_directory(&staging, Path::new(tree))
+                .explain(format_args!("it has no `{tree}` directory"))?;
+            fs_err::rename(staging.join(tree), root.join(tree))?;
+        }
+        remove(&staging)
+    };
+    unpack().explain("cannot unpack the plan's snapshot").hint(PLAN_AGAIN)
+}

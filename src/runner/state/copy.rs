@@ -1,0 +1,216 @@
+//! Takes whole, checked copies of a state file that the engine keeps rewriting in place.
+//!
+//! The newest copy always lies in the rescue directory, so it outlives even a `kill -9`.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tempfile::NamedTempFile;
+
+use super::MAX_STATE_BYTES;
+use crate::protocol::{RunId, StateStamp};
+
+/// Tried in turn when the rescue directory is full or unwritable.
+const SPARE_DIRECTORIES: [&str; 2] = ["/dev/shm", "/tmp"];
+
+/// The engines write the serial within this many bytes of the start.
+const HEADER_BYTES: u64 = 4096;
+
+/// A whole state that nothing writes to any more.
+#[derive(Clone)]
+pub struct StateCopy {
+    /// Shared, so read it by offset.
+    pub file: Arc<File>,
+    pub size: u64,
+    pub stamp: StateStamp,
+    /// Where it outlives the job, if any directory had room.
+    pub(super) kept_at: Option<PathBuf>,
+}
+
+pub enum Caught {
+    New(StateCopy),
+    Unchanged,
+    /// Empty, half written, or not this workspace's state.
+    NotWhole,
+}
+
+pub struct Copier {
+    directories: Vec<PathBuf>,
+    file_name: String,
+    initial: StateStamp,
+    /// The last copy, and the digest of the file as the engine wrote it.
+    last: Option<(StateCopy, String)>,
+}
+
+impl Copier {
+    pub fn new(rescue_dir: &Path, run_id: &RunId, initial: StateStamp) -> Self {
+        let spares = SPARE_DIRECTORIES.map(PathBuf::from);
+        let directories = [rescue_dir.to_owned()].into_iter().chain(spares).collect();
+        Self { directories, file_name: format!("{run_id}.tfstate"), initial, last: None }
+    }
+
+    pub fn create_rescue_dir(&self) -> io::Result<()> {
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.directories[0])?;
+        tempfile::tempfile_in(&self.directories[0]).map(drop)
+    }
+
+    pub fn last(&self) -> Option<StateCopy> {
+        self.last.as_ref().map(|(copy, _)| copy.clone())
+    }
+
+    /// `is_news` says that `source` differs from the initial state even if its serial does not.
+    pub fn catch(&mut self, source: &File, is_news: bool) -> io::Result<Caught> {
+        let mut failure = io::Error::other("no directory to copy the state to");
+        for directory in self.directories.clone() {
+            match self.catch_in(&directory, source, is_news) {
+                Err(error) => failure = error,
+                caught => return caught,
+            }
+        }
+        Err(failure)
+    }
+
+    /// The last resort when no disk has room, and the engine has ended: its own file as the copy.
+    pub fn adopt(&mut self, mut source: File) -> Option<StateCopy> {
+        source.rewind().ok()?;
+        let stamp = self.stamp_of(&source).filter(|stamp| stamp.serial > self.initial.serial)?;
+        Some(StateCopy {
+            size: source.metadata().ok()?.len(),
+            file: Arc::new(source),
+            stamp,
+            kept_at: None,
+        })
+    }
+
+    fn catch_in(&mut self, directory: &Path, source: &File, is_news: bool) -> io::Result<Caught> {
+        let version =
+            |file: &File| file.metadata().map(|file| (file.len(), file.mtime(), file.mtime_nsec()));
+        let before @ (size, ..) = version(source)?;
+        if size == 0 || size > MAX_STATE_BYTES {
+            return Ok(Caught::NotWhole);
+        }
+        let mut candidate = copy_to(directory, &[], source, 0)?;
+        // A rewrite during the copy could splice two states into one that parses.
+        if version(source)? != before {
+            return Ok(Caught::NotWhole);
+        }
+        let Some(mut stamp) = self.stamp_of(candidate.as_file()) else {
+            return Ok(Caught::NotWhole);
+        };
+        let written_md5 = stamp.md5.clone();
+        let previous_serial = match &self.last {
+            Some((_, md5)) if *md5 == written_md5 => return Ok(Caught::Unchanged),
+            Some((copy, _)) => copy.stamp.serial,
+            None if stamp.serial <= self.initial.serial && !is_news => {
+                return Ok(Caught::Unchanged);
+            }
+            None => self.initial.serial,
+        };
+        // The engine does not raise the serial when a replacement brings the state back to how it
+        // began, but by then a checkpoint without that resource has been stored under it.
+        if stamp.serial <= previous_serial {
+            candidate =
+                with_serial(directory, candidate.as_file(), previous_serial.saturating_add(1))?;
+            let Some(raised) = self.stamp_of(candidate.as_file()) else {
+                return Ok(Caught::NotWhole);
+            };
+            stamp = raised;
+        }
+
+        let path = directory.join(&self.file_name);
+        let file = candidate.persist(&path)?;
+        let copy = StateCopy {
+            size: file.metadata()?.len(),
+            file: Arc::new(file),
+            stamp,
+            kept_at: Some(path),
+        };
+        if let Some((older, _)) = self.last.replace((copy.clone(), written_md5))
+            && older.kept_at != copy.kept_at
+        {
+            older.discard();
+        }
+        Ok(Caught::New(copy))
+    }
+
+    fn stamp_of(&self, file: &File) -> Option<StateStamp> {
+        StateStamp::read(file).ok().filter(|stamp| stamp.lineage == self.initial.lineage)
+    }
+}
+
+impl StateCopy {
+    /// Removes the kept file, once something better holds the state.
+    pub(super) fn discard(&self) {
+        if let Some(Err(error)) = self.kept_at.as_ref().map(fs_err::remove_file) {
+            tracing::warn!("a copy of the state was left behind: {error}");
+        }
+    }
+}
+
+/// A new file, readable by its owner only: `head`, then `source` from `offset` on.
+fn copy_to(
+    directory: &Path,
+    head: &[u8],
+    mut source: &File,
+    offset: u64,
+) -> io::Result<NamedTempFile> {
+    let mut copy = tempfile::Builder::new().prefix(".state-").tempfile_in(directory)?;
+    copy.write_all(head)?;
+    source.seek(SeekFrom::Start(offset))?;
+    io::copy(&mut source.take(MAX_STATE_BYTES + 1), copy.as_file_mut())?;
+    copy.rewind()?;
+    Ok(copy)
+}
+
+fn with_serial(directory: &Path, state: &File, serial: u64) -> io::Result<NamedTempFile> {
+    let mut header = vec![0; HEADER_BYTES.min(state.metadata()?.len()) as usize];
+    state.read_exact_at(&mut header, 0)?;
+    let after = |from: usize, wanted: fn(&u8) -> bool| {
+        header[from..].iter().position(wanted).map(|at| from + at)
+    };
+    let digits = memchr::memmem::find(&header, b"\"serial\"")
+        .and_then(|key| after(key, u8::is_ascii_digit))
+        .and_then(|start| Some(start..after(start, |byte| !byte.is_ascii_digit())?))
+        .ok_or_else(|| io::Error::other("the state's serial is not at its start"))?;
+    let head = [&header[..digits.start], serial.to_string().as_bytes()].concat();
+    copy_to(directory, &head, state, digits.end as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn state(serial: u64, lineage: &str, resource: &str) -> String {
+        format!(
+            "{{\n  \"version\": 4,\n  \"serial\": {serial},\n  \"lineage\": \"{lineage}\",\n  \"resources\": [\"{resource}\"]\n}}\n"
+        )
+    }
+
+    #[test]
+    fn only_whole_states_are_kept_and_each_has_a_higher_serial() {
+        let rescue = tempfile::tempdir().unwrap();
+        let initial = StateStamp::read(state(8, "l", "a").as_bytes()).unwrap();
+        let mut copier = Copier::new(rescue.path(), &"run-1".parse().unwrap(), initial);
+        let mut catch = |text: &str| {
+            let mut file = tempfile::tempfile().unwrap();
+            file.write_all(text.as_bytes()).unwrap();
+            copier.catch(&file, false).unwrap()
+        };
+        let rescued = || fs_err::read_to_string(rescue.path().join("run-1.tfstate")).unwrap();
+
+        assert!(matches!(catch(&state(8, "l", "a")), Caught::Unchanged));
+        assert!(matches!(catch(&state(9, "l", "")), Caught::New(_)));
+        for broken in ["", &state(10, "l", "b")[..40], &state(10, "other", "b")] {
+            assert!(matches!(catch(broken), Caught::NotWhole));
+        }
+        assert_eq!(rescued(), state(9, "l", ""));
+
+        assert!(matches!(catch(&state(9, "l", "a")), Caught::New(copy) if copy.stamp.serial == 10));
+        assert!(matches!(catch(&state(9, "l", "a")), Caught::Unchanged));
+        assert_eq!(rescued(), state(10, "l", "a"));
+        assert_eq!(rescue.path().read_dir().unwrap().count(), 1);
+    }
+}

@@ -1,0 +1,13 @@
+//! Carries the state to the engine and back.
+
+mod copy;
+mod fetch;
+mod follow;
+mod store;
+
+pub use copy::StateCopy;
+pub use fetch::{FetchedState, LiveState, new_lineage};
+pub use follow::Follower;
+pub use store::{store_checkpoints, store_final};
+
+pub const MAX_STATE_BYTES: u64 = 1 << 30;

@@ -1,0 +1,61 @@
+//! Sends copies of the state home, during the apply and after it.
+
+use tokio::sync::watch;
+
+use super::StateCopy;
+use crate::problem::{Problem, Result};
+use crate::runner::{Context, StateStoreError, StateVersion, StopReason};
+
+/// Stores the newest copy whenever there is one, and never returns. The engine does not wait for it.
+pub async fn store_checkpoints<Never>(
+    context: Context<'_>,
+    mut copies: watch::Receiver<Option<StateCopy>>,
+) -> Never {
+    while copies.changed().await.is_ok() {
+        tokio::time::sleep(context.home.checkpoint_delay()).await;
+        let Some(newest) = copies.borrow_and_update().clone() else { continue };
+        match context.home.store_state(&newest, StateVersion::Checkpoint).await {
+            Ok(()) => {}
+            Err(StateStoreError::Failed(problem)) => {
+                tracing::warn!("a checkpoint was not stored: {}", problem.message())
+            }
+            // Whatever the engine creates from here on would be missing from the current state.
+            Err(StateStoreError::SetAside(_)) => {
+                context.stop.request(StopReason::Fenced);
+                break;
+            }
+        }
+    }
+    std::future::pending().await
+}
+
+/// On failure the state stays where it was rescued to, and the error says how to push it.
+#[tracing::instrument(skip_all, fields(metric = "terraform.persist_state"))]
+pub async fn store_final(context: Context<'_>, state: &StateCopy) -> Result<()> {
+    let stored =
+        context.stop.unless_out_of_time(context.home.store_state(state, StateVersion::Final)).await;
+    let problem = match stored {
+        Ok(Ok(())) => {
+            state.discard();
+            return Ok(());
+        }
+        Ok(Err(StateStoreError::SetAside(problem))) => {
+            state.discard();
+            return Err(problem.within("the state was set aside, and is not the current one"));
+        }
+        Ok(Err(StateStoreError::Failed(problem))) | Err(problem) => problem,
+    };
+    let cause = Problem::new(format!("the state could not be stored: {}", problem.message()));
+    let Some(path) = &state.kept_at else {
+        return Err(cause
+            .also("no disk had room to rescue it")
+            .hint("import the resources that the log shows as created"));
+    };
+    if let Err(error) = state.file.sync_all() {
+        tracing::warn!("the rescued state may not survive a power cut: {error}");
+    }
+    let node = rustix::system::uname();
+    let place =
+        format!("it is kept in `{}` on {}", path.display(), node.nodename().to_string_lossy());
+    Err(cause.also(place).hint(context.home.rescue_advice(path)))
+}

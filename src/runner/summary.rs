@@ -1,0 +1,93 @@
+//! Reads a step's output as it passes, for the few facts that only the output gives.
+
+use crate::protocol::Changes;
+
+/// The lines looked for are far shorter.
+const MAX_LINE_BYTES: usize = 512;
+
+#[derive(Default)]
+pub struct Summary {
+    /// The counts of the last `Plan:` or `Apply complete!` line.
+    pub changes: Changes,
+    pub mentions_ssh: bool,
+    line: Vec<u8>,
+}
+
+impl Summary {
+    pub fn read(&mut self, mut output: &[u8]) {
+        while !output.is_empty() {
+            let end = memchr::memchr(b'\n', output);
+            let (piece, rest) = output.split_at(end.map_or(output.len(), |end| end + 1));
+            self.line
+                .extend_from_slice(&piece[..piece.len().min(MAX_LINE_BYTES - self.line.len())]);
+            if end.is_some() {
+                self.end_line();
+            }
+            output = rest;
+        }
+    }
+
+    fn end_line(&mut self) {
+        // Only the engine's own lines matter, and nearly all of them hold a colon.
+        if memchr::memchr(b':', &self.line).is_some() {
+            let line = String::from_utf8_lossy(&self.line);
+            self.mentions_ssh |= line.contains("ssh://");
+            if line.starts_with(['\x1b', 'P', 'A', 'D']) {
+                self.changes = counts(&without_colour(&line)).unwrap_or(self.changes);
+            }
+        }
+        self.line.clear();
+    }
+}
+
+fn without_colour(line: &str) -> String {
+    let mut pieces = line.split('\x1b');
+    let first = pieces.next().unwrap_or_default();
+    pieces.fold(first.to_owned(), |text, piece| {
+        text + piece.split_once('m').map_or(piece, |(_, rest)| rest)
+    })
+}
+
+fn counts(line: &str) -> Option<Changes> {
+    let list = ["Plan: ", "Apply complete! Resources: ", "Destroy complete! Resources: "]
+        .iter()
+        .find_map(|opening| line.strip_prefix(opening))?;
+    let mut changes = Changes::default();
+    for item in list.split([',', '.']) {
+        let Some((number, verb)) = item.trim().split_once(' ') else { continue };
+        let count = match verb {
+            "to add" | "added" => &mut changes.resource_additions,
+            "to change" | "changed" => &mut changes.resource_changes,
+            "to destroy" | "destroyed" => &mut changes.resource_destructions,
+            "to import" | "imported" => &mut changes.resource_imports,
+            _ => continue,
+        };
+        *count = number.parse().ok()?;
+    }
+    Some(changes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_are_read_through_colour_and_any_split() {
+        let output = b"\x1b[1mPlan:\x1b[0m \x1b[0m4 to import, 1 to add, 2 to change, 3 to destroy.\n  + out = \"x\nPlan 9\"\n    Plan: 9 to add.\n";
+        for size in 1..output.len() {
+            let mut summary = Summary::default();
+            output.chunks(size).for_each(|chunk| summary.read(chunk));
+            let Changes {
+                resource_additions,
+                resource_changes,
+                resource_destructions,
+                resource_imports,
+                ..
+            } = summary.changes;
+            assert_eq!(
+                [resource_additions, resource_changes, resource_destructions, resource_imports],
+                [1, 2, 3, 4]
+            );
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! Writes a job's Terraform variables to files, which outrank the configuration's own `.tfvars`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use hcl::edit::Span;
+use hcl::edit::structure::Body;
+use serde_json::value::RawValue;
+
+use super::files::write_private;
+use super::inputs::input;
+use super::syntax::{with_body, without_bom};
+use super::workdir::Workdir;
+use crate::logs::Secrets;
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::{MAX_JOB_BYTES, Variable};
+
+/// The content of the two files. Strings go in JSON, where `${` and `%{` mean nothing.
+#[derive(Debug, Default)]
+pub struct VariableFiles {
+    strings: BTreeMap<String, String>,
+    expressions: BTreeMap<String, String>,
+}
+
+impl VariableFiles {
+    /// Checks the variables, and tells `secrets` of those that the job or the module calls sensitive.
+    pub fn new(
+        variables: &[Variable],
+        declared_sensitive: &BTreeSet<String>,
+        secrets: &Secrets,
+    ) -> Result<Self> {
+        let mut files = Self::default();
+        for variable in variables {
+            let (key, value) = (&variable.key, variable.value.expose());
+            if hcl::Identifier::new(key.as_str()).is_err() {
+                return Err(Problem::new(format!(
+                    "{key:?} cannot be the name of a Terraform variable"
+                ))
+                .hint("use letters, digits, `_` and `-`, and begin with a letter or `_`"));
+            }
+            let strings_inside =
+                if variable.hcl { check_expression(key, value)? } else { Vec::new() };
+            if variable.sensitive || declared_sensitive.contains(key) {
+                secrets.add(value);
+                strings_inside.iter().for_each(|text| secrets.add(text));
+            }
+            let (file, other) = match variable.hcl {
+                true => (&mut files.expressions, &mut files.strings),
+                false => (&mut files.strings, &mut files.expressions),
+            };
+            other.remove(key);
+            file.insert(key.clone(), value.to_owned());
+        }
+        Ok(files)
+    }
+
+    pub fn keep_only(&mut self, keys: &BTreeSet<String>) {
+        self.strings.retain(|key, _| keys.contains(key));
+        self.expressions.retain(|key, _| keys.contains(key));
+    }
+
+    /// Writes the files, and returns the engine's flags for them.
+    pub fn write(&self, workdir: &Workdir, stem: &str) -> Result<Vec<String>> {
+        let mut flags = Vec::new();
+        for (extension, content, is_empty) in [
+            ("tfvars.json", serde_json::to_string_pretty(&self.strings)?, self.strings.is_empty()),
+            ("tfvars", self.expression_file(), self.expressions.is_empty()),
+        ] {
+            if !is_empty {
+                let file = input(stem).with_extension(extension);
+                write_private(&workdir.real(&file), content)?;
+                flags.push(format!("-var-file={}", workdir.seen_text(file)));
+            }
+        }
+        Ok(flags)
+    }
+
+    fn expression_file(&self) -> String {
+        self.expressions.iter().map(|(key, source)| assignment(key, source)).collect()
+    }
+}
+
+fn assignment(key: &str, source: &str) -> String {
+    // A file's last newline, or a first one typed into a form, is no part of the expression.
+    let newline = if source.contains("\r\n") { "\r\n" } else { "\n" };
+    format!("{key} = {}{newline}", source.trim())
+}
+
+/// Makes sure that `source` is one expression, so that it cannot set another variable. Returns the
+/// strings that it holds.
+fn check_expression(key: &str, source: &str) -> Result<Vec<String>> {
+    let strings = with_body(&assignment(key, source), |body| {
+        let only = body.attributes().next().filter(|_| body.len() == 1)?;
+        let value = hcl::eval::Evaluate::evaluate(
+            &hcl::Expression::from(only.value.clone()),
+            &Default::default(),
+        );
+        Some(value.as_ref().map(strings_in).unwrap_or_default())
+    });
+    strings
+        .and_then(|strings| {
+            strings.ok_or_else(|| Problem::new("more follows the first expression"))
+        })
+        .explain(format_args!("the value of variable `{key}` is not one HCL expression"))
+        .hint("put a string in double quotes, or do not mark the variable as HCL")
+}
+
+fn strings_in(value: &hcl::Value) -> Vec<String> {
+    match value {
+        hcl::Value::String(text) => vec![text.clone()],
+        hcl::Value::Array(items) => items.iter().flat_map(strings_in).collect(),
+        hcl::Value::Object(fields) => fields.values().flat_map(strings_in).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Reads a `.tfvars` or `.tfvars.json` file.
+pub fn read_variable_file(path: &Path) -> Result<Vec<Variable>> {
+    let read = || {
+        if fs_err::metadata(path)?.len() > MAX_JOB_BYTES as u64 {
+            return Err(Problem::new(format!("it is larger than {} MiB", MAX_JOB_BYTES >> 20)));
+        }
+        let text = String::from_utf8(fs_err::read(path)?)
+            .map_err(|_| Problem::new("it is not UTF-8").hint("save it as UTF-8"))?;
+        let text = without_bom(&text);
+        match path.extension().is_some_and(|extension| extension == "json") {
+            true => json_sources(text),
+            false => with_body(text, |body| hcl_sources(text, &body))?,
+        }
+    };
+    let sources = read()
+        .explain(format_args!("cannot read variables from `{}`", path.display()))
+        .hint("give a file of `name = value` lines, or a `.json` file with one object")?;
+    Ok(sources
+        .into_iter()
+        .map(|(key, source)| Variable { key, value: source.into(), hcl: true, sensitive: false })
+        .collect())
+}
+
+/// Each value's own text, so that the engine and not our parser decides what it means.
+fn hcl_sources(text: &str, body: &Body) -> Result<Vec<(String, String)>> {
+    let source = |structure: &hcl::edit::structure::Structure| {
+        let attribute = structure.as_attribute()?;
+        Some((
+            attribute.key.to_string().trim().to_owned(),
+            text.get(attribute.value.span()?)?.to_owned(),
+        ))
+    };
+    body.iter()
+        .map(|structure| source(structure).ok_or_else(|| Problem::new("it holds a block")))
+        .collect()
+}
+
+fn json_sources(text: &str) -> Result<Vec<(String, String)>> {
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text)
+        .map_err(|error| Problem::new(format!("no JSON object (line {})", error.line())))?;
+    fields
+        .into_iter()
+        .filter(|(key, _)| key != "//")
+        .map(|(key, value)| Ok((key, json_as_hcl(value.get())?)))
+        .collect()
+}
+
+/// JSON is HCL but for its strings. Numbers keep their digits, however many.
+fn json_as_hcl(json: &str) -> Result<String> {
+    let (mut hcl, mut rest) = (String::new(), json);
+    let unbroken = |between: &str| between.replace(['\r', '\n'], " ");
+    while let Some(start) = rest.find('"') {
+        let mut strings = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<String>();
+        let text = strings.next().transpose()?.unwrap_or_default();
+        hcl += &(unbroken(&rest[..start]) + &quoted(&text));
+        rest = &rest[start + strings.byte_offset()..];
+    }
+    Ok(hcl + &unbroken(rest))
+}
+
+fn quoted(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        '{' | '\0'..='\x1f' => format!("\\u{:04x}", c as u32),
+        _ => c.to_string(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn files(values: &[(&str, &str, bool)]) -> Result<VariableFiles> {
+        let variables: Vec<_> = values
+            .iter()
+            .map(|&(key, value, hcl)| Variable {
+                key: key.into(),
+                value: value.into(),
+                hcl,
+                sensitive: false,
+            })
+            .collect();
+        VariableFiles::new(&variables, &BTreeSet::new(), &Secrets::default())
+    }
+
+    #[test]
+    fn a_malformed_expression_is_named_and_not_quoted() {
+        for source in ["[hunter2", "", "1\nadmin = true", "1\nblock {}"] {
+            let problem = files(&[("db", source, true)]).unwrap_err().to_string();
+            assert!(problem.contains("variable `db`") && !problem.contains("hunter2"), "{problem}");
+        }
+    }
+
+    #[test]
+    fn the_later_of_two_values_wins_whatever_their_kinds() {
+        let written =
+            files(&[("a", "1", true), ("a", "x", false), ("b", "y", false), ("b", "2", true)])
+                .unwrap();
+        assert_eq!(written.expression_file(), "b = 2\n");
+        assert_eq!(written.strings, BTreeMap::from([("a".into(), "x".into())]));
+    }
+
+    #[test]
+    fn each_string_of_a_sensitive_expression_is_masked() {
+        let secrets = Secrets::default();
+        let value = r#"{ user = "app-user", keys = ["k\u0065y-one"] }"#.into();
+        let variable = Variable { key: "db".into(), value, hcl: true, sensitive: false };
+        VariableFiles::new(&[variable], &BTreeSet::from(["db".into()]), &secrets).unwrap();
+        assert_eq!(secrets.mask("app-user key-one"), "*** ***");
+    }
+
+    fn awkward_text() -> impl Strategy<Value = String> {
+        let pieces = [
+            "${", "%{", "$", "%", "}", "\"", "\\", "\n", "\r\n", "EOT", "<<EOT\n", "#", "/*",
+            "b = ", "1", "é", "😀", "\0",
+        ];
+        prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..12)
+            .prop_map(|pieces| pieces.concat())
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn no_value_can_set_or_swallow_another_variable(first in awkward_text(), is_hcl: bool) {
+            if let Ok(written) = files(&[("a", &first, is_hcl), ("z", "2", true)]) {
+                let body = hcl::parse(&written.expression_file()).unwrap();
+                let keys: Vec<_> = body.attributes().map(|attribute| attribute.key()).collect();
+                prop_assert_eq!(keys, if is_hcl { vec!["a", "z"] } else { vec!["z"] });
+                prop_assert_eq!(written.strings.get("a"), (!is_hcl).then_some(&first));
+            } else {
+                prop_assert!(is_hcl);
+            }
+        }
+
+        #[test]
+        fn a_json_string_means_the_same_in_hcl(text in awkward_text()) {
+            let source = json_as_hcl(&serde_json::to_string_pretty(&[&text]).unwrap()).unwrap();
+            prop_assert_eq!(check_expression("a", &source).unwrap(), vec![text]);
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! The directories of one job, and where the run sees them.
+//!
+//! The run always sees `/tmp/outrider-<hash of the workspace>`: a path that is the same from run to
+//! run, and short enough for the providers' sockets. With namespaces the files are mounted there from
+//! the data directory. Without, they really are there.
+
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::files::{hand_over, own_directory};
+use super::scratch::{Scratch, sweep};
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::Job;
+use crate::sandbox::{Access, Grant, Layers};
+
+const SHARED_TMP: &str = "/tmp";
+const SHARED_MEMORY: &str = "/dev/shm";
+
+/// How many jobs of one workspace can run at once on a node without namespaces.
+const MAX_PLACES: u32 = 1000;
+
+/// Room that `/dev/shm` must have, beyond a multiple of the state's size, for the state to grow.
+const STATE_HEADROOM_BYTES: u64 = 48 << 20;
+
+/// The uploaded tree.
+pub const CONFIG: &str = "config";
+pub const PLAN: &str = "plan";
+pub const HOME: &str = "home";
+pub const TMP: &str = "tmp";
+pub const STATE: &str = "state";
+/// What the agent writes for the run. Read-only there, and never part of a snapshot.
+pub const INPUTS: &str = "inputs";
+
+const WRITABLE: [&str; 4] = [CONFIG, PLAN, HOME, TMP];
+
+pub struct Workdir {
+    /// The last component of the path that the run sees.
+    pub name: String,
+    root: Scratch,
+    /// Holds the engine's state file, if there is room in memory.
+    memory: Option<Scratch>,
+    layers: Layers,
+}
+
+impl Workdir {
+    /// `name` is the plan's, for an apply. Without namespaces this waits until no other job has it.
+    pub fn create(
+        job: &Job,
+        name: Option<String>,
+        work_dir: &Path,
+        layers: Layers,
+    ) -> Result<Self> {
+        let (name, root) = match (layers.namespaces, name) {
+            (true, name) => {
+                (name.unwrap_or_else(|| place_name(job, 0)), Scratch::within(work_dir)?)
+            }
+            (false, name) => {
+                take_shared_place(job, name).hint("the agent needs a writable /tmp")?
+            }
+        };
+        for directory in WRITABLE.into_iter().chain([INPUTS]) {
+            own_directory(&root.path().join(directory), 0o700)?;
+        }
+        Ok(Self { name, root, memory: None, layers })
+    }
+
+    /// Makes the directory for the engine's state file, and returns its parent.
+    ///
+    /// It goes in memory where it can: an engine that cannot write its state to a full disk has
+    /// nowhere left to put it but the log.
+    pub fn create_state_dir(&mut self, state_bytes: u64) -> Result<PathBuf> {
+        let free = rustix::fs::statvfs(SHARED_MEMORY)
+            .map_or(0, |space| space.f_bavail.saturating_mul(space.f_frsize));
+        if free > STATE_HEADROOM_BYTES + 4 * state_bytes {
+            self.memory = Scratch::within(Path::new(SHARED_MEMORY)).ok();
+        }
+        if self.layers.namespaces {
+            // The run gets in by a mount, so nobody else of its user needs to.
+            own_directory(self.state_parent(), 0o700)?;
+        }
+        let directory = self.state_parent().join(STATE);
+        own_directory(&directory, 0o700)?;
+        if self.memory.is_some() && !self.layers.namespaces {
+            fs_err::os::unix::fs::symlink(&directory, self.real(STATE))?;
+        }
+        Ok(self.state_parent().to_owned())
+    }
+
+    fn state_parent(&self) -> &Path {
+        self.memory.as_ref().unwrap_or(&self.root).path()
+    }
+
+    pub fn root(&self) -> &Path {
+        self.root.path()
+    }
+
+    /// Where the agent finds `relative`.
+    pub fn real(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.root().join(relative)
+    }
+
+    /// Where the run finds `relative`.
+    pub fn seen(&self, relative: impl AsRef<Path>) -> PathBuf {
+        Path::new(SHARED_TMP).join(&self.name).join(relative).components().collect()
+    }
+
+    pub fn seen_text(&self, relative: impl AsRef<Path>) -> String {
+        self.seen(relative).to_string_lossy().into_owned()
+    }
+
+    pub fn hand_over(&self, relative: impl AsRef<Path>) -> Result<()> {
+        hand_over(&self.real(relative), self.layers.user)
+    }
+
+    pub fn hand_over_all(&self) -> Result<()> {
+        WRITABLE.into_iter().chain([INPUTS]).try_for_each(|directory| self.hand_over(directory))?;
+        hand_over(&self.state_parent().join(STATE), self.layers.user)
+    }
+
+    pub fn grants(&self) -> Vec<Grant> {
+        let place = |source: PathBuf, access, seen| match self.layers.namespaces {
+            true => Grant::new(source, access).seen_at(seen),
+            false => Grant::new(source, access),
+        };
+        let mut grants: Vec<_> = WRITABLE
+            .into_iter()
+            .map(|name| place(self.real(name), Access::Write, self.seen(name)))
+            .collect();
+        grants.push(place(self.state_parent().join(STATE), Access::Write, self.seen(STATE)));
+        grants.push(place(self.real(INPUTS), Access::Read, self.seen(INPUTS)));
+        grants
+    }
+
+    /// A `/tmp` of the run's own, for scripts that ignore `TMPDIR`. This takes namespaces.
+    pub fn private_tmp(&self) -> Result<Grant> {
+        let directory = self.real("root-tmp");
+        own_directory(&directory, 0o1777)?;
+        Ok(Grant::new(directory, Access::Write).seen_at(SHARED_TMP))
+    }
+}
+
+fn place_name(job: &Job, index: u32) -> String {
+    Scratch::name(&Sha256::digest(format!("{}/{}/{index}", job.organization, job.workspace)))
+}
+
+fn take_shared_place(job: &Job, name: Option<String>) -> Result<(String, Scratch)> {
+    let shared = Path::new(SHARED_TMP);
+    sweep(shared);
+    if let Some(name) = name {
+        let place =
+            Scratch::wait_for(&shared.join(&name)).explain("cannot work where the plan did")?;
+        return Ok((name, place));
+    }
+    let mut problem = Problem::new(format!("{MAX_PLACES} jobs of this workspace are running here"));
+    for name in (0..MAX_PLACES).map(|index| place_name(job, index)) {
+        let path = shared.join(&name);
+        match Scratch::take(&path) {
+            Ok(Some(place)) => return Ok((name, place)),
+            Ok(None) => {}
+            Err(other_users) if path.symlink_metadata().is_ok() => problem = other_users,
+            Err(unwritable) => return Err(unwritable),
+        }
+    }
+    Err(problem)
+}
