@@ -2,10 +2,12 @@
 //!
 //! The supported interface is the `outrider` binary; `docs/architecture.md` maps the modules.
 
+pub mod agent;
 pub mod archive;
 pub mod cache;
 pub mod cli;
 pub mod dispatch;
+pub mod local;
 pub mod logs;
 pub mod net;
 pub mod nomad;
