@@ -15,6 +15,7 @@ use crate::server::store::JobStage;
 /// Agents that back off through an outage need this long to notice that it is over.
 const RECONNECT: Duration = Duration::from_secs(7);
 const LONGEST_TICK: Duration = Duration::from_secs(1);
+const SHORTEST_SLEEP: Duration = Duration::from_millis(100);
 const LONGEST_SLEEP: Duration = Duration::from_secs(60 * 60);
 
 impl Control {
@@ -49,19 +50,20 @@ impl Control {
             db.commit().await?;
         }
         let mut db = self.store.read();
+        // One run that cannot be ended must not keep the others waiting.
+        let complain = |run, failure| tracing::error!(%run, "cannot enforce a deadline: {failure}");
         for job in db.jobs_due(now).await? {
-            self.expire_job(&job.id, now).await?;
+            self.expire_job(&job.id, now).await.unwrap_or_else(|error| complain(job.run, error));
         }
         for run in db.unconfirmed_runs_due(now).await? {
-            self.expire_plan(&run.id).await?;
+            self.expire_plan(&run.id).await.unwrap_or_else(|error| complain(run.id, error));
         }
         if db.has_open_jobs().await? {
             return Ok(None);
         }
         let next = db.next_run_deadline().await?.unwrap_or(Timestamp::MAX);
-        Ok(Some(
-            Duration::try_from(next.duration_since(now)).unwrap_or_default().min(LONGEST_SLEEP),
-        ))
+        let idle = Duration::try_from(next.duration_since(now)).unwrap_or_default();
+        Ok(Some(idle.clamp(SHORTEST_SLEEP, LONGEST_SLEEP)))
     }
 
     async fn expire_job(&self, id: &JobId, now: Timestamp) -> Result<()> {

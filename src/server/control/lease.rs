@@ -11,6 +11,7 @@ use crate::server::notifier::{Topic, woken};
 use crate::server::runs::Event;
 use crate::server::store::{Agent, JobRecord, JobStage, NewBlob};
 
+const CANCELED: &str = "The run was canceled.";
 const MAX_ERROR_CHARS: usize = 16 << 10;
 
 pub(super) fn gone() -> Failure {
@@ -107,6 +108,8 @@ impl Control {
                 Some("the agent could not save all of the state".into())
             }
             (None, JobStatus::Errored) => Some("the agent reported a failure, and no cause".into()),
+            (None, JobStatus::Canceled) => Some(CANCELED.into()),
+            (None, _) if job.phase == Phase::Plan => run.life.signal.map(|_| CANCELED.into()),
             (None, _) => None,
         };
         let mut cause = run.progress.error.clone();

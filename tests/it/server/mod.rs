@@ -2,4 +2,11 @@
 
 pub mod harness;
 
+mod access;
+mod full_disk;
+mod jobs;
+mod leases;
+mod queueing;
 mod startup;
+mod state;
+mod tickets;

@@ -31,11 +31,19 @@ struct Attributes {
     name: String,
     sensitive: bool,
     value: Option<Box<RawValue>>,
-    detailed_type: Value,
+    detailed_type: Option<Value>,
+}
+
+/// The CLI reads these values into 64-bit floats. Given no type, it downloads the state instead.
+fn cli_might_round(output: &Output) -> bool {
+    const EXACT_DIGITS: usize = 15;
+    let mut numbers = output.value.get().split(|c: char| !c.is_ascii_digit() && c != '.');
+    output.kind != "string" && numbers.any(|number| number.len() > EXACT_DIGITS)
 }
 
 /// The id spells out the version and the name, so that nothing has to be stored for it.
 fn resource(version: &StateVersionId, name: String, output: Output, reveal: bool) -> Resource {
+    let is_exact = !cli_might_round(&output);
     Resource {
         kind: "state-version-outputs",
         id: format!("wsout-{version}-{}", hex::encode(&name)),
@@ -43,7 +51,7 @@ fn resource(version: &StateVersionId, name: String, output: Output, reveal: bool
             name,
             sensitive: output.sensitive,
             value: (reveal || !output.sensitive).then_some(output.value),
-            detailed_type: output.kind,
+            detailed_type: is_exact.then_some(output.kind),
         },
     }
 }

@@ -1,0 +1,63 @@
+//! The server on a small tmpfs, in a mount namespace that only it can see.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::harness::*;
+use super::leases::applying;
+use crate::support::{binary, eventually};
+
+/// Restarts the server on a disk of 8 MiB, and returns a path on that disk.
+fn move_to_small_disk(site: &mut Site) -> PathBuf {
+    let script =
+        "mount -t tmpfs -o size=8m,mode=700 none \"$OUTRIDER_DATA_DIR\" && exec \"$0\" server";
+    let mut command = site.scratch.command("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(binary());
+    command.envs(site.server_command().get_envs().filter_map(|(name, value)| Some((name, value?))));
+    site.resume_with(&mut command);
+    format!("/proc/{}/root{}/ballast", site.server().pid(), site.data_dir().display()).into()
+}
+
+#[test]
+fn a_full_disk_is_a_clear_error_that_corrupts_nothing_and_expires_nobody() {
+    let mut site = Site::without_agents(&[("OUTRIDER_LEASE", "4s")]);
+    let ballast = move_to_small_disk(&mut site);
+    let project = site.project("terraform", "other", "");
+    let (workspace, run, agent) = applying(&site, "app");
+    let [first, second] = [1, 2].map(|serial| state_file("l", serial, &["a"]));
+    agent.write_state(&first, true).is(200);
+
+    // First a blob does not fit, then the database cannot grow.
+    let huge = state_file("l", 2, &[&"r".repeat(4 << 20)]);
+    agent.write_state(&huge, true).is(507).says("disk is full");
+    let upload = agent
+        .run_api()
+        .announce(&workspace, stamp(&second))
+        .is(201)
+        .attribute("hosted-state-upload-url");
+    assert!(fs::write(&ballast, vec![1; 8 << 20]).is_err());
+    site.api.upload(&upload, second.clone()).is(507).says("free space");
+    agent.log(Some(0), &"x".repeat(200_000)).is(507).says("disk is full");
+    agent.report("finished", None, json!({})).is(507);
+    project.run(&["plan"]).exits(1).says("disk is full");
+    for _ in 0..5 {
+        agent.heartbeat().is(507);
+        std::thread::sleep(Duration::from_secs(1));
+    }
+    assert_eq!(site.api.current_state(&workspace).unwrap(), first);
+
+    fs::remove_file(&ballast).unwrap();
+    std::thread::sleep(Duration::from_millis(1500));
+    agent.heartbeat().is(200);
+    site.api.upload(&upload, second.clone()).is(200);
+    agent.log(Some(0), "whole\n").is(200);
+    agent.finish();
+    assert_eq!(site.api.status(&run), "applied");
+    site.api.log(&run, "apply").says("\n\nwhole\n\x03");
+    assert_eq!(site.api.states(&workspace, "finalized"), [second]);
+    let blobs = || fs::read_dir(ballast.with_file_name("blobs")).unwrap().count();
+    eventually("only the archive and the state are left", || (blobs() == 2).then_some(()));
+}
