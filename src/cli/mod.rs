@@ -1,22 +1,33 @@
 //! Flags, settings and wiring; one file for each command.
 
+mod agent;
 mod dispatch;
 pub mod launch;
 mod logging;
+mod run;
+mod runner_args;
 #[cfg(feature = "server")]
 mod server;
 pub mod settings;
+mod signals;
 
+use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
-use crate::problem::{Explain, Result};
+use crate::problem::{Explain, Problem, Result};
+use crate::sandbox::{SUPERVISOR_ARGUMENT, supervise};
 
 /// Runs each Terraform or OpenTofu plan and apply in a fresh, sandboxed Nomad batch job
 #[derive(Debug, Parser)]
 #[command(name = "outrider", version)]
 enum Cli {
+    /// Plan, and optionally apply, a local folder through the agent's own pipeline
+    Run(Box<run::Args>),
+    /// Claim one job from the control plane, run it and exit
+    Agent(Box<agent::Args>),
     /// Start the control plane, with the dispatcher inside it
     #[cfg(feature = "server")]
     Server(Box<server::Args>),
@@ -24,26 +35,88 @@ enum Cli {
     Dispatch(Box<dispatch::Args>),
 }
 
-pub fn main() -> ExitCode {
-    let cli = settings::parse(Cli::command(), std::env::args_os().collect())
-        .and_then(|matches| Cli::from_arg_matches(&matches))
-        .unwrap_or_else(|error| error.exit());
-    match execute(cli) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(problem) => {
-            eprintln!("error: {problem}");
-            ExitCode::FAILURE
-        }
+/// Why a command ends with a status other than 0.
+enum Failed {
+    Because(Problem),
+    BadUsage(Problem),
+    /// The reason has been given in another form.
+    Silently,
+}
+use Failed::BadUsage;
+
+impl From<Problem> for Failed {
+    fn from(problem: Problem) -> Self {
+        Self::Because(problem)
     }
 }
 
-fn execute(cli: Cli) -> Result<()> {
-    let runtime = tokio::runtime::Runtime::new().explain("cannot start")?;
-    let result = match cli {
-        #[cfg(feature = "server")]
-        Cli::Server(args) => runtime.block_on(server::main(*args)),
-        Cli::Dispatch(args) => runtime.block_on(dispatch::main(*args)),
+pub fn main() -> ExitCode {
+    let args: Vec<_> = std::env::args_os().collect();
+    if args.get(1).is_some_and(|first| first == SUPERVISOR_ARGUMENT) {
+        return supervise();
+    }
+    let (problem, status) = match execute(with_agent_defaults(args)) {
+        Ok(status) => return status,
+        Err(Failed::Silently) => return ExitCode::FAILURE,
+        Err(Failed::Because(problem)) => (problem, ExitCode::FAILURE),
+        Err(BadUsage(problem)) => (problem, ExitCode::from(2)),
     };
+    print_error(&problem);
+    status
+}
+
+fn print_error(problem: &Problem) {
+    let _ = writeln!(std::io::stderr(), "error: {problem}");
+}
+
+/// Called as `tfc-agent` would be, with its variables or its flags, the binary is the agent.
+fn with_agent_defaults(mut args: Vec<OsString>) -> Vec<OsString> {
+    let is_agent = match args.get(1).and_then(|first| first.to_str()) {
+        Some("-v" | "-version") => return vec![args.swap_remove(0), "--version".into()],
+        Some("-V" | "--version" | "-h" | "--help") => false,
+        Some(first) => first.starts_with('-'),
+        None => {
+            args.len() == 1
+                && ["TFC_ADDRESS", "TFC_AGENT_TOKEN"]
+                    .into_iter()
+                    .any(|name| settings::setting(name).is_some())
+        }
+    };
+    if is_agent {
+        args.insert(1, "agent".into());
+    }
+    match args.get(1).is_some_and(|command| command == "agent") {
+        true => agent::with_long_flags(args.into_iter()),
+        false => args,
+    }
+}
+
+fn execute(args: Vec<OsString>) -> Result<ExitCode, Failed> {
+    let matches =
+        settings::parse(Cli::command(), args.clone()).unwrap_or_else(|error| error.exit());
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if matches!(cli, Cli::Agent(_)) {
+        agent::hide_token(&args)?;
+    }
+    if matches!(cli, Cli::Agent(_) | Cli::Run(_)) {
+        // One job needs no more, however many cores its node has.
+        builder.worker_threads(1);
+    }
+    let runtime = builder.enable_all().build().explain("cannot start")?;
+    let status = runtime
+        .block_on(dispatch_command(cli, matches.subcommand().map_or(&matches, |(_, own)| own)));
     runtime.shutdown_background();
-    result
+    status
+}
+
+async fn dispatch_command(cli: Cli, matches: &ArgMatches) -> Result<ExitCode, Failed> {
+    match cli {
+        Cli::Run(args) => return run::main(*args, matches).await,
+        Cli::Agent(args) => agent::main(*args).await?,
+        #[cfg(feature = "server")]
+        Cli::Server(args) => server::main(*args).await?,
+        Cli::Dispatch(args) => dispatch::main(*args).await?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -60,7 +60,6 @@ macro_rules! id_type {
     };
 }
 #[cfg(feature = "server")]
-#[allow(unused_imports)]
 pub(crate) use id_type;
 
 id_type!(RunId, "run");

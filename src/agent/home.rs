@@ -1,0 +1,164 @@
+//! A control plane as the job's [`Home`].
+
+use std::io::BufReader;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::link::Link;
+use super::state_api::StateApi;
+use crate::archive::{self, Links};
+use crate::logs::Secrets;
+use crate::net::{Repeat, download, send, with_file_body, with_retries};
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::{Job, STATE_SET_ASIDE, Secret};
+use crate::runner::{
+    Artifact, Home, MAX_ARCHIVE_BYTES, StateCopy, StateSource, StateStoreError, StateVersion,
+    blocking,
+};
+
+/// Outrider's server keeps one checkpoint for each job. Others keep them all, so they get as few as
+/// the engine itself would send.
+const CHECKPOINT_DELAY: Duration = Duration::from_millis(400);
+const KEPT_CHECKPOINT_DELAY: Duration = Duration::from_secs(20);
+
+const RUN_AGAIN: &str =
+    "check that this node can reach the control plane's storage, and start the run again";
+
+pub struct ControlPlane<'a> {
+    link: &'a Link,
+    job: &'a Job,
+    state: StateApi<'a>,
+}
+
+impl<'a> ControlPlane<'a> {
+    pub fn new(link: &'a Link, job: &'a Job, secrets: &Secrets) -> Self {
+        let urls = &job.urls;
+        for url in [
+            &urls.configuration,
+            &urls.snapshot,
+            &urls.log,
+            &urls.json_plan,
+            &urls.provider_schemas,
+        ]
+        .into_iter()
+        .flatten()
+        {
+            secrets.add(url.expose());
+        }
+        Self { link, job, state: StateApi::new(link, job) }
+    }
+
+    async fn download(
+        &self,
+        what: &str,
+        field: &str,
+        url: &Option<Secret>,
+        to: &Path,
+    ) -> Result<()> {
+        let url = url.as_ref().ok_or_else(|| {
+            Problem::new(format!("the job has no `data.{field}`"))
+                .hint("the control plane must send it with this kind of job")
+        })?;
+        let fetch = || download(self.link.client.get(url.expose()), to, MAX_ARCHIVE_BYTES);
+        with_retries(self.link.patience(), Repeat::Idempotent, fetch)
+            .await
+            .explain(format_args!("cannot download {what}"))
+            .hint(RUN_AGAIN)
+    }
+
+    fn destination(&self, artifact: Artifact) -> (&str, Option<&Secret>) {
+        match artifact {
+            Artifact::Snapshot => ("the plan's snapshot", self.job.urls.snapshot.as_ref()),
+            Artifact::JsonPlan => ("the JSON plan", self.job.urls.json_plan.as_ref()),
+            Artifact::ProviderSchemas => {
+                ("the provider schemas", self.job.urls.provider_schemas.as_ref())
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Home for ControlPlane<'_> {
+    async fn fetch_configuration(&self, into: &Path, download: &Path) -> Result<()> {
+        self.download(
+            "the configuration",
+            "configuration_version_url",
+            &self.job.urls.configuration,
+            download,
+        )
+        .await?;
+        let (file, into) = (fs_err::File::open(download)?, into.to_owned());
+        blocking(move || archive::unpack(BufReader::new(file), &into, Links::InsideOnly))
+            .await
+            .explain("cannot unpack the configuration")
+    }
+
+    async fn fetch_snapshot(&self, to: &Path) -> Result<()> {
+        self.download("the plan's snapshot", "filesystem_url", &self.job.urls.snapshot, to).await
+    }
+
+    async fn fetch_state(&self, to: &Path) -> Result<bool> {
+        self.state.fetch(to).await.explain("cannot download the workspace's state").hint(RUN_AGAIN)
+    }
+
+    fn state_for_backend(&self, backend: &str, has_state: bool) -> Result<StateSource> {
+        if has_state || matches!(backend, "cloud" | "remote") {
+            return Ok(StateSource::Fetched);
+        }
+        Err(Problem::new(format!(
+            "the configuration keeps its state in a `{backend}` backend, and this workspace has no state, so a plan would build everything again"
+        ))
+        .hint("move the state in first: replace the backend with a `cloud` block and run `terraform init`"))
+    }
+
+    fn wants(&self, artifact: Artifact) -> bool {
+        self.destination(artifact).1.is_some()
+    }
+
+    async fn store(&self, artifact: Artifact, file: &Path) -> Result<()> {
+        let (what, Some(url)) = self.destination(artifact) else { return Ok(()) };
+        let file = Arc::new(fs_err::File::open(file)?.into_file());
+        let size = file.metadata()?.len();
+        let upload =
+            || send(with_file_body(self.link.client.put(url.expose()), file.clone(), size));
+        let uploaded = with_retries(self.link.patience(), Repeat::Idempotent, upload).await;
+        uploaded
+            .map(drop)
+            .explain(format_args!("cannot upload {what} ({size} bytes)"))
+            .hint(RUN_AGAIN)
+    }
+
+    async fn store_state(
+        &self,
+        state: &StateCopy,
+        version: StateVersion,
+    ) -> Result<(), StateStoreError> {
+        self.state.store(state, version).await.map_err(|error| match error.code.as_deref() {
+            Some(STATE_SET_ASIDE) => StateStoreError::SetAside(error.problem),
+            _ => StateStoreError::Failed(error.problem),
+        })
+    }
+
+    fn checkpoint_delay(&self) -> Duration {
+        if self.link.extended { CHECKPOINT_DELAY } else { KEPT_CHECKPOINT_DELAY }
+    }
+
+    fn rescue_advice(&self, file: &Path) -> String {
+        format!(
+            "in the configuration's directory, run `terraform state push -lock=false {}`, then `terraform force-unlock {}/{}`",
+            file.display(),
+            self.job.organization,
+            self.job.workspace
+        )
+    }
+
+    /// Outrider's server has no registry, so there the engine gets no token at all.
+    fn registry_login(&self) -> Option<(String, Secret)> {
+        let host =
+            self.link.address()[url::Position::BeforeHost..url::Position::AfterPort].to_owned();
+        self.job.token.clone().filter(|_| !self.link.extended).map(|token| (host, token))
+    }
+}

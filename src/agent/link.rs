@@ -1,0 +1,263 @@
+//! The three control calls, and what they tell about the control plane's health.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use reqwest::{Client, Method, RequestBuilder, StatusCode, Url};
+use tokio::time::{Instant, sleep};
+
+use crate::logs::Secrets;
+use crate::net::{CallError, Repeat, read_body, send, with_retries};
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::{
+    AgentId, AgentStatus, EXTENSION_VERSION, ExtensionOffer, JobReport, JobStatus, MAX_JOB_BYTES,
+    Registered, Registration, Secret, Signal, StatusReply, StatusReport, header,
+};
+use crate::runner::Settings;
+
+/// For a call that the control plane answers at once.
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+pub const MAX_REPLY_BYTES: usize = 16 << 20;
+
+/// How long the control plane may hold a claim or a heartbeat.
+const HOLD: Duration = Duration::from_secs(10);
+
+/// Between claims, for a control plane that holds none.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What every call still gets once an outage has used up the agent's patience.
+const LAST_PATIENCE: Duration = Duration::from_secs(2);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Connection {
+    /// Ends in a slash.
+    pub address: Url,
+    pub token: Secret,
+    pub name: String,
+    /// The job types to ask for, separated by commas.
+    pub accept: String,
+    /// Where Nomad puts the task's workload identity, if the job gives it one.
+    pub identity_file: Option<PathBuf>,
+    pub connect_timeout: Duration,
+    /// The longest outage that is ridden out.
+    pub retry_for: Duration,
+    pub idle_timeout: Option<Duration>,
+}
+
+pub struct Link {
+    pub client: Client,
+    connection: Connection,
+    /// Known to this process alone, so that a twin with the same ticket cannot pass for it.
+    instance: Secret,
+    id: Option<AgentId>,
+    /// Whether the control plane agreed to Outrider's additions.
+    pub extended: bool,
+    message_index: AtomicU64,
+    health: Mutex<Health>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Health {
+    failed_calls: u64,
+    failing_since: Option<Instant>,
+}
+
+impl Link {
+    #[tracing::instrument(skip_all, fields(metric = "register"))]
+    pub async fn register(
+        connection: Connection,
+        settings: &Settings,
+        secrets: &Secrets,
+    ) -> Result<Self> {
+        let identity =
+            connection.identity_file.as_ref().and_then(|file| std::fs::read_to_string(file).ok());
+        let workload_identity = identity.map(|token| Secret::from(token.trim()));
+        let instance = Secret::random();
+        [&connection.token, &instance]
+            .into_iter()
+            .chain(&workload_identity)
+            .for_each(|secret| secrets.add(secret.expose()));
+        let registration = Registration {
+            name: connection.name.clone(),
+            arch: go_architecture().to_owned(),
+            accept: connection.accept.clone(),
+            iac_binaries: vec!["terraform".to_owned(), "tofu".to_owned()],
+            outrider: Some(ExtensionOffer { version: EXTENSION_VERSION, workload_identity }),
+        };
+        let client = settings.client.clone();
+        let link = Self {
+            client,
+            connection,
+            instance,
+            id: None,
+            extended: false,
+            message_index: 0.into(),
+            health: Mutex::default(),
+        };
+
+        let request = || link.control(Method::POST, "register", Duration::ZERO).json(&registration);
+        let patience = link.connection.connect_timeout;
+        let reply = with_retries(patience, Repeat::Idempotent, || {
+            link.call(request().timeout(patience.min(CALL_TIMEOUT)))
+        })
+        .await;
+        let origin = link.connection.address.origin().ascii_serialization();
+        let reply = reply
+            .map_err(advise)
+            .explain(format_args!("cannot register with the control plane at {origin}"))?;
+        let registered: Registered = serde_json::from_slice(&reply).map_err(|_| {
+            Problem::new(format!("{origin} did not answer the registration with an agent id"))
+                .hint(CHECK_ADDRESS)
+        })?;
+        let extended = registered.outrider.is_some_and(|terms| terms.version == EXTENSION_VERSION);
+        tracing::info!(agent_id = %registered.id, "registered with {origin}");
+        Ok(Self { id: Some(registered.id), extended, ..link })
+    }
+
+    /// Waits for a job's payload. `None` if none came within the idle timeout.
+    #[tracing::instrument(skip_all, fields(metric = "fetch_job"))]
+    pub async fn claim(&self) -> Result<Option<Vec<u8>>> {
+        let started = Instant::now();
+        let idle_time_left = || {
+            self.connection
+                .idle_timeout
+                .map_or(Duration::MAX, |limit| limit.saturating_sub(started.elapsed()))
+        };
+        loop {
+            let asked = Instant::now();
+            let request = || {
+                self.control(Method::GET, "jobs", HOLD.min(idle_time_left()))
+                    .header(header::ACCEPT, &self.connection.accept)
+            };
+            let payload =
+                with_retries(self.patience(), self.repeat(), || self.call(request())).await;
+            let payload =
+                payload.map_err(advise).explain("cannot get a job from the control plane")?;
+            if !payload.is_empty() {
+                return Ok(Some(payload));
+            }
+            if idle_time_left().is_zero() {
+                return Ok(None);
+            }
+            sleep(POLL_INTERVAL.saturating_sub(asked.elapsed()).min(idle_time_left())).await;
+            if !self.extended {
+                // Such a control plane takes only this call for a sign of life.
+                let idle = StatusReport { status: AgentStatus::Idle, job: None, signal_seen: None };
+                let _ = self.call(self.status(&idle, Duration::ZERO)).await;
+            }
+        }
+    }
+
+    /// One heartbeat. It returns early only with a signal stronger than `signal_seen`.
+    pub async fn beat(
+        &self,
+        job: JobReport,
+        signal_seen: Option<Signal>,
+    ) -> Result<Option<Signal>, CallError> {
+        let report = StatusReport { status: AgentStatus::Busy, job: Some(job), signal_seen };
+        let reply = self.call(self.status(&report, HOLD)).await?;
+        Ok(serde_json::from_slice::<StatusReply>(&reply)
+            .ok()
+            .filter(|_| self.extended)
+            .and_then(|reply| reply.signal))
+    }
+
+    #[tracing::instrument(skip_all, fields(metric = "update_status"))]
+    pub async fn deliver(&self, mut result: JobReport) -> Result<()> {
+        if !self.extended && result.status == JobStatus::Canceled {
+            result.status = JobStatus::Errored;
+        }
+        let report =
+            StatusReport { status: AgentStatus::Idle, job: Some(result), signal_seen: None };
+        with_retries(self.patience(), self.repeat(), || {
+            self.call(self.status(&report, Duration::ZERO))
+        })
+        .await?;
+        Ok(())
+    }
+
+    /// A courtesy: a control plane that misses it finds the agent gone soon enough.
+    pub async fn leave(&self) {
+        let report = StatusReport { status: AgentStatus::Exited, job: None, signal_seen: None };
+        let _ = self.call(self.status(&report, Duration::ZERO).timeout(LEAVE_TIMEOUT)).await;
+    }
+
+    pub fn address(&self) -> &Url {
+        &self.connection.address
+    }
+
+    /// For the calls that only Outrider's additions make safe to repeat.
+    pub fn repeat(&self) -> Repeat {
+        if self.extended { Repeat::Idempotent } else { Repeat::OnlyIfUnheard }
+    }
+
+    /// How long a call may be retried. One outage has one budget, however many calls wait it out.
+    pub fn patience(&self) -> Duration {
+        self.patience_left().max(LAST_PATIENCE)
+    }
+
+    pub fn patience_left(&self) -> Duration {
+        let outage = self.health().failing_since.map_or(Duration::ZERO, |since| since.elapsed());
+        self.connection.retry_for.saturating_sub(outage)
+    }
+
+    pub fn health(&self) -> Health {
+        *self.health.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn status(&self, report: &StatusReport, hold: Duration) -> RequestBuilder {
+        let index = self.message_index.fetch_add(1, Ordering::Relaxed);
+        self.control(Method::PUT, "status", hold).header(header::MESSAGE_INDEX, index).json(report)
+    }
+
+    fn control(&self, method: Method, call: &str, hold: Duration) -> RequestBuilder {
+        let mut request = self
+            .client
+            .request(method, format!("{}api/agent/{call}", self.connection.address))
+            .bearer_auth(self.connection.token.expose())
+            .header(header::AGENT_VERSION, env!("CARGO_PKG_VERSION"))
+            .header(header::INSTANCE, self.instance.expose())
+            .timeout(CALL_TIMEOUT + hold);
+        if let Some(id) = &self.id {
+            request = request.header(header::AGENT_ID, id.as_str());
+        }
+        if self.extended && !hold.is_zero() {
+            request = request.header(header::WAIT, hold.as_secs().max(1));
+        }
+        request
+    }
+
+    async fn call(&self, request: RequestBuilder) -> Result<Vec<u8>, CallError> {
+        let reply = async { read_body(send(request).await?, MAX_JOB_BYTES).await }.await;
+        let mut health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
+        match &reply {
+            Err(error) if !error.is_lasting() => {
+                health.failed_calls += 1;
+                health.failing_since.get_or_insert_with(Instant::now);
+            }
+            _ => health.failing_since = None,
+        }
+        reply
+    }
+}
+
+const CHECK_ADDRESS: &str = "check that TFC_ADDRESS is the control plane's address, that it is running, and any proxy settings";
+
+fn advise(error: CallError) -> Problem {
+    match error.status {
+        Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::CONFLICT) => error
+            .problem
+            .hint("check TFC_AGENT_TOKEN; a ticket admits one process, once, and expires"),
+        _ => error.problem.hint(CHECK_ADDRESS),
+    }
+}
+
+fn go_architecture() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    }
+}

@@ -1,0 +1,97 @@
+//! Appends the job's log at the control plane.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use reqwest::header::CONTENT_TYPE;
+
+use super::link::{CALL_TIMEOUT, Link};
+use crate::logs::{Shipper, Sink};
+use crate::net::{CallError, send, with_retries};
+use crate::problem::{Problem, Result};
+use crate::protocol::{ETX, STX, Secret, header};
+
+/// Longer than any one call, so that in an outage some call fails within it.
+const STUCK_AFTER: Duration = Duration::from_secs(30);
+const PROGRESS_CHECK: Duration = Duration::from_secs(1);
+
+pub struct LogUpload {
+    link: Arc<Link>,
+    url: Option<Secret>,
+    chunks_sent: AtomicU64,
+}
+
+impl LogUpload {
+    pub fn new(link: Arc<Link>, url: Option<Secret>) -> Self {
+        Self { link, url, chunks_sent: 0.into() }
+    }
+
+    /// Sends the rest. It waits out an outage, but a log that alone is refused must not hold back the result.
+    pub async fn finish(&self, shipper: Shipper) -> Result<()> {
+        let flush = async {
+            shipper.finish().await?;
+            if !self.link.extended {
+                self.patch(None, Bytes::from_static(&[ETX])).await?;
+            }
+            Ok(())
+        };
+        tokio::select! {
+            flushed = flush => flushed,
+            () = self.hopeless() => Err(Problem::new("the control plane does not take it")),
+        }
+    }
+
+    async fn hopeless(&self) {
+        let signs = || (self.chunks_sent.load(Ordering::Relaxed), self.link.health());
+        let (mut last_signs, mut unchanged_for) = (signs(), Duration::ZERO);
+        loop {
+            tokio::time::sleep(PROGRESS_CHECK).await;
+            unchanged_for =
+                if signs() == last_signs { unchanged_for + PROGRESS_CHECK } else { Duration::ZERO };
+            last_signs = signs();
+            if unchanged_for >= STUCK_AFTER || self.link.patience_left().is_zero() {
+                return;
+            }
+        }
+    }
+
+    /// While the job runs the log waits on disk, so there is no reason to give up.
+    async fn patch(&self, offset: Option<u64>, body: Bytes) -> Result<(), CallError> {
+        let Some(url) = &self.url else { return Ok(()) };
+        let attempt = || {
+            let request = self
+                .link
+                .client
+                .patch(url.expose())
+                .header(CONTENT_TYPE, "application/octet-stream");
+            let request = offset
+                .into_iter()
+                .fold(request, |request, offset| request.header(header::LOG_OFFSET, offset));
+            send(request.timeout(CALL_TIMEOUT).body(body.clone()))
+        };
+        with_retries(Duration::MAX, self.link.repeat(), attempt).await?;
+        self.chunks_sent.fetch_add(1, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Sink for LogUpload {
+    async fn append(&self, offset: u64, chunk: Bytes) -> Result<()> {
+        if self.link.extended {
+            return Ok(self.patch(Some(offset), chunk).await?);
+        }
+        let body = if offset == 0 { [&[STX], &chunk[..]].concat().into() } else { chunk };
+        match self.patch(None, body).await {
+            // Without offsets a repeat could duplicate the chunk, so a gap is risked instead.
+            Err(error) if !error.is_lasting() => {
+                tracing::warn!("part of the job's log may be missing: {}", error.problem.message());
+                Ok(())
+            }
+            sent => Ok(sent?),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The single-shot agent: register, claim one job, run it, report, leave.
+
+mod heartbeat;
+mod home;
+mod link;
+mod log_sink;
+mod state_api;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use link::Connection;
+
+use self::home::ControlPlane;
+use self::link::Link;
+use self::log_sink::LogUpload;
+use crate::logs::{Log, Secrets};
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::{BadJob, Job, JobReport, JobReportData, JobStatus, MAX_LOG_BYTES, Outcome};
+use crate::runner::{self, Context, Settings, Stop};
+use crate::telemetry;
+
+/// How long a claim that is under way may still bring a job after the agent was told to stop. A job
+/// that is reported as canceled is better than one that is claimed and never heard of.
+const CLAIM_GRACE: Duration = Duration::from_millis(500);
+
+/// Succeeds if the control plane has the result, whatever that is, or if there was no job.
+pub async fn serve(
+    connection: Connection,
+    settings: &Settings,
+    secrets: &Secrets,
+    stop: &Stop,
+) -> Result<()> {
+    let link =
+        Arc::new(stop.unless_requested(Link::register(connection, settings, secrets)).await?);
+    telemetry::gauge("status.idle", 1);
+    let served = async {
+        let told_to_stop = async {
+            stop.requested().await;
+            tokio::time::sleep(CLAIM_GRACE).await;
+        };
+        let payload = tokio::select! {
+            payload = link.claim() => payload?,
+            () = told_to_stop => None,
+        };
+        match payload.map(|payload| Job::from_wire(&payload)) {
+            None => {
+                tracing::info!("leaving without a job");
+                Ok(())
+            }
+            Some(Ok(job)) => work(&link, &job, settings, secrets, stop).await,
+            Some(Err(bad)) => decline(&link, bad).await,
+        }
+    }
+    .await;
+    let _ = stop.unless_out_of_time(link.leave()).await;
+    served
+}
+
+async fn work(
+    link: &Arc<Link>,
+    job: &Job,
+    settings: &Settings,
+    secrets: &Secrets,
+    stop: &Stop,
+) -> Result<()> {
+    tracing::info!(run_id = %job.run_id, operation = %job.phase, workspace = job.workspace, "starting the job");
+    telemetry::gauge("status.idle", 0);
+    telemetry::gauge("status.busy", 1);
+    let run = async {
+        let upload = Arc::new(LogUpload::new(link.clone(), job.urls.log.clone()));
+        let (log, shipper) = match Log::start(
+            &settings.work_dir(),
+            secrets.clone(),
+            upload.clone(),
+            MAX_LOG_BYTES,
+        ) {
+            Ok(started) => started,
+            Err(problem) => return Outcome::errored(&problem),
+        };
+        let home = ControlPlane::new(link, job, secrets);
+        let outcome =
+            runner::run(Context { job, home: &home, settings, log: &log, secrets, stop }).await;
+        // Said here too, since the job's log may never arrive.
+        if let Some(error) = &outcome.error {
+            tracing::warn!("the job did not finish: {error}");
+        }
+        if let Err(problem) = stop.unless_out_of_time(upload.finish(shipper)).await.flatten() {
+            tracing::warn!("the end of the job's log was not delivered: {}", problem.message());
+        }
+        outcome
+    };
+    let outcome = heartbeat::during(link, job, stop, run).await;
+    telemetry::gauge("status.busy", 0);
+
+    let mut report = heartbeat::report(job, outcome.status);
+    report.error.clone_from(&outcome.error);
+    report.data.changes = outcome.changes;
+    report.data.state_incomplete = outcome.state_incomplete;
+    let delivered = stop.unless_out_of_time(link.deliver(report)).await.flatten();
+    match (delivered.explain("cannot report the job's result"), outcome.error) {
+        (Ok(()), _) => {
+            tracing::info!(status = ?outcome.status, "the job's result is delivered");
+            Ok(())
+        }
+        (Err(problem), None) => {
+            Err(problem.hint("the job itself finished, and any state that it wrote is stored"))
+        }
+        (Err(problem), Some(error)) => {
+            Err(Problem::new(format!("{}; the result was: {error}", problem.message())))
+        }
+    }
+}
+
+/// A claimed job cannot be handed back, so one that cannot be run is reported as failed.
+async fn decline(link: &Link, bad: BadJob) -> Result<()> {
+    let problem = Problem::new(format!("cannot run the control plane's job: {bad}"))
+        .hint("send only plan and apply jobs to this pool, from a control plane that speaks the agent protocol");
+    let kind = bad.kind.unwrap_or_else(|| "plan".to_owned());
+    let data = JobReportData {
+        run_id: bad.run_id,
+        operation: kind.clone(),
+        fencing_token: bad.fencing_token,
+        ..Default::default()
+    };
+    let report =
+        JobReport { kind, status: JobStatus::Errored, error: Some(problem.to_string()), data };
+    match link.deliver(report).await {
+        Ok(()) => Err(problem),
+        Err(unheard) => {
+            Err(problem.also(format_args!("nor could that be reported: {}", unheard.message())))
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Reads and writes the workspace's state through the v2 API, with the run token.
+
+use std::path::Path;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use super::link::{CALL_TIMEOUT, Link, MAX_REPLY_BYTES};
+use crate::net::{
+    CallError, Repeat, download, file_chunks, read_body, send, with_file_body, with_retries,
+    with_streamed_body,
+};
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::{Job, WorkspaceId};
+use crate::runner::{MAX_STATE_BYTES, StateCopy, StateVersion};
+
+const JSON_API: &str = "application/vnd.api+json";
+
+pub struct StateApi<'a> {
+    link: &'a Link,
+    job: &'a Job,
+    workspace_id: OnceCell<WorkspaceId>,
+}
+
+impl<'a> StateApi<'a> {
+    pub fn new(link: &'a Link, job: &'a Job) -> Self {
+        Self { link, job, workspace_id: OnceCell::new_with(job.workspace_id.clone()) }
+    }
+
+    /// Says whether the workspace has a state.
+    pub async fn fetch(&self, to: &Path) -> Result<bool> {
+        let path = format!("workspaces/{}/current-state-version", self.workspace_id().await?);
+        let fetch = || async {
+            let version = match document(self.api(Method::GET, &path)).await {
+                Err(error) if error.status == Some(StatusCode::NOT_FOUND) => return Ok(false),
+                version => version?,
+            };
+            let request = self.hosted(Method::GET, &version, "hosted-state-download-url");
+            download(
+                request.ok_or(Problem::new("the state version has no download URL"))?,
+                to,
+                MAX_STATE_BYTES,
+            )
+            .await
+            .map(|()| true)
+        };
+        Ok(with_retries(self.link.patience(), Repeat::Idempotent, fetch).await?)
+    }
+
+    pub async fn store(&self, state: &StateCopy, version: StateVersion) -> Result<(), CallError> {
+        let path = format!("workspaces/{}/state-versions", self.workspace_id().await?);
+        let mut attributes = json!(state.stamp);
+        if self.link.extended && version == StateVersion::Checkpoint {
+            attributes["intermediate"] = true.into();
+        }
+        let run = json!({"data": {"type": "runs", "id": self.job.run_id}});
+        let data = json!({"type": "state-versions", "attributes": attributes, "relationships": {"run": run}});
+        // The CLI repeats these calls too, so every control plane has to bear it.
+        with_retries(self.link.patience(), Repeat::Idempotent, || {
+            self.store_once(&path, &data, state)
+        })
+        .await
+    }
+
+    async fn store_once(
+        &self,
+        path: &str,
+        data: &Value,
+        state: &StateCopy,
+    ) -> Result<(), CallError> {
+        let created =
+            document(self.api(Method::POST, path).body(json!({"data": data}).to_string())).await;
+        let upload = match created {
+            Ok(version) => self.hosted(Method::PUT, &version, "hosted-state-upload-url"),
+            // This is how a control plane without upload URLs asks for the state inline.
+            Err(error)
+                if error.status == Some(StatusCode::UNPROCESSABLE_ENTITY)
+                    && !self.link.extended =>
+            {
+                None
+            }
+            Err(error) => return Err(error),
+        };
+        let request = match upload {
+            Some(request) => with_file_body(request, state.file.clone(), state.size),
+            None => with_inline_state(self.api(Method::POST, path), data.clone(), state),
+        };
+        send(request).await.map(drop)
+    }
+
+    async fn workspace_id(&self) -> Result<&WorkspaceId> {
+        let look_up = || async {
+            let encode = |name| {
+                utf8_percent_encode(name, NON_ALPHANUMERIC)
+                    .to_string()
+                    .replace("%2D", "-")
+                    .replace("%5F", "_")
+            };
+            let path = format!(
+                "organizations/{}/workspaces/{}",
+                encode(&self.job.organization),
+                encode(&self.job.workspace)
+            );
+            let workspace = with_retries(self.link.patience(), Repeat::Idempotent, || {
+                document(self.api(Method::GET, &path))
+            })
+            .await?;
+            Ok::<_, Problem>(workspace["id"].as_str().unwrap_or_default().parse()?)
+        };
+        self.workspace_id
+            .get_or_try_init(look_up)
+            .await
+            .explain(format_args!("cannot look up the workspace `{}`", self.job.workspace))
+    }
+
+    fn api(&self, method: Method, path: &str) -> RequestBuilder {
+        let request =
+            self.link.client.request(method, format!("{}api/v2/{path}", self.link.address()));
+        self.authorized(request).header(CONTENT_TYPE, JSON_API).timeout(CALL_TIMEOUT)
+    }
+
+    /// A request for the URL in a state version's `attribute`. The token goes to no other host.
+    fn hosted(&self, method: Method, version: &Value, attribute: &str) -> Option<RequestBuilder> {
+        let url = version["attributes"][attribute].as_str().filter(|url| !url.is_empty())?;
+        let url = self.link.address().join(url).ok()?;
+        let is_home = url.origin() == self.link.address().origin();
+        let request = self.link.client.request(method, url);
+        Some(if is_home { self.authorized(request) } else { request })
+    }
+
+    fn authorized(&self, request: RequestBuilder) -> RequestBuilder {
+        self.job.token.iter().fold(request, |request, token| request.bearer_auth(token.expose()))
+    }
+}
+
+/// The `data` of a JSON:API answer.
+async fn document(request: RequestBuilder) -> Result<Value, CallError> {
+    let body = read_body(send(request).await?, MAX_REPLY_BYTES).await?;
+    let mut document: Value = serde_json::from_slice(&body).explain("the answer is not JSON")?;
+    Ok(document.get_mut("data").map(Value::take).unwrap_or_default())
+}
+
+fn with_inline_state(
+    request: RequestBuilder,
+    mut data: Value,
+    state: &StateCopy,
+) -> RequestBuilder {
+    const PLACE: &str = "\"state\":\"";
+    data["attributes"]["state"] = "".into();
+    let mut head = json!({"data": data}).to_string();
+    let tail = head.split_off(head.find(PLACE).map_or(head.len(), |at| at + PLACE.len()));
+    let length = (head.len() + tail.len()) as u64 + state.size.div_ceil(3) * 4;
+    let encoded = file_chunks(state.file.clone(), state.size)
+        .map_ok(|chunk| BASE64_STANDARD.encode(chunk).into_bytes());
+    let [head, tail] = [head, tail].map(|text| stream::iter([Ok(text.into_bytes())]));
+    with_streamed_body(request, length, head.chain(encoded).chain(tail))
+}

@@ -1,0 +1,210 @@
+//! `outrider run`
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::ArgMatches;
+use serde_json::json;
+
+use super::runner_args::RunnerArgs;
+use super::signals::stop_on_signals;
+use super::{BadUsage, Failed};
+use crate::local::{self, LocalRun, Stream};
+use crate::logs::Secrets;
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::{
+    EngineRequest, EnvVar, Job, JobStatus, MAX_JOB_BYTES, Outcome, Phase, RunId, Variable,
+};
+use crate::runner::{StopReason, read_variable_file};
+use crate::sandbox::shield_this_process;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The folder that holds the configuration
+    #[arg(value_name = "DIR", default_value = ".")]
+    directory: PathBuf,
+    /// Apply the plan, as a second job; without this nothing in DIR changes
+    #[arg(long)]
+    apply: bool,
+    /// Plan to destroy everything
+    #[arg(long)]
+    destroy: bool,
+    /// The state to plan against and, with --apply, to update [default: DIR/terraform.tfstate]
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
+    /// The working directory inside DIR
+    #[arg(long, value_name = "SUBDIR")]
+    chdir: Option<String>,
+
+    /// A Terraform variable whose value is a string; repeatable
+    #[arg(long, value_name = "NAME=VALUE")]
+    var: Vec<String>,
+    /// A Terraform variable whose value is an HCL expression; repeatable
+    #[arg(long, value_name = "NAME=EXPR")]
+    hcl_var: Vec<String>,
+    /// A .tfvars or .tfvars.json file; repeatable
+    #[arg(long, value_name = "FILE")]
+    var_file: Vec<PathBuf>,
+    /// An environment variable for the run, by default with the caller's value; repeatable
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+    /// Like --env NAME, and the value is masked in the log; repeatable
+    #[arg(long, value_name = "NAME")]
+    secret: Vec<String>,
+
+    /// Plan only this resource and what it needs; repeatable
+    #[arg(long, value_name = "ADDRESS")]
+    target: Vec<String>,
+    /// Plan to replace this resource; repeatable
+    #[arg(long, value_name = "ADDRESS")]
+    replace: Vec<String>,
+    /// Plan only to bring the state up to date
+    #[arg(long, conflicts_with_all = ["destroy", "no_refresh"])]
+    refresh_only: bool,
+    /// Do not read the real resources before planning
+    #[arg(long)]
+    no_refresh: bool,
+    /// How many resources to work on at once
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    parallelism: Option<u32>,
+
+    /// Limit the whole run, as in 90s or 1h30m [default: 2h]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+    /// Replay a job payload on DIR: its options, variables and engine, but none of its uploads
+    #[arg(long, value_name = "FILE")]
+    job: Option<PathBuf>,
+    /// Print the outcome as JSON, and the log on standard error
+    #[arg(long)]
+    json: bool,
+    /// Use this release of the engine, downloading it if it is not the installed one
+    #[arg(long, value_name = "VERSION")]
+    engine_version: Option<String>,
+
+    #[command(flatten)]
+    runner: RunnerArgs,
+}
+
+pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> {
+    shield_this_process()?;
+    let job = args.job(matches).map_err(BadUsage)?;
+    let run_id = job.run_id.clone();
+    let Args { directory, state, apply, json, runner, .. } = args;
+    let (log_to, on_terminal) = match json {
+        true => (Stream::Stderr, std::io::stderr().is_terminal()),
+        false => (Stream::Stdout, std::io::stdout().is_terminal()),
+    };
+    let colour = on_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let settings = runner.into_settings(colour).map_err(BadUsage)?;
+    // As with the engine itself, a second Ctrl-C does not wait.
+    let stop = stop_on_signals(|earlier| {
+        if earlier == 0 { StopReason::Canceled } else { StopReason::ForceCanceled }
+    })?;
+
+    let run = LocalRun { directory, state, apply, job, log_to };
+    let (phase, outcome) =
+        local::run(run, &settings, &Secrets::default(), &stop).await.unwrap_or_else(|problem| {
+            super::print_error(&problem);
+            (Phase::Plan, Outcome::errored(&problem))
+        });
+    if json {
+        let mut document = json!(outcome);
+        document["run_id"] = json!(run_id);
+        document["phase"] = json!(phase);
+        let _ = writeln!(std::io::stdout(), "{document}");
+    }
+    Ok(if outcome.status == JobStatus::Finished { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+impl Args {
+    fn job(&self, matches: &ArgMatches) -> Result<Job> {
+        if !self.directory.is_dir() {
+            return Err(Problem::new(format!("`{}` is not a directory", self.directory.display()))
+                .hint("name the folder that holds the .tf files"));
+        }
+        let mut job = match &self.job {
+            Some(file) => read_job(file)
+                .explain(format_args!("cannot replay `{}`", file.display()))
+                .hint("give the JSON that `GET /api/agent/jobs` answers with")?,
+            None => Job::new(Phase::Plan, RunId::random(), "local", "default"),
+        };
+        if self.engine_version.is_some() || matches.get_raw("engine").is_some() {
+            job.engine =
+                EngineRequest { version: self.engine_version.clone(), ..EngineRequest::default() };
+        }
+        job.working_directory = self.chdir.clone().unwrap_or(job.working_directory);
+        job.timeout = self.timeout.unwrap_or(job.timeout);
+        job.options.destroy |= self.destroy;
+        job.options.refresh_only |= self.refresh_only;
+        job.options.skip_refresh |= self.no_refresh;
+        job.options.target_addrs.extend_from_slice(&self.target);
+        job.options.replace_addrs.extend_from_slice(&self.replace);
+        job.options.parallelism = self.parallelism.or(job.options.parallelism);
+        job.variables.extend(self.variables(matches)?);
+        job.environment.extend(self.environment()?);
+        Ok(job)
+    }
+
+    /// In the order of the command line, so that the last one wins, as with the engine.
+    fn variables(&self, matches: &ArgMatches) -> Result<Vec<Variable>> {
+        let positions = |flag| matches.indices_of(flag).into_iter().flatten();
+        let mut given = Vec::new();
+        for (flag, assignments, hcl) in
+            [("var", &self.var, false), ("hcl_var", &self.hcl_var, true)]
+        {
+            for (position, assignment) in positions(flag).zip(assignments) {
+                let (key, value) = assignment.split_once('=').ok_or_else(|| {
+                    Problem::new(format!("a --{} has no `=`", flag.replace('_', "-")))
+                        .hint("write it as NAME=VALUE")
+                })?;
+                given.push((
+                    position,
+                    vec![Variable {
+                        key: key.to_owned(),
+                        value: value.into(),
+                        hcl,
+                        sensitive: false,
+                    }],
+                ));
+            }
+        }
+        for (position, file) in positions("var_file").zip(&self.var_file) {
+            given.push((position, read_variable_file(file)?));
+        }
+        given.sort_by_key(|(position, _)| *position);
+        Ok(given.into_iter().flat_map(|(_, variables)| variables).collect())
+    }
+
+    fn environment(&self) -> Result<Vec<EnvVar>> {
+        let from_caller = |name: &str, sensitive| match std::env::var(name) {
+            Ok(value) => Ok(EnvVar { key: name.to_owned(), value: value.into(), sensitive }),
+            Err(_) => Err(Problem::new(format!(
+                "the environment variable {name} is not set, or is not UTF-8"
+            ))
+            .hint("export it first")),
+        };
+        let plain = self.env.iter().map(|entry| match entry.split_once('=') {
+            Some((key, value)) => {
+                Ok(EnvVar { key: key.to_owned(), value: value.into(), sensitive: false })
+            }
+            None => from_caller(entry, false),
+        });
+        let secret = self.secret.iter().map(|name| match name.contains('=') {
+            true => {
+                Err(Problem::new("--secret takes a name alone, since a command line is no secret")
+                    .hint("export the variable, and pass its name"))
+            }
+            false => from_caller(name, true),
+        });
+        plain.chain(secret).collect()
+    }
+}
+
+fn read_job(file: &std::path::Path) -> Result<Job> {
+    if fs_err::metadata(file)?.len() > MAX_JOB_BYTES as u64 {
+        return Err(Problem::new(format!("it is larger than {} MiB", MAX_JOB_BYTES >> 20)));
+    }
+    Ok(Job::from_wire(&fs_err::read(file)?)?)
+}

@@ -1,0 +1,148 @@
+//! A local folder as the job's [`Home`].
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::LocalRun;
+use super::state_file::StateFile;
+use crate::archive;
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::Secret;
+use crate::runner::{
+    Artifact, Home, Scratch, Settings, StateCopy, StateSource, StateStoreError, StateVersion,
+    blocking,
+};
+
+const STATE_FILE: &str = "terraform.tfstate";
+const CHECKPOINT_DELAY: Duration = Duration::from_millis(400);
+
+pub struct Folder {
+    directory: PathBuf,
+    /// Paths inside `directory` that are ours rather than part of the configuration.
+    left_out: Vec<PathBuf>,
+    state: Arc<StateFile>,
+    state_was_named: bool,
+    /// Holds the snapshot between the two jobs, if there is a second.
+    between_jobs: Option<Scratch>,
+}
+
+impl Folder {
+    pub fn open(run: &LocalRun, settings: &Settings) -> Result<Self> {
+        let directory = fs_err::canonicalize(&run.directory)?;
+        let state_path = run.state.clone().unwrap_or_else(|| run.directory.join(STATE_FILE));
+        let beside_module = run.directory.join(&run.job.working_directory).join(STATE_FILE);
+        if run.state.is_none() && beside_module.is_file() && !state_path.exists() {
+            return Err(Problem::new(format!(
+                "`{}` exists, but the default state is `{}`",
+                beside_module.display(),
+                state_path.display()
+            ))
+            .hint("say which one to use with --state"));
+        }
+        let state = Arc::new(StateFile::open(&state_path, run.apply)?);
+        let ours = [
+            &state_path,
+            &state.backup_path(),
+            &state.lock_info_path(),
+            &settings.data_dir,
+            &settings.cache_dir,
+        ];
+        let inside = |path: &PathBuf| {
+            Some(path.canonicalize().ok()?.strip_prefix(&directory).ok()?.to_owned())
+        };
+        Ok(Self {
+            left_out: ours.into_iter().filter_map(inside).collect(),
+            directory,
+            state,
+            state_was_named: run.state.is_some(),
+            between_jobs: run.apply.then(|| Scratch::within(&settings.work_dir())).transpose()?,
+        })
+    }
+
+    fn snapshot(&self) -> Result<PathBuf> {
+        let scratch = self
+            .between_jobs
+            .as_ref()
+            .ok_or_else(|| Problem::new("a plan alone keeps no snapshot"))?;
+        Ok(scratch.path().join("snapshot.tar.gz"))
+    }
+}
+
+#[async_trait]
+impl Home for Folder {
+    async fn fetch_configuration(&self, into: &Path, _download: &Path) -> Result<()> {
+        let (from, into, left_out) =
+            (self.directory.clone(), into.to_owned(), self.left_out.clone());
+        blocking(move || {
+            archive::copy_upload(&from, &into, &|path| left_out.iter().any(|ours| ours == path))
+        })
+        .await
+    }
+
+    async fn fetch_snapshot(&self, to: &Path) -> Result<()> {
+        Ok(fs_err::rename(self.snapshot()?, to)?)
+    }
+
+    async fn fetch_state(&self, to: &Path) -> Result<bool> {
+        let (state, to) = (self.state.clone(), to.to_owned());
+        blocking(move || state.copy_to(&to))
+            .await
+            .explain(format_args!("cannot read `{}`", self.state.path().display()))
+    }
+
+    fn state_for_backend(&self, backend: &str, _has_state: bool) -> Result<StateSource> {
+        let named = format!(
+            "the configuration keeps its state in a `{backend}` backend, which a local run does not use"
+        );
+        let advice = "save a copy with `terraform state pull > FILE`, and pass --state FILE";
+        match (self.state_was_named, &self.between_jobs) {
+            (true, _) => Ok(StateSource::Fetched),
+            (false, None) => Ok(StateSource::Empty(format!(
+                "note: {named}, so this plan starts from empty state\nhint: {advice}\n"
+            ))),
+            (false, Some(_)) => {
+                Err(Problem::new(format!("{named}, so --apply would build everything again"))
+                    .hint(advice))
+            }
+        }
+    }
+
+    fn wants(&self, artifact: Artifact) -> bool {
+        artifact == Artifact::Snapshot && self.between_jobs.is_some()
+    }
+
+    async fn store(&self, _snapshot: Artifact, file: &Path) -> Result<()> {
+        Ok(fs_err::rename(file, self.snapshot()?)?)
+    }
+
+    async fn store_state(
+        &self,
+        copy: &StateCopy,
+        _version: StateVersion,
+    ) -> Result<(), StateStoreError> {
+        let (state, copy) = (self.state.clone(), copy.clone());
+        let stored = blocking(move || state.replace(&copy)).await;
+        stored
+            .explain(format_args!("cannot write `{}`", self.state.path().display()))
+            .map_err(StateStoreError::Failed)
+    }
+
+    fn checkpoint_delay(&self) -> Duration {
+        CHECKPOINT_DELAY
+    }
+
+    fn rescue_advice(&self, file: &Path) -> String {
+        format!(
+            "before the next run, copy `{}` over `{}`",
+            file.display(),
+            self.state.path().display()
+        )
+    }
+
+    fn registry_login(&self) -> Option<(String, Secret)> {
+        None
+    }
+}

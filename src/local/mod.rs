@@ -1,0 +1,80 @@
+//! The dry-run: the agent's own pipeline, with a folder in place of the control plane.
+
+mod folder;
+mod state_file;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use self::folder::Folder;
+use crate::logs::{Log, Secrets, Sink};
+use crate::problem::Result;
+use crate::protocol::{Job, JobStatus, MAX_LOG_BYTES, Outcome, Phase};
+use crate::runner::{self, Context, Settings, Stop, blocking};
+
+pub struct LocalRun {
+    pub directory: PathBuf,
+    /// The state file, if the user named one.
+    pub state: Option<PathBuf>,
+    pub apply: bool,
+    /// The plan job. The apply job is the same but for its phase.
+    pub job: Job,
+    pub log_to: Stream,
+}
+
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// Plans, then applies if asked to and there is anything to apply. Returns the last job's outcome.
+pub async fn run(
+    run: LocalRun,
+    settings: &Settings,
+    secrets: &Secrets,
+    stop: &Stop,
+) -> Result<(Phase, Outcome)> {
+    let started = Instant::now();
+    let home = Folder::open(&run, settings)?;
+    let execute = async |job: Job| -> Result<(Phase, Outcome)> {
+        let (log, shipper) =
+            Log::start(&settings.work_dir(), secrets.clone(), Arc::new(run.log_to), MAX_LOG_BYTES)?;
+        if job.phase == Phase::Apply {
+            log.line("");
+        }
+        let outcome =
+            runner::run(Context { job: &job, home: &home, settings, log: &log, secrets, stop })
+                .await;
+        // A reader that has gone, as after `| head`, changes nothing about the run.
+        let _ = shipper.finish().await;
+        Ok((job.phase, outcome))
+    };
+
+    let (phase, planned) = execute(Job { phase: Phase::Plan, ..run.job.clone() }).await?;
+    if !run.apply || planned.status != JobStatus::Finished || !planned.changes.has_changes {
+        return Ok((phase, planned));
+    }
+    let timeout = run.job.timeout.saturating_sub(started.elapsed());
+    execute(Job { phase: Phase::Apply, timeout, ..run.job.clone() }).await
+}
+
+#[async_trait]
+impl Sink for Stream {
+    async fn append(&self, _offset: u64, chunk: Bytes) -> Result<()> {
+        let stream = *self;
+        blocking(move || {
+            let mut out: Box<dyn Write> = match stream {
+                Self::Stdout => Box::new(std::io::stdout()),
+                Self::Stderr => Box::new(std::io::stderr()),
+            };
+            Ok(out.write_all(&chunk).and_then(|()| out.flush())?)
+        })
+        .await
+    }
+}

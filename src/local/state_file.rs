@@ -1,0 +1,159 @@
+//! The user's state file, locked and rewritten as the engine itself would.
+//!
+//! The lock is a POSIX one, which a process loses on closing any descriptor of the file. So all
+//! access goes through one descriptor, and the file is rewritten in place: an engine that waits for
+//! the lock would otherwise get it on a file that is no longer there.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustix::fs::{FallocateFlags, FlockOperation, fallocate, fcntl_lock};
+use rustix::io::Errno;
+use serde_json::json;
+
+use crate::problem::{Explain, Problem, Result};
+use crate::runner::{MAX_STATE_BYTES, StateCopy};
+
+const BOM: &[u8] = b"\xef\xbb\xbf";
+const CHUNK_BYTES: usize = 256 << 10;
+
+pub struct StateFile {
+    path: PathBuf,
+    /// `None` for a plan without state.
+    open: Mutex<Option<Open>>,
+    locked: bool,
+    created: bool,
+}
+
+struct Open {
+    file: File,
+    /// The serial last written here. A checkpoint that was abandoned may still arrive after the end.
+    written: Option<u64>,
+}
+
+impl StateFile {
+    pub fn open(path: &Path, for_apply: bool) -> Result<Self> {
+        let created = for_apply && !path.exists();
+        let opened =
+            File::options().read(true).write(for_apply).create(for_apply).mode(0o600).open(path);
+        let file = match opened {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !for_apply => None,
+            opened => Some(
+                opened
+                    .explain(format_args!("cannot open the state file `{}`", path.display()))
+                    .hint("check the path given with --state")?,
+            ),
+        };
+        let mut state =
+            Self { path: path.to_owned(), open: Mutex::default(), locked: false, created };
+        if let Some(file) = file.as_ref().filter(|_| for_apply) {
+            state.lock(file)?;
+        }
+        state.open = Mutex::new(file.map(|file| Open { file, written: None }));
+        Ok(state)
+    }
+
+    fn lock(&mut self, file: &File) -> Result<()> {
+        match fcntl_lock(file, FlockOperation::NonBlockingLockExclusive) {
+            Err(Errno::AGAIN | Errno::ACCESS) => {
+                return Err(Problem::new(format!(
+                    "the state file `{}` is locked by another process",
+                    self.path.display()
+                ))
+                .hint("wait for the other plan or apply to end"));
+            }
+            locked => locked.explain(format_args!("cannot lock `{}`", self.path.display()))?,
+        }
+        self.locked = true;
+        // What an engine shows to a user who runs into the lock.
+        let info = json!({
+            "ID": format!("outrider-{}", std::process::id()), "Operation": "OperationTypeApply",
+            "Who": "outrider run", "Created": jiff::Timestamp::now(), "Path": self.path.to_string_lossy(),
+        });
+        let _ = std::fs::write(self.lock_info_path(), info.to_string());
+        Ok(())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn backup_path(&self) -> PathBuf {
+        self.path.with_added_extension("backup")
+    }
+
+    pub fn lock_info_path(&self) -> PathBuf {
+        self.path.with_file_name(format!(
+            ".{}.lock.info",
+            self.path.file_name().unwrap_or_default().display()
+        ))
+    }
+
+    /// Says whether there was any state to copy.
+    pub fn copy_to(&self, to: &Path) -> Result<bool> {
+        let open = self.guard();
+        let Some(mut file) = open.as_ref().map(|open| &open.file) else { return Ok(false) };
+        if file.metadata()?.len() > MAX_STATE_BYTES {
+            return Err(Problem::new(format!("it is larger than {} GiB", MAX_STATE_BYTES >> 30))
+                .hint("split the configuration"));
+        }
+        let mut start = [0; BOM.len()];
+        let has_bom = file.read_exact_at(&mut start, 0).is_ok() && start == BOM;
+        file.seek(SeekFrom::Start(if has_bom { BOM.len() as u64 } else { 0 }))?;
+        Ok(io::copy(&mut file.take(MAX_STATE_BYTES), &mut create_private(to)?)? > 0)
+    }
+
+    pub fn replace(&self, state: &StateCopy) -> Result<()> {
+        let mut open = self.guard();
+        let Open { file, written } = open.as_mut().ok_or_else(|| Problem::new("it is not open"))?;
+        if written.is_some_and(|serial| serial >= state.stamp.serial) {
+            return Ok(());
+        }
+        let old_size = file.metadata()?.len();
+        if written.is_none() && old_size > 0 {
+            copy_over(file, old_size, &create_private(&self.backup_path())?)?;
+        }
+        // A full disk must show before the old state is touched.
+        match fallocate(&*file, FallocateFlags::KEEP_SIZE, 0, state.size) {
+            Ok(()) | Err(Errno::OPNOTSUPP) => {}
+            Err(error) => return Err(error.into()),
+        }
+        copy_over(&state.file, state.size, file)?;
+        *written = Some(state.stamp.serial);
+        Ok(())
+    }
+
+    fn guard(&self) -> MutexGuard<'_, Option<Open>> {
+        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for StateFile {
+    fn drop(&mut self) {
+        if self.locked {
+            let _ = std::fs::remove_file(self.lock_info_path());
+            if self.created && self.path.symlink_metadata().is_ok_and(|file| file.len() == 0) {
+                let _ = std::fs::remove_file(&self.path);
+            }
+        }
+    }
+}
+
+fn create_private(path: &Path) -> Result<File> {
+    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
+    file.explain(format_args!("cannot create `{}`", path.display()))
+}
+
+fn copy_over(source: &File, size: u64, target: &File) -> io::Result<()> {
+    let mut buffer = vec![0; CHUNK_BYTES];
+    for offset in (0..size).step_by(CHUNK_BYTES) {
+        let chunk = &mut buffer[..(size - offset).min(CHUNK_BYTES as u64) as usize];
+        source.read_exact_at(chunk, offset)?;
+        target.write_all_at(chunk, offset)?;
+    }
+    target.set_len(size)?;
+    target.sync_all()
+}
