@@ -1,7 +1,10 @@
 //! Black-box tests: each drives the built binary and real tools, and asserts what a user can see.
 
+mod agent;
 mod caching;
 mod nomad;
+mod run;
+mod sandbox;
 #[cfg(feature = "server")]
 mod server;
 mod support;

@@ -1,15 +1,21 @@
 //! What every black-box test needs: the tools, a scratch folder, and processes that end with it.
 #![allow(dead_code, unused_imports)]
 
+mod folder;
 mod process;
+mod proxy;
 mod scratch;
+mod web;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub use folder::*;
 pub use process::*;
+pub use proxy::*;
 pub use scratch::*;
+pub use web::*;
 
 /// How long a test waits for something that should happen. It guards against hangs, not slowness.
 pub const PATIENCE: Duration = Duration::from_secs(120);

@@ -1,0 +1,86 @@
+//! What reaches the log, and what must not.
+
+use crate::support::*;
+
+#[test]
+fn secrets_are_masked_in_every_form_that_a_script_prints() {
+    let script = r#"
+        echo "plain $KEY"; printf %s "$KEY" | base64; printf 'user:%s' "$KEY" | base64
+        python3 -c 'import os, json, urllib.parse as u; k = os.environ["KEY"]; print(u.quote(k, safe=""), json.dumps(k))'
+        printf 'split hunter2'; sleep 0.3; echo '/"quoted"+tail'
+        echo "$PEM"; echo "$DB_PASSWORD"; echo "$TF_VAR_declared"; echo "$VISIBLE""#;
+    let folder = Folder::with(&format!(
+        "variable \"declared\" {{ sensitive = true }}\n{}",
+        provisioned("a", None, script)
+    ));
+    folder.hook("pre-plan", script);
+
+    let run = folder
+        .apply()
+        .envs([
+            ("KEY", "hunter2/\"quoted\"+tail"),
+            ("PEM", "first-line-of-key\nsecond-line-of-key"),
+        ])
+        .args(["--secret", "KEY", "--secret", "PEM", "--env", "DB_PASSWORD=named-like-one"])
+        .args(["--env", "TF_VAR_declared=declared-so", "--env", "VISIBLE=in-the-clear"])
+        .finish();
+
+    let run =
+        run.succeeds().says("(local-exec): plain ***").says("\nsplit ***").says("in-the-clear");
+    for leak in [
+        "hunter2",
+        "aHVudGVyMi8i",
+        "bnRlcjIvInF1b3Rl",
+        "line-of-key",
+        "named-like-one",
+        "declared-so",
+    ] {
+        assert!(!run.output().contains(leak), "{leak} is in:\n{}", run.output());
+    }
+}
+
+#[test]
+fn a_sensitive_value_is_masked_in_the_engines_complaint_about_it() {
+    let folder = Folder::with("variable \"a\" {\n  type = number\n  sensitive = true\n}");
+    for flags in [["--var", "a=hunter2 \"é\"\n<b>"], ["--hcl-var", "a=[\"hunter2\"]"]] {
+        folder
+            .plan()
+            .args(flags)
+            .finish()
+            .exits(1)
+            .says("Invalid value for input variable")
+            .never_says("hunter2");
+    }
+}
+
+#[test]
+fn a_flood_keeps_its_head_and_its_tail() {
+    let folder = Folder::with("resource {");
+    folder.hook(
+        "pre-plan",
+        "printf 'head \\377\\376\\n'; head -c 100000000 /dev/zero | tr '\\0' x >&2",
+    );
+
+    let run = folder.plan().finish();
+
+    assert_eq!(run.status.code(), Some(1));
+    assert!(run.stdout.len() <= 64 << 20, "{} bytes", run.stdout.len());
+    assert!(run.stdout[..1000].contains("head \u{fffd}\u{fffd}\nxxx"));
+    assert!(
+        run.stdout.contains("bytes cut here")
+            && run.stdout[run.stdout.len() - 2000..].contains("Unclosed configuration block")
+    );
+}
+
+#[test]
+fn a_reader_that_goes_away_does_not_disturb_the_apply() {
+    let folder = Folder::with("resource \"terraform_data\" \"a\" {}");
+    let mut pipeline = folder.command("sh");
+    pipeline
+        .args(["-c", "\"$@\" | head -n 1", "sh"])
+        .arg(binary())
+        .args(folder.apply().get_args())
+        .finish()
+        .succeeds();
+    assert_eq!(resources(&folder.state()), ["a"]);
+}

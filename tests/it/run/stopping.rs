@@ -1,0 +1,93 @@
+//! Cancel, timeout, and processes that do not want to end.
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+fn three_in_a_row(second: &str) -> String {
+    format!(
+        "resource \"terraform_data\" \"a\" {{}}\n{}{}",
+        provisioned("b", Some("a"), second),
+        provisioned("c", Some("b"), "true")
+    )
+}
+
+#[test]
+fn a_signal_interrupts_the_engine_once_and_its_state_is_saved() {
+    for (engine, signal) in ENGINES.into_iter().zip([Signal::INT, Signal::TERM]) {
+        let folder = Folder::with(&three_in_a_row(&pause_at("paused")));
+        let mut run = folder.apply().args(["--engine", engine]).start();
+        folder.await_gate("paused");
+
+        run.signal(signal);
+
+        run.wait()
+            .exits(1)
+            .says("Interrupt received")
+            .never_says("Two interrupts")
+            .says("the run was canceled");
+        assert_eq!(resources(&folder.state()), ["a", "b!"]);
+        assert!(!a_process_runs(&folder.with_gates("GATES/go")));
+    }
+}
+
+#[test]
+fn a_second_signal_kills_and_the_last_whole_state_is_saved() {
+    let folder =
+        Folder::with(&three_in_a_row(&format!("kill -STOP $PPID; {}", pause_at("paused"))));
+    let mut run = folder.apply().start();
+    folder.await_gate("paused");
+
+    // Different signals, since two of one kind may arrive as one.
+    run.signal(Signal::INT);
+    run.signal(Signal::TERM);
+
+    run.wait().exits(1).says("may lack the resources that were changing");
+    assert_eq!(resources(&folder.state())[0], "a");
+}
+
+#[test]
+fn no_step_starts_after_a_cancel() {
+    let folder = Folder::with("resource \"terraform_data\" \"a\" {}");
+    folder.hook("pre-plan", &format!("trap 'exit 0' INT; {}", pause_at("paused")));
+    folder.hook("post-plan", "touch GATES/later");
+    let mut run = folder.apply().start();
+    folder.await_gate("paused");
+
+    run.signal(Signal::INT);
+
+    run.wait().exits(1).says("the run was canceled").never_says("Initializing");
+    assert!(!folder.path("gates/later").exists());
+}
+
+#[test]
+fn a_run_that_outlasts_its_timeout_ends() {
+    let folder = Folder::with("resource \"terraform_data\" \"a\" {}");
+    folder.hook("pre-plan", "trap '' INT; sleep 600");
+    folder.plan().args(["--timeout", "1s"]).finish().exits(1).says("timed out after 1s");
+}
+
+#[test]
+fn no_process_outlives_its_step_or_stalls_the_run() {
+    for sandbox in ["--no-sandbox=false", "--no-sandbox"] {
+        let folder = Folder::with(&provisioned(
+            "a",
+            None,
+            "(setsid sh -c 'sleep 600; : GATES/daemon' >/dev/null 2>&1 &)",
+        ));
+        // These two keep the log's pipe open, and one keeps writing to it.
+        folder.hook("pre-apply", "sh -c 'sleep 600; : GATES/holder' &\nsetsid sh -c 'while echo .; do sleep 0.01; done; : GATES/writer' &");
+
+        folder.apply().arg(sandbox).finish().succeeds().says("Apply complete");
+
+        assert!(!a_process_runs(&folder.with_gates("GATES/")));
+    }
+}
+
+#[test]
+fn orphans_are_reaped_while_the_engine_runs() {
+    let script = "orphan=$(sh -c 'sleep 0.1 >/dev/null & echo $!'); while kill -0 $orphan 2>/dev/null; do sleep 0.05; done";
+    for sandbox in ["--no-sandbox=false", "--no-sandbox"] {
+        Folder::with(&provisioned("a", None, script)).apply().arg(sandbox).finish().succeeds();
+    }
+}
