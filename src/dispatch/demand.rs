@@ -13,8 +13,7 @@ use crate::problem::{Explain, Problem};
 use crate::protocol::Secret;
 
 /// A run in any other status waits for a person, for another run or for nothing.
-const NEED_AN_AGENT: &[&str] =
-    &["plan_queued", "planning", "confirmed", "apply_queued", "applying"];
+const NEED_AN_AGENT: &[&str] = &["plan_queued", "planning", "apply_queued", "applying"];
 const PAGE_SIZE: &str = "100";
 const MAX_PAGES: u64 = 20;
 const MAX_PAGE_BYTES: usize = 16 << 20;

@@ -23,6 +23,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 const BLOCKING_WAIT: &str = "15s";
 /// The event stream sends a heartbeat more often than this.
 const STREAM_SILENCE: Duration = Duration::from_secs(60);
+const ECHO: Duration = Duration::from_secs(2);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// For this long after an outage a denial may only mean that Nomad has yet to load its keys.
 const RECOVERY: Duration = Duration::from_secs(30);
@@ -38,6 +39,7 @@ pub struct Nomad {
     transport: Transport,
     namespace: String,
     last_outage: Mutex<Option<Instant>>,
+    dispatched: Notify,
 }
 
 struct Call {
@@ -49,7 +51,12 @@ struct Call {
 
 impl Nomad {
     pub fn new(endpoint: Endpoint, namespace: String) -> Result<Self> {
-        Ok(Self { transport: Transport::new(endpoint)?, namespace, last_outage: Mutex::default() })
+        Ok(Self {
+            transport: Transport::new(endpoint)?,
+            namespace,
+            last_outage: Mutex::default(),
+            dispatched: Notify::new(),
+        })
     }
 
     pub fn namespace(&self) -> &str {
@@ -81,6 +88,7 @@ impl Nomad {
             capability: "dispatch-job",
             ..self.job_call(parent, "/dispatch", &[])
         };
+        self.dispatched.notify_waiters();
         self.json(call).await.map(|Dispatched { id }| id)
     }
 
@@ -140,16 +148,30 @@ impl Nomad {
         let call = self.call("/v1/event/stream", &topics, "read-job");
         loop {
             let opening = self.transport.send(Method::GET, &call.target, Bytes::new());
-            if let Ok(Ok(mut stream)) = timeout(STREAM_SILENCE, opening).await {
+            if let Ok(Ok(stream)) = timeout(STREAM_SILENCE, opening).await {
                 changed.notify_one();
-                while let Ok(Some(Ok(frame))) = timeout(STREAM_SILENCE, stream.frame()).await {
+                self.relay(stream.into_body(), changed).await;
+            }
+            changed.notify_one();
+            sleep(RETRY_DELAY).await;
+        }
+    }
+
+    /// A stream opened without `read-job` stays open and says nothing, even once that is granted.
+    /// So it is also given up when a dispatch has no echo in it.
+    async fn relay(&self, mut stream: Incoming, changed: &Notify) {
+        let mut patience = STREAM_SILENCE;
+        loop {
+            tokio::select! {
+                () = self.dispatched.notified() => patience = ECHO,
+                frame = timeout(patience, stream.frame()) => {
+                    let Ok(Some(Ok(frame))) = frame else { return };
                     if frame.data_ref().is_some_and(|data| data.trim_ascii() != b"{}") {
+                        patience = STREAM_SILENCE;
                         changed.notify_one();
                     }
                 }
             }
-            changed.notify_one();
-            sleep(RETRY_DELAY).await;
         }
     }
 

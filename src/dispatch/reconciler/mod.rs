@@ -241,7 +241,7 @@ impl<'a> Reconciler<'a> {
             Trouble::Passing(problem) if since.elapsed() >= self.limits.start_timeout => {
                 self.give_up(job, problem).await
             }
-            Trouble::Passing(problem) => self.tell(job, problem.message().to_owned()).await,
+            Trouble::Passing(problem) => self.tell(job, problem.to_string()).await,
         }
     }
 
