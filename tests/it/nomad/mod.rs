@@ -1,1 +1,12 @@
-//! The server and its agents on a real Nomad.
+//! Dispatching: the shipped jobs on real Nomad, local agents, the scripts, and the fault test.
+#![cfg(feature = "server")]
+
+mod end_to_end;
+mod harness;
+mod identity;
+mod local_agents;
+mod mistakes;
+mod outages;
+mod reasons;
+mod scripts;
+mod standalone;

@@ -1,0 +1,146 @@
+//! Nomad's configuration: loopback only, with nothing that looks for a cloud, Consul or an update.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::chown;
+use std::path::{Path, PathBuf};
+
+use super::free_port;
+use crate::support::{Launch, Scratch, binary, clean_command, tool};
+
+const NOBODY: u32 = 65534;
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub mutual_tls: bool,
+    /// Adds the `exec` driver, with a small chroot and the shipped jobs' host volumes.
+    pub exec: bool,
+    /// Adds the `docker` driver, on the machine's own daemon.
+    pub docker: bool,
+    /// Adds the node `worker`, in the node pool `workers`, beside the node `control`.
+    pub worker: bool,
+    /// Makes the clients' data directories too deep for a Task API socket.
+    pub deep_data_dir: bool,
+}
+
+impl Options {
+    pub(super) fn server(&self, scratch: &Scratch, http: u16, rpc: u16) -> String {
+        let common = self.common(scratch, "server", "server", http, rpc);
+        let data_dir = scratch.path("n/server");
+        format!(
+            "{common}data_dir = {data_dir:?}\nserver {{\nenabled = true\nbootstrap_expect = 1\n}}\n"
+        )
+    }
+
+    pub(super) fn client(&self, scratch: &Scratch, name: &str, server_rpc: u16) -> String {
+        let common = self.common(scratch, name, "client", free_port(), free_port());
+        let padding = if self.deep_data_dir { "deep/".repeat(10) } else { String::new() };
+        let data_dir = scratch.path(&format!("n/{padding}{name}"));
+        let pool = if name == "worker" { "workers" } else { "default" };
+        let exec = if self.exec { exec_support(scratch) } else { String::new() };
+        let drivers = [("raw_exec", true), ("exec", self.exec), ("docker", self.docker)];
+        let drivers: Vec<_> = drivers.iter().filter(|(_, on)| *on).map(|(name, _)| *name).collect();
+        let drivers = drivers.join(",");
+        let docker = match self.docker {
+            true => "unix:///var/run/docker.sock".to_owned(),
+            false => nowhere(scratch),
+        };
+        format!(
+            r#"{common}
+data_dir = {data_dir:?}
+client {{
+  enabled = true
+  servers = ["127.0.0.1:{server_rpc}"]
+  node_pool = "{pool}"
+  network_interface = "lo"
+  cpu_total_compute = 100000
+  memory_total_mb = 100000
+  gc_disk_usage_threshold = 100
+  gc_inode_usage_threshold = 100
+  options = {{
+    "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean,consul,vault,bridge,cni,plugins_cni"
+    "driver.allowlist" = "{drivers}"
+  }}
+  {exec}
+}}
+plugin "raw_exec" {{
+  config {{ enabled = true }}
+}}
+plugin "docker" {{
+  config {{
+    endpoint = "{docker}"
+    gc {{
+      image = false
+      dangling_containers {{ enabled = false }}
+    }}
+  }}
+}}
+"#
+        )
+    }
+
+    fn common(&self, scratch: &Scratch, name: &str, role: &str, http: u16, rpc: u16) -> String {
+        let (serf, nowhere, tls) = (free_port(), nowhere(scratch), self.mutual_tls);
+        let pki = scratch.path("pki");
+        let pki = pki.display();
+        let certificates = match tls {
+            true => format!(
+                r#"ca_file = "{pki}/ca.pem", cert_file = "{pki}/{role}.pem", key_file = "{pki}/{role}.key""#
+            ),
+            false => String::new(),
+        };
+        format!(
+            r#"
+name = "{name}"
+bind_addr = "127.0.0.1"
+disable_update_check = true
+advertise {{ http = "127.0.0.1", rpc = "127.0.0.1", serf = "127.0.0.1" }}
+ports {{ http = {http}, rpc = {rpc}, serf = {serf} }}
+acl {{ enabled = true }}
+consul {{ address = "{nowhere}", auto_advertise = false, server_auto_join = false, client_auto_join = false }}
+tls {{ http = {tls}, rpc = {tls}, verify_https_client = {tls}, verify_server_hostname = {tls}, {certificates} }}
+"#
+        )
+    }
+}
+
+fn nowhere(scratch: &Scratch) -> String {
+    format!("unix://{}", scratch.path("none.sock").display())
+}
+
+/// Nomad's default chroot copies all of `/usr` for each task; this one has only what a run needs.
+fn exec_support(scratch: &Scratch) -> String {
+    let programs = [
+        (binary(), "usr/local/bin/outrider"),
+        (tool("terraform"), "usr/local/bin/terraform"),
+        ("/bin/sh".into(), "bin/sh"),
+        ("/usr/bin/tail".into(), "bin/tail"),
+    ];
+    let mut libraries = BTreeSet::new();
+    for (program, inside) in &programs {
+        copy(program, &scratch.path("root").join(inside));
+        let linked = clean_command("ldd").arg(program).finish().stdout;
+        libraries
+            .extend(linked.split_whitespace().filter(|w| w.starts_with('/')).map(PathBuf::from));
+    }
+    for file in libraries.iter().map(PathBuf::as_path).chain([Path::new("/etc/passwd")]) {
+        copy(file, &scratch.path("root").join(file.strip_prefix("/").unwrap()));
+    }
+    let entries = fs::read_dir(scratch.path("root")).unwrap().map(Result::unwrap);
+    let mut config: String = entries
+        .map(|entry| format!("{:?} = \"/{}\"\n", entry.path(), entry.file_name().display()))
+        .collect();
+    config = format!("chroot_env {{\n{config}}}\n");
+    for volume in ["server", "agent"] {
+        let path = scratch.path(volume);
+        fs::create_dir_all(&path).unwrap();
+        chown(&path, Some(NOBODY), Some(NOBODY)).unwrap();
+        config += &format!("host_volume \"outrider-{volume}\" {{ path = {path:?} }}\n");
+    }
+    config
+}
+
+fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to.parent().unwrap()).unwrap();
+    fs::copy(from, to).unwrap();
+}
