@@ -156,6 +156,10 @@ impl Life {
         self.status.awaits_turn() && may_lock && !self.holds_lock
     }
 
+    pub fn was_force_canceled(self) -> bool {
+        self.status == Status::Canceled && self.signal == Some(Signal::ForceCancel)
+    }
+
     pub fn accepts(self, event: Event) -> bool {
         step(self, event).is_ok()
     }
@@ -250,8 +254,7 @@ pub fn step(before: Life, event: Event) -> Result<(Life, Vec<Effect>), Refused> 
     }
     if life.status.is_final() {
         // Whoever force-cancels has already chosen to go on without the last of the state.
-        let chosen = life.status == Canceled && life.signal == Some(Signal::ForceCancel);
-        let strands = state_in_doubt && !chosen;
+        let strands = state_in_doubt && !life.was_force_canceled();
         if std::mem::take(&mut life.holds_lock) {
             effects.push(if strands { Effect::Strand } else { Effect::Unlock });
         }

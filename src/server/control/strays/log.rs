@@ -1,15 +1,17 @@
-//! The creations in an engine's human output.
+//! The creations in an engine's human output, of a plan and of its apply.
 
 use std::collections::BTreeMap;
 
 /// Longer lines are cut here.
 const MAX_LINE_BYTES: usize = 8 << 10;
 
-#[derive(Default)]
-pub struct Creation {
-    pub finished: bool,
-    /// Such as `id=vpc-1`.
-    pub identity: Option<String>,
+/// How far the logs follow one creation.
+#[derive(PartialEq, PartialOrd)]
+pub enum Creation {
+    Planned,
+    Begun,
+    /// With something like `id=vpc-1`, if the log gives it.
+    Finished(Option<String>),
 }
 
 #[derive(Default)]
@@ -36,15 +38,30 @@ impl Creations {
     fn end_line(&mut self) {
         let line = without_colour(&String::from_utf8_lossy(&self.line));
         self.line.clear();
-        let Some((address, news)) = split_address(line.trim_end()) else { return };
-        if news == "Creating..." || news.starts_with("Still creating...") {
-            self.by_address.entry(address.to_owned()).or_default();
-        } else if news.starts_with("Creation complete after ") {
-            let identity = news.split_once(" [").and_then(|(_, rest)| rest.strip_suffix(']'));
-            let creation = Creation { finished: true, identity: identity.map(str::to_owned) };
-            self.by_address.insert(address.to_owned(), creation);
+        let Some((address, news)) = planned(&line).or_else(|| applied(&line)) else { return };
+        if self.by_address.get(address).is_none_or(|known| *known < news) {
+            self.by_address.insert(address.to_owned(), news);
         }
     }
+}
+
+/// `# ADDRESS will be created`, and the several ways to say that it will be replaced.
+fn planned(line: &str) -> Option<(&str, Creation)> {
+    let (address, fate) = split_address(line.trim().strip_prefix("# ")?)?;
+    (fate.contains("be created") || fate.contains("be replaced"))
+        .then_some((address, Creation::Planned))
+}
+
+/// `ADDRESS: NEWS`, which a provisioner's `ADDRESS (local-exec): OUTPUT` is not.
+fn applied(line: &str) -> Option<(&str, Creation)> {
+    let (address, news) = split_address(line.trim_end())?;
+    let address = address.strip_suffix(':')?;
+    if news == "Creating..." || news.starts_with("Still creating...") {
+        return Some((address, Creation::Begun));
+    }
+    let rest = news.strip_prefix("Creation complete after ")?;
+    let identity = rest.split_once(" [").and_then(|(_, rest)| rest.strip_suffix(']'));
+    Some((address, Creation::Finished(identity.map(str::to_owned))))
 }
 
 fn without_colour(line: &str) -> String {
@@ -54,8 +71,7 @@ fn without_colour(line: &str) -> String {
     std::iter::once(first).chain(rest.map(|(_, text)| text)).collect()
 }
 
-/// Splits `ADDRESS: NEWS`. Outside its quoted keys an address has no space, which tells it from a
-/// provisioner's `ADDRESS (local-exec): OUTPUT`.
+/// Outside its quoted keys an address has no space.
 fn split_address(line: &str) -> Option<(&str, &str)> {
     let (mut quoted, mut escaped) = (false, false);
     for (index, c) in line.char_indices() {
@@ -63,7 +79,7 @@ fn split_address(line: &str) -> Option<(&str, &str)> {
             _ if escaped => escaped = false,
             '\\' if quoted => escaped = true,
             '"' => quoted = !quoted,
-            ' ' if !quoted => return Some((line[..index].strip_suffix(':')?, &line[index + 1..])),
+            ' ' if !quoted => return Some((&line[..index], &line[index + 1..])),
             _ => {}
         }
     }

@@ -1,4 +1,4 @@
-//! Resources that an apply's log shows as begun or finished, and that its state lacks.
+//! Resources that an apply may have created, going by the logs, and that its state lacks.
 
 mod log;
 mod state;
@@ -18,15 +18,12 @@ const MAX_LISTED: usize = 10_000;
 impl Change<'_> {
     /// Adds the list to the run's log and to its error.
     pub(super) async fn list_strays(&mut self, run: &mut Run) -> Result<()> {
-        let (mut creations, mut offset) = (Creations::default(), 0);
-        loop {
-            let bytes = self.db.log_bytes(&run.id, Phase::Apply, offset, SCAN_BYTES).await?;
-            if bytes.is_empty() {
-                break;
-            }
-            creations.feed(&bytes);
-            offset += bytes.len() as u64;
+        let mut creations = Creations::default();
+        // An agent that answered a force-cancel has delivered its whole log. Any other may not have.
+        if !run.life.was_force_canceled() {
+            self.scan(run, Phase::Plan, &mut creations).await?;
         }
+        self.scan(run, Phase::Apply, &mut creations).await?;
         let before = self.inventory(run.progress.planned_on.clone()).await?;
         let after = self.inventory(self.workspace.current_state.clone()).await?;
         let report = report(creations, &before, &after);
@@ -34,6 +31,19 @@ impl Change<'_> {
         let cause = run.progress.error.take().unwrap_or_else(|| "the apply was cut short".into());
         run.progress.error = Some(format!("{cause}\n\n{report}"));
         Ok(())
+    }
+
+    async fn scan(&mut self, run: &Run, phase: Phase, creations: &mut Creations) -> Result<()> {
+        let mut offset = 0;
+        loop {
+            let bytes = self.db.log_bytes(&run.id, phase, offset, SCAN_BYTES).await?;
+            if bytes.is_empty() {
+                creations.feed(b"\n");
+                return Ok(());
+            }
+            creations.feed(&bytes);
+            offset += bytes.len() as u64;
+        }
     }
 
     /// A state that cannot be read counts as empty, so that the run still ends.
@@ -50,33 +60,51 @@ impl Change<'_> {
 
 /// A replacement's address is in the state all along, so the object there has to be the new one.
 fn is_recorded(address: &str, creation: &Creation, before: &Inventory, after: &Inventory) -> bool {
-    let logged_id = creation.identity.as_deref().and_then(|identity| identity.strip_prefix("id="));
+    let logged_id = match creation {
+        Creation::Finished(Some(identity)) => identity.strip_prefix("id="),
+        _ => None,
+    };
     after.ids(address).iter().any(|id| {
         !before.ids(address).contains(id) || (logged_id.is_some() && id.as_deref() == logged_id)
     })
 }
 
 fn report(creations: Creations, before: &Inventory, after: &Inventory) -> String {
-    let mut strays = creations.finish();
-    strays.retain(|address, creation| !is_recorded(address, creation, before, after));
-    let mut text = match strays.is_empty() {
-        true => "The state holds every resource that the log shows as created or begun.\n",
+    let (planned, logged): (Vec<_>, Vec<_>) = (creations.finish().into_iter())
+        .filter(|(address, creation)| !is_recorded(address, creation, before, after))
+        .partition(|(_, creation)| *creation == Creation::Planned);
+    let found = match logged.is_empty() {
+        true => "The state holds every resource that the log shows as created or begun.",
         false => {
-            "These resources may exist outside the state; import or delete each one that does:\n"
+            "These resources may exist outside the state; import or delete each one that does:"
         }
-    }
-    .to_owned();
+    };
+    let caveat = match planned.is_empty() {
+        true => ".",
+        false => ", so these may have begun too:",
+    };
+    let (logged, planned) = (list(&logged), list(&planned));
+    format!(
+        "{found}{logged}\nThe log itself may lack the last moments of the apply{caveat}{planned}"
+    )
+}
+
+fn list(strays: &[(String, Creation)]) -> String {
+    let mut text = String::new();
     for (address, creation) in strays.iter().take(MAX_LISTED) {
-        let _ = match (creation.finished, &creation.identity) {
-            (true, Some(identity)) => writeln!(text, "  {address} (created) [{identity}]"),
-            (true, None) => writeln!(text, "  {address} (created)"),
-            (false, _) => writeln!(text, "  {address} (begun)"),
+        let _ = match creation {
+            Creation::Finished(Some(identity)) => {
+                write!(text, "\n  {address} (created) [{identity}]")
+            }
+            Creation::Finished(None) => write!(text, "\n  {address} (created)"),
+            Creation::Begun => write!(text, "\n  {address} (begun)"),
+            Creation::Planned => write!(text, "\n  {address} (planned)"),
         };
     }
     if strays.len() > MAX_LISTED {
-        let _ = writeln!(text, "  and {} more", strays.len() - MAX_LISTED);
+        let _ = write!(text, "\n  and {} more", strays.len() - MAX_LISTED);
     }
-    text + "The log itself may lack the last moments of the apply, so check the plan's other changes too."
+    text
 }
 
 #[cfg(test)]
@@ -95,7 +123,10 @@ mod tests {
 
     #[test]
     fn lists_what_the_log_has_and_the_state_lacks_wherever_the_log_is_cut() {
-        let log = "\x1b[0m\x1b[1mt.saved: Creating...\x1b[0m\x1b[0m\n\
+        let log = "\x1b[1m  # t.unseen\x1b[0m will be created\n  # t.lost will be created\n\
+            # t.tainted is tainted, so must be \x1b[1m\x1b[31mreplaced\x1b[0m\n\
+            # t.saved will be created\n  # t.edited will be updated in-place\n\
+            \x1b[0m\x1b[1mt.saved: Creating...\x1b[0m\x1b[0m\n\
             t.saved: Creation complete after 0s [id=1]\n\
             \x1b[0m\x1b[1mt.lost: Creation complete after 1m2s [id=a]b]\x1b[0m\r\n\
             t.replaced: Creation complete after 0s [id=new]\n\
@@ -126,6 +157,8 @@ mod tests {
                 "t.lost (created) [id=a]b]",
                 "t.replaced (created) [id=new]",
                 "t.slow[3] (begun)",
+                "t.tainted (planned)",
+                "t.unseen (planned)",
             ];
             assert_eq!(listed, expected);
         }
