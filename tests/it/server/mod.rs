@@ -3,6 +3,7 @@
 pub mod harness;
 
 mod access;
+mod faults;
 mod full_disk;
 mod jobs;
 mod leases;
@@ -10,3 +11,4 @@ mod queueing;
 mod startup;
 mod state;
 mod tickets;
+mod workflow;

@@ -157,6 +157,8 @@ fn the_stock_clis_push_edit_and_pull_state() {
         let listed = site.api.get(&format!("workspaces/{workspace}/current-state-version-outputs"));
         assert!(!listed.is(200).text.contains("hunter2"));
 
+        // A push into an empty workspace may have been given a lineage of its own.
+        file["lineage"] = stamp(&site.api.current_state(&workspace).unwrap())["lineage"].take();
         file["serial"] = 20.into();
         file["resources"].as_array_mut().unwrap().pop();
         file["outputs"]["big"] = json!({"value": 9_007_199_254_740_993_u64, "type": "number"});
