@@ -81,13 +81,14 @@ pub async fn main(args: Args) -> Result<()> {
     // Nobody may be reading, which is no reason to stop.
     let _ = std::io::stdout().write_all(next_steps(bound, &cli_config).as_bytes());
 
-    tokio::select! {
-        ended = server.serve(listener) => return ended,
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-    }
-    tracing::info!("stopping; agents carry on, and report when the server is back");
-    Ok(())
+    let stop = async {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        tracing::info!("stopping; agents carry on, and report when the server is back");
+    };
+    server.serve(listener, stop).await
 }
 
 fn default_data_dir() -> Result<PathBuf> {

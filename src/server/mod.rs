@@ -13,9 +13,11 @@ mod signing;
 mod store;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 
 pub use cli_config::{HOSTNAME, ORGANIZATION};
 pub use data_dir::DataDir;
@@ -25,6 +27,9 @@ use crate::dispatch::Fleet;
 use crate::problem::{Explain, Result};
 use control::Control;
 use store::Store;
+
+/// How long requests that are under way may delay a stop.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Server {
     control: Arc<Control>,
@@ -46,14 +51,24 @@ impl Server {
         cli_config::ensure(&self.control.store, &self.data_dir.cli_config(), address, reset).await
     }
 
-    /// Serves until the future is dropped. Whatever was acknowledged is on disk by then.
-    pub async fn serve(self, listener: TcpListener) -> Result<()> {
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let http = axum::serve(listener, api::router(self.control.clone()));
+    /// Serves until `stop`. A kill is as safe: whatever was acknowledged is on disk.
+    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> Result<()> {
         let control = &*self.control;
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let stopping = CancellationToken::new();
+        let http = axum::serve(listener, api::router(self.control.clone()))
+            .with_graceful_shutdown(stopping.clone().cancelled_owned());
+        let http = tokio::spawn(http.into_future());
         tokio::select! {
-            ended = http => ended.explain("cannot go on serving"),
-            _ = async { tokio::join!(control.fleet.serve(control), control.keep_deadlines()) } => Ok(()),
+            () = stop => {}
+            _ = async { tokio::join!(control.fleet.serve(control), control.keep_deadlines()) } => {}
+        }
+        // A CLI gives up if its held log read is cut, but sleeps and asks again if it comes back empty.
+        stopping.cancel();
+        control.store.notifier().close();
+        match tokio::time::timeout(DRAIN_TIMEOUT, http).await {
+            Ok(served) => served?.explain("cannot serve"),
+            Err(_) => Ok(()),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Wake-ups. They carry no data: whoever wakes reads the database again.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::watch;
 
@@ -16,13 +16,23 @@ pub enum Topic {
     Log(RunId),
 }
 
-#[derive(Default)]
-pub struct Notifier(Mutex<HashMap<Topic, watch::Sender<()>>>);
+type Topics = HashMap<Topic, watch::Sender<()>>;
+
+/// Empty once closed.
+pub struct Notifier(Mutex<Option<Topics>>);
 
 impl Notifier {
+    pub fn new() -> Self {
+        Self(Mutex::new(Some(Topics::new())))
+    }
+
+    fn topics(&self) -> MutexGuard<'_, Option<Topics>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Subscribe before reading, so that no change falls between the read and the wait.
     pub fn subscribe(&self, topic: Topic) -> watch::Receiver<()> {
-        let mut topics = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(topics) = &mut *self.topics() else { return watch::channel(()).1 };
         if topics.len() == topics.capacity() {
             topics.retain(|_, sender| !sender.is_closed());
         }
@@ -30,13 +40,18 @@ impl Notifier {
     }
 
     pub fn notify(&self, topic: &Topic) {
-        if let Some(sender) = self.0.lock().unwrap_or_else(PoisonError::into_inner).get(topic) {
+        if let Some(sender) = self.topics().as_ref().and_then(|topics| topics.get(topic)) {
             sender.send_replace(());
         }
     }
+
+    /// Ends every wait, now and from now on.
+    pub fn close(&self) {
+        *self.topics() = None;
+    }
 }
 
-/// Waits for a wake-up. False if `deadline` came first.
+/// Waits for a wake-up. False if `deadline` came first, or the server is stopping.
 pub async fn woken(news: &mut watch::Receiver<()>, deadline: tokio::time::Instant) -> bool {
     matches!(tokio::time::timeout_at(deadline, news.changed()).await, Ok(Ok(())))
 }

@@ -55,7 +55,7 @@ impl Store {
             readers: connect(&url, READERS).await.explain(&unusable)?,
             writer,
             blobs: Blobs::on_disk(blobs)?,
-            notifier: Notifier::default(),
+            notifier: Notifier::new(),
             failed: AtomicBool::new(false),
         })))
     }

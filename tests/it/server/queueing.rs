@@ -117,16 +117,20 @@ fn a_persons_lock_holds_runs_back_and_says_so() {
 }
 
 #[test]
-fn a_cli_that_repeats_its_request_queues_one_run() {
+fn a_cli_that_repeats_its_requests_makes_one_workspace_and_one_run() {
     let site = Site::without_agents(&[]);
-    let workspace = site.api.workspace("app");
-    let body = site.api.run_request(&workspace, b"", json!({"auto-apply": true}));
-    let [first, second] = [(); 2].map(|()| {
-        let request = site.api.request(Method::POST, "runs").header("Terraform-Version", "1.11.4");
-        Reply::to(request.json(&body)).is(201).id()
-    });
-    assert_eq!(first, second);
-    assert_eq!(site.api.runs(&workspace), [first]);
+    let twice = |path, body| {
+        let [first, second] = [(); 2].map(|()| {
+            let request =
+                site.api.request(Method::POST, path).header("Terraform-Version", "1.11.4");
+            Reply::to(request.json(&body)).is(201).id()
+        });
+        assert_eq!(first, second);
+        first
+    };
+    let workspace = twice("organizations/default/workspaces", document(json!({"name": "app"})));
+    let run = twice("runs", site.api.run_request(&workspace, b"", json!({"auto-apply": true})));
+    assert_eq!(site.api.runs(&workspace), [run]);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Starting the server: its directory, its address, and the way in.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -128,4 +130,24 @@ fn what_stops_a_start_is_named_with_its_remedy() {
     site.scratch.write("broken/outrider.db", "not a database, but long enough to have a header");
     other(&["--data-dir", "broken"]).finish().exits(1).says("cannot open the database");
     assert!(site.scratch.read("broken/outrider.db").starts_with("not a database"));
+}
+
+#[test]
+fn a_stop_answers_held_log_reads_so_that_the_cli_asks_again() {
+    let mut site = Site::without_agents(&[]);
+    let run = site.api.queue(&site.api.workspace("app"), json!({}));
+    let path = text(&site.api.log_url(&run, "plan")).replace(&site.address, "");
+    let mut reader = BufReader::new(TcpStream::connect(&site.address["http://".len()..]).unwrap());
+    // Both at once: when the first has been answered, the server has the second.
+    let requests =
+        ["/_health_check", &path].map(|path| format!("GET {path} HTTP/1.1\r\nHost: a\r\n\r\n"));
+    reader.get_mut().write_all(requests.concat().as_bytes()).unwrap();
+    reader.by_ref().lines().find(|line| line.as_ref().unwrap() == "OK").unwrap().unwrap();
+    site.api.run(&run);
+
+    site.server().signal(Signal::TERM);
+
+    let answer = std::io::read_to_string(reader).unwrap();
+    assert!(answer.starts_with("HTTP/1.1 200") && answer.contains("content-length: 0"), "{answer}");
+    site.server().wait().succeeds();
 }

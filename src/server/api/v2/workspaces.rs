@@ -109,6 +109,7 @@ fn check_name(name: &str) -> Result<()> {
 
 pub async fn create(
     State(control): Shared,
+    client: Client,
     Named(organization): Named<String>,
     body: Body,
 ) -> Result<Created> {
@@ -127,10 +128,12 @@ pub async fn create(
     let mut db = control.store.write().await?;
     db.require_organization(&workspace.organization).await?;
     if !db.add_workspace(&workspace).await? {
-        return Err(Failure::invalid(format!(
-            "the name {} has already been taken",
-            workspace.name
-        )));
+        if client.cli.is_none() {
+            let detail = format!("the name {} has already been taken", workspace.name);
+            return Err(Failure::invalid(detail));
+        }
+        // A CLI has just found the name free, so another `init` was quicker.
+        workspace = db.workspace_named(&workspace.organization, &workspace.name).await?;
     }
     db.commit().await?;
     Ok(jsonapi::created(resource(&workspace)))
