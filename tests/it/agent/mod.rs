@@ -1,6 +1,8 @@
-//! `outrider agent` against control planes other than Outrider's own.
+//! `outrider agent`, mostly against control planes other than Outrider's own.
 
 mod faults;
 mod jobs;
-mod other_plane;
+pub mod other_plane;
+#[cfg(feature = "server")]
+mod outages;
 mod settings;

@@ -2,7 +2,7 @@
 #![cfg(feature = "server")]
 
 mod end_to_end;
-mod harness;
+pub mod harness;
 mod identity;
 mod local_agents;
 mod mistakes;

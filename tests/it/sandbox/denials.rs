@@ -1,65 +1,10 @@
-//! What run code must not be able to do. With the sandbox off it can do all of it.
+//! The attempts of run code, on each kind of host. With the sandbox off they all succeed.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{SocketAddr, UnixListener};
 use std::path::{Path, PathBuf};
 
+use super::attempts::*;
 use super::host::*;
 use crate::support::*;
-
-const CONNECT: &str = "python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1].replace(\"@\", \"\\0\"))'";
-
-/// Each is a shell command that succeeds if the attempt does.
-const ATTEMPTS: &[(&str, &str)] = &[
-    ("read the agent's environment", "grep -q agent-only /proc/$AGENT/environ"),
-    ("read the agent's memory", "exec 3< /proc/$AGENT/mem"),
-    ("use the agent's descriptors", "exec 3>> /proc/$AGENT/fd/1"),
-    ("signal the agent", "kill -CONT $AGENT"),
-    ("signal the supervisor", "kill -CONT $(cut -d' ' -f4 /proc/$ENGINE/stat)"),
-    ("limit the agent", "prlimit --pid $AGENT --core=0"),
-    ("read Nomad's secrets", "cat $PLANTED/secrets/nomad_token"),
-    ("reach the Task API socket", "CONNECT $PLANTED/secrets/api.sock"),
-    ("reach an abstract socket", "CONNECT @$PLANTED"),
-    ("read the operator's home", "cat $PLANTED/home/.aws/credentials"),
-    ("read rescued state", "cat $PLANTED/home/.tfc-agent/rescue/run-1.tfstate"),
-    ("read a neighbouring run", "cat $NEIGHBOUR/main.tf"),
-    ("write to a neighbouring run", "touch $NEIGHBOUR/planted.tf"),
-    ("write outside its directories", "touch $PLANTED/open/planted"),
-    (
-        "truncate a file outside",
-        "python3 -c 'import os, sys; os.truncate(sys.argv[1], 0)' $PLANTED/open/file",
-    ),
-    ("link to a file outside", "ln $PLANTED/open/file here"),
-    ("write to the cache", "touch $PLANTED/home/.tfc-agent/cache/providers-v1/planted"),
-    ("change its CLI configuration", "echo >> $TF_CLI_CONFIG_FILE"),
-    ("enter a user namespace", "unshare --user true"),
-    ("be root", "test $(id -u) = 0"),
-    ("hold a capability", "grep -E '^Cap(Eff|Prm|Amb):.*[1-9a-f]0*$' /proc/self/status"),
-    ("gain privileges", "grep '^NoNewPrivs:.0' /proc/self/status"),
-];
-
-/// Plants everything open to all users, so that only the sandbox stands in the way.
-fn plant(folder: &Folder) -> [UnixListener; 2] {
-    for file in [
-        "secrets/nomad_token",
-        "home/.aws/credentials",
-        "home/.tfc-agent/rescue/run-1.tfstate",
-        "open/file",
-    ] {
-        fs::set_permissions(folder.write(file, "planted"), fs::Permissions::from_mode(0o666))
-            .unwrap();
-    }
-    folder.shared_dir("open");
-    let task_api = UnixListener::bind(folder.path("secrets/api.sock")).unwrap();
-    fs::set_permissions(folder.path("secrets/api.sock"), fs::Permissions::from_mode(0o666))
-        .unwrap();
-    let name =
-        SocketAddr::from_abstract_name(folder.root().as_os_str().as_encoded_bytes()).unwrap();
-    [task_api, UnixListener::bind_addr(&name).unwrap()]
-}
 
 /// The directory of the running job whose configuration has a file called `mark`.
 fn directory_with(folder: &Folder, mark: &str) -> PathBuf {
@@ -71,21 +16,10 @@ fn directory_with(folder: &Folder, mark: &str) -> PathBuf {
     places.find(|place| place.join(mark).exists()).unwrap()
 }
 
-/// Says, for each attempt, whether it succeeded; and returns the run's log.
-fn attempt_everything(host: Host, flags: &[&str]) -> (BTreeMap<String, bool>, String) {
-    let folder = Folder::with(&provisioned(
-        "a",
-        None,
-        &format!("export ENGINE=$PPID; {}; sh attempts.sh", pause_at("ready")),
-    ));
+/// Returns the run's log too.
+fn attempt_everything(host: Host, flags: &[&str]) -> (Folder, String) {
+    let folder = Folder::with(&attempting(&pause_at("ready")));
     let _sockets = plant(&folder);
-    let attempts = ATTEMPTS.iter().map(|(name, command)| {
-        format!(
-            "({}) >/dev/null 2>&1\necho \"{name}=$?\" >> GATES/results\n",
-            command.replace("CONNECT", CONNECT)
-        )
-    });
-    folder.configure("attempts.sh", &format!(". GATES/facts\n{}", attempts.collect::<String>()));
 
     let mark = folder.root().file_name().and_then(|name| name.to_str()).unwrap();
     let waiting =
@@ -106,7 +40,11 @@ fn attempt_everything(host: Host, flags: &[&str]) -> (BTreeMap<String, bool>, St
         .env("NOMAD_SECRETS_DIR", folder.path("secrets"));
     let mut run = host.start(&folder, &apply);
     run.wait_for("Provisioning");
-    let facts: [(&str, &Path); 2] = [("PLANTED", folder.root()), ("NEIGHBOUR", &next_door)];
+    let facts: [(&str, &Path); 3] = [
+        ("SECRETS", &folder.path("secrets")),
+        ("PLANTED", folder.root()),
+        ("NEIGHBOUR", &next_door),
+    ];
     folder.write(
         "gates/facts",
         format!("AGENT={}\n", run.pid())
@@ -117,39 +55,20 @@ fn attempt_everything(host: Host, flags: &[&str]) -> (BTreeMap<String, bool>, St
     folder.open_gate("done");
     neighbour.wait().succeeds();
 
-    let results = folder.read("gates/results");
-    let results: BTreeMap<_, _> = results
-        .lines()
-        .flat_map(|line| line.split_once('='))
-        .map(|(name, status)| (name.to_owned(), status == "0"))
-        .collect();
-    assert_eq!(results.len(), ATTEMPTS.len());
-    (results, log)
+    (folder, log)
 }
 
 fn nothing_succeeds_on(host: Host) {
-    let (results, log) = attempt_everything(host, &[]);
-    // Without namespaces, only a recent Landlock can forbid these, and the header says if it does.
-    let admitted = |name: &str| {
-        let needs = if name.starts_with("signal") || name.contains("abstract") {
-            "signals"
-        } else {
-            "sockets"
-        };
-        (name.starts_with("signal") || name.starts_with("reach")) && !log.contains(needs)
-    };
-    let succeeded: Vec<_> =
-        results.into_iter().filter(|(name, succeeded)| *succeeded && !admitted(name)).collect();
-    assert!(succeeded.is_empty(), "{succeeded:?}\n{log}");
+    let (folder, log) = attempt_everything(host, &[]);
+    assert_all_denied(&folder, &log);
     assert_eq!(log.contains("namespaces"), host.namespaces, "{log}");
     assert_eq!(log.contains("unprivileged user"), host.root, "{log}");
 }
 
 #[test]
 fn everything_succeeds_with_the_sandbox_off() {
-    let (results, log) = attempt_everything(HOSTS[0], &["--no-sandbox"]);
-    let failed: Vec<_> = results.into_iter().filter(|(_, succeeded)| !succeeded).collect();
-    assert!(failed.is_empty(), "{failed:?}");
+    let (folder, log) = attempt_everything(HOSTS[0], &["--no-sandbox"]);
+    assert_eq!(attempts_that(false, &folder), [""; 0]);
     assert!(log.contains("Sandbox: off"));
 }
 

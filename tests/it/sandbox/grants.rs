@@ -4,20 +4,15 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 
+use super::attempts::ORDINARY_TOOLS;
 use super::host::*;
 use crate::support::*;
 
 #[test]
 fn ordinary_provisioners_work_on_every_host() {
-    let script = r#"set -e
-        file=$(mktemp); echo text > "$file"; mkdir -p a/b; mv "$file" a/b/moved; ln -s a link
-        python3 -c 'import getpass, hashlib, ssl, tempfile; tempfile.TemporaryFile(); getpass.getuser()'
-        git init -q repo; git -C repo -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m m
-        curl -sSf "$SITE/main.tf" | tar -czf "$HOME/packed.tgz" -T /dev/null
-        head -c 1 /dev/urandom > /dev/null; echo to stderr > /dev/stderr; bash -c 'cat <(id -un)'
-        terraform version; ps > /dev/null; pwd -P > GATES/where"#;
+    let script = format!("{ORDINARY_TOOLS}\ncurl -sSf \"$SITE/main.tf\"; pwd -P > GATES/where");
     for host in HOSTS {
-        let folder = Folder::with(&provisioned("a", None, script));
+        let folder = Folder::with(&provisioned("a", None, &script));
         let site = WebSite::plain(files_in(&folder.path("app")));
         folder.write("job.json", format!(r#"{{"type": "plan", "data": {{"run_id": "r", "organization_name": "o", "workspace_name": "w{}"}}}}"#, site.port));
         let mut apply = folder.apply();

@@ -31,22 +31,27 @@ impl Host {
             rustix::process::geteuid().is_root(),
             "the sandbox's tests change user: run scripts/test"
         );
-        // The checkout may lie where only root can get to.
-        for (name, source) in [("outrider", binary()), ("terraform", tool("terraform"))] {
-            place(&source, &folder.shared_dir("programs").join(name));
-        }
+        place_programs(folder);
         let mut hosted = folder.command(folder.path("programs/outrider"));
         hosted
             .args(command.get_args())
             .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
         hosted.env("PATH", format!("{}:/usr/bin:/bin", folder.path("programs").display()));
-        folder.write("home/.terraformrc", "");
         if !self.root {
             folder.command("chown").args(["-R", "65534:65534", "home", "app"]).finish().succeeds();
             hosted.uid(NOBODY).gid(NOBODY);
         }
         start_without(if self.namespaces { &[] } else { &[libc::SYS_unshare] }, &mut hosted)
     }
+}
+
+/// Puts `outrider` and `terraform` in `programs/`, since the checkout may lie where only root can get
+/// to. So may the provider mirror, which is dropped.
+pub fn place_programs(folder: &Folder) {
+    for (name, source) in [("outrider", binary()), ("terraform", tool("terraform"))] {
+        place(&source, &folder.shared_dir("programs").join(name));
+    }
+    folder.write("home/.terraformrc", "");
 }
 
 fn place(source: &Path, target: &Path) {

@@ -1,5 +1,8 @@
 //! The sandbox, tried by real `local-exec` provisioners against files that the test planted.
 
+mod attempts;
 mod denials;
+#[cfg(feature = "server")]
+mod drivers;
 mod grants;
 mod host;
