@@ -148,7 +148,7 @@ impl Home for ControlPlane<'_> {
 
     fn rescue_advice(&self, file: &Path) -> String {
         format!(
-            "in the configuration's directory, run `terraform state push -lock=false {}`, then `terraform force-unlock {}/{}`",
+            "in the configuration's directory, run `terraform state push -lock=false {}`, then `terraform force-unlock -force {}/{}`",
             file.display(),
             self.job.organization,
             self.job.workspace

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::ArgMatches;
 use serde_json::json;
+use tracing::level_filters::LevelFilter;
 
 use super::runner_args::RunnerArgs;
 use super::signals::stop_on_signals;
@@ -19,6 +20,7 @@ use crate::protocol::{
 };
 use crate::runner::{StopReason, read_variable_file};
 use crate::sandbox::shield_this_process;
+use crate::telemetry;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -89,6 +91,7 @@ pub struct Args {
 
 pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> {
     shield_this_process()?;
+    telemetry::start_log(LevelFilter::WARN, false);
     let job = args.job(matches).map_err(BadUsage)?;
     let run_id = job.run_id.clone();
     let Args { directory, state, apply, json, runner, .. } = args;

@@ -71,7 +71,7 @@ fn command(job: &Prepared<'_>) -> Command {
     let mut command =
         job.engine_command(&["apply", "-lock=false", "-backup=-"], job.environment.all());
     command.args.extend(job.parallelism_flag("apply"));
-    command.args.extend(job.ephemeral_variable_flags.clone());
+    command.args.extend(job.apply_variable_flags.clone());
     command.args.push(job.workdir.seen_text(plan_file()));
     Command { changes_infrastructure: true, ..command }
 }

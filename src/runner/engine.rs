@@ -65,11 +65,19 @@ impl Build {
 
     /// Whether variables can appear in module sources, so that `get` and `init` need them.
     pub fn evaluates_variables_early(&self) -> bool {
-        let since = match self.kind {
-            EngineKind::Terraform => (1, 15),
-            EngineKind::Tofu => (1, 8),
-        };
-        Version::parse(&self.version).is_ok_and(|version| (version.major, version.minor) >= since)
+        self.is_at_least(EngineKind::Terraform, (1, 15))
+            || self.is_at_least(EngineKind::Tofu, (1, 8))
+    }
+
+    /// Whether the apply reads the `.tfvars` files again, and fails where the plan had overruled them.
+    pub fn rereads_variables_at_apply(&self) -> bool {
+        self.is_at_least(EngineKind::Tofu, (1, 11))
+    }
+
+    fn is_at_least(&self, kind: EngineKind, release: (u64, u64)) -> bool {
+        self.kind == kind
+            && Version::parse(&self.version)
+                .is_ok_and(|version| (version.major, version.minor) >= release)
     }
 }
 

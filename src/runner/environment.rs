@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::Context;
-use super::workdir::{HOME, TMP, Workdir};
+use super::workdir::{HOME, INPUTS, TMP, Workdir};
 use crate::problem::{Problem, Result};
 use crate::protocol::EnvVar;
 
@@ -108,7 +108,7 @@ impl Environment {
 
     /// An environment in which `init` gets providers only as the operator would, so that they may be
     /// cached for other runs. `None` if the job asks for something that changes how `init` works.
-    pub fn for_clean_init(&self) -> Option<Variables> {
+    pub fn for_clean_init(&self, workdir: &Workdir) -> Option<Variables> {
         let harmless = |name: &str| {
             name.starts_with("TF_VAR_") || name.starts_with("TF_TOKEN_") || name == "TF_LOG"
         };
@@ -120,7 +120,9 @@ impl Environment {
             return None;
         }
         let kept = self.requested.clone().into_iter().filter(|(name, _)| harmless(name));
-        Some(self.trusted.clone().into_iter().chain(kept).collect())
+        // Earlier steps could write to the run's own home, where a credential helper can be named.
+        let home = ("HOME".to_owned(), workdir.seen_text(INPUTS));
+        Some(self.trusted.clone().into_iter().chain(kept).chain([home]).collect())
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

@@ -71,7 +71,7 @@ async fn get_providers(job: &mut Prepared<'_>, runs_no_code: bool) -> Result<()>
         offer_cache(job, &module_dir, !is_apply && job.environment.passes("init", "upgrade"))
             .await?;
 
-    let clean = job.environment.for_clean_init().filter(|_| runs_no_code);
+    let clean = job.environment.for_clean_init(&job.workdir).filter(|_| runs_no_code);
     let may_cache = clean.is_some();
     let mut env = with_registry_token(job, clean.unwrap_or_else(|| job.environment.all()));
     let mut words = vec!["init", "-get=false"];

@@ -35,8 +35,8 @@ pub struct Prepared<'a> {
     pub program: PathBuf,
     /// The `-var-file` flags.
     pub variable_flags: Vec<String>,
-    /// The same for the variables that a saved plan does not hold.
-    pub ephemeral_variable_flags: Vec<String>,
+    /// The same for the variables that the engine wants again beside a saved plan.
+    pub apply_variable_flags: Vec<String>,
     pub cache: Cache,
     pub installation: Installation,
     /// These two keep what the run uses from being evicted from the cache.
@@ -140,8 +140,10 @@ pub async fn prepare(context: Context<'_>) -> Result<Prepared<'_>> {
     }
     let mut variables = VariableFiles::new(&job.variables, &manifest.sensitive_variables, secrets)?;
     let variable_flags = variables.write(&workdir, "run")?;
-    variables.keep_only(&manifest.ephemeral_variables);
-    let ephemeral_variable_flags = variables.write(&workdir, "ephemeral")?;
+    if !manifest.engine.rereads_variables_at_apply() {
+        variables.keep_only(&manifest.ephemeral_variables);
+    }
+    let apply_variable_flags = variables.write(&workdir, "apply")?;
     let state = fetched_state
         .install(state_parent, backend::state_file(&job.workspace)?, &manifest)
         .await?;
@@ -155,7 +157,7 @@ pub async fn prepare(context: Context<'_>) -> Result<Prepared<'_>> {
         state,
         program,
         variable_flags,
-        ephemeral_variable_flags,
+        apply_variable_flags,
         cache,
         installation,
         offer: None,

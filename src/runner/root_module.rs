@@ -8,7 +8,7 @@ use hcl::edit::structure::Body;
 use serde_json::Value;
 
 use super::files::open_regular;
-use super::syntax::{with_body, without_bom};
+use super::syntax::{parse, without_bom};
 use crate::problem::Result;
 use crate::protocol::EngineKind;
 
@@ -61,7 +61,7 @@ impl RootModule {
                 }
                 false => {
                     text.len() <= MAX_PARSED_BYTES
-                        && with_body(text, |body| module.note_hcl(&body)).is_ok()
+                        && parse(text).map(|body| module.note_hcl(&body)).is_ok()
                 }
             };
             if !parsed {

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::files::write_private;
 use super::inputs::input;
-use super::syntax::{with_body, without_bom};
+use super::syntax::{parse, without_bom};
 use super::workdir::Workdir;
 use crate::logs::Secrets;
 use crate::problem::{Explain, Problem, Result};
@@ -89,7 +89,7 @@ fn assignment(key: &str, source: &str) -> String {
 /// Makes sure that `source` is one expression, so that it cannot set another variable. Returns the
 /// strings that it holds.
 fn check_expression(key: &str, source: &str) -> Result<Vec<String>> {
-    let strings = with_body(&assignment(key, source), |body| {
+    let strings = parse(&assignment(key, source)).map(|body| {
         let only = body.attributes().next().filter(|_| body.len() == 1)?;
         let value = hcl::eval::Evaluate::evaluate(
             &hcl::Expression::from(only.value.clone()),
@@ -125,7 +125,7 @@ pub fn read_variable_file(path: &Path) -> Result<Vec<Variable>> {
         let text = without_bom(&text);
         match path.extension().is_some_and(|extension| extension == "json") {
             true => json_sources(text),
-            false => with_body(text, |body| hcl_sources(text, &body))?,
+            false => hcl_sources(text, &parse(text)?),
         }
     };
     let sources = read()
