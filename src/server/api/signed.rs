@@ -11,7 +11,7 @@ use futures_util::TryStreamExt;
 use serde::Deserialize;
 
 use super::body::{Named, Params, chunks};
-use super::client::header;
+use super::client::{header, is_go_client};
 use super::{Routes, Shared};
 use crate::protocol::header::LOG_OFFSET;
 use crate::protocol::{JobId, MAX_LOG_BYTES, MAX_LOG_CHUNK_BYTES, Phase};
@@ -63,16 +63,22 @@ async fn download(control: &Control, blob: Option<BlobId>, what: &str) -> Result
 async fn upload_configuration(
     State(control): Shared,
     Named(grant): Grant,
+    headers: HeaderMap,
     body: Body,
 ) -> Result<()> {
     let id = control.signer.verify(Right::UploadConfiguration, &grant)?;
     let workspace = control.store.read().configuration(&id).await?.workspace;
     let archive = chunks(body, "the configuration", MAX_CONFIGURATION_BYTES);
-    let archive = control.store.blobs().put(archive).await?;
+    let archive = match control.store.blobs().put(archive).await {
+        // A CLI shows no more than the number of a refusal here, so it is told when it asks next.
+        Err(failure) if failure.is_disk_full() && is_go_client(&headers) => Err(failure.detail),
+        stored => Ok(stored?),
+    };
     let mut change = control.change(&workspace).await?;
     let mut configuration = change.db.configuration(&id).await?;
     if configuration.archive.is_none() {
-        configuration.archive = Some(change.db.adopt(archive));
+        configuration.error = archive.as_ref().err().cloned();
+        configuration.archive = archive.ok().map(|archive| change.db.adopt(archive));
         change.db.save_configuration(&configuration).await?;
         change.commit().await?;
     }

@@ -105,6 +105,15 @@ impl Control {
         }
     }
 
+    /// Whether the announcement alone shows that the version cannot follow the current one.
+    pub async fn will_be_set_aside(&self, announced: &StateVersion) -> Result<bool> {
+        let mut db = self.store.read();
+        let Some(current) = db.workspace(&announced.workspace).await?.current_state else {
+            return Ok(false);
+        };
+        Ok(break_in_history(announced, &db.state_version(&current).await?).is_some())
+    }
+
     async fn stamp_of(&self, file: &NewBlob) -> Result<StateStamp> {
         match self.store.blobs().get(file.id()).await?.parse(StateStamp::read).await? {
             Ok(stamp) => Ok(stamp),
@@ -153,6 +162,19 @@ fn check_against(announced: &StateVersion, file: &StateStamp) -> Result<()> {
     Err(Failure::invalid(format!("{detail}; create the state version again")))
 }
 
+fn break_in_history(new: &StateVersion, current: &StateVersion) -> Option<String> {
+    let (serial, current_serial) = (new.serial, current.serial);
+    if new.force || new.md5 == current.md5 {
+        None
+    } else if new.lineage != current.lineage {
+        Some("its lineage is not that of the current state".to_owned())
+    } else if serial <= current_serial {
+        Some(format!("its serial, {serial}, is not above the current one, {current_serial}"))
+    } else {
+        None
+    }
+}
+
 impl Change<'_> {
     async fn judge(&mut self, version: &mut StateVersion, file: NewBlob) -> Result<()> {
         let current = match &self.workspace.current_state {
@@ -199,14 +221,6 @@ impl Change<'_> {
             }
             _ => {}
         }
-        let Some(current) = current.filter(|_| !new.force) else { return Ok(None) };
-        let (serial, current_serial) = (new.serial, current.serial);
-        Ok(if new.lineage != current.lineage {
-            Some("its lineage is not that of the current state".to_owned())
-        } else if serial <= current_serial {
-            Some(format!("its serial, {serial}, is not above the current one, {current_serial}"))
-        } else {
-            None
-        })
+        Ok(current.and_then(|current| break_in_history(new, current)))
     }
 }

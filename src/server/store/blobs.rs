@@ -48,10 +48,19 @@ impl Blobs {
     }
 
     pub async fn put(&self, bytes: impl Stream<Item = Result<Bytes>>) -> Result<NewBlob> {
+        let mut bytes = std::pin::pin!(bytes.fuse());
+        let stored = self.store(&mut bytes).await;
+        if stored.as_ref().is_err_and(Failure::is_disk_full) {
+            // A sender that is cut off sees a broken connection, and not the reason.
+            while let Some(Ok(_)) = bytes.next().await {}
+        }
+        stored
+    }
+
+    async fn store(&self, mut bytes: impl Stream<Item = Result<Bytes>> + Unpin) -> Result<NewBlob> {
         let blob = NewBlob { id: BlobId::random(), owner: Some(self.clone()) };
         let upload = self.0.put_multipart(&path(&blob.id)).await.map_err(Failure::storage)?;
         let mut upload = WriteMultipart::new_with_chunk_size(upload, PART_BYTES);
-        let mut bytes = std::pin::pin!(bytes);
         while let Some(chunk) = bytes.try_next().await? {
             upload.wait_for_capacity(1).await.map_err(Failure::storage)?;
             upload.put(chunk);

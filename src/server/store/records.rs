@@ -54,6 +54,9 @@ pub struct Configuration {
     pub workspace: WorkspaceId,
     pub speculative: bool,
     pub archive: Option<BlobId>,
+    /// Why the archive could not be stored.
+    #[serde(default)]
+    pub error: Option<String>,
     pub first_run: Option<RunId>,
 }
 

@@ -29,16 +29,26 @@ fn a_full_disk_is_a_clear_error_that_corrupts_nothing_and_expires_nobody() {
     let (workspace, run, agent) = applying(&site, "app");
     let [first, second] = [1, 2].map(|serial| state_file("l", serial, &["a"]));
     agent.write_state(&first, true).is(200);
+    // It ends at its first refusal, which is when the database can no longer grow.
+    let heart = agent.clone();
+    let heart =
+        std::thread::spawn(
+            move || while heart.status(json!({"status": "busy"}), 1).status == 200 {},
+        );
 
-    // First a blob does not fit, then the database cannot grow.
-    let huge = state_file("l", 2, &[&"r".repeat(4 << 20)]);
+    let huge = state_file("l", 2, &[&"r".repeat(12 << 20)]);
     agent.write_state(&huge, true).is(507).says("disk is full");
+    let noise: String = (0..500_000).map(|_| format!("{:x}", rand::random::<u128>())).collect();
+    project.write("noise", &noise);
+    project.run(&["plan"]).exits(1).says("the upload failed").says("disk is full");
+
     let upload = agent
         .run_api()
         .announce(&workspace, stamp(&second))
         .is(201)
         .attribute("hosted-state-upload-url");
     assert!(fs::write(&ballast, vec![1; 8 << 20]).is_err());
+    heart.join().unwrap();
     site.api.upload(&upload, second.clone()).is(507).says("free space");
     agent.log(Some(0), &"x".repeat(200_000)).is(507).says("disk is full");
     agent.report("finished", None, json!({})).is(507);

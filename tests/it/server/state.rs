@@ -169,6 +169,8 @@ fn the_stock_clis_push_edit_and_pull_state() {
         project.write("foreign.json", &state_file("other", 99, &[]));
         project.run(&["state", "push", "-force", "foreign.json"]).exits(1).says("lineage");
         project.run(&["state", "pull"]).succeeds().says("id-a").never_says("id-b");
+        // After a refused write the CLIs leave their lock in place, on purpose.
+        project.run(&["force-unlock", "-force", &format!("default/{engine}")]).succeeds();
         assert_eq!(site.api.lock_reason(&workspace), None);
     }
 }

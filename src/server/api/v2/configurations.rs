@@ -53,6 +53,7 @@ pub async fn create(
         workspace,
         speculative: attributes.speculative == Some(true),
         archive: None,
+        error: None,
         first_run: None,
     };
     change.db.save_configuration(&configuration).await?;
@@ -65,5 +66,9 @@ pub async fn read(
     client: Client,
     Named(id): Named<ConfigurationId>,
 ) -> Result<Document> {
-    Ok(jsonapi::one(resource(&control.store.read().configuration(&id).await?, &client)))
+    let configuration = control.store.read().configuration(&id).await?;
+    match configuration.error {
+        Some(error) => Err(Failure::invalid(format!("the upload failed: {error}"))),
+        None => Ok(jsonapi::one(resource(&configuration, &client))),
+    }
 }

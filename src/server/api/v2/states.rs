@@ -21,6 +21,8 @@ use crate::server::signing::Right;
 use crate::server::store::{StateStatus, StateVersion, StateVersionId};
 
 const MAX_LINEAGE_BYTES: usize = 256;
+/// These exact words make a CLI repeat its request with the state in it.
+const SEND_INLINE: &str = "param is missing or the value is empty: state";
 
 fn resource(version: &StateVersion) -> Value {
     let mut relationships = json!({"workspace": link("workspaces", version.workspace.as_str())});
@@ -110,6 +112,10 @@ pub async fn create(
     if let Some(file) = inline {
         let file = control.store.blobs().put(stream::iter([Ok(file.into())])).await?;
         return Ok(jsonapi::created(resource(&control.deliver_state(&version, file).await?)));
+    }
+    // Of a refused upload a CLI shows only the number; of a refused inline state, the reason.
+    if client.cli.is_some() && control.will_be_set_aside(&version).await? {
+        return Err(Failure::invalid(SEND_INLINE));
     }
     let mut resource = resource(&version);
     let url = |right| Value::from(client.signed_url(right, version.id.as_str()));
