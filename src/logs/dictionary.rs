@@ -1,6 +1,6 @@
 //! A set of short byte strings, and where they occur in a text.
 //!
-//! A 1 MB secret makes two million pieces. An Aho-Corasick automaton would take hundreds of
+//! A 1 MB secret makes over a million pieces. An Aho-Corasick automaton would take hundreds of
 //! megabytes for them and cannot say whether a text ends in the start of one; a sorted list can.
 
 use std::ops::Range;

@@ -66,14 +66,13 @@ fn learn_base64(dictionary: &mut Dictionary, secret: &[u8]) {
         let shifted = [&[0; 2][..lead], secret].concat();
         // The characters outside this range also depend on the secret's neighbours.
         let (first, end) = ((lead * 8).div_ceil(6), shifted.len() * 8 / 6);
-        let mut encodings = vec![STANDARD.encode(&shifted), URL_SAFE.encode(&shifted)];
-        encodings.dedup();
-        for encoded in encodings {
-            let pairs = (0..end - 4).step_by(4).map(|at| at.max(first)..end.min(at + 8));
-            let tail = (encoded.len() - 8).max(first);
-            let endings = [tail..encoded.len(), tail..encoded.trim_end_matches('=').len()];
-            dictionary.insert(encoded.as_bytes(), pairs.chain(endings));
-        }
+        let (standard, url_safe) = (STANDARD.encode(&shifted), URL_SAFE.encode(&shifted));
+        let pairs = (0..end - 4).step_by(4).map(|at| at.max(first)..end.min(at + 8));
+        let tail = (standard.len() - 8).max(first);
+        let parts = pairs.chain([tail..standard.len(), tail..standard.trim_end_matches('=').len()]);
+        dictionary.insert(standard.as_bytes(), parts.clone());
+        let differing = parts.filter(|part| url_safe[part.clone()] != standard[part.clone()]);
+        dictionary.insert(url_safe.as_bytes(), differing);
     }
 }
 
