@@ -5,6 +5,7 @@
 pub mod agent;
 pub mod archive;
 pub mod cache;
+pub mod checks;
 pub mod cli;
 pub mod dispatch;
 pub mod local;
