@@ -2,6 +2,7 @@
 #![cfg(feature = "server")]
 
 mod end_to_end;
+mod faults;
 pub mod harness;
 mod identity;
 mod local_agents;
