@@ -10,6 +10,8 @@ mod runner_args;
 mod server;
 pub mod settings;
 mod signals;
+#[cfg(feature = "server")]
+mod storage;
 
 use std::ffi::OsString;
 use std::io::Write;

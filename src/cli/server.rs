@@ -46,6 +46,9 @@ pub struct Args {
     log: super::logging::LogArgs,
 
     #[command(flatten)]
+    storage: super::storage::StorageArgs,
+
+    #[command(flatten)]
     deadlines: Deadlines,
 
     #[command(flatten)]
@@ -66,7 +69,10 @@ pub async fn main(args: Args) -> Result<()> {
         agent_address: args.launch.agent_address().map(str::to_owned),
         pool_token: pool_token()?,
     };
-    let data_dir = DataDir::claim(&args.data_dir.map_or_else(default_data_dir, Ok)?)?;
+    let root = args.data_dir.map_or_else(default_data_dir, Ok)?;
+    let storage = args.storage.storage(&std::path::absolute(&root)?)?;
+    let data_dir = DataDir::claim(&root, &storage)?;
+    crate::checks::enforce(&storage.check().await)?;
     let listener = TcpListener::bind(&args.listen)
         .await
         .explain(format_args!("cannot listen on `{}`", args.listen))
@@ -75,7 +81,7 @@ pub async fn main(args: Args) -> Result<()> {
     let own_address = format!("http://{}", reachable(bound));
     let fleet = args.launch.fleet(&own_address, data_dir.root()).await?;
     let cli_config = data_dir.cli_config();
-    let server = Server::open(data_dir, settings, fleet).await?;
+    let server = Server::open(data_dir, storage, settings, fleet).await?;
     let address = args.public_address.unwrap_or(own_address);
     server.write_cli_config(&address, args.reset_admin_token).await?;
     // Nobody may be reading, which is no reason to stop.

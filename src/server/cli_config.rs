@@ -1,12 +1,13 @@
 //! `cli.tfrc`: the CLI configuration that the server writes, and the only copy of the admin token.
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::Path;
 
 use hcl::Expression;
 
+use super::data_dir::write_private_file;
 use super::store::Store;
-use crate::problem::{Explain, Result};
+use crate::problem::Result;
 use crate::protocol::Secret;
 
 pub const HOSTNAME: &str = "outrider.internal";
@@ -26,7 +27,7 @@ pub(super) async fn ensure(store: &Store, path: &Path, address: &str, reset: boo
     if new == old {
         return Ok(());
     }
-    replace(path, &new).explain(format_args!("cannot write `{}`", path.display()))
+    write_private_file(path, &new)
 }
 
 async fn new_admin_token(store: &Store, revoke_others: bool) -> Result<Secret> {
@@ -62,14 +63,4 @@ fn render(address: &str, token: &Secret) -> String {
          credentials \"{HOSTNAME}\" {{\n  token = \"{}\"\n}}\n",
         token.expose()
     )
-}
-
-/// A temporary file has mode 0600 from the start.
-fn replace(path: &Path, text: &str) -> Result<()> {
-    let dir = path.parent().unwrap_or(path);
-    let mut file = tempfile::NamedTempFile::new_in(dir)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(std::fs::File::open(dir)?.sync_all()?)
 }

@@ -1,11 +1,13 @@
 //! The data directory: private to its owner, and used by one server at a time.
 
 use std::fs::{File, Permissions, TryLockError};
+use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use fs_err::os::unix::fs::OpenOptionsExt;
 
+use super::store::{Database, Objects, Storage};
 use crate::problem::{Explain, Problem, Result};
 
 const STICKY: u32 = 0o1000;
@@ -17,15 +19,15 @@ pub struct DataDir {
 }
 
 impl DataDir {
-    pub fn claim(root: &Path) -> Result<Self> {
-        Self::prepare(root)
+    pub fn claim(root: &Path, storage: &Storage) -> Result<Self> {
+        Self::prepare(root, storage)
             .explain(format_args!("cannot use `{}` as the data directory", root.display()))
             .hint(
                 "name a directory that this user may write to with --data-dir or OUTRIDER_DATA_DIR",
             )
     }
 
-    fn prepare(root: &Path) -> Result<Self> {
+    fn prepare(root: &Path, storage: &Storage) -> Result<Self> {
         let root = std::path::absolute(root)?;
         create_private_dir(&root)?;
         if fs_err::metadata(&root)?.permissions().mode() & STICKY != 0 {
@@ -45,8 +47,12 @@ impl DataDir {
             tracing::warn!("the data directory is not private: {error}");
         }
         let dir = Self { root, _lock: lock };
-        create_private_dir(&dir.blobs())?;
-        open_private_file(&dir.database())?;
+        if let Objects::Disk(blobs) = &storage.objects {
+            create_private_dir(blobs)?;
+        }
+        if let Database::Sqlite(file) = &storage.database {
+            open_private_file(file)?;
+        }
         File::open(&dir.root)?.sync_all()?;
         Ok(dir)
     }
@@ -58,14 +64,6 @@ impl DataDir {
     pub fn cli_config(&self) -> PathBuf {
         self.root.join("cli.tfrc")
     }
-
-    pub(super) fn database(&self) -> PathBuf {
-        self.root.join("outrider.db")
-    }
-
-    pub(super) fn blobs(&self) -> PathBuf {
-        self.root.join("blobs")
-    }
 }
 
 /// Missing parents get the usual mode.
@@ -76,4 +74,17 @@ fn create_private_dir(path: &Path) -> std::io::Result<()> {
 
 fn open_private_file(path: &Path) -> std::io::Result<File> {
     Ok(fs_err::OpenOptions::new().create(true).append(true).mode(0o600).open(path)?.into())
+}
+
+/// Replaces the file in one step, durably. A temporary file has mode 0600 from the start.
+pub(super) fn write_private_file(path: &Path, text: &str) -> Result<()> {
+    let dir = path.parent().unwrap_or(path);
+    let write = || -> Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(dir)?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        Ok(File::open(dir)?.sync_all()?)
+    };
+    write().explain(format_args!("cannot write `{}`", path.display()))
 }

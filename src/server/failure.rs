@@ -75,8 +75,10 @@ impl Failure {
 fn means_full(error: &(dyn Error + 'static)) -> bool {
     const SQLITE_FULL: &str = "13";
     const SQLITE_IOERR_SHMSIZE: &str = "4874";
+    const POSTGRES_FULL: &str = "53100";
     if let Some(sqlx::Error::Database(error)) = error.downcast_ref() {
-        return matches!(error.code().as_deref(), Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE));
+        let code = error.code();
+        return matches!(code.as_deref(), Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE | POSTGRES_FULL));
     }
     error.downcast_ref::<std::io::Error>().is_some_and(|error| {
         use ErrorKind::*;
@@ -86,6 +88,10 @@ fn means_full(error: &(dyn Error + 'static)) -> bool {
 
 impl From<sqlx::Error> for Failure {
     fn from(error: sqlx::Error) -> Self {
-        Self::storage(error)
+        const POSTGRES_BAD_CHARACTER: &str = "22021";
+        match error.as_database_error().and_then(|error| error.code()).as_deref() {
+            Some(POSTGRES_BAD_CHARACTER) => Self::invalid("a name or a search may not hold NUL"),
+            _ => Self::storage(error),
+        }
     }
 }

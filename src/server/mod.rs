@@ -11,6 +11,7 @@ mod runs;
 mod settings;
 mod signing;
 mod store;
+mod tls;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,12 +22,13 @@ use tokio_util::sync::CancellationToken;
 
 pub use cli_config::{HOSTNAME, ORGANIZATION};
 pub use data_dir::DataDir;
-pub use settings::{Deadlines, Settings};
+pub use settings::{Deadlines, Settings, period};
+pub use store::{Bucket, Database, Objects, Password, Storage};
+pub use tls::read_certificates;
 
 use crate::dispatch::Fleet;
 use crate::problem::{Explain, Result};
 use control::Control;
-use store::Store;
 
 /// How long requests that are under way may delay a stop.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -39,10 +41,11 @@ pub struct Server {
 impl Server {
     pub async fn open(
         data_dir: DataDir,
+        storage: Storage,
         settings: Settings,
         fleet: Arc<dyn Fleet>,
     ) -> Result<Self> {
-        let store = Store::open(&data_dir.database(), &data_dir.blobs()).await?;
+        let store = storage.open().await?;
         Ok(Self { control: Arc::new(Control::new(store, settings, fleet).await?), data_dir })
     }
 

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::protocol::{JobId, RunId};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Topic {
     /// The set of open jobs, or the stage of one.
     Queue,
@@ -43,6 +44,11 @@ impl Notifier {
         if let Some(sender) = self.topics().as_ref().and_then(|topics| topics.get(topic)) {
             sender.send_replace(());
         }
+    }
+
+    /// For when wake-ups may have been lost.
+    pub fn notify_all(&self) {
+        self.topics().iter().flat_map(Topics::values).for_each(|sender| sender.send_replace(()));
     }
 
     /// Ends every wait, now and from now on.

@@ -98,7 +98,7 @@ impl Deadlines {
     }
 }
 
-fn period(text: &str) -> Result<Duration, &'static str> {
+pub fn period(text: &str) -> Result<Duration, &'static str> {
     humantime::parse_duration(text.trim())
         .ok()
         .filter(|period| (SHORTEST_PERIOD..=LONGEST_PERIOD).contains(period))

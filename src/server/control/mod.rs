@@ -36,7 +36,7 @@ pub struct Control {
 impl Control {
     pub async fn new(store: Store, settings: Settings, fleet: Arc<dyn Fleet>) -> Result<Self> {
         let mut db = store.write().await?;
-        let signer = Signer::new(&db.signing_key().await?);
+        let signer = Signer::new(&db.grant_key().await?);
         db.commit().await?;
         Ok(Self { store, signer, settings, fleet })
     }

@@ -1,7 +1,7 @@
-//! Tokens, the signing key and registered agents.
+//! Tokens and registered agents.
 
 use jiff::Timestamp;
-use sqlx::{Row, query};
+use sqlx::query;
 
 use super::db::to_body;
 use super::{Agent, Db};
@@ -10,15 +10,6 @@ use crate::server::failure::Result;
 use crate::server::signing::fingerprint;
 
 impl Db {
-    /// The key that signs grants, which the first call makes.
-    pub async fn signing_key(&mut self) -> Result<Secret> {
-        let insert =
-            "INSERT INTO keys (name, secret) VALUES ('signing', $1) ON CONFLICT DO NOTHING";
-        self.execute(query(insert).bind(Secret::random().expose())).await?;
-        let rows = self.rows(query("SELECT secret FROM keys WHERE name = 'signing'")).await?;
-        Ok(rows.first().ok_or(sqlx::Error::RowNotFound)?.try_get::<&str, _>(0)?.into())
-    }
-
     pub async fn is_admin_token(&mut self, token: &str) -> Result<bool> {
         let select = query("SELECT created_at FROM tokens WHERE fingerprint = $1");
         Ok(self.number(select.bind(fingerprint(token))).await?.is_some())

@@ -1,84 +1,106 @@
-//! Configurations, snapshots and states. A blob is written once, under a new name, and is durable
-//! before any row refers to it.
+//! Configurations, snapshots and states. A blob is written once, encrypted, under a new name, and
+//! is durable before any row refers to it.
 
-use std::io::{BufReader, Read};
-use std::sync::Arc;
+use std::io::{self, BufReader, Read};
 
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, WriteMultipart};
+use object_store::{ObjectStoreExt, WriteMultipart};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use super::BlobId;
-use crate::problem::Explain;
+use super::cipher::plain_size;
+use super::{BlobId, Store};
 use crate::server::failure::{Failure, Result};
 
-/// The smallest part that S3 takes.
+/// The smallest part that S3 takes. A smaller blob is stored with one request.
 const PART_BYTES: usize = 5 << 20;
 
-#[derive(Clone)]
-pub struct Blobs(Arc<dyn ObjectStore>);
+#[derive(Clone, Copy)]
+pub struct Blobs<'a>(&'a Store);
 
 pub struct Download {
     pub size: u64,
-    pub bytes: BoxStream<'static, std::io::Result<Bytes>>,
+    pub bytes: BoxStream<'static, io::Result<Bytes>>,
 }
 
 /// A blob that no row refers to yet. Dropping it deletes it.
 pub struct NewBlob {
     id: BlobId,
-    owner: Option<Blobs>,
+    owner: Option<Store>,
 }
 
-impl Blobs {
-    pub(super) fn on_disk(dir: &std::path::Path) -> crate::problem::Result<Self> {
-        // Uploads that a crash cut short are left as `NAME#N`.
-        for entry in fs_err::read_dir(dir)? {
-            let entry = entry?;
-            if entry.file_name().as_encoded_bytes().contains(&b'#') {
-                fs_err::remove_file(entry.path())?;
-            }
-        }
-        let disk = LocalFileSystem::new_with_prefix(dir)
-            .explain(format_args!("cannot use `{}`", dir.display()))?;
-        Ok(Self(Arc::new(disk.with_fsync(true))))
-    }
+/// An upload in parts, if one has begun. Dropping it deletes them.
+struct Parts(Option<WriteMultipart>);
 
-    pub async fn put(&self, bytes: impl Stream<Item = Result<Bytes>>) -> Result<NewBlob> {
+impl Store {
+    pub fn blobs(&self) -> Blobs<'_> {
+        Blobs(self)
+    }
+}
+
+impl Blobs<'_> {
+    pub async fn put(self, bytes: impl Stream<Item = Result<Bytes>>) -> Result<NewBlob> {
         let mut bytes = std::pin::pin!(bytes.fuse());
         let stored = self.store(&mut bytes).await;
-        if stored.as_ref().is_err_and(Failure::is_disk_full) {
+        if stored.as_ref().is_err_and(|failure| failure.status.is_server_error()) {
             // A sender that is cut off sees a broken connection, and not the reason.
             while let Some(Ok(_)) = bytes.next().await {}
         }
         stored
     }
 
-    async fn store(&self, mut bytes: impl Stream<Item = Result<Bytes>> + Unpin) -> Result<NewBlob> {
-        let blob = NewBlob { id: BlobId::random(), owner: Some(self.clone()) };
-        let upload = self.0.put_multipart(&path(&blob.id)).await.map_err(Failure::storage)?;
-        let mut upload = WriteMultipart::new_with_chunk_size(upload, PART_BYTES);
+    async fn store(self, mut bytes: impl Stream<Item = Result<Bytes>> + Unpin) -> Result<NewBlob> {
+        let blob = NewBlob { id: self.0.reserve_blob().await?, owner: Some(self.0.clone()) };
+        let (objects, path) = (&self.0.0.objects, path(&blob.id));
+        let mut sealer = self.0.0.cipher.sealer(blob.id.as_str());
+        let mut parts = Parts(None);
         while let Some(chunk) = bytes.try_next().await? {
-            upload.wait_for_capacity(1).await.map_err(Failure::storage)?;
-            upload.put(chunk);
+            sealer.push(&chunk);
+            if parts.0.is_none() && sealer.sealed.len() >= PART_BYTES {
+                let upload = objects.put_multipart(&path).await.map_err(Failure::storage)?;
+                parts.0 = Some(WriteMultipart::new_with_chunk_size(upload, PART_BYTES));
+            }
+            if let Some(upload) = &mut parts.0 {
+                upload.wait_for_capacity(2).await.map_err(Failure::storage)?;
+                upload.write(&sealer.sealed);
+                sealer.sealed.clear();
+            }
         }
-        upload.finish().await.map_err(Failure::storage)?;
-        Ok(blob)
+        let stored = match parts.0.take() {
+            None => objects.put(&path, sealer.finish().into()).await,
+            Some(mut upload) => {
+                upload.put(sealer.finish());
+                upload.finish().await
+            }
+        };
+        stored.map(|_| blob).map_err(Failure::storage)
     }
 
-    pub async fn get(&self, id: &BlobId) -> Result<Download> {
-        let found = self.0.get(&path(id)).await.map_err(Failure::storage)?;
-        Ok(Download { size: found.meta.size, bytes: found.into_stream().err_into().boxed() })
+    pub async fn get(self, id: &BlobId) -> Result<Download> {
+        let found = self.0.0.objects.get(&path(id)).await.map_err(Failure::storage)?;
+        let size = plain_size(found.meta.size);
+        let sealed = StreamReader::new(found.into_stream());
+        let opened = self.0.0.cipher.open_stream(id.as_str(), sealed).await;
+        let mut bytes = opened.map_err(Failure::storage)?.boxed();
+        // Until an answer has begun, its reader can still be told what is wrong.
+        let first = bytes.try_next().await.map_err(Failure::storage)?;
+        let rest = bytes.inspect_err(|error| tracing::error!("storage failed: {error}"));
+        Ok(Download { size, bytes: futures_util::stream::iter(first.map(Ok)).chain(rest).boxed() })
     }
 
-    pub(super) async fn delete(&self, id: &BlobId) {
-        match self.0.delete(&path(id)).await {
-            Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
-            Err(error) => tracing::warn!(blob = %id, "cannot delete an unused blob: {error}"),
+    pub(super) async fn delete(self, id: &BlobId) -> object_store::Result<()> {
+        match self.0.0.objects.delete(&path(id)).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            other => other,
         }
+    }
+
+    /// If this fails, the blob is left to the next sweep.
+    pub(super) fn delete_soon(self, id: BlobId) {
+        let store = self.0.clone();
+        tokio::spawn(async move { store.blobs().delete(&id).await });
     }
 }
 
@@ -111,9 +133,16 @@ impl NewBlob {
 
 impl Drop for NewBlob {
     fn drop(&mut self) {
-        if let Some(blobs) = self.owner.take() {
-            let id = self.id.clone();
-            tokio::spawn(async move { blobs.delete(&id).await });
+        if let Some(store) = self.owner.take() {
+            store.blobs().delete_soon(self.id.clone());
+        }
+    }
+}
+
+impl Drop for Parts {
+    fn drop(&mut self) {
+        if let Some(upload) = self.0.take() {
+            tokio::spawn(upload.abort());
         }
     }
 }

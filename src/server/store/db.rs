@@ -5,20 +5,19 @@ use std::sync::atomic::Ordering;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::any::{AnyArguments, AnyRow};
-use sqlx::pool::PoolConnection;
-use sqlx::{Any, Executor, Row};
+use sqlx::Row;
+use sqlx::any::AnyRow;
 
+use super::cipher::Cipher;
+use super::database::{Query, Session, advisory_lock};
 use super::{BlobId, NewBlob, Store};
 use crate::server::failure::{Failure, Result};
 use crate::server::notifier::Topic;
 
-type Query = sqlx::query::Query<'static, Any, AnyArguments>;
-
 /// Dropping it before `commit` undoes its writes.
 pub struct Db {
     store: Store,
-    transaction: Option<PoolConnection<Any>>,
+    transaction: Option<Session>,
     news: HashSet<Topic>,
     new_blobs: Vec<NewBlob>,
     unused_blobs: Vec<BlobId>,
@@ -51,22 +50,36 @@ impl Store {
     /// sqlx's own count of nested transactions does not follow.
     pub async fn write(&self) -> Result<Db> {
         let mut db = self.read();
-        db.transaction = Some(self.noting_failure(self.0.writer.acquire().await)?);
+        db.transaction = Some(self.noting_failure(Session::from(&self.0.writers).await)?);
         db.execute(sqlx::query("BEGIN")).await?;
         Ok(db)
     }
 
     fn noting_failure<T>(&self, result: sqlx::Result<T>) -> Result<T> {
-        Ok(result.inspect_err(|_| self.0.failed.store(true, Ordering::SeqCst))?)
+        result.map_err(Failure::from).inspect_err(|failure| {
+            self.0.failed.fetch_or(failure.status.is_server_error(), Ordering::SeqCst);
+        })
     }
 }
 
 impl Db {
     pub(super) async fn rows(&mut self, query: Query) -> Result<Vec<AnyRow>> {
         self.store.noting_failure(match &mut self.transaction {
-            Some(connection) => query.fetch_all(&mut **connection).await,
-            None => query.fetch_all(&self.store.0.readers).await,
+            Some(session) => session.rows(query).await,
+            None => async { Session::from(&self.store.0.readers).await?.rows(query).await }.await,
         })
+    }
+
+    pub(super) fn cipher(&self) -> &Cipher {
+        &self.store.0.cipher
+    }
+
+    /// Makes other transactions that call this with `name` wait until this one ends.
+    pub async fn exclusive(&mut self, name: &str) -> Result<()> {
+        match self.store.is_shared() {
+            true => self.execute(advisory_lock(name)).await,
+            false => Ok(()),
+        }
     }
 
     pub(super) async fn execute(&mut self, query: Query) -> Result<()> {
@@ -118,18 +131,25 @@ impl Db {
     }
 
     pub async fn commit(mut self) -> Result<()> {
+        for id in self.new_blobs.iter().map(|blob| blob.id().clone()).collect::<Vec<_>>() {
+            self.fasten_blob(&id).await?;
+        }
+        let delay = self.store.0.deletion_delay;
+        for id in self.unused_blobs.clone() {
+            self.loosen_blob(&id, delay).await?;
+        }
         // In a task, so that a client that hangs up cannot part a commit from its wake-ups.
         let commit = tokio::spawn(async move {
             let result = self.execute(sqlx::query("COMMIT")).await;
             // After any other failure the commit may yet have reached the disk.
             if !result.as_ref().is_err_and(Failure::is_disk_full) {
                 self.new_blobs.drain(..).for_each(NewBlob::keep);
+                self.news.drain().for_each(|topic| self.store.broadcast(topic));
             }
             result?;
             self.transaction = None;
-            self.news.iter().for_each(|topic| self.store.notifier().notify(topic));
-            for blob in &self.unused_blobs {
-                self.store.blobs().delete(blob).await;
+            if delay.is_zero() {
+                self.unused_blobs.drain(..).for_each(|id| self.store.blobs().delete_soon(id));
             }
             Ok(())
         });
@@ -139,12 +159,8 @@ impl Db {
 
 impl Drop for Db {
     fn drop(&mut self) {
-        if let Some(mut connection) = self.transaction.take() {
-            tokio::spawn(async move {
-                if connection.execute("ROLLBACK").await.is_err() {
-                    connection.close_on_drop();
-                }
-            });
+        if let Some(session) = self.transaction.take() {
+            tokio::spawn(session.roll_back());
         }
     }
 }

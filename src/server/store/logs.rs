@@ -1,10 +1,11 @@
-//! Logs, as the CLI reads them: each chunk is stored under the offset of its first byte.
+//! Logs, as the CLI reads them: each chunk is stored, encrypted, under the offset of its first byte.
 
+use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use super::Db;
 use crate::protocol::{Phase, RunId};
-use crate::server::failure::Result;
+use crate::server::failure::{Failure, Result};
 use crate::server::notifier::Topic;
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -15,7 +16,17 @@ pub struct LogEnd {
     pub last_byte: Option<u8>,
 }
 
+fn context(run: &RunId, phase: Phase, position: i64) -> String {
+    format!("{run}/{phase}/{position}")
+}
+
 impl Db {
+    fn chunk_of(&self, run: &RunId, phase: Phase, row: &AnyRow) -> Result<(i64, Vec<u8>)> {
+        let position = row.try_get(0)?;
+        let bytes = self.cipher().open(&context(run, phase, position), row.try_get(1)?);
+        Ok((position, bytes.map_err(Failure::storage)?))
+    }
+
     pub async fn log_end(&mut self, run: &RunId, phase: Phase) -> Result<LogEnd> {
         let select = query(
             "SELECT position, bytes FROM log_chunks WHERE run_id = $1 AND phase = $2
@@ -23,7 +34,7 @@ impl Db {
         );
         let rows = self.rows(select.bind(run.as_str()).bind(phase.as_str())).await?;
         let Some(row) = rows.first() else { return Ok(LogEnd::default()) };
-        let (position, bytes): (i64, &[u8]) = (row.try_get(0)?, row.try_get(1)?);
+        let (position, bytes) = self.chunk_of(run, phase, row)?;
         Ok(LogEnd {
             length: position as u64 + bytes.len() as u64,
             last_byte: bytes.last().copied(),
@@ -38,13 +49,14 @@ impl Db {
         bytes: &[u8],
     ) -> Result<()> {
         for (index, chunk) in bytes.chunks(CHUNK_BYTES).enumerate() {
+            let position = end.length as i64 + (index * CHUNK_BYTES) as i64;
             let insert = query(
                 "INSERT INTO log_chunks (run_id, phase, position, bytes) VALUES ($1, $2, $3, $4)",
             )
             .bind(run.as_str())
             .bind(phase.as_str())
-            .bind(end.length as i64 + (index * CHUNK_BYTES) as i64)
-            .bind(chunk.to_vec());
+            .bind(position)
+            .bind(self.cipher().seal(&context(run, phase, position), chunk));
             self.execute(insert).await?;
         }
         self.announce(Topic::Log(run.clone()));
@@ -73,7 +85,7 @@ impl Db {
         .bind(offset.saturating_add(limit as i64));
         let mut found = Vec::new();
         for row in self.rows(select).await? {
-            let (position, bytes): (i64, &[u8]) = (row.try_get(0)?, row.try_get(1)?);
+            let (position, bytes) = self.chunk_of(run, phase, &row)?;
             let skip = usize::try_from(offset - position).unwrap_or(0);
             found.extend_from_slice(bytes.get(skip..).unwrap_or_default());
         }

@@ -1,107 +1,78 @@
-//! The database and the blobs. Every query is one that PostgreSQL can run as it stands.
+//! The database and the blobs. SQLite and PostgreSQL run the same queries. On PostgreSQL
+//! transactions run side by side, so one that writes what it has read takes a lock first.
 
 mod access;
 mod blobs;
+mod cipher;
+mod database;
 mod db;
+mod installation;
 mod jobs;
+mod keys;
 mod logs;
+mod loose_blobs;
+mod migrate;
+mod objects;
 mod records;
+mod relay;
 mod runs;
 mod states;
+mod storage;
 mod workspaces;
 
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use sqlx::any::AnyPoolOptions;
-use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{AnyConnection, AnyPool, Connection, Executor, SqlSafeStr};
+use object_store::ObjectStore;
+use sqlx::AnyPool;
 
-pub use blobs::{Blobs, Download, NewBlob};
+pub use blobs::{Download, NewBlob};
+pub use database::Database;
 pub use db::{Db, Listing, Page};
+pub use installation::Password;
+pub use keys::Sealed;
+pub use objects::{Bucket, Objects};
 pub use records::*;
+pub use storage::Storage;
 
-use super::notifier::Notifier;
-use crate::problem::{Explain, Problem, Result};
-
-const MIGRATIONS: [(&str, &str); 1] = [("initial", include_str!("migrations/0001_initial.sql"))];
-const READERS: u32 = 4;
+use super::notifier::{Notifier, Topic};
 
 #[derive(Clone)]
 pub struct Store(Arc<Shared>);
 
 struct Shared {
     readers: AnyPool,
-    /// One connection: SQLite has one writer, and a queue is fairer than its busy loop.
-    writer: AnyPool,
-    blobs: Blobs,
-    notifier: Notifier,
+    writers: AnyPool,
+    objects: Arc<dyn ObjectStore>,
+    deletion_delay: Duration,
+    cipher: cipher::Cipher,
+    notifier: Arc<Notifier>,
+    /// Set on PostgreSQL.
+    relay: Option<Arc<relay::Relay>>,
     failed: AtomicBool,
 }
 
 impl Store {
-    pub async fn open(database: &Path, blobs: &Path) -> Result<Self> {
-        sqlx::any::install_default_drivers();
-        let path = percent_encode(database.as_os_str().as_bytes(), NON_ALPHANUMERIC);
-        let url = format!("sqlite:{path}");
-        let unusable = format!("cannot open the database `{}`", database.display());
-        let writer = connect(&url, 1).await.explain(&unusable)?;
-        migrate(&writer).await.explain(&unusable)?;
-        Ok(Self(Arc::new(Shared {
-            readers: connect(&url, READERS).await.explain(&unusable)?,
-            writer,
-            blobs: Blobs::on_disk(blobs)?,
-            notifier: Notifier::new(),
-            failed: AtomicBool::new(false),
-        })))
-    }
-
-    pub fn blobs(&self) -> &Blobs {
-        &self.0.blobs
-    }
-
     pub fn notifier(&self) -> &Notifier {
         &self.0.notifier
+    }
+
+    /// Wakes those who wait on `topic`, on every replica.
+    fn broadcast(&self, topic: Topic) {
+        self.0.notifier.notify(&topic);
+        if let Some(relay) = &self.0.relay {
+            relay.send(topic);
+        }
+    }
+
+    /// Whether other replicas may be using it too.
+    pub fn is_shared(&self) -> bool {
+        self.0.relay.is_some()
     }
 
     /// Whether the database has failed anyone since the last call.
     pub fn take_failure(&self) -> bool {
         self.0.failed.swap(false, Ordering::SeqCst)
-    }
-}
-
-async fn connect(url: &str, connections: u32) -> sqlx::Result<AnyPool> {
-    const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; \
-                           PRAGMA journal_size_limit = 16777216";
-    // The pool would keep a lasting error to itself, and try again until it timed out.
-    let mut probe = AnyConnection::connect(url).await?;
-    probe.execute(PRAGMAS).await?;
-    AnyPoolOptions::new()
-        .max_connections(connections)
-        .acquire_timeout(Duration::from_secs(30))
-        .test_before_acquire(false)
-        .idle_timeout(None)
-        .max_lifetime(None)
-        .after_connect(|connection, _| {
-            Box::pin(async move { connection.execute(PRAGMAS).await.map(drop) })
-        })
-        .connect(url)
-        .await
-}
-
-async fn migrate(pool: &AnyPool) -> Result<()> {
-    let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
-        Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
-    });
-    match Migrator::with_migrations(migrations.collect()).run(pool).await {
-        Err(MigrateError::VersionMissing(version)) => {
-            Err(Problem::new(format!("its format, {version}, is newer than this server knows"))
-                .hint("run the version of outrider that last used it, or a later one"))
-        }
-        other => Ok(other?),
     }
 }

@@ -90,12 +90,14 @@ impl Db {
 
     pub async fn add_variables(&mut self, run: &RunId, variables: &[Variable]) -> Result<()> {
         let insert = query("INSERT INTO run_variables (run_id, body) VALUES ($1, $2)");
-        self.execute(insert.bind(run.as_str()).bind(to_body(&variables)?)).await
+        let sealed = self.seal(run.as_str(), &to_body(&variables)?.into());
+        self.execute(insert.bind(run.as_str()).bind(to_body(&sealed)?)).await
     }
 
     pub async fn variables(&mut self, run: &RunId) -> Result<Vec<Variable>> {
         let select = query("SELECT body FROM run_variables WHERE run_id = $1").bind(run.as_str());
-        Ok(self.first(select).await?.unwrap_or_default())
+        let Some(sealed) = self.first(select).await? else { return Ok(Vec::new()) };
+        serde_json::from_str(self.unseal(run.as_str(), &sealed)?.expose()).map_err(Failure::storage)
     }
 
     pub async fn delete_variables(&mut self, run: &RunId) -> Result<()> {

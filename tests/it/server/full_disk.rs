@@ -69,5 +69,5 @@ fn a_full_disk_is_a_clear_error_that_corrupts_nothing_and_expires_nobody() {
     site.api.log(&run, "apply").says("\n\nwhole\n\x03");
     assert_eq!(site.api.states(&workspace, "finalized"), [second]);
     let blobs = || fs::read_dir(ballast.with_file_name("blobs")).unwrap().count();
-    eventually("only the archive and the state are left", || (blobs() == 2).then_some(()));
+    eventually("the archive, the state and the mark are left", || (blobs() == 3).then_some(()));
 }

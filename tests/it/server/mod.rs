@@ -12,3 +12,19 @@ mod startup;
 mod state;
 mod tickets;
 mod workflow;
+
+/// The same files again, for which the harness uses PostgreSQL and S3.
+#[path = "."]
+#[allow(clippy::duplicate_mod)]
+mod on_postgres {
+    use super::harness;
+
+    mod access;
+    mod faults;
+    mod jobs;
+    mod leases;
+    mod queueing;
+    mod state;
+    mod tickets;
+    mod workflow;
+}

@@ -102,9 +102,8 @@ fn checkpoints_replace_each_other_and_leave_no_files_behind() {
 
     assert_eq!(site.api.states(&workspace, "finalized"), [file(20), file(19), file(1)]);
     assert!(site.api.states(&workspace, "set_aside").is_empty());
-    let blobs = || std::fs::read_dir(site.data_dir().join("blobs")).unwrap().count();
     eventually("three states, two archives and a snapshot are left", || {
-        (blobs() == 6).then_some(())
+        (site.blob_names().len() == 6).then_some(())
     });
 }
 

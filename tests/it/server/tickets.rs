@@ -36,10 +36,7 @@ fn a_ticket_admits_one_process_once() {
     site.api.act(&run, "apply").is(202);
     winner.poll(0).is(204);
     assert_eq!(site.api.status(&run), "apply_queued");
-    for file in ["outrider.db", "outrider.db-wal"] {
-        let bytes = std::fs::read(site.data_dir().join(file)).unwrap();
-        assert!(!String::from_utf8_lossy(&bytes).contains(&ticket));
-    }
+    assert!(!site.stored_bytes().contains(&ticket));
 }
 
 #[test]

@@ -1,9 +1,14 @@
 //! What every black-box test needs: the tools, a scratch folder, and processes that end with it.
 #![allow(dead_code, unused_imports)]
 
+mod authority;
+mod daemon;
+mod external;
 mod folder;
+mod postgres;
 mod process;
 mod proxy;
+mod s3;
 mod scratch;
 mod web;
 
@@ -11,9 +16,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub use authority::*;
+pub use daemon::*;
+pub use external::*;
 pub use folder::*;
+pub use postgres::*;
 pub use process::*;
 pub use proxy::*;
+pub use s3::*;
 pub use scratch::*;
 pub use web::*;
 

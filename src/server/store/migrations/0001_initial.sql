@@ -2,6 +2,18 @@
 -- A `body` is a JSON document (store/records.rs); other columns exist to find rows by.
 -- Times are milliseconds since 1970.
 
+-- One row. The master key is encrypted under the password, and every other secret under it.
+CREATE TABLE installation (
+    id TEXT PRIMARY KEY,
+    master_key TEXT NOT NULL
+);
+
+CREATE TABLE loose_blobs (
+    id TEXT PRIMARY KEY,
+    delete_at BIGINT NOT NULL
+);
+CREATE INDEX loose_blobs_by_time ON loose_blobs (delete_at);
+
 CREATE TABLE keys (
     name TEXT PRIMARY KEY,
     secret TEXT NOT NULL

@@ -4,10 +4,12 @@
 mod agent;
 mod api;
 mod project;
+mod storage;
 
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -15,7 +17,9 @@ pub use agent::*;
 pub use api::*;
 pub use project::*;
 
-use crate::support::{Launch, Running, Scratch, eventually, provider_installation};
+use crate::support::{
+    External, Launch, Running, Scratch, eventually, own_loopback_address, provider_installation,
+};
 
 pub const POOL_TOKEN: &str = "the-pool-token-of-this-test";
 
@@ -23,6 +27,8 @@ pub const POOL_TOKEN: &str = "the-pool-token-of-this-test";
 pub struct Site {
     server: Option<Running>,
     settings: Vec<(String, String)>,
+    /// Unset on SQLite.
+    pub external: Option<Arc<External>>,
     /// Such as `http://127.4.5.6:40000`.
     pub address: String,
     pub api: Api,
@@ -54,19 +60,24 @@ impl Site {
     }
 
     pub fn start_in(scratch: Scratch, settings: &[(&str, &str)]) -> Self {
-        // A loopback address of its own, so that no other test takes the port during a restart.
-        let [a, b, c] = rand::random::<[u8; 3]>().map(|byte| byte.clamp(1, 254));
+        let mut site = Self::stopped(scratch, storage::storage_of_this_test().map(Arc::new));
+        settings.iter().for_each(|(name, value)| site.set(name, value));
+        site.resume();
+        site
+    }
+
+    /// A site whose server has yet to start, with [`Site::resume`].
+    pub fn stopped(scratch: Scratch, external: Option<Arc<External>>) -> Self {
         let gates = scratch.shared_dir("gates");
         let mut site = Self {
             server: None,
-            settings: Vec::new(),
-            address: format!("http://127.{a}.{b}.{c}:0"),
+            settings: external.iter().flat_map(|external| external.settings()).collect(),
+            external,
+            address: format!("http://{}:0", own_loopback_address()),
             api: Api::new("", ""),
             scratch,
         };
         site.set("OUTRIDER_ALLOW_WRITE", gates.to_str().unwrap());
-        settings.iter().for_each(|(name, value)| site.set(name, value));
-        site.resume();
         site
     }
 

@@ -1,0 +1,207 @@
+//! Flags that say where the server keeps its data. Secrets have variables only.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use url::Url;
+
+use super::launch::http_url;
+use super::settings::setting;
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::Secret;
+use crate::server::{Bucket, Database, Objects, Password, Storage, period, read_certificates};
+
+/// What the driver understands. It would log any other, value and all, and ignore it.
+const DATABASE_PARAMETERS: &[&str] = &[
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "host",
+    "hostaddr",
+    "port",
+    "dbname",
+    "user",
+    "password",
+    "application_name",
+    "options",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum ObjectStorage {
+    /// blobs/ in the data directory
+    Disk,
+    /// Amazon S3, or a server that speaks its API
+    S3,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Storage")]
+pub struct StorageArgs {
+    /// Use PostgreSQL here, with the password in TFE_DATABASE_PASSWORD [default: SQLite]
+    #[arg(long, env = "TFE_DATABASE_HOST", value_name = "HOST[:PORT]")]
+    database_host: Option<String>,
+
+    /// The database on that host [default: outrider]
+    #[arg(long, env = "TFE_DATABASE_NAME", value_name = "NAME")]
+    database_name: Option<String>,
+
+    /// The user to connect as [default: outrider]
+    #[arg(long, env = "TFE_DATABASE_USER", value_name = "NAME")]
+    database_user: Option<String>,
+
+    /// More for the connection, such as sslmode=verify-full
+    #[arg(long, env = "TFE_DATABASE_PARAMETERS", value_name = "K=V&K=V")]
+    database_parameters: Option<String>,
+
+    /// Where configurations, snapshots, plans and states go [default: s3 if a bucket is named]
+    #[arg(long, env = "TFE_OBJECT_STORAGE_TYPE", value_name = "TYPE")]
+    object_storage: Option<ObjectStorage>,
+
+    /// The bucket, with the key in TFE_OBJECT_STORAGE_S3_ACCESS_KEY_ID and _SECRET_ACCESS_KEY
+    #[arg(long, env = "TFE_OBJECT_STORAGE_S3_BUCKET", value_name = "NAME")]
+    s3_bucket: Option<String>,
+
+    /// The bucket's region
+    #[arg(long, env = "TFE_OBJECT_STORAGE_S3_REGION", value_name = "NAME")]
+    #[arg(default_value = "us-east-1")]
+    s3_region: String,
+
+    /// The S3 server [default: Amazon's]
+    #[arg(long, env = "TFE_OBJECT_STORAGE_S3_ENDPOINT", value_name = "URL")]
+    #[arg(value_parser = http_url)]
+    s3_endpoint: Option<String>,
+
+    /// Take the bucket's credentials from AWS_* variables, or else from the instance's role
+    #[arg(long, env = "TFE_OBJECT_STORAGE_S3_USE_INSTANCE_PROFILE")]
+    s3_use_instance_profile: bool,
+
+    /// Keep blobs this long after their last use, so that a backup under way finds them
+    #[arg(long, env = "OUTRIDER_DELETION_DELAY", value_name = "DURATION", value_parser = period)]
+    deletion_delay: Option<Duration>,
+
+    /// PEM certificates to trust beside the public ones, for the database and the bucket too
+    #[arg(long, env = "TFE_TLS_CA_BUNDLE_FILE", value_name = "FILE")]
+    pub tls_ca_bundle_file: Option<PathBuf>,
+}
+
+/// Without the white space that files and templates leave around it.
+pub(super) fn secret(name: &str) -> Option<Secret> {
+    let value = setting(name)?;
+    let value = value.to_string_lossy();
+    Some(value.trim()).filter(|value| !value.is_empty()).map(Secret::from)
+}
+
+impl StorageArgs {
+    pub fn storage(&self, data_dir: &Path) -> Result<Storage> {
+        let database = self.database(data_dir)?;
+        Ok(Storage {
+            objects: self.objects(data_dir)?,
+            password: password(self.has_postgres(), data_dir)?,
+            deletion_delay: self.deletion_delay.unwrap_or_default(),
+            database,
+        })
+    }
+
+    fn has_postgres(&self) -> bool {
+        self.database_host.is_some() || secret("OUTRIDER_DATABASE_URL").is_some()
+    }
+
+    fn database(&self, data_dir: &Path) -> Result<Database> {
+        let password = secret("TFE_DATABASE_PASSWORD");
+        let mut url = match (secret("OUTRIDER_DATABASE_URL"), &self.database_host) {
+            (Some(url), None) => Url::parse(url.expose())
+                .ok()
+                .filter(|url| matches!(url.scheme(), "postgres" | "postgresql"))
+                .ok_or_else(|| Problem::new("OUTRIDER_DATABASE_URL is not a PostgreSQL URL"))
+                .hint("write postgres://USER:PASSWORD@HOST/NAME, with percent-encoding")?,
+            (None, Some(host)) => self.url_of(host.trim())?,
+            (Some(_), Some(_)) => {
+                return Err(Problem::new(
+                    "OUTRIDER_DATABASE_URL and TFE_DATABASE_HOST are both set",
+                )
+                .hint("keep one of them"));
+            }
+            (None, None) if self.database_name.is_some() || password.is_some() => {
+                return Err(Problem::new("TFE_DATABASE_HOST is missing")
+                    .hint("set it, or for SQLite unset the other TFE_DATABASE_* variables"));
+            }
+            (None, None) => return Ok(Database::Sqlite(data_dir.join("outrider.db"))),
+        };
+        let given = self.database_parameters.as_deref().unwrap_or_default();
+        // Of a parameter that comes twice, the later one counts.
+        let mut parameters = vec![("application_name".to_owned(), "outrider".to_owned())];
+        let ca_bundle = self.tls_ca_bundle_file.as_ref().map(|file| file.display().to_string());
+        parameters.extend(ca_bundle.map(|file| ("sslrootcert".to_owned(), file)));
+        parameters.extend(url.query_pairs().into_owned());
+        parameters.extend(url::form_urlencoded::parse(given.trim().as_bytes()).into_owned());
+        parameters.extend(password.map(|text| ("password".to_owned(), text.expose().to_owned())));
+        let is_unknown = |key: &&String| !DATABASE_PARAMETERS.contains(&key.as_str());
+        if let Some(key) = parameters.iter().map(|(key, _)| key).find(is_unknown) {
+            return Err(Problem::new(format!("the database parameter `{key}` is not supported"))
+                .hint(format!("join with `&` any of: {}", DATABASE_PARAMETERS.join(", "))));
+        }
+        url.query_pairs_mut().clear().extend_pairs(parameters);
+        let name = url[url::Position::BeforeHost..url::Position::AfterPath].to_owned();
+        Ok(Database::Postgres { url: url.as_str().into(), name })
+    }
+
+    fn url_of(&self, host: &str) -> Result<Url> {
+        let [user, name] = [&self.database_user, &self.database_name].map(|given| {
+            utf8_percent_encode(given.as_deref().map_or("outrider", str::trim), NON_ALPHANUMERIC)
+                .to_string()
+                .replace("%5F", "_")
+                .replace("%2D", "-")
+        });
+        Url::parse(&format!("postgres://{user}@{host}/{name}"))
+            .ok()
+            .filter(|_| !host.contains(['/', '@', '?', '#']))
+            .ok_or_else(|| Problem::new("TFE_DATABASE_HOST is not a host"))
+            .hint("write HOST or HOST:PORT, or give a URL as OUTRIDER_DATABASE_URL")
+    }
+
+    fn objects(&self, data_dir: &Path) -> Result<Objects> {
+        let name = match (self.object_storage, &self.s3_bucket) {
+            (Some(ObjectStorage::Disk), _) | (None, None) => {
+                return Ok(Objects::Disk(data_dir.join("blobs")));
+            }
+            (_, Some(name)) => name.trim().to_owned(),
+            (_, None) => {
+                return Err(Problem::new("no bucket is named for S3")
+                    .hint("set TFE_OBJECT_STORAGE_S3_BUCKET"));
+            }
+        };
+        let id = secret("TFE_OBJECT_STORAGE_S3_ACCESS_KEY_ID").map(|id| id.expose().to_owned());
+        let access_key = id.zip(secret("TFE_OBJECT_STORAGE_S3_SECRET_ACCESS_KEY"));
+        if access_key.is_none() && !self.s3_use_instance_profile {
+            return Err(Problem::new(format!("there are no credentials for the bucket `{name}`"))
+                .hint(
+                    "set TFE_OBJECT_STORAGE_S3_ACCESS_KEY_ID and _SECRET_ACCESS_KEY, or \
+                     TFE_OBJECT_STORAGE_S3_USE_INSTANCE_PROFILE=true",
+                ));
+        }
+        // A bundle that cannot be read is a finding of its own.
+        let roots = self.tls_ca_bundle_file.iter().flat_map(|file| read_certificates(file));
+        Ok(Objects::S3(Bucket {
+            name,
+            region: self.s3_region.trim().to_owned(),
+            endpoint: self.s3_endpoint.clone(),
+            access_key: access_key.filter(|_| !self.s3_use_instance_profile),
+            private_roots: roots.flatten().map(|root| root.to_vec()).collect(),
+        }))
+    }
+}
+
+fn password(has_postgres: bool, data_dir: &Path) -> Result<Password> {
+    match secret("TFE_ENCRYPTION_PASSWORD") {
+        Some(current) => {
+            let previous = secret("OUTRIDER_PREVIOUS_ENCRYPTION_PASSWORD");
+            Ok(Password::Given { current, previous })
+        }
+        // A key file would end with its allocation, and take all state with it.
+        None if has_postgres => Err(Problem::new("PostgreSQL needs TFE_ENCRYPTION_PASSWORD")
+            .hint("make one with `openssl rand -hex 32`, and keep a copy apart from the backups")),
+        None => Ok(Password::KeyFile(data_dir.join("encryption.key"))),
+    }
+}

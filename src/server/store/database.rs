@@ -1,0 +1,174 @@
+//! Connections to SQLite or PostgreSQL, and the few statements in which the two differ.
+
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use sha2::{Digest, Sha256};
+use sqlx::any::{AnyArguments, AnyPoolOptions, AnyRow};
+use sqlx::pool::PoolConnection;
+use sqlx::{Any, AnyConnection, AnyPool, Connection, Executor, query};
+
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::Secret;
+
+pub(super) type Query = sqlx::query::Query<'static, Any, AnyArguments>;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(30);
+/// Longer than a frozen replica can hold a lock. It ends a wait on a connection that died silently.
+const QUERY_TIMEOUT: Duration = Duration::from_secs(90);
+/// A connection that was idle for longer is tested before it is used.
+const TRUSTED_IDLE: Duration = Duration::from_millis(500);
+
+const SQLITE_SETUP: &str =
+    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216";
+/// Whatever the database's defaults: a commit is durable, a statement that has waited for a lock
+/// sees what its holder wrote, and a frozen replica loses its locks.
+const POSTGRES_SETUP: &str = "SET default_transaction_isolation = 'read committed';
+    SET idle_in_transaction_session_timeout = '60s';
+    SET client_min_messages = warning;
+    SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') = 'off'";
+
+pub enum Database {
+    Sqlite(PathBuf),
+    /// `url` may hold a password, and `name` is what to call it by.
+    Postgres {
+        url: Secret,
+        name: String,
+    },
+}
+
+impl std::fmt::Display for Database {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Sqlite(path) => write!(f, "the database `{}`", path.display()),
+            Self::Postgres { name, .. } => write!(f, "the PostgreSQL database `{name}`"),
+        }
+    }
+}
+
+impl Database {
+    /// Whether other servers may be using it too.
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Self::Postgres { .. })
+    }
+
+    fn url_and_setup(&self) -> (String, &'static str) {
+        sqlx::any::install_default_drivers();
+        match self {
+            Self::Sqlite(path) => {
+                let path = percent_encode(path.as_os_str().as_bytes(), NON_ALPHANUMERIC);
+                (format!("sqlite:{path}"), SQLITE_SETUP)
+            }
+            Self::Postgres { url, .. } => (url.expose().to_owned(), POSTGRES_SETUP),
+        }
+    }
+
+    /// One connection. A pool would keep a lasting error to itself, and try until it timed out.
+    pub(super) async fn connect(&self) -> Result<AnyConnection> {
+        let (url, setup) = self.url_and_setup();
+        let connecting = async {
+            let mut connection = AnyConnection::connect(&url).await?;
+            connection.execute(setup).await.map(|_| connection)
+        };
+        within(CONNECT_TIMEOUT, connecting)
+            .await
+            .map_err(|error| {
+                let remedy = self.remedy(&error);
+                Problem::from(error).hint(remedy)
+            })
+            .explain(format_args!("cannot open {self}"))
+    }
+
+    fn remedy(&self, error: &sqlx::Error) -> &'static str {
+        let code = error.as_database_error().and_then(|error| error.code());
+        match (self, code.as_deref()) {
+            (Self::Sqlite(_), _) => "restore the file from a backup, or name another --data-dir",
+            (_, Some("28P01")) => "correct TFE_DATABASE_USER and TFE_DATABASE_PASSWORD",
+            (_, Some("28000")) => "let this user connect from here, in pg_hba.conf",
+            (_, Some("3D000")) => "create it, with `CREATE DATABASE name OWNER user`",
+            _ => {
+                "check that PostgreSQL runs at TFE_DATABASE_HOST, the `sslmode` in \
+                 TFE_DATABASE_PARAMETERS, and that TFE_TLS_CA_BUNDLE_FILE holds its CA"
+            }
+        }
+    }
+
+    /// For reading and for writing. Apart, so that a transaction may wait for a read.
+    pub(super) fn pools(&self) -> Result<[AnyPool; 2]> {
+        let (url, setup) = self.url_and_setup();
+        let is_remote = self.is_shared();
+        let pool = |connections| {
+            AnyPoolOptions::new()
+                .max_connections(connections)
+                .acquire_timeout(ACQUIRE_TIMEOUT)
+                .idle_timeout(None)
+                .max_lifetime(None)
+                .test_before_acquire(false)
+                .before_acquire(move |connection, about| {
+                    Box::pin(async move {
+                        if is_remote && about.idle_for > TRUSTED_IDLE {
+                            within(CONNECT_TIMEOUT, connection.ping()).await?;
+                        }
+                        Ok(true)
+                    })
+                })
+                .after_connect(move |connection, _| {
+                    Box::pin(async move { connection.execute(setup).await.map(drop) })
+                })
+                .connect_lazy(&url)
+        };
+        // SQLite has one writer, and a queue is fairer than its busy loop.
+        let (readers, writers) = if is_remote { (8, 12) } else { (4, 1) };
+        Ok([pool(readers)?, pool(writers)?])
+    }
+}
+
+/// Takes PostgreSQL's lock called `name`, until the transaction ends.
+pub(super) fn advisory_lock(name: &str) -> Query {
+    let key = Sha256::digest(name).iter().fold(0, |key, byte| key << 8 | i64::from(*byte));
+    query("SELECT 1 FROM pg_advisory_xact_lock($1)").bind(key)
+}
+
+pub(super) async fn within<T>(
+    timeout: Duration,
+    work: impl Future<Output = sqlx::Result<T>>,
+) -> sqlx::Result<T> {
+    let silence = |_| std::io::Error::new(ErrorKind::TimedOut, format!("no answer in {timeout:?}"));
+    tokio::time::timeout(timeout, work).await.map_err(silence)?
+}
+
+/// A borrowed connection, which goes back to its pool only if it owes no answer.
+pub(super) struct Session {
+    connection: PoolConnection<Any>,
+    owes_answer: bool,
+}
+
+impl Session {
+    pub async fn from(pool: &AnyPool) -> sqlx::Result<Self> {
+        Ok(Self { connection: pool.acquire().await?, owes_answer: false })
+    }
+
+    pub async fn rows(&mut self, query: Query) -> sqlx::Result<Vec<AnyRow>> {
+        self.owes_answer = true;
+        let rows = within(QUERY_TIMEOUT, query.fetch_all(&mut *self.connection)).await;
+        self.owes_answer = matches!(rows, Err(sqlx::Error::Io(_)));
+        rows
+    }
+
+    pub async fn roll_back(mut self) {
+        self.owes_answer = self.rows(query("ROLLBACK")).await.is_err();
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if self.owes_answer {
+            self.connection.close_on_drop();
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The operator's choice of database, blob store and password: checking it, and opening it.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use sqlx::{AnyConnection, Connection};
+
+use super::cipher::Cipher;
+use super::database::advisory_lock;
+use super::installation::Installation;
+use super::relay::Relay;
+use super::{Database, Objects, Password, Shared, Store, migrate};
+use crate::checks::Finding;
+use crate::problem::{Explain, Result};
+use crate::server::notifier::Notifier;
+
+pub struct Storage {
+    pub database: Database,
+    pub objects: Objects,
+    pub password: Password,
+    /// How long a blob outlives the last row that refers to it.
+    pub deletion_delay: Duration,
+}
+
+impl Storage {
+    /// Changes nothing, so it may run beside a server of another version.
+    pub async fn check(&self) -> Vec<Finding> {
+        let (database, objects) = (&self.database, &self.objects);
+        let (found, mut probed) = tokio::join!(self.inspect(), objects.probe());
+        let mut findings = Vec::new();
+        match found {
+            Err(problem) => findings.push(Finding::failed(problem)),
+            Ok(None) => findings.push(Finding::passed(format!("{database} is new"))),
+            Ok(Some(installation)) => {
+                findings.push(Finding::passed(format!("{database} is usable")));
+                let unlocked = installation.unlock(&self.password);
+                findings.push(unlocked.map(|_| "the encryption key opens".to_owned()).into());
+                if probed.is_ok() {
+                    probed = objects.require_mark(&installation.id).await;
+                }
+            }
+        }
+        findings.push(probed.map(|()| format!("{objects} takes the blobs")).into());
+        findings
+    }
+
+    async fn inspect(&self) -> Result<Option<Installation>> {
+        if matches!(&self.database, Database::Sqlite(path) if !path.exists()) {
+            return Ok(None);
+        }
+        let mut connection = self.database.connect().await?;
+        let found = match migrate::version(&self.database, &mut connection).await {
+            Ok(0) => Ok(None),
+            Ok(_) => Installation::load(&mut connection).await,
+            Err(problem) => Err(problem),
+        };
+        let _ = connection.close().await;
+        found.explain(format_args!("cannot use {}", self.database))
+    }
+
+    pub(in crate::server) async fn open(self) -> Result<Store> {
+        let mut connection = self.database.connect().await?;
+        let migrated = migrate::migrate(&mut connection).await;
+        migrated.explain(format_args!("cannot migrate {}", self.database))?;
+        let cipher = self.unlock(&mut connection).await?;
+        connection.close().await?;
+        self.objects.remove_partial_uploads()?;
+        let [readers, writers] = self.database.pools()?;
+        let notifier = Arc::new(Notifier::new());
+        let relay = match &self.database {
+            Database::Sqlite(_) => None,
+            Database::Postgres { url, .. } => Some(Relay::start(url.clone(), notifier.clone())),
+        };
+        Ok(Store(Arc::new(Shared {
+            readers,
+            writers,
+            objects: self.objects.open()?,
+            deletion_delay: self.deletion_delay,
+            cipher,
+            notifier,
+            relay,
+            failed: AtomicBool::new(false),
+        })))
+    }
+
+    /// Of replicas that start together on an empty database, the first makes the master key.
+    async fn unlock(&self, connection: &mut AnyConnection) -> Result<Cipher> {
+        let mut transaction = connection.begin().await?;
+        if self.database.is_shared() {
+            advisory_lock("installation").execute(&mut *transaction).await?;
+        }
+        let installation = match Installation::load(&mut transaction).await? {
+            Some(installation) => installation,
+            None => {
+                let installation = Installation::new(&self.password)?;
+                self.objects.mark(&installation.id).await?;
+                installation.save(&mut transaction).await?;
+                installation
+            }
+        };
+        self.objects.require_mark(&installation.id).await?;
+        let (cipher, changed) = installation.unlock(&self.password)?;
+        if let Some(changed) = changed {
+            changed.save(&mut transaction).await?;
+            tracing::info!("changing the encryption password");
+        }
+        transaction.commit().await?;
+        Ok(cipher)
+    }
+}
