@@ -1,18 +1,15 @@
 //! The three control calls of the agent protocol (`docs/agent-protocol.md`).
 
-use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Json;
 use axum::body::Body;
-use axum::extract::{Request, State};
+use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
-use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post, put};
-use axum::{Json, Router};
 
 use super::client::{Client, header};
-use super::{Routes, Shared, auth, body};
+use super::{Need, Route, Shared, auth, body};
 use crate::protocol::header::{AGENT_ID, INSTANCE, MESSAGE_INDEX, WAIT};
 use crate::protocol::{EXTENSION_VERSION, ExtensionTerms, Registered, Registration, StatusReply};
 use crate::server::control::{Control, Credentials};
@@ -21,27 +18,22 @@ use crate::server::settings::{LONGEST_HOLD, MAX_AGENT_DOCUMENT_BYTES};
 use crate::server::signing::fingerprint;
 use crate::server::store::Agent;
 
-pub fn routes(control: &Arc<Control>) -> Routes {
-    Router::new()
-        .route("/api/agent/register", post(register))
+pub fn routes() -> Vec<Route> {
+    vec![
+        Route::post("/api/agent/register", Need::Agent, register),
+        Route::get("/api/agent/jobs", Need::Agent, claim),
         // Without its own answer a HEAD would be served as a GET, and claim the job.
-        .route("/api/agent/jobs", get(claim).head(async || StatusCode::METHOD_NOT_ALLOWED))
-        .route("/api/agent/status", put(status))
-        .route_layer(from_fn_with_state(control.clone(), recognize))
+        Route::head("/api/agent/jobs", Need::Agent, StatusCode::METHOD_NOT_ALLOWED),
+        Route::put("/api/agent/status", Need::Agent, status),
+    ]
 }
 
-fn credentials(headers: &HeaderMap) -> Result<Credentials> {
+pub fn credentials(headers: &HeaderMap) -> Result<Credentials> {
     let instance = header(headers, INSTANCE).filter(|secret| !secret.is_empty());
     Ok(Credentials {
         token: fingerprint(auth::bearer(headers)?),
         instance: instance.map(fingerprint),
     })
-}
-
-async fn recognize(State(control): Shared, request: Request, next: Next) -> Result<Response> {
-    let credentials = credentials(request.headers())?;
-    control.recognize(&credentials).await?;
-    Ok(next.run(request).await)
 }
 
 async fn agent(control: &Control, headers: &HeaderMap) -> Result<Agent> {

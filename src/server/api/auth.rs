@@ -1,53 +1,38 @@
-//! Who is calling the v2 API.
+//! Holds each request to the need that its route declares, before any of its body is read.
 
-use axum::Extension;
-use axum::extract::{Request, State};
+use std::collections::BTreeMap;
+
+use axum::extract::{FromRequestParts, Request};
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
-use axum::middleware::Next;
-use axum::response::Response;
+use axum::http::request::Parts;
+use serde::Serialize;
 
-use super::Shared;
+use super::body::Named;
 use super::client::header;
-use crate::protocol::{Phase, WorkspaceId};
+use super::{agent, v2};
+use crate::server::control::{Caller, Control};
 use crate::server::failure::{Failure, Result};
-use crate::server::signing::Right;
-use crate::server::store::JobRecord;
+use crate::server::store::{Access, Workspace};
 
-#[derive(Clone)]
-pub enum Caller {
-    Admin,
-    /// An agent, with its job's run token.
-    Job(Box<JobRecord>),
-}
-
-fn beyond_run_token() -> Failure {
-    Failure::forbidden(
-        "a run token reads its own workspace's state while its lease holds, and writes it in an apply",
-    )
-}
-
-impl Caller {
-    /// A refusal is never a 404, which the CLI would take for a workspace with no state.
-    pub fn may_read(&self, workspace: &WorkspaceId) -> Result<()> {
-        match self {
-            Self::Job(job) if job.workspace != *workspace || !job.is_leased() => {
-                Err(beyond_run_token())
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// The job that would write, if any. It needs no lease: without one its state is set aside.
-    pub fn as_writer(&self, workspace: &WorkspaceId) -> Result<Option<&JobRecord>> {
-        match self {
-            Self::Admin => Ok(None),
-            Self::Job(job) if job.workspace == *workspace && job.phase == Phase::Apply => {
-                Ok(Some(job))
-            }
-            Self::Job(_) => Err(beyond_run_token()),
-        }
-    }
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Need {
+    Nothing,
+    /// The URL holds a grant, which the handler verifies to learn what it is about.
+    SignedUrl,
+    /// A ticket or a pool's token.
+    Agent,
+    AnyToken,
+    /// The handler confines the request to what this user may do.
+    User,
+    Operator,
+    /// This and the next two are about the workspace to which the path leads.
+    Right(Access),
+    /// That right, or a job that may read the workspace's state.
+    RightOrStateReader(Access),
+    /// The right to apply, or one of the workspace's apply jobs.
+    StateWriter,
 }
 
 pub fn bearer(headers: &HeaderMap) -> Result<&str> {
@@ -58,33 +43,51 @@ pub fn bearer(headers: &HeaderMap) -> Result<&str> {
         .ok_or_else(|| Failure::unauthorized("send a token as `Authorization: Bearer TOKEN`"))
 }
 
-pub async fn identify(
-    State(control): Shared,
-    mut request: Request,
-    next: Next,
-) -> Result<Response> {
-    let token = bearer(request.headers())?.to_owned();
-    let mut db = control.store.read();
-    let caller = match control.signer.verify(Right::RunToken, &token) {
-        Ok(job) => Caller::Job(Box::new(db.job(&job).await?)),
-        Err(_) if db.is_admin_token(&token).await? => Caller::Admin,
-        Err(_) => {
-            let detail =
-                "this token is unknown or has expired; the admin's is in the server's cli.tfrc";
-            return Err(Failure::unauthorized(detail));
+/// Leaves the `Caller`, and the `Workspace` that the need is about, in the request's extensions.
+pub async fn admit(control: &Control, need: Need, request: Request) -> Result<Request> {
+    let (mut parts, body) = request.into_parts();
+    match need {
+        Need::Nothing | Need::SignedUrl => {}
+        Need::Agent => control.recognize(&agent::credentials(&parts.headers)?).await?,
+        _ => {
+            let caller = control.caller(bearer(&parts.headers)?).await?;
+            authorize(control, &caller, need, &mut parts).await?;
+            parts.extensions.insert(caller);
         }
-    };
-    request.extensions_mut().insert(caller);
-    Ok(next.run(request).await)
+    }
+    Ok(Request::from_parts(parts, body))
 }
 
-pub async fn admin_only(
-    Extension(caller): Extension<Caller>,
-    request: Request,
-    next: Next,
-) -> Result<Response> {
-    match caller {
-        Caller::Admin => Ok(next.run(request).await),
-        Caller::Job(_) => Err(beyond_run_token()),
+async fn authorize(
+    control: &Control,
+    caller: &Caller,
+    need: Need,
+    parts: &mut Parts,
+) -> Result<()> {
+    match need {
+        Need::Nothing | Need::SignedUrl | Need::Agent | Need::AnyToken => Ok(()),
+        Need::User => caller.person().map(drop),
+        Need::Operator => caller.require_operator(),
+        Need::Right(access) => {
+            caller.person()?;
+            caller.require(access, &workspace(control, caller, parts).await?.name)
+        }
+        Need::RightOrStateReader(access) => {
+            caller.require_or_state_reader(access, &workspace(control, caller, parts).await?)
+        }
+        Need::StateWriter => {
+            caller.require_state_writer(&workspace(control, caller, parts).await?).map(drop)
+        }
     }
+}
+
+async fn workspace(control: &Control, caller: &Caller, parts: &mut Parts) -> Result<Workspace> {
+    let Named(path) = Named::<BTreeMap<String, String>>::from_request_parts(parts, &()).await?;
+    // Whether a name is in use is not for someone without a right to it to find out.
+    if let (Some(name), Caller::Person(_)) = (path.get("name"), caller) {
+        caller.require(Access::Read, name)?;
+    }
+    let workspace = v2::workspace_at(&mut control.store.read(), &path).await?;
+    parts.extensions.insert(workspace.clone());
+    Ok(workspace)
 }

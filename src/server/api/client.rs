@@ -9,9 +9,8 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 
-use super::auth::Caller;
 use crate::protocol::EngineKind;
-use crate::server::control::Control;
+use crate::server::control::{Caller, Control};
 use crate::server::failure::{Failure, Result};
 use crate::server::signing::Right;
 
@@ -42,7 +41,8 @@ fn stock_cli(headers: &HeaderMap) -> Option<EngineKind> {
 
 fn origin(parts: &Parts, control: &Control) -> Result<String> {
     let settings = &control.settings;
-    if let (Some(Caller::Admin), Some(public)) = (parts.extensions.get(), &settings.public_address)
+    if let (Some(Caller::Person(_)), Some(public)) =
+        (parts.extensions.get(), &settings.public_address)
     {
         return Ok(public.clone());
     }

@@ -1,9 +1,10 @@
-//! The routes. Every one but health and discovery needs a token or a signed URL.
+//! The routes. Each declares what its caller needs, and `route` holds every request to that.
 
 mod agent;
 mod auth;
 mod body;
 mod client;
+mod route;
 mod signed;
 mod v2;
 
@@ -12,33 +13,42 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, StatusCode};
-use axum::middleware::{Next, from_fn, from_fn_with_state};
+use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::cli_config::{ORGANIZATION, SERVICES};
-use super::control::Control;
+use super::control::{Caller, Control};
 use super::failure::{Failure, Result};
+use super::store::Workspace;
+pub use auth::Need;
+pub use route::Route;
 
 type Shared = State<Arc<Control>>;
-type Routes = Router<Arc<Control>>;
+/// For a route that needs a token.
+type Asker = Extension<Caller>;
+/// For a route whose need is about a workspace.
+type Subject = Extension<Workspace>;
+
+fn routes() -> Vec<Route> {
+    let own = vec![
+        Route::get("/_health_check", Need::Nothing, health),
+        Route::get("/.well-known/terraform.json", Need::Nothing, discovery),
+        Route::get("/api/v2/meta/routes", Need::Operator, list_routes),
+    ];
+    [own, agent::routes(), signed::routes(), v2::routes()].into_iter().flatten().collect()
+}
 
 pub fn router(control: Arc<Control>) -> Router {
-    // The fallback is behind the token too, so that a stranger cannot tell which routes exist.
-    let with_token = v2::routes()
-        .fallback(async || Failure::not_found("route"))
-        .layer(from_fn_with_state(control.clone(), auth::identify));
-    Router::new()
-        .route("/_health_check", get(health))
-        .route("/.well-known/terraform.json", get(discovery))
-        .merge(agent::routes(&control))
-        .merge(signed::routes())
-        .merge(with_token)
-        .layer(from_fn(finish_response))
-        .with_state(control)
+    route::router(routes(), &control).layer(from_fn(finish_response)).with_state(control)
+}
+
+async fn list_routes() -> Json<Value> {
+    let describe =
+        |route: Route| json!({"method": route.method, "path": route.path, "needs": route.need});
+    Json(json!({"data": Value::from_iter(routes().into_iter().map(describe))}))
 }
 
 async fn health(State(control): Shared) -> Result<&'static str> {

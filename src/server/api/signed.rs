@@ -1,18 +1,16 @@
 //! URLs that carry their own authority: uploads, downloads and logs.
 
-use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, patch, put};
 use futures_util::TryStreamExt;
 use serde::Deserialize;
 
 use super::body::{Named, Params, chunks};
 use super::client::{header, is_go_client};
-use super::{Routes, Shared};
+use super::{Need, Route, Shared};
 use crate::protocol::header::LOG_OFFSET;
 use crate::protocol::{JobId, MAX_LOG_BYTES, MAX_LOG_CHUNK_BYTES, Phase};
 use crate::server::control::Control;
@@ -25,24 +23,26 @@ const MAX_LOG_READ_BYTES: usize = 1 << 20;
 
 type Grant = Named<String>;
 
-pub fn routes() -> Routes {
-    let routes = [
-        (Right::UploadConfiguration, put(upload_configuration)),
-        (Right::UploadState, put(upload_state)),
-        (Right::UploadJsonState, put(drop_json_state)),
-        (Right::DownloadState, get(download_state)),
-        (Right::ReadPlanLog, get(|state, grant, range| read_log(state, grant, range, Phase::Plan))),
-        (
-            Right::ReadApplyLog,
-            get(|state, grant, range| read_log(state, grant, range, Phase::Apply)),
-        ),
-        (Right::JobConfiguration, get(download_configuration)),
-        (Right::JobSnapshot, get(download_snapshot).put(upload_snapshot)),
-        (Right::JobLog, patch(append_log).put(complete_log)),
-    ];
-    routes.into_iter().fold(Router::new(), |router, (right, handlers)| {
-        router.route(&format!("/signed/{}/{{grant}}", right.name()), handlers)
-    })
+pub fn routes() -> Vec<Route> {
+    let path = |right: Right| format!("/signed/{}/{{grant}}", right.name());
+    let signed = Need::SignedUrl;
+    let log = |phase| {
+        let read = move |state, grant, range| read_log(state, grant, range, phase);
+        Route::get(&path(Right::read_log(phase)), signed, read)
+    };
+    vec![
+        Route::put(&path(Right::UploadConfiguration), signed, upload_configuration),
+        Route::put(&path(Right::UploadState), signed, upload_state),
+        Route::put(&path(Right::UploadJsonState), signed, drop_json_state),
+        Route::get(&path(Right::DownloadState), signed, download_state),
+        log(Phase::Plan),
+        log(Phase::Apply),
+        Route::get(&path(Right::JobConfiguration), signed, download_configuration),
+        Route::get(&path(Right::JobSnapshot), signed, download_snapshot),
+        Route::put(&path(Right::JobSnapshot), signed, upload_snapshot),
+        Route::patch(&path(Right::JobLog), signed, append_log),
+        Route::put(&path(Right::JobLog), signed, complete_log),
+    ]
 }
 
 impl IntoResponse for Download {
@@ -59,7 +59,6 @@ async fn download(control: &Control, blob: Option<BlobId>, what: &str) -> Result
     control.store.blobs().get(&blob.ok_or_else(|| Failure::not_found(what))?).await
 }
 
-/// The first upload stands, so that a run's configuration never changes under it.
 async fn upload_configuration(
     State(control): Shared,
     Named(grant): Grant,
@@ -67,22 +66,14 @@ async fn upload_configuration(
     body: Body,
 ) -> Result<()> {
     let id = control.signer.verify(Right::UploadConfiguration, &grant)?;
-    let workspace = control.store.read().configuration(&id).await?.workspace;
+    let announced = control.store.read().configuration(&id).await?;
     let archive = chunks(body, "the configuration", MAX_CONFIGURATION_BYTES);
     let archive = match control.store.blobs().put(archive).await {
         // A CLI shows no more than the number of a refusal here, so it is told when it asks next.
         Err(failure) if failure.is_disk_full() && is_go_client(&headers) => Err(failure.detail),
         stored => Ok(stored?),
     };
-    let mut change = control.change(&workspace).await?;
-    let mut configuration = change.db.configuration(&id).await?;
-    if configuration.archive.is_none() {
-        configuration.error = archive.as_ref().err().cloned();
-        configuration.archive = archive.ok().map(|archive| change.db.adopt(archive));
-        change.db.save_configuration(&configuration).await?;
-        change.commit().await?;
-    }
-    Ok(())
+    control.deliver_configuration(&announced, archive).await
 }
 
 async fn upload_state(State(control): Shared, Named(grant): Grant, body: Body) -> Result<()> {
@@ -130,6 +121,9 @@ async fn download_configuration(State(control): Shared, Named(grant): Grant) -> 
 
 async fn download_snapshot(State(control): Shared, Named(grant): Grant) -> Result<Download> {
     let job = control.leased_job(&control.signer.verify(Right::JobSnapshot, &grant)?).await?;
+    if job.phase != Phase::Apply {
+        return Err(Failure::forbidden("only its run's apply downloads a snapshot"));
+    }
     let run = control.store.read().run(&job.run).await?;
     download(&control, run.progress.snapshot, "snapshot").await
 }

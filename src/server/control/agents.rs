@@ -9,11 +9,11 @@ use tokio::time::Instant;
 use super::Control;
 use super::queue::as_open;
 use crate::dispatch::Admission;
-use crate::protocol::{AgentId, ArtifactUrls, Job, JobId, Phase, Secret};
+use crate::protocol::{AgentId, Job, JobId, Phase, Secret};
 use crate::server::failure::{Failure, Result};
 use crate::server::notifier::{Topic, woken};
-use crate::server::runs::{Event, Mode};
-use crate::server::signing::{Right, fingerprint};
+use crate::server::runs::Event;
+use crate::server::signing::fingerprint;
 use crate::server::store::{Agent, JobRecord, JobStage};
 
 /// Fingerprints of what an agent presents with every control call.
@@ -167,11 +167,11 @@ impl Control {
             return Ok(None);
         }
         let deadlines = &self.settings.deadlines;
-        let until = change.now + deadlines.job_timeout + deadlines.timeout_grace;
+        let mut run = change.db.run(&job.run).await?;
+        let until = change.now + self.timeout_of(&run) + deadlines.timeout_grace;
         job.stage = JobStage::Claimed { until };
         job.deadline = Some(change.now + deadlines.lease);
         agent.job = Some(job.id.clone());
-        let mut run = change.db.run(&job.run).await?;
         if job.phase == Phase::Plan {
             run.progress.planned_on = change.workspace.current_state.clone();
             change.db.release(run.progress.snapshot.take());
@@ -181,29 +181,5 @@ impl Control {
         change.fire(&mut run, Event::Claimed, None).await?;
         change.commit().await?;
         Ok(Some(job))
-    }
-
-    async fn describe(&self, record: &JobRecord, origin: &str) -> Result<Job> {
-        let mut db = self.store.read();
-        let (run, workspace) = (db.run(&record.run).await?, db.workspace(&record.workspace).await?);
-        let deadlines = &self.settings.deadlines;
-        let expiry = record.created_at + deadlines.queue_timeout + deadlines.job_grant_lifetime();
-        let url = |right| Secret::from(self.signer.url(origin, right, record.id.as_str(), expiry));
-        let mut job = Job::new(record.phase, run.id, &workspace.organization, &workspace.name);
-        job.workspace_id = Some(workspace.id);
-        job.working_directory = run.working_directory;
-        // The payload counts in whole seconds.
-        job.timeout = deadlines.job_timeout.max(Duration::from_secs(1));
-        job.engine.preferred = run.engine;
-        job.options = run.options;
-        job.variables = db.variables(&record.run).await?;
-        job.token = Some(self.signer.grant(Right::RunToken, record.id.as_str(), expiry).into());
-        job.urls = ArtifactUrls {
-            configuration: Some(url(Right::JobConfiguration)),
-            snapshot: (run.life.mode != Mode::Speculative).then(|| url(Right::JobSnapshot)),
-            log: Some(url(Right::JobLog)),
-            ..ArtifactUrls::default()
-        };
-        Ok(job)
     }
 }

@@ -1,13 +1,14 @@
 //! One transaction on one workspace, in which events become stored statuses and their effects.
 
 use jiff::Timestamp;
+use serde_json::Value;
 
-use super::Control;
+use super::{Caller, Control};
 use crate::protocol::{JobId, Phase, RunId, WorkspaceId};
 use crate::server::failure::{Failure, Result};
 use crate::server::notifier::Topic;
 use crate::server::runs::{Effect, Event, Refused, Status, step};
-use crate::server::store::{Db, JobRecord, JobStage, Lock, Run, Workspace};
+use crate::server::store::{Access, Act, Db, JobRecord, JobStage, Lock, Run, Workspace};
 
 const STALE: &str = "the plan is stale: the state has changed since it was made, so nothing was \
                      applied\nhint: plan again";
@@ -40,6 +41,17 @@ impl Control {
         })
     }
 
+    /// A change for which `caller` needs `access`.
+    pub async fn change_as(
+        &self,
+        caller: &Caller,
+        access: Access,
+        workspace: &WorkspaceId,
+    ) -> Result<Change<'_>> {
+        let change = self.change(workspace).await?;
+        caller.require(access, &change.workspace.name).map(|()| change)
+    }
+
     pub(super) async fn change_run(&self, id: &RunId) -> Result<(Change<'_>, Run)> {
         let workspace = self.store.read().run(id).await?.workspace;
         let mut change = self.change(&workspace).await?;
@@ -56,6 +68,18 @@ impl Control {
 }
 
 impl Change<'_> {
+    /// Records that `caller` did `what`, such as `run.apply`, to `subject` in this workspace.
+    pub async fn audit(
+        &mut self,
+        caller: &Caller,
+        what: &str,
+        subject: impl ToString,
+        details: Value,
+    ) -> Result<()> {
+        let act = Act::new(what, subject, details).in_workspace(&self.workspace.name);
+        self.db.audit(caller, act).await
+    }
+
     /// Takes `run` through `event`. `cause` is why, for the log: the error if the run fails.
     pub(super) async fn fire(
         &mut self,
@@ -74,6 +98,9 @@ impl Change<'_> {
             let confirm_by = self.now + self.control.settings.deadlines.confirm_timeout;
             run.progress.confirm_by = life.status.awaits_confirmation().then_some(confirm_by);
             self.runs_moved = true;
+            if life.status == Status::ApplyQueued {
+                self.workspace.current_configuration = Some(run.configuration.clone());
+            }
         }
         if let Some(cause) = cause {
             self.explain(run, before.phase, cause).await?;

@@ -1,11 +1,14 @@
 //! Locks that people take and break, and the one that a lost apply leaves.
 
-use super::Control;
+use serde_json::json;
+
 use super::change::Change;
+use super::text::shortened;
+use super::{Caller, Control};
 use crate::protocol::{Phase, WorkspaceId};
 use crate::server::failure::{Failure, Result};
 use crate::server::runs::Event;
-use crate::server::store::{Lock, Run, Workspace};
+use crate::server::store::{Access, Lock, Run, Workspace};
 
 /// The push comes first, since waiting runs start as soon as the lock is gone.
 pub(super) fn how_to_recover(workspace: &Workspace) -> String {
@@ -31,6 +34,15 @@ impl Change<'_> {
         self.say(&run.id, Phase::Apply, &advice).await
     }
 
+    /// A person writes state under their own lock, under none, or to mend a lost apply.
+    pub(super) async fn require_free_for(&mut self, caller: &Caller) -> Result<()> {
+        match &self.workspace.lock {
+            None | Some(Lock::Stranded { .. }) => Ok(()),
+            Some(Lock::Person { holder, .. }) if caller.is(holder) => Ok(()),
+            Some(_) => Err(self.locked().await),
+        }
+    }
+
     /// A refusal that says who holds the lock.
     pub(super) async fn locked(&mut self) -> Failure {
         match self.obstacle().await {
@@ -42,34 +54,40 @@ impl Change<'_> {
 }
 
 impl Control {
-    pub async fn lock(&self, workspace: &WorkspaceId, reason: String) -> Result<Workspace> {
-        let mut change = self.change(workspace).await?;
+    pub async fn lock(&self, caller: &Caller, id: &WorkspaceId, reason: &str) -> Result<Workspace> {
+        let mut change = self.change_as(caller, Access::Apply, id).await?;
         if change.workspace.lock.is_some() {
             return Err(change.locked().await);
         }
-        change.workspace.lock = Some(Lock::Person { reason });
+        let reason = shortened(reason);
+        change.audit(caller, "workspace.lock", id, json!({"reason": reason})).await?;
+        change.workspace.lock = Some(Lock::Person { holder: caller.into(), reason });
         change.commit().await
     }
 
-    pub async fn unlock(&self, workspace: &WorkspaceId) -> Result<Workspace> {
-        let mut change = self.change(workspace).await?;
-        if !matches!(change.workspace.lock, Some(Lock::Person { .. })) {
+    /// Only for the user who holds the lock.
+    pub async fn unlock(&self, caller: &Caller, id: &WorkspaceId) -> Result<Workspace> {
+        let mut change = self.change_as(caller, Access::Apply, id).await?;
+        if !matches!(&change.workspace.lock, Some(Lock::Person { holder, .. }) if caller.is(holder))
+        {
             return Err(change.locked().await);
         }
         change.workspace.lock = None;
+        change.audit(caller, "workspace.unlock", id, json!({})).await?;
         change.commit().await
     }
 
     /// Breaks any lock but that of a plan or apply under way, which has to be canceled instead.
-    pub async fn force_unlock(&self, workspace: &WorkspaceId) -> Result<Workspace> {
-        let seen = self.store.read().workspace(workspace).await?.lock;
+    pub async fn force_unlock(&self, caller: &Caller, id: &WorkspaceId) -> Result<Workspace> {
+        let Workspace { name, lock: seen, .. } = self.store.read().workspace(id).await?;
+        caller.require(Access::Admin, &name)?;
         if let Some(Lock::Stranded { child: Some(child), .. }) = &seen {
             self.fleet.stop(child).await.map_err(|problem| {
                 let risk = "may still be applying, and cannot be stopped";
                 Failure::conflict(format!("the lost agent {child} {risk}: {problem}"))
             })?;
         }
-        let mut change = self.change(workspace).await?;
+        let mut change = self.change(id).await?;
         match change.workspace.lock.clone() {
             Some(Lock::Run { run }) => {
                 let mut run = change.db.run(&run).await?;
@@ -83,6 +101,7 @@ impl Control {
             _ => return Err(change.locked().await),
         }
         tracing::info!(workspace = %change.workspace.slug(), "unlocked by force");
+        change.audit(caller, "workspace.force-unlock", id, json!({"lock": seen})).await?;
         change.commit().await
     }
 }

@@ -1,24 +1,39 @@
-//! What the control plane does, apart from HTTP. All that it knows is in the store.
+//! What the control plane does, apart from HTTP. All that it knows is in the store. What a person can
+//! ask for takes a `Caller`, checks its rights and writes the audit trail, whoever calls it.
 
 mod agents;
+mod caller;
 mod change;
+mod configurations;
 mod deadlines;
+mod describe;
 mod lease;
 mod locks;
 mod logs;
 mod outputs;
 mod queue;
+mod run_actions;
 mod runs;
 mod states;
 mod strays;
+mod text;
+mod tokens;
+mod users;
 mod waiting;
+mod workspaces;
 
 use std::sync::Arc;
 
 pub use agents::Credentials;
+pub use caller::Caller;
+pub use configurations::NewConfiguration;
 pub use outputs::Output;
+pub use run_actions::RunAction;
 pub use runs::NewRun;
 pub use states::Announcement;
+pub use text::name_taken;
+pub use tokens::NewToken;
+pub use users::UserChanges;
 
 use super::failure::Result;
 use super::settings::Settings;

@@ -1,17 +1,22 @@
-//! What people do to runs.
+//! Queueing runs.
 
-use super::Control;
-use crate::protocol::{EngineKind, Phase, PlanOptions, RunId, Signal, Variable, WorkspaceId};
+use serde_json::json;
+
+use super::change::Change;
+use super::text::shortened;
+use super::{Caller, Control};
+use crate::protocol::{EngineKind, PlanOptions, RunId, Variable, WorkspaceId};
 use crate::server::failure::{Failure, Result};
-use crate::server::notifier::Topic;
-use crate::server::runs::{Event, Life, Mode};
+use crate::server::runs::{Life, Mode};
 use crate::server::settings::MAX_WAITING_RUNS;
-use crate::server::store::{ConfigurationId, JobRecord, Progress, Run};
+use crate::server::store::{Access, Configuration, ConfigurationId, Progress, Run, Workspace};
 
 pub struct NewRun {
     pub workspace: WorkspaceId,
-    pub configuration: ConfigurationId,
-    pub mode: Mode,
+    /// Unset for the workspace's current one.
+    pub configuration: Option<ConfigurationId>,
+    /// Unset for what the workspace's `auto-apply` says.
+    pub mode: Option<Mode>,
     pub message: String,
     pub options: PlanOptions,
     pub variables: Vec<Variable>,
@@ -20,10 +25,75 @@ pub struct NewRun {
 }
 
 impl Control {
-    pub async fn create_run(&self, new: NewRun) -> Result<Run> {
-        let mut change = self.change(&new.workspace).await?;
-        let mut configuration = change.db.configuration(&new.configuration).await?;
-        if configuration.workspace != new.workspace {
+    pub async fn create_run(&self, caller: &Caller, new: NewRun) -> Result<(Run, Workspace)> {
+        let mut change = self.change_as(caller, Access::Plan, &new.workspace).await?;
+        let run = change.add_run(caller, new).await?;
+        Ok((run, change.commit().await?))
+    }
+}
+
+impl Change<'_> {
+    /// The caller has the right to plan.
+    pub(super) async fn add_run(&mut self, caller: &Caller, new: NewRun) -> Result<Run> {
+        if self.workspace.settings.local_execution {
+            return Err(Failure::invalid(format!(
+                "{} is in local execution mode; run the CLI itself, or change its `execution-mode`",
+                self.workspace.name
+            )));
+        }
+        let mut configuration = self.uploaded_configuration(new.configuration).await?;
+        // A CLI uploads afresh for each run, so this is a request whose answer it missed.
+        if let (Some(_), Some(first)) = (new.cli, &configuration.first_run) {
+            let first = self.db.run(first).await?;
+            if caller.is(&first.created_by) {
+                return Ok(first);
+            }
+        }
+        let asked = if configuration.speculative { Some(Mode::Speculative) } else { new.mode };
+        let mode = self.mode(caller, asked)?;
+        let mut run = Run {
+            id: RunId::random(),
+            workspace: new.workspace,
+            configuration: configuration.id.clone(),
+            position: self.revision,
+            created_at: self.now,
+            created_by: caller.into(),
+            message: shortened(&new.message),
+            options: new.options,
+            execution: self.workspace.settings.execution.clone(),
+            engine: new.cli,
+            life: Life::new(mode, self.control.settings.deadlines.attempts),
+            progress: Progress::default(),
+        };
+        if run.life.queues()
+            && self.db.count_queueing_runs(&run.workspace).await? >= MAX_WAITING_RUNS
+        {
+            return Err(Failure::invalid(format!(
+                "{MAX_WAITING_RUNS} runs are already waiting for {}, which is the limit; discard some",
+                self.workspace.slug()
+            )));
+        }
+        configuration.first_run.get_or_insert_with(|| run.id.clone());
+        self.db.save_configuration(&configuration).await?;
+        self.enqueue(&mut run).await?;
+        self.db.add_variables(&run.id, &new.variables).await?;
+        let details = json!({"mode": mode, "destroy": run.options.destroy, "message": run.message});
+        self.audit(caller, "run.create", &run.id, details).await?;
+        Ok(run)
+    }
+
+    async fn uploaded_configuration(
+        &mut self,
+        id: Option<ConfigurationId>,
+    ) -> Result<Configuration> {
+        let id = id.or(self.workspace.current_configuration.clone()).ok_or_else(|| {
+            Failure::invalid(
+                "the workspace has no current configuration; upload one, and name it in the \
+                 relationship `configuration-version`",
+            )
+        })?;
+        let configuration = self.db.configuration(&id).await?;
+        if configuration.workspace != self.workspace.id {
             return Err(Failure::invalid("the configuration version belongs to another workspace"));
         }
         if configuration.archive.is_none() {
@@ -31,74 +101,17 @@ impl Control {
                 "the configuration version is empty; PUT its archive to `upload-url` first";
             return Err(Failure::invalid(detail));
         }
-        // A CLI uploads afresh for each run, so this is a request whose answer it missed.
-        if let (Some(_), Some(run)) = (new.cli, &configuration.first_run) {
-            return change.db.run(run).await;
-        }
-        let mode = if configuration.speculative { Mode::Speculative } else { new.mode };
-        let mut run = Run {
-            id: RunId::random(),
-            workspace: new.workspace,
-            configuration: new.configuration,
-            position: change.revision,
-            created_at: change.now,
-            message: new.message,
-            options: new.options,
-            working_directory: change.workspace.working_directory.clone(),
-            engine: new.cli,
-            life: Life::new(mode, self.settings.deadlines.attempts),
-            progress: Progress::default(),
-        };
-        if run.life.queues()
-            && change.db.count_queueing_runs(&run.workspace).await? >= MAX_WAITING_RUNS
-        {
-            return Err(Failure::invalid(format!(
-                "{MAX_WAITING_RUNS} runs are already waiting for {}, which is the limit; discard some",
-                change.workspace.slug()
-            )));
-        }
-        configuration.first_run.get_or_insert_with(|| run.id.clone());
-        change.db.save_configuration(&configuration).await?;
-        change.enqueue(&mut run).await?;
-        change.db.add_variables(&run.id, &new.variables).await?;
-        change.commit().await?;
-        Ok(run)
+        Ok(configuration)
     }
 
-    pub async fn confirm(&self, id: &RunId) -> Result<()> {
-        let (mut change, mut run) = self.change_run(id).await?;
-        change.fire(&mut run, Event::Confirm, None).await?;
-        change.enqueue(&mut run).await?;
-        change.commit().await.map(drop)
-    }
-
-    pub async fn discard(&self, id: &RunId) -> Result<()> {
-        let (mut change, mut run) = self.change_run(id).await?;
-        change.fire(&mut run, Event::Discard, Some("The run was discarded.")).await?;
-        change.commit().await.map(drop)
-    }
-
-    pub async fn stop(&self, id: &RunId, signal: Signal) -> Result<()> {
-        let (mut change, mut run) = self.change_run(id).await?;
-        let event = Event::Stop(signal);
-        let job = match &run.progress.job {
-            Some(job) => Some(change.db.job(job).await?).filter(JobRecord::is_leased),
-            None => None,
-        };
-        // While an agent writes the log, it is the one to speak of the cancel.
-        let cause = job.is_none().then_some(match run.life.phase {
-            Phase::Plan => "The run was canceled before its plan began.",
-            Phase::Apply => "The run was canceled before anything was applied.",
-        });
-        change.fire(&mut run, event, cause).await?;
-        if let Some(mut job) = job {
-            if signal == Signal::ForceCancel {
-                // It takes effect even on an agent that does not listen.
-                job.stop_renewing_after(change.now + self.settings.deadlines.lease);
-                change.db.save_job(&job).await?;
-            }
-            change.db.announce(Topic::Job(job.id));
+    /// Nothing is applied without someone who has the right to.
+    fn mode(&self, caller: &Caller, asked: Option<Mode>) -> Result<Mode> {
+        let may_apply = caller.require(Access::Apply, &self.workspace.name);
+        match asked {
+            Some(Mode::AutoApply) => may_apply.map(|()| Mode::AutoApply),
+            Some(mode) => Ok(mode),
+            None if self.workspace.settings.auto_apply && may_apply.is_ok() => Ok(Mode::AutoApply),
+            None => Ok(Mode::Interactive),
         }
-        change.commit().await.map(drop)
     }
 }

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use super::Control;
+use serde_json::json;
+
 use super::change::Change;
+use super::{Caller, Control};
 use crate::protocol::{BadState, STATE_SET_ASIDE, StateStamp, WorkspaceId};
 use crate::server::failure::{Failure, Result};
 use crate::server::store::{
-    Download, JobRecord, Lock, NewBlob, StateStatus, StateVersion, StateVersionId,
+    Act, Download, Lock, NewBlob, StateStatus, StateVersion, StateVersionId,
 };
 
 /// How long after its upload URL has expired a version without a file is forgotten.
@@ -23,17 +25,17 @@ pub struct Announcement {
 }
 
 impl Control {
-    /// `writer` is the job that writes, unless a person does.
     pub async fn announce_state(
         &self,
+        caller: &Caller,
         workspace: &WorkspaceId,
-        writer: Option<&JobRecord>,
         new: Announcement,
     ) -> Result<StateVersion> {
         let mut change = self.change(workspace).await?;
+        let writer = caller.require_state_writer(&change.workspace)?;
         let job = writer.map(|job| job.id.clone());
-        if job.is_none() && matches!(change.workspace.lock, Some(Lock::Run { .. })) {
-            return Err(change.locked().await);
+        if job.is_none() {
+            change.require_free_for(caller).await?;
         }
         let force = new.force && job.is_none();
         let is_repeat = |known: &StateVersion| {
@@ -42,7 +44,9 @@ impl Control {
             // A person may push again what was once refused, or once current; a job only repeats itself.
             let is_own = known.job == job
                 && (job.is_some()
-                    || (known.status == StateStatus::Pending && known.force == force));
+                    || (known.status == StateStatus::Pending
+                        && known.force == force
+                        && caller.is(&known.created_by)));
             known.serial == new.serial && lineage_agrees && (is_current || is_own)
         };
         let known = change.db.state_versions_with_md5(workspace, &new.md5).await?;
@@ -59,6 +63,7 @@ impl Control {
             workspace: workspace.clone(),
             position: change.revision,
             created_at: change.now,
+            created_by: caller.into(),
             status: StateStatus::Pending,
             serial: new.serial,
             md5: new.md5,
@@ -90,6 +95,13 @@ impl Control {
             version.lineage = Some(stamp.lineage);
             version.position = change.revision;
             change.judge(&mut version, file).await?;
+            if !version.intermediate || version.job.is_none() {
+                let StateVersion { serial, status, force, .. } = version;
+                let details = json!({"serial": serial, "status": status, "force": force});
+                let act = Act::new("state-version.create", &version.id, details);
+                let act = act.in_workspace(&change.workspace.name);
+                change.db.audit(version.created_by.clone(), act).await?;
+            }
             change.commit().await?;
         }
         match &version.set_aside_because {

@@ -50,9 +50,10 @@ impl Change<'_> {
         let unlock = format!("  terraform force-unlock -force {slug}");
         let (description, needs_a_person) = match self.workspace.lock.clone() {
             None => return Ok(None),
-            Some(Lock::Person { reason }) => {
+            Some(Lock::Person { holder, reason }) => {
                 let advice = "If nobody is using it, unlock it:";
-                (format!("{slug} is locked, with the reason {reason:?}. {advice}\n{unlock}"), true)
+                let locked = format!("{slug} is locked, with the reason {reason:?}");
+                (format!("{locked}, by {}. {advice}\n{unlock}", holder.name), true)
             }
             Some(Lock::Stranded { run, cause, .. }) => {
                 let advice = how_to_recover(&self.workspace);

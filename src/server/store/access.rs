@@ -1,31 +1,13 @@
-//! Tokens and registered agents.
+//! Registered agents.
 
-use jiff::Timestamp;
 use sqlx::query;
 
 use super::db::to_body;
 use super::{Agent, Db};
-use crate::protocol::{AgentId, Secret};
+use crate::protocol::AgentId;
 use crate::server::failure::Result;
-use crate::server::signing::fingerprint;
 
 impl Db {
-    pub async fn is_admin_token(&mut self, token: &str) -> Result<bool> {
-        let select = query("SELECT created_at FROM tokens WHERE fingerprint = $1");
-        Ok(self.number(select.bind(fingerprint(token))).await?.is_some())
-    }
-
-    pub async fn add_admin_token(&mut self, token: &Secret) -> Result<()> {
-        let insert = query("INSERT INTO tokens (fingerprint, created_at) VALUES ($1, $2)")
-            .bind(fingerprint(token.expose()))
-            .bind(Timestamp::now().as_millisecond());
-        self.execute(insert).await
-    }
-
-    pub async fn revoke_admin_tokens(&mut self) -> Result<()> {
-        self.execute(query("DELETE FROM tokens")).await
-    }
-
     pub async fn agent(&mut self, id: &AgentId) -> Result<Option<Agent>> {
         self.first(query("SELECT body FROM agents WHERE id = $1").bind(id.as_str())).await
     }

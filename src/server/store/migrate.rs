@@ -6,7 +6,10 @@ use sqlx::{AnyConnection, SqlSafeStr, query_scalar};
 use super::Database;
 use crate::problem::{Problem, Result};
 
-const MIGRATIONS: &[(&str, &str)] = &[("initial", include_str!("migrations/0001_initial.sql"))];
+const MIGRATIONS: &[(&str, &str)] = &[
+    ("initial", include_str!("migrations/0001_initial.sql")),
+    ("teams", include_str!("migrations/0002_teams.sql")),
+];
 
 fn too_new(version: i64) -> Problem {
     Problem::new(format!("its format, {version}, is newer than this server knows"))

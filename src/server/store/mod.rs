@@ -2,6 +2,7 @@
 //! transactions run side by side, so one that writes what it has read takes a lock first.
 
 mod access;
+mod audit;
 mod blobs;
 mod cipher;
 mod database;
@@ -15,9 +16,13 @@ mod migrate;
 mod objects;
 mod records;
 mod relay;
+mod rights;
 mod runs;
 mod states;
 mod storage;
+mod tokens;
+mod users;
+mod workspace_record;
 mod workspaces;
 
 use std::sync::Arc;
@@ -27,6 +32,7 @@ use std::time::Duration;
 use object_store::ObjectStore;
 use sqlx::AnyPool;
 
+pub use audit::*;
 pub use blobs::{Download, NewBlob};
 pub use database::Database;
 pub use db::{Db, Listing, Page};
@@ -34,7 +40,11 @@ pub use installation::Password;
 pub use keys::Sealed;
 pub use objects::{Bucket, Objects};
 pub use records::*;
+pub use rights::*;
 pub use storage::Storage;
+pub use tokens::*;
+pub use users::*;
+pub use workspace_record::*;
 
 use super::notifier::{Notifier, Topic};
 

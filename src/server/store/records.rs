@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::{Actor, Execution};
 use crate::protocol::{
     AgentId, Changes, EngineKind, JobId, Phase, PlanOptions, RunId, WorkspaceId, id_type,
 };
@@ -12,47 +13,14 @@ id_type!(ConfigurationId, "cv");
 id_type!(StateVersionId, "sv");
 id_type!(BlobId, "blob");
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Workspace {
-    pub id: WorkspaceId,
-    pub organization: String,
-    pub name: String,
-    pub created_at: Timestamp,
-    pub working_directory: String,
-    pub lock: Option<Lock>,
-    pub current_state: Option<StateVersionId>,
-}
-
-impl Workspace {
-    /// Also the lock id that `force-unlock` takes.
-    pub fn slug(&self) -> String {
-        format!("{}/{}", self.organization, self.name)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "by", rename_all = "snake_case")]
-pub enum Lock {
-    Run {
-        run: RunId,
-    },
-    /// Taken through the API, as by `state push`.
-    Person {
-        reason: String,
-    },
-    /// Left by an apply whose state may lack resources.
-    Stranded {
-        run: RunId,
-        cause: String,
-        child: Option<String>,
-    },
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Configuration {
     pub id: ConfigurationId,
     pub workspace: WorkspaceId,
     pub speculative: bool,
+    /// It becomes the workspace's current one when a run of it is confirmed, not by its upload.
+    #[serde(default)]
+    pub provisional: bool,
     pub archive: Option<BlobId>,
     /// Why the archive could not be stored.
     #[serde(default)]
@@ -68,10 +36,13 @@ pub struct Run {
     /// Orders the runs of one workspace.
     pub position: i64,
     pub created_at: Timestamp,
+    #[serde(default)]
+    pub created_by: Actor,
     pub message: String,
     pub options: PlanOptions,
-    /// As it was when the run was queued, so that plan and apply agree.
-    pub working_directory: String,
+    /// The workspace's, as it was when the run was queued.
+    #[serde(default)]
+    pub execution: Execution,
     /// The CLI that queued the run.
     pub engine: Option<EngineKind>,
     pub life: Life,
@@ -166,6 +137,8 @@ pub struct StateVersion {
     /// Orders the versions of one workspace.
     pub position: i64,
     pub created_at: Timestamp,
+    #[serde(default)]
+    pub created_by: Actor,
     pub status: StateStatus,
     pub serial: u64,
     pub md5: String,

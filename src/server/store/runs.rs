@@ -1,10 +1,12 @@
 //! Runs and their variables.
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
-use sqlx::query;
+use sqlx::{AssertSqlSafe, query};
 
 use super::db::to_body;
-use super::{Db, Listing, Page, Run};
+use super::{Db, Listing, Page, Run, Workspace};
 use crate::protocol::{RunId, Variable, WorkspaceId};
 use crate::server::failure::{Failure, Result};
 
@@ -60,22 +62,26 @@ impl Db {
     }
 
     /// Newest first; `is_final` keeps only the runs that have ended, or only those that have not.
-    pub async fn runs_in(
+    pub async fn runs_in<'a>(
         &mut self,
-        organization: &str,
+        workspaces: &'a [Workspace],
         is_final: Option<bool>,
         page: Page,
-    ) -> Result<Listing<Run>> {
+    ) -> Result<Listing<(Run, &'a Workspace)>> {
+        let by_id: HashMap<_, _> = workspaces.iter().map(|found| (&found.id, found)).collect();
+        // An id holds no quote, and there may be more of them than a query can have parameters.
+        let ids: String = workspaces.iter().map(|found| format!(",'{}'", found.id)).collect();
+        let rows = format!("runs WHERE is_final BETWEEN $1 AND $2 AND workspace_id IN (''{ids})");
         let [low, high] = [false, true].map(|bound| i64::from(is_final.unwrap_or(bound)));
         let [count, items] = [
-            "SELECT COUNT(*) FROM runs CROSS JOIN workspaces
-             WHERE workspaces.id = workspace_id AND organization = $1 AND is_final BETWEEN $2 AND $3",
-            "SELECT runs.body AS body FROM runs CROSS JOIN workspaces
-             WHERE workspaces.id = workspace_id AND organization = $1 AND is_final BETWEEN $2 AND $3
-             ORDER BY created_at DESC, runs.id LIMIT $4 OFFSET $5",
+            format!("SELECT COUNT(*) FROM {rows}"),
+            format!("SELECT body FROM {rows} ORDER BY created_at DESC, id LIMIT $3 OFFSET $4"),
         ]
-        .map(|sql| query(sql).bind(organization).bind(low).bind(high));
-        self.listing(count, items, page).await
+        .map(|sql| query(AssertSqlSafe(sql)).bind(low).bind(high));
+        let Listing { items, total } = self.listing::<Run>(count, items, page).await?;
+        let with_workspace =
+            |run: Run| by_id.get(&run.workspace).copied().map(|found| (run, found));
+        Ok(Listing { items: items.into_iter().filter_map(with_workspace).collect(), total })
     }
 
     pub async fn unconfirmed_runs_due(&mut self, now: Timestamp) -> Result<Vec<Run>> {

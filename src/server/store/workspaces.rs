@@ -3,7 +3,7 @@
 use sqlx::{Row, query};
 
 use super::db::{from_body, to_body};
-use super::{Configuration, ConfigurationId, Db, Listing, Page, Workspace};
+use super::{Configuration, ConfigurationId, Db, Workspace};
 use crate::protocol::WorkspaceId;
 use crate::server::failure::{Failure, Result};
 
@@ -24,22 +24,9 @@ impl Db {
         found.ok_or_else(|| Failure::not_found("workspace"))
     }
 
-    /// Those whose name holds `part`.
-    pub async fn workspaces(
-        &mut self,
-        organization: &str,
-        part: &str,
-        page: Page,
-    ) -> Result<Listing<Workspace>> {
-        let escaped = part.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
-        let [count, items] = [
-            "SELECT COUNT(*) FROM workspaces
-             WHERE organization = $1 AND LOWER(name) LIKE $2 ESCAPE '!'",
-            "SELECT body FROM workspaces WHERE organization = $1 AND LOWER(name) LIKE $2 ESCAPE '!'
-             ORDER BY name LIMIT $3 OFFSET $4",
-        ]
-        .map(|sql| query(sql).bind(organization).bind(format!("%{escaped}%")));
-        self.listing(count, items, page).await
+    pub async fn workspaces(&mut self, organization: &str) -> Result<Vec<Workspace>> {
+        self.all(query("SELECT body FROM workspaces WHERE organization = $1").bind(organization))
+            .await
     }
 
     /// Reads the workspace and its next revision, and makes its other writers wait until this

@@ -70,7 +70,7 @@ fn every_route_needs_a_token_and_a_run_token_reaches_only_its_own_state() {
         assert_eq!(status(&applier.run_api().token) == 403, !open_to_runs, "{route}");
         if !route.ends_with("ping") && !route.ends_with("entitlement-set") {
             assert_eq!(status(&neighbour.run_api().token), 403, "{route}");
-            assert_eq!(status(&planner.run_api().token), 403, "after its job: {route}");
+            assert_eq!(status(&planner.run_api().token), 401, "after its job: {route}");
         }
     }
     let agent_routes = ["POST api/agent/register", "GET api/agent/jobs", "PUT api/agent/status"];
@@ -187,7 +187,6 @@ fn a_bad_request_gets_one_error_that_names_the_cause() {
     api.post("organizations/nobody/workspaces", document(json!({"name": "b"})))
         .is(404)
         .says("organization");
-    api.get("organizations/default/workspaces?search[tags]=a").is(422).says("no tags");
     api.get("organizations/default/runs?page[size]=many").is(400).says("page[size]");
     api.get("runs/not%20an%20id").is(404);
     Reply::to(api.request(Method::POST, "runs").body("{\"data\":")).is(422).says("line 1");

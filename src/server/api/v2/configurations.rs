@@ -1,45 +1,55 @@
 //! Configuration versions: the uploads from which runs are planned.
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::jsonapi::{self, Created};
-use crate::protocol::WorkspaceId;
 use crate::server::api::body::Named;
 use crate::server::api::client::Client;
-use crate::server::api::{Document, Shared};
+use crate::server::api::{Asker, Document, Need, Route, Shared, Subject};
+use crate::server::control::NewConfiguration;
 use crate::server::failure::{Failure, Result};
 use crate::server::settings::MAX_DOCUMENT_BYTES;
 use crate::server::signing::Right;
-use crate::server::store::{Configuration, ConfigurationId};
+use crate::server::store::{Access, Configuration, ConfigurationId};
 
-fn resource(configuration: &Configuration, client: &Client) -> Value {
-    let pending = configuration.archive.is_none();
-    let upload_url = || client.signed_url(Right::UploadConfiguration, configuration.id.as_str());
+pub fn routes() -> Vec<Route> {
+    let (may_read, may_plan) = (Need::Right(Access::Read), Need::Right(Access::Plan));
+    vec![
+        Route::post("/workspaces/{workspace}/configuration-versions", may_plan, create),
+        Route::get("/configuration-versions/{configuration}", may_read, read),
+    ]
+}
+
+fn resource(configuration: &Configuration) -> Value {
     json!({
         "type": "configuration-versions",
         "id": configuration.id,
         "attributes": {
-            "status": if pending { "pending" } else { "uploaded" },
+            "status": if configuration.archive.is_none() { "pending" } else { "uploaded" },
             "speculative": configuration.speculative,
+            "provisional": configuration.provisional,
             "auto-queue-runs": false,
-            "upload-url": pending.then(upload_url),
         },
     })
 }
 
-pub async fn create(
+/// Only this answer has the upload URL, with which a reader could put code into another's run.
+async fn create(
     State(control): Shared,
+    Extension(caller): Asker,
+    Extension(workspace): Subject,
     client: Client,
-    Named(workspace): Named<WorkspaceId>,
     body: Body,
 ) -> Result<Created> {
     #[derive(Default, Deserialize)]
     #[serde(rename_all = "kebab-case")]
     struct Attributes {
         speculative: Option<bool>,
+        provisional: Option<bool>,
         auto_queue_runs: Option<bool>,
     }
     let attributes: Attributes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES).await?;
@@ -47,28 +57,21 @@ pub async fn create(
         let detail = "`auto-queue-runs` is not supported; upload, then POST /api/v2/runs";
         return Err(Failure::invalid(detail));
     }
-    let mut change = control.change(&workspace).await?;
-    let configuration = Configuration {
-        id: ConfigurationId::random(),
-        workspace,
+    let new = NewConfiguration {
         speculative: attributes.speculative == Some(true),
-        archive: None,
-        error: None,
-        first_run: None,
+        provisional: attributes.provisional == Some(true),
     };
-    change.db.save_configuration(&configuration).await?;
-    change.commit().await?;
-    Ok(jsonapi::created(resource(&configuration, &client)))
+    let configuration = control.create_configuration(&caller, &workspace.id, new).await?;
+    let mut resource = resource(&configuration);
+    resource["attributes"]["upload-url"] =
+        client.signed_url(Right::UploadConfiguration, configuration.id.as_str()).into();
+    Ok(jsonapi::created(resource))
 }
 
-pub async fn read(
-    State(control): Shared,
-    client: Client,
-    Named(id): Named<ConfigurationId>,
-) -> Result<Document> {
+async fn read(State(control): Shared, Named(id): Named<ConfigurationId>) -> Result<Document> {
     let configuration = control.store.read().configuration(&id).await?;
     match configuration.error {
         Some(error) => Err(Failure::invalid(format!("the upload failed: {error}"))),
-        None => Ok(jsonapi::one(resource(&configuration, &client))),
+        None => Ok(jsonapi::one(resource(&configuration))),
     }
 }

@@ -1,13 +1,16 @@
 //! The envelopes of JSON:API.
 
+use std::collections::BTreeSet;
+
 use axum::body::Body;
-use axum::http::StatusCode;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use axum::http::{Method, StatusCode};
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use crate::server::api::{Document, body};
 use crate::server::failure::Result;
+use crate::server::settings::MAX_DOCUMENT_BYTES;
 use crate::server::store::{Listing, Page};
 
 const DEFAULT_PAGE_SIZE: u32 = 20;
@@ -32,6 +35,41 @@ pub async fn attributes<T: DeserializeOwned + Default>(body: Body, limit: u64) -
         attributes: Option<T>,
     }
     Ok(body::json::<Data<Resource<T>>>(body, limit).await?.data.attributes.unwrap_or_default())
+}
+
+/// The `data` of a request.
+pub async fn data<T: DeserializeOwned>(body: Body) -> Result<T> {
+    Ok(body::json::<Data<T>>(body, MAX_DOCUMENT_BYTES).await?.data)
+}
+
+/// The API documents an action's remark as a bare field; the CLIs send it as an attribute.
+pub async fn remark(body: Body, name: &str) -> Result<Option<String>> {
+    let request: Value = body::json(body, MAX_DOCUMENT_BYTES).await?;
+    Ok(request[name].as_str().or(request["data"]["attributes"][name].as_str()).map(str::to_owned))
+}
+
+/// Reads an attribute that a request names, which unsets it if it is `null` or `""`.
+pub fn named<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    attribute: D,
+) -> Result<Option<Option<T>>, D::Error> {
+    match Value::deserialize(attribute)? {
+        Value::String(text) if text.is_empty() => Ok(Some(None)),
+        value => serde_json::from_value(value).map(Some).map_err(D::Error::custom),
+    }
+}
+
+/// What each method means on a relationship to many.
+pub fn relate<T: Ord>(members: &mut BTreeSet<T>, method: &Method, named: impl Iterator<Item = T>) {
+    match *method {
+        Method::DELETE => named.for_each(|member| _ = members.remove(&member)),
+        Method::PATCH => *members = named.collect(),
+        _ => members.extend(named),
+    }
+}
+
+/// A list that has no pages.
+pub fn all(resources: impl IntoIterator<Item = Value>) -> Document {
+    one(Value::from_iter(resources))
 }
 
 pub fn one(resource: Value) -> Document {
@@ -60,19 +98,32 @@ impl Paging {
         Page { number: self.number.unwrap_or(1).max(1), size }
     }
 
-    pub fn document<T>(&self, listing: Listing<T>, render: impl Fn(&T) -> Value) -> Document {
+    /// This page of a list that is already at hand.
+    pub fn select<T>(&self, items: Vec<T>) -> Listing<T> {
+        let (Page { number, size }, total) = (self.page(), items.len() as i64);
+        let page =
+            items.into_iter().skip((number as usize - 1) * size as usize).take(size as usize);
+        Listing { items: page.collect(), total }
+    }
+
+    pub fn pagination(&self, total: i64) -> [(&'static str, Option<u64>); 6] {
         let Page { number, size } = self.page();
-        let pages = listing.total.unsigned_abs().div_ceil(size.into()).max(1);
+        let (number, size, total) = (u64::from(number), u64::from(size), total.unsigned_abs());
+        let pages = total.div_ceil(size).max(1);
+        [
+            ("current-page", Some(number)),
+            ("page-size", Some(size)),
+            ("prev-page", (number > 1).then(|| number - 1)),
+            ("next-page", (number < pages).then(|| number + 1)),
+            ("total-pages", Some(pages)),
+            ("total-count", Some(total)),
+        ]
+    }
+
+    pub fn document<T>(&self, listing: Listing<T>, render: impl Fn(&T) -> Value) -> Document {
         Document(json!({
-            "data": listing.items.iter().map(render).collect::<Vec<_>>(),
-            "meta": {"pagination": {
-                "current-page": number,
-                "page-size": size,
-                "prev-page": (number > 1).then(|| number - 1),
-                "next-page": (u64::from(number) < pages).then(|| u64::from(number) + 1),
-                "total-pages": pages,
-                "total-count": listing.total,
-            }},
+            "data": Value::from_iter(listing.items.iter().map(render)),
+            "meta": {"pagination": Value::from_iter(self.pagination(listing.total))},
         }))
     }
 }

@@ -1,67 +1,67 @@
-//! The part of the Terraform Enterprise v2 API that the stock CLIs and the dispatcher use.
+//! The part of the Terraform Enterprise v2 API that Outrider speaks (`docs/api.md`).
 
+mod audit;
 mod configurations;
 mod jsonapi;
+mod locks;
+mod organizations;
 mod outputs;
 mod run_documents;
+mod run_requests;
 mod runs;
 mod states;
+mod tags;
+mod tokens;
+mod users;
+mod workspace_documents;
 mod workspaces;
 
-use axum::Router;
-use axum::extract::State;
-use axum::http::StatusCode;
-use axum::middleware::from_fn;
-use axum::routing::{get, patch, post};
-use serde_json::json;
+use std::collections::BTreeMap;
+use std::str::FromStr;
 
-use super::body::Named;
-use super::{Document, Routes, Shared, auth};
-use crate::server::failure::Result;
+use super::route::Route;
+use crate::protocol::{Phase, RunId};
+use crate::server::failure::{Failure, Result};
+use crate::server::store::{Db, Workspace};
 
-pub fn routes() -> Routes {
-    // Each of these handlers checks for itself how far a run token reaches.
-    let with_any_token = Router::new()
-        .route("/ping", get(StatusCode::NO_CONTENT))
-        .route("/organizations/{org}/entitlement-set", get(entitlements))
-        .route("/organizations/{org}/workspaces/{name}", get(workspaces::read_by_name))
-        .route("/workspaces/{id}", get(workspaces::read))
-        .route("/workspaces/{id}/current-state-version", get(states::current))
-        .route("/workspaces/{id}/state-versions", post(states::create))
-        .route("/state-versions/{id}", get(states::read));
-    let for_admins = Router::new()
-        .route("/organizations/{org}/workspaces", get(workspaces::list).post(workspaces::create))
-        .route("/organizations/{org}/workspaces/{name}", patch(workspaces::update_by_name))
-        .route("/workspaces/{id}", patch(workspaces::update))
-        .route("/workspaces/{id}/actions/lock", post(workspaces::lock))
-        .route("/workspaces/{id}/actions/unlock", post(workspaces::unlock))
-        .route("/workspaces/{id}/actions/force-unlock", post(workspaces::force_unlock))
-        .route("/workspaces/{id}/configuration-versions", post(configurations::create))
-        .route("/configuration-versions/{id}", get(configurations::read))
-        .route("/runs", post(runs::create))
-        .route("/runs/{id}", get(runs::read))
-        .route("/runs/{id}/run-events", get(runs::events))
-        .route("/runs/{id}/actions/{action}", post(runs::act))
-        .route("/plans/{id}", get(runs::plan))
-        .route("/applies/{id}", get(runs::apply))
-        .route("/workspaces/{id}/runs", get(runs::list_of_workspace))
-        .route("/organizations/{org}/runs", get(runs::list_of_organization))
-        .route("/organizations/{org}/runs/queue", get(runs::list_unfinished))
-        .route("/workspaces/{id}/state-versions", get(states::list))
-        .route("/workspaces/{id}/current-state-version-outputs", get(outputs::list))
-        .route("/state-version-outputs/{id}", get(outputs::read))
-        .route_layer(from_fn(auth::admin_only));
-    Router::new().nest("/api/v2", for_admins.merge(with_any_token))
+pub fn routes() -> Vec<Route> {
+    let routes = [
+        audit::routes(),
+        configurations::routes(),
+        locks::routes(),
+        organizations::routes(),
+        outputs::routes(),
+        runs::routes(),
+        states::routes(),
+        tags::routes(),
+        tokens::routes(),
+        users::routes(),
+        workspaces::routes(),
+    ];
+    routes.into_iter().flatten().map(|route| route.under("/api/v2")).collect()
 }
 
-async fn entitlements(
-    State(control): Shared,
-    Named(organization): Named<String>,
-) -> Result<Document> {
-    control.store.read().require_organization(&organization).await?;
-    Ok(jsonapi::one(json!({
-        "type": "entitlement-sets",
-        "id": organization,
-        "attributes": {"operations": true, "state-storage": true, "agents": true},
-    })))
+/// The workspace that a path is about. The names of its parameters say how to find it.
+pub async fn workspace_at(db: &mut Db, path: &BTreeMap<String, String>) -> Result<Workspace> {
+    if let (Some(organization), Some(name)) = (path.get("org"), path.get("name")) {
+        return db.workspace_named(organization, name).await;
+    }
+    for (parameter, id) in path {
+        let workspace = match parameter.as_str() {
+            "workspace" => parse(id)?,
+            "configuration" => db.configuration(&parse(id)?).await?.workspace,
+            "run" => db.run(&parse::<RunId>(id)?).await?.workspace,
+            "plan" => db.run(&run_documents::run_of(Phase::Plan, id)?).await?.workspace,
+            "apply" => db.run(&run_documents::run_of(Phase::Apply, id)?).await?.workspace,
+            "state" => db.state_version(&parse(id)?).await?.workspace,
+            "output" => db.state_version(&outputs::parse_id(id)?.0).await?.workspace,
+            _ => continue,
+        };
+        return db.workspace(&workspace).await;
+    }
+    Err(Failure::not_found("workspace"))
+}
+
+fn parse<Id: FromStr>(id: &str) -> Result<Id> {
+    id.parse().map_err(|_| Failure::not_found("object"))
 }

@@ -1,24 +1,32 @@
 //! State outputs, for `terraform output`.
 
+use axum::Extension;
 use axum::extract::State;
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::protocol::WorkspaceId;
 use crate::server::api::body::Named;
-use crate::server::api::{Document, Shared};
+use crate::server::api::{Asker, Document, Need, Route, Shared, Subject};
 use crate::server::control::Output;
 use crate::server::failure::{Failure, Result};
-use crate::server::store::StateVersionId;
+use crate::server::store::{Access, StateVersionId};
+
+pub fn routes() -> Vec<Route> {
+    let (may_read, may_plan) = (Need::Right(Access::Read), Need::Right(Access::Plan));
+    vec![
+        Route::get("/workspaces/{workspace}/current-state-version-outputs", may_read, list),
+        Route::get("/state-version-outputs/{output}", may_plan, read),
+    ]
+}
 
 #[derive(Serialize)]
-pub struct Envelope<T> {
+struct Envelope<T> {
     data: T,
 }
 
 #[derive(Serialize)]
-pub struct Resource {
+struct Resource {
     #[serde(rename = "type")]
     kind: &'static str,
     id: String,
@@ -56,29 +64,35 @@ fn resource(version: &StateVersionId, name: String, output: Output, reveal: bool
     }
 }
 
-fn parse_id(id: &str) -> Option<(StateVersionId, String)> {
-    let (version, name) = id.strip_prefix("wsout-")?.rsplit_once('-')?;
-    Some((version.parse().ok()?, String::from_utf8(hex::decode(name).ok()?).ok()?))
+pub fn parse_id(id: &str) -> Result<(StateVersionId, String)> {
+    let parts = || {
+        let (version, name) = id.strip_prefix("wsout-")?.rsplit_once('-')?;
+        Some((version.parse().ok()?, String::from_utf8(hex::decode(name).ok()?).ok()?))
+    };
+    parts().ok_or_else(|| Failure::not_found("output"))
 }
 
-pub async fn list(
+async fn list(
     State(control): Shared,
-    Named(workspace): Named<WorkspaceId>,
+    Extension(workspace): Subject,
 ) -> Result<Document<Envelope<Vec<Resource>>>> {
     let mut data = Vec::new();
-    if let Some(version) = control.store.read().workspace(&workspace).await?.current_state {
+    if let Some(version) = workspace.current_state {
         let outputs = control.outputs(&version).await?.into_iter();
         data.extend(outputs.map(|(name, output)| resource(&version, name, output, false)));
     }
     Ok(Document(Envelope { data }))
 }
 
-pub async fn read(
+async fn read(
     State(control): Shared,
+    Extension(caller): Asker,
+    Extension(workspace): Subject,
     Named(id): Named<String>,
 ) -> Result<Document<Envelope<Resource>>> {
-    let unknown = || Failure::not_found("output");
-    let (version, name) = parse_id(&id).ok_or_else(unknown)?;
-    let output = control.outputs(&version).await?.remove(&name).ok_or_else(unknown)?;
+    let (version, name) = parse_id(&id)?;
+    let output = control.outputs(&version).await?.remove(&name);
+    let output = output.ok_or_else(|| Failure::not_found("output"))?;
+    control.note_disclosure(&caller, "state-version.read-output", &version, &workspace).await;
     Ok(Document(Envelope { data: resource(&version, name, output, true) }))
 }

@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 
 use super::jsonapi::link;
-use crate::protocol::{Phase, RunId, Signal};
+use crate::protocol::{Phase, RunId};
 use crate::server::api::client::Client;
+use crate::server::control::{Caller, RunAction};
 use crate::server::failure::{Failure, Result};
-use crate::server::runs::{Event, Life, Mode, Status};
+use crate::server::runs::{Life, Mode, Status};
 use crate::server::signing::Right;
-use crate::server::store::Run;
+use crate::server::store::{Run, Workspace};
 
 /// `plan-X` and `apply-X` are the phases of `run-X`.
 fn phase_id(run: &RunId, phase: Phase) -> String {
@@ -46,9 +47,9 @@ fn phase_status(life: Life, phase: Phase) -> &'static str {
     }
 }
 
-pub fn run(run: &Run, client: &Client) -> Value {
+pub fn run(run: &Run, workspace: &Workspace, caller: &Caller, client: &Client) -> Value {
     let (life, options) = (run.life, &run.options);
-    let stoppable = life.accepts(Event::Stop(Signal::Cancel));
+    let may = |action: RunAction| caller.may(action.right_for(run, caller), &workspace.name);
     json!({
         "type": "runs",
         "id": run.id,
@@ -57,6 +58,7 @@ pub fn run(run: &Run, client: &Client) -> Value {
             "error": run.progress.error,
             "message": run.message,
             "created-at": run.created_at,
+            "created-by": run.created_by.name,
             "has-changes": run.progress.planned.has_changes,
             "plan-only": life.mode == Mode::Speculative,
             "save-plan": life.mode == Mode::Saved,
@@ -67,16 +69,16 @@ pub fn run(run: &Run, client: &Client) -> Value {
             "target-addrs": options.target_addrs,
             "replace-addrs": options.replace_addrs,
             "actions": {
-                "is-confirmable": life.accepts(Event::Confirm),
-                "is-discardable": life.accepts(Event::Discard),
-                "is-cancelable": stoppable,
-                "is-force-cancelable": stoppable,
+                "is-confirmable": RunAction::Apply.suits(run),
+                "is-discardable": RunAction::Discard.suits(run),
+                "is-cancelable": RunAction::Cancel.suits(run),
+                "is-force-cancelable": RunAction::ForceCancel.suits(run),
             },
             "permissions": {
-                "can-apply": true,
-                "can-discard": true,
-                "can-cancel": true,
-                "can-force-cancel": true,
+                "can-apply": may(RunAction::Apply),
+                "can-discard": may(RunAction::Discard),
+                "can-cancel": may(RunAction::Cancel),
+                "can-force-cancel": may(RunAction::ForceCancel),
             },
         },
         "relationships": {

@@ -1,169 +1,110 @@
 //! Creating, reading, listing and steering runs.
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
-use super::jsonapi::{self, Created, Data, Identifier, Paging};
-use super::{run_documents, workspaces};
-use crate::protocol::{Phase, PlanOptions, RunId, Signal, Variable, WorkspaceId};
-use crate::server::api::body::{self, Named, Params};
+use super::jsonapi::{self, Created, Paging};
+use super::run_requests::Request;
+use super::{run_documents, workspace_documents};
+use crate::protocol::{Phase, RunId};
+use crate::server::api::body::{Named, Params};
 use crate::server::api::client::Client;
-use crate::server::api::{Document, Shared};
-use crate::server::control::NewRun;
+use crate::server::api::{Asker, Document, Need, Route, Shared, Subject};
+use crate::server::control::RunAction;
 use crate::server::failure::{Failure, Result};
-use crate::server::runs::Mode;
-use crate::server::settings::MAX_DOCUMENT_BYTES;
-use crate::server::store::{ConfigurationId, Listing};
+use crate::server::store::Access;
 
 const POOL: &str = "default";
-const MAX_MESSAGE_CHARS: usize = 512;
 
-/// To ignore one of these would make the run do something else than was asked.
-const UNSUPPORTED_OPTIONS: [&str; 5] = [
-    "allow-config-generation",
-    "allow-empty-apply",
-    "exclude-addrs",
-    "invoke-action-addrs",
-    "policy-paths",
-];
+pub fn routes() -> Vec<Route> {
+    let may_read = Need::Right(Access::Read);
+    let mut routes = vec![
+        Route::post("/runs", Need::User, create),
+        Route::get("/runs/{run}", may_read, read),
+        // The CLI asks for warnings here. The server has none to give: what it says goes in the log.
+        Route::get("/runs/{run}/run-events", may_read, async || jsonapi::all([])),
+        Route::get("/runs/{run}/plan", may_read, plan_of_run),
+        Route::get("/plans/{plan}", may_read, plan),
+        Route::get("/applies/{apply}", may_read, apply),
+        Route::get("/workspaces/{workspace}/runs", may_read, list_of_workspace),
+        Route::get("/organizations/{org}/runs", Need::User, list_of_organization),
+        Route::get("/organizations/{org}/runs/queue", Need::User, list_unfinished),
+    ];
+    routes.extend(RunAction::ALL.map(|action| {
+        let path = format!("/runs/{{run}}/actions/{}", action.name());
+        let handler = move |state, caller, id, body| act(state, caller, id, action, body);
+        Route::post(&path, Need::Right(action.least_right()), handler)
+    }));
+    routes
+}
 
-#[derive(Deserialize)]
-struct Request {
-    #[serde(default)]
-    attributes: Attributes,
-    relationships: Relationships,
+async fn create(
+    State(control): Shared,
+    Extension(caller): Asker,
+    client: Client,
+    body: Body,
+) -> Result<Created> {
+    let new = jsonapi::data::<Request>(body).await?.into_run(client.cli)?;
+    let (run, workspace) = control.create_run(&caller, new).await?;
+    Ok(jsonapi::created(run_documents::run(&run, &workspace, &caller, &client)))
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct Relationships {
-    workspace: Data<Identifier<WorkspaceId>>,
-    configuration_version: Data<Identifier<ConfigurationId>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct Attributes {
-    message: Option<String>,
-    plan_only: Option<bool>,
-    save_plan: Option<bool>,
-    auto_apply: Option<bool>,
-    is_destroy: Option<bool>,
-    refresh: Option<bool>,
-    refresh_only: Option<bool>,
-    target_addrs: Option<Vec<String>>,
-    replace_addrs: Option<Vec<String>>,
-    variables: Option<Vec<Variable>>,
-    #[serde(flatten)]
-    others: Map<String, Value>,
-}
-
-impl Attributes {
-    fn mode(&self) -> Mode {
-        match (self.plan_only, self.save_plan, self.auto_apply) {
-            (Some(true), ..) => Mode::Speculative,
-            (_, Some(true), _) => Mode::Saved,
-            (.., Some(true)) => Mode::AutoApply,
-            _ => Mode::Interactive,
-        }
-    }
-
-    fn check_supported(&self) -> Result<()> {
-        let is_set = |name: &&str| match self.others.get(*name) {
-            Some(Value::Bool(set)) => *set,
-            Some(Value::Array(list)) => !list.is_empty(),
-            _ => false,
-        };
-        match UNSUPPORTED_OPTIONS.into_iter().find(is_set) {
-            Some(name) => {
-                Err(Failure::invalid(format!("`{name}` is not supported; run without it")))
-            }
-            None => Ok(()),
-        }
-    }
-}
-
-pub async fn create(State(control): Shared, client: Client, body: Body) -> Result<Created> {
-    let Request { attributes, relationships } =
-        body::json::<Data<Request>>(body, MAX_DOCUMENT_BYTES).await?.data;
-    attributes.check_supported()?;
-    let variables = attributes.variables.iter().flatten().cloned();
-    let new = NewRun {
-        workspace: relationships.workspace.data.id,
-        configuration: relationships.configuration_version.data.id,
-        mode: attributes.mode(),
-        variables: variables.map(|variable| Variable { hcl: true, ..variable }).collect(),
-        message: attributes.message.unwrap_or_default().chars().take(MAX_MESSAGE_CHARS).collect(),
-        options: PlanOptions {
-            destroy: attributes.is_destroy == Some(true),
-            refresh_only: attributes.refresh_only == Some(true),
-            skip_refresh: attributes.refresh == Some(false),
-            target_addrs: attributes.target_addrs.unwrap_or_default(),
-            replace_addrs: attributes.replace_addrs.unwrap_or_default(),
-            parallelism: None,
-        },
-        cli: client.cli,
-    };
-    Ok(jsonapi::created(run_documents::run(&control.create_run(new).await?, &client)))
-}
-
-#[derive(Deserialize)]
-pub struct Include {
+struct Include {
     #[serde(default)]
     include: String,
 }
 
-pub async fn read(
+async fn read(
     State(control): Shared,
+    Extension(caller): Asker,
+    Extension(workspace): Subject,
     client: Client,
     Named(id): Named<RunId>,
     Params(Include { include }): Params<Include>,
 ) -> Result<Document> {
-    let mut db = control.store.read();
-    let run = db.run(&id).await?;
+    let run = control.store.read().run(&id).await?;
     let wanted = |name: &str| include.split(',').any(|part| part == name);
     let phases = [Phase::Plan, Phase::Apply].into_iter().filter(|phase| wanted(phase.as_str()));
     let mut included: Vec<_> =
         phases.map(|phase| run_documents::phase(&run, phase, &client)).collect();
     if wanted("workspace") {
-        included.push(workspaces::resource(&db.workspace(&run.workspace).await?));
+        included.push(workspace_documents::resource(&workspace, &caller));
     }
-    Ok(Document(json!({"data": run_documents::run(&run, &client), "included": included})))
+    let data = run_documents::run(&run, &workspace, &caller, &client);
+    Ok(Document(json!({"data": data, "included": included})))
 }
 
-/// The CLI asks for warnings here. The server has none to give: what it says goes in the log.
-pub async fn events(State(control): Shared, Named(id): Named<RunId>) -> Result<Document> {
-    control.store.read().run(&id).await?;
-    Ok(Document(json!({"data": []})))
-}
-
-pub async fn act(
+async fn act(
     State(control): Shared,
-    Named((id, action)): Named<(RunId, String)>,
+    Extension(caller): Asker,
+    Named(id): Named<RunId>,
+    action: RunAction,
+    body: Body,
 ) -> Result<StatusCode> {
-    match action.as_str() {
-        "apply" => control.confirm(&id).await?,
-        "discard" => control.discard(&id).await?,
-        "cancel" => control.stop(&id, Signal::Cancel).await?,
-        "force-cancel" => control.stop(&id, Signal::ForceCancel).await?,
-        _ => return Err(Failure::not_found("action")),
-    }
+    let comment = jsonapi::remark(body, "comment").await?;
+    control.act_on_run(&caller, &id, action, comment.as_deref()).await?;
     Ok(StatusCode::ACCEPTED)
 }
 
-pub async fn plan(
+async fn plan_of_run(
     State(control): Shared,
     client: Client,
-    Named(id): Named<String>,
+    Named(id): Named<RunId>,
 ) -> Result<Document> {
-    let run = control.store.read().run(&run_documents::run_of(Phase::Plan, &id)?).await?;
+    let run = control.store.read().run(&id).await?;
     Ok(jsonapi::one(run_documents::phase(&run, Phase::Plan, &client)))
 }
 
-pub async fn apply(
+async fn plan(state: Shared, client: Client, Named(id): Named<String>) -> Result<Document> {
+    plan_of_run(state, client, Named(run_documents::run_of(Phase::Plan, &id)?)).await
+}
+
+async fn apply(
     State(control): Shared,
     client: Client,
     Named(id): Named<String>,
@@ -177,16 +118,15 @@ pub async fn apply(
     Ok(jsonapi::one(run_documents::phase(&run, Phase::Apply, &client)))
 }
 
-pub async fn list_of_workspace(
+async fn list_of_workspace(
     State(control): Shared,
+    Extension(caller): Asker,
+    Extension(workspace): Subject,
     client: Client,
-    Named(id): Named<WorkspaceId>,
     Params(paging): Params<Paging>,
 ) -> Result<Document> {
-    let mut db = control.store.read();
-    db.workspace(&id).await?;
-    Ok(paging
-        .document(db.runs_of(&id, paging.page()).await?, |run| run_documents::run(run, &client)))
+    let runs = control.store.read().runs_of(&workspace.id, paging.page()).await?;
+    Ok(paging.document(runs, |run| run_documents::run(run, &workspace, &caller, &client)))
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -197,36 +137,38 @@ enum StatusGroup {
 }
 
 #[derive(Deserialize)]
-pub struct Filter {
+struct Filter {
     #[serde(rename = "filter[agent_pool_names]")]
     pools: Option<String>,
     #[serde(rename = "filter[status_group]")]
     group: Option<StatusGroup>,
 }
 
-pub async fn list_of_organization(
+async fn list_of_organization(
     State(control): Shared,
+    Extension(caller): Asker,
     client: Client,
     Named(organization): Named<String>,
     Params(paging): Params<Paging>,
     Params(filter): Params<Filter>,
 ) -> Result<Document> {
-    let mut db = control.store.read();
-    db.require_organization(&organization).await?;
+    let mut workspaces = control.readable_workspaces(&caller, &organization).await?;
+    if filter.pools.is_some_and(|pools| pools.split(',').all(|pool| pool != POOL)) {
+        workspaces.clear();
+    }
     let is_final = filter.group.map(|group| group == StatusGroup::Final);
-    let runs = match filter.pools.is_none_or(|pools| pools.split(',').any(|pool| pool == POOL)) {
-        true => db.runs_in(&organization, is_final, paging.page()).await?,
-        false => Listing { items: Vec::new(), total: 0 },
-    };
-    Ok(paging.document(runs, |run| run_documents::run(run, &client)))
+    let runs = control.store.read().runs_in(&workspaces, is_final, paging.page()).await?;
+    Ok(paging
+        .document(runs, |(run, workspace)| run_documents::run(run, workspace, &caller, &client)))
 }
 
-pub async fn list_unfinished(
+async fn list_unfinished(
     state: Shared,
+    caller: Asker,
     client: Client,
     organization: Named<String>,
     paging: Params<Paging>,
 ) -> Result<Document> {
     let filter = Filter { pools: None, group: Some(StatusGroup::NonFinal) };
-    list_of_organization(state, client, organization, paging, Params(filter)).await
+    list_of_organization(state, caller, client, organization, paging, Params(filter)).await
 }

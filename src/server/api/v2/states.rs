@@ -9,20 +9,29 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::jsonapi::{self, Created, Paging, link};
-use crate::protocol::WorkspaceId;
-use crate::server::api::auth::Caller;
 use crate::server::api::body::{Named, Params};
 use crate::server::api::client::Client;
-use crate::server::api::{Document, Shared};
-use crate::server::control::Announcement;
+use crate::server::api::{Asker, Document, Need, Route, Shared, Subject};
+use crate::server::control::{Announcement, Caller};
 use crate::server::failure::{Failure, Result};
 use crate::server::settings::MAX_INLINE_STATE_BYTES;
 use crate::server::signing::Right;
-use crate::server::store::{StateStatus, StateVersion, StateVersionId};
+use crate::server::store::{Access, StateStatus, StateVersion, StateVersionId};
 
 const MAX_LINEAGE_BYTES: usize = 256;
 /// These exact words make a CLI repeat its request with the state in it.
 const SEND_INLINE: &str = "param is missing or the value is empty: state";
+
+pub fn routes() -> Vec<Route> {
+    let reader = Need::RightOrStateReader(Access::Plan);
+    vec![
+        Route::get("/workspaces/{workspace}/current-state-version", reader, current),
+        Route::get("/state-versions/{state}", reader, read),
+        Route::get("/state-versions", Need::User, list_by_name),
+        Route::get("/workspaces/{workspace}/state-versions", Need::Right(Access::Plan), list),
+        Route::post("/workspaces/{workspace}/state-versions", Need::StateWriter, create),
+    ]
+}
 
 fn resource(version: &StateVersion) -> Value {
     let mut relationships = json!({"workspace": link("workspaces", version.workspace.as_str())});
@@ -35,6 +44,7 @@ fn resource(version: &StateVersion) -> Value {
         "attributes": {
             "status": version.status,
             "created-at": version.created_at,
+            "created-by": version.created_by.name,
             "serial": version.serial,
             "lineage": version.lineage,
             "md5": version.md5,
@@ -98,17 +108,16 @@ impl Attributes {
     }
 }
 
-pub async fn create(
+async fn create(
     State(control): Shared,
-    Extension(caller): Extension<Caller>,
+    Extension(caller): Asker,
+    Extension(workspace): Subject,
     client: Client,
-    Named(workspace): Named<WorkspaceId>,
     body: Body,
 ) -> Result<Created> {
-    let writer = caller.as_writer(&workspace)?;
     let attributes: Attributes = jsonapi::attributes(body, MAX_INLINE_STATE_BYTES).await?;
     let (announcement, inline) = (attributes.announcement()?, attributes.inline_file()?);
-    let version = control.announce_state(&workspace, writer, announcement).await?;
+    let version = control.announce_state(&caller, &workspace.id, announcement).await?;
     if let Some(file) = inline {
         let file = control.store.blobs().put(stream::iter([Ok(file.into())])).await?;
         return Ok(jsonapi::created(resource(&control.deliver_state(&version, file).await?)));
@@ -124,43 +133,72 @@ pub async fn create(
     Ok(jsonapi::created(resource))
 }
 
-pub async fn current(
+async fn current(
     State(control): Shared,
-    Extension(caller): Extension<Caller>,
+    Extension(caller): Asker,
+    Extension(workspace): Subject,
     client: Client,
-    Named(workspace): Named<WorkspaceId>,
 ) -> Result<Document> {
-    caller.may_read(&workspace)?;
-    Ok(jsonapi::one(downloadable(&control.current_state(&workspace).await?, &client)))
+    let version = control.current_state(&workspace.id).await?;
+    control.note_disclosure(&caller, "state-version.read", &version.id, &workspace).await;
+    Ok(jsonapi::one(downloadable(&version, &client)))
 }
 
-pub async fn read(
+async fn read(
     State(control): Shared,
-    Extension(caller): Extension<Caller>,
+    Extension(caller): Asker,
+    Extension(workspace): Subject,
     client: Client,
     Named(id): Named<StateVersionId>,
 ) -> Result<Document> {
     let version = control.store.read().state_version(&id).await?;
-    caller.may_read(&version.workspace)?;
+    let is_own = matches!(&caller, Caller::Job(job) if version.job.as_ref() == Some(&job.id));
+    // A job has no use for the history.
+    if workspace.current_state.as_ref() != Some(&id) && !is_own {
+        caller.person()?;
+    }
+    control.note_disclosure(&caller, "state-version.read", &id, &workspace).await;
     Ok(jsonapi::one(downloadable(&version, &client)))
 }
 
 #[derive(Deserialize)]
-pub struct Filter {
+struct Filter {
     #[serde(rename = "filter[status]")]
     status: Option<StateStatus>,
 }
 
-pub async fn list(
+async fn list(
     State(control): Shared,
+    Extension(caller): Asker,
+    Extension(workspace): Subject,
     client: Client,
-    Named(workspace): Named<WorkspaceId>,
     Params(paging): Params<Paging>,
     Params(filter): Params<Filter>,
 ) -> Result<Document> {
-    let mut db = control.store.read();
-    db.workspace(&workspace).await?;
     let status = filter.status.unwrap_or(StateStatus::Finalized);
-    let versions = db.state_versions(&workspace, status, paging.page()).await?;
+    let versions =
+        control.store.read().state_versions(&workspace.id, status, paging.page()).await?;
+    control.note_disclosure(&caller, "workspace.read-states", &workspace.id, &workspace).await;
     Ok(paging.document(versions, |version| downloadable(version, &client)))
+}
+
+#[derive(Deserialize)]
+struct Names {
+    #[serde(rename = "filter[organization][name]")]
+    organization: String,
+    #[serde(rename = "filter[workspace][name]")]
+    workspace: String,
+}
+
+async fn list_by_name(
+    State(control): Shared,
+    Extension(caller): Asker,
+    client: Client,
+    Params(names): Params<Names>,
+    paging: Params<Paging>,
+    filter: Params<Filter>,
+) -> Result<Document> {
+    caller.require(Access::Plan, &names.workspace)?;
+    let found = control.store.read().workspace_named(&names.organization, &names.workspace).await?;
+    list(State(control), Extension(caller), Extension(found), client, paging, filter).await
 }

@@ -1,0 +1,67 @@
+//! The only way to make a route: a method, a path, what a caller needs, and a handler.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::handler::Handler;
+use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn_with_state};
+use axum::routing::{MethodFilter, MethodRouter, on};
+
+use super::Shared;
+use super::auth::{self, Need};
+use crate::server::control::Control;
+use crate::server::failure::{Failure, Result};
+
+pub struct Route {
+    pub method: &'static str,
+    pub path: String,
+    pub need: Need,
+    handler: MethodRouter<Arc<Control>>,
+}
+
+macro_rules! constructors {
+    ($($name:ident $method:ident),*) => {$(
+        pub fn $name<T: 'static>(
+            path: &str,
+            need: Need,
+            handler: impl Handler<T, Arc<Control>>,
+        ) -> Self {
+            let handler = on(MethodFilter::$method, handler);
+            Self { method: stringify!($method), path: path.to_owned(), need, handler }
+        }
+    )*};
+}
+
+impl Route {
+    constructors!(get GET, head HEAD, post POST, put PUT, patch PATCH, delete DELETE);
+
+    pub fn under(self, prefix: &str) -> Self {
+        Self { path: format!("{prefix}{}", self.path), ..self }
+    }
+}
+
+/// Puts each route behind the check of its need.
+pub fn router(routes: Vec<Route>, control: &Arc<Control>) -> Router<Arc<Control>> {
+    let guarded = |router: Router<_>, Route { path, need, handler, .. }| {
+        let guard = move |State(control): Shared, request: Request, next: Next| async move {
+            let request = auth::admit(&control, need, request).await?;
+            Ok::<_, Failure>(next.run(request).await)
+        };
+        router.route(&path, handler.route_layer(from_fn_with_state(control.clone(), guard)))
+    };
+    let wrong_method =
+        || Failure::new(StatusCode::METHOD_NOT_ALLOWED, "this route has no such method");
+    routes
+        .into_iter()
+        .fold(Router::new(), guarded)
+        .method_not_allowed_fallback(move |state, request| refuse(state, request, wrong_method()))
+        .fallback(|state, request| refuse(state, request, Failure::not_found("route")))
+}
+
+/// A stranger cannot tell which routes exist.
+async fn refuse(State(control): Shared, request: Request, refusal: Failure) -> Result<()> {
+    auth::admit(&control, Need::AnyToken, request).await?;
+    Err(refusal)
+}

@@ -1,0 +1,176 @@
+//! Creating, changing and finding workspaces.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+
+use super::text::{check_description, check_name};
+use super::{Caller, Control};
+use crate::protocol::WorkspaceId;
+use crate::server::failure::{Failure, Result};
+use crate::server::store::{Access, Act, Db, Workspace, WorkspaceSettings};
+
+const MAX_PATH_BYTES: usize = 1024;
+const MAX_TAGS: usize = 100;
+const MAX_TAG_CHARS: usize = 255;
+const MAX_STATE_CONSUMERS: usize = 1000;
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+impl Control {
+    /// `None` if the name is taken.
+    pub async fn create_workspace(
+        &self,
+        caller: &Caller,
+        organization: String,
+        name: String,
+        edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
+    ) -> Result<Option<Workspace>> {
+        check_name("a workspace's name", &name)?;
+        caller.require(Access::Admin, &name)?;
+        let mut workspace = Workspace {
+            id: WorkspaceId::random(),
+            organization,
+            name,
+            created_at: Timestamp::now(),
+            settings: WorkspaceSettings::default(),
+            lock: None,
+            current_state: None,
+            current_configuration: None,
+        };
+        let mut db = self.store.write().await?;
+        db.require_organization(&workspace.organization).await?;
+        let changed = revise(&mut db, caller, &mut workspace, edit).await?;
+        if !db.add_workspace(&workspace).await? {
+            return Ok(None);
+        }
+        let act = Act::new("workspace.create", &workspace.id, changed.into());
+        db.audit(caller, act.in_workspace(&workspace.name)).await?;
+        db.commit().await.map(|()| Some(workspace))
+    }
+
+    pub async fn update_workspace(
+        &self,
+        caller: &Caller,
+        id: &WorkspaceId,
+        edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
+    ) -> Result<Workspace> {
+        let mut change = self.change_as(caller, Access::Admin, id).await?;
+        let changed = revise(&mut change.db, caller, &mut change.workspace, edit).await?;
+        if !changed.is_empty() {
+            change.audit(caller, "workspace.update", id, changed.into()).await?;
+        }
+        change.commit().await
+    }
+
+    /// Those that `caller` may read, in the order of their names.
+    pub async fn readable_workspaces(
+        &self,
+        caller: &Caller,
+        organization: &str,
+    ) -> Result<Vec<Workspace>> {
+        let mut db = self.store.read();
+        db.require_organization(organization).await?;
+        let mut workspaces = db.workspaces(organization).await?;
+        workspaces.retain(|workspace| caller.may(Access::Read, &workspace.name));
+        workspaces.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(workspaces)
+    }
+}
+
+/// Every change of settings comes through here. Returns the new values, for the audit trail.
+async fn revise(
+    db: &mut Db,
+    caller: &Caller,
+    workspace: &mut Workspace,
+    edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
+) -> Result<Map<String, Value>> {
+    let old = workspace.settings.clone();
+    edit(&mut workspace.settings)?;
+    let new = &workspace.settings;
+    check(new)?;
+    // Each of these hands the workspace's code something that is not the workspace's own.
+    if new.execution.pool != old.execution.pool || new.ssh_key != old.ssh_key {
+        caller.require_operator()?;
+    }
+    for consumer in new.state_consumers.difference(&old.state_consumers) {
+        db.workspace(consumer).await?;
+    }
+    let before = flattened(&old);
+    Ok(flattened(new).into_iter().filter(|(name, value)| before.get(name) != Some(value)).collect())
+}
+
+fn flattened(settings: &WorkspaceSettings) -> BTreeMap<String, Value> {
+    let period =
+        |period: Option<Duration>| period.map(|p| humantime::format_duration(p).to_string());
+    let periods = json!({
+        "timeout": period(settings.execution.timeout),
+        "assessment_interval": period(settings.assessment_interval),
+    });
+    [json!(settings), json!(settings.execution), periods]
+        .into_iter()
+        .flat_map(|fields| fields.as_object().cloned().unwrap_or_default())
+        .filter(|(name, _)| name != "execution")
+        .map(|(name, value)| (name.replace('_', "-"), value))
+        .collect()
+}
+
+fn check(settings: &WorkspaceSettings) -> Result<()> {
+    let refuse = |detail: &str| Err(Failure::invalid(detail));
+    let execution = &settings.execution;
+    check_description(&settings.description)?;
+    let dir = &execution.working_directory;
+    let escapes = dir.starts_with('/') || dir.split('/').any(|part| part == "..");
+    if escapes || dir.len() > MAX_PATH_BYTES || dir.contains(char::is_control) {
+        return refuse(&format!(
+            "`working-directory` is a relative path inside the configuration, without `..`, of at \
+             most {MAX_PATH_BYTES} bytes"
+        ));
+    }
+    let is_exact =
+        |text: &String| text.len() <= MAX_TAG_CHARS && semver::Version::parse(text).is_ok();
+    if !execution.engine_version.iter().all(is_exact) {
+        return refuse("`terraform-version` is an exact version such as 1.11.5, or `latest`");
+    }
+    let is_odd = |c: char| c.is_whitespace() || c.is_control();
+    if execution.image.iter().any(|image| image.len() > MAX_PATH_BYTES || image.contains(is_odd)) {
+        return refuse("`image` is the name of one of the pool's images");
+    }
+    let is_within = |period: Option<Duration>, longest| {
+        period.is_none_or(|period| (Duration::from_secs(1)..=longest).contains(&period))
+    };
+    if !is_within(execution.timeout, DAY) {
+        return refuse("`timeout` is from 1s to 24h");
+    }
+    if !is_within(settings.assessment_interval, 366 * DAY) {
+        return refuse("`assessment-interval` is from 1s to 366d");
+    }
+    if execution.own_backend && settings.local_execution {
+        return refuse("with `own-backend` and local execution nothing would be left to do here");
+    }
+    if settings.state_consumers.len() > MAX_STATE_CONSUMERS {
+        return refuse(&format!(
+            "a state has at most {MAX_STATE_CONSUMERS} consumers; set `global-remote-state`"
+        ));
+    }
+    check_tags(settings)
+}
+
+fn check_tags(settings: &WorkspaceSettings) -> Result<()> {
+    let fits = |text: &String| {
+        text.chars().count() <= MAX_TAG_CHARS
+            && !text.contains(|c: char| c == ',' || c.is_control())
+    };
+    let mut names = settings.tags.iter().chain(settings.tag_bindings.keys());
+    if settings.tags.len() + settings.tag_bindings.len() <= MAX_TAGS
+        && names.all(|name| fits(name) && !name.is_empty())
+        && settings.tag_bindings.values().all(fits)
+    {
+        return Ok(());
+    }
+    Err(Failure::invalid(format!(
+        "a workspace has at most {MAX_TAGS} tags, each one line of 1 to {MAX_TAG_CHARS} characters \
+         without a comma"
+    )))
+}

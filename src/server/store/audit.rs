@@ -1,0 +1,95 @@
+//! The audit trail: who did what. Events are only ever added.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sqlx::query;
+
+use super::db::to_body;
+use super::{Db, Listing, Page, TokenId, UserId};
+use crate::protocol::id_type;
+use crate::server::failure::Result;
+
+id_type!(AuditEventId, "ae");
+
+/// Who acted, as they were then known.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Actor {
+    /// A user's name, a run's id, or the server's own name.
+    pub name: String,
+    pub user: Option<UserId>,
+    pub token: Option<TokenId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Act {
+    /// `KIND.ACTION`, such as `run.apply`.
+    pub what: String,
+    /// The id of what was acted on.
+    pub subject: String,
+    pub workspace: Option<String>,
+    /// Never a secret, nor any variable's value.
+    pub details: Value,
+}
+
+impl Act {
+    pub fn new(what: &str, subject: impl ToString, details: Value) -> Self {
+        Self { what: what.to_owned(), subject: subject.to_string(), workspace: None, details }
+    }
+
+    pub fn in_workspace(self, name: &str) -> Self {
+        Self { workspace: Some(name.to_owned()), ..self }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AuditEvent {
+    pub id: AuditEventId,
+    pub time: Timestamp,
+    pub actor: Actor,
+    pub act: Act,
+}
+
+/// An empty name keeps every event.
+pub struct AuditFilter {
+    pub since: Option<Timestamp>,
+    pub actor: String,
+    pub workspace: String,
+}
+
+impl Db {
+    /// Call it in the transaction that acts, so that neither is kept without the other.
+    pub async fn audit(&mut self, actor: impl Into<Actor>, act: Act) -> Result<()> {
+        let microsecond = Timestamp::now().as_microsecond();
+        let time = Timestamp::from_microsecond(microsecond).unwrap_or_default();
+        let event = AuditEvent { id: AuditEventId::random(), time, actor: actor.into(), act };
+        let insert = query(
+            "INSERT INTO audit_events (id, microsecond, actor, workspace, body)
+             VALUES ($1, $2, $3, $4, $5)",
+        )
+        .bind(event.id.as_str())
+        .bind(microsecond)
+        .bind(event.actor.name.as_str())
+        .bind(event.act.workspace.as_deref().unwrap_or_default())
+        .bind(to_body(&event)?);
+        self.execute(insert).await
+    }
+
+    /// Newest first.
+    pub async fn audit_events(
+        &mut self,
+        filter: &AuditFilter,
+        page: Page,
+    ) -> Result<Listing<AuditEvent>> {
+        let since = filter.since.map_or(i64::MIN, Timestamp::as_microsecond);
+        let [count, items] = [
+            "SELECT COUNT(*) FROM audit_events
+             WHERE microsecond > $1 AND $2 IN ('', actor) AND $3 IN ('', workspace)",
+            "SELECT body FROM audit_events
+             WHERE microsecond > $1 AND $2 IN ('', actor) AND $3 IN ('', workspace)
+             ORDER BY microsecond DESC, id LIMIT $4 OFFSET $5",
+        ]
+        .map(|sql| query(sql).bind(since).bind(&filter.actor).bind(&filter.workspace));
+        self.listing(count, items, page).await
+    }
+}

@@ -1,0 +1,120 @@
+//! The tokens of users and of agent pools. Only their fingerprints are kept.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sqlx::query;
+
+use super::db::to_body;
+use super::{Db, Listing, Page, PoolId, Rights, UserId};
+use crate::protocol::{Secret, id_type};
+use crate::server::failure::{Failure, Result};
+use crate::server::signing::fingerprint;
+
+id_type!(TokenId, "at");
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TokenOwner {
+    User(UserId),
+    Pool(PoolId),
+}
+
+impl TokenOwner {
+    pub fn id(&self) -> &str {
+        match self {
+            Self::User(id) => id.as_str(),
+            Self::Pool(id) => id.as_str(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Token {
+    pub id: TokenId,
+    pub owner: TokenOwner,
+    pub description: String,
+    pub created_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
+    /// If set, the token has no more than these of its user's rights, and is no operator's.
+    pub limit: Option<Rights>,
+}
+
+impl Token {
+    pub fn new(owner: TokenOwner, description: String) -> Self {
+        let (id, created_at) = (TokenId::random(), Timestamp::now());
+        Self { id, owner, description, created_at, expires_at: None, limit: None }
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.expires_at.is_some_and(|expiry| expiry <= Timestamp::now())
+    }
+}
+
+impl Db {
+    pub async fn token(&mut self, id: &TokenId) -> Result<Token> {
+        let select = query("SELECT body FROM tokens WHERE id = $1").bind(id.as_str());
+        self.first(select).await?.ok_or_else(|| Failure::not_found("token"))
+    }
+
+    /// It may have expired.
+    pub async fn token_with(&mut self, fingerprint: &str) -> Result<Option<Token>> {
+        self.first(query("SELECT body FROM tokens WHERE fingerprint = $1").bind(fingerprint)).await
+    }
+
+    /// Newest first.
+    pub async fn tokens_of(&mut self, owner: &str, page: Page) -> Result<Listing<Token>> {
+        let [count, items] = [
+            "SELECT COUNT(*) FROM tokens WHERE owner_id = $1",
+            "SELECT body FROM tokens WHERE owner_id = $1
+             ORDER BY created_at DESC, id LIMIT $2 OFFSET $3",
+        ]
+        .map(|sql| query(sql).bind(owner));
+        self.listing(count, items, page).await
+    }
+
+    pub async fn count_tokens_of(&mut self, owner: &str) -> Result<usize> {
+        let count = query("SELECT COUNT(*) FROM tokens WHERE owner_id = $1").bind(owner);
+        Ok(self.number(count).await?.unwrap_or(0) as usize)
+    }
+
+    pub async fn add_token(&mut self, token: &Token, secret: &Secret) -> Result<()> {
+        let insert = query(
+            "INSERT INTO tokens (id, fingerprint, owner_id, created_at, body)
+             VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+        )
+        .bind(token.id.as_str())
+        .bind(fingerprint(secret.expose()))
+        .bind(token.owner.id())
+        .bind(token.created_at.as_millisecond())
+        .bind(to_body(token)?);
+        self.execute(insert).await
+    }
+
+    pub async fn delete_token(&mut self, id: &TokenId) -> Result<()> {
+        self.execute(query("DELETE FROM tokens WHERE id = $1").bind(id.as_str())).await
+    }
+
+    pub async fn delete_tokens_of(&mut self, owner: &str) -> Result<()> {
+        self.execute(query("DELETE FROM tokens WHERE owner_id = $1").bind(owner)).await
+    }
+
+    /// Whether it is a lasting token of the built-in operator, with all of its rights.
+    pub async fn is_admin_token(&mut self, secret: &str) -> Result<bool> {
+        match self.token_with(&fingerprint(secret)).await? {
+            Some(Token {
+                owner: TokenOwner::User(user), expires_at: None, limit: None, ..
+            }) => Ok(self.user(user.as_str()).await?.is_built_in()),
+            _ => Ok(false),
+        }
+    }
+
+    pub async fn add_admin_token(&mut self, secret: &Secret) -> Result<()> {
+        let owner = TokenOwner::User(self.built_in_user().await?.id);
+        self.add_token(&Token::new(owner, "made by the server".to_owned()), secret).await
+    }
+
+    pub async fn revoke_admin_tokens(&mut self) -> Result<()> {
+        let admin = self.built_in_user().await?;
+        self.delete_tokens_of(admin.id.as_str()).await
+    }
+}

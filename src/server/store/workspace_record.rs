@@ -1,0 +1,94 @@
+//! A workspace, as it is stored.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Actor, ConfigurationId, StateVersionId};
+use crate::protocol::{EngineKind, RunId, WorkspaceId, id_type};
+
+id_type!(PoolId, "apool");
+id_type!(SshKeyId, "sshkey");
+
+const DEFAULT_ASSESSMENT_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workspace {
+    pub id: WorkspaceId,
+    pub organization: String,
+    pub name: String,
+    pub created_at: Timestamp,
+    #[serde(default)]
+    pub settings: WorkspaceSettings,
+    pub lock: Option<Lock>,
+    pub current_state: Option<StateVersionId>,
+    /// For a run that names none: the newest that was uploaded or confirmed with the right to apply.
+    pub current_configuration: Option<ConfigurationId>,
+}
+
+impl Workspace {
+    /// Also the lock id that `force-unlock` takes.
+    pub fn slug(&self) -> String {
+        format!("{}/{}", self.organization, self.name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkspaceSettings {
+    pub description: String,
+    pub execution: Execution,
+    /// The CLI plans and applies by itself, and keeps only state and locks here.
+    pub local_execution: bool,
+    pub auto_apply: bool,
+    pub assessments_enabled: bool,
+    pub assessment_interval: Option<Duration>,
+    pub ssh_key: Option<SshKeyId>,
+    pub tags: BTreeSet<String>,
+    pub tag_bindings: BTreeMap<String, String>,
+    /// Whose runs may read this workspace's state: everyone's, or those of the consumers.
+    pub global_remote_state: bool,
+    pub state_consumers: BTreeSet<WorkspaceId>,
+}
+
+impl WorkspaceSettings {
+    pub fn assessment_interval(&self) -> Duration {
+        self.assessment_interval.unwrap_or(DEFAULT_ASSESSMENT_INTERVAL)
+    }
+}
+
+/// Where and how runs are carried out. Each run keeps a copy, so that its plan and apply agree.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Execution {
+    pub working_directory: String,
+    pub engine: Option<EngineKind>,
+    pub engine_version: Option<String>,
+    /// Unset for the default pool.
+    pub pool: Option<PoolId>,
+    pub image: Option<String>,
+    pub timeout: Option<Duration>,
+    /// State stays in the configuration's backend.
+    pub own_backend: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "by", rename_all = "snake_case")]
+pub enum Lock {
+    Run {
+        run: RunId,
+    },
+    /// Taken through the API, as by `state push`.
+    Person {
+        holder: Actor,
+        reason: String,
+    },
+    /// Left by an apply whose state may lack resources.
+    Stranded {
+        run: RunId,
+        cause: String,
+        child: Option<String>,
+    },
+}
