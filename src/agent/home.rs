@@ -111,7 +111,7 @@ impl Home for ControlPlane<'_> {
         Err(Problem::new(format!(
             "the configuration keeps its state in a `{backend}` backend, and this workspace has no state, so a plan would build everything again"
         ))
-        .hint("move the state in first: replace the backend with a `cloud` block and run `terraform init`"))
+        .hint("let the workspace keep that backend, with `outrider workspace update NAME --own-backend`; or move the state in first: replace the backend with a `cloud` block and run `terraform init`"))
     }
 
     fn wants(&self, artifact: Artifact) -> bool {

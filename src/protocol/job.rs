@@ -1,5 +1,6 @@
 //! One phase of a run, as handed to an agent.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -28,6 +29,10 @@ pub struct Job {
     /// Of two variables with one key, the later wins.
     pub variables: Vec<Variable>,
     pub environment: Vec<EnvVar>,
+    /// Present if the workspace keeps its own backend: the settings that `-backend-config` would give.
+    pub backend: Option<Vec<Variable>>,
+    /// This phase's OIDC tokens, by audience.
+    pub identities: BTreeMap<String, Secret>,
     /// A private key for fetching modules over SSH.
     pub ssh_key: Option<Secret>,
     /// The run token, with which the agent reads and writes the workspace's state.
@@ -52,11 +57,18 @@ impl Job {
             options: PlanOptions::default(),
             variables: Vec::new(),
             environment: Vec::new(),
+            backend: None,
+            identities: BTreeMap::new(),
             ssh_key: None,
             token: None,
             urls: ArtifactUrls::default(),
             fencing_token: None,
         }
+    }
+
+    /// Whether the agent carries the state between the control plane and the engine.
+    pub fn carries_state(&self) -> bool {
+        self.backend.is_none() && !self.options.validate_only
     }
 }
 
@@ -133,6 +145,8 @@ pub struct PlanOptions {
     pub target_addrs: Vec<String>,
     pub replace_addrs: Vec<String>,
     pub parallelism: Option<u32>,
+    /// Run `validate` in place of `plan`.
+    pub validate_only: bool,
 }
 
 /// A Terraform input variable.

@@ -64,6 +64,8 @@ impl Job {
                 "typed_variables": self.variables,
                 "sensitive_environment": sensitive_environment,
                 "ssh_key": self.ssh_key,
+                "backend_settings": self.backend,
+                "identities": self.identities,
             },
         });
         let mut data = Map::new();
@@ -153,6 +155,8 @@ impl Fields<'_> {
             options: self.options()?,
             variables: self.variables()?,
             environment: self.environment()?,
+            backend: self.optional("backend_settings", "a list of settings")?,
+            identities: self.optional("identities", "a map of strings")?.unwrap_or_default(),
             ssh_key: self.text("ssh_key")?,
             token: self.text("token")?,
             urls: self.urls()?,
@@ -177,6 +181,7 @@ impl Fields<'_> {
             destroy: self.flag("destroy")?,
             refresh_only: self.flag("refresh_only")?,
             skip_refresh: self.flag("skip_refresh")?,
+            validate_only: self.flag("validate_only")?,
             target_addrs: self.strings("target_addrs")?,
             replace_addrs: self.strings("replace_addrs")?,
             parallelism: self.optional("parallelism", "a whole number")?.filter(|&n: &u32| n > 0),
@@ -280,6 +285,8 @@ mod tests {
         job.variables =
             vec![Variable { key: "k".into(), value: "".into(), hcl: false, sensitive: true }];
         job.environment = vec![EnvVar { key: "E".into(), value: "v".into(), sensitive: true }];
+        job.backend = Some(Vec::new());
+        job.identities.insert("audience".into(), "token".into());
         job.urls.snapshot = Some("http://127.0.0.1/s".into());
 
         let read = Job::from_wire(job.to_wire().to_string().as_bytes()).unwrap();

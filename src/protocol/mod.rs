@@ -1,6 +1,7 @@
 //! What agents and control planes say to each other (`docs/agent-protocol.md`). No I/O.
 
 mod control;
+mod identity;
 mod ids;
 mod job;
 mod job_wire;
@@ -9,6 +10,7 @@ mod secret;
 mod state;
 
 pub use control::*;
+pub use identity::*;
 pub use ids::*;
 pub use job::*;
 pub use job_wire::BadJob;

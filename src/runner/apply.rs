@@ -1,13 +1,15 @@
 //! The steps of an apply job.
 
+use std::path::PathBuf;
+
 use super::backend::EMERGENCY_STATE_FILE;
 use super::files::remove;
 use super::plan::plan_file;
 use super::prepare::Prepared;
-use super::session::Command;
-use super::state::{self, Follower};
+use super::session::{Command, Ended};
+use super::state::{self, Follower, LiveState};
 use super::workdir::CONFIG;
-use super::{Failure, StateFate, hooks, init};
+use super::{Failure, StateFate, hooks, init, own_backend};
 use crate::problem::{Problem, Result};
 use crate::protocol::Changes;
 use crate::sandbox::Exit;
@@ -19,7 +21,10 @@ pub async fn run(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
         if job.manifest.uses_providers {
             init::run(job).await?;
         }
-        apply(job).await
+        match job.state.clone() {
+            Some(state) => apply(job, state).await,
+            None => own_backend::apply(job).await,
+        }
     }
     .await;
     let hooked = hooks::run(job, after).await;
@@ -33,13 +38,12 @@ pub async fn run(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
 
 /// Once the engine has started, every way out of here goes through storing its state.
 #[tracing::instrument(skip_all, fields(metric = "terraform.terraform_apply"))]
-async fn apply(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
+async fn apply(job: &mut Prepared<'_>, state: LiveState) -> Result<Changes, Failure> {
     let context = job.session.context;
-    let command = command(job);
-    remove(&job.module_dir()?.join(EMERGENCY_STATE_FILE))?;
-    let emergency = (job.workdir.real(CONFIG), job.manifest.module_dir.join(EMERGENCY_STATE_FILE));
+    let command = command(job, &["-lock=false", "-backup=-"]);
+    let emergency = emergency_file(job)?;
     context.stop.check()?;
-    let follower = Follower::start(context, job.state.clone())?;
+    let follower = Follower::start(context, state)?;
 
     let ended = tokio::select! {
         ended = job.session.run(command) => ended,
@@ -47,10 +51,7 @@ async fn apply(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
     };
 
     let last = follower.finish(emergency).await;
-    // An interrupt ends the engine outright only before it has begun any work.
-    let killed = !ended
-        .as_ref()
-        .is_ok_and(|ended| matches!(ended.exit, Exit::Code(0 | 1) | Exit::Signal(libc::SIGINT)));
+    let killed = was_killed(&ended);
     let result = ended.and_then(|ended| ended.success());
     if let Some(copy) = &last.copy
         && let Err(problem) = state::store_final(context, copy).await
@@ -67,9 +68,23 @@ async fn apply(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
     Ok(Changes { has_changes: true, ..result?.changes })
 }
 
-fn command(job: &Prepared<'_>) -> Command {
+/// Clears the place where the engine leaves state that it cannot write, and returns it as a directory
+/// and a path beneath it.
+pub fn emergency_file(job: &Prepared<'_>) -> Result<(PathBuf, PathBuf)> {
+    remove(&job.module_dir()?.join(EMERGENCY_STATE_FILE))?;
+    Ok((job.workdir.real(CONFIG), job.manifest.module_dir.join(EMERGENCY_STATE_FILE)))
+}
+
+pub fn was_killed(ended: &Result<Ended>) -> bool {
+    // An interrupt ends the engine outright only before it has begun any work.
+    !ended
+        .as_ref()
+        .is_ok_and(|ended| matches!(ended.exit, Exit::Code(0 | 1) | Exit::Signal(libc::SIGINT)))
+}
+
+pub fn command(job: &Prepared<'_>, state_flags: &[&str]) -> Command {
     let mut command =
-        job.engine_command(&["apply", "-lock=false", "-backup=-"], job.environment.all());
+        job.engine_command(&[&["apply"], state_flags].concat(), job.environment.all());
     command.args.extend(job.parallelism_flag("apply"));
     command.args.extend(job.apply_variable_flags.clone());
     command.args.push(job.workdir.seen_text(plan_file()));

@@ -38,16 +38,19 @@ pub fn refuse_encryption(encrypts_state: bool) -> Result<()> {
         true => Err(Problem::new(
             "the configuration encrypts its state, and Outrider must read state to keep it safe",
         )
-        .hint("move the state in decrypted, then remove the `encryption` block and TF_ENCRYPTION")),
+        .hint("let the workspace keep its own backend; or move the state in decrypted, then remove the `encryption` block and TF_ENCRYPTION")),
     }
+}
+
+/// Uploaded state must not pass for the workspace's, nor make `init` ask about migrating it.
+pub fn remove_uploaded_state(module_dir: &Path) -> Result<()> {
+    [STATE_FILE, "terraform.tfstate.d", EMERGENCY_STATE_FILE]
+        .into_iter()
+        .try_for_each(|stray| remove(&module_dir.join(stray)))
 }
 
 /// Call it before any run code has touched `module_dir`.
 pub fn install(workdir: &Workdir, module_dir: &Path, module: &RootModule) -> Result<()> {
-    // Uploaded state must not pass for the workspace's, nor make `init` ask about migrating it.
-    for stray in [STATE_FILE, "terraform.tfstate.d", EMERGENCY_STATE_FILE] {
-        remove(&module_dir.join(stray))?;
-    }
     let state = Path::new(STATE);
     let backend = json!({"terraform": {"backend": {"local": {
         "path": workdir.seen(state.join(STATE_FILE)),

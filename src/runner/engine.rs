@@ -74,6 +74,11 @@ impl Build {
         self.is_at_least(EngineKind::Tofu, (1, 11))
     }
 
+    /// Whether the `s3` backend takes `shared_credentials_files`, and prefers a profile to the environment.
+    pub fn has_current_s3_backend(&self) -> bool {
+        self.is_at_least(self.kind, (1, 6))
+    }
+
     fn is_at_least(&self, kind: EngineKind, release: (u64, u64)) -> bool {
         self.kind == kind
             && Version::parse(&self.version)

@@ -35,6 +35,7 @@ const CREDENTIAL_WORDS: &[&str] = &[
     "API_KEY",
     "APIKEY",
     "CREDENTIALS",
+    "CUSTOMER_KEY",
     "PASSPHRASE",
     "PASSWD",
     "PASSWORD",
@@ -70,7 +71,9 @@ impl Environment {
         set("GIT_TERMINAL_PROMPT", "0");
         set("TF_IN_AUTOMATION", "1");
         set("TF_INPUT", "0");
-        set("TF_WORKSPACE", &job.workspace);
+        if job.carries_state() {
+            set("TF_WORKSPACE", &job.workspace);
+        }
         set("TFE_RUN_ID", job.run_id.as_str());
         let slug = format!("{}/{}", job.organization, job.workspace);
         let workspace_id = job.workspace_id.as_ref().map(|id| ("TFC_WORKSPACE_ID", id.as_str()));
@@ -95,6 +98,11 @@ impl Environment {
 
     pub fn request(&mut self, context: Context<'_>, variables: &[EnvVar]) -> Result<()> {
         admit(context, variables, &mut self.requested)
+    }
+
+    /// For a value of the agent's own that needs no masking, whatever its name suggests.
+    pub fn set_plain(&mut self, name: String, value: String) {
+        self.requested.insert(name, value);
     }
 
     pub fn all(&self) -> Variables {
@@ -146,15 +154,19 @@ fn flags(arguments: &str) -> impl Iterator<Item = &str> {
 
 /// Tells the masker of a variable that is, or looks like, a credential.
 pub fn mask_if_secret(context: Context<'_>, variable: &EnvVar) {
-    let (name, value) = (variable.key.to_uppercase(), variable.value.expose());
-    let names_a_place = ["_FILE", "_PATH", "_DIR", "_NAME", "_URL", "_URI"]
+    if is_secret(&variable.key, variable.value.expose(), variable.sensitive) {
+        context.secrets.add(variable.value.expose());
+    }
+}
+
+pub fn is_secret(name: &str, value: &str, marked_sensitive: bool) -> bool {
+    let name = name.to_uppercase();
+    let names_a_place = ["_FILE", "_FILES", "_PATH", "_DIR", "_NAME", "_URL", "_URI"]
         .iter()
         .any(|suffix| name.ends_with(suffix))
         || name == "GOOGLE_APPLICATION_CREDENTIALS";
     let looks_secret = CREDENTIAL_WORDS.iter().any(|word| name.contains(word)) && !names_a_place;
-    if variable.sensitive || (looks_secret && value.len() >= MIN_GUESSED_SECRET_BYTES) {
-        context.secrets.add(value);
-    }
+    marked_sensitive || (looks_secret && value.len() >= MIN_GUESSED_SECRET_BYTES)
 }
 
 fn admit(context: Context<'_>, variables: &[EnvVar], into: &mut Variables) -> Result<()> {
@@ -162,7 +174,12 @@ fn admit(context: Context<'_>, variables: &[EnvVar], into: &mut Variables) -> Re
         mask_if_secret(context, variable);
         let (name, value) = (variable.key.as_str(), variable.value.expose());
         check(name, value)?;
-        if RESERVED.contains(&name) {
+        let carries_state = context.job.carries_state();
+        super::backend::refuse_encryption(
+            carries_state && name == "TF_ENCRYPTION" && !value.is_empty(),
+        )?;
+        // In a backend of its own, the job chooses among that backend's workspaces.
+        if RESERVED.contains(&name) && (carries_state || name != "TF_WORKSPACE") {
             context.log.line(&format!("warning: {name} is ignored, since the agent decides it"));
         } else {
             into.insert(name.to_owned(), value.to_owned());
@@ -189,8 +206,8 @@ fn check(name: &str, value: &str) -> Result<()> {
     {
         return refuse(
             &format!("passes -{flag}"),
-            "remove that flag: the agent gives the engine its backend and carries the state",
+            "remove that flag: the agent carries the state, or gives the engine the workspace's backend settings",
         );
     }
-    super::backend::refuse_encryption(name == "TF_ENCRYPTION" && !value.is_empty())
+    Ok(())
 }

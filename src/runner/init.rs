@@ -75,6 +75,9 @@ async fn get_providers(job: &mut Prepared<'_>, runs_no_code: bool) -> Result<()>
     let may_cache = clean.is_some();
     let mut env = with_registry_token(job, clean.unwrap_or_else(|| job.environment.all()));
     let mut words = vec!["init", "-get=false"];
+    if !context.job.carries_state() {
+        words.push("-backend=false");
+    }
     if is_apply {
         // The apply must get the very builds that the plan had.
         words.push("-lockfile=readonly");

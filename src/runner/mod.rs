@@ -2,6 +2,7 @@
 
 mod apply;
 mod backend;
+mod credentials;
 mod engine;
 mod environment;
 mod files;
@@ -9,6 +10,7 @@ mod home;
 mod hooks;
 mod init;
 mod inputs;
+mod own_backend;
 mod plan;
 mod prepare;
 mod reach;
@@ -21,6 +23,7 @@ mod state;
 mod stop;
 mod summary;
 mod syntax;
+mod validate;
 mod variables;
 mod workdir;
 
@@ -35,8 +38,9 @@ pub use settings::Settings;
 pub use snapshot::MAX_ARCHIVE_BYTES;
 pub use state::{MAX_STATE_BYTES, StateCopy};
 pub use stop::{Stop, StopReason};
-pub use variables::read_variable_file;
+pub use variables::{quoted, read_variable_file};
 
+use self::credentials::Credentials;
 use crate::logs::{Log, Secrets};
 use crate::problem::Problem;
 use crate::protocol::{Changes, Job, JobStatus, Outcome, Phase};
@@ -109,10 +113,17 @@ pub async fn run(context: Context<'_>) -> Outcome {
 
 async fn execute(context: Context<'_>) -> Result<Changes, Failure> {
     let mut prepared = context.stop.unless_requested(prepare::prepare(context)).await?;
-    let result = match context.job.phase {
-        Phase::Plan => plan::run(&mut prepared).await,
-        Phase::Apply => apply::run(&mut prepared).await,
-    };
+    let mut credentials = Credentials::default();
+    let result = async {
+        context.stop.unless_requested(credentials.install(&mut prepared)).await?;
+        match context.job.phase {
+            _ if context.job.options.validate_only => validate::run(&mut prepared).await,
+            Phase::Plan => plan::run(&mut prepared).await,
+            Phase::Apply => apply::run(&mut prepared).await,
+        }
+    }
+    .await;
     prepared.close().await;
+    let _ = context.stop.unless_out_of_time(credentials.revoke()).await;
     result
 }

@@ -8,7 +8,7 @@ use super::files::{blocking, open_regular};
 use super::prepare::Prepared;
 use super::session::Command;
 use super::workdir::PLAN;
-use super::{Artifact, Failure, hooks, init, snapshot};
+use super::{Artifact, Failure, hooks, init, own_backend, snapshot};
 use crate::problem::Result;
 use crate::protocol::Changes;
 use crate::sandbox::Exit;
@@ -24,6 +24,7 @@ pub async fn run(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
     let planned = async {
         hooks::run(job, before).await?;
         init::run(job).await?;
+        own_backend::connect(job).await?;
         let changes = plan(job).await?;
         export_json(job, Artifact::JsonPlan).await?;
         export_json(job, Artifact::ProviderSchemas).await?;
@@ -39,7 +40,7 @@ pub async fn run(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
 async fn plan(job: &mut Prepared<'_>) -> Result<Changes> {
     let options = &job.session.context.job.options;
     let out = format!("-out={}", job.workdir.seen_text(plan_file()));
-    // Nothing else uses this copy of the state, so there is nothing to lock it against.
+    // A plan writes no state, and its apply refuses state that has changed. So it needs no lock.
     let mut command = job.engine_command(
         &["plan", "-detailed-exitcode", "-lock=false", &out],
         job.environment.all(),

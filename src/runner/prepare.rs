@@ -8,6 +8,7 @@ use super::engine::{self, Build, Engine};
 use super::environment::{self, Environment, Variables};
 use super::files::{blocking, open_directory};
 use super::hooks::Hooks;
+use super::own_backend::{BackendSettings, OwnBackend};
 use super::reach::{Reach, open_cache};
 use super::root_module::RootModule;
 use super::session::{Command, Session};
@@ -30,7 +31,8 @@ pub struct Prepared<'a> {
     pub environment: Environment,
     pub manifest: Manifest,
     pub hooks: Hooks,
-    pub state: LiveState,
+    /// Absent unless the agent carries the state.
+    pub state: Option<LiveState>,
     /// The engine, as the run sees it.
     pub program: PathBuf,
     /// The `-var-file` flags.
@@ -118,7 +120,7 @@ pub async fn prepare(context: Context<'_>) -> Result<Prepared<'_>> {
     let mut pointers = inputs::trusted_roots(context, &workdir)?;
     pointers.extend(inputs::ssh_command(context, &workdir)?);
     pointers.extend(super::init::cli_config(&workdir)?);
-    let environment =
+    let mut environment =
         Environment::new(context, &workdir, &inputs::search_path(&workdir, &reach)?, pointers)?;
     let sandbox = Sandbox::start(reach.into_policy()?).await.explain("cannot build the sandbox")?;
     let mut session = Session { context, sandbox, directory: PathBuf::from("/") };
@@ -129,11 +131,16 @@ pub async fn prepare(context: Context<'_>) -> Result<Prepared<'_>> {
     };
     log.line(&format!("Engine: {build}\n"));
     inputs::link_engine(&workdir, &program, build.kind)?;
-    let manifest = match planned {
+    let mut manifest = match planned {
         Some(manifest) => check_against_plan(context, manifest, &build, &fetched_state)?,
         None => take_in_configuration(context, &workdir, build, &fetched_state).await?,
     };
     session.directory = workdir.seen(Path::new(CONFIG).join(&manifest.module_dir));
+    if let Some(backend) = &mut manifest.own_backend {
+        let settings = BackendSettings::sort(context, &workdir, &backend.kind, &manifest.engine)?;
+        backend.hold_to(&settings).hint(PLAN_AGAIN)?;
+        settings.install(context, &workdir, &mut environment)?;
+    }
 
     for name in &manifest.sensitive_variables {
         environment.get(&format!("TF_VAR_{name}")).inspect(|value| secrets.add(value));
@@ -144,9 +151,11 @@ pub async fn prepare(context: Context<'_>) -> Result<Prepared<'_>> {
         variables.keep_only(&manifest.ephemeral_variables);
     }
     let apply_variable_flags = variables.write(&workdir, "apply")?;
-    let state = fetched_state
-        .install(state_parent, backend::state_file(&job.workspace)?, &manifest)
-        .await?;
+    let mut state = None;
+    if job.carries_state() {
+        let file = backend::state_file(&job.workspace)?;
+        state = Some(fetched_state.install(state_parent, file, &manifest).await?);
+    }
     let workdir = blocking(move || workdir.hand_over_all().map(|()| workdir)).await?;
 
     Ok(Prepared {
@@ -169,9 +178,9 @@ pub async fn prepare(context: Context<'_>) -> Result<Prepared<'_>> {
 
 fn mask_job_secrets(context: Context<'_>) {
     let Context { job, secrets, .. } = context;
-    let sensitive =
-        job.variables.iter().filter(|variable| variable.sensitive).map(|variable| &variable.value);
-    for secret in sensitive.chain(&job.token).chain(&job.ssh_key) {
+    let variables = job.variables.iter().chain(job.backend.iter().flatten());
+    let sensitive = variables.filter(|variable| variable.sensitive).map(|variable| &variable.value);
+    for secret in sensitive.chain(&job.token).chain(&job.ssh_key).chain(job.identities.values()) {
         secrets.add(secret.expose());
     }
     job.environment.iter().for_each(|variable| environment::mask_if_secret(context, variable));
@@ -259,15 +268,21 @@ async fn take_in_configuration(
         ))
         .hint("check the working directory, and what `.terraformignore` leaves out"));
     }
-    backend::refuse_encryption(module.encrypts_state)?;
-    let mut state = fetched.stamp().cloned();
-    if let Some(name) = &module.backend
-        && let StateSource::Empty(notice) = context.home.state_for_backend(name, state.is_some())?
-    {
-        context.log.line(&notice);
-        state = None;
+    backend::remove_uploaded_state(&tree.join(&module_dir))?;
+    let (mut state, mut own_backend) = (fetched.stamp().cloned(), None);
+    if context.job.carries_state() {
+        backend::refuse_encryption(module.encrypts_state)?;
+        if let Some(name) = &module.backend
+            && let StateSource::Empty(notice) =
+                context.home.state_for_backend(name, state.is_some())?
+        {
+            context.log.line(&notice);
+            state = None;
+        }
+        backend::install(workdir, &tree.join(&module_dir), &module)?;
+    } else if !context.job.options.validate_only {
+        own_backend = Some(OwnBackend::of(&module)?);
     }
-    backend::install(workdir, &tree.join(&module_dir), &module)?;
     Ok(Manifest {
         run_id: context.job.run_id.clone(),
         workdir_name: workdir.name.clone(),
@@ -280,6 +295,7 @@ async fn take_in_configuration(
         sensitive_variables: module.sensitive_variables,
         ephemeral_variables: module.ephemeral_variables,
         uses_providers: true,
+        own_backend,
     })
 }
 
@@ -319,6 +335,10 @@ fn check_against_plan(
     if plan.engine != *engine {
         return Err(Problem::new(format!("the plan was made by {}, and this agent has {engine}", plan.engine))
             .hint("nothing was changed; give all of the pool's nodes one engine and one architecture, and plan again"));
+    }
+    if plan.own_backend.is_some() != context.job.backend.is_some() {
+        return Err(Problem::new("the workspace's backend has changed since the plan was made")
+            .hint(PLAN_AGAIN));
     }
     if plan.state.as_ref() != state.stamp() {
         return Err(Problem::new("the plan is stale: the state has changed since it was made")

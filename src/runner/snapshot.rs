@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Scratch;
 use super::engine::Build;
 use super::files::{remove, write_private};
+use super::own_backend::{BACKEND_RECORD, OwnBackend};
 use super::workdir::{CONFIG, PLAN};
 use crate::archive::{self, Links};
 use crate::problem::{Explain, Problem, Result};
@@ -41,6 +42,7 @@ pub struct Manifest {
     /// The plan does not hold these, so the apply needs them again.
     pub ephemeral_variables: BTreeSet<String>,
     pub uses_providers: bool,
+    pub own_backend: Option<OwnBackend>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,9 +57,11 @@ pub fn pack(root: &Path, manifest: &Manifest, to: &Path) -> Result<()> {
         &root.join(MANIFEST),
         serde_json::to_vec(&Versioned { format: FORMAT, content: manifest })?,
     )?;
-    let providers = Path::new(CONFIG).join(&manifest.module_dir).join(".terraform/providers");
+    let module_dir = Path::new(CONFIG).join(&manifest.module_dir);
+    let left_out = [".terraform/providers", BACKEND_RECORD].map(|name| module_dir.join(name));
     let skip = |path: &Path| {
-        path == providers || ![MANIFEST, CONFIG, PLAN].iter().any(|kept| path.starts_with(kept))
+        left_out.iter().any(|other| other == path)
+            || ![MANIFEST, CONFIG, PLAN].iter().any(|kept| path.starts_with(kept))
     };
     let mut file = BufWriter::new(fs_err::File::create(to)?);
     archive::pack(root, &mut file, &skip).explain("cannot pack the plan's work directory")?;

@@ -80,7 +80,7 @@ impl VariableFiles {
     }
 }
 
-fn assignment(key: &str, source: &str) -> String {
+pub fn assignment(key: &str, source: &str) -> String {
     // A file's last newline, or a first one typed into a form, is no part of the expression.
     let newline = if source.contains("\r\n") { "\r\n" } else { "\n" };
     format!("{key} = {}{newline}", source.trim())
@@ -88,7 +88,7 @@ fn assignment(key: &str, source: &str) -> String {
 
 /// Makes sure that `source` is one expression, so that it cannot set another variable. Returns the
 /// strings that it holds.
-fn check_expression(key: &str, source: &str) -> Result<Vec<String>> {
+pub fn check_expression(key: &str, source: &str) -> Result<Vec<String>> {
     let strings = parse(&assignment(key, source)).map(|body| {
         let only = body.attributes().next().filter(|_| body.len() == 1)?;
         let value = hcl::eval::Evaluate::evaluate(
@@ -162,7 +162,7 @@ fn json_sources(text: &str) -> Result<Vec<(String, String)>> {
 }
 
 /// JSON is HCL but for its strings. Numbers keep their digits, however many.
-fn json_as_hcl(json: &str) -> Result<String> {
+pub fn json_as_hcl(json: &str) -> Result<String> {
     let (mut hcl, mut rest) = (String::new(), json);
     let unbroken = |between: &str| between.replace(['\r', '\n'], " ");
     while let Some(start) = rest.find('"') {
@@ -174,7 +174,7 @@ fn json_as_hcl(json: &str) -> Result<String> {
     Ok(hcl + &unbroken(rest))
 }
 
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     let escape = |c: char| match c {
         '"' | '\\' => format!("\\{c}"),
         '{' | '\0'..='\x1f' => format!("\\u{:04x}", c as u32),

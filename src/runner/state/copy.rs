@@ -150,6 +150,17 @@ impl StateCopy {
     }
 }
 
+/// Keeps `source` as it is, where it outlives the job. It is not read, since it may be encrypted.
+pub fn rescue(rescue_dir: &Path, run_id: &RunId, source: &File) -> io::Result<PathBuf> {
+    let keep_in = |directory: &Path| {
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+        let path = directory.join(format!("{run_id}.tfstate"));
+        copy_to(directory, &[], source, 0)?.persist(&path)?.sync_all().map(|()| path)
+    };
+    let spares = SPARE_DIRECTORIES.map(Path::new).into_iter();
+    spares.fold(keep_in(rescue_dir), |kept, spare| kept.or_else(|_| keep_in(spare)))
+}
+
 /// A new file, readable by its owner only: `head`, then `source` from `offset` on.
 fn copy_to(
     directory: &Path,

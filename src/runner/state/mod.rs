@@ -5,9 +5,9 @@ mod fetch;
 mod follow;
 mod store;
 
-pub use copy::StateCopy;
+pub use copy::{StateCopy, rescue};
 pub use fetch::{FetchedState, LiveState, new_lineage};
 pub use follow::Follower;
-pub use store::{store_checkpoints, store_final};
+pub use store::{store_checkpoints, store_final, whereabouts};
 
 pub const MAX_STATE_BYTES: u64 = 1 << 30;

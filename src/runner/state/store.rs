@@ -1,5 +1,7 @@
 //! Sends copies of the state home, during the apply and after it.
 
+use std::path::Path;
+
 use tokio::sync::watch;
 
 use super::StateCopy;
@@ -54,8 +56,10 @@ pub async fn store_final(context: Context<'_>, state: &StateCopy) -> Result<()> 
     if let Err(error) = state.file.sync_all() {
         tracing::warn!("the rescued state may not survive a power cut: {error}");
     }
+    Err(cause.also(whereabouts(path)).hint(context.home.rescue_advice(path)))
+}
+
+pub fn whereabouts(rescued: &Path) -> String {
     let node = rustix::system::uname();
-    let place =
-        format!("it is kept in `{}` on {}", path.display(), node.nodename().to_string_lossy());
-    Err(cause.also(place).hint(context.home.rescue_advice(path)))
+    format!("it is kept in `{}` on {}", rescued.display(), node.nodename().to_string_lossy())
 }

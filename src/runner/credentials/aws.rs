@@ -1,0 +1,48 @@
+//! Points AWS's SDK at the identity. The SDK itself trades it for keys, and again when they expire.
+
+use serde_json::json;
+
+use super::{describe, export, identity, place, role, write};
+use crate::problem::{Problem, Result};
+use crate::protocol::Service;
+use crate::runner::prepare::Prepared;
+
+/// The most that STS takes.
+const MAX_SESSION_NAME_CHARS: usize = 64;
+
+pub fn install(prepared: &mut Prepared<'_>) -> Result<()> {
+    let context = prepared.session.context;
+    let logins = context.job.logins(Service::Aws);
+    if !logins.is_empty() && prepared.environment.get("AWS_ACCESS_KEY_ID").is_some() {
+        context.log.line("warning: AWS_ACCESS_KEY_ID is set, and the AWS provider prefers it to the job's identity");
+    }
+    let mut session = format!("terraform-{}", context.job.run_id);
+    session.truncate(MAX_SESSION_NAME_CHARS);
+    let mut described = Vec::new();
+    for login in &logins {
+        let role = role(login, "ROLE_ARN")?;
+        if !role.starts_with("arn:") || !role.chars().all(|c| c.is_ascii_graphic()) {
+            let switch = login.variable_name("PROVIDER_AUTH");
+            return Err(Problem::new(format!("the role for {switch} is not an ARN"))
+                .hint("write it as arn:aws:iam::ACCOUNT:role/NAME"));
+        }
+        let identity = identity(context.job, login.audience())?;
+        let token_file = write(prepared, &place(login, "aws-identity")?, identity.expose())?;
+        let profile = format!(
+            "[default]\nrole_arn = {role}\nrole_session_name = {session}\nweb_identity_token_file = {token_file}\n"
+        );
+        let config_file = write(prepared, &place(login, "aws-config")?, profile)?;
+        match (login.tag(), logins.len()) {
+            (None, 1) => {
+                export(prepared, "AWS_ROLE_ARN", role)?;
+                export(prepared, "AWS_ROLE_SESSION_NAME", &session)?;
+                export(prepared, "AWS_WEB_IDENTITY_TOKEN_FILE", &token_file)?;
+            }
+            // The three above would outrank the files of the aliases.
+            (None, _) => export(prepared, "AWS_CONFIG_FILE", &config_file)?,
+            (Some(_), _) => {}
+        }
+        described.push((*login, json!({"shared_config_file": config_file})));
+    }
+    describe(prepared, Service::Aws, described)
+}

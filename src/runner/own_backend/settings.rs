@@ -1,0 +1,144 @@
+//! Hands the workspace's backend settings to the engine, none of them on a command line.
+//!
+//! A saved plan freezes whatever `-backend-config` gave. So credentials go round it where the backend
+//! has another way to take them: they stay out of the snapshot, and the apply gets its own.
+
+use std::collections::BTreeMap;
+
+use sha2::{Digest, Sha256};
+
+use crate::problem::{Problem, Result};
+use crate::protocol::{EnvVar, Variable};
+use crate::runner::Context;
+use crate::runner::engine::Build;
+use crate::runner::environment::{Environment, is_secret};
+use crate::runner::files::write_private;
+use crate::runner::inputs::input;
+use crate::runner::variables::{assignment, check_expression, quoted};
+use crate::runner::workdir::Workdir;
+
+const CONFIG_FILE: &str = "outrider.tfbackend";
+const S3_KEY_FILE: &str = "backend-keys";
+const S3_PROFILE: &str = "outrider-backend";
+
+/// Backend, setting and variable. No provider reads these variables.
+const BY_ENVIRONMENT: [(&str, &str, &str); 4] = [
+    ("http", "username", "TF_HTTP_USERNAME"),
+    ("http", "password", "TF_HTTP_PASSWORD"),
+    ("http", "client_private_key_pem", "TF_HTTP_CLIENT_PRIVATE_KEY_PEM"),
+    ("s3", "sse_customer_key", "AWS_SSE_CUSTOMER_KEY"),
+];
+
+/// These go in a profile of their own, since the AWS provider would take them from the environment.
+const S3_KEYS: [(&str, &str); 3] = [
+    ("access_key", "aws_access_key_id"),
+    ("secret_key", "aws_secret_access_key"),
+    ("token", "aws_session_token"),
+];
+
+#[derive(Default)]
+pub struct BackendSettings {
+    /// HCL expressions, by setting.
+    frozen: BTreeMap<String, String>,
+    environment: Vec<EnvVar>,
+    s3_keys: String,
+}
+
+impl BackendSettings {
+    /// Also tells the masker of every secret among them.
+    pub fn sort(
+        context: Context<'_>,
+        workdir: &Workdir,
+        kind: &str,
+        engine: &Build,
+    ) -> Result<Self> {
+        let all = context.job.backend.iter().flatten();
+        let latest: BTreeMap<_, _> = all.map(|setting| (&setting.key, setting)).collect();
+        let mut sorted = Self::default();
+        for setting in latest.into_values() {
+            let is_secret = is_secret(&setting.key, setting.value.expose(), setting.sensitive);
+            let expression = expression(context, setting, is_secret)?;
+            if setting.hcl || !sorted.divert(setting, kind, engine)? {
+                if is_secret {
+                    context.log.line(&format!(
+                        "warning: the saved plan holds the backend setting `{}`; give it as an environment variable to keep it out",
+                        setting.key
+                    ));
+                }
+                sorted.frozen.insert(setting.key.clone(), expression);
+            }
+        }
+        if !sorted.s3_keys.is_empty() {
+            let files = format!("[{}]", quoted(&workdir.seen_text(input(S3_KEY_FILE))));
+            sorted.frozen.insert("shared_credentials_files".to_owned(), files);
+            sorted.frozen.insert("profile".to_owned(), quoted(S3_PROFILE));
+        }
+        Ok(sorted)
+    }
+
+    /// Says whether the setting found a way round the plan.
+    fn divert(&mut self, setting: &Variable, kind: &str, engine: &Build) -> Result<bool> {
+        let key = setting.key.as_str();
+        if let Some((.., name)) = BY_ENVIRONMENT.iter().find(|row| (row.0, row.1) == (kind, key)) {
+            let (value, sensitive) = (setting.value.clone(), setting.sensitive);
+            self.environment.push(EnvVar { key: (*name).to_owned(), value, sensitive });
+            return Ok(true);
+        }
+        let in_profile = S3_KEYS.iter().find(|(known, _)| *known == key);
+        let Some((_, name)) =
+            in_profile.filter(|_| kind == "s3" && engine.has_current_s3_backend())
+        else {
+            return Ok(false);
+        };
+        let value = setting.value.expose().trim();
+        if value.contains(char::is_control) {
+            return Err(Problem::new(format!("the backend setting `{key}` has several lines"))
+                .hint("set it to the key alone"));
+        }
+        self.s3_keys += &format!("{name} = {value}\n");
+        Ok(true)
+    }
+
+    pub fn digest(&self) -> String {
+        hex::encode(Sha256::digest(self.config()))
+    }
+
+    fn config(&self) -> String {
+        self.frozen.iter().map(|(key, expression)| assignment(key, expression)).collect()
+    }
+
+    pub fn install(
+        &self,
+        context: Context<'_>,
+        workdir: &Workdir,
+        environment: &mut Environment,
+    ) -> Result<()> {
+        write_private(&workdir.real(input(CONFIG_FILE)), self.config())?;
+        if !self.s3_keys.is_empty() {
+            let profile = format!("[{S3_PROFILE}]\n{}", self.s3_keys);
+            write_private(&workdir.real(input(S3_KEY_FILE)), profile)?;
+        }
+        environment.request(context, &self.environment)
+    }
+
+    pub fn flag(workdir: &Workdir) -> String {
+        format!("-backend-config={}", workdir.seen_text(input(CONFIG_FILE)))
+    }
+}
+
+/// Checks a setting, so that it cannot set another.
+fn expression(context: Context<'_>, setting: &Variable, is_secret: bool) -> Result<String> {
+    let (key, value) = (&setting.key, setting.value.expose());
+    if hcl::Identifier::new(key.as_str()).is_err() {
+        return Err(Problem::new(format!("{key:?} cannot be the name of a backend setting"))
+            .hint("name it as in the backend's block, such as `address` or `bucket`"));
+    }
+    let expression = if setting.hcl { value.to_owned() } else { quoted(value) };
+    let strings = check_expression(key, &expression)?;
+    if is_secret {
+        // The engine quotes a line of the file when it refuses it.
+        let as_written = if setting.hcl { value } else { &expression[1..expression.len() - 1] };
+        strings.iter().map(String::as_str).chain([as_written]).for_each(|s| context.secrets.add(s));
+    }
+    Ok(expression)
+}

@@ -1,0 +1,13 @@
+//! The steps of a job that only validates. It touches no state, gets no identity and runs no hook.
+
+use super::prepare::Prepared;
+use super::{Failure, init};
+use crate::protocol::Changes;
+
+pub async fn run(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
+    init::run(job).await?;
+    let mut command = job.engine_command(&["validate"], job.environment.without_cli_args());
+    command.args.extend(init::early_variables(job));
+    job.session.run(command).await?.success()?;
+    Ok(Changes::default())
+}
