@@ -1,9 +1,13 @@
 //! Flags, settings and wiring; one file for each command.
 
+mod admin;
 mod agent;
+mod connect;
 mod dispatch;
+mod input;
 pub mod launch;
 mod logging;
+mod plan_args;
 mod run;
 mod runner_args;
 #[cfg(feature = "server")]
@@ -12,6 +16,7 @@ pub mod settings;
 mod signals;
 #[cfg(feature = "server")]
 mod storage;
+mod submit;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -28,6 +33,8 @@ use crate::sandbox::{SUPERVISOR_ARGUMENT, supervise};
 enum Cli {
     /// Plan, and optionally apply, a local folder through the agent's own pipeline
     Run(Box<run::Args>),
+    /// Upload a folder to the server, run it there and follow its log
+    Submit(Box<submit::Args>),
     /// Claim one job from the control plane, run it and exit
     Agent(Box<agent::Args>),
     /// Start the control plane, with the dispatcher inside it
@@ -35,6 +42,8 @@ enum Cli {
     Server(Box<server::Args>),
     /// Start agents on Nomad for a control plane that cannot dispatch
     Dispatch(Box<dispatch::Args>),
+    #[command(flatten)]
+    Admin(Box<admin::Noun>),
 }
 
 /// Why a command ends with a status other than 0.
@@ -115,6 +124,8 @@ fn execute(args: Vec<OsString>) -> Result<ExitCode, Failed> {
 async fn dispatch_command(cli: Cli, matches: &ArgMatches) -> Result<ExitCode, Failed> {
     match cli {
         Cli::Run(args) => return run::main(*args, matches).await,
+        Cli::Submit(args) => return submit::main(*args, matches).await,
+        Cli::Admin(noun) => admin::main(*noun).await?,
         Cli::Agent(args) => agent::main(*args).await?,
         #[cfg(feature = "server")]
         Cli::Server(args) => server::main(*args).await?,

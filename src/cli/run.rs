@@ -9,6 +9,7 @@ use clap::ArgMatches;
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
 
+use super::plan_args::PlanArgs;
 use super::runner_args::RunnerArgs;
 use super::signals::stop_on_signals;
 use super::{BadUsage, Failed};
@@ -16,9 +17,9 @@ use crate::local::{self, LocalRun, Stream};
 use crate::logs::Secrets;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{
-    EngineRequest, EnvVar, Job, JobStatus, MAX_JOB_BYTES, Outcome, Phase, RunId, Variable,
+    EngineRequest, EnvVar, Job, JobStatus, MAX_JOB_BYTES, Outcome, Phase, RunId,
 };
-use crate::runner::{StopReason, read_variable_file};
+use crate::runner::StopReason;
 use crate::sandbox::shield_this_process;
 use crate::telemetry;
 
@@ -30,9 +31,6 @@ pub struct Args {
     /// Apply the plan, as a second job; without this nothing in DIR changes
     #[arg(long)]
     apply: bool,
-    /// Plan to destroy everything
-    #[arg(long)]
-    destroy: bool,
     /// The state to plan against and, with --apply, to update [default: DIR/terraform.tfstate]
     #[arg(long, value_name = "FILE")]
     state: Option<PathBuf>,
@@ -40,15 +38,6 @@ pub struct Args {
     #[arg(long, value_name = "SUBDIR")]
     chdir: Option<String>,
 
-    /// A Terraform variable whose value is a string; repeatable
-    #[arg(long, value_name = "NAME=VALUE")]
-    var: Vec<String>,
-    /// A Terraform variable whose value is an HCL expression; repeatable
-    #[arg(long, value_name = "NAME=EXPR")]
-    hcl_var: Vec<String>,
-    /// A .tfvars or .tfvars.json file; repeatable
-    #[arg(long, value_name = "FILE")]
-    var_file: Vec<PathBuf>,
     /// An environment variable for the run, by default with the caller's value; repeatable
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
@@ -56,18 +45,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     secret: Vec<String>,
 
-    /// Plan only this resource and what it needs; repeatable
-    #[arg(long, value_name = "ADDRESS")]
-    target: Vec<String>,
-    /// Plan to replace this resource; repeatable
-    #[arg(long, value_name = "ADDRESS")]
-    replace: Vec<String>,
-    /// Plan only to bring the state up to date
-    #[arg(long, conflicts_with_all = ["destroy", "no_refresh"])]
-    refresh_only: bool,
-    /// Do not read the real resources before planning
-    #[arg(long)]
-    no_refresh: bool,
+    #[command(flatten)]
+    plan: PlanArgs,
     /// How many resources to work on at once
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     parallelism: Option<u32>,
@@ -139,45 +118,11 @@ impl Args {
         }
         job.working_directory = self.chdir.clone().unwrap_or(job.working_directory);
         job.timeout = self.timeout.unwrap_or(job.timeout);
-        job.options.destroy |= self.destroy;
-        job.options.refresh_only |= self.refresh_only;
-        job.options.skip_refresh |= self.no_refresh;
-        job.options.target_addrs.extend_from_slice(&self.target);
-        job.options.replace_addrs.extend_from_slice(&self.replace);
+        self.plan.add_to(&mut job.options);
         job.options.parallelism = self.parallelism.or(job.options.parallelism);
-        job.variables.extend(self.variables(matches)?);
+        job.variables.extend(self.plan.variables(matches)?);
         job.environment.extend(self.environment()?);
         Ok(job)
-    }
-
-    /// In the order of the command line, so that the last one wins, as with the engine.
-    fn variables(&self, matches: &ArgMatches) -> Result<Vec<Variable>> {
-        let positions = |flag| matches.indices_of(flag).into_iter().flatten();
-        let mut given = Vec::new();
-        for (flag, assignments, hcl) in
-            [("var", &self.var, false), ("hcl_var", &self.hcl_var, true)]
-        {
-            for (position, assignment) in positions(flag).zip(assignments) {
-                let (key, value) = assignment.split_once('=').ok_or_else(|| {
-                    Problem::new(format!("a --{} has no `=`", flag.replace('_', "-")))
-                        .hint("write it as NAME=VALUE")
-                })?;
-                given.push((
-                    position,
-                    vec![Variable {
-                        key: key.to_owned(),
-                        value: value.into(),
-                        hcl,
-                        sensitive: false,
-                    }],
-                ));
-            }
-        }
-        for (position, file) in positions("var_file").zip(&self.var_file) {
-            given.push((position, read_variable_file(file)?));
-        }
-        given.sort_by_key(|(position, _)| *position);
-        Ok(given.into_iter().flat_map(|(_, variables)| variables).collect())
     }
 
     fn environment(&self) -> Result<Vec<EnvVar>> {

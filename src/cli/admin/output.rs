@@ -1,0 +1,119 @@
+//! What a command prints: a table for people, or JSON for programs.
+
+use std::io::{ErrorKind, Write};
+
+use comfy_table::Table;
+use comfy_table::presets::NOTHING;
+use serde_json::Value;
+
+use crate::client::Resource;
+use crate::problem::Result;
+
+/// In a list. `--json` and `show` have the whole value.
+const MAX_CELL_CHARS: usize = 80;
+
+/// Headings, and the JSON pointer of each in an item.
+pub type Columns = &'static [(&'static str, &'static str)];
+
+pub enum Output {
+    List(Vec<Value>, Columns),
+    /// Every attribute, one on a line.
+    One(Value),
+    /// What was done, and to what.
+    Done(String, Value),
+    /// Alone on standard output, so that a shell can capture it.
+    NewToken(Value),
+    /// The command has printed for itself.
+    Nothing,
+}
+
+impl Output {
+    pub fn list(resources: &[Resource], columns: Columns) -> Self {
+        Self::List(resources.iter().map(Resource::flat).collect(), columns)
+    }
+
+    pub fn done(sentence: String, resource: &Resource) -> Self {
+        Self::Done(sentence, resource.flat())
+    }
+
+    pub fn print(self, as_json: bool) -> Result<()> {
+        let text = match self {
+            Self::Nothing => return Ok(()),
+            Self::List(items, _) if as_json => format!("{:#}", Value::Array(items)),
+            Self::One(item) | Self::Done(_, item) | Self::NewToken(item) if as_json => {
+                format!("{item:#}")
+            }
+            Self::List(items, columns) => {
+                let headings = columns.iter().map(|(heading, _)| (*heading).to_owned()).collect();
+                let row = |item: &Value| {
+                    let value = |pointer| item.pointer(pointer).unwrap_or(&Value::Null);
+                    columns.iter().map(|(_, pointer)| shortened(cell(value(pointer)))).collect()
+                };
+                table(std::iter::once(headings).chain(items.iter().map(row)))
+            }
+            Self::One(item) => {
+                let fields = item.as_object().into_iter().flatten();
+                let shown = fields.filter(|(name, _)| *name != "permissions");
+                table(shown.map(|(name, value)| vec![printable(name), cell(value)]))
+            }
+            Self::Done(sentence, _) => printable(&sentence),
+            Self::NewToken(item) => {
+                let id = cell(&item["id"]);
+                let _ =
+                    writeln!(std::io::stderr(), "Made the token {id}. It is shown only this once:");
+                cell(&item["token"])
+            }
+        };
+        unless_reader_left(writeln!(std::io::stdout(), "{text}"))
+    }
+}
+
+/// A reader that has gone, as after `| head`, has what it wanted.
+pub fn unless_reader_left(written: std::io::Result<()>) -> Result<()> {
+    match written {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
+}
+
+fn table(rows: impl Iterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(NOTHING).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
+}
+
+fn cell(value: &Value) -> String {
+    let text = match value {
+        Value::Null => String::new(),
+        Value::Bool(set) => (if *set { "yes" } else { "no" }).to_owned(),
+        Value::Number(number) => number.to_string(),
+        Value::String(text) => match text.parse::<jiff::Timestamp>() {
+            Ok(time) if text.ends_with('Z') => format!("{time:.0}"),
+            _ => printable(text),
+        },
+        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
+        Value::Object(fields) => {
+            let pairs =
+                fields.iter().map(|(name, value)| format!("{}={}", printable(name), cell(value)));
+            pairs.collect::<Vec<_>>().join(", ")
+        }
+    };
+    if text.is_empty() { "-".to_owned() } else { text }
+}
+
+/// What others wrote must neither steer the terminal nor pass for another row.
+fn printable(text: &str) -> String {
+    let shown =
+        |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(shown).collect()
+}
+
+fn shortened(text: String) -> String {
+    match text.chars().nth(MAX_CELL_CHARS) {
+        Some(_) => text.chars().take(MAX_CELL_CHARS - 1).chain(['…']).collect(),
+        None => text,
+    }
+}

@@ -1,0 +1,122 @@
+//! `outrider pool`
+
+use serde_json::{Value, json};
+
+use super::output::{Columns, Output};
+use super::resource;
+use super::token::{self, NewToken};
+use crate::client::Api;
+use crate::problem::Result;
+
+const COLUMNS: Columns = &[
+    ("NAME", "/name"),
+    ("DRIVER", "/driver"),
+    ("NAMESPACE", "/nomad-namespace"),
+    ("JOB", "/nomad-job"),
+    ("AGENTS", "/agent-count"),
+    ("CAP", "/max-agents"),
+    ("IMAGES", "/images"),
+];
+
+const TOKEN_COLUMNS: Columns = &[
+    ("ID", "/id"),
+    ("DESCRIPTION", "/description"),
+    ("CREATED", "/created-at"),
+    ("EXPIRES", "/expired-at"),
+];
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Verb {
+    /// List the pools
+    List,
+    /// Show a pool
+    Show { name: String },
+    /// Create a pool; without --namespace, someone else starts its agents
+    Create(Settings),
+    /// Change the settings that are given; an empty value unsets one
+    Update(Settings),
+    /// Delete a pool that no workspace uses
+    Delete { name: String },
+    /// Manage the tokens of agents that someone else starts
+    #[command(subcommand)]
+    Token(TokenVerb),
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub enum TokenVerb {
+    /// List a pool's tokens
+    List { pool: String },
+    /// Make a token, and print it
+    Create {
+        pool: String,
+        #[command(flatten)]
+        token: NewToken,
+    },
+    /// End a token at once
+    Revoke { id: String },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Settings {
+    name: String,
+    /// The Nomad namespace in which its agents are dispatched
+    #[arg(long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// The parameterized job in that namespace
+    #[arg(long, value_name = "ID")]
+    job: Option<String>,
+    /// How many of its agents may run at once
+    #[arg(long, value_name = "N")]
+    max_agents: Option<u32>,
+    /// The images that its workspaces may pick; the first is the default
+    #[arg(long, value_name = "IMAGE,…")]
+    images: Option<String>,
+    /// Admit only agents that show their Nomad workload identity
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    require_identity: Option<bool>,
+}
+
+pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
+    let find = async |name: &str| api.named("agent-pools", "pool", name).await;
+    let (done, pool) = match verb {
+        Verb::List => {
+            return Ok(Output::list(&api.list(&api.all("agent-pools"), &[]).await?, COLUMNS));
+        }
+        Verb::Show { name } => return Ok(Output::One(find(&name).await?.flat())),
+        Verb::Create(settings) => {
+            ("Created", api.create(&api.all("agent-pools"), settings.data()).await?)
+        }
+        Verb::Update(settings) => {
+            let id = find(&settings.name).await?.id;
+            ("Updated", api.update(&["agent-pools", &id], settings.data()).await?)
+        }
+        Verb::Delete { name } => {
+            let pool = find(&name).await?;
+            api.delete(&["agent-pools", &pool.id]).await?;
+            ("Deleted", pool)
+        }
+        Verb::Token(TokenVerb::List { pool }) => {
+            let route = ["agent-pools", &find(&pool).await?.id, "authentication-tokens"];
+            return Ok(Output::list(&api.list(&route, &[]).await?, TOKEN_COLUMNS));
+        }
+        Verb::Token(TokenVerb::Create { pool, token }) => {
+            return token.create(api, ["agent-pools", &find(&pool).await?.id], None).await;
+        }
+        Verb::Token(TokenVerb::Revoke { id }) => return token::revoke(api, &id).await,
+    };
+    Ok(Output::done(format!("{done} the pool {}.", pool.text("name")), &pool))
+}
+
+impl Settings {
+    fn data(&self) -> Value {
+        let attributes = json!({
+            "name": self.name,
+            "nomad-namespace": self.namespace,
+            "nomad-job": self.job,
+            "max-agents": self.max_agents,
+            "images": self.images.as_deref().map(super::items),
+            "require-identity": self.require_identity,
+        });
+        resource("agent-pools", attributes)
+    }
+}

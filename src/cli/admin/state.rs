@@ -1,0 +1,133 @@
+//! `outrider state`
+
+use std::io::Write;
+
+use serde_json::json;
+
+use super::output::{Columns, Output, unless_reader_left};
+use crate::client::{Api, Resource, link};
+use crate::net::{CallError, send};
+use crate::problem::{Explain, Problem, Result};
+
+const COLUMNS: Columns = &[
+    ("ID", "/id"),
+    ("SERIAL", "/serial"),
+    ("CREATED", "/created-at"),
+    ("BYTES", "/size"),
+    ("RUN", "/run"),
+];
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Verb {
+    /// List a workspace's state versions, newest first
+    #[command(alias = "list")]
+    History {
+        /// The workspace
+        #[arg(long, short, value_name = "NAME")]
+        workspace: String,
+        /// Those that came too late to be current, and were kept for a person
+        #[arg(long)]
+        set_aside: bool,
+        /// How many to show
+        #[arg(long, value_name = "N", default_value = "50")]
+        limit: usize,
+    },
+    /// Print a state
+    Pull {
+        /// The workspace
+        #[arg(long, short, value_name = "NAME")]
+        workspace: String,
+        /// A version's id or serial [default: the current one]
+        version: Option<String>,
+    },
+    /// Make a copy of an earlier version the current state; no resource changes
+    Rollback {
+        /// The workspace
+        #[arg(long, short, value_name = "NAME")]
+        workspace: String,
+        /// A version's id or serial
+        version: String,
+    },
+}
+
+pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
+    match verb {
+        Verb::History { workspace, set_aside, limit } => {
+            let id = api.workspace(&workspace).await?.id;
+            let status = [("filter[status]", if set_aside { "set_aside" } else { "finalized" })];
+            let shown = |item| {
+                let version = Resource::of(item)?;
+                let mut shown = version.flat();
+                shown["run"] = json!(Some(version.related("run")).filter(|run| !run.is_empty()));
+                Ok(shown)
+            };
+            let items = api.items(&["workspaces", &id, "state-versions"], &status, limit).await?;
+            Ok(Output::List(items.into_iter().map(shown).collect::<Result<_>>()?, COLUMNS))
+        }
+        Verb::Pull { workspace, version } => {
+            let id = api.workspace(&workspace).await?.id;
+            let version = match version {
+                Some(version) => find(api, &id, &version).await?,
+                None => api.read(&["workspaces", &id, "current-state-version"]).await?,
+            };
+            print(api, &version)
+                .await
+                .explain("cannot download the state")
+                .map(|()| Output::Nothing)
+        }
+        Verb::Rollback { workspace, version } => {
+            let found = api.workspace(&workspace).await?;
+            let old = find(api, &found.id, &version).await?;
+            let new = roll_back(api, &found, &old).await?;
+            let (from, to) = (&old.attributes["serial"], &new.attributes["serial"]);
+            Ok(Output::done(
+                format!("The state of {workspace} is now serial {to}, a copy of serial {from}."),
+                &new,
+            ))
+        }
+    }
+}
+
+async fn find(api: &Api, workspace: &str, version: &str) -> Result<Resource> {
+    let hint = "`outrider state history` shows the versions";
+    let Ok(serial) = version.parse::<u64>() else {
+        return api.read(&["state-versions", version]).await.hint(hint);
+    };
+    let mut all = api.list(&["workspaces", workspace, "state-versions"], &[]).await?;
+    all.retain(|found| found.attributes["serial"] == serial);
+    match (all.pop(), all.is_empty()) {
+        (Some(only), true) => Ok(only),
+        (Some(_), false) => Err(Problem::new(format!("several versions have the serial {serial}"))
+            .hint("name one by its id")),
+        (None, _) => Err(Problem::new(format!("no version has the serial {serial}")).hint(hint)),
+    }
+}
+
+async fn print(api: &Api, version: &Resource) -> Result<()> {
+    let mut answer = send(api.http.get(version.text("hosted-state-download-url"))).await?;
+    while let Some(chunk) = answer.chunk().await.map_err(CallError::from)? {
+        if let Err(error) = std::io::stdout().write_all(&chunk) {
+            return unless_reader_left(Err(error));
+        }
+    }
+    unless_reader_left(std::io::stdout().flush())
+}
+
+/// State is written under a lock. One that the user already holds is left to them.
+async fn roll_back(api: &Api, workspace: &Resource, version: &Resource) -> Result<Resource> {
+    let route = ["workspaces", workspace.id.as_str()];
+    let data = json!({
+        "type": "state-versions",
+        "relationships": {"rollback-state-version": link("state-versions", &version.id)},
+    });
+    let write = async || api.update(&["workspaces", &workspace.id, "state-versions"], data).await;
+    if workspace.is("locked") {
+        return write().await;
+    }
+    api.act(&route, "lock", json!({"reason": "rolling the state back"})).await?;
+    let written = write().await;
+    if let Err(problem) = api.act(&route, "unlock", json!({})).await {
+        tracing::warn!("the workspace is still locked: {}", problem.message());
+    }
+    written
+}

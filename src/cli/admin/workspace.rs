@@ -1,0 +1,235 @@
+//! `outrider workspace`
+
+use serde_json::{Value, json};
+
+use super::output::{Columns, Output};
+use super::{items, resource};
+use crate::client::{Api, Resource};
+use crate::problem::{Explain, Result};
+
+const COLUMNS: Columns = &[
+    ("NAME", "/name"),
+    ("ENGINE", "/engine"),
+    ("VERSION", "/terraform-version"),
+    ("DIRECTORY", "/working-directory"),
+    ("AUTO-APPLY", "/auto-apply"),
+    ("TAGS", "/tag-names"),
+    ("LOCKED", "/locked-reason"),
+];
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Verb {
+    /// List the workspaces that you may read
+    List {
+        /// Only those whose name holds this
+        #[arg(long, value_name = "TEXT")]
+        search: Option<String>,
+        /// Only those with all of these tags
+        #[arg(long, value_name = "TAG,…")]
+        tags: Option<String>,
+    },
+    /// Show every setting of a workspace
+    Show { name: String },
+    /// Create a workspace
+    Create(Box<Settings>),
+    /// Change the settings that are given; an empty value unsets one
+    Update(Box<Settings>),
+    /// Delete a workspace whose state has no resources
+    Delete {
+        name: String,
+        /// Delete it with its state, and leave its resources unmanaged
+        #[arg(long)]
+        force: bool,
+    },
+    /// Keep runs from starting
+    Lock {
+        name: String,
+        /// Shown to those who wait
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// Release a lock
+    Unlock {
+        name: String,
+        /// Even if another user or a run holds it; the run is stopped
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Settings {
+    name: String,
+    /// What it is for
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    /// terraform or tofu
+    #[arg(long)]
+    engine: Option<String>,
+    /// An exact version of the engine, or latest for the agent's own
+    #[arg(long, value_name = "VERSION")]
+    engine_version: Option<String>,
+    /// The root module, relative to the uploaded folder
+    #[arg(long, value_name = "DIR")]
+    working_directory: Option<String>,
+    /// remote, or local to keep only state and locks on the server
+    #[arg(long, value_name = "MODE")]
+    execution_mode: Option<String>,
+    /// The agent pool that runs its jobs
+    #[arg(long, value_name = "NAME")]
+    pool: Option<String>,
+    /// One of the pool's images
+    #[arg(long)]
+    image: Option<String>,
+    /// For each plan and apply, as in 30m
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<String>,
+    /// Apply a plan without asking
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    auto_apply: Option<bool>,
+    /// Leave state in the backend that the configuration names
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    own_backend: Option<bool>,
+    /// How often to check for drift, as in 24h, or off
+    #[arg(long, value_name = "INTERVAL")]
+    drift: Option<String>,
+    /// Replace its tags
+    #[arg(long, value_name = "TAG,…")]
+    tags: Option<String>,
+    /// The stored key with which to fetch modules
+    #[arg(long, value_name = "NAME")]
+    ssh_key: Option<String>,
+    /// The workspaces whose runs may read its state, or * for all
+    #[arg(long, value_name = "NAME,…")]
+    share_state_with: Option<String>,
+}
+
+pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
+    match verb {
+        Verb::List { search, tags } => {
+            let filters = [("search[name]", search.as_deref()), ("search[tags]", tags.as_deref())];
+            let query: Vec<_> =
+                filters.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+            Ok(Output::list(&api.list(&api.all("workspaces"), &query).await?, COLUMNS))
+        }
+        Verb::Show { name } => show(api, api.workspace(&name).await?).await,
+        Verb::Create(settings) => settings.save(api, None).await,
+        Verb::Update(settings) => {
+            let existing = api.workspace(&settings.name).await?;
+            settings.save(api, Some(existing)).await
+        }
+        Verb::Delete { name, force } => {
+            let workspace = api.workspace(&name).await?;
+            let route = ["workspaces", &workspace.id];
+            match force {
+                true => api.delete(&route).await?,
+                false => drop(
+                    api.act(&route, "safe-delete", json!({}))
+                        .await
+                        .hint("--force deletes a workspace whatever its state holds")?,
+                ),
+            }
+            Ok(Output::done(format!("Deleted the workspace {name}."), &workspace))
+        }
+        Verb::Lock { name, reason } => {
+            locking(api, &name, "lock", json!({"reason": reason}), "Locked").await
+        }
+        Verb::Unlock { name, force } => {
+            let action = if force { "force-unlock" } else { "unlock" };
+            locking(api, &name, action, json!({}), "Unlocked").await
+        }
+    }
+}
+
+async fn locking(api: &Api, name: &str, action: &str, body: Value, done: &str) -> Result<Output> {
+    let id = api.workspace(name).await?.id;
+    let workspace =
+        Resource::of(api.act(&["workspaces", &id], action, body).await?["data"].take())?;
+    Ok(Output::done(format!("{done} the workspace {name}."), &workspace))
+}
+
+async fn show(api: &Api, workspace: Resource) -> Result<Output> {
+    let mut shown = workspace.flat();
+    for (field, collection, relationship) in
+        [("pool", "agent-pools", "agent-pool"), ("ssh-key", "ssh-keys", "ssh-key")]
+    {
+        let id = workspace.related(relationship);
+        // Whoever may not read the name gets the id.
+        let named = api.read(&[collection, id]).await;
+        let name = named.as_ref().map_or(id, |found| found.text("name"));
+        shown[field] = json!(Some(name).filter(|name| !name.is_empty()));
+    }
+    let readers = api.list(&consumers(&workspace), &[]).await?;
+    shown["shares-state-with"] = readers.iter().map(|reader| reader.text("name")).collect();
+    Ok(Output::One(shown))
+}
+
+fn consumers(workspace: &Resource) -> [&str; 4] {
+    ["workspaces", &workspace.id, "relationships", "remote-state-consumers"]
+}
+
+/// The workspaces of these names, as a relationship lists them.
+pub async fn identifiers(api: &Api, names: &[impl AsRef<str>]) -> Result<Value> {
+    let mut all = Vec::new();
+    for name in names {
+        all.push(json!({"type": "workspaces", "id": api.workspace(name.as_ref()).await?.id}));
+    }
+    Ok(Value::Array(all))
+}
+
+impl Settings {
+    /// Every name is looked up before anything is changed.
+    async fn save(&self, api: &Api, existing: Option<Resource>) -> Result<Output> {
+        let id_of = async |collection, noun, name: &Option<String>| match name.as_deref() {
+            None => Ok(None),
+            Some("") => Ok(Some(String::new())),
+            Some(name) => api.named(collection, noun, name).await.map(|found| Some(found.id)),
+        };
+        let pool = id_of("agent-pools", "pool", &self.pool).await?;
+        let ssh_key = id_of("ssh-keys", "ssh-key", &self.ssh_key).await?;
+        let readers = match self.share_state_with.as_deref() {
+            None | Some("*") => None,
+            Some(names) => Some(identifiers(api, &items(names)).await?),
+        };
+        let data = resource("workspaces", self.attributes(pool));
+        let (verb, workspace) = match existing {
+            Some(old) => ("Updated", api.update(&["workspaces", &old.id], data).await?),
+            None => ("Created", api.create(&api.all("workspaces"), data).await?),
+        };
+        let partly = "the other settings are saved, but not";
+        if let Some(id) = ssh_key {
+            let data = json!({"attributes": {"id": Some(id).filter(|id| !id.is_empty())}});
+            api.update(&["workspaces", &workspace.id, "relationships", "ssh-key"], data)
+                .await
+                .explain(format_args!("{partly} --ssh-key"))?;
+        }
+        if let Some(readers) = readers {
+            api.change(reqwest::Method::PATCH, &consumers(&workspace), readers)
+                .await
+                .explain(format_args!("{partly} --share-state-with"))?;
+        }
+        Ok(Output::done(format!("{verb} the workspace {}.", self.name), &workspace))
+    }
+
+    fn attributes(&self, pool: Option<String>) -> Value {
+        let drift =
+            self.drift.as_deref().map(|text| Some(text).filter(|text| !["", "off"].contains(text)));
+        json!({
+            "name": self.name,
+            "description": self.description,
+            "engine": self.engine,
+            "terraform-version": self.engine_version,
+            "working-directory": self.working_directory,
+            "execution-mode": self.execution_mode,
+            "agent-pool-id": pool,
+            "image": self.image,
+            "timeout": self.timeout,
+            "auto-apply": self.auto_apply,
+            "own-backend": self.own_backend,
+            "assessments-enabled": drift.map(|interval| interval.is_some()),
+            "assessment-interval": drift.flatten(),
+            "tag-names": self.tags.as_deref().map(items),
+            "global-remote-state": self.share_state_with.as_deref().map(|names| names == "*"),
+        })
+    }
+}

@@ -1,0 +1,231 @@
+//! `outrider submit`
+
+mod follow;
+mod markdown;
+mod plan_log;
+mod report;
+mod upload;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::ArgMatches;
+use serde_json::{Value, json};
+use tracing::level_filters::LevelFilter;
+
+use self::follow::Follower;
+use self::report::Report;
+use super::connect::ServerArgs;
+use super::plan_args::PlanArgs;
+use super::signals::stop_on_signals;
+use super::{BadUsage, Failed};
+use crate::client::{Api, Resource, link};
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::{Phase, PlanOptions, RunId};
+use crate::runner::{StopReason, quoted};
+
+/// Once there is a run, a server that restarts is no reason to fail the pipeline.
+const FOLLOWING_PATIENCE: Duration = Duration::from_secs(600);
+
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Without --validate, --save-plan or --apply, it makes a plan that can never be applied.\n\n\
+    Exit status: 0 succeeded; 1 failed; 2 bad usage; 3 the plan has changes (--detailed-exitcode); 4 canceled or discarded."
+)]
+pub struct Args {
+    /// The folder to upload
+    #[arg(value_name = "DIR", default_value = ".")]
+    directory: PathBuf,
+    /// The workspace to run in
+    #[arg(
+        long,
+        short,
+        env = "TF_WORKSPACE",
+        value_name = "NAME",
+        required_unless_present = "apply_run"
+    )]
+    workspace: Option<String>,
+
+    /// Only check the configuration; no state is read
+    #[arg(long, group = "stage", conflicts_with_all = ["json_plan", "detailed_exitcode"])]
+    validate: bool,
+    /// Plan, and keep the plan for --apply-run
+    #[arg(long, group = "stage")]
+    save_plan: bool,
+    /// Plan and apply, without asking
+    #[arg(long, group = "stage", conflicts_with = "detailed_exitcode")]
+    apply: bool,
+    /// Apply the plan that an earlier --save-plan made; nothing is uploaded
+    #[arg(long, group = "stage", value_name = "RUN_ID", value_parser = |id: &str| id.trim().parse::<RunId>())]
+    #[arg(conflicts_with_all = ["directory", "PlanArgs", "json_plan", "detailed_exitcode"])]
+    apply_run: Option<RunId>,
+    /// What the run is for; with --apply-run, a comment for the audit trail
+    #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
+    message: Option<String>,
+
+    #[command(flatten)]
+    plan: PlanArgs,
+
+    /// Write the run's id to this file, as soon as there is one
+    #[arg(long, value_name = "FILE", help_heading = "Results")]
+    run_id_file: Option<PathBuf>,
+    /// Write a Markdown summary to this file
+    #[arg(long, value_name = "FILE", help_heading = "Results")]
+    summary: Option<PathBuf>,
+    /// Write the plan as `show -json` prints it, sensitive values included, to this file
+    #[arg(long, value_name = "FILE", help_heading = "Results")]
+    json_plan: Option<PathBuf>,
+    /// Exit with 3 if the plan has changes
+    #[arg(long, help_heading = "Results")]
+    detailed_exitcode: bool,
+    /// Print the outcome as JSON, and the log on standard error
+    #[arg(long, help_heading = "Results")]
+    json: bool,
+
+    #[command(flatten)]
+    server: ServerArgs,
+}
+
+pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> {
+    crate::telemetry::start_log(LevelFilter::WARN, false);
+    let attributes = args.run_attributes(matches).map_err(BadUsage)?;
+    let outputs = [&args.run_id_file, &args.summary, &args.json_plan];
+    let outputs: Vec<_> = outputs.into_iter().flatten().cloned().collect();
+    outputs.iter().try_for_each(|file| clear(file)).map_err(BadUsage)?;
+    let mut api = args.server.connect().map_err(BadUsage)?;
+
+    let (workspace, request) = match &args.apply_run {
+        Some(run) => saved_run(&api, run, args.workspace.as_deref()).await?,
+        None => {
+            let workspace = api.workspace(args.workspace.as_deref().unwrap_or_default()).await?;
+            let configuration =
+                upload::upload(&api, &workspace, &args.directory, &attributes, &outputs).await?;
+            let relationships = json!({
+                "workspace": link("workspaces", &workspace.id),
+                "configuration-version": link("configuration-versions", &configuration),
+            });
+            let data =
+                json!({"type": "runs", "attributes": attributes, "relationships": relationships});
+            (workspace, Request::Create(data))
+        }
+    };
+    // Until here a signal simply ends the process. From here on there is a run to cancel.
+    let stop = stop_on_signals(|earlier| {
+        if earlier == 0 { StopReason::Canceled } else { StopReason::ForceCanceled }
+    })?;
+    let run = request.send(&api, args.message.as_deref()).await?;
+    api.patience = FOLLOWING_PATIENCE;
+    let name = workspace.text("name");
+    let page = format!("{}/app/{}/{name}/runs/{}", api.address, api.organization, run.id);
+    let _ = writeln!(std::io::stderr(), "Run {}: {page}\n", run.id);
+    if let Some(file) = &args.run_id_file {
+        fs_err::write(file, format!("{}\n", run.id)).map_err(Problem::from)?;
+    }
+
+    let mut follower = Follower::new(&api, &run.id, args.json);
+    let wants_apply = args.apply || args.apply_run.is_some();
+    let followed = async {
+        // An earlier stage has shown the saved plan, and the summary needs it again.
+        let mut run = follower.follow(Phase::Plan, args.apply_run.is_none()).await?;
+        if wants_apply && run.is("has-changes") {
+            run = follower.follow(Phase::Apply, true).await?;
+        }
+        Ok(run)
+    };
+    let run = follow::cancel_on_signal(&api, &run.id, &stop, followed).await?;
+    let report = Report::of(&api, run, name, page).await?;
+    if let Some(file) = &args.summary {
+        fs_err::write(file, markdown::summary(&report, &follower.log)).map_err(Problem::from)?;
+    }
+    if let Some(file) = args.json_plan.as_ref().filter(|_| report.has_plan) {
+        report.save_json_plan(&api, file).await.explain("cannot save the JSON plan")?;
+    }
+    let _ = writeln!(std::io::stderr(), "\n{}", report.conclusion());
+    if args.json {
+        let _ = writeln!(std::io::stdout(), "{}", json!(report));
+    }
+    Ok(report.exit_code(args.detailed_exitcode))
+}
+
+/// So that a file which cannot be written stops the command before the run, and no later stage
+/// takes what an earlier pipeline left.
+fn clear(file: &Path) -> Result<()> {
+    fs_err::write(file, "").hint("name a file in a folder that exists and is writable")
+}
+
+enum Request {
+    Create(Value),
+    Confirm(Resource),
+}
+
+impl Request {
+    async fn send(self, api: &Api, comment: Option<&str>) -> Result<Resource> {
+        let run = match self {
+            Self::Create(data) => {
+                return api.create(&["runs"], data).await.explain("cannot queue the run");
+            }
+            Self::Confirm(run) => run,
+        };
+        // Otherwise there is nothing to apply, or this is a repeated stage, which only follows.
+        if run.attributes["actions"]["is-confirmable"] == true {
+            api.act(&["runs", &run.id], "apply", json!({"comment": comment}))
+                .await
+                .explain(format_args!("cannot apply {}", run.id))?;
+        }
+        Ok(run)
+    }
+}
+
+/// The id came through the pipeline's artifacts, so it is checked against what the stage expects.
+async fn saved_run(api: &Api, id: &RunId, expected: Option<&str>) -> Result<(Resource, Request)> {
+    let run = api.read(&["runs", id.as_str()]).await.explain(format_args!("cannot read {id}"))?;
+    let workspace = api.read(&["workspaces", run.related("workspace")]).await?;
+    let name = workspace.text("name");
+    if let Some(expected) = expected.filter(|expected| *expected != name) {
+        return Err(Problem::new(format!("{id} is a run of `{name}`, not of `{expected}`"))
+            .hint("nothing was applied; check which plan stage the id came from"));
+    }
+    if run.is("plan-only") {
+        return Err(Problem::new(format!("{id} is a plan that can never be applied"))
+            .hint("plan with --save-plan"));
+    }
+    if !run.is("auto-apply") && ["pending", "plan_queued", "planning"].contains(&run.text("status"))
+    {
+        return Err(
+            Problem::new(format!("{id} is still planning")).hint("apply it once it has ended")
+        );
+    }
+    Ok((workspace, Request::Confirm(run)))
+}
+
+impl Args {
+    fn run_attributes(&self, matches: &ArgMatches) -> Result<Value> {
+        if !self.directory.is_dir() {
+            return Err(Problem::new(format!("`{}` is not a directory", self.directory.display()))
+                .hint("name the folder that holds the .tf files"));
+        }
+        let mut options = PlanOptions::default();
+        self.plan.add_to(&mut options);
+        let variables = self.plan.variables(matches)?.into_iter().map(|variable| {
+            let value = variable.value.expose();
+            let source = if variable.hcl { value.to_owned() } else { quoted(value) };
+            json!({"key": variable.key, "value": source})
+        });
+        Ok(json!({
+            "message": self.message.as_deref().unwrap_or("Submitted with outrider"),
+            "validate-only": self.validate,
+            "plan-only": !self.save_plan && !self.apply,
+            "save-plan": self.save_plan,
+            "auto-apply": self.apply,
+            "json-plan": self.json_plan.is_some(),
+            "is-destroy": options.destroy,
+            "refresh": !options.skip_refresh,
+            "refresh-only": options.refresh_only,
+            "target-addrs": options.target_addrs,
+            "replace-addrs": options.replace_addrs,
+            "variables": variables.collect::<Vec<_>>(),
+        }))
+    }
+}

@@ -1,0 +1,62 @@
+//! Uploads a folder as the stock CLI would.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::archive;
+use crate::client::{Api, Resource};
+use crate::net::{Repeat, send, with_file_body, with_retries};
+use crate::problem::{Explain, Result};
+use crate::runner::blocking;
+
+/// Returns the configuration version's id. `run` holds the attributes of the run that it is for, and
+/// `outputs` are this command's own files.
+pub async fn upload(
+    api: &Api,
+    workspace: &Resource,
+    directory: &Path,
+    run: &Value,
+    outputs: &[PathBuf],
+) -> Result<String> {
+    let root = root(&fs_err::canonicalize(directory)?, workspace.text("working-directory"));
+    let inside =
+        |file: &PathBuf| Some(file.canonicalize().ok()?.strip_prefix(&root).ok()?.to_owned());
+    let left_out: Vec<_> = outputs.iter().filter_map(inside).collect();
+    let packing = format!("cannot pack `{}`", root.display());
+    let file = Arc::new(blocking(move || pack(&root, &left_out)).await.explain(packing)?);
+
+    let attributes = json!({
+        "auto-queue-runs": false, "speculative": run["plan-only"], "provisional": run["save-plan"],
+    });
+    let data = json!({"type": "configuration-versions", "attributes": attributes});
+    let uploaded = async {
+        let version =
+            api.create(&["workspaces", &workspace.id, "configuration-versions"], data).await?;
+        let size = file.metadata()?.len();
+        let put =
+            || send(with_file_body(api.http.put(version.text("upload-url")), file.clone(), size));
+        with_retries(api.patience, Repeat::Idempotent, put).await?;
+        Ok::<_, crate::problem::Problem>(version.id)
+    };
+    uploaded.await.explain("cannot upload the configuration")
+}
+
+/// Given the workspace's working directory itself, it is the folder above that goes up, since modules
+/// are often found there.
+fn root(directory: &Path, working_directory: &str) -> PathBuf {
+    let parts = Path::new(working_directory).components();
+    let suffix: PathBuf = parts.filter(|part| matches!(part, Component::Normal(_))).collect();
+    let is_inside = !directory.join(&suffix).is_dir() && directory.ends_with(&suffix);
+    let above = directory.ancestors().nth(suffix.components().count());
+    above.filter(|_| is_inside).unwrap_or(directory).to_owned()
+}
+
+fn pack(root: &Path, left_out: &[PathBuf]) -> Result<std::fs::File> {
+    let copy = tempfile::tempdir()?;
+    let tree = copy.path().join("upload");
+    archive::copy_upload(root, &tree, &|path| left_out.iter().any(|ours| ours == path))?;
+    let file = tempfile::tempfile()?;
+    archive::pack(&tree, &file, &|_| false).map(|()| file)
+}

@@ -1,0 +1,185 @@
+//! A client of the v2 API, for `outrider submit` and the administration commands.
+
+mod locate;
+mod resource;
+
+use std::time::Duration;
+
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use serde_json::{Value, json};
+use url::Url;
+
+pub use self::locate::{Server, locate};
+pub use self::resource::{Resource, link};
+use crate::net::{CallError, Repeat, read_body, send, with_retries};
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::Secret;
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(90);
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+const PAGE_SIZE: &str = "100";
+const MAX_PAGES: u64 = 10_000;
+
+/// The segments of a path beneath `/api/v2/`. Whatever one holds, it stays one segment.
+pub type Route<'a> = &'a [&'a str];
+pub type Query<'a> = &'a [(&'a str, &'a str)];
+
+#[derive(Clone)]
+pub struct Api {
+    pub http: reqwest::Client,
+    /// Without a last `/`.
+    pub address: String,
+    pub organization: String,
+    /// For how long a call is repeated while the server is out of reach.
+    pub patience: Duration,
+    token: Secret,
+    token_source: String,
+}
+
+impl Api {
+    pub fn new(http: reqwest::Client, server: Server, organization: String) -> Self {
+        let Server { address, token, token_source } = server;
+        Self { http, address, organization, patience: Duration::from_secs(2), token, token_source }
+    }
+
+    /// The route of the organization's `collection`.
+    pub fn all<'a>(&'a self, collection: &'a str) -> [&'a str; 3] {
+        ["organizations", &self.organization, collection]
+    }
+
+    pub async fn workspace(&self, name: &str) -> Result<Resource> {
+        self.read(&["organizations", &self.organization, "workspaces", name])
+            .await
+            .explain(format_args!("cannot read the workspace `{name}`"))
+            .hint("`outrider workspace list` shows those that this token may read")
+    }
+
+    /// The one with that name or id, in a collection that has no route by name.
+    pub async fn named(&self, collection: &str, noun: &str, name: &str) -> Result<Resource> {
+        let all = self.list(&self.all(collection), &[]).await?;
+        all.into_iter().find(|found| found.text("name") == name || found.id == name).ok_or_else(
+            || {
+                Problem::new(format!("there is no {noun} `{name}`"))
+                    .hint(format!("`outrider {noun} list` shows them"))
+            },
+        )
+    }
+
+    pub async fn read(&self, route: Route<'_>) -> Result<Resource> {
+        Resource::of(self.call(Method::GET, route, &[], None).await?["data"].take())
+    }
+
+    pub async fn list(&self, route: Route<'_>, query: Query<'_>) -> Result<Vec<Resource>> {
+        self.items(route, query, usize::MAX).await?.into_iter().map(Resource::of).collect()
+    }
+
+    /// The first `limit` items of a list, from as many pages as that takes.
+    pub async fn items(
+        &self,
+        route: Route<'_>,
+        query: Query<'_>,
+        limit: usize,
+    ) -> Result<Vec<Value>> {
+        let mut items = Vec::new();
+        for page in 1..=MAX_PAGES {
+            let number = page.to_string();
+            let query = [query, &[("page[number]", &number), ("page[size]", PAGE_SIZE)]].concat();
+            let mut answer = self.call(Method::GET, route, &query, None).await?;
+            items.append(answer["data"].as_array_mut().unwrap_or(&mut Vec::new()));
+            // The audit trail is the one list that is not JSON:API.
+            let next =
+                [&answer["meta"]["pagination"]["next-page"], &answer["pagination"]["next_page"]];
+            if items.len() >= limit || next.into_iter().all(Value::is_null) {
+                items.truncate(limit);
+                return Ok(items);
+            }
+        }
+        Err(Problem::new(format!("the list has more than {MAX_PAGES} pages")).hint("narrow it"))
+    }
+
+    pub async fn create(&self, route: Route<'_>, data: Value) -> Result<Resource> {
+        Resource::of(self.change(Method::POST, route, data).await?["data"].take())
+    }
+
+    pub async fn update(&self, route: Route<'_>, data: Value) -> Result<Resource> {
+        Resource::of(self.change(Method::PATCH, route, data).await?["data"].take())
+    }
+
+    pub async fn delete(&self, route: Route<'_>) -> Result<()> {
+        self.call(Method::DELETE, route, &[], None).await.map(drop)
+    }
+
+    pub async fn change(&self, method: Method, route: Route<'_>, data: Value) -> Result<Value> {
+        self.call(method, route, &[], Some(json!({"data": data}))).await
+    }
+
+    /// `POST <route>/actions/<action>`
+    pub async fn act(&self, route: Route<'_>, action: &str, body: Value) -> Result<Value> {
+        self.call(Method::POST, &[route, &["actions", action]].concat(), &[], Some(body)).await
+    }
+
+    /// `Null` for an empty answer.
+    async fn call(
+        &self,
+        method: Method,
+        route: Route<'_>,
+        query: Query<'_>,
+        body: Option<Value>,
+    ) -> Result<Value> {
+        let repeat = if method == Method::GET { Repeat::Idempotent } else { Repeat::OnlyIfUnheard };
+        let url = self.url(route)?;
+        let attempt = || async {
+            let mut request = self.authorized(method.clone(), url.clone()).query(query);
+            if let Some(body) = &body {
+                request = request.header(CONTENT_TYPE, "application/vnd.api+json").json(body);
+            }
+            read_body(send(request.timeout(ANSWER_TIMEOUT)).await?, MAX_ANSWER_BYTES).await
+        };
+        let answer =
+            with_retries(self.patience, repeat, attempt).await.map_err(|e| self.advise(e))?;
+        if answer.is_empty() {
+            return Ok(Value::Null);
+        }
+        serde_json::from_slice(&answer).ok().filter(Value::is_object).ok_or_else(|| {
+            Problem::new(format!("{} does not answer as Outrider's server does", self.address))
+                .hint("check --address or TFE_ADDRESS")
+        })
+    }
+
+    /// For a body that is too large to hold.
+    pub async fn open(&self, route: Route<'_>) -> Result<Response> {
+        let url = self.url(route)?;
+        let attempt = || send(self.authorized(Method::GET, url.clone()));
+        with_retries(self.patience, Repeat::Idempotent, attempt).await.map_err(|e| self.advise(e))
+    }
+
+    fn authorized(&self, method: Method, url: Url) -> RequestBuilder {
+        self.http.request(method, url).bearer_auth(self.token.expose())
+    }
+
+    fn url(&self, route: Route<'_>) -> Result<Url> {
+        if let Some(name) = route.iter().find(|segment| matches!(**segment, "" | "." | "..")) {
+            return Err(Problem::new(format!("{name:?} is not a name")));
+        }
+        let mut url = Url::parse(&self.address)?;
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(["api", "v2"]).extend(route);
+        }
+        Ok(url)
+    }
+
+    fn advise(&self, error: CallError) -> Problem {
+        match error.status {
+            Some(StatusCode::UNAUTHORIZED) => error.problem.hint(format!(
+                "the token came from {}; an operator makes a new one with `outrider token create --user NAME`",
+                self.token_source
+            )),
+            Some(StatusCode::FORBIDDEN) => {
+                error.problem.hint("`outrider user show` lists your rights, and an operator grants more")
+            }
+            Some(_) => error.problem,
+            None => error.problem.hint("check that the server runs, and --address or TFE_ADDRESS"),
+        }
+    }
+}
