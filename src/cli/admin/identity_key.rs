@@ -6,7 +6,12 @@ use super::output::{Columns, Output};
 use crate::client::Api;
 use crate::problem::Result;
 
-const COLUMNS: Columns = &[("ID", "/id"), ("STATUS", "/status"), ("CREATED", "/created-at")];
+const COLUMNS: Columns = &[
+    ("ID", "/id"),
+    ("STATUS", "/status"),
+    ("SIGNING SINCE", "/signing-since"),
+    ("PUBLISHED UNTIL", "/published-until"),
+];
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Verb {

@@ -4,6 +4,7 @@ mod agent;
 mod auth;
 mod body;
 mod client;
+mod oidc;
 mod route;
 mod signed;
 mod v2;
@@ -38,7 +39,10 @@ fn routes() -> Vec<Route> {
         Route::get("/.well-known/terraform.json", Need::Nothing, discovery),
         Route::get("/api/v2/meta/routes", Need::Operator, list_routes),
     ];
-    [own, agent::routes(), signed::routes(), v2::routes()].into_iter().flatten().collect()
+    [own, agent::routes(), oidc::routes(), signed::routes(), v2::routes()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 pub fn router(control: Arc<Control>) -> Router {

@@ -7,7 +7,7 @@ use crate::protocol::{ArtifactUrls, EngineKind, EngineRequest, Job, Secret};
 use crate::server::failure::Result;
 use crate::server::runs::Mode;
 use crate::server::signing::Right;
-use crate::server::store::{JobRecord, Run};
+use crate::server::store::{JobRecord, JobStage, Run};
 
 impl Control {
     /// How long each of the run's jobs may take.
@@ -34,6 +34,7 @@ impl Control {
         job.timeout = timeout.max(Duration::from_secs(1));
         job.engine = engine(&run);
         job.options = run.options.clone();
+        job.backend = run.execution.own_backend.then(Vec::new);
         job.variables = db.variables(&record.run).await?;
         job.token = Some(self.signer.grant(Right::RunToken, record.id.as_str(), expiry).into());
         job.urls = ArtifactUrls {
@@ -42,6 +43,9 @@ impl Control {
             log: Some(url(Right::JobLog)),
             ..ArtifactUrls::default()
         };
+        if let JobStage::Claimed { until } = record.stage {
+            self.identify(&mut job, origin, until).await?;
+        }
         Ok(job)
     }
 }

@@ -35,6 +35,12 @@ impl Control {
         let writer = caller.require_state_writer(&change.workspace)?;
         let job = writer.map(|job| job.id.clone());
         if job.is_none() {
+            if change.workspace.settings.execution.own_backend {
+                return Err(Failure::invalid(
+                    "the workspace keeps its own backend, so no run would read this state; write \
+                     it there, or turn `own-backend` off first",
+                ));
+            }
             change.require_free_for(caller).await?;
         }
         let force = new.force && job.is_none();

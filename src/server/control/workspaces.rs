@@ -90,6 +90,13 @@ async fn revise(
     edit(&mut workspace.settings)?;
     let new = &workspace.settings;
     check(new)?;
+    if new.execution.own_backend && !old.execution.own_backend && workspace.current_state.is_some()
+    {
+        return Err(Failure::invalid(
+            "the workspace has state here, which `own-backend` would leave behind; move it with \
+             `terraform state pull` and `push`, and give the backend to a new workspace",
+        ));
+    }
     // Each of these hands the workspace's code something that is not the workspace's own.
     if new.execution.pool != old.execution.pool || new.ssh_key != old.ssh_key {
         caller.require_operator()?;

@@ -2,6 +2,7 @@
 
 mod audit;
 mod configurations;
+mod identity_keys;
 mod jsonapi;
 mod locks;
 mod organizations;
@@ -28,6 +29,7 @@ pub fn routes() -> Vec<Route> {
     let routes = [
         audit::routes(),
         configurations::routes(),
+        identity_keys::routes(),
         locks::routes(),
         organizations::routes(),
         outputs::routes(),

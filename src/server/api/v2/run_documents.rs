@@ -61,6 +61,7 @@ pub fn run(run: &Run, workspace: &Workspace, caller: &Caller, client: &Client) -
             "created-by": run.created_by.name,
             "has-changes": run.progress.planned.has_changes,
             "plan-only": life.mode == Mode::Speculative,
+            "validate-only": options.validate_only,
             "save-plan": life.mode == Mode::Saved,
             "auto-apply": life.mode == Mode::AutoApply,
             "is-destroy": options.destroy,

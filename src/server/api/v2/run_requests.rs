@@ -38,6 +38,7 @@ struct Relationships {
 struct Attributes {
     message: Option<String>,
     plan_only: Option<bool>,
+    validate_only: Option<bool>,
     save_plan: Option<bool>,
     auto_apply: Option<bool>,
     is_destroy: Option<bool>,
@@ -53,6 +54,7 @@ struct Attributes {
 impl Attributes {
     fn mode(&self) -> Option<Mode> {
         match (self.plan_only, self.save_plan, self.auto_apply) {
+            _ if self.validate_only == Some(true) => Some(Mode::Speculative),
             (Some(true), ..) => Some(Mode::Speculative),
             (_, Some(true), _) => Some(Mode::Saved),
             (.., Some(true)) => Some(Mode::AutoApply),
@@ -91,6 +93,7 @@ impl Request {
             options: PlanOptions {
                 destroy: attributes.is_destroy == Some(true),
                 refresh_only: attributes.refresh_only == Some(true),
+                validate_only: attributes.validate_only == Some(true),
                 skip_refresh: attributes.refresh == Some(false),
                 target_addrs: attributes.target_addrs.unwrap_or_default(),
                 replace_addrs: attributes.replace_addrs.unwrap_or_default(),
