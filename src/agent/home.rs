@@ -2,10 +2,11 @@
 
 use std::io::BufReader;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::sync::oneshot;
 
 use super::link::Link;
 use super::state_api::StateApi;
@@ -13,7 +14,7 @@ use crate::archive::{self, Links};
 use crate::logs::Secrets;
 use crate::net::{Repeat, download, send, with_file_body, with_retries};
 use crate::problem::{Explain, Problem, Result};
-use crate::protocol::{Job, STATE_SET_ASIDE, Secret};
+use crate::protocol::{Changes, Job, STATE_SET_ASIDE, Secret};
 use crate::runner::{
     Artifact, Home, MAX_ARCHIVE_BYTES, StateCopy, StateSource, StateStoreError, StateVersion,
     blocking,
@@ -31,10 +32,16 @@ pub struct ControlPlane<'a> {
     link: &'a Link,
     job: &'a Job,
     state: StateApi<'a>,
+    early_result: Mutex<Option<oneshot::Sender<Changes>>>,
 }
 
 impl<'a> ControlPlane<'a> {
-    pub fn new(link: &'a Link, job: &'a Job, secrets: &Secrets) -> Self {
+    pub fn new(
+        link: &'a Link,
+        job: &'a Job,
+        secrets: &Secrets,
+        early_result: oneshot::Sender<Changes>,
+    ) -> Self {
         let urls = &job.urls;
         for url in [
             &urls.configuration,
@@ -48,7 +55,8 @@ impl<'a> ControlPlane<'a> {
         {
             secrets.add(url.expose());
         }
-        Self { link, job, state: StateApi::new(link, job) }
+        let early_result = Mutex::new(link.extended.then_some(early_result));
+        Self { link, job, state: StateApi::new(link, job), early_result }
     }
 
     async fn download(
@@ -116,6 +124,10 @@ impl Home for ControlPlane<'_> {
 
     fn wants(&self, artifact: Artifact) -> bool {
         self.destination(artifact).1.is_some()
+    }
+
+    fn early_result(&self) -> Option<oneshot::Sender<Changes>> {
+        self.early_result.lock().ok()?.take()
     }
 
     async fn store(&self, artifact: Artifact, file: &Path) -> Result<()> {

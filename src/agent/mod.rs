@@ -6,8 +6,11 @@ mod link;
 mod log_sink;
 mod state_api;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
+
+use tokio::sync::oneshot;
 
 pub use link::Connection;
 
@@ -67,20 +70,22 @@ async fn work(
     tracing::info!(run_id = %job.run_id, operation = %job.phase, workspace = job.workspace, "starting the job");
     telemetry::gauge("status.idle", 0);
     telemetry::gauge("status.busy", 1);
-    let run = async {
-        let upload = Arc::new(LogUpload::new(link.clone(), job.urls.log.clone()));
-        let (log, shipper) = match Log::start(
-            &settings.work_dir(),
-            secrets.clone(),
-            upload.clone(),
-            MAX_LOG_BYTES,
-        ) {
+    let upload = Arc::new(LogUpload::new(link.clone(), job.urls.log.clone()));
+    let (log, shipper) =
+        match Log::start(&settings.work_dir(), secrets.clone(), upload.clone(), MAX_LOG_BYTES) {
             Ok(started) => started,
-            Err(problem) => return Outcome::errored(&problem),
+            Err(problem) => return report(link, job, stop, Outcome::errored(&problem)).await,
         };
-        let home = ControlPlane::new(link, job, secrets);
-        let outcome =
-            runner::run(Context { job, home: &home, settings, log: &log, secrets, stop }).await;
+    let (early_result, early) = oneshot::channel();
+    let home = ControlPlane::new(link, job, secrets, early_result);
+    let mut run =
+        pin!(runner::run(Context { job, home: &home, settings, log: &log, secrets, stop }));
+    let until_result = async {
+        let (outcome, goes_on) = tokio::select! {
+            biased;
+            Ok(changes) = early => (Outcome::finished(changes), true),
+            outcome = &mut run => (outcome, false),
+        };
         // Said here too, since the job's log may never arrive.
         if let Some(error) = &outcome.error {
             tracing::warn!("the job did not finish: {error}");
@@ -88,11 +93,18 @@ async fn work(
         if let Err(problem) = stop.unless_out_of_time(upload.finish(shipper)).await.flatten() {
             tracing::warn!("the end of the job's log was not delivered: {}", problem.message());
         }
-        outcome
+        (outcome, goes_on)
     };
-    let outcome = heartbeat::during(link, job, stop, run).await;
-    telemetry::gauge("status.busy", 0);
+    let (outcome, goes_on) = heartbeat::during(link, job, stop, until_result).await;
+    let reported = report(link, job, stop, outcome).await;
+    if goes_on && let Some(error) = run.await.error {
+        tracing::warn!("the JSON plan was not delivered: {error}");
+    }
+    reported
+}
 
+async fn report(link: &Link, job: &Job, stop: &Stop, outcome: Outcome) -> Result<()> {
+    telemetry::gauge("status.busy", 0);
     let mut report = heartbeat::report(job, outcome.status);
     report.error.clone_from(&outcome.error);
     report.data.changes = outcome.changes;

@@ -37,6 +37,7 @@ pub struct Job {
     pub ssh_key: Option<Secret>,
     /// The run token, with which the agent reads and writes the workspace's state.
     pub token: Option<Secret>,
+    pub shared_states: Option<SharedStates>,
     pub urls: ArtifactUrls,
     /// Some control planes want this number back with the result.
     pub fencing_token: Option<i64>,
@@ -61,6 +62,7 @@ impl Job {
             identities: BTreeMap::new(),
             ssh_key: None,
             token: None,
+            shared_states: None,
             urls: ArtifactUrls::default(),
             fencing_token: None,
         }
@@ -168,6 +170,16 @@ pub struct EnvVar {
     pub value: Secret,
     #[serde(default)]
     pub sensitive: bool,
+}
+
+/// How `terraform_remote_state` reaches the states that other workspaces share with this one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SharedStates {
+    /// The names that a configuration may use for the control plane.
+    pub hosts: Vec<String>,
+    pub api: String,
+    /// Run code gets it, so it can only read.
+    pub token: Secret,
 }
 
 /// Each URL carries its own authority, so it is used verbatim and kept out of logs.

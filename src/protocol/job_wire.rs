@@ -64,6 +64,7 @@ impl Job {
                 "typed_variables": self.variables,
                 "sensitive_environment": sensitive_environment,
                 "ssh_key": self.ssh_key,
+                "shared_states": self.shared_states,
                 "backend_settings": self.backend,
                 "identities": self.identities,
             },
@@ -159,6 +160,7 @@ impl Fields<'_> {
             identities: self.optional("identities", "a map of strings")?.unwrap_or_default(),
             ssh_key: self.text("ssh_key")?,
             token: self.text("token")?,
+            shared_states: self.optional("shared_states", "hosts, an API and a token")?,
             urls: self.urls()?,
             fencing_token: self.fencing_token(),
             ..job

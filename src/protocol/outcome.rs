@@ -39,6 +39,10 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    pub fn finished(changes: Changes) -> Self {
+        Self { status: JobStatus::Finished, error: None, changes, state_incomplete: false }
+    }
+
     /// For a job that failed before it began.
     pub fn errored(problem: &Problem) -> Self {
         let error = Some(problem.to_string());

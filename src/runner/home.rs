@@ -4,10 +4,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::sync::oneshot;
 
 use super::StateCopy;
 use crate::problem::{Problem, Result};
-use crate::protocol::Secret;
+use crate::protocol::{Changes, Secret};
 
 /// Every path given to these methods is out of run code's reach. The methods do their own retries.
 #[async_trait]
@@ -25,6 +26,11 @@ pub trait Home: Send + Sync {
     fn state_for_backend(&self, backend: &str, has_state: bool) -> Result<StateSource>;
 
     fn wants(&self, artifact: Artifact) -> bool;
+
+    /// Set if a plan's JSON may come after its result, which is then handed to this.
+    fn early_result(&self) -> Option<oneshot::Sender<Changes>> {
+        None
+    }
 
     async fn store(&self, artifact: Artifact, file: &Path) -> Result<()>;
 

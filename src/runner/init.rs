@@ -5,6 +5,8 @@
 
 use std::path::Path;
 
+use serde_json::json;
+
 use super::environment::Variables;
 use super::files::{blocking, open_directory, own_directory, remove, write_private};
 use super::inputs::{SshKey, input};
@@ -12,17 +14,31 @@ use super::prepare::Prepared;
 use super::root_module::RootModule;
 use super::workdir::{CONFIG, INPUTS, Workdir};
 use crate::problem::{Explain, Result};
-use crate::protocol::Phase;
+use crate::protocol::{Job, Phase};
 use crate::providers::Offer;
 
 const CLI_CONFIG: &str = "cli.tfrc";
 const MIRROR: &str = "providers";
 const DATA_DIR: &str = ".terraform";
 
-/// Starts the run's CLI configuration, empty until providers are offered.
-pub fn cli_config(workdir: &Workdir) -> Result<Variables> {
-    write_private(&workdir.real(input(CLI_CONFIG)), "")?;
+/// Starts the run's CLI configuration, which is silent on providers until they are offered.
+pub fn cli_config(job: &Job, workdir: &Workdir) -> Result<Variables> {
+    write_private(&workdir.real(input(CLI_CONFIG)), shared_state_hosts(job))?;
     Ok(Variables::from([("TF_CLI_CONFIG_FILE".to_owned(), workdir.seen_text(input(CLI_CONFIG)))]))
+}
+
+/// Leads `terraform_remote_state` to the control plane, by the way that the agent came.
+fn shared_state_hosts(job: &Job) -> String {
+    let Some(shared) = &job.shared_states else { return String::new() };
+    let (api, token) = (json!(shared.api), json!(shared.token));
+    let services = ["tfe.v2", "tfe.v2.1", "state.v2"].map(|id| format!("\"{id}\" = {api}\n"));
+    let services = services.concat();
+    let blocks = shared.hosts.iter().map(|host| json!(host)).map(|host| {
+        format!(
+            "host {host} {{\nservices = {{\n{services}}}\n}}\ncredentials {host} {{\ntoken = {token}\n}}\n"
+        )
+    });
+    blocks.collect()
 }
 
 #[tracing::instrument(name = "init", skip_all, fields(metric = "terraform.terraform_init"))]
@@ -55,7 +71,7 @@ async fn get_modules(job: &mut Prepared<'_>) -> Result<()> {
     let ended = ended?;
     match ended.summary.mentions_ssh {
         true => ended.success().hint(
-            "a module over SSH needs a key in OUTRIDER_SSH_KEY_FILE, and its host's key in OUTRIDER_SSH_KNOWN_HOSTS_FILE",
+            "a module over SSH needs a key on the workspace or in OUTRIDER_SSH_KEY_FILE, and its host's key in OUTRIDER_SSH_KNOWN_HOSTS_FILE",
         ),
         false => ended.success(),
     }
@@ -134,7 +150,8 @@ async fn offer_cache(job: &Prepared<'_>, module_dir: &Path, upgrade: bool) -> Re
         Offer::prepare(&cache, &installation, &tree, &directory, &mirror, &seen, upgrade)
     })
     .await?;
-    write_private(&job.workdir.real(input(CLI_CONFIG)), offer.cli_config())?;
+    let config = shared_state_hosts(job.session.context.job) + &offer.cli_config();
+    write_private(&job.workdir.real(input(CLI_CONFIG)), config)?;
     job.workdir.hand_over(INPUTS)?;
     // The offer may have added a hash to the lock file.
     let lock_file = module_dir.join(".terraform.lock.hcl");

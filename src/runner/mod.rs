@@ -94,9 +94,7 @@ pub async fn run(context: Context<'_>) -> Outcome {
         never = timeout => never,
     };
     match result {
-        Ok(changes) => {
-            Outcome { status: JobStatus::Finished, error: None, changes, state_incomplete: false }
-        }
+        Ok(changes) => Outcome::finished(changes),
         Err(Failure { problem, state }) => {
             let canceled =
                 stop.reason().is_some_and(StopReason::is_cancel) && state != StateFate::NotStored;

@@ -21,19 +21,32 @@ pub fn plan_file() -> PathBuf {
 
 pub async fn run(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
     let (before, after) = (job.hooks.before.take(), job.hooks.after.take());
+    let home = job.session.context.home;
+    let early_result = home.early_result().filter(|_| home.wants(Artifact::JsonPlan));
     let planned = async {
         hooks::run(job, before).await?;
         init::run(job).await?;
         own_backend::connect(job).await?;
         let changes = plan(job).await?;
-        export_json(job, Artifact::JsonPlan).await?;
-        export_json(job, Artifact::ProviderSchemas).await?;
+        if early_result.is_none() {
+            export_all(job).await?;
+        }
         store_snapshot(job).await.map(|()| changes)
     }
     .await;
     let hooked = hooks::run(job, after).await;
     let changes = planned?;
-    Ok(hooked.map(|()| changes)?)
+    hooked?;
+    if let Some(early_result) = early_result {
+        let _ = early_result.send(changes);
+        export_all(job).await?;
+    }
+    Ok(changes)
+}
+
+async fn export_all(job: &mut Prepared<'_>) -> Result<()> {
+    export_json(job, Artifact::JsonPlan).await?;
+    export_json(job, Artifact::ProviderSchemas).await
 }
 
 #[tracing::instrument(skip_all, fields(metric = "terraform.terraform_plan"))]

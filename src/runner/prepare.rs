@@ -119,7 +119,7 @@ pub async fn prepare(context: Context<'_>) -> Result<Prepared<'_>> {
     let hooks = Hooks::find(context, &mut reach)?;
     let mut pointers = inputs::trusted_roots(context, &workdir)?;
     pointers.extend(inputs::ssh_command(context, &workdir)?);
-    pointers.extend(super::init::cli_config(&workdir)?);
+    pointers.extend(super::init::cli_config(job, &workdir)?);
     let mut environment =
         Environment::new(context, &workdir, &inputs::search_path(&workdir, &reach)?, pointers)?;
     let sandbox = Sandbox::start(reach.into_policy()?).await.explain("cannot build the sandbox")?;
@@ -180,7 +180,12 @@ fn mask_job_secrets(context: Context<'_>) {
     let Context { job, secrets, .. } = context;
     let variables = job.variables.iter().chain(job.backend.iter().flatten());
     let sensitive = variables.filter(|variable| variable.sensitive).map(|variable| &variable.value);
-    for secret in sensitive.chain(&job.token).chain(&job.ssh_key).chain(job.identities.values()) {
+    for secret in sensitive
+        .chain(&job.token)
+        .chain(&job.ssh_key)
+        .chain(job.shared_states.as_ref().map(|shared| &shared.token))
+        .chain(job.identities.values())
+    {
         secrets.add(secret.expose());
     }
     job.environment.iter().for_each(|variable| environment::mask_if_secret(context, variable));

@@ -6,6 +6,8 @@ use crate::protocol::Secret;
 
 pub const MAX_CONFIGURATION_BYTES: u64 = 1 << 30;
 pub const MAX_SNAPSHOT_BYTES: u64 = 4 << 30;
+/// A JSON plan, or the schemas of its providers.
+pub const MAX_EXPORT_BYTES: u64 = 256 << 20;
 pub const MAX_STATE_BYTES: u64 = 1 << 30;
 /// A document that may carry a run's variables. It leaves room within the limit of a job.
 pub const MAX_DOCUMENT_BYTES: u64 = 16 << 20;

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use super::failure::{Failure, Result};
+use super::store::Export;
 use crate::protocol::{Phase, Secret};
 
 /// How a random token is stored and compared.
@@ -25,7 +26,10 @@ pub enum Right {
     JobConfiguration,
     JobSnapshot,
     JobLog,
+    JobJsonPlan,
+    JobProviderSchemas,
     RunToken,
+    RunCodeToken,
 }
 
 impl Right {
@@ -33,6 +37,13 @@ impl Right {
         match phase {
             Phase::Plan => Self::ReadPlanLog,
             Phase::Apply => Self::ReadApplyLog,
+        }
+    }
+
+    pub fn export(export: Export) -> Self {
+        match export {
+            Export::JsonPlan => Self::JobJsonPlan,
+            Export::ProviderSchemas => Self::JobProviderSchemas,
         }
     }
 
@@ -48,7 +59,10 @@ impl Right {
             Self::JobConfiguration => "job-configuration",
             Self::JobSnapshot => "job-snapshot",
             Self::JobLog => "job-log",
+            Self::JobJsonPlan => "job-json-plan",
+            Self::JobProviderSchemas => "job-provider-schemas",
             Self::RunToken => "run-token",
+            Self::RunCodeToken => "run-code-token",
         }
     }
 }

@@ -87,7 +87,12 @@ async fn workspace(control: &Control, caller: &Caller, parts: &mut Parts) -> Res
     if let (Some(name), Caller::Person(_)) = (path.get("name"), caller) {
         caller.require(Access::Read, name)?;
     }
-    let workspace = v2::workspace_at(&mut control.store.read(), &path).await?;
+    let workspace = v2::workspace_at(&mut control.store.read(), &path).await;
+    // Nor is it for a job to find out.
+    let workspace = workspace.map_err(|failure| match caller.person() {
+        Err(refusal) if failure.status.is_client_error() => refusal,
+        _ => failure,
+    })?;
     parts.extensions.insert(workspace.clone());
     Ok(workspace)
 }

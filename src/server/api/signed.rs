@@ -15,9 +15,11 @@ use crate::protocol::header::LOG_OFFSET;
 use crate::protocol::{JobId, MAX_LOG_BYTES, MAX_LOG_CHUNK_BYTES, Phase};
 use crate::server::control::Control;
 use crate::server::failure::{Failure, Result};
-use crate::server::settings::{MAX_CONFIGURATION_BYTES, MAX_SNAPSHOT_BYTES, MAX_STATE_BYTES};
+use crate::server::settings::{
+    MAX_CONFIGURATION_BYTES, MAX_EXPORT_BYTES, MAX_SNAPSHOT_BYTES, MAX_STATE_BYTES,
+};
 use crate::server::signing::Right;
-use crate::server::store::{BlobId, Download, StateVersionId};
+use crate::server::store::{BlobId, Download, Export, StateVersionId};
 
 const MAX_LOG_READ_BYTES: usize = 1 << 20;
 
@@ -30,6 +32,10 @@ pub fn routes() -> Vec<Route> {
         let read = move |state, grant, range| read_log(state, grant, range, phase);
         Route::get(&path(Right::read_log(phase)), signed, read)
     };
+    let export = |export| {
+        let upload = move |state, grant, body| upload_export(state, grant, export, body);
+        Route::put(&path(Right::export(export)), signed, upload)
+    };
     vec![
         Route::put(&path(Right::UploadConfiguration), signed, upload_configuration),
         Route::put(&path(Right::UploadState), signed, upload_state),
@@ -40,6 +46,8 @@ pub fn routes() -> Vec<Route> {
         Route::get(&path(Right::JobConfiguration), signed, download_configuration),
         Route::get(&path(Right::JobSnapshot), signed, download_snapshot),
         Route::put(&path(Right::JobSnapshot), signed, upload_snapshot),
+        export(Export::JsonPlan),
+        export(Export::ProviderSchemas),
         Route::patch(&path(Right::JobLog), signed, append_log),
         Route::put(&path(Right::JobLog), signed, complete_log),
     ]
@@ -135,6 +143,17 @@ async fn upload_snapshot(State(control): Shared, Named(grant): Grant, body: Body
     }
     let snapshot = control.store.blobs().put(chunks(body, "the snapshot", MAX_SNAPSHOT_BYTES));
     control.save_snapshot(&job.id, snapshot.await?).await
+}
+
+async fn upload_export(
+    State(control): Shared,
+    Named(grant): Grant,
+    export: Export,
+    body: Body,
+) -> Result<()> {
+    let job = control.exporting_job(&control.signer.verify(Right::export(export), &grant)?).await?;
+    let file = control.store.blobs().put(chunks(body, "the plan's JSON", MAX_EXPORT_BYTES)).await?;
+    control.save_export(&job.id, export, file).await
 }
 
 async fn append_log(

@@ -175,6 +175,7 @@ impl Control {
         if job.phase == Phase::Plan {
             run.progress.planned_on = change.workspace.current_state.clone();
             change.db.release(run.progress.snapshot.take());
+            change.db.release(std::mem::take(&mut run.progress.exports).into_values());
         }
         change.db.save_agent(&agent).await?;
         change.move_job(&job).await?;

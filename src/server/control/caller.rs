@@ -19,6 +19,8 @@ pub enum Caller {
     Person(Box<Person>),
     /// An agent, with its job's run token.
     Job(Box<JobRecord>),
+    /// A job's engine, and so any code of its run, with the token for `terraform_remote_state`.
+    RunCode(Box<JobRecord>),
     /// The server, on its own account. No request is ever this.
     Server,
 }
@@ -51,7 +53,7 @@ impl Caller {
     pub fn is_operator(&self) -> bool {
         match self {
             Self::Person(person) => person.is_operator(),
-            Self::Job(_) => false,
+            Self::Job(_) | Self::RunCode(_) => false,
             Self::Server => true,
         }
     }
@@ -66,6 +68,10 @@ impl Caller {
     pub fn person(&self) -> Result<&Person> {
         match self {
             Self::Person(person) => Ok(person),
+            Self::RunCode(_) => Err(Failure::forbidden(
+                "a run reads only the states that are shared with its workspace; an admin of the \
+                 other workspace adds it to `remote-state-consumers`",
+            )),
             _ => Err(beyond_run_token()),
         }
     }
@@ -99,6 +105,7 @@ impl Caller {
     pub fn require_or_state_reader(&self, access: Access, workspace: &Workspace) -> Result<()> {
         match self {
             Self::Job(job) if job.workspace == workspace.id && job.is_leased() => Ok(()),
+            Self::RunCode(job) if workspace.shares_state_with(&job.workspace) => Ok(()),
             _ => self.require(access, &workspace.name),
         }
     }
@@ -128,7 +135,7 @@ impl From<&Caller> for Actor {
                 token: Some(person.token.id.clone()),
                 ..named(&person.user.name)
             },
-            Caller::Job(job) => named(job.run.as_str()),
+            Caller::Job(job) | Caller::RunCode(job) => named(job.run.as_str()),
             Caller::Server => named(SERVER_NAME),
         }
     }
@@ -146,6 +153,10 @@ impl Control {
     pub async fn caller(&self, secret: &str) -> Result<Caller> {
         if let Ok(job) = self.signer.verify(Right::RunToken, secret) {
             return Ok(Caller::Job(self.living_job(&job).await?));
+        }
+        if let Ok(job) = self.signer.verify(Right::RunCodeToken, secret) {
+            let job = Some(self.living_job(&job).await?).filter(|job| job.is_leased());
+            return job.map(Caller::RunCode).ok_or_else(ended_token);
         }
         let token = self.store.read().token_with(&fingerprint(secret)).await?;
         self.holder_of(token.ok_or_else(unknown_token)?).await
@@ -195,9 +206,13 @@ impl Control {
         let job = self.store.read().job(id).await.map_err(or_unknown)?;
         match job.is_leased() || (job.stage, job.phase) == (JobStage::Revoked, Phase::Apply) {
             true => Ok(Box::new(job)),
-            false => Err(Failure::unauthorized("this token has ended with its job")),
+            false => Err(ended_token()),
         }
     }
+}
+
+fn ended_token() -> Failure {
+    Failure::unauthorized("this token has ended with its job")
 }
 
 fn or_unknown(failure: Failure) -> Failure {

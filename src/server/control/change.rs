@@ -123,6 +123,10 @@ impl Change<'_> {
         event: Event,
         cause: &str,
     ) -> Result<()> {
+        if job.is_exporting() {
+            tracing::warn!(run = %job.run, job = %job.id, "the JSON plan was not delivered");
+            return self.end_exports(job.clone()).await;
+        }
         let mut run = self.db.run(&job.run).await?;
         tracing::warn!(run = %run.id, job = %job.id, "{cause}");
         self.fire(&mut run, event, Some(cause)).await

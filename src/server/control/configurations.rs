@@ -2,16 +2,18 @@
 
 use serde_json::json;
 
-use super::{Caller, Control};
+use super::{Caller, Control, NewRun};
 use crate::protocol::WorkspaceId;
 use crate::server::failure::Result;
-use crate::server::store::{Access, Configuration, ConfigurationId, NewBlob};
+use crate::server::store::{Access, Actor, Configuration, ConfigurationId, NewBlob};
 
 pub struct NewConfiguration {
     /// No run of it can be applied.
     pub speculative: bool,
     /// It becomes the workspace's current one only when a run of it is confirmed.
     pub provisional: bool,
+    /// Its upload queues a run.
+    pub auto_queue: bool,
 }
 
 impl Control {
@@ -29,6 +31,7 @@ impl Control {
             workspace: workspace.clone(),
             speculative: new.speculative,
             provisional,
+            queues_as: Actor::from(caller).token.filter(|_| new.auto_queue),
             archive: None,
             error: None,
             first_run: None,
@@ -46,6 +49,10 @@ impl Control {
         announced: &Configuration,
         archive: Result<NewBlob, String>,
     ) -> Result<()> {
+        let queuer = match &announced.queues_as {
+            Some(token) => Some(self.holder_of(self.store.read().token(token).await?).await?),
+            None => None,
+        };
         let mut change = self.change(&announced.workspace).await?;
         let mut configuration = change.db.configuration(&announced.id).await?;
         if configuration.archive.is_some() {
@@ -58,7 +65,18 @@ impl Control {
             && !configuration.speculative
             && !configuration.provisional
         {
-            change.workspace.current_configuration = Some(configuration.id);
+            change.workspace.current_configuration = Some(configuration.id.clone());
+        }
+        let has_runs =
+            configuration.archive.is_some() && !change.workspace.settings.local_execution;
+        if let Some(caller) = queuer.filter(|_| has_runs) {
+            caller.require(Access::Plan, &change.workspace.name)?;
+            let new = NewRun {
+                configuration: Some(configuration.id),
+                message: "Queued by an upload".to_owned(),
+                ..NewRun::of(configuration.workspace)
+            };
+            change.add_run(&caller, new).await?;
         }
         change.commit().await.map(drop)
     }

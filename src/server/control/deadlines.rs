@@ -90,10 +90,11 @@ impl Control {
                 "the agent did not stop when the run was force-canceled".to_owned(),
             ),
             _ if job.overran => {
-                let timeout = format_duration(deadlines.job_timeout);
+                let timeout = format_duration(self.timeout_of(&run));
                 let cause =
                     format!("the {} timed out after {timeout}, and did not stop", job.phase);
-                (Event::Overran, format!("{cause}\nhint: raise the server's --job-timeout"))
+                let hint = "raise the workspace's `timeout`, or the server's --job-timeout";
+                (Event::Overran, format!("{cause}\nhint: {hint}"))
             }
             _ => {
                 let lease = format_duration(deadlines.lease);

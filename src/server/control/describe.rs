@@ -3,11 +3,15 @@
 use std::time::Duration;
 
 use super::Control;
-use crate::protocol::{ArtifactUrls, EngineKind, EngineRequest, Job, Secret};
+use super::precedence::variables_for_job;
+use crate::protocol::{
+    ArtifactUrls, EngineKind, EngineRequest, EnvVar, Job, Phase, Secret, SharedStates, Variable,
+};
+use crate::server::HOSTNAME;
 use crate::server::failure::Result;
 use crate::server::runs::Mode;
 use crate::server::signing::Right;
-use crate::server::store::{JobRecord, JobStage, Run};
+use crate::server::store::{Category, Export, JobRecord, JobStage, Run};
 
 impl Control {
     /// How long each of the run's jobs may take.
@@ -34,19 +38,43 @@ impl Control {
         job.timeout = timeout.max(Duration::from_secs(1));
         job.engine = engine(&run);
         job.options = run.options.clone();
-        job.backend = run.execution.own_backend.then(Vec::new);
-        job.variables = db.variables(&record.run).await?;
-        job.token = Some(self.signer.grant(Right::RunToken, record.id.as_str(), expiry).into());
+        let variables = db.variables(&record.run).await?;
+        let of = |category| variables_for_job(&variables, category, record.phase);
+        let env_var = |Variable { key, value, sensitive, .. }| EnvVar { key, value, sensitive };
+        job.variables = of(Category::Terraform);
+        job.environment = of(Category::Env).into_iter().map(env_var).collect();
+        job.backend = run.execution.own_backend.then(|| of(Category::Backend));
+        let is_plan = record.phase == Phase::Plan;
+        if let Some(key) = workspace.settings.ssh_key.as_ref().filter(|_| is_plan) {
+            let key = db.ssh_key(key).await?;
+            job.ssh_key = Some(db.unseal(key.id.as_str(), &key.value)?);
+        }
+        let token = |right| Secret::from(self.signer.grant(right, record.id.as_str(), expiry));
+        job.token = Some(token(Right::RunToken));
+        job.shared_states = Some(SharedStates {
+            hosts: self.host_names(),
+            api: format!("{origin}/api/v2/"),
+            token: token(Right::RunCodeToken),
+        });
+        let export = |export| (run.json_plan && is_plan).then(|| url(Right::export(export)));
         job.urls = ArtifactUrls {
             configuration: Some(url(Right::JobConfiguration)),
             snapshot: (run.life.mode != Mode::Speculative).then(|| url(Right::JobSnapshot)),
             log: Some(url(Right::JobLog)),
-            ..ArtifactUrls::default()
+            json_plan: export(Export::JsonPlan),
+            provider_schemas: export(Export::ProviderSchemas),
         };
         if let JobStage::Claimed { until } = record.stage {
             self.identify(&mut job, origin, until).await?;
         }
         Ok(job)
+    }
+
+    /// What configurations may call this server.
+    fn host_names(&self) -> Vec<String> {
+        let public = self.settings.public_address.as_deref().and_then(|url| url.split('/').nth(2));
+        let is_name = |host: &&str| *host != HOSTNAME && !host.contains(['[', '@', '_']);
+        public.filter(is_name).into_iter().chain([HOSTNAME]).map(str::to_owned).collect()
     }
 }
 

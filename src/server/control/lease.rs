@@ -42,7 +42,7 @@ impl Control {
     ) -> Result<Option<Signal>> {
         let result = report.job.filter(|job| job.status != JobStatus::Running);
         match (&agent.job, result, report.status) {
-            (Some(job), Some(result), _) => self.finish(job, result).await?,
+            (Some(job), Some(result), _) => self.finish(&agent, job, result).await?,
             (Some(job), None, AgentStatus::Busy) => {
                 return self.heartbeat(job, report.signal_seen, wait).await;
             }
@@ -89,7 +89,7 @@ impl Control {
         change.commit().await.map(drop)
     }
 
-    async fn finish(&self, id: &JobId, report: JobReport) -> Result<()> {
+    async fn finish(&self, agent: &Agent, id: &JobId, report: JobReport) -> Result<()> {
         let (mut change, job) = self.change_job(id).await?;
         if job.stage == JobStage::Reported || !is_about(&report, &job) {
             return Ok(());
@@ -121,6 +121,10 @@ impl Control {
         let (status, has_changes) = (report.status, changes.has_changes);
         let event = Event::Reported { status, has_changes, state_incomplete };
         change.fire(&mut run, event, cause.as_deref()).await?;
+        // An agent of the base protocol delivers everything before its result.
+        if job.phase == Phase::Plan && run.progress.error.is_none() && agent.instance.is_some() {
+            change.await_exports(&mut run, id).await?;
+        }
         change.commit().await.map(drop)
     }
 

@@ -18,6 +18,7 @@ pub(super) fn as_open(job: JobRecord) -> Option<OpenJob> {
         JobStage::Waiting => Stage::Waiting,
         JobStage::Ticketed { since } => Stage::Ticketed(since),
         JobStage::Registered | JobStage::Claimed { .. } => Stage::Claimed,
+        _ if job.is_exporting() => Stage::Claimed,
         JobStage::Reported | JobStage::Revoked => return None,
     };
     Some(OpenJob {
@@ -88,6 +89,7 @@ impl Queue for Control {
                 let cause = problem.within("the agent was lost").to_string();
                 change.fire_for(&job, Event::AgentLost, &cause).await?;
             }
+            (_, News::ChildEnded(_)) if job.is_exporting() => change.end_exports(job).await?,
             _ => return Ok(()),
         }
         change.commit().await?;

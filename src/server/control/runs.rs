@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::change::Change;
+use super::precedence::variables_for_run;
 use super::text::shortened;
 use super::{Caller, Control};
 use crate::protocol::{EngineKind, PlanOptions, RunId, Variable, WorkspaceId};
@@ -20,8 +21,26 @@ pub struct NewRun {
     pub message: String,
     pub options: PlanOptions,
     pub variables: Vec<Variable>,
+    /// Unset for what the workspace says; a saved plan then keeps one, for `terraform show`.
+    pub json_plan: Option<bool>,
     /// The stock CLI that asks, if one does.
     pub cli: Option<EngineKind>,
+}
+
+impl NewRun {
+    /// A run of the workspace's current configuration, with every option at its default.
+    pub fn of(workspace: WorkspaceId) -> Self {
+        Self {
+            workspace,
+            configuration: None,
+            mode: None,
+            message: String::new(),
+            options: PlanOptions::default(),
+            variables: Vec::new(),
+            json_plan: None,
+            cli: None,
+        }
+    }
 }
 
 impl Control {
@@ -51,6 +70,8 @@ impl Change<'_> {
         }
         let asked = if configuration.speculative { Some(Mode::Speculative) } else { new.mode };
         let mode = self.mode(caller, asked)?;
+        let json_plan =
+            new.json_plan.unwrap_or(mode == Mode::Saved || self.workspace.settings.json_plan);
         let mut run = Run {
             id: RunId::random(),
             workspace: new.workspace,
@@ -59,6 +80,7 @@ impl Change<'_> {
             created_at: self.now,
             created_by: caller.into(),
             message: shortened(&new.message),
+            json_plan: json_plan && !new.options.validate_only,
             options: new.options,
             execution: self.workspace.settings.execution.clone(),
             engine: new.cli,
@@ -76,7 +98,8 @@ impl Change<'_> {
         configuration.first_run.get_or_insert_with(|| run.id.clone());
         self.db.save_configuration(&configuration).await?;
         self.enqueue(&mut run).await?;
-        self.db.add_variables(&run.id, &new.variables).await?;
+        let variables = variables_for_run(&mut self.db, &run.workspace, new.variables).await?;
+        self.db.add_variables(&run.id, &variables).await?;
         let details = json!({"mode": mode, "destroy": run.options.destroy, "message": run.message});
         self.audit(caller, "run.create", &run.id, details).await?;
         Ok(run)

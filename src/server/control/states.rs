@@ -74,6 +74,7 @@ impl Control {
             serial: new.serial,
             md5: new.md5,
             lineage: new.lineage,
+            size: None,
             job,
             run: writer.map(|job| job.run.clone()),
             intermediate: new.intermediate,
@@ -93,12 +94,13 @@ impl Control {
         announced: &StateVersion,
         file: NewBlob,
     ) -> Result<StateVersion> {
-        let stamp = self.stamp_of(&file).await?;
+        let (stamp, size) = self.stamp_of(&file).await?;
         check_against(announced, &stamp)?;
         let mut change = self.change(&announced.workspace).await?;
         let mut version = change.db.state_version(&announced.id).await?;
         if version.status == StateStatus::Pending {
             version.lineage = Some(stamp.lineage);
+            version.size = Some(size);
             version.position = change.revision;
             change.judge(&mut version, file).await?;
             if !version.intermediate || version.job.is_none() {
@@ -132,9 +134,12 @@ impl Control {
         Ok(break_in_history(announced, &db.state_version(&current).await?).is_some())
     }
 
-    async fn stamp_of(&self, file: &NewBlob) -> Result<StateStamp> {
-        match self.store.blobs().get(file.id()).await?.parse(StateStamp::read).await? {
-            Ok(stamp) => Ok(stamp),
+    /// With the file's size.
+    pub(super) async fn stamp_of(&self, file: &NewBlob) -> Result<(StateStamp, u64)> {
+        let file = self.store.blobs().get(file.id()).await?;
+        let size = file.size;
+        match file.parse(StateStamp::read).await? {
+            Ok(stamp) => Ok((stamp, size)),
             Err(BadState::Unreadable(error)) => Err(Failure::storage(error)),
             Err(malformed) => Err(Failure::invalid(format!("the upload is {malformed}"))),
         }
@@ -194,7 +199,7 @@ fn break_in_history(new: &StateVersion, current: &StateVersion) -> Option<String
 }
 
 impl Change<'_> {
-    async fn judge(&mut self, version: &mut StateVersion, file: NewBlob) -> Result<()> {
+    pub(super) async fn judge(&mut self, version: &mut StateVersion, file: NewBlob) -> Result<()> {
         let current = match &self.workspace.current_state {
             Some(id) => Some(self.db.state_version(id).await?),
             None => None,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
+use super::ssh_keys::hold_ssh_keys;
 use super::text::{check_description, check_name};
 use super::{Caller, Control};
 use crate::protocol::WorkspaceId;
@@ -100,6 +101,10 @@ async fn revise(
     // Each of these hands the workspace's code something that is not the workspace's own.
     if new.execution.pool != old.execution.pool || new.ssh_key != old.ssh_key {
         caller.require_operator()?;
+    }
+    if let Some(key) = new.ssh_key.as_ref().filter(|_| new.ssh_key != old.ssh_key) {
+        hold_ssh_keys(db).await?;
+        db.ssh_key(key).await?;
     }
     for consumer in new.state_consumers.difference(&old.state_consumers) {
         db.workspace(consumer).await?;

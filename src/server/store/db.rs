@@ -125,9 +125,9 @@ impl Db {
         id
     }
 
-    /// Deletes the blob after the commit.
-    pub fn release(&mut self, blob: Option<BlobId>) {
-        self.unused_blobs.extend(blob);
+    /// Deletes the blobs after the commit.
+    pub fn release(&mut self, blobs: impl IntoIterator<Item = BlobId>) {
+        self.unused_blobs.extend(blobs);
     }
 
     pub async fn commit(mut self) -> Result<()> {

@@ -18,10 +18,13 @@ mod records;
 mod relay;
 mod rights;
 mod runs;
+mod ssh_keys;
 mod states;
 mod storage;
 mod tokens;
 mod users;
+mod variable_sets;
+mod variables;
 mod workspace_record;
 mod workspaces;
 
@@ -41,9 +44,12 @@ pub use keys::Sealed;
 pub use objects::{Bucket, Objects};
 pub use records::*;
 pub use rights::*;
+pub use ssh_keys::SshKey;
 pub use storage::Storage;
 pub use tokens::*;
 pub use users::*;
+pub use variable_sets::*;
+pub use variables::*;
 pub use workspace_record::*;
 
 use super::notifier::{Notifier, Topic};

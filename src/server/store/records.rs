@@ -1,11 +1,13 @@
 //! What is stored. These are the `body` documents, so a field that is added needs a default.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Actor, Execution};
+use super::{Actor, Category, Execution, TokenId};
 use crate::protocol::{
-    AgentId, Changes, EngineKind, JobId, Phase, PlanOptions, RunId, WorkspaceId, id_type,
+    AgentId, Changes, EngineKind, JobId, Phase, PlanOptions, RunId, Variable, WorkspaceId, id_type,
 };
 use crate::server::runs::Life;
 
@@ -21,6 +23,9 @@ pub struct Configuration {
     /// It becomes the workspace's current one when a run of it is confirmed, not by its upload.
     #[serde(default)]
     pub provisional: bool,
+    /// The token in whose name the upload queues a run.
+    #[serde(default)]
+    pub queues_as: Option<TokenId>,
     pub archive: Option<BlobId>,
     /// Why the archive could not be stored.
     #[serde(default)]
@@ -45,8 +50,30 @@ pub struct Run {
     pub execution: Execution,
     /// The CLI that queued the run.
     pub engine: Option<EngineKind>,
+    /// Whether its agent is asked for the exports.
+    #[serde(default)]
+    pub json_plan: bool,
     pub life: Life,
     pub progress: Progress,
+}
+
+/// A variable as it was when its run was queued.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunVariable {
+    pub variable: Variable,
+    pub category: Category,
+    pub apply_only: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Export {
+    JsonPlan,
+    ProviderSchemas,
+}
+
+impl Export {
+    pub const ALL: [Self; 2] = [Self::JsonPlan, Self::ProviderSchemas];
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -60,6 +87,9 @@ pub struct Progress {
     /// The state version that was current when the plan began.
     pub planned_on: Option<StateVersionId>,
     pub snapshot: Option<BlobId>,
+    pub exports: BTreeMap<Export, BlobId>,
+    /// The plan has ended, and its agent has yet to deliver exports.
+    pub exporting: bool,
     pub planned: Changes,
     pub applied: Changes,
     pub error: Option<String>,
@@ -111,6 +141,11 @@ impl JobRecord {
         matches!(self.stage, JobStage::Claimed { .. })
     }
 
+    /// It has reported, and stays open to deliver its plan's exports.
+    pub fn is_exporting(&self) -> bool {
+        self.stage == JobStage::Reported && self.deadline.is_some()
+    }
+
     pub fn stop_renewing_after(&mut self, time: Timestamp) {
         if let JobStage::Claimed { until } = &mut self.stage {
             *until = time.min(*until);
@@ -144,6 +179,8 @@ pub struct StateVersion {
     pub md5: String,
     /// A client need not announce it; it is known once the file has come.
     pub lineage: Option<String>,
+    #[serde(default)]
+    pub size: Option<u64>,
     /// The job that wrote it, and its run; neither for a person's write.
     pub job: Option<JobId>,
     pub run: Option<RunId>,

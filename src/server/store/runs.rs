@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use sqlx::{AssertSqlSafe, query};
 
 use super::db::to_body;
-use super::{Db, Listing, Page, Run, Workspace};
-use crate::protocol::{RunId, Variable, WorkspaceId};
+use super::{Db, Listing, Page, Run, RunVariable, Workspace};
+use crate::protocol::{RunId, WorkspaceId};
 use crate::server::failure::{Failure, Result};
 
 impl Db {
@@ -94,13 +94,13 @@ impl Db {
         Ok(self.number(select).await?.and_then(|time| Timestamp::from_millisecond(time).ok()))
     }
 
-    pub async fn add_variables(&mut self, run: &RunId, variables: &[Variable]) -> Result<()> {
+    pub async fn add_variables(&mut self, run: &RunId, variables: &[RunVariable]) -> Result<()> {
         let insert = query("INSERT INTO run_variables (run_id, body) VALUES ($1, $2)");
         let sealed = self.seal(run.as_str(), &to_body(&variables)?.into());
         self.execute(insert.bind(run.as_str()).bind(to_body(&sealed)?)).await
     }
 
-    pub async fn variables(&mut self, run: &RunId) -> Result<Vec<Variable>> {
+    pub async fn variables(&mut self, run: &RunId) -> Result<Vec<RunVariable>> {
         let select = query("SELECT body FROM run_variables WHERE run_id = $1").bind(run.as_str());
         let Some(sealed) = self.first(select).await? else { return Ok(Vec::new()) };
         serde_json::from_str(self.unseal(run.as_str(), &sealed)?.expose()).map_err(Failure::storage)

@@ -33,6 +33,11 @@ impl Workspace {
     pub fn slug(&self) -> String {
         format!("{}/{}", self.organization, self.name)
     }
+
+    pub fn shares_state_with(&self, reader: &WorkspaceId) -> bool {
+        let WorkspaceSettings { global_remote_state, state_consumers, .. } = &self.settings;
+        *global_remote_state || *reader == self.id || state_consumers.contains(reader)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,6 +48,8 @@ pub struct WorkspaceSettings {
     /// The CLI plans and applies by itself, and keeps only state and locks here.
     pub local_execution: bool,
     pub auto_apply: bool,
+    /// Runs keep their plan as JSON, unless they say otherwise.
+    pub json_plan: bool,
     pub assessments_enabled: bool,
     pub assessment_interval: Option<Duration>,
     pub ssh_key: Option<SshKeyId>,

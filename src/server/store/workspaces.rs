@@ -3,7 +3,7 @@
 use sqlx::{Row, query};
 
 use super::db::{from_body, to_body};
-use super::{Configuration, ConfigurationId, Db, Workspace};
+use super::{Configuration, ConfigurationId, Db, Run, StateVersion, Workspace};
 use crate::protocol::WorkspaceId;
 use crate::server::failure::{Failure, Result};
 
@@ -56,6 +56,37 @@ impl Db {
     pub async fn save_workspace(&mut self, workspace: &Workspace) -> Result<()> {
         let update = query("UPDATE workspaces SET body = $2 WHERE id = $1");
         self.execute(update.bind(workspace.id.as_str()).bind(to_body(workspace)?)).await
+    }
+
+    /// With all that belongs to it, but for its part of the audit trail.
+    pub async fn delete_workspace(&mut self, id: &WorkspaceId) -> Result<()> {
+        let of_workspace = |sql: &'static str| query(sql).bind(id.as_str());
+        for sql in [
+            "DELETE FROM log_chunks WHERE run_id IN (SELECT id FROM runs WHERE workspace_id = $1)",
+            "DELETE FROM run_variables WHERE run_id IN (SELECT id FROM runs WHERE workspace_id = $1)",
+            "DELETE FROM jobs WHERE workspace_id = $1",
+            "DELETE FROM variables WHERE owner_id = $1",
+            "DELETE FROM variable_set_workspaces WHERE workspace_id = $1",
+        ] {
+            self.execute(of_workspace(sql)).await?;
+        }
+        let [runs, configurations, states] = [
+            "DELETE FROM runs WHERE workspace_id = $1 RETURNING body",
+            "DELETE FROM configurations WHERE workspace_id = $1 RETURNING body",
+            "DELETE FROM state_versions WHERE workspace_id = $1 RETURNING body",
+        ]
+        .map(of_workspace);
+        for Run { progress, .. } in self.all(runs).await? {
+            self.release(progress.snapshot);
+            self.release(progress.exports.into_values());
+        }
+        for Configuration { archive, .. } in self.all(configurations).await? {
+            self.release(archive);
+        }
+        for StateVersion { blob, .. } in self.all(states).await? {
+            self.release(blob);
+        }
+        self.execute(of_workspace("DELETE FROM workspaces WHERE id = $1")).await
     }
 
     pub async fn configuration(&mut self, id: &ConfigurationId) -> Result<Configuration> {

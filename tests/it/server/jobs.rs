@@ -51,7 +51,7 @@ fn a_snapshot_goes_from_a_plan_to_its_apply_and_a_speculative_plan_has_none() {
         document(json!({"working-directory": "envs/prod", "terraform-version": "1.2.3"}));
     let updated =
         Reply::to(api.request(Method::PATCH, &format!("workspaces/{workspace}")).json(&directory));
-    assert_eq!(updated.is(200).attribute("terraform-version"), "latest");
+    assert_eq!(updated.is(200).attribute("terraform-version"), "1.2.3");
 
     let speculative = api.queue(&workspace, json!({"plan-only": true, "auto-apply": true}));
     let agent = site.pool_agent().claim(&speculative, "plan");

@@ -32,7 +32,7 @@ fn resource(configuration: &Configuration) -> Value {
             "status": if configuration.archive.is_none() { "pending" } else { "uploaded" },
             "speculative": configuration.speculative,
             "provisional": configuration.provisional,
-            "auto-queue-runs": false,
+            "auto-queue-runs": configuration.queues_as.is_some(),
         },
     })
 }
@@ -53,13 +53,10 @@ async fn create(
         auto_queue_runs: Option<bool>,
     }
     let attributes: Attributes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES).await?;
-    if attributes.auto_queue_runs == Some(true) {
-        let detail = "`auto-queue-runs` is not supported; upload, then POST /api/v2/runs";
-        return Err(Failure::invalid(detail));
-    }
     let new = NewConfiguration {
         speculative: attributes.speculative == Some(true),
         provisional: attributes.provisional == Some(true),
+        auto_queue: attributes.auto_queue_runs != Some(false),
     };
     let configuration = control.create_configuration(&caller, &workspace.id, new).await?;
     let mut resource = resource(&configuration);

@@ -2,7 +2,9 @@
 
 mod audit;
 mod configurations;
+mod consumers;
 mod identity_keys;
+mod json_plans;
 mod jsonapi;
 mod locks;
 mod organizations;
@@ -10,10 +12,13 @@ mod outputs;
 mod run_documents;
 mod run_requests;
 mod runs;
+mod ssh_keys;
 mod states;
 mod tags;
 mod tokens;
 mod users;
+mod variable_sets;
+mod variables;
 mod workspace_documents;
 mod workspaces;
 
@@ -29,15 +34,20 @@ pub fn routes() -> Vec<Route> {
     let routes = [
         audit::routes(),
         configurations::routes(),
+        consumers::routes(),
         identity_keys::routes(),
+        json_plans::routes(),
         locks::routes(),
         organizations::routes(),
         outputs::routes(),
         runs::routes(),
+        ssh_keys::routes(),
         states::routes(),
         tags::routes(),
         tokens::routes(),
         users::routes(),
+        variable_sets::routes(),
+        variables::routes(),
         workspaces::routes(),
     ];
     routes.into_iter().flatten().map(|route| route.under("/api/v2")).collect()

@@ -64,6 +64,7 @@ pub fn run(run: &Run, workspace: &Workspace, caller: &Caller, client: &Client) -
             "validate-only": options.validate_only,
             "save-plan": life.mode == Mode::Saved,
             "auto-apply": life.mode == Mode::AutoApply,
+            "json-plan": run.json_plan,
             "is-destroy": options.destroy,
             "refresh": !options.skip_refresh,
             "refresh-only": options.refresh_only,

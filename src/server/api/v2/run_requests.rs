@@ -41,6 +41,7 @@ struct Attributes {
     validate_only: Option<bool>,
     save_plan: Option<bool>,
     auto_apply: Option<bool>,
+    json_plan: Option<bool>,
     is_destroy: Option<bool>,
     refresh: Option<bool>,
     refresh_only: Option<bool>,
@@ -99,6 +100,7 @@ impl Request {
                 replace_addrs: attributes.replace_addrs.unwrap_or_default(),
                 ..PlanOptions::default()
             },
+            json_plan: attributes.json_plan,
             cli,
         })
     }

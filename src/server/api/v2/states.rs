@@ -8,7 +8,7 @@ use futures_util::stream;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::jsonapi::{self, Created, Paging, link};
+use super::jsonapi::{self, Created, Data, Identifier, Paging, link};
 use crate::server::api::body::{Named, Params};
 use crate::server::api::client::Client;
 use crate::server::api::{Asker, Document, Need, Route, Shared, Subject};
@@ -30,6 +30,11 @@ pub fn routes() -> Vec<Route> {
         Route::get("/state-versions", Need::User, list_by_name),
         Route::get("/workspaces/{workspace}/state-versions", Need::Right(Access::Plan), list),
         Route::post("/workspaces/{workspace}/state-versions", Need::StateWriter, create),
+        Route::patch(
+            "/workspaces/{workspace}/state-versions",
+            Need::Right(Access::Apply),
+            roll_back,
+        ),
     ]
 }
 
@@ -48,6 +53,7 @@ fn resource(version: &StateVersion) -> Value {
             "serial": version.serial,
             "lineage": version.lineage,
             "md5": version.md5,
+            "size": version.size,
             "set-aside-reason": version.set_aside_because,
         },
         "relationships": relationships,
@@ -131,6 +137,25 @@ async fn create(
     resource["attributes"]["hosted-state-upload-url"] = url(Right::UploadState);
     resource["attributes"]["hosted-json-state-upload-url"] = url(Right::UploadJsonState);
     Ok(jsonapi::created(resource))
+}
+
+async fn roll_back(
+    State(control): Shared,
+    Extension(caller): Asker,
+    Extension(workspace): Subject,
+    body: Body,
+) -> Result<Created> {
+    #[derive(Deserialize)]
+    struct Request {
+        relationships: Relationships,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "kebab-case")]
+    struct Relationships {
+        rollback_state_version: Data<Identifier<StateVersionId>>,
+    }
+    let to = jsonapi::data::<Request>(body).await?.relationships.rollback_state_version.data.id;
+    Ok(jsonapi::created(resource(&control.roll_back_state(&caller, &workspace.id, &to).await?)))
 }
 
 async fn current(

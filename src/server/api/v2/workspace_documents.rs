@@ -57,6 +57,7 @@ pub fn resource(workspace: &Workspace, caller: &Caller) -> Value {
             "image": execution.image,
             "timeout": execution.timeout.map(|timeout| format_duration(timeout).to_string()),
             "auto-apply": settings.auto_apply,
+            "json-plan": settings.json_plan,
             "own-backend": execution.own_backend,
             "global-remote-state": settings.global_remote_state,
             "assessments-enabled": settings.assessments_enabled,
@@ -117,6 +118,7 @@ pub struct Attributes {
     #[serde(deserialize_with = "named")]
     timeout: Option<Option<String>>,
     auto_apply: Option<bool>,
+    json_plan: Option<bool>,
     own_backend: Option<bool>,
     global_remote_state: Option<bool>,
     assessments_enabled: Option<bool>,
@@ -174,6 +176,7 @@ impl Request {
         let is_local = new.execution_mode.map(|mode| mode == ExecutionMode::Local);
         set(&mut settings.local_execution, is_local);
         set(&mut settings.auto_apply, new.auto_apply);
+        set(&mut settings.json_plan, new.json_plan);
         set(&mut settings.global_remote_state, new.global_remote_state);
         set(&mut settings.assessments_enabled, new.assessments_enabled);
         let interval = period("assessment-interval", new.assessment_interval)?;

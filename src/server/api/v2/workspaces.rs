@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
+use axum::http::{Method, StatusCode};
 
 use super::jsonapi::{self, Created, Paging, one};
 use super::tags;
@@ -25,6 +26,8 @@ pub fn routes() -> Vec<Route> {
         routes.extend([
             Route::get(path, Need::RightOrStateReader(Access::Read), read),
             Route::patch(path, Need::Right(Access::Admin), update),
+            Route::delete(path, Need::Right(Access::Admin), delete),
+            Route::post(&format!("{path}/actions/safe-delete"), Need::Right(Access::Admin), delete),
         ]);
     }
     routes
@@ -84,4 +87,14 @@ async fn update(
     }
     let edit = |settings: &mut WorkspaceSettings| request.apply_to(settings, client.cli.is_some());
     Ok(one(resource(&control.update_workspace(&caller, &workspace.id, edit).await?, &caller)))
+}
+
+async fn delete(
+    State(control): Shared,
+    Extension(caller): Asker,
+    Extension(workspace): Subject,
+    method: Method,
+) -> Result<StatusCode> {
+    control.delete_workspace(&caller, &workspace.id, method == Method::DELETE).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

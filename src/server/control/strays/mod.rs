@@ -10,7 +10,7 @@ use crate::protocol::Phase;
 use crate::server::failure::Result;
 use crate::server::store::{Run, StateVersionId};
 use log::{Creation, Creations};
-use state::Inventory;
+pub(super) use state::Inventory;
 
 const SCAN_BYTES: usize = 1 << 20;
 const MAX_LISTED: usize = 10_000;

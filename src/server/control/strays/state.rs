@@ -60,6 +60,10 @@ impl Inventory {
         Some(inventory)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn ids(&self, address: &str) -> &[Option<String>] {
         self.0.get(address).map_or(&[], Vec::as_slice)
     }

@@ -74,7 +74,10 @@ fn start(stage: &Stage, engine: &'static str, archive: &[u8]) -> Option<Run> {
     };
     let name = format!("w{:x}", rand::random::<u64>());
     let workspace = text(&create("organizations/default/workspaces", json!({"name": name}))?["id"]);
-    let version = create(&format!("workspaces/{workspace}/configuration-versions"), json!({}))?;
+    let version = create(
+        &format!("workspaces/{workspace}/configuration-versions"),
+        json!({"auto-queue-runs": false}),
+    )?;
     let upload = stage.site.request(Method::PUT, &text(&version["attributes"]["upload-url"]));
     upload.body(archive.to_vec()).send().ok()?.error_for_status().ok()?;
 

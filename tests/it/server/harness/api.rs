@@ -157,7 +157,8 @@ impl Api {
 
     #[track_caller]
     pub fn new_configuration(&self, workspace: &str) -> Reply {
-        self.post(&format!("workspaces/{workspace}/configuration-versions"), document(json!({})))
+        let attributes = document(json!({"auto-queue-runs": false}));
+        self.post(&format!("workspaces/{workspace}/configuration-versions"), attributes)
     }
 
     /// Uploads `archive`, a tar.gz, and returns the request that would queue a run of it.

@@ -1,0 +1,149 @@
+//! Variable sets.
+
+use axum::Extension;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{Method, StatusCode};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::jsonapi::{self, Created, Data, Identifier, Paging, one};
+use crate::protocol::WorkspaceId;
+use crate::server::api::body::{Named, Params};
+use crate::server::api::{Asker, Document, Need, Route, Shared, Subject};
+use crate::server::control::{Caller, Control, VariableSetChanges};
+use crate::server::failure::{Failure, Result};
+use crate::server::store::{Access, Listing, VariableSet, VariableSetId};
+
+pub fn routes() -> Vec<Route> {
+    let operator = Need::Operator;
+    vec![
+        Route::get("/organizations/{org}/varsets", operator, list),
+        Route::post("/organizations/{org}/varsets", operator, create),
+        Route::get("/varsets/{set}", operator, read),
+        Route::patch("/varsets/{set}", operator, update),
+        Route::delete("/varsets/{set}", operator, delete),
+        Route::post("/varsets/{set}/relationships/workspaces", operator, attach_or_detach),
+        Route::delete("/varsets/{set}/relationships/workspaces", operator, attach_or_detach),
+        Route::get("/workspaces/{workspace}/varsets", Need::Right(Access::Read), list_of_workspace),
+    ]
+}
+
+fn resource(set: &VariableSet) -> Value {
+    let VariableSet { id, name, description, global, priority } = set;
+    json!({
+        "type": "varsets",
+        "id": id,
+        "attributes": {"name": name, "description": description, "global": global, "priority": priority},
+    })
+}
+
+async fn with_workspaces(control: &Control, set: &VariableSet) -> Result<Value> {
+    let attached = control.store.read().attached_workspaces(&set.id).await?;
+    let links = attached.iter().map(|id| json!({"type": "workspaces", "id": id}));
+    let mut resource = resource(set);
+    resource["relationships"] = json!({"workspaces": {"data": Value::from_iter(links)}});
+    Ok(resource)
+}
+
+async fn list(
+    State(control): Shared,
+    Named(organization): Named<String>,
+    Params(paging): Params<Paging>,
+) -> Result<Document> {
+    let mut db = control.store.read();
+    db.require_organization(&organization).await?;
+    let Listing { items: sets, total } = paging.select(db.variable_sets().await?);
+    let mut items = Vec::new();
+    for set in &sets {
+        items.push(with_workspaces(&control, set).await?);
+    }
+    Ok(paging.document(Listing { items, total }, Value::clone))
+}
+
+async fn list_of_workspace(
+    State(control): Shared,
+    Extension(workspace): Subject,
+    Params(paging): Params<Paging>,
+) -> Result<Document> {
+    let sets = control.store.read().variable_sets_of(&workspace.id).await?;
+    Ok(paging.document(paging.select(sets), resource))
+}
+
+async fn read(State(control): Shared, Named(id): Named<VariableSetId>) -> Result<Document> {
+    let set = control.store.read().variable_set(&id).await?;
+    with_workspaces(&control, &set).await.map(one)
+}
+
+#[derive(Deserialize)]
+struct Request {
+    #[serde(default)]
+    attributes: VariableSetChanges,
+    #[serde(default)]
+    relationships: Relationships,
+}
+
+#[derive(Default, Deserialize)]
+struct Relationships {
+    workspaces: Option<Data<Vec<Identifier<WorkspaceId>>>>,
+    vars: Option<Data<Vec<Value>>>,
+}
+
+async fn save(
+    control: &Control,
+    caller: &Caller,
+    id: Option<&VariableSetId>,
+    body: Body,
+) -> Result<Value> {
+    let Request { attributes, relationships } = jsonapi::data(body).await?;
+    if relationships.vars.is_some_and(|vars| !vars.data.is_empty()) {
+        return Err(Failure::invalid("POST each variable to varsets/:id/relationships/vars"));
+    }
+    let set = control.save_variable_set(caller, id, attributes, |attached| {
+        if let Some(named) = relationships.workspaces {
+            *attached = named.data.into_iter().map(|workspace| workspace.id).collect();
+        }
+    });
+    with_workspaces(control, &set.await?).await
+}
+
+async fn create(
+    State(control): Shared,
+    Extension(caller): Asker,
+    Named(organization): Named<String>,
+    body: Body,
+) -> Result<Created> {
+    control.store.read().require_organization(&organization).await?;
+    save(&control, &caller, None, body).await.map(jsonapi::created)
+}
+
+async fn update(
+    State(control): Shared,
+    Extension(caller): Asker,
+    Named(id): Named<VariableSetId>,
+    body: Body,
+) -> Result<Document> {
+    save(&control, &caller, Some(&id), body).await.map(one)
+}
+
+async fn attach_or_detach(
+    State(control): Shared,
+    Extension(caller): Asker,
+    Named(id): Named<VariableSetId>,
+    method: Method,
+    body: Body,
+) -> Result<StatusCode> {
+    let named: Vec<Identifier<WorkspaceId>> = jsonapi::data(body).await?;
+    let saved = control.save_variable_set(&caller, Some(&id), Default::default(), |attached| {
+        jsonapi::relate(attached, &method, named.into_iter().map(|workspace| workspace.id));
+    });
+    saved.await.map(|_| StatusCode::NO_CONTENT)
+}
+
+async fn delete(
+    State(control): Shared,
+    Extension(caller): Asker,
+    Named(id): Named<VariableSetId>,
+) -> Result<StatusCode> {
+    control.delete_variable_set(&caller, &id).await.map(|()| StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,165 @@
+//! The variables of workspaces and of variable sets.
+
+use axum::Extension;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::jsonapi::{self, Created, link, one};
+use crate::protocol::WorkspaceId;
+use crate::server::api::body::{Named, Params};
+use crate::server::api::{Asker, Document, Need, Route, Shared, Subject};
+use crate::server::control::{Caller, Control, effective_variables};
+use crate::server::failure::{Failure, Result};
+use crate::server::settings::MAX_DOCUMENT_BYTES;
+use crate::server::store::{
+    Access, StoredVariable, VariableId, VariableOwner, VariableSetId, Workspace,
+};
+
+pub fn routes() -> Vec<Route> {
+    let (may_read, admin) = (Need::Right(Access::Read), Need::Right(Access::Admin));
+    let mut routes = vec![Route::get("/workspaces/{workspace}/all-vars", may_read, list_effective)];
+    for (all, reader, writer) in [
+        ("/workspaces/{workspace}/vars", may_read, admin),
+        ("/varsets/{set}/relationships/vars", Need::Operator, Need::Operator),
+    ] {
+        let one = &format!("{all}/{{variable}}");
+        routes.extend([
+            Route::get(all, reader, list),
+            Route::post(all, writer, create),
+            Route::get(one, reader, read),
+            Route::patch(one, writer, update),
+            Route::delete(one, writer, delete),
+        ]);
+    }
+    routes
+}
+
+#[derive(Deserialize)]
+struct Place {
+    workspace: Option<WorkspaceId>,
+    set: Option<VariableSetId>,
+    variable: Option<VariableId>,
+}
+
+impl Place {
+    fn owner(&self) -> Result<VariableOwner> {
+        let workspace = self.workspace.clone().map(VariableOwner::Workspace);
+        let owner = workspace.or(self.set.clone().map(VariableOwner::Set));
+        owner.ok_or_else(|| Failure::not_found("object"))
+    }
+
+    fn variable(&self) -> Result<&VariableId> {
+        self.variable.as_ref().ok_or_else(|| Failure::not_found("variable"))
+    }
+}
+
+fn resource(control: &Control, variable: &StoredVariable, may_apply: bool) -> Result<Value> {
+    let is_shown = !variable.sensitive && (may_apply || !variable.apply_only);
+    let value = is_shown.then(|| control.store.read().value_of(variable)).transpose()?;
+    let relationships = match &variable.owner {
+        VariableOwner::Workspace(id) => json!({"configurable": link("workspaces", id.as_str())}),
+        VariableOwner::Set(id) => json!({"varset": link("varsets", id.as_str())}),
+    };
+    Ok(json!({
+        "type": "vars",
+        "id": variable.id,
+        "attributes": {
+            "key": variable.key,
+            "value": value,
+            "description": variable.description,
+            "category": variable.category,
+            "hcl": variable.hcl,
+            "sensitive": variable.sensitive,
+            "apply-only": variable.apply_only,
+        },
+        "relationships": relationships,
+    }))
+}
+
+fn may_apply(caller: &Caller, workspace: Option<&Workspace>) -> bool {
+    workspace.map_or(caller.is_operator(), |it| caller.may(Access::Apply, &it.name))
+}
+
+#[derive(Deserialize)]
+struct Filter {
+    #[serde(rename = "filter[category]")]
+    categories: Option<String>,
+}
+
+impl Filter {
+    /// By default only the categories that other clients know.
+    fn document(
+        &self,
+        control: &Control,
+        variables: &[StoredVariable],
+        may_apply: bool,
+    ) -> Result<Document> {
+        let wanted = self.categories.as_deref().unwrap_or("terraform,env").split(',');
+        let is_wanted =
+            |it: &&StoredVariable| wanted.clone().any(|name| json!(it.category) == name);
+        let shown = variables.iter().filter(is_wanted).map(|it| resource(control, it, may_apply));
+        shown.collect::<Result<Vec<_>>>().map(jsonapi::all)
+    }
+}
+
+async fn list(
+    State(control): Shared,
+    Extension(caller): Asker,
+    workspace: Option<Subject>,
+    Named(place): Named<Place>,
+    Params(filter): Params<Filter>,
+) -> Result<Document> {
+    let mut db = control.store.read();
+    if let Some(set) = &place.set {
+        db.variable_set(set).await?;
+    }
+    let variables = db.variables_of(&place.owner()?).await?;
+    filter.document(&control, &variables, may_apply(&caller, workspace.as_deref()))
+}
+
+async fn list_effective(
+    State(control): Shared,
+    Extension(caller): Asker,
+    Extension(workspace): Subject,
+    Params(filter): Params<Filter>,
+) -> Result<Document> {
+    let variables = effective_variables(&mut control.store.read(), &workspace.id).await?;
+    filter.document(&control, &variables, may_apply(&caller, Some(&workspace)))
+}
+
+async fn read(
+    State(control): Shared,
+    Extension(caller): Asker,
+    workspace: Option<Subject>,
+    Named(place): Named<Place>,
+) -> Result<Document> {
+    let variable = control.store.read().variable(&place.owner()?, place.variable()?).await?;
+    resource(&control, &variable, may_apply(&caller, workspace.as_deref())).map(one)
+}
+
+async fn update(
+    State(control): Shared,
+    Extension(caller): Asker,
+    Named(place): Named<Place>,
+    body: Body,
+) -> Result<Document> {
+    let (owner, changes) = (place.owner()?, jsonapi::attributes(body, MAX_DOCUMENT_BYTES).await?);
+    let saved = control.save_variable(&caller, &owner, place.variable.as_ref(), changes).await?;
+    resource(&control, &saved, true).map(one)
+}
+
+async fn create(state: Shared, caller: Asker, place: Named<Place>, body: Body) -> Result<Created> {
+    Ok((StatusCode::CREATED, update(state, caller, place, body).await?))
+}
+
+async fn delete(
+    State(control): Shared,
+    Extension(caller): Asker,
+    Named(place): Named<Place>,
+) -> Result<StatusCode> {
+    control.delete_variable(&caller, &place.owner()?, place.variable()?).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,95 @@
+//! Managing variable sets. They reach many workspaces, so only operators do.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::text::{check_description, check_label, name_taken};
+use super::{Caller, Control};
+use crate::protocol::WorkspaceId;
+use crate::server::failure::{Failure, Result};
+use crate::server::store::{Act, Db, VariableSet, VariableSetId};
+
+const MAX_SETS: usize = 1000;
+
+/// What is unset stays as it is.
+#[derive(Default, Deserialize)]
+pub struct VariableSetChanges {
+    name: Option<String>,
+    description: Option<String>,
+    global: Option<bool>,
+    priority: Option<bool>,
+}
+
+impl Control {
+    pub(super) async fn edit_variable_sets(&self, caller: &Caller) -> Result<Db> {
+        caller.require_operator()?;
+        let mut db = self.store.write().await?;
+        db.exclusive("variable sets").await.map(|()| db)
+    }
+
+    /// Creates one if there is no `id`. `attach` edits the list of its workspaces.
+    pub async fn save_variable_set(
+        &self,
+        caller: &Caller,
+        id: Option<&VariableSetId>,
+        changes: VariableSetChanges,
+        attach: impl FnOnce(&mut BTreeSet<WorkspaceId>),
+    ) -> Result<VariableSet> {
+        let mut db = self.edit_variable_sets(caller).await?;
+        let (what, old) = match id {
+            Some(id) => ("varset.update", db.variable_set(id).await?),
+            None => ("varset.create", blank()),
+        };
+        let set = VariableSet {
+            id: old.id,
+            name: changes.name.unwrap_or(old.name),
+            description: changes.description.unwrap_or(old.description),
+            global: changes.global.unwrap_or(old.global),
+            priority: changes.priority.unwrap_or(old.priority),
+        };
+        check(&set, db.variable_sets().await?)?;
+        db.save_variable_set(&set).await?;
+        let before = db.attached_workspaces(&set.id).await?;
+        let mut after = before.clone();
+        attach(&mut after);
+        for id in before.symmetric_difference(&after) {
+            let (workspace, attached) = (db.workspace(id).await?, after.contains(id));
+            db.set_attached(&set.id, id, attached).await?;
+            let what = if attached { "varset.attach" } else { "varset.detach" };
+            let act = Act::new(what, &set.id, json!({"name": set.name}));
+            db.audit(caller, act.in_workspace(&workspace.name)).await?;
+        }
+        let details = json!({"name": set.name, "global": set.global, "priority": set.priority});
+        db.audit(caller, Act::new(what, &set.id, details)).await?;
+        db.commit().await.map(|()| set)
+    }
+
+    pub async fn delete_variable_set(&self, caller: &Caller, id: &VariableSetId) -> Result<()> {
+        let mut db = self.edit_variable_sets(caller).await?;
+        let set = db.variable_set(id).await?;
+        db.delete_variable_set(id).await?;
+        db.audit(caller, Act::new("varset.delete", id, json!({"name": set.name}))).await?;
+        db.commit().await
+    }
+}
+
+fn blank() -> VariableSet {
+    let (name, description) = Default::default();
+    VariableSet { id: VariableSetId::random(), name, description, global: false, priority: false }
+}
+
+fn check(set: &VariableSet, mut others: Vec<VariableSet>) -> Result<()> {
+    check_label("a variable set's `name`", &set.name)?;
+    check_description(&set.description)?;
+    others.retain(|other| other.id != set.id);
+    if others.iter().any(|other| other.name == set.name) {
+        return Err(name_taken(&set.name));
+    }
+    if others.len() >= MAX_SETS {
+        let detail = format!("there are {MAX_SETS} variable sets, which is the limit; delete some");
+        return Err(Failure::invalid(detail));
+    }
+    Ok(())
+}
