@@ -85,8 +85,14 @@ impl Sorted<'_> {
     pub fn unfinished(&self, haystack: &[u8]) -> Option<usize> {
         (haystack.len().saturating_sub(MAX_PIECE_BYTES)..haystack.len()).find(|&start| {
             let tail = &haystack[start..];
-            self.piece(self.count_up_to(tail)).is_some_and(|next| next.starts_with(tail))
+            tail.first_chunk().is_none_or(|head| self.may_start_with(*head))
+                && self.piece(self.count_up_to(tail)).is_some_and(|next| next.starts_with(tail))
         })
+    }
+
+    fn may_start_with(&self, head: [u8; MIN_PIECE_BYTES]) -> bool {
+        let bit = filter_bit(u32::from_be_bytes(head));
+        self.0.filter.get(bit >> 3).is_some_and(|bits| bits & 1 << (bit & 7) != 0)
     }
 
     fn longest_prefix_of(&self, mut text: &[u8]) -> Option<usize> {

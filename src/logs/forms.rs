@@ -57,7 +57,15 @@ fn learn_text(dictionary: &mut Dictionary, text: &[u8], piece_bytes: usize) {
     // The last piece overlaps the one before, so that it is not short enough to match by chance.
     let last = text.len().saturating_sub(piece_bytes);
     let starts = (0..last).step_by(piece_bytes).chain([last]);
-    dictionary.insert(text, starts.map(|start| start..text.len().min(start + piece_bytes)));
+    let pieces = starts.map(|start| start..text.len().min(start + piece_bytes));
+    // Where a line breaks beside a piece, the spaces at its edge are dropped.
+    let trimmed = pieces.clone().filter_map(|piece| {
+        let bytes = &text[piece.clone()];
+        let (start, length) =
+            (piece.end - bytes.trim_ascii_start().len(), bytes.trim_ascii().len());
+        (length < bytes.len() && length >= piece_bytes / 2).then_some(start..start + length)
+    });
+    dictionary.insert(text, pieces.chain(trimmed));
 }
 
 /// Encoders wrap lines between groups of four characters, so each pair of groups is a piece.

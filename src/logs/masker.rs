@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::dictionary::Dictionary;
+use super::seams::Seams;
 use super::{forms, url_password};
 
 const MASK: &[u8] = b"***";
@@ -20,9 +21,8 @@ impl Secrets {
 
     pub fn mask(&self, text: &str) -> String {
         let mut masker = Masker::new(self.clone());
-        masker.pending.extend_from_slice(text.as_bytes());
         // A piece of a long secret may end inside a character.
-        String::from_utf8_lossy(&masker.finish()).into_owned()
+        String::from_utf8_lossy(&masker.release(text.as_bytes(), true)).into_owned()
     }
 
     fn dictionary(&self) -> MutexGuard<'_, Dictionary> {
@@ -35,7 +35,10 @@ pub struct Masker {
     secrets: Secrets,
     /// Bytes that may yet turn out to be the start of a secret.
     pending: Vec<u8>,
-    /// Ranges of `pending` that belong to secrets which began before it.
+    /// How many bytes came before `pending`.
+    released: u64,
+    seams: Seams,
+    /// Ranges of `pending` that are already known to be secret.
     carried: Vec<Range<usize>>,
     /// Whether the last thing put out was a mask, which then stands for what touches it too.
     in_mask: bool,
@@ -43,21 +46,22 @@ pub struct Masker {
 
 impl Masker {
     pub fn new(secrets: Secrets) -> Self {
-        Self { secrets, pending: Vec::new(), carried: Vec::new(), in_mask: false }
+        let (pending, carried) = (Vec::new(), Vec::new());
+        Self { secrets, pending, released: 0, seams: Seams::default(), carried, in_mask: false }
     }
 
     /// Returns what is now safe to show.
     pub fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
-        self.pending.extend_from_slice(bytes);
-        self.release(false)
+        self.release(bytes, false)
     }
 
     pub fn finish(&mut self) -> Vec<u8> {
-        self.release(true)
+        self.release(&[], true)
     }
 
-    fn release(&mut self, at_end: bool) -> Vec<u8> {
-        let (decided, hidden) = self.search(at_end);
+    fn release(&mut self, new: &[u8], at_end: bool) -> Vec<u8> {
+        self.pending.extend_from_slice(new);
+        let (decided, hidden) = self.search(new, at_end);
         let mut out = Vec::with_capacity(decided);
         let mut done = 0;
         for range in hidden {
@@ -74,6 +78,7 @@ impl Masker {
         }
         self.show(done..decided, &mut out);
         self.pending.drain(..decided);
+        self.released += decided as u64;
         out
     }
 
@@ -85,19 +90,28 @@ impl Masker {
     }
 
     /// How much of `pending` no later byte can change, and the secrets that start there, in order.
-    fn search(&mut self, at_end: bool) -> (usize, Vec<Range<usize>>) {
+    fn search(&mut self, new: &[u8], at_end: bool) -> (usize, Vec<Range<usize>>) {
         let text = self.pending.as_slice();
         let mut dictionary = self.secrets.dictionary();
         let dictionary = dictionary.sorted();
+        let mut hidden = std::mem::take(&mut self.carried);
+        let index = |position: u64| position.saturating_sub(self.released) as usize;
+        let mut hide = |range: Range<u64>| hidden.push(index(range.start)..index(range.end));
+        self.seams.read(new, &dictionary, &mut hide);
+        if at_end {
+            self.seams.finish(&dictionary, &mut hide);
+        }
         let mut passwords = Vec::new();
         let open_url = url_password::find(text, |url, password| passwords.push((url, password)));
         let decided = match at_end {
             true => None,
-            false => open_url.into_iter().chain(dictionary.unfinished(text)).min(),
+            false => [open_url, dictionary.unfinished(text), self.seams.undecided().map(index)]
+                .into_iter()
+                .flatten()
+                .min(),
         };
         let decided = decided.unwrap_or(text.len());
 
-        let mut hidden = std::mem::take(&mut self.carried);
         hidden.extend(passwords.into_iter().filter(|(url, _)| *url < decided).map(|(_, at)| at));
         dictionary.find(text, |range| hidden.extend((range.start < decided).then_some(range)));
         hidden.sort_by_key(|range| range.start);

@@ -3,6 +3,7 @@
 mod dictionary;
 mod forms;
 mod masker;
+mod seams;
 mod shipper;
 mod spool;
 mod url_password;

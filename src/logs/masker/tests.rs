@@ -63,9 +63,33 @@ fn masks_credentials_in_urls_that_it_was_never_told() {
 #[test]
 fn holds_back_only_what_could_start_a_secret() {
     let mut masker = Masker::new(knowing(&["hunter2", &"line one\nline two\n".repeat(40)]));
-    assert_eq!(masker.push(b"a whole line\n"), b"a whole line\n");
+    assert_eq!(masker.push(b"a whole row\n"), b"a whole row\n");
+    assert_eq!(masker.push(b"a line\n"), b"a ");
+    assert_eq!(masker.push(b"of text\n"), b"line\nof text\n");
     assert_eq!(masker.push(b"the hunt"), b"the ");
     assert_eq!(masker.push(b"ing ends\n"), b"hunting ends\n");
+}
+
+fn provisioner_line(resource: &str, text: &str) -> String {
+    format!("\x1b[0m\x1b[1m{resource} (local-exec):\x1b[0m \x1b[0m{}\n", text.trim_end())
+}
+
+#[test]
+fn masks_a_value_that_the_engine_breaks_across_lines() {
+    let secrets = knowing(&["correct horse battery"]);
+    let [a, b] = ["a", "b"].map(|resource| move |text| provisioner_line(resource, text));
+    for (text, masked) in [
+        (
+            [a("key correct ho"), b("rse"), a("rse battery!")].concat(),
+            [a("key ***"), b("rse"), a("***!")].concat(),
+        ),
+        ("│ is correct horse\n│ battery.".into(), "│ is ***\n│ ***.".into()),
+        ("is correct\nhorse\nbattery".into(), "is ***\n***\n***".into()),
+        ("is correct\nhorse\nshoe".into(), "is correct\nhorse\nshoe".into()),
+    ] {
+        assert_eq!(secrets.mask(&text), masked);
+        assert_eq!(streamed(&secrets, &text, 1), masked);
+    }
 }
 
 #[test]
@@ -101,6 +125,22 @@ proptest! {
     ) {
         let secrets = knowing(&[&value]);
         prop_assert_eq!(streamed(&secrets, &text, step), secrets.mask(&text));
+    }
+
+    #[test]
+    fn however_a_provisioner_pauses_no_four_bytes_of_a_value_show_in_a_row(
+        value in "([A-Z]{2,9} ?){2,40}", pause in 1..90_usize, lead in 0..3000_usize, step in 1..99_usize,
+    ) {
+        let printed = format!("{}{value}", "-".repeat(lead));
+        let (first, rest) = printed.split_at(lead + pause.min(value.len()));
+        let parts = [first.as_bytes()].into_iter().chain(rest.as_bytes().chunks(pause));
+        let lines = parts.map(|part| provisioner_line("a", &String::from_utf8_lossy(part)));
+        let text = lines.collect::<Vec<_>>().join("b: still creating\n");
+        let secrets = knowing(&[&value]);
+        let masked = streamed(&secrets, &text, step);
+        prop_assert_eq!(&masked, &secrets.mask(&text));
+        let shown: String = masked.chars().filter(|c| c.is_ascii_uppercase() || *c == '*').collect();
+        prop_assert!(shown.split('*').all(|run| run.len() < 4), "{masked}");
     }
 
     #[test]

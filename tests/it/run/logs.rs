@@ -29,6 +29,7 @@ fn secrets_are_masked_in_every_form_that_a_script_prints() {
         run.succeeds().says("(local-exec): plain ***").says("\nsplit ***").says("in-the-clear");
     for leak in [
         "hunter2",
+        "+tail",
         "aHVudGVyMi8i",
         "bnRlcjIvInF1b3Rl",
         "line-of-key",
@@ -51,6 +52,15 @@ fn a_sensitive_value_is_masked_in_the_engines_complaint_about_it() {
             .says("Invalid value for input variable")
             .never_says("hunter2");
     }
+}
+
+#[test]
+fn a_secret_is_masked_wherever_the_engine_wraps_an_error() {
+    let script = r#"for word in a b c d e f; do printf '%s %s ' "$word" "$KEY"; done; exit 1"#;
+    let folder = Folder::with(&provisioned("a", None, script));
+    let phrase = ["correct", "horses", "battery", "staple"];
+    let run = folder.apply().env("KEY", phrase.join(" ")).args(["--secret", "KEY"]).finish();
+    phrase.into_iter().fold(run.exits(1).says("Output: a ***"), Finished::never_says);
 }
 
 #[test]
