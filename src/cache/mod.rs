@@ -3,14 +3,18 @@
 mod download;
 mod engine;
 mod entry;
+mod identity;
 mod lock;
 mod signature;
 mod store;
+mod versions;
 
 pub use engine::{CachedEngine, EngineSources, fetch_engine};
 pub(crate) use entry::Entry;
+pub(crate) use identity::identity_of;
 pub(crate) use store::Bucket;
 pub use store::Cache;
+pub use versions::KnownVersion;
 
 use sha2::{Digest, Sha256};
 

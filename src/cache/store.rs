@@ -93,6 +93,10 @@ impl Cache {
         self.root.join(bucket.name()).join(key)
     }
 
+    pub(super) fn versions_dir(&self) -> PathBuf {
+        self.root.join("versions-v1")
+    }
+
     fn lock_of(&self, bucket: Bucket, key: &str) -> PathBuf {
         self.root.join(LOCKS).join(format!("{}.{key}", bucket.name()))
     }
@@ -233,7 +237,7 @@ fn names_in(dir: &Path) -> Vec<String> {
 }
 
 /// Creates a directory and its parents, whatever the umask: the engine may be another user.
-fn create_dir(dir: &Path, mode: u32) -> io::Result<()> {
+pub(super) fn create_dir(dir: &Path, mode: u32) -> io::Result<()> {
     if let Some(parent) = dir.parent().filter(|parent| !parent.exists()) {
         create_dir(parent, 0o755)?;
     }

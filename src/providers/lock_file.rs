@@ -9,6 +9,8 @@ use super::syntax::{self, Value};
 pub struct LockFile {
     text: String,
     pub providers: BTreeMap<String, Locked>,
+    /// Whether `providers` has every one that the file names.
+    pub is_understood: bool,
 }
 
 pub struct Locked {
@@ -21,7 +23,7 @@ pub struct Locked {
 impl LockFile {
     /// `None` for anything that the engine might read differently; it then does as it sees fit.
     pub fn parse(text: String) -> Option<Self> {
-        let mut providers = BTreeMap::new();
+        let (mut providers, mut is_understood) = (BTreeMap::new(), true);
         for (_, labelled) in syntax::parse(&text).ok()?.iter().filter(|(k, _)| k == "provider") {
             let Value::Block(labelled) = labelled else { return None };
             let [(address, Value::Block(body))] = &labelled[..] else { return None };
@@ -36,20 +38,21 @@ impl LockFile {
                 return None;
             }
             let locked = Locked { version, hashes: hashes.into_iter().collect(), hashes_start };
+            is_understood &= is_address(address);
             if is_address(address) && providers.insert(address.clone(), locked).is_some() {
                 return None;
             }
         }
-        Some(Self { text, providers })
+        Some(Self { text, providers, is_understood })
     }
 
-    /// The file with one more hash for each of the given addresses.
-    pub fn with_hashes(&self, added: &BTreeMap<String, String>) -> String {
+    /// The file with more hashes, each given after its provider's address.
+    pub fn with_hashes(&self, added: &[(&str, &str)]) -> String {
         let places = added.iter().filter_map(|(address, hash)| {
-            Some((self.providers.get(address)?.hashes_start, syntax::quote(hash)))
+            Some((self.providers.get(*address)?.hashes_start, syntax::quote(hash)))
         });
         let mut text = self.text.clone();
-        for (place, hash) in places.collect::<BTreeMap<_, _>>().into_iter().rev() {
+        for (place, hash) in places.collect::<BTreeSet<_>>().into_iter().rev() {
             text.insert_str(place, &format!("\n    {hash},"));
         }
         text

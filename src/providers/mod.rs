@@ -3,7 +3,9 @@
 //! The engine downloads and verifies them. The cache is offered to it as a mirror, and is filled
 //! afterwards from what a clean `init` fetched.
 
+mod held;
 mod installation;
+mod launcher;
 mod lock_file;
 mod mirror;
 mod module;
@@ -12,4 +14,4 @@ mod package;
 mod syntax;
 
 pub use installation::Installation;
-pub use offer::Offer;
+pub use offer::{Locking, Offer};

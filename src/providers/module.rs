@@ -65,10 +65,18 @@ impl Module {
         !data.is_symlink() && !top.chain(modules).any(is_odd)
     }
 
-    /// The directory into which the engine unpacked a provider. For one that came from an unpacked
-    /// mirror, the cache included, it made a link instead.
+    pub fn providers_dir(&self) -> PathBuf {
+        self.dir.join(".terraform/providers")
+    }
+
+    /// The directory into which the engine unpacked a provider.
     pub fn unpacked(&self, place: &Path) -> Option<PathBuf> {
-        let dir = self.dir.join(".terraform/providers").join(place);
+        let dir = self.providers_dir().join(place);
         dir.canonicalize().ok().filter(|real| *real == dir && real.is_dir())
+    }
+
+    /// For a provider from an unpacked mirror, the cache included, the engine made a link instead.
+    pub fn linked(&self, place: &Path) -> Option<PathBuf> {
+        self.providers_dir().join(place).read_link().ok()
     }
 }

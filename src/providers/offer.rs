@@ -1,31 +1,45 @@
 //! The cache's providers as one run sees them. A run must end the same with or without them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::held::{Held, link};
 use super::installation::{Installation, Method};
+use super::launcher::Launcher;
 use super::lock_file::{LockFile, Locked};
 use super::module::{BUNDLED_MIRROR, Module};
 use super::package::{self, Files, Package, place_of};
-use crate::cache::{Bucket, Cache, Entry, key_for, platform};
+use crate::cache::{Bucket, Cache, key_for, platform};
 use crate::problem::{Explain, Problem, Result};
 
 /// Each entry on offer takes a file descriptor.
 const MAX_UNLOCKED_OFFERS: usize = 200;
+
+/// A provider's address, its place in a lock file, and the build that is on offer for it.
+type LockedOffer<'a> = (&'a str, &'a Locked, &'a Held);
+
+/// What `init` may do to the lock file.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Locking {
+    Complete,
+    Upgrade,
+    ReadOnly,
+}
 
 /// Holds its entries in the cache, so it has to live until the job's last engine has exited.
 pub struct Offer {
     cache: Cache,
     module: Module,
     source: String,
+    /// The operator's unpacked mirrors, and ours as the run sees it.
+    operator_mirrors: Vec<PathBuf>,
+    mirror: PathBuf,
     cli_config: String,
     bundled: BTreeSet<String>,
     /// The lock file as `init` will find it, or `None` if nothing may be learnt from that `init`.
     lock_before: Option<LockFile>,
     /// By their place in the mirror.
-    held: BTreeMap<PathBuf, (Package, Entry)>,
+    held: BTreeMap<PathBuf, Held>,
 }
 
 impl Offer {
@@ -37,7 +51,7 @@ impl Offer {
         module_dir: &Path,
         mirror_dir: &Path,
         mirror_dir_as_run_sees_it: &Path,
-        upgrade: bool,
+        locking: Locking,
     ) -> Result<Self> {
         let module = Module::open(upload_root, module_dir).ok_or_else(|| {
             Problem::new("the working directory is not inside the configuration")
@@ -46,6 +60,8 @@ impl Offer {
         let mut offer = Self {
             cache: cache.clone(),
             source: key_for(&installation.render()),
+            operator_mirrors: installation.readable_paths(),
+            mirror: mirror_dir_as_run_sees_it.to_owned(),
             cli_config: String::new(),
             bundled: module.bundled_providers(),
             lock_before: None,
@@ -54,18 +70,17 @@ impl Offer {
         };
         let mut settled = BTreeSet::new();
         if let Some(lock) = offer.module.lock_file() {
-            offer.choose(&lock, upgrade);
+            offer.choose(&lock, locking);
             settled = offer.settle(&lock).explain("cannot update the run's lock file")?;
             offer.lock_before = offer.module.has_plain_data_dir().then_some(lock);
         }
-        for (place, (_, entry)) in &offer.held {
-            link(mirror_dir, place, &entry.content()).explain("cannot offer cached providers")?;
+        for (place, held) in &offer.held {
+            held.put_in(mirror_dir, place).explain("cannot offer cached providers")?;
         }
-        if upgrade {
+        if locking == Locking::Upgrade {
             settled.clear();
         }
-        offer.cli_config =
-            offer.methods(installation, mirror_dir_as_run_sees_it, &settled).render();
+        offer.cli_config = offer.methods(installation, &settled).render();
         Ok(offer)
     }
 
@@ -74,7 +89,34 @@ impl Offer {
         self.cli_config.clone()
     }
 
-    fn choose(&mut self, lock: &LockFile, upgrade: bool) {
+    /// Does what `init` would, if every locked provider is on offer. False if `init` is needed.
+    pub fn install_locked(&self) -> Result<bool> {
+        let Some(lock) = &self.lock_before else { return Ok(false) };
+        let places = lock.providers.iter().map(|(address, locked)| {
+            let place = place_of(address, &locked.version);
+            locked.hashes.contains(&self.held.get(&place)?.package.h1).then_some(place)
+        });
+        let places: Option<Vec<_>> = places.collect();
+        let Some(places) = places.filter(|places| !places.is_empty() && lock.is_understood) else {
+            return Ok(false);
+        };
+        for place in places {
+            link(&self.module.providers_dir().join(&place), &self.mirror.join(&place))?;
+        }
+        Ok(true)
+    }
+
+    /// Gives a lock file that `init` wrote the hashes that the apply may need on another node.
+    pub fn complete_lock_file(&self) -> Result<()> {
+        let Some(lock) = self.module.lock_file() else { return Ok(()) };
+        let launched = self.locked(&lock).filter(|(_, locked, held)| {
+            held.launcher.as_ref().is_some_and(|launcher| locked.hashes.contains(&launcher.h1))
+        });
+        self.add_hashes(&lock, launched).explain("cannot update the run's lock file")
+    }
+
+    fn choose(&mut self, lock: &LockFile, locking: Locking) {
+        let upgrade = locking == Locking::Upgrade;
         let (mut unlocked, mut ambiguous) = (0, Vec::new());
         for key in self.cache.keys(Bucket::Providers) {
             let Some(package) = Package::cached_as(&self.cache, &key) else { continue };
@@ -92,12 +134,18 @@ impl Offer {
                 continue;
             }
             let Some(entry) = self.cache.hold(Bucket::Providers, &key) else { continue };
+            let Some(files) = package.files(&entry) else { continue };
             if hashes
                 .is_none_or(|set| set.contains(&package.h1) || package::is_accepted(&entry, set))
             {
                 unlocked += usize::from(same_version.is_none());
+                let launcher = Launcher::of(&package, &files, &self.mirror).filter(|launcher| {
+                    locking != Locking::ReadOnly
+                        || hashes.is_some_and(|set| set.contains(&launcher.h1))
+                });
                 let place = place_of(&package.address, &package.version);
-                ambiguous.extend(self.held.insert(place.clone(), (package, entry)).map(|_| place));
+                let held = Held { package, entry, dir: files.root().to_owned(), launcher };
+                ambiguous.extend(self.held.insert(place.clone(), held).map(|_| place));
             }
         }
         // A version that was published twice: only its source knows which build is current.
@@ -107,33 +155,42 @@ impl Offer {
     /// Returns the locked providers that are on offer. The engine checks an unpacked provider by
     /// `h1:` alone, so that is added where a download would have added it.
     fn settle(&self, lock: &LockFile) -> std::io::Result<BTreeSet<String>> {
-        let (mut settled, mut added) = (BTreeSet::new(), BTreeMap::new());
-        for (address, Locked { version, hashes, .. }) in &lock.providers {
-            if let Some((package, entry)) = self.held.get(&place_of(address, version)) {
-                entry.mark_used();
-                settled.insert(address.clone());
-                if !hashes.is_empty() && !hashes.contains(&package.h1) {
-                    added.insert(address.clone(), package.h1.clone());
-                }
-            }
+        self.add_hashes(lock, self.locked(lock))?;
+        self.locked(lock).for_each(|(_, _, held)| held.entry.mark_used());
+        Ok(self.locked(lock).map(|(address, ..)| address.to_owned()).collect())
+    }
+
+    fn locked<'a>(&'a self, lock: &'a LockFile) -> impl Iterator<Item = LockedOffer<'a>> {
+        lock.providers.iter().filter_map(|(address, locked)| {
+            Some((address.as_str(), locked, self.held.get(&place_of(address, &locked.version))?))
+        })
+    }
+
+    fn add_hashes<'a>(
+        &self,
+        lock: &LockFile,
+        providers: impl Iterator<Item = LockedOffer<'a>>,
+    ) -> std::io::Result<()> {
+        let mut added = Vec::new();
+        for (address, locked, held) in providers.filter(|(_, locked, _)| !locked.hashes.is_empty())
+        {
+            let missing = held.hashes().filter(|hash| !locked.hashes.contains(*hash));
+            added.extend(missing.map(|hash| (address, hash)));
         }
-        if !added.is_empty() {
-            self.module.write_lock_file(&lock.with_hashes(&added))?;
+        match added.is_empty() {
+            true => Ok(()),
+            false => self.module.write_lock_file(&lock.with_hashes(&added)),
         }
-        Ok(settled)
     }
 
     /// The engine asks every method that matches for its versions, so those that need not be asked
     /// exclude the provider.
-    fn methods(
-        &self,
-        operator: &Installation,
-        mirror: &Path,
-        settled: &BTreeSet<String>,
-    ) -> Installation {
-        let cached = self.held.values().map(|(package, _)| package.address.clone()).collect();
+    fn methods(&self, operator: &Installation, settled: &BTreeSet<String>) -> Installation {
+        let cached = self.held.values().map(|held| held.package.address.clone()).collect();
         let mut methods = Vec::new();
-        for (dir, addresses) in [(Path::new(BUNDLED_MIRROR), &self.bundled), (mirror, &cached)] {
+        for (dir, addresses) in
+            [(Path::new(BUNDLED_MIRROR), &self.bundled), (&self.mirror, &cached)]
+        {
             if !addresses.is_empty() {
                 let mut method = Method::mirror(dir);
                 method.add_to("include", addresses);
@@ -153,10 +210,10 @@ impl Offer {
     /// `.terraform/providers`, and before any run code has started.
     pub fn keep_downloads(&mut self) -> Result<()> {
         let Some(after) = self.module.lock_file() else { return Ok(()) };
-        self.held.retain(|_, (package, _)| {
+        self.held.retain(|_, Held { package, .. }| {
             after.providers.get(&package.address).is_some_and(|l| l.version == package.version)
         });
-        self.held.values().for_each(|(_, entry)| entry.mark_used());
+        self.held.values().for_each(|held| held.entry.mark_used());
         let mut outcome = Ok(());
         if let Some(before) = self.lock_before.take().filter(|_| self.module.has_plain_data_dir()) {
             for (address, locked) in &after.providers {
@@ -169,15 +226,25 @@ impl Offer {
     }
 
     fn keep(&self, address: &str, after: &Locked, before: Option<&Locked>) -> Result<()> {
-        let unpacked = self.module.unpacked(&place_of(address, &after.version));
-        let Some(dir) = unpacked.filter(|_| !self.bundled.contains(address)) else { return Ok(()) };
-        let files = Files::below(&dir)?;
+        let place = place_of(address, &after.version);
+        let mirrored_at = self.module.linked(&place).filter(|dir| {
+            !self.held.contains_key(&place)
+                && self.operator_mirrors.iter().any(|mirror| dir.starts_with(mirror))
+        });
+        let files = match (&mirrored_at, self.module.unpacked(&place)) {
+            _ if self.bundled.contains(address) => None,
+            // A mirror may hold links, and is then hashed by the engine alone.
+            (Some(dir), _) => Files::below(dir).ok(),
+            (None, unpacked) => unpacked.map(|dir| Files::below(&dir)).transpose()?,
+        };
+        let Some(files) = files else { return Ok(()) };
         let package = Package {
             source: self.source.clone(),
             address: address.to_owned(),
             version: after.version.clone(),
             platform: platform(),
             h1: files.h1()?,
+            mirrored_at,
         };
         if !after.hashes.contains(&package.h1) {
             return Err(Problem::new("its files do not match the lock file"));
@@ -185,20 +252,11 @@ impl Offer {
         let entry = package.store(&self.cache, &files)?;
         entry.mark_used();
         match before.filter(|before| before.version == after.version && !before.hashes.is_empty()) {
+            _ if package.mirrored_at.is_some() => Ok(()),
             // The engine needed no zip hash, so those that came with the upload are unproven.
             Some(before) if before.hashes.contains(&package.h1) => Ok(()),
             Some(before) => package::record_accepted(&entry, &before.zip_hashes()),
             None => package::record_accepted(&entry, &after.zip_hashes()),
         }
     }
-}
-
-fn link(mirror: &Path, place: &Path, target: &Path) -> std::io::Result<()> {
-    let link = mirror.join(place);
-    let parents: Vec<_> = link.ancestors().skip(1).take_while(|dir| !dir.exists()).collect();
-    for dir in parents.into_iter().rev() {
-        fs_err::create_dir(dir)?;
-        fs_err::set_permissions(dir, Permissions::from_mode(0o755))?;
-    }
-    fs_err::os::unix::fs::symlink(target, link)
 }

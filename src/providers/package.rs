@@ -1,6 +1,6 @@
 //! One build of one provider, as a cache entry.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::mirror;
-use crate::cache::{Bucket, Cache, Entry, key_for, platform, sha256_of};
+use crate::cache::{Bucket, Cache, Entry, identity_of, key_for, platform, sha256_of};
 use crate::problem::{Problem, Result};
 
 const ABOUT: &str = "about.json";
+const IDENTITY: &str = "identity";
 const ACCEPTED: &str = "accepted-";
 const MAX_ACCEPTED_SETS: usize = 64;
 const MAX_HASHES_IN_SET: usize = 256;
@@ -29,6 +30,9 @@ pub struct Package {
     pub version: String,
     pub platform: String,
     pub h1: String,
+    /// For a provider that stays in the operator's unpacked mirror; its entry only vouches for `h1`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mirrored_at: Option<PathBuf>,
 }
 
 /// Where a provider lies in an unpacked mirror, and in `.terraform/providers`.
@@ -43,20 +47,37 @@ impl Package {
     }
 
     pub fn key(&self) -> String {
-        let Self { source, address, version, platform, h1 } = self;
-        key_for(&format!("{source} {address} {version} {platform} {h1}"))
+        let Self { source, address, version, platform, h1, mirrored_at } = self;
+        let place = mirrored_at.as_ref().map_or(String::new(), |dir| format!(" {}", dir.display()));
+        key_for(&format!("{source} {address} {version} {platform} {h1}{place}"))
     }
 
-    /// Copies the files into the cache, unless it has them.
+    /// The provider's files, unless they have changed since they were hashed.
+    pub fn files(&self, entry: &Entry) -> Option<Files> {
+        let Some(dir) = &self.mirrored_at else { return Files::below(&entry.content()).ok() };
+        let hashed = std::fs::read_to_string(entry.dir().join(IDENTITY)).ok()?;
+        Files::below(dir).ok().filter(|files| files.identity == hashed)
+    }
+
+    /// Copies the files into the cache, unless it has them or they stay in a mirror.
     pub fn store(&self, cache: &Cache, files: &Files) -> Result<Entry> {
-        if let Some(entry) = cache.hold(Bucket::Providers, &self.key()) {
-            return Ok(entry);
+        let held = cache.hold(Bucket::Providers, &self.key());
+        let entry = held.map_or_else(|| self.new_entry(cache, files), Ok)?;
+        if self.mirrored_at.is_some() {
+            let noted = entry.write_note(IDENTITY, files.identity.as_bytes());
+            noted.map_err(|error| cache.unwritable(error))?;
         }
+        Ok(entry)
+    }
+
+    fn new_entry(&self, cache: &Cache, files: &Files) -> Result<Entry> {
         let draft = cache.draft()?;
-        cache.make_room(files.bytes);
-        files.copy_to(&draft.content()).map_err(|error| cache.unwritable(error))?;
-        if Files::below(&draft.content())?.h1()? != self.h1 {
-            return Err(Problem::new("its files changed while they were copied"));
+        if self.mirrored_at.is_none() {
+            cache.make_room(files.bytes);
+            files.copy_to(&draft.content()).map_err(|error| cache.unwritable(error))?;
+            if Files::below(&draft.content())?.h1()? != self.h1 {
+                return Err(Problem::new("its files changed while they were copied"));
+            }
         }
         draft.write_note(ABOUT, &serde_json::to_vec(self)?).map_err(|e| cache.unwritable(e))?;
         cache.commit(draft, Bucket::Providers, &self.key())
@@ -90,37 +111,55 @@ pub struct Files {
     root: PathBuf,
     names: BTreeSet<String>,
     bytes: u64,
+    /// Of the files as they were when they were listed.
+    identity: String,
+}
+
+/// The hash of what `sha256sum` would print for these names and digests.
+pub fn h1_of<'a>(files: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    let mut listing = Sha256::new();
+    files.into_iter().for_each(|(name, digest)| listing.update(format!("{digest}  {name}\n")));
+    format!("h1:{}", STANDARD.encode(listing.finalize()))
 }
 
 impl Files {
     pub fn below(root: &Path) -> Result<Self> {
-        let mut files = Self { root: root.to_owned(), names: BTreeSet::new(), bytes: 0 };
+        let (mut identities, mut bytes) = (BTreeMap::new(), 0_u64);
         let (mut dirs, mut seen) = (vec![PathBuf::new()], 0);
         while let Some(dir) = dirs.pop() {
             for entry in fs_err::read_dir(root.join(&dir))? {
                 let entry = entry?;
                 let (name, found) = (dir.join(entry.file_name()), entry.metadata()?);
                 match name.to_str().filter(|name| found.is_file() && !name.contains('\n')) {
-                    Some(name) => drop(files.names.insert(name.to_owned())),
+                    Some(name) => drop(identities.insert(name.to_owned(), identity_of(&found))),
                     None if found.is_dir() => dirs.push(name),
                     None => return Err(Problem::new(format!("{name:?} is not a plain file"))),
                 }
-                (seen, files.bytes) = (seen + 1, files.bytes.saturating_add(found.len()));
-                if seen > MAX_FILES || files.bytes > MAX_BYTES {
+                (seen, bytes) = (seen + 1, bytes.saturating_add(found.len()));
+                if seen > MAX_FILES || bytes > MAX_BYTES {
                     return Err(Problem::new("it has more than 10,000 files or 4 GiB"));
                 }
             }
         }
-        Ok(files)
+        let identity = key_for(&serde_json::to_string(&identities)?);
+        Ok(Self { root: root.to_owned(), names: identities.into_keys().collect(), bytes, identity })
     }
 
-    /// The hash of what `sha256sum` would print for the files, in order of name.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     pub fn h1(&self) -> Result<String> {
-        let mut listing = Sha256::new();
-        for name in &self.names {
-            listing.update(format!("{}  {name}\n", sha256_of(self.open(name)?)?));
-        }
-        Ok(format!("h1:{}", STANDARD.encode(listing.finalize())))
+        let digests = self.names().map(|name| Ok((name, sha256_of(self.open(name)?)?)));
+        Ok(h1_of(digests.collect::<Result<Vec<_>>>()?))
     }
 
     fn open(&self, name: &str) -> std::io::Result<std::fs::File> {

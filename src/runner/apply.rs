@@ -21,6 +21,7 @@ pub async fn run(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
         if job.manifest.uses_providers {
             init::run(job).await?;
         }
+        job.stopwatch.begin("apply");
         match job.state.clone() {
             Some(state) => apply(job, state).await,
             None => own_backend::apply(job).await,
@@ -50,6 +51,7 @@ async fn apply(job: &mut Prepared<'_>, state: LiveState) -> Result<Changes, Fail
         never = state::store_checkpoints(context, follower.copies()) => never,
     };
 
+    job.stopwatch.begin("saving");
     let last = follower.finish(emergency).await;
     let killed = was_killed(&ended);
     let result = ended.and_then(|ended| ended.success());

@@ -11,7 +11,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::Settings;
-use crate::cache::{Cache, CachedEngine, fetch_engine};
+use crate::cache::{Cache, CachedEngine, KnownVersion, fetch_engine};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{EngineKind, EngineRequest};
 
@@ -63,6 +63,14 @@ impl Build {
         })
     }
 
+    pub fn recall(note: Option<&KnownVersion>) -> Option<Self> {
+        Self::parse(&note?.recall()?).ok()
+    }
+
+    pub fn parse_and_remember(output: &str, note: Option<KnownVersion>) -> Result<Self> {
+        Self::parse(output).inspect(|_| note.iter().for_each(|note| note.remember(output)))
+    }
+
     /// Whether variables can appear in module sources, so that `get` and `init` need them.
     pub fn evaluates_variables_early(&self) -> bool {
         self.is_at_least(EngineKind::Terraform, (1, 15))
@@ -100,7 +108,7 @@ pub async fn find(request: &EngineRequest, settings: &Settings, cache: &Cache) -
         request.kind.get_or_insert(kind);
     }
     if request.url.is_none() {
-        let installed = installed(&request, settings.engine.as_ref()).await;
+        let installed = installed(&request, settings.engine.as_ref(), cache).await;
         let Some(version) = &request.version else { return installed };
         if let Ok(engine) = installed
             && engine
@@ -120,9 +128,13 @@ pub async fn find(request: &EngineRequest, settings: &Settings, cache: &Cache) -
     })
 }
 
-async fn installed(request: &EngineRequest, choice: Option<&EngineChoice>) -> Result<Engine> {
+async fn installed(
+    request: &EngineRequest,
+    choice: Option<&EngineChoice>,
+    cache: &Cache,
+) -> Result<Engine> {
     if let Some(EngineChoice::Program(program)) = choice {
-        let engine = examine(program).await?;
+        let engine = examine(program, cache).await?;
         if request.kind.is_none() || request.kind == engine.build.as_ref().map(|build| build.kind) {
             return Ok(engine);
         }
@@ -140,7 +152,7 @@ async fn installed(request: &EngineRequest, choice: Option<&EngineChoice>) -> Re
         Problem::new(format!("{wanted} on PATH"))
             .hint("install it, or give its path with --engine or OUTRIDER_ENGINE")
     })?;
-    let mut engine = examine(&program).await?;
+    let mut engine = examine(&program, cache).await?;
     // A version manager cannot work without the operator's home, so the run gets the engine itself.
     engine.program = engine.wrapped.take().unwrap_or(engine.program);
     Ok(engine)
@@ -156,10 +168,15 @@ fn on_path(name: &str) -> Option<PathBuf> {
 }
 
 /// Asks a program that the operator installed what it is.
-async fn examine(program: &Path) -> Result<Engine> {
+async fn examine(program: &Path, cache: &Cache) -> Result<Engine> {
     let examined = async {
         let program = std::path::absolute(program)?;
         let is_wrapper = fs_err::metadata(&program)?.len() < MIN_ENGINE_BYTES;
+        // A wrapper may start another engine tomorrow without changing itself.
+        let note = cache.version_of(&program).filter(|_| !is_wrapper);
+        if let Some(build) = Build::recall(note.as_ref()) {
+            return Ok(Engine { program, wrapped: None, build: Some(build), _cached: None });
+        }
         let is_setting = |name: &OsStr| {
             ["TF_", "TFC_", "NOMAD_"]
                 .iter()
@@ -181,7 +198,7 @@ async fn examine(program: &Path) -> Result<Engine> {
         let output = tokio::time::timeout(VERSION_TIMEOUT, output)
             .await
             .explain("its `version` command hangs")??;
-        let build = Build::parse(&String::from_utf8_lossy(&output.stdout))?;
+        let build = Build::parse_and_remember(&String::from_utf8_lossy(&output.stdout), note)?;
         let wrapped =
             logged_program(&String::from_utf8_lossy(&output.stderr)).filter(|_| is_wrapper);
         Ok::<_, Problem>(Engine { program, wrapped, build: Some(build), _cached: None })

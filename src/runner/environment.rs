@@ -105,6 +105,13 @@ impl Environment {
         self.requested.insert(name, value);
     }
 
+    /// Defaults, which yield to the operator's values and the job's.
+    pub fn suggest(&mut self, variables: Variables) {
+        for (name, value) in variables {
+            self.trusted.entry(name).or_insert(value);
+        }
+    }
+
     pub fn all(&self) -> Variables {
         self.trusted.clone().into_iter().chain(self.requested.clone()).collect()
     }

@@ -88,6 +88,7 @@ pub async fn run(job: &mut Prepared<'_>, hook: Option<Hook>) -> Result<()> {
     let Some(Hook { name, program, timeout }) = hook else { return Ok(()) };
     let context = job.session.context;
     context.stop.check()?;
+    job.stopwatch.begin("hooks");
     let exports = Path::new(TMP).join(format!("{name}.env"));
     open_directory(job.workdir.root(), Path::new(TMP))?;
     write_private(&job.workdir.real(&exports), "")?;

@@ -15,7 +15,7 @@ use super::root_module::RootModule;
 use super::workdir::{CONFIG, INPUTS, Workdir};
 use crate::problem::{Explain, Result};
 use crate::protocol::{Job, Phase};
-use crate::providers::Offer;
+use crate::providers::{Locking, Offer};
 
 const CLI_CONFIG: &str = "cli.tfrc";
 const MIRROR: &str = "providers";
@@ -43,6 +43,7 @@ fn shared_state_hosts(job: &Job) -> String {
 
 #[tracing::instrument(name = "init", skip_all, fields(metric = "terraform.terraform_init"))]
 pub async fn run(job: &mut Prepared<'_>) -> Result<()> {
+    job.stopwatch.begin("init");
     let mut module = inspect(job).await?;
     if job.session.context.job.phase == Phase::Plan && module.may_call_modules {
         get_modules(job).await?;
@@ -83,9 +84,17 @@ async fn get_providers(job: &mut Prepared<'_>, runs_no_code: bool) -> Result<()>
     let is_apply = context.job.phase == Phase::Apply;
     let module_dir = job.module_dir()?;
     clear_data_dir(&module_dir)?;
-    let mut offer =
-        offer_cache(job, &module_dir, !is_apply && job.environment.passes("init", "upgrade"))
-            .await?;
+    let locking = match job.environment.passes("init", "upgrade") {
+        _ if is_apply => Locking::ReadOnly,
+        true => Locking::Upgrade,
+        false => Locking::Complete,
+    };
+    let mut offer = offer_cache(job, &module_dir, locking).await?;
+    if is_apply && offer.install_locked()? {
+        job.workdir.hand_over(module_dir.join(DATA_DIR))?;
+        job.offer = Some(offer);
+        return Ok(());
+    }
 
     let clean = job.environment.for_clean_init(&job.workdir).filter(|_| runs_no_code);
     let may_cache = clean.is_some();
@@ -112,6 +121,9 @@ async fn get_providers(job: &mut Prepared<'_>, runs_no_code: bool) -> Result<()>
     let module_dir = job.module_dir()?;
     job.manifest.uses_providers =
         module_dir.join(DATA_DIR).join("providers").symlink_metadata().is_ok();
+    if !is_apply {
+        offer.complete_lock_file()?;
+    }
     if may_cache {
         let kept;
         (kept, offer) = blocking(move || Ok((offer.keep_downloads(), offer))).await?;
@@ -140,14 +152,14 @@ fn clear_data_dir(module_dir: &Path) -> Result<()> {
     Ok(())
 }
 
-async fn offer_cache(job: &Prepared<'_>, module_dir: &Path, upgrade: bool) -> Result<Offer> {
+async fn offer_cache(job: &Prepared<'_>, module_dir: &Path, locking: Locking) -> Result<Offer> {
     let (mirror, seen) = (job.workdir.real(input(MIRROR)), job.workdir.seen(input(MIRROR)));
     own_directory(&mirror, 0o700)?;
     let (cache, installation, directory) =
         (job.cache.clone(), job.installation.clone(), module_dir.to_owned());
     let tree = job.workdir.real(CONFIG);
     let offer = blocking(move || {
-        Offer::prepare(&cache, &installation, &tree, &directory, &mirror, &seen, upgrade)
+        Offer::prepare(&cache, &installation, &tree, &directory, &mirror, &seen, locking)
     })
     .await?;
     let config = shared_state_hosts(job.session.context.job) + &offer.cli_config();

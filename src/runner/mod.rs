@@ -6,6 +6,7 @@ mod credentials;
 mod engine;
 mod environment;
 mod files;
+mod go_tuning;
 mod home;
 mod hooks;
 mod init;
@@ -21,6 +22,7 @@ mod settings;
 mod snapshot;
 mod state;
 mod stop;
+mod stopwatch;
 mod summary;
 mod syntax;
 mod validate;
@@ -41,6 +43,7 @@ pub use stop::{Stop, StopReason};
 pub use variables::{quoted, read_variable_file};
 
 use self::credentials::Credentials;
+use self::stopwatch::Stopwatch;
 use crate::logs::{Log, Secrets};
 use crate::problem::Problem;
 use crate::protocol::{Changes, Job, JobStatus, Outcome, Phase};
@@ -89,11 +92,12 @@ pub async fn run(context: Context<'_>) -> Outcome {
         stop.request(StopReason::TimedOut(job.timeout));
         std::future::pending().await
     };
+    let stopwatch = Stopwatch::start();
     let result = tokio::select! {
-        result = execute(context).instrument(span) => result,
+        result = execute(context, &stopwatch).instrument(span) => result,
         never = timeout => never,
     };
-    match result {
+    let outcome = match result {
         Ok(changes) => Outcome::finished(changes),
         Err(Failure { problem, state }) => {
             let canceled =
@@ -106,11 +110,13 @@ pub async fn run(context: Context<'_>) -> Outcome {
                 state_incomplete: state != StateFate::Whole,
             }
         }
-    }
+    };
+    log.line(&format!("\n{}", stopwatch.report()));
+    outcome
 }
 
-async fn execute(context: Context<'_>) -> Result<Changes, Failure> {
-    let mut prepared = context.stop.unless_requested(prepare::prepare(context)).await?;
+async fn execute(context: Context<'_>, stopwatch: &Stopwatch) -> Result<Changes, Failure> {
+    let mut prepared = context.stop.unless_requested(prepare::prepare(context, stopwatch)).await?;
     let mut credentials = Credentials::default();
     let result = async {
         context.stop.unless_requested(credentials.install(&mut prepared)).await?;
@@ -121,6 +127,7 @@ async fn execute(context: Context<'_>) -> Result<Changes, Failure> {
         }
     }
     .await;
+    stopwatch.begin("clean-up");
     prepared.close().await;
     let _ = context.stop.unless_out_of_time(credentials.revoke()).await;
     result

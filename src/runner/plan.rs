@@ -51,6 +51,7 @@ async fn export_all(job: &mut Prepared<'_>) -> Result<()> {
 
 #[tracing::instrument(skip_all, fields(metric = "terraform.terraform_plan"))]
 async fn plan(job: &mut Prepared<'_>) -> Result<Changes> {
+    job.stopwatch.begin("plan");
     let options = &job.session.context.job.options;
     let out = format!("-out={}", job.workdir.seen_text(plan_file()));
     // A plan writes no state, and its apply refuses state that has changed. So it needs no lock.
@@ -90,6 +91,7 @@ async fn export_json(job: &mut Prepared<'_>, artifact: Artifact) -> Result<()> {
     if !context.home.wants(artifact) {
         return Ok(());
     }
+    job.stopwatch.begin("JSON");
     let env = job.environment.without_cli_args();
     let is_plan = artifact == Artifact::JsonPlan;
     let (metric, mut command) = match is_plan {
@@ -123,6 +125,7 @@ async fn store_snapshot(job: &Prepared<'_>) -> Result<()> {
     let context = job.session.context;
     let store = async {
         if context.home.wants(Artifact::Snapshot) {
+            job.stopwatch.begin("saving");
             let file = job.private.path().join("snapshot.tar.gz");
             let (root, manifest, to) =
                 (job.workdir.root().to_owned(), job.manifest.clone(), file.clone());

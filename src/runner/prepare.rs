@@ -14,10 +14,11 @@ use super::root_module::RootModule;
 use super::session::{Command, Session};
 use super::snapshot::{self, Manifest};
 use super::state::{FetchedState, LiveState};
+use super::stopwatch::Stopwatch;
 use super::variables::VariableFiles;
 use super::workdir::{CONFIG, Workdir};
-use super::{Context, Scratch, StateSource, backend, inputs};
-use crate::cache::Cache;
+use super::{Context, Scratch, StateSource, backend, go_tuning, inputs};
+use crate::cache::{Cache, KnownVersion};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{EngineRequest, Phase};
 use crate::providers::{Installation, Offer};
@@ -28,6 +29,7 @@ const PLAN_AGAIN: &str = "nothing was changed; plan again";
 /// A job whose sandbox stands, and in which no run code has started.
 pub struct Prepared<'a> {
     pub session: Session<'a>,
+    pub stopwatch: &'a Stopwatch,
     pub environment: Environment,
     pub manifest: Manifest,
     pub hooks: Hooks,
@@ -83,7 +85,7 @@ impl Prepared<'_> {
     }
 }
 
-pub async fn prepare(context: Context<'_>) -> Result<Prepared<'_>> {
+pub async fn prepare<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Result<Prepared<'a>> {
     let Context { job, settings, log, secrets, .. } = context;
     mask_job_secrets(context);
     let version = env!("CARGO_PKG_VERSION");
@@ -127,7 +129,10 @@ pub async fn prepare(context: Context<'_>) -> Result<Prepared<'_>> {
 
     let build = match &engine.build {
         Some(build) => build.clone(),
-        None => ask_version(&mut session, &program, private.path()).await?,
+        None => {
+            let note = cache.version_of(&engine.program);
+            ask_version(&mut session, &program, private.path(), note).await?
+        }
     };
     log.line(&format!("Engine: {build}\n"));
     inputs::link_engine(&workdir, &program, build.kind)?;
@@ -142,6 +147,7 @@ pub async fn prepare(context: Context<'_>) -> Result<Prepared<'_>> {
         settings.install(context, &workdir, &mut environment)?;
     }
 
+    environment.suggest(go_tuning::variables(manifest.provider_blocks, fetched_state.size()));
     for name in &manifest.sensitive_variables {
         environment.get(&format!("TF_VAR_{name}")).inspect(|value| secrets.add(value));
     }
@@ -160,6 +166,7 @@ pub async fn prepare(context: Context<'_>) -> Result<Prepared<'_>> {
 
     Ok(Prepared {
         session,
+        stopwatch,
         environment,
         manifest,
         hooks,
@@ -237,7 +244,15 @@ async fn fetch_tree(
 }
 
 #[tracing::instrument(skip_all, fields(metric = "terraform.terraform_version"))]
-async fn ask_version(session: &mut Session<'_>, program: &Path, private: &Path) -> Result<Build> {
+async fn ask_version(
+    session: &mut Session<'_>,
+    program: &Path,
+    private: &Path,
+    note: Option<KnownVersion>,
+) -> Result<Build> {
+    if let Some(build) = Build::recall(note.as_ref()) {
+        return Ok(build);
+    }
     let output = private.join("version");
     let env = Variables::from([("CHECKPOINT_DISABLE".to_owned(), "1".to_owned())]);
     let command =
@@ -245,7 +260,7 @@ async fn ask_version(session: &mut Session<'_>, program: &Path, private: &Path) 
     let capture = Some(fs_err::File::create(&output)?.into_file());
     let asked = async {
         session.run(Command { capture, ..command }).await?.success()?;
-        Build::parse(&fs_err::read_to_string(&output)?)
+        Build::parse_and_remember(&fs_err::read_to_string(&output)?, note)
     };
     asked
         .await
@@ -300,6 +315,8 @@ async fn take_in_configuration(
         sensitive_variables: module.sensitive_variables,
         ephemeral_variables: module.ephemeral_variables,
         uses_providers: true,
+        provider_blocks: Some(module.provider_blocks)
+            .filter(|_| !module.uncertain && !module.repeats_a_provider),
         own_backend,
     })
 }

@@ -25,6 +25,9 @@ pub struct RootModule {
     pub backend: Option<String>,
     pub encrypts_state: bool,
     pub may_call_modules: bool,
+    pub provider_blocks: u64,
+    /// A provider block has `for_each`.
+    pub repeats_a_provider: bool,
     pub sensitive_variables: BTreeSet<String>,
     pub ephemeral_variables: BTreeSet<String>,
     /// The override file that the engine applies last.
@@ -82,6 +85,10 @@ impl RootModule {
                         );
                     }
                 }
+                ("provider", _) => {
+                    self.provider_blocks += 1;
+                    self.repeats_a_provider |= block.body.has_attribute("for_each");
+                }
                 ("module", _) => self.may_call_modules = true,
                 ("variable", Some(name)) => self.note_variable(name.as_str(), |flag| {
                     block
@@ -101,6 +108,11 @@ impl RootModule {
                 match kind {
                     "terraform" => {
                         self.note_setting(name, members(body).first().map(|(label, _)| *label))
+                    }
+                    "provider" => {
+                        self.provider_blocks += body.as_array().map_or(1, Vec::len) as u64;
+                        self.repeats_a_provider |=
+                            members(body).iter().any(|(name, _)| *name == "for_each");
                     }
                     "variable" => self.note_variable(name, |flag| {
                         members(body).contains(&(flag, &Value::Bool(true)))
@@ -229,6 +241,18 @@ mod tests {
             inspect(EngineKind::Terraform, &files),
             RootModule { has_files: true, ..Default::default() }
         );
+    }
+
+    #[test]
+    fn provider_blocks_are_counted_in_both_syntaxes() {
+        let files = [
+            ("a.tf", "provider \"aws\" {}\nprovider \"aws\" {\n  alias = \"b\"\n}\n"),
+            ("b.tf.json", r#"{"provider": {"google": [{}, {"alias": "b"}], "vault": {}}}"#),
+        ];
+        let module = inspect(EngineKind::Tofu, &files);
+        assert_eq!((module.provider_blocks, module.repeats_a_provider), (5, false));
+        let repeated = ("a.tf", "provider \"aws\" {\n  for_each = var.regions\n}\n");
+        assert!(inspect(EngineKind::Tofu, &[repeated]).repeats_a_provider);
     }
 
     #[test]

@@ -42,6 +42,8 @@ pub struct Manifest {
     /// The plan does not hold these, so the apply needs them again.
     pub ephemeral_variables: BTreeSet<String>,
     pub uses_providers: bool,
+    /// Each is a process. `None` if they cannot be counted.
+    pub provider_blocks: Option<u64>,
     pub own_backend: Option<OwnBackend>,
 }
 

@@ -6,6 +6,7 @@ use crate::protocol::Changes;
 
 pub async fn run(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
     init::run(job).await?;
+    job.stopwatch.begin("validate");
     let mut command = job.engine_command(&["validate"], job.environment.without_cli_args());
     command.args.extend(init::early_variables(job));
     job.session.run(command).await?.success()?;

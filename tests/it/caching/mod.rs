@@ -2,6 +2,7 @@
 //! the same loopback server.
 
 mod engines;
+mod large;
 mod planting;
 mod providers;
 mod publisher;

@@ -60,7 +60,8 @@ fn a_module_that_is_steered_into_the_providers_place_is_not_cached() {
     node.scratch.write(&format!("config/.terraform/{place}/kept"), "");
     symlink(place, node.scratch.path("config/.terraform/modules")).unwrap();
     node.run().finish().exits(1).says("Module not installed");
-    assert_eq!((node.registry.take_downloads(), node.cached()), (1, 0));
+    assert!(node.registry.take_requests().iter().any(|(path, _)| path == "/module.zip"));
+    assert_eq!(node.cached(), 0);
 }
 
 #[test]

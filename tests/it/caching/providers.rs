@@ -153,7 +153,7 @@ fn a_run_killed_in_a_download_and_a_damaged_entry_cost_one_download_each() {
 #[test]
 fn a_full_or_unusable_cache_does_not_fail_a_run() {
     let node = Node::new("terraform");
-    let script = r#""$@"; echo "left: $(find cache -type f -size +0 | wc -l)""#;
+    let script = r#""$@"; echo "left: $(find cache -type f -size +4k | wc -l)""#;
     let full = on_small_disk(&node.scratch, &node.run(), script);
     full.succeeds().says(PLANNED).says("No space left").says("left: 0");
 

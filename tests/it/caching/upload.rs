@@ -14,13 +14,13 @@ const FILES: &str = "a.log keep.log sub/b.log top sub/top build/a sub/build/x/v1
 #[test]
 fn the_ignore_file_and_links_mean_what_they_mean_to_the_cli() {
     let site = Site::start(&[]);
-    let listing = r#"output "files" { value = "<${join(" ", [for name in fileset(".", "**") :
-        name if !startswith(name, ".terraform/")])}>" }"#;
+    let listing = r#"output "files" { value = "«${join(" ", [for name in fileset(".", "**") :
+        name if !startswith(name, ".terraform/")])}»" }"#;
     let project = site.project("terraform", "app", listing);
     project.write(".terraformignore", IGNORED);
     FILES.split(' ').for_each(|name| project.write(name, ""));
     symlink(site.scratch.write("outside/file", ""), project.dir.join("linked")).unwrap();
-    let seen = |plan: Finished| plan.succeeds().stdout.split(['<', '>']).nth(1).unwrap().to_owned();
+    let seen = |plan: Finished| plan.succeeds().stdout.split(['«', '»']).nth(1).unwrap().to_owned();
 
     let uploaded = seen(project.run(&["plan"]));
     assert!(uploaded.contains("linked") && !uploaded.contains("a.log"), "{uploaded}");

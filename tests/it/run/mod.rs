@@ -6,6 +6,7 @@ mod flags;
 mod hooks;
 mod logs;
 mod modules;
+mod speed;
 mod state;
 mod stopping;
 mod variables;
