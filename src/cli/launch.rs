@@ -148,14 +148,22 @@ impl LaunchArgs {
         self.start_timeout.into()
     }
 
+    fn driver(&self) -> Driver {
+        let in_task = task_secrets_dir().is_some();
+        self.driver.unwrap_or(if in_task { Driver::Nomad } else { Driver::Local })
+    }
+
+    pub fn starts_local_agents(&self) -> bool {
+        self.driver() == Driver::Local && !self.require_identity
+    }
+
     pub async fn fleet(
         &self,
         default_agent_address: &str,
         data_dir: &Path,
     ) -> Result<Arc<dyn Fleet>> {
         let address = self.agent_address().unwrap_or(default_agent_address);
-        let in_task = task_secrets_dir().is_some();
-        let driver = self.driver.unwrap_or(if in_task { Driver::Nomad } else { Driver::Local });
+        let driver = self.driver();
         if self.require_identity && driver != Driver::Nomad {
             return Err(Problem::new("only agents dispatched on Nomad have an identity to check")
                 .hint("set TFE_RUN_PIPELINE_DRIVER=nomad, or unset OUTRIDER_REQUIRE_IDENTITY"));
@@ -209,6 +217,9 @@ fn local_environment(address: &str, data_dir: &Path) -> Vec<(OsString, OsString)
         )
         .collect();
     environment.entry("TFC_AGENT_DATA_DIR".into()).or_insert(data_dir.join("agent").into());
+    if let Some(bundle) = setting("TFE_TLS_CA_BUNDLE_FILE") {
+        environment.entry("OUTRIDER_CA_FILE".into()).or_insert(bundle);
+    }
     let proxied = ["HTTP_PROXY", "HTTPS_PROXY"].iter().any(|name| setting(name).is_some());
     let host = url::Url::parse(address).ok().and_then(|url| url.host_str().map(str::to_owned));
     if let Some(host) = host.filter(|_| proxied) {

@@ -2,8 +2,12 @@
 
 mod admin;
 mod agent;
+#[cfg(feature = "server")]
+mod check;
 mod connect;
 mod dispatch;
+#[cfg(feature = "server")]
+mod endpoint;
 mod input;
 pub mod launch;
 mod logging;
@@ -13,6 +17,8 @@ mod runner_args;
 #[cfg(feature = "server")]
 mod server;
 pub mod settings;
+#[cfg(feature = "server")]
+mod setup;
 mod signals;
 #[cfg(feature = "server")]
 mod storage;
@@ -40,6 +46,9 @@ enum Cli {
     /// Start the control plane, with the dispatcher inside it
     #[cfg(feature = "server")]
     Server(Box<server::Args>),
+    /// Examine the server's settings, certificate, storage and Nomad rights, and list what is wrong
+    #[cfg(feature = "server")]
+    Check(Box<setup::Setup>),
     /// Start agents on Nomad for a control plane that cannot dispatch
     Dispatch(Box<dispatch::Args>),
     #[command(flatten)]
@@ -129,6 +138,8 @@ async fn dispatch_command(cli: Cli, matches: &ArgMatches) -> Result<ExitCode, Fa
         Cli::Agent(args) => agent::main(*args).await?,
         #[cfg(feature = "server")]
         Cli::Server(args) => server::main(*args).await?,
+        #[cfg(feature = "server")]
+        Cli::Check(setup) => check::main(*setup).await?,
         Cli::Dispatch(args) => dispatch::main(*args).await?,
     }
     Ok(ExitCode::SUCCESS)

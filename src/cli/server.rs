@@ -1,143 +1,155 @@
 //! `outrider server`
 
 use std::io::Write;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
-use rustix::process::Signal;
-use tokio::net::TcpListener;
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
-use super::launch::{LaunchArgs, http_url};
-use super::settings::setting;
-use crate::problem::{Explain, Problem, Result};
-use crate::protocol::Secret;
-use crate::server::{DataDir, Deadlines, HOSTNAME, ORGANIZATION, Server, Settings};
+use super::endpoint::reachable;
+use super::setup::Setup;
+use crate::dispatch::Unmanaged;
+use crate::problem::Result;
+use crate::server::{Certificate, DataDir, HOSTNAME, ORGANIZATION, Ports, Server, WayIn, period};
 
-const MIN_POOL_TOKEN_CHARS: usize = 16;
+/// Each waiting CLI and each agent holds a connection or two.
+const WANTED_FILES: u64 = 65_536;
 
 #[derive(Debug, clap::Args)]
-#[command(
-    after_help = "OUTRIDER_POOL_TOKEN, which has no flag, admits agents that someone else starts."
-)]
+#[command(after_help = "Secrets have no flags. OUTRIDER_ADMIN_TOKEN is the first admin's token, \
+                        OUTRIDER_POOL_TOKEN admits agents that someone else starts, and \
+                        TFE_ENCRYPTION_PASSWORD protects the data.")]
 pub struct Args {
-    /// Where the database, the blobs and cli.tfrc are kept [default: ~/.outrider]
-    #[arg(long, env = "OUTRIDER_DATA_DIR", value_name = "DIR")]
-    data_dir: Option<PathBuf>,
-
-    /// The address to serve plain HTTP on; port 0 takes a free one
-    #[arg(
-        long,
-        env = "OUTRIDER_LISTEN",
-        default_value = "127.0.0.1:8080",
-        value_name = "HOST:PORT"
-    )]
-    listen: String,
-
-    /// The URL at which people reach this server, as through a proxy [default: the one they used]
-    #[arg(long, env = "OUTRIDER_PUBLIC_ADDRESS", value_name = "URL", value_parser = http_url)]
-    public_address: Option<String>,
-
-    /// Revoke every admin token, and write a new one to cli.tfrc
-    #[arg(long)]
+    /// Revoke the admin's tokens, and take OUTRIDER_ADMIN_TOKEN or write a new one to cli.tfrc
+    #[arg(long, env = "OUTRIDER_RESET_ADMIN_TOKEN")]
     reset_admin_token: bool,
 
-    #[command(flatten)]
-    log: super::logging::LogArgs,
+    /// End the runs that were open when the backup was made, verify the states, and exit
+    #[arg(long)]
+    after_restore: bool,
+
+    /// How long requests that are under way may delay a stop
+    #[arg(long, env = "OUTRIDER_DRAIN_TIMEOUT", default_value = "20s")]
+    #[arg(value_parser = period, value_name = "DURATION")]
+    drain_timeout: Duration,
 
     #[command(flatten)]
-    storage: super::storage::StorageArgs,
-
-    #[command(flatten)]
-    deadlines: Deadlines,
-
-    #[command(flatten)]
-    launch: LaunchArgs,
+    setup: Setup,
 }
 
 pub async fn main(args: Args) -> Result<()> {
-    args.log.start();
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let setup = &args.setup;
+    setup.log.start();
     // A write past the limit on file size then fails, and does not kill the process.
     let _file_too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
+    let [stop, stop_now] = stop_signals()?;
+    let hangups = setup.certificate_files().is_ok_and(|files| files.is_some());
+    let hangups = hangups.then(|| signal(SignalKind::hangup())).transpose()?;
+    raise_file_limit();
 
-    let settings = Settings {
-        deadlines: args.deadlines,
-        start_timeout: args.launch.start_timeout(),
-        public_address: args.public_address.clone(),
-        agent_address: args.launch.agent_address().map(str::to_owned),
-        pool_token: pool_token()?,
-    };
-    let root = args.data_dir.map_or_else(default_data_dir, Ok)?;
-    let storage = args.storage.storage(&std::path::absolute(&root)?)?;
-    let data_dir = DataDir::claim(&root, &storage)?;
-    crate::checks::enforce(&storage.check().await)?;
-    let listener = TcpListener::bind(&args.listen)
-        .await
-        .explain(format_args!("cannot listen on `{}`", args.listen))
-        .hint("name a free address, as HOST:PORT, with --listen or OUTRIDER_LISTEN")?;
-    let bound = listener.local_addr()?;
-    let own_address = format!("http://{}", reachable(bound));
-    let fleet = args.launch.fleet(&own_address, data_dir.root()).await?;
+    let root = setup.data_dir()?;
+    // If the storage is misnamed, the checks say so.
+    let data_dir =
+        setup.storage().ok().map(|storage| DataDir::claim(&root, &storage)).transpose()?;
+    crate::checks::enforce(&setup.findings().await)?;
+    let (storage, settings) = (setup.storage()?, setup.settings()?);
+    let data_dir = data_dir.map_or_else(|| DataDir::claim(&root, &storage), Ok)?;
+    if args.after_restore {
+        let server = Server::open(data_dir, storage, settings, Arc::new(Unmanaged)).await?;
+        return server.settle_restore().await;
+    }
+
+    let certificate = setup.certificate_files()?.map(Certificate::load).transpose()?.map(Arc::new);
+    let ports = setup.endpoint.bind(certificate.clone()).await?;
+    if let Some((certificate, mut hangups)) = certificate.zip(hangups) {
+        tokio::spawn(async move {
+            while hangups.recv().await.is_some() {
+                certificate.reload();
+            }
+        });
+    }
+    let own_address = format!("http://{}", reachable(ports.http.local_addr()?));
+    let agent_address = setup.endpoint.hostname_address().unwrap_or(own_address.clone());
+    let fleet = setup.launch.fleet(&agent_address, data_dir.root()).await?;
     let cli_config = data_dir.cli_config();
     let server = Server::open(data_dir, storage, settings, fleet).await?;
-    let address = args.public_address.unwrap_or(own_address);
-    server.write_cli_config(&address, args.reset_admin_token).await?;
+    let way_in = WayIn {
+        address: setup.endpoint.public_address().unwrap_or(own_address),
+        hostname: setup.endpoint.hostname(),
+        given_token: setup.admin_token()?,
+        reset: args.reset_admin_token,
+    };
+    let has_token = server.admit_admin(&way_in).await?;
+    let greeting = addresses(&ports)? + &next_steps(way_in.hostname, &cli_config, has_token);
     // Nobody may be reading, which is no reason to stop.
-    let _ = std::io::stdout().write_all(next_steps(bound, &cli_config).as_bytes());
+    let _ = std::io::stdout().write_all(greeting.as_bytes());
 
-    let stop = async {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-        tracing::info!("stopping; agents carry on, and report when the server is back");
-    };
-    server.serve(listener, stop).await
-}
-
-fn default_data_dir() -> Result<PathBuf> {
-    let home = std::env::home_dir().ok_or_else(|| {
-        Problem::new("this user has no home to keep data in").hint("name a place with --data-dir")
-    })?;
-    Ok(home.join(".outrider"))
-}
-
-fn pool_token() -> Result<Option<Secret>> {
-    let Some(token) = setting("OUTRIDER_POOL_TOKEN") else { return Ok(None) };
-    let token = token.to_string_lossy();
-    let token = token.trim();
-    if token.len() < MIN_POOL_TOKEN_CHARS || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        let rule = format!("{MIN_POOL_TOKEN_CHARS} or more ASCII characters without spaces");
-        return Err(Problem::new(format!("OUTRIDER_POOL_TOKEN is not {rule}"))
-            .hint("make one with `openssl rand -hex 32`"));
+    let draining = server.serve(ports, stop.cancelled()).await;
+    tracing::info!("stopping; agents carry on, and report to another replica or the next server");
+    let drained = stop_now.run_until_cancelled(tokio::time::timeout(args.drain_timeout, draining));
+    if !matches!(drained.await, Some(Ok(_))) {
+        tracing::warn!("cutting the requests that are still under way");
     }
-    Ok(Some(token.into()))
+    Ok(())
 }
 
-/// Where this machine reaches a server that is bound to `address`.
-fn reachable(address: SocketAddr) -> SocketAddr {
-    let ip = match address.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
-        ip => ip,
-    };
-    SocketAddr::new(ip, address.port())
+/// For the first SIGINT or SIGTERM, and for the second.
+fn stop_signals() -> Result<[CancellationToken; 2]> {
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let tokens = [CancellationToken::new(), CancellationToken::new()];
+    let to_cancel = tokens.clone();
+    tokio::spawn(async move {
+        for token in to_cancel {
+            tokio::select! {
+                _ = interrupt.recv() => token.cancel(),
+                _ = terminate.recv() => token.cancel(),
+            }
+        }
+    });
+    Ok(tokens)
 }
 
-fn next_steps(bound: SocketAddr, cli_config: &Path) -> String {
+fn raise_file_limit() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(WANTED_FILES, |maximum| maximum.min(WANTED_FILES));
+    if current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
+}
+
+fn addresses(ports: &Ports) -> Result<String> {
+    let mut text = format!("Outrider is listening on http://{}\n", ports.http.local_addr()?);
+    if let Some((listener, _)) = &ports.https {
+        text += &format!("and with TLS on https://{}\n", listener.local_addr()?);
+    }
+    if let Some(listener) = &ports.metrics {
+        text += &format!("Its metrics are at http://{}/metrics\n", listener.local_addr()?);
+    }
+    Ok(text)
+}
+
+fn next_steps(hostname: Option<&str>, cli_config: &Path, has_token: bool) -> String {
     let path = cli_config.to_string_lossy();
     let plain = path.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
     let path = if plain { path.into_owned() } else { format!("'{}'", path.replace('\'', r"'\''")) };
+    let export = format!("export TF_CLI_CONFIG_FILE={path}");
+    let sign_in = match hostname {
+        _ if has_token => export,
+        Some(hostname) => format!("terraform login {hostname}"),
+        None => format!("{export} TF_TOKEN_{}=YOUR_TOKEN", HOSTNAME.replace('.', "_")),
+    };
+    let hostname = hostname.unwrap_or(HOSTNAME);
     format!(
-        r#"Outrider is listening on http://{bound}
-
+        r#"
 Add this to a configuration:
 
   terraform {{
     cloud {{
-      hostname     = "{HOSTNAME}"
+      hostname     = "{hostname}"
       organization = "{ORGANIZATION}"
       workspaces {{ name = "hello" }}
     }}
@@ -145,7 +157,7 @@ Add this to a configuration:
 
 Then, with terraform or tofu:
 
-  export TF_CLI_CONFIG_FILE={path}
+  {sign_in}
   terraform init
   terraform apply
 

@@ -1,4 +1,4 @@
-//! `cli.tfrc`: the CLI configuration that the server writes, and the only copy of the admin token.
+//! `cli.tfrc`: the CLI configuration that the server writes, with any admin token that it made.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -7,6 +7,7 @@ use hcl::Expression;
 
 use super::data_dir::write_private_file;
 use super::store::Store;
+use super::way_in::WayIn;
 use crate::problem::Result;
 use crate::protocol::Secret;
 
@@ -14,32 +15,18 @@ pub const HOSTNAME: &str = "outrider.internal";
 pub const ORGANIZATION: &str = "default";
 pub(super) const SERVICES: [&str; 3] = ["tfe.v2", "tfe.v2.1", "state.v2"];
 
-pub(super) async fn ensure(store: &Store, path: &Path, address: &str, reset: bool) -> Result<()> {
+/// Returns whether the file holds a token.
+pub(super) async fn ensure(store: &Store, path: &Path, way_in: &WayIn<'_>) -> Result<bool> {
     let old = match fs_err::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
         read => String::from_utf8_lossy(&read?).into_owned(),
     };
-    let token = match token_in(&old) {
-        Some(token) if !reset && store.read().is_admin_token(token.expose()).await? => token,
-        _ => new_admin_token(store, reset).await?,
-    };
-    let new = render(address, &token);
-    if new == old {
-        return Ok(());
+    let token = way_in.admit(store, token_in(&old)).await?;
+    let new = render(way_in, token.as_ref());
+    if new != old {
+        write_private_file(path, &new)?;
     }
-    write_private_file(path, &new)
-}
-
-async fn new_admin_token(store: &Store, revoke_others: bool) -> Result<Secret> {
-    let token = Secret::random();
-    let mut db = store.write().await?;
-    if revoke_others {
-        db.revoke_admin_tokens().await?;
-    }
-    db.add_admin_token(&token).await?;
-    db.commit().await?;
-    tracing::info!("made a new admin token, which is in cli.tfrc and nowhere else");
-    Ok(token)
+    Ok(token.is_some())
 }
 
 fn token_in(text: &str) -> Option<Secret> {
@@ -55,12 +42,14 @@ fn token_in(text: &str) -> Option<Secret> {
     }
 }
 
-fn render(address: &str, token: &Secret) -> String {
-    let api = Expression::String(format!("{address}/api/v2/"));
+fn render(way_in: &WayIn, token: Option<&Secret>) -> String {
+    let api = Expression::String(format!("{}/api/v2/", way_in.address));
     let services = SERVICES.map(|id| format!("    {:10} = {api}\n", format!("{id:?}"))).concat();
-    format!(
-        "host \"{HOSTNAME}\" {{\n  services = {{\n{services}  }}\n}}\n\n\
-         credentials \"{HOSTNAME}\" {{\n  token = \"{}\"\n}}\n",
-        token.expose()
-    )
+    let mut text = format!("host \"{HOSTNAME}\" {{\n  services = {{\n{services}  }}\n}}\n");
+    if let Some(token) = token.map(Secret::expose) {
+        for host in [HOSTNAME].into_iter().chain(way_in.hostname.filter(|name| *name != HOSTNAME)) {
+            text += &format!("\ncredentials \"{host}\" {{\n  token = \"{token}\"\n}}\n");
+        }
+    }
+    text
 }

@@ -3,35 +3,33 @@
 
 mod api;
 mod cli_config;
+mod connections;
 mod control;
 mod data_dir;
 mod failure;
+mod metrics;
 mod notifier;
+mod ports;
 mod runs;
 mod settings;
 mod signing;
 mod store;
 mod tls;
+mod way_in;
 
 use std::sync::Arc;
-use std::time::Duration;
-
-use axum::serve::ListenerExt;
-use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 
 pub use cli_config::{HOSTNAME, ORGANIZATION};
 pub use data_dir::DataDir;
-pub use settings::{Deadlines, Settings, period};
+pub use ports::Ports;
+pub use settings::{Deadlines, Retention, Settings, period};
 pub use store::{Bucket, Database, Objects, Password, Storage};
-pub use tls::read_certificates;
+pub use tls::{Certificate, CertificateFiles, read_certificates};
+pub use way_in::WayIn;
 
 use crate::dispatch::Fleet;
-use crate::problem::{Explain, Result};
+use crate::problem::Result;
 use control::Control;
-
-/// How long requests that are under way may delay a stop.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Server {
     control: Arc<Control>,
@@ -49,29 +47,34 @@ impl Server {
         Ok(Self { control: Arc::new(Control::new(store, settings, fleet).await?), data_dir })
     }
 
-    /// Makes `cli.tfrc` name `address` and hold an admin token. `reset` revokes all earlier ones.
-    pub async fn write_cli_config(&self, address: &str, reset: bool) -> Result<()> {
-        cli_config::ensure(&self.control.store, &self.data_dir.cli_config(), address, reset).await
+    /// Gives the admin a token and writes `cli.tfrc`. Returns whether that file holds the token.
+    pub async fn admit_admin(&self, way_in: &WayIn<'_>) -> Result<bool> {
+        cli_config::ensure(&self.control.store, &self.data_dir.cli_config(), way_in).await
     }
 
-    /// Serves until `stop`. A kill is as safe: whatever was acknowledged is on disk.
-    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> Result<()> {
+    pub async fn settle_restore(&self) -> Result<()> {
+        self.control.settle_restore().await
+    }
+
+    /// Serves until `stop`, and returns the wait for the requests that are then under way. A kill is
+    /// as safe: whatever was acknowledged is on disk.
+    pub async fn serve(&self, ports: Ports, stop: impl Future<Output = ()>) -> impl Future {
         let control = &*self.control;
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let stopping = CancellationToken::new();
-        let http = axum::serve(listener, api::router(self.control.clone()))
-            .with_graceful_shutdown(stopping.clone().cancelled_owned());
-        let http = tokio::spawn(http.into_future());
+        let connections = ports.serve(&self.control);
+        let duties = async {
+            tokio::join!(
+                control.fleet.serve(control),
+                control.keep_deadlines(),
+                control.keep_tidy()
+            )
+        };
         tokio::select! {
             () = stop => {}
-            _ = async { tokio::join!(control.fleet.serve(control), control.keep_deadlines()) } => {}
+            _ = duties => {}
         }
+        connections.close();
         // A CLI gives up if its held log read is cut, but sleeps and asks again if it comes back empty.
-        stopping.cancel();
         control.store.notifier().close();
-        match tokio::time::timeout(DRAIN_TIMEOUT, http).await {
-            Ok(served) => served?.explain("cannot serve"),
-            Err(_) => Ok(()),
-        }
+        async move { connections.closed().await }
     }
 }

@@ -24,6 +24,7 @@ const LONGEST_PERIOD: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 
 pub struct Settings {
     pub deadlines: Deadlines,
+    pub retention: Retention,
     /// How long the dispatcher gives an agent to start.
     pub start_timeout: Duration,
     /// Where people reach the server, if not where their requests say.
@@ -98,6 +99,35 @@ impl Deadlines {
     pub(super) fn log_url_lifetime(&self) -> Duration {
         self.confirm_timeout + self.queue_timeout + self.job_grant_lifetime()
     }
+}
+
+/// `None` is forever.
+#[derive(Clone, Copy, Debug)]
+pub struct Keep(pub Option<Duration>);
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Retention")]
+pub struct Retention {
+    /// How long a run's logs and JSON plan are kept after its end, or `forever`
+    #[arg(long, env = "OUTRIDER_LOG_RETENTION", default_value = "90d")]
+    #[arg(value_parser = keep, value_name = "DURATION")]
+    pub log_retention: Keep,
+
+    /// How long an upload is kept after its last use, unless it is its workspace's current one
+    #[arg(long, env = "OUTRIDER_CONFIGURATION_RETENTION", default_value = "30d")]
+    #[arg(value_parser = keep, value_name = "DURATION")]
+    pub configuration_retention: Keep,
+}
+
+fn keep(text: &str) -> Result<Keep, &'static str> {
+    if text.trim() == "forever" {
+        return Ok(Keep(None));
+    }
+    humantime::parse_duration(text.trim())
+        .ok()
+        .filter(|period| (Duration::from_secs(1)..=100 * LONGEST_PERIOD).contains(period))
+        .map(|period| Keep(Some(period)))
+        .ok_or("expected `forever`, or a duration from 1s to 100 years, such as 90d")
 }
 
 pub fn period(text: &str) -> Result<Duration, &'static str> {

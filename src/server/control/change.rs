@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{Caller, Control};
 use crate::protocol::{JobId, Phase, RunId, WorkspaceId};
 use crate::server::failure::{Failure, Result};
+use crate::server::metrics::METRICS;
 use crate::server::notifier::Topic;
 use crate::server::runs::{Effect, Event, Refused, Status, step};
 use crate::server::store::{Access, Act, Db, JobRecord, JobStage, Lock, Run, Workspace};
@@ -23,7 +24,8 @@ pub struct Change<'a> {
     pub(super) revision: i64,
     pub(super) now: Timestamp,
     as_found: Workspace,
-    runs_moved: bool,
+    /// The statuses that runs have entered.
+    moves: Vec<Status>,
 }
 
 impl Control {
@@ -37,7 +39,7 @@ impl Control {
             workspace,
             revision,
             now: Timestamp::now(),
-            runs_moved: false,
+            moves: Vec::new(),
         })
     }
 
@@ -97,7 +99,7 @@ impl Change<'_> {
             tracing::info!(run = %run.id, workspace = %self.workspace.slug(), "{}", life.status.as_str());
             let confirm_by = self.now + self.control.settings.deadlines.confirm_timeout;
             run.progress.confirm_by = life.status.awaits_confirmation().then_some(confirm_by);
-            self.runs_moved = true;
+            self.moves.push(life.status);
             if life.status == Status::ApplyQueued {
                 self.workspace.current_configuration = Some(run.configuration.clone());
             }
@@ -226,13 +228,14 @@ impl Change<'_> {
     }
 
     pub async fn commit(mut self) -> Result<Workspace> {
-        if self.runs_moved || self.workspace.lock != self.as_found.lock {
+        if !self.moves.is_empty() || self.workspace.lock != self.as_found.lock {
             self.advance().await?;
         }
         if self.workspace != self.as_found {
             self.db.save_workspace(&self.workspace).await?;
         }
         self.db.commit().await?;
+        self.moves.into_iter().for_each(|status| METRICS.run_became(status));
         Ok(self.workspace)
     }
 }

@@ -16,6 +16,8 @@ mod logs;
 mod outputs;
 mod precedence;
 mod queue;
+mod restore;
+mod retention;
 mod rollback;
 mod run_actions;
 mod runs;

@@ -16,6 +16,7 @@ mod migrate;
 mod objects;
 mod records;
 mod relay;
+mod retention;
 mod rights;
 mod runs;
 mod ssh_keys;

@@ -18,10 +18,11 @@ impl Db {
 
     pub async fn save_run(&mut self, run: &Run) -> Result<()> {
         let upsert = query(
-            "INSERT INTO runs (id, workspace_id, position, created_at, is_final, queues, deadline, body)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+            "INSERT INTO runs
+                 (id, workspace_id, position, created_at, is_final, queues, deadline, idle_since, body)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
              ON CONFLICT (id) DO UPDATE SET is_final = excluded.is_final, queues = excluded.queues,
-                 deadline = excluded.deadline, body = excluded.body",
+                 deadline = excluded.deadline, idle_since = excluded.idle_since, body = excluded.body",
         )
         .bind(run.id.as_str())
         .bind(run.workspace.as_str())
@@ -30,6 +31,7 @@ impl Db {
         .bind(i64::from(run.life.status.is_final()))
         .bind(i64::from(run.life.queues()))
         .bind(run.progress.confirm_by.map(Timestamp::as_millisecond))
+        .bind(run.life.status.is_final().then(|| Timestamp::now().as_millisecond()))
         .bind(to_body(run)?);
         self.execute(upsert).await
     }

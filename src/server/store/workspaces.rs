@@ -96,11 +96,12 @@ impl Db {
 
     pub async fn save_configuration(&mut self, configuration: &Configuration) -> Result<()> {
         let upsert = query(
-            "INSERT INTO configurations (id, workspace_id, body) VALUES ($1, $2, $3)
-             ON CONFLICT (id) DO UPDATE SET body = excluded.body",
+            "INSERT INTO configurations (id, workspace_id, idle_since, body) VALUES ($1, $2, $3, $4)
+             ON CONFLICT (id) DO UPDATE SET idle_since = excluded.idle_since, body = excluded.body",
         )
         .bind(configuration.id.as_str())
         .bind(configuration.workspace.as_str())
+        .bind(jiff::Timestamp::now().as_millisecond())
         .bind(to_body(configuration)?);
         self.execute(upsert).await
     }

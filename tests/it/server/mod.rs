@@ -3,14 +3,21 @@
 pub mod harness;
 
 mod access;
+mod backup;
+mod checks;
+mod encryption;
 mod faults;
 mod full_disk;
 mod jobs;
 mod leases;
+mod operating;
 mod queueing;
+mod replicas;
+mod retention;
 mod startup;
 mod state;
 mod tickets;
+mod tls;
 mod workflow;
 
 /// The same files again, for which the harness uses PostgreSQL and S3.
@@ -20,10 +27,13 @@ mod on_postgres {
     use super::harness;
 
     mod access;
+    mod backup;
+    mod encryption;
     mod faults;
     mod jobs;
     mod leases;
     mod queueing;
+    mod retention;
     mod state;
     mod tickets;
     mod workflow;

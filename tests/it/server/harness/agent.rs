@@ -34,6 +34,12 @@ impl Agent {
         Self { instance: None, ..Self::new(address, token) }
     }
 
+    /// The same process, as a proxy would pass it on to another replica.
+    pub fn moved_to(self, address: &str) -> Self {
+        let job = self.job.to_string().replace(&self.address, address).parse().unwrap();
+        Self { api: Api::new(address, &self.api.token), address: address.to_owned(), job, ..self }
+    }
+
     pub fn call(&self, method: Method, name: &str) -> RequestBuilder {
         let request = self.api.http.request(method, format!("{}/api/agent/{name}", self.address));
         let request = request.bearer_auth(&self.api.token).header("Tfc-Agent-Id", &self.id);

@@ -21,6 +21,8 @@ use crate::support::{
     External, Launch, Running, Scratch, eventually, own_loopback_address, provider_installation,
 };
 
+/// For a test that gives the server one.
+pub const ADMIN_TOKEN: &str = "the-admin-token-of-this-test";
 pub const POOL_TOKEN: &str = "the-pool-token-of-this-test";
 
 /// A server with its own data directory and address. It and its agents end with the test.
@@ -111,7 +113,8 @@ impl Site {
         // Through the server's own view of the files, since a test may give it a private mount.
         let seen = format!("/proc/{}/root{}/cli.tfrc", server.pid(), self.data_dir().display());
         let config = fs::read_to_string(seen).unwrap();
-        let token = config.split("token = \"").nth(1).unwrap().split('"').next().unwrap();
+        let written = config.split("token = \"").nth(1).and_then(|rest| rest.split('"').next());
+        let token = written.unwrap_or(ADMIN_TOKEN);
         self.api = Api::new(&self.address, token);
         self.scratch.write("user.tfrc", format!("{config}{}", provider_installation()));
         self.server = Some(server);

@@ -1,0 +1,54 @@
+//! Makes restored data safe to serve. A run that was open in the backup may have been applied since.
+
+use futures_util::TryStreamExt;
+
+use super::Control;
+use crate::checks::{Finding, enforce};
+use crate::problem::{Explain, Result};
+use crate::protocol::{Signal, WorkspaceId};
+use crate::server::ORGANIZATION;
+use crate::server::runs::{Event, Status};
+
+const CAUSE: &str = "the server was restored from a backup in which this run was still open";
+
+impl Control {
+    pub async fn settle_restore(&self) -> Result<()> {
+        let mut findings = Vec::new();
+        for workspace in self.store.read().workspaces(ORGANIZATION).await? {
+            self.end_open_runs(&workspace.id).await?;
+            let Some(state) = &workspace.current_state else { continue };
+            let read = async {
+                let bytes = self.open_state(state).await?.bytes;
+                Result::<()>::Ok(bytes.try_for_each(async |_| Ok(())).await?)
+            };
+            let outcome = (read.await)
+                .explain(format_args!("cannot read the state of {}", workspace.slug()))
+                .hint("restore all blobs, from a copy that was made after the database's");
+            findings.push(Finding::from(outcome.map(|()| format!("read {state}"))));
+        }
+        enforce(&findings)?;
+        tracing::info!("no run is open, and all {} current states can be read", findings.len());
+        Ok(())
+    }
+
+    /// In one transaction, so that none of them gets its turn from the end of another.
+    async fn end_open_runs(&self, workspace: &WorkspaceId) -> Result<()> {
+        let mut change = self.change(workspace).await?;
+        for mut run in change.db.open_runs_of(workspace).await? {
+            if run.life.status == Status::ApplyQueued {
+                change.fire(&mut run, Event::Claimed, None).await?;
+            }
+            let event = match run.life.status {
+                // This leaves the workspace locked.
+                Status::Applying => Event::AgentLost,
+                Status::Planning => Event::Overran,
+                status if status.awaits_confirmation() => Event::Discard,
+                _ => Event::Stop(Signal::Cancel),
+            };
+            run.progress.error = Some(CAUSE.to_owned());
+            change.fire(&mut run, event, Some(CAUSE)).await?;
+        }
+        change.commit().await?;
+        Ok(())
+    }
+}

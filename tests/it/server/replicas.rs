@@ -1,0 +1,63 @@
+//! Two servers on one database and bucket. `nomad::production` has them on Nomad, behind nginx.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::thread;
+
+use serde_json::json;
+
+use super::harness::*;
+use crate::support::{External, Scratch};
+
+/// They start together, on an empty database.
+fn replicas() -> [Site; 2] {
+    let external = Arc::new(External::new());
+    let start = || {
+        let mut site = Site::stopped(Scratch::new(), Some(external.clone()));
+        site.set("TFE_OPERATIONAL_MODE", "active-active");
+        site.set("TFE_RUN_PIPELINE_DRIVER", "none");
+        site.set("OUTRIDER_POOL_TOKEN", POOL_TOKEN);
+        site.set("OUTRIDER_ADMIN_TOKEN", ADMIN_TOKEN);
+        site.resume();
+        site
+    };
+    thread::scope(|scope| [(); 2].map(|()| scope.spawn(start)).map(|site| site.join().unwrap()))
+}
+
+#[test]
+fn each_job_goes_to_one_agent_and_an_apply_outlives_its_replica() {
+    let [mut first, second] = replicas();
+    let workspace = first.api.workspace("app");
+    let agents: Vec<_> = (0..12).map(|index| [&first, &second][index % 2].pool_agent()).collect();
+    let (queued, claimed) = thread::scope(|scope| {
+        let polls: Vec<_> = agents.iter().map(|agent| scope.spawn(|| agent.poll(50))).collect();
+        let queue = |_| first.api.queue(&workspace, json!({"plan-only": true}));
+        let queued: BTreeSet<_> = (0..agents.len()).map(queue).collect();
+        let jobs = polls.into_iter().map(|poll| poll.join().unwrap().is(200).json());
+        (queued, jobs.map(|job| text(&job["data"]["run_id"])).collect::<BTreeSet<_>>())
+    });
+    assert_eq!(claimed, queued);
+
+    let run = second.api.queue(&workspace, json!({"auto-apply": true}));
+    first.pool_agent().claim(&run, "plan").finish();
+    let agent = first.pool_agent().claim(&run, "apply");
+    agent.log(Some(0), "one\n").is(200);
+    let so_far = second.api.log(&run, "apply").says("one").text.len();
+    let rest = json!(format!("{}?offset={so_far}", text(&second.api.log_url(&run, "apply"))));
+    thread::scope(|scope| {
+        let reader = scope.spawn(|| second.api.download(&rest));
+        agent.log(Some(4), "two\n").is(200);
+        assert_eq!(reader.join().unwrap().text, "two\n");
+    });
+
+    first.kill();
+    let agent = agent.moved_to(&second.address);
+    let state = state_file("lineage", 1, &["a"]);
+    agent.log(Some(4), "two\nthree\n").is(200);
+    agent.write_state(&state, false).is(200);
+    agent.finish();
+    second.api.log(&run, "apply").says("one\ntwo\nthree\n");
+    assert_eq!(second.api.status(&run), "applied");
+    assert_eq!(second.api.current_state(&workspace), Some(state));
+    second.pool_agent().poll(0).is(204);
+}
