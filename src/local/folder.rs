@@ -33,14 +33,8 @@ impl Folder {
     pub fn open(run: &LocalRun, settings: &Settings) -> Result<Self> {
         let directory = fs_err::canonicalize(&run.directory)?;
         let state_path = run.state.clone().unwrap_or_else(|| run.directory.join(STATE_FILE));
-        let beside_module = run.directory.join(&run.job.working_directory).join(STATE_FILE);
-        if run.state.is_none() && beside_module.is_file() && !state_path.exists() {
-            return Err(Problem::new(format!(
-                "`{}` exists, but the default state is `{}`",
-                beside_module.display(),
-                state_path.display()
-            ))
-            .hint("say which one to use with --state"));
+        if run.state.is_none() {
+            refuse_other_state(&run.directory.join(&run.job.working_directory), &state_path)?;
         }
         let state = Arc::new(StateFile::open(&state_path, run.apply)?);
         let ours = [
@@ -69,6 +63,23 @@ impl Folder {
             .ok_or_else(|| Problem::new("a plan alone keeps no snapshot"))?;
         Ok(scratch.path().join("snapshot.tar.gz"))
     }
+}
+
+/// Starting from `default` where the engine would use another file would build everything again.
+fn refuse_other_state(module: &Path, default: &Path) -> Result<()> {
+    let selected = fs_err::read_to_string(module.join(".terraform/environment")).unwrap_or_default();
+    let of_workspace = module.join("terraform.tfstate.d").join(selected.trim()).join(STATE_FILE);
+    let beside_module = module.join(STATE_FILE);
+    let (other, caveat) = if of_workspace.is_file() {
+        (of_workspace, "; either way `terraform.workspace` is \"default\" in a local run")
+    } else if beside_module.is_file() && !default.exists() {
+        (beside_module, "")
+    } else {
+        return Ok(());
+    };
+    let (other, default) = (other.display(), default.display());
+    Err(Problem::new(format!("`{other}` exists, but the default state is `{default}`"))
+        .hint(format!("say which one to use with --state{caveat}")))
 }
 
 #[async_trait]

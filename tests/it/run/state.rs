@@ -131,6 +131,19 @@ fn state_that_cannot_be_used_is_refused_and_left_alone() {
 }
 
 #[test]
+fn a_selected_workspaces_state_is_not_passed_over() {
+    let folder = Folder::with(FIRST);
+    for arguments in [&["workspace", "new", "prod"][..], &["apply", "-auto-approve"]] {
+        folder.command(tool("terraform")).arg("-chdir=app").args(arguments).finish().succeeds();
+    }
+    let state = "app/terraform.tfstate.d/prod/terraform.tfstate";
+
+    folder.apply().finish().exits(1).says(state).says("say which one to use with --state");
+
+    folder.plan().args(["--state", state]).finish().succeeds().says("No changes");
+}
+
+#[test]
 fn the_engines_emergency_state_is_stored_when_its_state_file_fails() {
     for engine in ENGINES {
         let large = "resource \"terraform_data\" \"c\" {\n  input = format(\"%50000s\", terraform_data.b.id)\n}";
