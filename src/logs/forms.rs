@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
 use super::dictionary::{Dictionary, MAX_PIECE_BYTES, MIN_PIECE_BYTES};
+use crate::protocol::{ETX, STX};
 
 /// Longer text is looked for in pieces of this size, which bounds what a log holds back.
 const PIECE_BYTES: usize = 64;
@@ -26,8 +27,9 @@ const URL_STYLES: [(&str, &str); 7] = [
 
 pub fn learn(dictionary: &mut Dictionary, secret: &str) {
     // The log drops these two before it masks.
-    if secret.contains(['\x02', '\x03']) {
-        learn(dictionary, &secret.replace(['\x02', '\x03'], ""));
+    let frame = [STX, ETX].map(char::from);
+    if secret.contains(frame) {
+        learn(dictionary, &secret.replace(frame, ""));
     }
     let secret = secret.trim();
     if secret.len() < MIN_PIECE_BYTES {

@@ -12,16 +12,13 @@ use tokio_util::task::AbortOnDropHandle;
 use super::masker::{Masker, Secrets};
 use super::spool::Spool;
 use crate::problem::{Explain, Result};
+use crate::protocol::{ETX, STX};
 
 /// The engine writes a message in several parts; this wait lets them share a request.
 const GATHER: Duration = Duration::from_millis(3);
 
 /// Bounds the copies that one huge write makes.
 const SLICE_BYTES: usize = 64 << 10;
-
-/// These frame a log on the wire, so a run must not be able to write them.
-const STX: u8 = 0x02;
-const ETX: u8 = 0x03;
 
 /// Where a log goes.
 #[async_trait]
@@ -82,7 +79,7 @@ impl Log {
         Ok((log.clone(), Shipper { log, task }))
     }
 
-    /// Adds output of the engine or of a hook.
+    /// Adds output of the engine or of a hook, without the two bytes that frame a log on the wire.
     pub fn write(&self, bytes: &[u8]) {
         let mut state = self.state();
         for slice in bytes.chunks(SLICE_BYTES) {

@@ -19,8 +19,6 @@ use std::process::Command;
 
 use crate::support::*;
 
-const ENGINES: [&str; 2] = ["terraform", "tofu"];
-
 /// `outrider run` of the folder `config`, with the cache in `cache`.
 fn run(scratch: &Scratch) -> Command {
     let mut command = scratch.outrider();

@@ -12,9 +12,9 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use sha2::{Digest, Sha256};
 
 use super::harness::*;
-use crate::support::{Finished, Launch, Scratch, binary, eventually, repository, tool, tools};
-
-const NOBODY: u32 = 65534;
+use crate::support::{
+    Finished, Launch, NOBODY, Scratch, binary, eventually, repository, tool, tools,
+};
 
 fn demo(scratch: &Scratch, checkout: &Path) -> Command {
     let mut demo = scratch.command(checkout.join("scripts/demo"));

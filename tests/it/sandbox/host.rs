@@ -9,8 +9,6 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use crate::support::*;
 
-pub const NOBODY: u32 = 65534;
-
 #[derive(Clone, Copy, Debug)]
 pub struct Host {
     pub root: bool,

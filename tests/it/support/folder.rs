@@ -8,8 +8,6 @@ use serde_json::Value;
 
 use super::{Scratch, eventually};
 
-pub const ENGINES: [&str; 2] = ["terraform", "tofu"];
-
 pub struct Folder(Scratch);
 
 impl Deref for Folder {

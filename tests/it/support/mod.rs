@@ -30,6 +30,14 @@ pub use web::*;
 /// How long a test waits for something that should happen. It guards against hangs, not slowness.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
+pub const ENGINES: [&str; 2] = ["terraform", "tofu"];
+pub const NOBODY: u32 = 65534;
+
+#[track_caller]
+pub fn text(value: &serde_json::Value) -> String {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not a string")).to_owned()
+}
+
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }

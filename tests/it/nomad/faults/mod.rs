@@ -25,8 +25,8 @@ use inject::{Aim, Injector};
 use stage::Stage;
 use verdict::Verdict;
 
-/// One user for each, who starts a run in a new workspace as soon as the last has ended.
-const ENGINES: [&str; 3] = ["terraform", "terraform", "tofu"];
+/// The engine of each user, who starts a run in a new workspace as soon as the last has ended.
+const USERS: [&str; 3] = ["terraform", "terraform", "tofu"];
 
 fn number(variable: &str, default: u64) -> u64 {
     let parse =
@@ -62,7 +62,7 @@ fn no_fault_loses_state_applies_twice_or_leaves_a_run_stuck() {
     let closed = AtomicBool::new(false);
     std::thread::scope(|threads| {
         let _closing = Closing(&closed);
-        for engine in &ENGINES {
+        for engine in &USERS {
             threads.spawn(|| users::work(&stage, engine, &closed));
         }
         for (index, fault) in faults.into_iter().enumerate() {

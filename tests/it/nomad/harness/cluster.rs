@@ -14,7 +14,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{Options, free_port, processes_marked, signal, unmount_under, write_certificates};
-use crate::support::{Launch, Running, Scratch, binary, eventually, repository, tool};
+use crate::support::{Launch, Running, Scratch, binary, eventually, repository, text, tool};
 
 pub const AGENTS: &str = "outrider-agents";
 
@@ -268,11 +268,6 @@ impl Drop for Cluster {
 
 pub fn shipped(file: &str) -> String {
     fs::read_to_string(repository().join("jobs").join(file)).unwrap()
-}
-
-#[track_caller]
-pub fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not a string")).to_owned()
 }
 
 pub fn is_live(allocation: &Value) -> bool {

@@ -6,9 +6,7 @@ use std::os::unix::fs::chown;
 use std::path::{Path, PathBuf};
 
 use super::free_port;
-use crate::support::{Launch, Scratch, binary, clean_command, tool};
-
-const NOBODY: u32 = 65534;
+use crate::support::{Launch, NOBODY, Scratch, binary, clean_command, tool};
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {

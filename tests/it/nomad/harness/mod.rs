@@ -11,3 +11,5 @@ pub use config::Options;
 pub use machine::*;
 pub use pki::*;
 pub use site::*;
+
+pub use crate::support::text;

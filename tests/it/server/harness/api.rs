@@ -5,7 +5,7 @@ use reqwest::Method;
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
-use crate::support::{eventually, http};
+use crate::support::{eventually, http, text};
 
 #[derive(Clone)]
 pub struct Api {
@@ -52,11 +52,6 @@ impl Reply {
     pub fn attribute(&self, name: &str) -> Value {
         self.json()["data"]["attributes"][name].clone()
     }
-}
-
-#[track_caller]
-pub fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_else(|| panic!("not a string: {value}")).to_owned()
 }
 
 /// A state with one `terraform_data` of each name, whose id is `id-NAME`.

@@ -17,6 +17,7 @@ pub use agent::*;
 pub use api::*;
 pub use project::*;
 
+pub use crate::support::{ENGINES, text};
 use crate::support::{
     External, Launch, Running, Scratch, eventually, own_loopback_address, provider_installation,
 };

@@ -7,8 +7,6 @@ use std::process::Command;
 use super::Site;
 use crate::support::{Finished, Launch, Running, clean_command, tool};
 
-pub const ENGINES: [&str; 2] = ["terraform", "tofu"];
-
 pub struct Project {
     pub dir: PathBuf,
     engine: PathBuf,
