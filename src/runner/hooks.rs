@@ -103,7 +103,9 @@ pub async fn run(job: &mut Prepared<'_>, hook: Option<Hook>) -> Result<()> {
 
     let exported = read_exports(job.workdir.root(), &exports)
         .explain(format_args!("cannot read what the {name} hook exported"))?;
-    job.environment.request(context, &exported)
+    job.environment.request(context, &exported)?;
+    super::sensitive::mask(job).await;
+    Ok(())
 }
 
 fn read_exports(root: &Path, file: &Path) -> Result<Vec<EnvVar>> {

@@ -17,6 +17,7 @@ mod prepare;
 mod reach;
 mod root_module;
 mod scratch;
+mod sensitive;
 mod session;
 mod settings;
 mod snapshot;
@@ -117,6 +118,7 @@ pub async fn run(context: Context<'_>) -> Outcome {
 
 async fn execute(context: Context<'_>, stopwatch: &Stopwatch) -> Result<Changes, Failure> {
     let mut prepared = context.stop.unless_requested(prepare::prepare(context, stopwatch)).await?;
+    sensitive::mask(&prepared).await;
     let mut credentials = Credentials::default();
     let result = async {
         context.stop.unless_requested(credentials.install(&mut prepared)).await?;

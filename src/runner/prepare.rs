@@ -148,9 +148,6 @@ pub async fn prepare<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Resu
     }
 
     environment.suggest(go_tuning::variables(manifest.provider_blocks, fetched_state.size()));
-    for name in &manifest.sensitive_variables {
-        environment.get(&format!("TF_VAR_{name}")).inspect(|value| secrets.add(value));
-    }
     let mut variables = VariableFiles::new(&job.variables, &manifest.sensitive_variables, secrets)?;
     let variable_flags = variables.write(&workdir, "run")?;
     if !manifest.engine.rereads_variables_at_apply() {

@@ -192,7 +192,7 @@ fn is_override(name: &str) -> bool {
     split_extension(name).is_some_and(|(stem, _)| stem == "override" || stem.ends_with("_override"))
 }
 
-fn read_inside(tree: &Path, relative: &Path) -> Option<String> {
+pub fn read_inside(tree: &Path, relative: &Path) -> Option<String> {
     let resolved = tree.join(relative).canonicalize().ok()?;
     let file = open_regular(tree, resolved.strip_prefix(tree).ok()?).ok()?;
     let mut bytes = Vec::new();

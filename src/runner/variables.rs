@@ -114,6 +114,12 @@ fn strings_in(value: &hcl::Value) -> Vec<String> {
     }
 }
 
+/// Masks a value whose type is not known: as text, and each string in it if it is an expression.
+pub fn mask_value(secrets: &Secrets, value: &str) {
+    secrets.add(value);
+    check_expression("value", value).iter().flatten().for_each(|text| secrets.add(text));
+}
+
 /// Reads a `.tfvars` or `.tfvars.json` file.
 pub fn read_variable_file(path: &Path) -> Result<Vec<Variable>> {
     let read = || {
@@ -122,15 +128,19 @@ pub fn read_variable_file(path: &Path) -> Result<Vec<Variable>> {
         }
         let text = String::from_utf8(fs_err::read(path)?)
             .map_err(|_| Problem::new("it is not UTF-8").hint("save it as UTF-8"))?;
-        let text = without_bom(&text);
-        match path.extension().is_some_and(|extension| extension == "json") {
-            true => json_sources(text),
-            false => hcl_sources(text, &parse(text)?),
-        }
+        parse_variable_file(path, &text)
     };
-    let sources = read()
+    read()
         .explain(format_args!("cannot read variables from `{}`", path.display()))
-        .hint("give a file of `name = value` lines, or a `.json` file with one object")?;
+        .hint("give a file of `name = value` lines, or a `.json` file with one object")
+}
+
+pub fn parse_variable_file(path: &Path, text: &str) -> Result<Vec<Variable>> {
+    let text = without_bom(text);
+    let sources = match path.extension().is_some_and(|extension| extension == "json") {
+        true => json_sources(text)?,
+        false => hcl_sources(text, &parse(text)?)?,
+    };
     Ok(sources
         .into_iter()
         .map(|(key, source)| Variable { key, value: source.into(), hcl: true, sensitive: false })

@@ -122,6 +122,25 @@ fn an_ephemeral_variable_reaches_the_apply_too() {
 }
 
 #[test]
+fn a_sensitive_value_is_masked_wherever_the_engine_gets_it_from() {
+    let declared = ["a", "b", "c", "d", "e", "f"]
+        .map(|name| format!("variable {name:?} {{ sensitive = true }}\n"));
+    let script = "cat *.tfvars* env*/*; echo \"hook $TF_VAR_c\"; echo 'hunter2 e'";
+    let folder = Folder::with(&(declared.concat() + &provisioned("a", None, script)));
+    folder.configure("terraform.tfvars", "a = \"hunter2-a\"\r\nother = \"in-the-clear\"\r\n");
+    folder.configure("z.auto.tfvars.json", r#"{"b": {"password": "hunter2-b"}}"#);
+    folder.configure("env files/prod.tfvars", "d = [\"hunter2-d\"]");
+    let export = "echo TF_VAR_c=hunter2-c > \"$TFC_AGENT_ENV\"";
+    folder.hook("pre-plan", &format!("{export}; echo 'f = \"hunter2-f\"' > hook.auto.tfvars"));
+    folder.hook("pre-apply", export);
+    let arguments = r#"TF_CLI_ARGS_plan=-var-file="env files/prod.tfvars" -var 'e=hunter2 e'"#;
+
+    let run = folder.apply().args(["--env", arguments]).finish();
+
+    run.succeeds().says("in-the-clear").says("hook ***").never_says("hunter2");
+}
+
+#[test]
 fn a_bad_variable_is_named() {
     let folder = echoing(&["a"]);
     for (flags, message) in [
