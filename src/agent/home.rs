@@ -12,7 +12,7 @@ use super::link::Link;
 use super::state_api::StateApi;
 use crate::archive::{self, Links};
 use crate::logs::Secrets;
-use crate::net::{Repeat, download, send, with_file_body, with_retries};
+use crate::net::{download, send, with_file_body};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Changes, Job, STATE_SET_ASIDE, Secret};
 use crate::runner::{
@@ -71,7 +71,8 @@ impl<'a> ControlPlane<'a> {
                 .hint("the control plane must send it with this kind of job")
         })?;
         let fetch = || download(self.link.client.get(url.expose()), to, MAX_ARCHIVE_BYTES);
-        with_retries(self.link.patience(), Repeat::Idempotent, fetch)
+        self.link
+            .persist(fetch)
             .await
             .explain(format_args!("cannot download {what}"))
             .hint(RUN_AGAIN)
@@ -136,7 +137,7 @@ impl Home for ControlPlane<'_> {
         let size = file.metadata()?.len();
         let upload =
             || send(with_file_body(self.link.client.put(url.expose()), file.clone(), size));
-        let uploaded = with_retries(self.link.patience(), Repeat::Idempotent, upload).await;
+        let uploaded = self.link.persist(upload).await;
         uploaded
             .map(drop)
             .explain(format_args!("cannot upload {what} ({size} bytes)"))
@@ -159,11 +160,11 @@ impl Home for ControlPlane<'_> {
     }
 
     fn rescue_advice(&self, file: &Path) -> String {
+        let cli = self.job.engine.preferred.map_or("terraform", |kind| kind.program());
+        let file = shell_word(&file.to_string_lossy());
+        let workspace = shell_word(&format!("{}/{}", self.job.organization, self.job.workspace));
         format!(
-            "in the configuration's directory, run `terraform state push -lock=false {}`, then `terraform force-unlock -force {}/{}`",
-            file.display(),
-            self.job.organization,
-            self.job.workspace
+            "in the configuration's directory, run `{cli} state push -lock=false {file}`, then `{cli} force-unlock -force {workspace}`"
         )
     }
 
@@ -172,5 +173,13 @@ impl Home for ControlPlane<'_> {
         let host =
             self.link.address()[url::Position::BeforeHost..url::Position::AfterPort].to_owned();
         self.job.token.clone().filter(|_| !self.link.extended).map(|token| (host, token))
+    }
+}
+
+/// `text` as one word of a command that a person will paste.
+fn shell_word(text: &str) -> String {
+    match text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
     }
 }

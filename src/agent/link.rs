@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use reqwest::{Client, Method, RequestBuilder, StatusCode, Url};
 use tokio::time::{Instant, sleep};
 
@@ -193,6 +194,20 @@ impl Link {
         if self.extended { Repeat::Idempotent } else { Repeat::OnlyIfUnheard }
     }
 
+    /// Only Outrider's server is known to explain each of its refusals.
+    pub fn interpret(&self, error: CallError) -> CallError {
+        if self.extended { error.unless_unrouted() } else { error }
+    }
+
+    /// Repeats a call that any control plane can bear twice, for as long as an outage is waited out.
+    pub async fn persist<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, CallError>
+    where
+        F: Future<Output = Result<T, CallError>>,
+    {
+        let attempt = || attempt().map_err(|error| self.interpret(error));
+        with_retries(self.patience(), Repeat::Idempotent, attempt).await
+    }
+
     /// How long a call may be retried. One outage has one budget, however many calls wait it out.
     pub fn patience(&self) -> Duration {
         self.patience_left().max(LAST_PATIENCE)
@@ -231,6 +246,7 @@ impl Link {
 
     async fn call(&self, request: RequestBuilder) -> Result<Vec<u8>, CallError> {
         let reply = async { read_body(send(request).await?, MAX_JOB_BYTES).await }.await;
+        let reply = reply.map_err(|error| self.interpret(error));
         let mut health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
         match &reply {
             Err(error) if !error.is_lasting() => {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 use reqwest::header::CONTENT_TYPE;
 
 use super::link::{CALL_TIMEOUT, Link};
@@ -71,6 +72,7 @@ impl LogUpload {
                 .into_iter()
                 .fold(request, |request, offset| request.header(header::LOG_OFFSET, offset));
             send(request.timeout(CALL_TIMEOUT).body(body.clone()))
+                .map_err(|error| self.link.interpret(error))
         };
         with_retries(Duration::MAX, self.link.repeat(), attempt).await?;
         self.chunks_sent.fetch_add(1, Ordering::Relaxed);

@@ -13,8 +13,7 @@ use tokio::sync::OnceCell;
 
 use super::link::{CALL_TIMEOUT, Link, MAX_REPLY_BYTES};
 use crate::net::{
-    CallError, Repeat, download, file_chunks, read_body, send, with_file_body, with_retries,
-    with_streamed_body,
+    CallError, download, file_chunks, read_body, send, with_file_body, with_streamed_body,
 };
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Job, WorkspaceId};
@@ -37,7 +36,8 @@ impl<'a> StateApi<'a> {
     pub async fn fetch(&self, to: &Path) -> Result<bool> {
         let path = format!("workspaces/{}/current-state-version", self.workspace_id().await?);
         let fetch = || async {
-            let version = match document(self.api(Method::GET, &path)).await {
+            let version = document(self.api(Method::GET, &path)).await;
+            let version = match version.map_err(|error| self.link.interpret(error)) {
                 Err(error) if error.status == Some(StatusCode::NOT_FOUND) => return Ok(false),
                 version => version?,
             };
@@ -50,7 +50,7 @@ impl<'a> StateApi<'a> {
             .await
             .map(|()| true)
         };
-        Ok(with_retries(self.link.patience(), Repeat::Idempotent, fetch).await?)
+        Ok(self.link.persist(fetch).await?)
     }
 
     pub async fn store(&self, state: &StateCopy, version: StateVersion) -> Result<(), CallError> {
@@ -62,10 +62,7 @@ impl<'a> StateApi<'a> {
         let run = json!({"data": {"type": "runs", "id": self.job.run_id}});
         let data = json!({"type": "state-versions", "attributes": attributes, "relationships": {"run": run}});
         // The CLI repeats these calls too, so every control plane has to bear it.
-        with_retries(self.link.patience(), Repeat::Idempotent, || {
-            self.store_once(&path, &data, state)
-        })
-        .await
+        self.link.persist(|| self.store_once(&path, &data, state)).await
     }
 
     async fn store_once(
@@ -107,10 +104,7 @@ impl<'a> StateApi<'a> {
                 encode(&self.job.organization),
                 encode(&self.job.workspace)
             );
-            let workspace = with_retries(self.link.patience(), Repeat::Idempotent, || {
-                document(self.api(Method::GET, &path))
-            })
-            .await?;
+            let workspace = self.link.persist(|| document(self.api(Method::GET, &path))).await?;
             Ok::<_, Problem>(workspace["id"].as_str().unwrap_or_default().parse()?)
         };
         self.workspace_id

@@ -24,6 +24,8 @@ pub struct CallError {
     pub status: Option<StatusCode>,
     /// The `code` of a JSON:API error.
     pub code: Option<String>,
+    /// Whether the answer held a JSON:API error.
+    explained: bool,
     effect: Effect,
     retry_after: Option<Duration>,
 }
@@ -47,7 +49,7 @@ pub enum Repeat {
 
 impl CallError {
     fn new(problem: Problem, effect: Effect) -> Self {
-        Self { problem, status: None, code: None, effect, retry_after: None }
+        Self { problem, status: None, code: None, explained: false, effect, retry_after: None }
     }
 
     /// The peer stopped answering part of the way through.
@@ -63,6 +65,15 @@ impl CallError {
     /// Whether repeating the call cannot help.
     pub fn is_lasting(&self) -> bool {
         self.effect == Effect::Lasting
+    }
+
+    /// For a peer that explains each refusal. A bare 404 then comes from a gateway that has no route
+    /// to it for now, as Traefik and Fabio have none while it restarts, and says nothing of the peer.
+    pub fn unless_unrouted(self) -> Self {
+        if self.status != Some(StatusCode::NOT_FOUND) || self.explained {
+            return self;
+        }
+        Self::new(self.problem.within("a gateway has no route to the server"), Effect::None)
     }
 
     async fn refusal(response: Response) -> Self {
@@ -91,7 +102,8 @@ impl CallError {
             _ => Effect::Lasting,
         };
         let code = error["code"].as_str().map(str::to_owned);
-        Self { problem: Problem::new(message), status: Some(status), code, effect, retry_after }
+        let (problem, explained) = (Problem::new(message), !error.is_null());
+        Self { problem, status: Some(status), code, explained, effect, retry_after }
     }
 }
 

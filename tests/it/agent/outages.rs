@@ -1,9 +1,17 @@
 //! Outrider's own server goes away during an apply, for a while or for too long.
 
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use axum::Router;
+use axum::body::{Body, to_bytes};
+use axum::extract::Request;
+use axum::http::{self, StatusCode};
+use axum::response::IntoResponse;
+
 use crate::server::harness::{Project, Site};
-use crate::support::eventually;
+use crate::support::{Launch, Scratch, WebSite, clean_command, eventually};
 
 /// Lets an apply finish while the server is down. Returns its run.
 fn apply_into_an_outage(site: &mut Site) -> (Project, String) {
@@ -43,7 +51,10 @@ fn an_outage_longer_than_the_lease_costs_nothing() {
 
 #[test]
 fn after_too_long_an_outage_the_agents_last_words_restore_the_state() {
-    let mut site = Site::start(&[("OUTRIDER_RETRY_FOR", "1s")]);
+    let elsewhere = Scratch::new();
+    let rescue = elsewhere.path("the node's rescue");
+    let rescue = ("OUTRIDER_RESCUE_DIR", rescue.to_str().unwrap());
+    let mut site = Site::start(&[("OUTRIDER_RETRY_FOR", "1s"), rescue]);
     let (project, run) = apply_into_an_outage(&mut site);
     eventually("the agent gives up", || site.agent_pids().is_empty().then_some(()));
     let records = site.data_dir().join("processes").read_dir().unwrap();
@@ -56,9 +67,49 @@ fn after_too_long_an_outage_the_agents_last_words_restore_the_state() {
         .lines()
         .rfind(|line| line.starts_with("hint: in the configuration's directory"))
         .expect(&said);
-    for command in advice.split('`').filter_map(|quoted| quoted.strip_prefix("terraform ")) {
-        project.run(&command.split(' ').collect::<Vec<_>>()).succeeds();
+    for command in advice.split('`').filter(|quoted| quoted.starts_with("terraform ")) {
+        let mut shell = clean_command("sh");
+        shell.env("TF_CLI_CONFIG_FILE", site.scratch.path("user.tfrc")).current_dir(&project.dir);
+        shell.args(["-c", command]).finish().succeeds();
     }
 
     project.run(&["apply", "-auto-approve"]).succeeds().says("No changes");
+}
+
+/// Answers every other try of each call as Traefik or Fabio does while its backend is away.
+fn forgetful_gateway(server: Arc<OnceLock<String>>) -> WebSite {
+    let refused = Arc::new(Mutex::new(HashSet::new()));
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    WebSite::plain(Router::new().fallback(async move |request: Request| {
+        let (head, body) = request.into_parts();
+        let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
+        // A signed URL's last part is new each time.
+        let route: Vec<_> = head.uri.path().split('/').collect();
+        let route = if route[1] == "signed" { &route[..3] } else { &route[..] };
+        let call = format!("{} {}", head.method, route.join("/"));
+        let is_retry = refused.lock().unwrap().remove(&call);
+        if !is_retry && !call.ends_with("/register") {
+            refused.lock().unwrap().insert(call);
+            return (StatusCode::NOT_FOUND, "404 page not found").into_response();
+        }
+        let request = client.request(head.method, format!("{}{}", server.wait(), head.uri));
+        match request.headers(head.headers).body(body).send().await {
+            Ok(response) => http::Response::from(response).map(Body::new),
+            Err(_) => StatusCode::BAD_GATEWAY.into_response(),
+        }
+    }))
+}
+
+#[test]
+fn a_gateways_404_is_an_outage_and_never_an_empty_workspace() {
+    let server = Arc::new(OnceLock::new());
+    let gateway = forgetful_gateway(server.clone());
+    let address = format!("http://127.0.0.1:{}", gateway.port);
+    let site = Site::start(&[("OUTRIDER_AGENT_ADDRESS", &address)]);
+    server.set(site.address.clone()).unwrap();
+    let project = site.project("terraform", "app", "resource \"terraform_data\" \"a\" {}");
+
+    project.run(&["apply", "-auto-approve"]).succeeds().says("Apply complete");
+
+    project.run(&["plan"]).succeeds().says("No changes");
 }
