@@ -47,6 +47,28 @@ fn a_second_signal_kills_and_the_last_whole_state_is_saved() {
 }
 
 #[test]
+fn a_hangup_never_kills_and_under_nohup_does_not_even_interrupt() {
+    for (disposition, signals, created) in [
+        ("--ignore-signal=HUP", &[Signal::HUP][..], &["a", "b", "c"][..]),
+        ("--default-signal=HUP", &[Signal::HUP], &["a", "b!"]),
+        ("--default-signal=HUP", &[Signal::TERM, Signal::HUP], &["a", "b!"]),
+    ] {
+        let folder = Folder::with(&three_in_a_row(&pause_at("paused")));
+        let mut env = folder.command("env");
+        let mut run = env.arg(disposition).arg(binary()).args(folder.apply().get_args()).start();
+        folder.await_gate("paused");
+
+        signals.iter().for_each(|signal| run.signal(*signal));
+        if created.contains(&"c") {
+            folder.open_gate("go");
+        }
+
+        run.wait().never_says("may lack");
+        assert_eq!(resources(&folder.state()), created);
+    }
+}
+
+#[test]
 fn no_step_starts_after_a_cancel() {
     let folder = Folder::with("resource \"terraform_data\" \"a\" {}");
     folder.hook("pre-plan", &format!("trap 'exit 0' INT; {}", pause_at("paused")));
