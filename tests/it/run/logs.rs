@@ -63,16 +63,24 @@ fn a_secret_is_masked_wherever_the_engine_wraps_an_error() {
     phrase.into_iter().fold(run.exits(1).says("Output: a ***"), Finished::never_says);
 }
 
+/// `OUTRIDER_TEST_FLOOD=1000MB` makes it a gigabyte.
 #[test]
-fn a_flood_keeps_its_head_and_its_tail() {
+fn a_flood_keeps_its_head_and_its_tail_and_stays_out_of_memory() {
+    let size = std::env::var("OUTRIDER_TEST_FLOOD").unwrap_or("100MB".into());
+    let flood = format!("printf 'head \\377\\376\\n'; head -c {size} /dev/zero | tr '\\0' x >&2");
     let folder = Folder::with("resource {");
-    folder.hook(
-        "pre-plan",
-        "printf 'head \\377\\376\\n'; head -c 100000000 /dev/zero | tr '\\0' x >&2",
-    );
+    folder.hook("pre-plan", &format!("{flood}; {}", pause_at("flooded")));
 
-    let run = folder.plan().finish();
+    let mut run = folder.plan().env("TFC_AGENT_HOOK_TIMEOUT", "600").start();
+    folder.await_gate("flooded");
+    let status = std::fs::read_to_string(format!("/proc/{}/status", run.pid())).unwrap();
+    folder.open_gate("go");
+    let run = run.wait();
 
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    let peak_kb: u32 = peak.trim_end_matches("kB").trim().parse().unwrap();
+    println!("{size} passed through in {peak_kb} kB");
+    assert!(peak_kb < 64 << 10);
     assert_eq!(run.status.code(), Some(1));
     assert!(run.stdout.len() <= 64 << 20, "{} bytes", run.stdout.len());
     assert!(run.stdout[..1000].contains("head \u{fffd}\u{fffd}\nxxx"));
