@@ -2,11 +2,12 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args as _;
 use reqwest::Url;
+use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use tracing::level_filters::LevelFilter;
 
 use super::runner_args::RunnerArgs;
@@ -112,6 +113,13 @@ pub async fn main(args: Args) -> Result<(), Failed> {
     )
     .map_err(BadUsage)?;
     without_effect.warn();
+    if dies_with_allocation(&settings.rescue_dir) {
+        tracing::warn!(
+            "state that cannot be stored would be rescued to `{}`, which Nomad removes with the \
+             allocation; set OUTRIDER_RESCUE_DIR to a directory of the node or a volume",
+            settings.rescue_dir.display()
+        );
+    }
     let served = agent::serve(connection, &settings, &secrets, &stop).await;
     let _ = stop.unless_out_of_time(telemetry.finish()).await;
     served.map_err(|problem| {
@@ -122,6 +130,19 @@ pub async fn main(args: Args) -> Result<(), Failed> {
         }
         problem.into()
     })
+}
+
+fn dies_with_allocation(directory: &Path) -> bool {
+    let mount_of = |path: &Path| {
+        let existing = path.ancestors().find(|path| path.exists())?;
+        let found = statx(CWD, existing, AtFlags::empty(), StatxFlags::MNT_ID).ok()?;
+        Some(found.stx_mnt_id)
+    };
+    let of_task = ["NOMAD_TASK_DIR", "NOMAD_ALLOC_DIR", "NOMAD_SECRETS_DIR"].map(std::env::var_os);
+    // A task that sees its directory here has a root of its own, in which only a volume lasts.
+    let has_own_root = of_task[0].as_ref().is_some_and(|own| own == "/local");
+    of_task.iter().flatten().any(|own| directory.starts_with(own))
+        || (has_own_root && mount_of(directory) == mount_of(Path::new("/")))
 }
 
 impl Args {

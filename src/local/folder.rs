@@ -67,7 +67,8 @@ impl Folder {
 
 /// Starting from `default` where the engine would use another file would build everything again.
 fn refuse_other_state(module: &Path, default: &Path) -> Result<()> {
-    let selected = fs_err::read_to_string(module.join(".terraform/environment")).unwrap_or_default();
+    let selected =
+        fs_err::read_to_string(module.join(".terraform/environment")).unwrap_or_default();
     let of_workspace = module.join("terraform.tfstate.d").join(selected.trim()).join(STATE_FILE);
     let beside_module = module.join(STATE_FILE);
     let (other, caveat) = if of_workspace.is_file() {
@@ -114,10 +115,10 @@ impl Home for Folder {
             (false, None) => Ok(StateSource::Empty(format!(
                 "note: {named}, so this plan starts from empty state\nhint: {advice}\n"
             ))),
-            (false, Some(_)) => {
-                Err(Problem::new(format!("{named}, so --apply would build everything again"))
-                    .hint(advice))
-            }
+            (false, Some(_)) => Err(Problem::new(format!(
+                "{named}, so --apply would build everything again"
+            ))
+            .hint(format!("{advice}; afterwards send it back with `terraform state push FILE`"))),
         }
     }
 

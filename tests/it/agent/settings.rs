@@ -117,6 +117,25 @@ fn an_agent_without_work_leaves_after_its_idle_timeout() {
 }
 
 #[test]
+fn a_rescue_directory_that_nomad_would_remove_is_warned_of() {
+    let plane = OtherPlane::with("");
+    for (task_dir, rescue_dir, is_doomed) in [
+        ("/alloc/1/agent/local", "/alloc/1/agent/local/rescue", true),
+        ("/alloc/1/agent/local", "/no-volume/rescue", false),
+        ("/local", "/no-volume/rescue", true),
+        ("/local", "/dev/shm/rescue", false),
+    ] {
+        let mut agent = plane.agent(&plane.job("plan"));
+        plane.books().jobs.clear();
+        agent.envs([("NOMAD_TASK_DIR", task_dir), ("OUTRIDER_RESCUE_DIR", rescue_dir)]);
+
+        let said = agent.env("OUTRIDER_IDLE_TIMEOUT", "0s").finish().succeeds().stderr;
+
+        assert_eq!(said.contains("set OUTRIDER_RESCUE_DIR"), is_doomed, "{rescue_dir}: {said}");
+    }
+}
+
+#[test]
 fn the_agent_uses_the_sites_proxy_and_ca() {
     let plane = OtherPlane::start("", WebSite::with_tls, |_| format!("https://{PROXIED_HOST}"));
     let (proxy, ca) = (Proxy::to(plane.site.port), plane.folder.write("ca.pem", &plane.site.ca));
