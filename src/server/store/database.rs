@@ -26,10 +26,13 @@ const TRUSTED_IDLE: Duration = Duration::from_millis(500);
 const SQLITE_SETUP: &str =
     "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216";
 /// Whatever the database's defaults: a commit is durable, a statement that has waited for a lock
-/// sees what its holder wrote, and a frozen replica loses its locks.
+/// sees what its holder wrote, and a frozen replica loses its locks. Statements are prepared once,
+/// often while their tables are empty, and must not go on scanning them as they grow.
 const POSTGRES_SETUP: &str = "SET default_transaction_isolation = 'read committed';
     SET idle_in_transaction_session_timeout = '60s';
     SET client_min_messages = warning;
+    SET enable_seqscan = off;
+    SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'";
 

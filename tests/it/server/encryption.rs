@@ -14,13 +14,13 @@ fn nothing_secret_is_stored_in_the_clear_and_only_the_password_opens_it() {
     let state = state_file("lineage", 1, &["tell-tale"]);
     api.write_state(&workspace, &state, false).is(200);
     let variables = json!({"variables": [{"key": "a", "value": "\"tell-tale\""}]});
-    let run = api.queue_archive(&workspace, b"tell-tale archive", variables);
+    // Large enough to be stored in parts.
+    let archive = "tell-tale archive, ".repeat(300_000);
+    let run = api.queue_archive(&workspace, archive.as_bytes(), variables);
     let agent = site.pool_agent().claim(&run, "plan");
     agent.log(Some(0), "tell-tale log\n").is(200);
-    // Large enough to be stored in parts.
-    let snapshot = "tell-tale snapshot, ".repeat(300_000);
-    api.upload(&agent.job["filesystem_url"], snapshot.clone()).is(200);
-    assert!(api.download(&agent.job["filesystem_url"]).text == snapshot);
+    api.upload(&agent.job["filesystem_url"], "tell-tale snapshot").is(200);
+    assert!(api.download(&agent.job["configuration_version_url"]).text == archive);
 
     let stored = site.stored_bytes();
     assert!(stored.contains("plain-name"));

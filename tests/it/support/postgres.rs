@@ -14,8 +14,9 @@ const SCRIPT: &str = r#"
     as_nobody="unshare --user --map-user=65534 --map-group=65534"
     $as_nobody initdb --no-sync --no-locale --encoding=UTF8 --username=postgres data
     printf 'host all postgres 127.0.0.0/8 trust\nhost all all 127.0.0.0/8 md5\n' >data/pg_hba.conf
+    echo 'fsync = off' >>data/postgresql.conf
     exec $as_nobody postgres -D data -h "$HOST" -p 15432 -k '' -c max_connections=400 \
-        -c fsync=off -c password_encryption=md5 -c dynamic_shared_memory_type=mmap \
+        -c password_encryption=md5 -c dynamic_shared_memory_type=mmap \
         -c ssl=on -c ssl_cert_file=../tls.pem -c ssl_key_file=../tls.key"#;
 
 pub static POSTGRES: LazyLock<Daemon> = LazyLock::new(|| {
@@ -46,6 +47,12 @@ impl Postgres {
             .finish()
             .succeeds();
         Self { name }
+    }
+
+    /// Makes every database's commits wait for the disk, as in production.
+    pub fn make_durable() {
+        let statements = ["-c", "ALTER SYSTEM SET fsync = on", "-c", "SELECT pg_reload_conf()"];
+        client(&POSTGRES, "psql", "postgres").args(statements).finish().succeeds();
     }
 
     pub fn address(&self) -> String {
