@@ -8,6 +8,7 @@ use reqwest::{Client, NoProxy, Proxy};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
+use super::roots::LazyRoots;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
 
@@ -64,31 +65,32 @@ impl Network {
 
     /// The system's roots, followed by the private ones.
     pub fn trusted_roots(&self) -> Result<Vec<CertificateDer<'static>>> {
-        let mut roots = rustls_native_certs::load_native_certs().certs;
-        if let Some(path) = &self.ca_file {
-            let hint = "point OUTRIDER_CA_FILE at a file of PEM certificates";
-            let pem = fs_err::read(path).hint(hint)?;
-            let pem = pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&pem);
-            let private: Vec<_> = CertificateDer::pem_slice_iter(pem)
-                .collect::<Result<_, _>>()
-                .explain(format_args!("cannot read the certificates in `{}`", path.display()))
-                .hint(hint)?;
-            if private.is_empty() {
-                let message = format!("`{}` holds no certificate", path.display());
-                return Err(Problem::new(message).hint(hint));
-            }
-            roots.extend(private);
+        Ok([rustls_native_certs::load_native_certs().certs, self.private_roots()?].concat())
+    }
+
+    fn private_roots(&self) -> Result<Vec<CertificateDer<'static>>> {
+        let Some(path) = &self.ca_file else { return Ok(Vec::new()) };
+        let hint = "point OUTRIDER_CA_FILE at a file of PEM certificates";
+        let pem = fs_err::read(path).hint(hint)?;
+        let pem = pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&pem);
+        let private: Vec<_> = CertificateDer::pem_slice_iter(pem)
+            .collect::<Result<_, _>>()
+            .explain(format_args!("cannot read the certificates in `{}`", path.display()))
+            .hint(hint)?;
+        if private.is_empty() {
+            let message = format!("`{}` holds no certificate", path.display());
+            return Err(Problem::new(message).hint(hint));
         }
-        Ok(roots)
+        Ok(private)
     }
 
     fn tls(&self) -> Result<rustls::ClientConfig> {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add_parsable_certificates(self.trusted_roots()?);
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let roots = LazyRoots::new(self.private_roots()?, provider.clone());
         Ok(rustls::ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(roots))
             .with_no_client_auth())
     }
 }

@@ -2,6 +2,7 @@
 
 mod call;
 mod client;
+mod roots;
 mod transfer;
 
 pub use call::{CallError, Repeat, send, with_retries};

@@ -11,6 +11,7 @@ mod home;
 mod hooks;
 mod init;
 mod inputs;
+mod intake;
 mod own_backend;
 mod plan;
 mod prepare;

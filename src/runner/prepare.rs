@@ -1,6 +1,6 @@
 //! Everything before the first step: fetch the inputs, check them, and build the sandbox around them.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use tracing::Instrument;
 
@@ -8,23 +8,21 @@ use super::engine::{self, Build, Engine};
 use super::environment::{self, Environment, Variables};
 use super::files::{blocking, open_directory};
 use super::hooks::Hooks;
-use super::own_backend::{BackendSettings, OwnBackend};
+use super::intake::{PLAN_AGAIN, check_against_plan, take_in_configuration};
+use super::own_backend::BackendSettings;
 use super::reach::{Reach, open_cache};
-use super::root_module::RootModule;
 use super::session::{Command, Session};
 use super::snapshot::{self, Manifest};
 use super::state::{FetchedState, LiveState};
 use super::stopwatch::Stopwatch;
 use super::variables::VariableFiles;
 use super::workdir::{CONFIG, Workdir};
-use super::{Context, Scratch, StateSource, backend, go_tuning, inputs};
+use super::{Context, Scratch, backend, go_tuning, inputs};
 use crate::cache::{Cache, KnownVersion};
-use crate::problem::{Explain, Problem, Result};
+use crate::problem::{Explain, Result};
 use crate::protocol::{EngineRequest, Phase};
 use crate::providers::{Installation, Offer};
 use crate::sandbox::{Layers, Sandbox};
-
-const PLAN_AGAIN: &str = "nothing was changed; plan again";
 
 /// A job whose sandbox stands, and in which no run code has started.
 pub struct Prepared<'a> {
@@ -263,105 +261,4 @@ async fn ask_version(
         .await
         .explain("cannot use the downloaded engine")
         .hint("check that the job names a release for this node's platform")
-}
-
-/// Checks an upload, gives it our backend, and notes what its apply will need to know.
-#[tracing::instrument(skip_all, fields(metric = "terraform.setup_backend"))]
-async fn take_in_configuration(
-    context: Context<'_>,
-    workdir: &Workdir,
-    engine: Build,
-    fetched: &FetchedState,
-) -> Result<Manifest> {
-    let tree = workdir.real(CONFIG);
-    let module_dir = resolve_working_directory(&tree, &context.job.working_directory)?;
-    let (inspected, kind) = ((tree.clone(), module_dir.clone()), engine.kind);
-    let module = blocking(move || RootModule::inspect(&inspected.0, &inspected.1, kind)).await?;
-    // With our override file beside it, an empty directory would be a plan to destroy everything.
-    if !module.has_files && !context.job.options.destroy {
-        return Err(Problem::new(format!(
-            "there are no configuration files in `{}`",
-            Path::new(".").join(&module_dir).display()
-        ))
-        .hint("check the working directory, and what `.terraformignore` leaves out"));
-    }
-    backend::remove_uploaded_state(&tree.join(&module_dir))?;
-    let (mut state, mut own_backend) = (fetched.stamp().cloned(), None);
-    if context.job.carries_state() {
-        backend::refuse_encryption(module.encrypts_state)?;
-        if let Some(name) = &module.backend
-            && let StateSource::Empty(notice) =
-                context.home.state_for_backend(name, state.is_some())?
-        {
-            context.log.line(&notice);
-            state = None;
-        }
-        backend::install(workdir, &tree.join(&module_dir), &module)?;
-    } else if !context.job.options.validate_only {
-        own_backend = Some(OwnBackend::of(&module)?);
-    }
-    Ok(Manifest {
-        run_id: context.job.run_id.clone(),
-        workdir_name: workdir.name.clone(),
-        module_dir,
-        engine,
-        lineage: state
-            .as_ref()
-            .map_or_else(super::state::new_lineage, |state| state.lineage.clone()),
-        state,
-        sensitive_variables: module.sensitive_variables,
-        ephemeral_variables: module.ephemeral_variables,
-        uses_providers: true,
-        provider_blocks: Some(module.provider_blocks)
-            .filter(|_| !module.uncertain && !module.repeats_a_provider),
-        own_backend,
-    })
-}
-
-fn resolve_working_directory(tree: &Path, asked: &str) -> Result<PathBuf> {
-    let tree = fs_err::canonicalize(tree)?;
-    let refuse = |why: &str| {
-        Problem::new(format!("the working directory `{asked}` {why}"))
-            .hint("name a directory inside the configuration, relative to its root")
-    };
-    let depth = Path::new(asked).components().try_fold(0usize, |depth, part| match part {
-        Component::Normal(_) => Some(depth + 1),
-        Component::CurDir => Some(depth),
-        Component::ParentDir => depth.checked_sub(1),
-        _ => None,
-    });
-    depth.ok_or_else(|| refuse("is outside the configuration"))?;
-    let resolved = tree.join(asked).canonicalize().ok().filter(|path| path.is_dir());
-    let resolved = resolved.ok_or_else(|| refuse("is not in the configuration"))?;
-    resolved
-        .strip_prefix(&tree)
-        .map(Path::to_owned)
-        .map_err(|_| refuse("is outside the configuration"))
-}
-
-/// Refuses an apply that would not be the one that was planned.
-fn check_against_plan(
-    context: Context<'_>,
-    plan: Manifest,
-    engine: &Build,
-    state: &FetchedState,
-) -> Result<Manifest> {
-    if plan.run_id != context.job.run_id {
-        return Err(
-            Problem::new(format!("the snapshot belongs to {}", plan.run_id)).hint(PLAN_AGAIN)
-        );
-    }
-    if plan.engine != *engine {
-        return Err(Problem::new(format!("the plan was made by {}, and this agent has {engine}", plan.engine))
-            .hint("nothing was changed; give all of the pool's nodes one engine and one architecture, and plan again"));
-    }
-    if plan.own_backend.is_some() != context.job.backend.is_some() {
-        return Err(Problem::new("the workspace's backend has changed since the plan was made")
-            .hint(PLAN_AGAIN));
-    }
-    if plan.state.as_ref() != state.stamp() {
-        return Err(Problem::new("the plan is stale: the state has changed since it was made")
-            .hint(PLAN_AGAIN));
-    }
-    Ok(plan)
 }

@@ -1,5 +1,6 @@
 //! Which layers of the sandbox this machine can give.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -54,7 +55,10 @@ impl Layers {
     }
 
     async fn rehearse(self) -> Result<()> {
-        let policy = Policy { layers: self, grants: system_grants(), hidden: Vec::new() };
+        // What is refused is refused for a whole file system, so one path of each will do.
+        let (mut grants, mut devices) = (system_grants(), BTreeSet::new());
+        grants.retain(|grant| grant.source.metadata().is_ok_and(|file| devices.insert(file.dev())));
+        let policy = Policy { layers: self, grants, hidden: Vec::new() };
         Sandbox::start(policy).await?.rehearse().await
     }
 
