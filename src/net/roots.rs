@@ -26,7 +26,9 @@ impl LazyRoots {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         roots.add_parsable_certificates(self.private.iter().cloned());
-        WebPkiServerVerifier::builder_with_provider(roots.into(), self.provider.clone()).build().ok()
+        WebPkiServerVerifier::builder_with_provider(roots.into(), self.provider.clone())
+            .build()
+            .ok()
     }
 }
 

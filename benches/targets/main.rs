@@ -1,0 +1,51 @@
+//! The benchmark (`docs/performance.md`). Run it with `scripts/bench [ROW...]`.
+
+mod agent_process;
+mod by_hand;
+mod checkpoints;
+mod measure;
+mod memory;
+
+// The tests' harnesses, of which a benchmark needs only a part.
+#[allow(dead_code, unused_imports)]
+#[path = "../../tests/it/support/mod.rs"]
+mod support;
+
+#[allow(dead_code, unused_imports)]
+#[path = "../../tests/it"]
+mod harnesses {
+    pub mod agent {
+        pub mod other_plane;
+    }
+    pub mod nomad {
+        pub mod harness;
+    }
+    pub mod server {
+        pub mod harness;
+    }
+}
+use harnesses::{agent, nomad, server};
+
+use std::process::ExitCode;
+
+const ROWS: &[(&str, fn())] = &[
+    ("agent", agent_process::plan_job),
+    ("checkpoints", checkpoints::thousand_resources),
+    ("memory", memory::peaks),
+];
+
+fn main() -> ExitCode {
+    let asked: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let names: Vec<_> = ROWS.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = asked.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("error: there is no row `{unknown}`\nhint: choose from {}", names.join(", "));
+        return ExitCode::from(2);
+    }
+    measure::print_header();
+    for (name, row) in ROWS {
+        if asked.is_empty() || asked.iter().any(|asked| asked == name) {
+            row();
+        }
+    }
+    ExitCode::SUCCESS
+}
