@@ -3,6 +3,8 @@
 mod agent;
 mod caching;
 mod nomad;
+#[cfg(feature = "server")]
+mod pipelines;
 mod run;
 mod sandbox;
 #[cfg(feature = "server")]
