@@ -90,6 +90,9 @@ pub struct Settings {
     /// Leave state in the backend that the configuration names
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     own_backend: Option<bool>,
+    /// Keep each plan as JSON too, which starts every provider once more
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    json_plan: Option<bool>,
     /// How often to check for drift, as in 24h, or off
     #[arg(long, value_name = "INTERVAL")]
     drift: Option<String>,
@@ -225,6 +228,7 @@ impl Settings {
             "image": self.image,
             "timeout": self.timeout,
             "auto-apply": self.auto_apply,
+            "json-plan": self.json_plan,
             "own-backend": self.own_backend,
             "assessments-enabled": drift.map(|interval| interval.is_some()),
             "assessment-interval": drift.flatten(),

@@ -219,7 +219,7 @@ impl Args {
             "plan-only": !self.save_plan && !self.apply,
             "save-plan": self.save_plan,
             "auto-apply": self.apply,
-            "json-plan": self.json_plan.is_some(),
+            "json-plan": self.json_plan.as_ref().map(|_| true),
             "is-destroy": options.destroy,
             "refresh": !options.skip_refresh,
             "refresh-only": options.refresh_only,

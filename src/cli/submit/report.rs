@@ -67,6 +67,7 @@ impl Report {
             "errored" => "Plan failed".to_owned(),
             "canceled" => "Canceled".to_owned(),
             "discarded" => "Discarded".to_owned(),
+            status if !self.succeeded() => format!("Left as {status}"),
             _ if self.validates => "Valid".to_owned(),
             _ if !self.changes.has_changes => "No changes".to_owned(),
             "applied" => {
@@ -76,6 +77,10 @@ impl Report {
                 format!("Plan: {}", self.counts(["to import", "to add", "to change", "to destroy"]))
             }
         }
+    }
+
+    fn succeeded(&self) -> bool {
+        ["applied", "planned_and_finished", "planned_and_saved"].contains(&self.status.as_str())
     }
 
     fn counts(&self, [imported, added, changed, destroyed]: [&str; 4]) -> String {
@@ -108,8 +113,8 @@ impl Report {
 
     pub fn exit_code(&self, detailed: bool) -> ExitCode {
         ExitCode::from(match self.status.as_str() {
-            "errored" => 1,
             "canceled" | "discarded" => 4,
+            _ if !self.succeeded() => 1,
             _ if detailed && self.changes.has_changes => 3,
             _ => 0,
         })

@@ -47,7 +47,10 @@ impl OwnBackend {
         match *self.settings_digest.get_or_insert_with(|| digest.clone()) == digest {
             true => Ok(()),
             false => {
-                Err(Problem::new("the backend's settings differ from those in the saved plan"))
+                Err(Problem::new("the backend's settings differ from those in the saved plan")
+                    .hint(
+                        "nothing was changed; of these settings only credentials can be apply-only",
+                    ))
             }
         }
     }

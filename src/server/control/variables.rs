@@ -60,8 +60,8 @@ fn check(variable: &StoredVariable, value: &str) -> Result<()> {
         "an environment variable cannot hold NUL".to_owned()
     } else if is_env && variable.hcl {
         "an environment variable is plain text, so it cannot be `hcl`".to_owned()
-    } else if variable.apply_only && !is_env {
-        "only an environment variable can be `apply-only`, since the plan fixes the others".into()
+    } else if variable.apply_only && variable.category == Category::Terraform {
+        "a Terraform variable cannot be `apply-only`, since the plan fixes its value".into()
     } else {
         return check_description(&variable.description);
     };

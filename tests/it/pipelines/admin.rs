@@ -24,8 +24,9 @@ fn workspaces_and_their_state() {
     assert_eq!(rows[0][..3], ["NAME", "ENGINE", "VERSION"]);
     assert_eq!(rows[1..], [["app", "tofu", "1.9.0", "envs/prod", "yes", "prod,", "网络", "-"]]);
 
-    site.pipe("the private key\n", "ssh-key create modules").succeeds();
-    site.ok("ssh-key list --json").says("modules").never_says("the private key");
+    let key = rcgen::KeyPair::generate().unwrap().serialize_pem();
+    site.pipe(&key, "ssh-key create modules").succeeds();
+    site.ok("ssh-key list --json").says("modules").never_says("PRIVATE KEY");
     site.ok("workspace update app --auto-apply=false --timeout= --ssh-key modules --share-state-with reader --drift 12h");
     let shown = site.json("workspace show app");
     let expected = json!({

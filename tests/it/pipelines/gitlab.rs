@@ -13,10 +13,12 @@ use super::Outrider;
 use crate::server::harness::{Site, state_file};
 use crate::support::{Finished, Launch, WebSite, binary, repository, resources};
 
+const READER: &str = "glpat-that-reads";
+const WRITER: &str = "glpat-that-writes";
+
 /// What a stand-in for GitLab's state and notes APIs holds.
 #[derive(Default)]
 struct Project {
-    password: String,
     state: Option<String>,
     locked: bool,
     refuses_writes: bool,
@@ -26,14 +28,20 @@ struct Project {
 type Shared = Arc<Mutex<Project>>;
 
 fn gitlab(project: &Shared) -> WebSite {
-    let state = async |State(project): State<Shared>, method, headers: HeaderMap, body: String| {
+    let state = async |State(project): State<Shared>,
+                       method: Method,
+                       headers: HeaderMap,
+                       body: String| {
         let mut project = project.lock().unwrap();
-        let login = BASE64_STANDARD.encode(format!("deployer:{}", project.password));
+        let is = |password| {
+            let login = BASE64_STANDARD.encode(format!("deployer:{password}"));
+            headers["authorization"] == format!("Basic {login}")
+        };
         let status = match (method, &project.state) {
-            _ if headers["authorization"] != format!("Basic {login}") => StatusCode::UNAUTHORIZED,
+            _ if !is(READER) && !is(WRITER) => StatusCode::UNAUTHORIZED,
             (Method::GET, Some(state)) => return (StatusCode::OK, state.clone()),
             (Method::GET, None) => StatusCode::NOT_FOUND,
-            _ if project.refuses_writes || !project.locked => StatusCode::FORBIDDEN,
+            _ if project.refuses_writes || !project.locked || !is(WRITER) => StatusCode::FORBIDDEN,
             _ => {
                 project.state = Some(body);
                 StatusCode::OK
@@ -93,14 +101,11 @@ fn adopted() -> (Site, Shared, WebSite) {
         ("username", "deployer"),
     ];
     site.set_all("-w network --backend", &settings);
-    change_password(&site, &project, "glpat-the-first");
+    site.ok("varset create readers --global");
+    site.set_all("--varset readers --backend --sensitive", &[("password", READER)]);
+    site.set_all("-w network --backend --sensitive --apply-only", &[("password", WRITER)]);
     configure(&site, &["old", "new"]);
     (site, project, gitlab)
-}
-
-fn change_password(site: &Site, project: &Shared, password: &str) {
-    project.lock().unwrap().password = password.to_owned();
-    site.set_all("-w network --backend --sensitive", &[("password", password)]);
 }
 
 fn stored(project: &Shared) -> Vec<String> {
@@ -138,8 +143,6 @@ fn the_example_pipeline_runs_on_state_that_stays_in_gitlab() {
     );
     job("plan");
     assert_eq!(stored(&project), ["old"]);
-    // So the saved plan cannot be what gives the apply its password.
-    change_password(&site, &project, "glpat-the-second");
     job("apply").says("Applied: 1 added");
     assert_eq!(stored(&project), ["new", "old"]);
     assert!(!project.lock().unwrap().locked);

@@ -79,3 +79,11 @@ fn a_job_that_cannot_get_what_it_asks_for_does_not_start() {
         folder.plan().args(flags).finish().exits(1).says(reason).never_says("No changes");
     }
 }
+
+/// The harness uses PostgreSQL and S3 for a test with this in its name.
+mod on_postgres {
+    #[test]
+    fn an_identity_names_its_job_and_outlives_a_rotation() {
+        super::an_identity_names_its_job_and_outlives_a_rotation();
+    }
+}

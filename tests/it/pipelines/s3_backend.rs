@@ -1,7 +1,7 @@
 //! A workspace whose state stays in a real S3 bucket.
 
 use super::Outrider;
-use crate::server::harness::{ENGINES, Site, text};
+use crate::server::harness::{ENGINES, Site, state_file, text};
 use crate::support::{Bucket, S3_KEY_ID, S3_SECRET_KEY, resources};
 
 /// With these the engine asks nothing of AWS itself.
@@ -21,6 +21,8 @@ fn both_engines_keep_state_in_s3_and_refuse_a_stale_plan() {
         r#"terraform {{
   backend "s3" {{
     {S3_ELSEWHERE}
+    use_lockfile         = true
+    workspace_key_prefix = "spaces"
   }}
 }}
 resource "terraform_data" "kept" {{
@@ -51,4 +53,8 @@ resource "terraform_data" "kept" {{
         stale.says("stale").never_says("Creating...");
         assert_eq!(bucket.get(&format!("{engine}.tfstate")).unwrap(), state);
     }
+
+    bucket.put("spaces/blue/tofu.tfstate", state_file("l", 1, &["only_in_blue"]).as_bytes());
+    site.ok("variable set -w tofu --env TF_WORKSPACE blue");
+    site.ok("submit app -w tofu").says("only_in_blue will be destroyed");
 }

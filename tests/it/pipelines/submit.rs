@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use super::Outrider;
-use crate::server::harness::Site;
+use crate::server::harness::{Site, text};
 use crate::support::{Launch, provisioned};
 
 const APP: &str = r#"
@@ -61,7 +61,8 @@ fn stages_pass_a_saved_plan_on_by_its_id() {
     site.run_as(&site.user_with("reviewer", "app=plan"), &apply).exits(1).says("`apply`");
     site.ok(&apply).says("Applied: 3 added");
     site.ok(&apply).says("Applied: 3 added");
-    site.run(&format!("submit --apply-run {}", rival["run_id"].as_str().unwrap())).exits(4);
+    let stale = site.run(&format!("submit --apply-run {}", text(&rival["run_id"])));
+    stale.exits(1).says("the plan is stale");
     assert_eq!(std::fs::read_to_string(&ledger).unwrap(), "applied\n");
 
     let unchanged = site.json(&format!("{plan} --detailed-exitcode"));

@@ -109,10 +109,7 @@ fn a_plan_reads_and_only_an_apply_writes() {
 
     let mut submit = site.command("submit app -w app --apply").start();
     let log = submit.wait_for("at gate wait");
-    assert!(
-        log.lines().any(|line| line.contains("planned_with") && line.contains("reader")),
-        "{log}"
-    );
+    assert!(log.contains(r#"+ "reader""#) && !log.contains("writer"), "{log}");
     let renewed = eventually("the apply's token is renewed", || {
         let [token] = <[Value; 1]>::try_from(vault.tokens()).expect("the plan's token is revoked");
         std::thread::sleep(std::time::Duration::from_millis(200));
