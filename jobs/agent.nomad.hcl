@@ -1,4 +1,4 @@
-# The server dispatches one child of this job for each plan and each apply. See docs/nomad.md.
+# The server dispatches one child of this job for each plan and each apply. See docs/deploy.md.
 
 variable "namespace" {
   description = "A namespace for agents alone, since capabilities cover all of one."
@@ -6,12 +6,22 @@ variable "namespace" {
 }
 
 variable "node_pool" {
-  default = "default"
+  default = "outrider-agents"
 }
 
 variable "driver" {
-  description = "raw_exec, or exec with the host volume below."
+  description = "raw_exec, or exec or docker with the host volume below."
   default     = "raw_exec"
+}
+
+variable "image" {
+  description = "Under docker, the image, unless a dispatch names another."
+  default     = ""
+}
+
+variable "network_mode" {
+  description = "Under docker, the container's network."
+  default     = "bridge"
 }
 
 variable "binary" {
@@ -25,13 +35,18 @@ variable "data_dir" {
 }
 
 variable "host_volume" {
-  description = "Under exec, the host volume to mount at data_dir. The user nobody must own it."
+  description = "Under exec and docker, the host volume to mount at data_dir. The user nobody must own it."
   default     = "outrider-agent"
 }
 
 variable "kill_timeout" {
   description = "Time to stop the engine and save state. Above 30s, raise the clients' max_kill_timeout too."
   default     = "30s"
+}
+
+variable "ca" {
+  description = "PEM certificates to trust besides the system's."
+  default     = ""
 }
 
 variable "cpu" {
@@ -50,6 +65,9 @@ variable "settings" {
 
 locals {
   volumes = var.driver == "raw_exec" ? [] : [var.host_volume]
+  images  = var.driver == "docker" ? ["${NOMAD_META_TFE_RUN_PIPELINE_IMAGE}"] : []
+  binary  = var.driver == "docker" ? [] : [var.binary]
+  ca      = var.ca == "" ? [] : [var.ca]
 }
 
 job "outrider-agent" {
@@ -60,6 +78,21 @@ job "outrider-agent" {
   parameterized {
     payload       = "forbidden"
     meta_required = ["TFC_ADDRESS", "TFC_AGENT_TOKEN"]
+    meta_optional = [
+      "TFE_RUN_PIPELINE_IMAGE",
+      "TFC_AGENT_AUTO_UPDATE",
+      "TFC_AGENT_CACHE_DIR",
+      "TFC_AGENT_SINGLE",
+      "HTTPS_PROXY",
+      "HTTP_PROXY",
+      "NO_PROXY",
+    ]
+  }
+
+  # A dispatch overrides these. Each pool has a namespace, so no two share a cache.
+  meta {
+    TFE_RUN_PIPELINE_IMAGE = var.image
+    TFC_AGENT_CACHE_DIR    = "${var.data_dir}/cache/${var.namespace}"
   }
 
   group "agent" {
@@ -91,9 +124,31 @@ job "outrider-agent" {
       driver       = var.driver
       kill_timeout = var.kill_timeout
 
-      config {
-        command = var.binary
-        args    = ["agent"]
+      dynamic "config" {
+        for_each = local.images
+        content {
+          image        = config.value
+          args         = ["agent"]
+          network_mode = var.network_mode
+          cap_drop     = ["all"]
+        }
+      }
+
+      dynamic "config" {
+        for_each = local.binary
+        content {
+          command = config.value
+          args    = ["agent"]
+        }
+      }
+
+      dynamic "template" {
+        for_each = local.ca
+        content {
+          destination = "local/ca.pem"
+          change_mode = "noop"
+          data        = template.value
+        }
       }
 
       dynamic "volume_mount" {
@@ -119,9 +174,9 @@ job "outrider-agent" {
 
       env = merge({
         TFC_AGENT_DATA_DIR    = "${NOMAD_TASK_DIR}"
-        TFC_AGENT_CACHE_DIR   = "${var.data_dir}/cache"
         OUTRIDER_RESCUE_DIR   = "${var.data_dir}/rescue"
         OUTRIDER_KILL_TIMEOUT = var.kill_timeout
+        OUTRIDER_CA_FILE      = var.ca == "" ? "" : "${NOMAD_TASK_DIR}/ca.pem"
       }, var.settings)
     }
   }

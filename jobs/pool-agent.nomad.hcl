@@ -8,12 +8,22 @@ variable "namespace" {
 }
 
 variable "node_pool" {
-  default = "default"
+  default = "outrider-agents"
 }
 
 variable "driver" {
-  description = "raw_exec, or exec with the host volume below."
+  description = "raw_exec, or exec or docker with the host volume below."
   default     = "raw_exec"
+}
+
+variable "image" {
+  description = "Under docker, the image."
+  default     = ""
+}
+
+variable "network_mode" {
+  description = "Under docker, the container's network."
+  default     = "bridge"
 }
 
 variable "binary" {
@@ -27,13 +37,18 @@ variable "data_dir" {
 }
 
 variable "host_volume" {
-  description = "Under exec, the host volume to mount at data_dir. The user nobody must own it."
+  description = "Under exec and docker, the host volume to mount at data_dir. The user nobody must own it."
   default     = "outrider-agent"
 }
 
 variable "kill_timeout" {
   description = "Time to stop the engine and save state. Above 30s, raise the clients' max_kill_timeout too."
   default     = "30s"
+}
+
+variable "ca" {
+  description = "PEM certificates to trust besides the system's."
+  default     = ""
 }
 
 variable "cpu" {
@@ -52,6 +67,9 @@ variable "settings" {
 
 locals {
   volumes = var.driver == "raw_exec" ? [] : [var.host_volume]
+  images  = var.driver == "docker" ? [var.image] : []
+  binary  = var.driver == "docker" ? [] : [var.binary]
+  ca      = var.ca == "" ? [] : [var.ca]
 }
 
 job "outrider-pool-agent" {
@@ -92,9 +110,31 @@ job "outrider-pool-agent" {
       driver       = var.driver
       kill_timeout = var.kill_timeout
 
-      config {
-        command = var.binary
-        args    = ["agent"]
+      dynamic "config" {
+        for_each = local.images
+        content {
+          image        = config.value
+          args         = ["agent"]
+          network_mode = var.network_mode
+          cap_drop     = ["all"]
+        }
+      }
+
+      dynamic "config" {
+        for_each = local.binary
+        content {
+          command = config.value
+          args    = ["agent"]
+        }
+      }
+
+      dynamic "template" {
+        for_each = local.ca
+        content {
+          destination = "local/ca.pem"
+          change_mode = "noop"
+          data        = template.value
+        }
       }
 
       dynamic "volume_mount" {
@@ -125,9 +165,10 @@ job "outrider-pool-agent" {
 
       env = merge({
         TFC_AGENT_DATA_DIR    = "${NOMAD_TASK_DIR}"
-        TFC_AGENT_CACHE_DIR   = "${var.data_dir}/cache"
+        TFC_AGENT_CACHE_DIR   = "${var.data_dir}/pool-cache/${var.namespace}"
         OUTRIDER_RESCUE_DIR   = "${var.data_dir}/rescue"
         OUTRIDER_KILL_TIMEOUT = var.kill_timeout
+        OUTRIDER_CA_FILE      = var.ca == "" ? "" : "${NOMAD_TASK_DIR}/ca.pem"
         OUTRIDER_IDLE_TIMEOUT = "30s"
       }, var.settings)
     }

@@ -1,12 +1,49 @@
-# The control plane, with the dispatcher inside it. See docs/nomad.md.
+# The control plane, with the dispatcher inside it. See docs/deploy.md.
+#
+# With `hostname`, it reads two Nomad Variables:
+#   nomad/jobs/outrider-server          each item becomes an environment variable
+#   nomad/jobs/outrider-server/server   `cert` and `key`, in PEM
+
+variable "hostname" {
+  description = "The name, and any port, at which people and agents reach the proxy."
+  default     = ""
+}
+
+variable "ca" {
+  description = "PEM certificates to trust besides the system's."
+  default     = ""
+}
+
+variable "replicas" {
+  default = 2
+}
 
 variable "node" {
-  description = "The name of the node that keeps the data. Elsewhere the server would start empty."
-  type        = string
+  description = "Instead of replicas on PostgreSQL and S3, one server that keeps its data on this node."
+  default     = ""
+}
+
+variable "port" {
+  description = "With node, the HTTP port: fixed, so that agents find the server again after a restart."
+  default     = 8080
+}
+
+variable "data_dir" {
+  description = "With node, holds the database, every state and cli.tfrc."
+  default     = "/var/lib/outrider/server"
+}
+
+variable "host_volume" {
+  description = "With node, under exec and docker, the volume at data_dir. The user nobody must own it."
+  default     = "outrider-server"
 }
 
 variable "namespace" {
   default = "outrider"
+}
+
+variable "node_pool" {
+  default = "default"
 }
 
 variable "agent_namespace" {
@@ -14,28 +51,18 @@ variable "agent_namespace" {
 }
 
 variable "driver" {
-  description = "raw_exec, or exec with the host volume below."
+  description = "raw_exec, exec or docker."
   default     = "raw_exec"
 }
 
+variable "image" {
+  description = "Under docker, the image."
+  default     = ""
+}
+
 variable "binary" {
-  description = "The outrider program on the node; under exec, inside the chroot."
+  description = "The outrider program on each node; under exec, inside the chroot."
   default     = "/usr/local/bin/outrider"
-}
-
-variable "data_dir" {
-  description = "Holds the database, every state and cli.tfrc."
-  default     = "/var/lib/outrider/server"
-}
-
-variable "host_volume" {
-  description = "Under exec, the host volume to mount at data_dir. The user nobody must own it."
-  default     = "outrider-server"
-}
-
-variable "port" {
-  description = "Fixed, so that running agents find the server again after a restart."
-  default     = 8080
 }
 
 variable "max_agents" {
@@ -57,37 +84,46 @@ variable "settings" {
 }
 
 locals {
-  volumes = var.driver == "raw_exec" ? [] : [var.host_volume]
+  single  = var.node != ""
+  tls     = var.hostname != "" || !local.single
+  volumes = local.single && var.driver != "raw_exec" ? [var.host_volume] : []
+  args    = ["server", "--listen", "${NOMAD_ADDR_http}", "--data-dir", local.single ? var.data_dir : "${NOMAD_TASK_DIR}/data"]
+
+  tls_settings = {
+    TFE_HOSTNAME           = var.hostname
+    TFE_HTTPS_PORT         = "${NOMAD_PORT_https}"
+    TFE_TLS_CERT_FILE      = "${NOMAD_SECRETS_DIR}/cert.pem"
+    TFE_TLS_KEY_FILE       = "${NOMAD_SECRETS_DIR}/key.pem"
+    TFE_TLS_CA_BUNDLE_FILE = var.ca == "" ? "" : "${NOMAD_TASK_DIR}/ca.pem"
+  }
 }
 
 job "outrider-server" {
   type      = "service"
   namespace = var.namespace
-  node_pool = "all"
+  node_pool = local.single ? "all" : var.node_pool
 
-  constraint {
-    attribute = "${node.unique.name}"
-    value     = var.node
+  # On any other node a single server would start empty.
+  dynamic "constraint" {
+    for_each = local.single ? [var.node] : []
+    content {
+      attribute = "${node.unique.name}"
+      value     = constraint.value
+    }
+  }
+
+  spread {
+    attribute = "${node.unique.id}"
   }
 
   group "server" {
-    network {
-      port "http" {
-        static = var.port
-      }
-    }
+    count = local.single ? 1 : var.replicas
 
-    service {
-      name     = "outrider"
-      provider = "nomad"
-      port     = "http"
-
-      check {
-        type     = "http"
-        path     = "/_health_check"
-        interval = "10s"
-        timeout  = "5s"
-      }
+    # No auto_revert: the earlier version may not read a database that the new one has migrated.
+    update {
+      max_parallel     = 1
+      health_check     = "checks"
+      min_healthy_time = "5s"
     }
 
     restart {
@@ -95,6 +131,27 @@ job "outrider-server" {
       interval = "30s"
       delay    = "1s"
       mode     = "delay"
+    }
+
+    network {
+      port "http" {
+        static = local.single ? var.port : 0
+      }
+      port "https" {}
+    }
+
+    service {
+      name     = "outrider"
+      provider = "nomad"
+      port     = local.tls ? "https" : "http"
+
+      check {
+        type     = "http"
+        port     = "http"
+        path     = "/_health_check"
+        interval = "5s"
+        timeout  = "4s"
+      }
     }
 
     dynamic "volume" {
@@ -108,11 +165,25 @@ job "outrider-server" {
 
     # The name is short because it is part of the Task API socket's path.
     task "server" {
-      driver = var.driver
+      driver       = var.driver
+      kill_timeout = "30s"
 
-      config {
-        command = var.binary
-        args    = ["server", "--listen", "${NOMAD_ADDR_http}", "--data-dir", var.data_dir]
+      dynamic "config" {
+        for_each = var.driver == "docker" ? [var.image] : []
+        content {
+          image        = config.value
+          args         = local.args
+          network_mode = "host"
+          cap_drop     = ["all"]
+        }
+      }
+
+      dynamic "config" {
+        for_each = var.driver == "docker" ? [] : [var.binary]
+        content {
+          command = config.value
+          args    = local.args
+        }
       }
 
       dynamic "volume_mount" {
@@ -120,6 +191,43 @@ job "outrider-server" {
         content {
           volume      = "data"
           destination = var.data_dir
+        }
+      }
+
+      # A change waits for `nomad job restart`, which takes one replica at a time.
+      dynamic "template" {
+        for_each = local.tls ? ["nomad/jobs/outrider-server"] : []
+        content {
+          destination = "secrets/server.env"
+          perms       = "0600"
+          env         = true
+          change_mode = "noop"
+          data        = <<-EOT
+            {{ range (nomadVar "${template.value}").Tuples }}
+            {{ .K }}={{ .V | toJSON }}
+            {{ end }}
+          EOT
+        }
+      }
+
+      dynamic "template" {
+        for_each = local.tls ? ["cert", "key"] : []
+        content {
+          destination   = "secrets/${template.value}.pem"
+          perms         = "0600"
+          uid           = 65534
+          change_mode   = "signal"
+          change_signal = "SIGHUP"
+          data          = "{{ (nomadVar \"nomad/jobs/outrider-server/server\").${template.value} }}"
+        }
+      }
+
+      dynamic "template" {
+        for_each = var.ca == "" ? [] : [var.ca]
+        content {
+          destination = "local/ca.pem"
+          change_mode = "noop"
+          data        = template.value
         }
       }
 
@@ -133,7 +241,8 @@ job "outrider-server" {
         file = true
       }
 
-      env = merge({
+      env = merge({ for name, value in local.tls_settings : name => value if local.tls }, {
+        TFE_OPERATIONAL_MODE                = local.single ? "disk" : "active-active"
         TFE_RUN_PIPELINE_DRIVER             = "nomad"
         TFE_RUN_PIPELINE_NOMAD_NAMESPACE    = var.agent_namespace
         TFE_RUN_PIPELINE_NOMAD_AGENT_JOB_ID = "outrider-agent"

@@ -11,7 +11,8 @@ use clap::CommandFactory;
 
 use super::settings::setting;
 use crate::dispatch::{
-    AgentJob, Fleet, Launcher, Limits, LocalLauncher, LocalSettings, NomadLauncher, Pool, Unmanaged,
+    AgentJob, DEFAULT_KILL_TIMEOUT, Fleet, Launcher, Limits, LocalLauncher, LocalSettings,
+    NomadLauncher, Pool, Unmanaged, image_name,
 };
 use crate::nomad::{Endpoint, Nomad, Tls};
 use crate::problem::{Explain, Problem, Result};
@@ -33,8 +34,7 @@ const INHERITED: &[&str] = &[
     "CHECKPOINT_DISABLE",
     "AWS_EC2_METADATA_DISABLED",
 ];
-/// The agent's default, and how much longer than that a stop waits for it to exit.
-const DEFAULT_KILL_TIMEOUT: Duration = Duration::from_secs(5);
+/// How much longer than its kill timeout a stop waits for a local agent to exit.
 const KILL_MARGIN: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -69,6 +69,10 @@ pub struct LaunchArgs {
     /// Admit an agent only with the Nomad workload identity of the child dispatched for its job
     #[arg(long, env = "OUTRIDER_REQUIRE_IDENTITY")]
     require_identity: bool,
+
+    /// The image to dispatch agents with [default: the agent job's own]
+    #[arg(long, env = "TFE_RUN_PIPELINE_IMAGE", value_name = "IMAGE", value_parser = image_name)]
+    agent_image: Option<String>,
 
     /// What to run, as `PROGRAM agent`, for a local agent [default: this program]
     #[arg(long, env = "OUTRIDER_LOCAL_AGENT_COMMAND", value_name = "PROGRAM")]
@@ -175,6 +179,7 @@ impl LaunchArgs {
                 job: self.nomad.agent_job("outrider-agent", "jobs/agent.nomad.hcl")?,
                 address: address.to_owned(),
                 require_identity: self.require_identity,
+                image: self.agent_image.clone(),
             }),
         };
         let limits =

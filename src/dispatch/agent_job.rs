@@ -32,9 +32,12 @@ impl AgentJob {
         self.nomad.dispatch(&self.id, request).await.map_err(|error| self.undispatchable(error))
     }
 
-    fn undispatchable(&self, mut error: nomad::Error) -> Trouble {
-        let Self { id, file, .. } = self;
-        let job = format!("the Nomad job `{id}` in namespace `{}`", self.nomad.namespace());
+    pub(super) fn title(&self) -> String {
+        format!("the Nomad job `{}` in namespace `{}`", self.id, self.nomad.namespace())
+    }
+
+    pub(super) fn undispatchable(&self, mut error: nomad::Error) -> Trouble {
+        let (job, file) = (self.title(), self.file);
         error.problem = match error.fault {
             Fault::Unavailable => error.problem,
             Fault::NotFound => Problem::new(format!("{job} is not registered")).hint(format!(

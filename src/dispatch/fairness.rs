@@ -63,6 +63,7 @@ mod tests {
             phase,
             workspace,
             stage,
+            ticket: None,
             child: None,
         }
     }

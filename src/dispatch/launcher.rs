@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use tokio::sync::Notify;
 
 use super::{Admission, OpenJob};
+use crate::checks::Finding;
 use crate::problem::Problem;
 use crate::protocol::{JobId, Secret};
 
@@ -28,6 +29,10 @@ pub trait Launcher: Send + Sync {
     async fn watch(&self, changed: &Notify);
 
     async fn admit(&self, job: &OpenJob, identity: Option<&Secret>) -> Admission;
+
+    async fn check(&self) -> Vec<Finding> {
+        Vec::new()
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -1,6 +1,7 @@
 //! Starts one agent for each job that may start now, and stops those that nobody needs.
 
 mod agent_job;
+mod checks;
 mod demand;
 mod diagnosis;
 mod fairness;
@@ -14,10 +15,11 @@ mod reconciler;
 mod scaler;
 
 pub use agent_job::AgentJob;
+pub use checks::DEFAULT_KILL_TIMEOUT;
 pub use demand::Demand;
 pub use launcher::Launcher;
 pub use local::{LocalLauncher, LocalSettings};
-pub use nomad::NomadLauncher;
+pub use nomad::{NomadLauncher, image_name};
 pub use pool::{Limits, Pool, Unmanaged};
 pub use queue::*;
 pub use scaler::Scaler;

@@ -1,10 +1,14 @@
 //! Agents as children of a parameterized Nomad job, one for each ticket.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use tokio::sync::Notify;
 
+use super::checks::{IMAGE_KEY, Needs};
 use super::launcher::{Child, Condition, Trouble};
 use super::{Admission, AgentJob, Launcher, OpenJob};
+use crate::checks::Finding;
 use crate::nomad::{self, AUDIENCE, ClientStatus, Dispatch};
 use crate::problem::Problem;
 use crate::protocol::{JobId, Secret};
@@ -17,6 +21,8 @@ pub struct NomadLauncher {
     /// Where agents reach the server.
     pub address: String,
     pub require_identity: bool,
+    /// Replaces the job's own.
+    pub image: Option<String>,
 }
 
 /// Goes into the child's id, because an agent job need declare no meta key for it. No id has a dot.
@@ -29,6 +35,16 @@ fn labelled_job(child: &str) -> Option<JobId> {
     match label.split('.').collect::<Vec<_>>()[..] {
         [_run, _phase, job, _time] => job.parse().ok(),
         _ => None,
+    }
+}
+
+/// An image's name. It goes into dispatch meta, where Nomad would expand `${`.
+pub fn image_name(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-/:@".contains(&byte));
+    match plain && text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.len() <= 512 {
+        true => Ok(text.to_owned()),
+        false => Err("write an image as REGISTRY/NAME:TAG or REGISTRY/NAME@DIGEST"),
     }
 }
 
@@ -69,7 +85,9 @@ impl NomadLauncher {
 #[async_trait]
 impl Launcher for NomadLauncher {
     async fn launch(&self, job: &OpenJob, ticket: &Secret) -> Result<String, Trouble> {
-        let meta = [(ADDRESS_KEY, self.address.as_str()), (TICKET_KEY, ticket.expose())].into();
+        let mut meta =
+            BTreeMap::from([(ADDRESS_KEY, self.address.as_str()), (TICKET_KEY, ticket.expose())]);
+        meta.extend(self.image.as_deref().map(|image| (IMAGE_KEY, image)));
         self.job.dispatch(&Dispatch { id_prefix_template: &label(job), meta }).await
     }
 
@@ -105,5 +123,11 @@ impl Launcher for NomadLauncher {
             Err(Trouble::Lasting(problem)) => Admission::Denied(problem),
             Err(Trouble::Passing(problem)) => Admission::Undecided(problem),
         }
+    }
+
+    async fn check(&self) -> Vec<Finding> {
+        let mut meta = vec![ADDRESS_KEY, TICKET_KEY];
+        meta.extend(self.image.is_some().then_some(IMAGE_KEY));
+        self.job.examine(&Needs { meta, identity: Some(self.require_identity) }).await
     }
 }

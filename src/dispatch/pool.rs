@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 
 use super::reconciler::Reconciler;
 use super::{Admission, Fleet, Launcher, OpenJob, Queue};
+use crate::checks::Finding;
 use crate::problem::Result;
 use crate::protocol::Secret;
 
@@ -38,6 +39,10 @@ impl Fleet for Pool {
 
     async fn stop(&self, child: &str) -> Result<()> {
         Ok(self.launcher.stop(child).await?)
+    }
+
+    async fn check(&self) -> Vec<Finding> {
+        self.launcher.check().await
     }
 }
 

@@ -3,11 +3,15 @@
 use async_trait::async_trait;
 use tokio::sync::watch;
 
+use crate::checks::Finding;
 use crate::problem::{Problem, Result};
 use crate::protocol::{JobId, Phase, RunId, Secret};
 
 /// The dispatcher's view of the control plane. All state lives behind it, so the dispatcher can be
 /// killed at any line. Every method is safe to repeat, and does nothing for a job that has ended.
+///
+/// Each replica of the server has a dispatcher, so the queue itself keeps the cap, and ignores what
+/// is said about a job whose ticket has changed since it was `seen`.
 #[async_trait]
 pub trait Queue: Send + Sync {
     /// Every job that may start now or has an agent, oldest first.
@@ -16,13 +20,14 @@ pub trait Queue: Send + Sync {
     /// Marked as changed whenever `open_jobs` may have.
     fn changes(&self) -> watch::Receiver<()>;
 
-    /// Moves a job from `Waiting` to `Ticketed`. `None` if it was no longer waiting.
-    async fn issue_ticket(&self, job: &JobId) -> Result<Option<Secret>>;
+    /// Moves a job from `Waiting` to `Ticketed`, and returns it as it then is. `None` if it was no
+    /// longer waiting, or if `cap` jobs are past waiting.
+    async fn issue_ticket(&self, job: &JobId, cap: usize) -> Result<Option<(OpenJob, Secret)>>;
 
     /// Records the one child that was started with the job's ticket. The first record stands.
-    async fn record_child(&self, job: &JobId, child: &str) -> Result<()>;
+    async fn record_child(&self, seen: &OpenJob, child: &str) -> Result<()>;
 
-    async fn report(&self, job: &JobId, news: News) -> Result<()>;
+    async fn report(&self, seen: &OpenJob, news: News) -> Result<()>;
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +38,8 @@ pub struct OpenJob {
     /// Jobs with equal keys share one turn when the pool is full.
     pub workspace: String,
     pub stage: Stage,
+    /// The fingerprint of the ticket that is out.
+    pub ticket: Option<String>,
     /// The Nomad child job or local process, once recorded.
     pub child: Option<String>,
 }
@@ -71,6 +78,11 @@ pub trait Fleet: Send + Sync {
 
     /// Stops a child, and returns once it has gone or cannot be reached.
     async fn stop(&self, child: &str) -> Result<()>;
+
+    /// Everything that keeps agents from starting or costs a guarantee. It changes nothing.
+    async fn check(&self) -> Vec<Finding> {
+        Vec::new()
+    }
 }
 
 #[derive(Debug)]

@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::checks::Needs;
 use super::launcher::{Condition, Trouble};
 use super::{AgentJob, Demand};
+use crate::checks;
 use crate::nomad::{ClientStatus, Dispatch, Job};
 use crate::problem::{Problem, Result};
 
@@ -59,6 +61,8 @@ impl Scaler {
         let wanted = self.demand.count(self.max_agents).await?;
         if !proven {
             self.job.check().await?;
+            let needs = Needs { meta: Vec::new(), identity: None };
+            checks::enforce(&self.job.examine(&needs).await).map_err(Trouble::Lasting)?;
         }
         let children = self.job.nomad.live_children(&self.job.id).await?;
         self.follow(&children).await?;

@@ -23,7 +23,9 @@ use crate::problem::{Problem, Result};
 use crate::protocol::JobId;
 
 /// A ticket with no child on record after this long was issued by a dispatcher that died.
-const RECORD_GRACE: Duration = Duration::from_secs(5);
+const RECORD_GRACE: Duration = Duration::from_secs(30);
+/// The same for a ticket older than this dispatcher, which most likely its predecessor issued.
+const INHERITED_GRACE: Duration = Duration::from_secs(5);
 /// An agent whose job has ended gets this long to tidy up and exit by itself.
 const EXIT_GRACE: Duration = Duration::from_secs(10);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -41,6 +43,7 @@ pub(super) struct Reconciler<'a> {
     hindered: HashMap<JobId, Instant>,
     /// Children that nobody needs, each with the task that will stop it.
     leaving: HashMap<String, AbortOnDropHandle<()>>,
+    started: Instant,
     next_pass: Instant,
 }
 
@@ -54,6 +57,7 @@ impl<'a> Reconciler<'a> {
             told: HashMap::new(),
             hindered: HashMap::new(),
             leaving: HashMap::new(),
+            started: Instant::now(),
             next_pass: Instant::now(),
         }
     }
@@ -137,20 +141,19 @@ impl<'a> Reconciler<'a> {
     }
 
     async fn start(&mut self, job: &OpenJob) -> Result<()> {
-        let Some(ticket) = self.queue.issue_ticket(&job.id).await? else {
-            return Ok(());
-        };
-        match self.launcher.launch(job, &ticket).await {
+        let issued = self.queue.issue_ticket(&job.id, self.limits.max_agents).await?;
+        let Some((job, ticket)) = &issued else { return Ok(()) };
+        match self.launcher.launch(job, ticket).await {
             Ok(child) => {
                 tracing::info!(run = %job.run_id, job = %job.id, child, "launched an agent");
                 self.hindered.remove(&job.id);
-                self.queue.record_child(&job.id, &child).await
+                self.queue.record_child(job, &child).await
             }
             Err(trouble) => {
-                if let Trouble::Passing(problem) = &trouble {
-                    self.queue.report(&job.id, News::NotLaunched(problem.clone())).await?;
-                }
                 self.hinder(job, &trouble).await?;
+                if let Trouble::Passing(problem) = &trouble {
+                    self.queue.report(job, News::NotLaunched(problem.clone())).await?;
+                }
                 Err(trouble.into())
             }
         }
@@ -160,15 +163,16 @@ impl<'a> Reconciler<'a> {
         let waited = Duration::try_from(Timestamp::now().duration_since(since)).unwrap_or_default();
         let Some(child) = &job.child else {
             // A child may exist, but nothing shows that it holds this ticket and not an older one.
-            if self.wait_out(RECORD_GRACE, waited) {
+            let inherited = waited > self.started.elapsed();
+            if self.wait_out(if inherited { INHERITED_GRACE } else { RECORD_GRACE }, waited) {
                 let problem = Problem::new("the dispatcher was interrupted while it launched");
-                self.queue.report(&job.id, News::NotLaunched(problem)).await?;
+                self.queue.report(job, News::NotLaunched(problem)).await?;
             }
             return Ok(());
         };
         let reason = match self.launcher.inspect(child).await {
             Ok(Condition::Ended(problem) | Condition::Vanished(problem)) => {
-                return self.queue.report(&job.id, News::ChildEnded(problem)).await;
+                return self.queue.report(job, News::ChildEnded(problem)).await;
             }
             Ok(Condition::Starting(reason)) => reason,
             Ok(Condition::Running) => None,
@@ -191,13 +195,13 @@ impl<'a> Reconciler<'a> {
     async fn follow_work(&self, job: &OpenJob, children: &[Child]) -> Result<()> {
         let own: Vec<_> = children.iter().filter(|child| child.job == job.id).collect();
         match (&job.child, own.as_slice()) {
-            (None, [only]) => self.queue.record_child(&job.id, &only.name).await,
+            (None, [only]) => self.queue.record_child(job, &only.name).await,
             (None, _) => Ok(()),
             (Some(name), own) if own.iter().any(|child| child.name == *name && child.placed) => {
                 Ok(())
             }
             (Some(name), _) => match self.launcher.inspect(name).await? {
-                Condition::Ended(why) => self.queue.report(&job.id, News::ChildEnded(why)).await,
+                Condition::Ended(why) => self.queue.report(job, News::ChildEnded(why)).await,
                 _ => Ok(()),
             },
         }
@@ -235,9 +239,7 @@ impl<'a> Reconciler<'a> {
     async fn hinder(&mut self, job: &OpenJob, trouble: &Trouble) -> Result<()> {
         let since = *self.hindered.entry(job.id.clone()).or_insert_with(Instant::now);
         match trouble.clone() {
-            Trouble::Lasting(problem) => {
-                self.queue.report(&job.id, News::Unlaunchable(problem)).await
-            }
+            Trouble::Lasting(problem) => self.queue.report(job, News::Unlaunchable(problem)).await,
             Trouble::Passing(problem) if since.elapsed() >= self.limits.start_timeout => {
                 self.give_up(job, problem).await
             }
@@ -250,12 +252,12 @@ impl<'a> Reconciler<'a> {
         let problem = cause
             .within(format_args!("no agent started within {limit}"))
             .hint("remove the cause, or raise OUTRIDER_START_TIMEOUT, and start the run again");
-        self.queue.report(&job.id, News::Unlaunchable(problem)).await
+        self.queue.report(job, News::Unlaunchable(problem)).await
     }
 
     async fn tell(&mut self, job: &OpenJob, reason: String) -> Result<()> {
         if self.told.get(&job.id) != Some(&reason) {
-            self.queue.report(&job.id, News::Delayed(reason.clone())).await?;
+            self.queue.report(job, News::Delayed(reason.clone())).await?;
             self.told.insert(job.id.clone(), reason);
         }
         Ok(())

@@ -21,6 +21,12 @@ struct Entry {
     ticket: Option<(String, Instant)>,
 }
 
+impl Entry {
+    fn is(&self, seen: &OpenJob) -> bool {
+        (&self.job.id, &self.job.ticket) == (&seen.id, &seen.ticket)
+    }
+}
+
 #[derive(Default)]
 struct State {
     open: Vec<Entry>,
@@ -47,7 +53,7 @@ impl World {
                 (JobId::random(), RunId::random(), (number % 2).to_string());
             let (phase, stage) = (Phase::Apply, Stage::Waiting);
             Entry {
-                job: OpenJob { id, run_id, phase, workspace, stage, child: None },
+                job: OpenJob { id, run_id, phase, workspace, stage, ticket: None, child: None },
                 ticket: None,
             }
         };
@@ -71,10 +77,10 @@ impl World {
         result
     }
 
-    async fn write<T>(&self, job: &JobId, change: impl FnOnce(&mut Entry) -> T) -> Option<T> {
+    async fn write<T>(&self, seen: &OpenJob, change: impl FnOnce(&mut Entry) -> T) -> Option<T> {
         self.read(|state| {
             self.changes.send_replace(());
-            state.open.iter_mut().find(|entry| entry.job.id == *job).map(change)
+            state.open.iter_mut().find(|entry| entry.is(seen)).map(change)
         })
         .await
     }
@@ -126,35 +132,40 @@ impl Queue for World {
         self.changes.subscribe()
     }
 
-    async fn issue_ticket(&self, job: &JobId) -> Result<Option<Secret>> {
-        let issue = |entry: &mut Entry| {
-            (entry.job.stage == Stage::Waiting).then(|| {
+    async fn issue_ticket(&self, job: &JobId, cap: usize) -> Result<Option<(OpenJob, Secret)>> {
+        let issue = |state: &mut State| {
+            let busy = state.open.iter().filter(|entry| entry.job.stage != Stage::Waiting).count();
+            let entry = state.open.iter_mut().find(|entry| entry.job.id == *job)?;
+            (entry.job.stage == Stage::Waiting && busy < cap).then(|| {
                 let ticket = Secret::random();
                 entry.job.stage = Stage::Ticketed(Timestamp::now());
+                entry.job.ticket = Some(ticket.expose().to_owned());
                 entry.ticket = Some((ticket.expose().to_owned(), Instant::now()));
-                ticket
+                self.changes.send_replace(());
+                (entry.job.clone(), ticket)
             })
         };
-        Ok(self.write(job, issue).await.flatten())
+        Ok(self.read(issue).await)
     }
 
-    async fn record_child(&self, job: &JobId, child: &str) -> Result<()> {
-        self.write(job, |entry| _ = entry.job.child.get_or_insert(child.to_owned())).await;
+    async fn record_child(&self, seen: &OpenJob, child: &str) -> Result<()> {
+        self.write(seen, |entry| _ = entry.job.child.get_or_insert(child.to_owned())).await;
         Ok(())
     }
 
-    async fn report(&self, job: &JobId, news: News) -> Result<()> {
+    async fn report(&self, seen: &OpenJob, news: News) -> Result<()> {
         let void = |entry: &mut Entry| {
             if entry.job.stage != Stage::Claimed {
                 (entry.job.stage, entry.job.child, entry.ticket) = (Stage::Waiting, None, None);
+                entry.job.ticket = None;
             }
         };
         match news {
             News::Delayed(reason) => self.state().delays.push(reason),
-            News::NotLaunched(_) => _ = self.write(job, void).await,
+            News::NotLaunched(_) => _ = self.write(seen, void).await,
             News::Unlaunchable(problem) | News::ChildEnded(problem) => {
                 let mut state = self.state();
-                if let Some(index) = state.open.iter().position(|entry| entry.job.id == *job) {
+                if let Some(index) = state.open.iter().position(|entry| entry.is(seen)) {
                     state.open.remove(index);
                     state.failures.push(problem.to_string());
                 }
@@ -208,17 +219,18 @@ impl Launcher for World {
 }
 
 #[tokio::test(start_paused = true)]
-async fn killed_at_any_line_it_gets_every_job_done_and_leaves_no_child() {
+async fn replicas_killed_at_any_line_keep_the_cap_get_every_job_done_and_leave_no_child() {
     for seed in 0..40 {
         let world = World::new(12, seed, 0.15);
-        let dispatchers = async {
+        let replica = async |_| {
             for _ in 0..150 {
                 let ticks = world.dice.lock().unwrap().random_range(1..40);
                 world.serve_for(TICK * ticks + TICK / 2).await;
             }
             world.serve_for(Duration::from_secs(200)).await;
         };
-        tokio::select! { biased; () = dispatchers => {}, () = world.run_agents() => {} }
+        let replicas = futures_util::future::join_all((0..=seed % 3).map(replica));
+        tokio::select! { biased; _ = replicas => {}, () = world.run_agents() => {} }
         let state = world.state();
         assert_eq!(state.failures, [""; 0], "seed {seed}");
         assert_eq!((state.done, state.children.len()), (12, 0), "seed {seed}");

@@ -27,6 +27,7 @@ pub(super) fn as_open(job: JobRecord) -> Option<OpenJob> {
         phase: job.phase,
         workspace: job.workspace.to_string(),
         stage,
+        ticket: job.ticket,
         child: job.child,
     })
 }
@@ -41,9 +42,13 @@ impl Queue for Control {
         self.store.notifier().subscribe(Topic::Queue)
     }
 
-    async fn issue_ticket(&self, job: &JobId) -> Result<Option<Secret>> {
+    async fn issue_ticket(&self, job: &JobId, cap: usize) -> Result<Option<(OpenJob, Secret)>> {
         let (mut change, mut job) = self.change_job(job).await?;
         if job.stage != JobStage::Waiting {
+            return Ok(None);
+        }
+        let open = change.db.open_jobs().await?;
+        if open.iter().filter(|job| job.stage != JobStage::Waiting).count() >= cap {
             return Ok(None);
         }
         let ticket = Secret::random();
@@ -52,12 +57,13 @@ impl Queue for Control {
         job.deadline = job.deadline.min(Some(change.now + self.settings.ticket_lifetime()));
         change.move_job(&job).await?;
         change.commit().await?;
-        Ok(Some(ticket))
+        Ok(as_open(job).map(|job| (job, ticket)))
     }
 
-    async fn record_child(&self, job: &JobId, child: &str) -> Result<()> {
-        let (mut change, mut job) = self.change_job(job).await?;
-        if job.child.is_none() && job.ticket.is_some() && job.deadline.is_some() {
+    async fn record_child(&self, seen: &OpenJob, child: &str) -> Result<()> {
+        let (mut change, mut job) = self.change_job(&seen.id).await?;
+        let same_ticket = job.ticket.is_some() && job.ticket == seen.ticket;
+        if job.child.is_none() && same_ticket && job.deadline.is_some() {
             job.child = Some(child.to_owned());
             change.move_job(&job).await?;
             change.commit().await?;
@@ -65,9 +71,12 @@ impl Queue for Control {
         Ok(())
     }
 
-    async fn report(&self, job: &JobId, news: News) -> Result<()> {
+    async fn report(&self, seen: &OpenJob, news: News) -> Result<()> {
         use JobStage::*;
-        let (mut change, mut job) = self.change_job(job).await?;
+        let (mut change, mut job) = self.change_job(&seen.id).await?;
+        if job.ticket != seen.ticket {
+            return Ok(());
+        }
         let mut run = change.db.run(&job.run).await?;
         match (job.stage, news) {
             (Waiting | Ticketed { .. }, News::Delayed(reason)) => {

@@ -19,11 +19,10 @@ resource "terraform_data" "second" {
 }
 "#;
 
-fn life_cycle(engine: &'static str) {
-    let cluster = Cluster::start(Options::default());
+fn life_cycle(engine: &'static str, cluster: &Cluster, agent_job: &str) {
     let mirror = cluster.scratch.path("home/.terraformrc");
-    cluster.run_shipped("agent", json!({"settings": {"TF_CLI_CONFIG_FILE": mirror}}));
-    let site = Site::deploy(&cluster, json!({}));
+    cluster.run_job("agent", agent_job, json!({"settings": {"TF_CLI_CONFIG_FILE": mirror}}));
+    let site = Site::deploy(cluster, json!({}));
     let app = site.workspace(engine, "app", PET);
 
     app.run("apply -auto-approve").succeeds().says("1 added, 0 changed, 0 destroyed");
@@ -50,12 +49,25 @@ fn life_cycle(engine: &'static str) {
 
 #[test]
 fn terraform_creates_changes_and_destroys_with_one_child_for_each_phase() {
-    life_cycle("terraform");
+    life_cycle("terraform", &Cluster::start(Options::default()), &shipped("agent.nomad.hcl"));
 }
 
 #[test]
 fn tofu_creates_changes_and_destroys_with_one_child_for_each_phase() {
-    life_cycle("tofu");
+    life_cycle("tofu", &Cluster::start(Options::default()), &shipped("agent.nomad.hcl"));
+}
+
+#[test]
+fn so_does_terraform_on_the_oldest_nomad() {
+    let cluster = Cluster::start(Options { oldest: true, untouched: true, ..Options::default() });
+    cluster.cli().arg("version").finish().says("v1.7.");
+    let operator = Operator::new(&cluster);
+    for step in ["Before Nomad 1.11", "Before Nomad 1.8", "Create the namespaces and the policy"] {
+        operator.follow(step);
+    }
+    life_cycle("terraform", &cluster, &cluster.scratch.read("jobs/agent.nomad.hcl"));
+    let log = cluster.logs("outrider");
+    assert!(!log.contains("ERROR"), "{log}");
 }
 
 #[test]

@@ -1,13 +1,19 @@
 //! Dispatching: the shipped jobs on real Nomad, local agents, the scripts, and the fault test.
 #![cfg(feature = "server")]
 
+mod checks;
 mod end_to_end;
 mod faults;
 pub mod harness;
 mod identity;
+mod image;
+mod installed;
 mod local_agents;
 mod mistakes;
 mod outages;
+mod pack;
+mod production;
 mod reasons;
 mod scripts;
 mod standalone;
+mod systemd;

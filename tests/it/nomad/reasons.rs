@@ -67,10 +67,7 @@ fn an_agent_that_dies_before_its_claim_has_its_end_explained() {
 fn an_image_that_cannot_be_pulled_is_named_needs_docker() {
     let cluster = Cluster::start(Options { docker: true, ..Options::default() });
     let image = format!("127.0.0.1:{}/outrider:none", free_port());
-    let job = shipped("agent.nomad.hcl")
-        .replace("command = var.binary", &format!("image = {image:?}"))
-        .replace("= var.driver\n", "= \"docker\"\n");
-    cluster.run_job("agent", &job, json!({}));
+    cluster.run_shipped("agent", json!({"driver": "docker", "image": image}));
     let site = Site::deploy(&cluster, json!({"settings": {"OUTRIDER_ATTEMPTS": "1"}}));
     let plan = site.workspace("terraform", "app", ONE_RESOURCE).run("plan");
     plan.exits(1).says("the agent's image cannot be pulled").says(&image);

@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::harness::*;
-use crate::support::{Launch, Scratch, eventually};
+use crate::support::{Launch, Scratch, binary, eventually, repository};
 
 const POOL_TOKEN: &str = "pool-token-0123456789abcdef0123456789abcdef";
 
@@ -51,7 +51,18 @@ fn agents_scale_from_zero_and_back_with_the_pool_token_from_a_variable() {
     store_token(POOL_TOKEN);
     running.signal(Signal::KILL);
     running.wait();
-    let mut running = dispatch(&site.token);
+    // Its successor is the shipped job.
+    let job = json!({"Namespace": "outrider", "JobID": "outrider-dispatcher"});
+    let rules = shipped("dispatcher.policy.hcl");
+    cluster.post("acl/policy/job", json!({"Name": "job", "Rules": rules, "JobACL": job}));
+    let items = json!({
+        "TFC_ADDRESS": site.address, "TFE_TOKEN": site.token,
+        "OUTRIDER_MAX_AGENTS": "2", "OUTRIDER_POLL_INTERVAL": "200ms",
+    });
+    cluster.post("var/nomad/jobs/outrider-dispatcher?namespace=outrider", json!({"Items": items}));
+    let mut register = cluster.cli();
+    register.args(["job", "run", "-detach"]).env("NOMAD_VAR_binary", binary());
+    register.arg(repository().join("jobs/dispatcher.nomad.hcl")).finish().succeeds();
     eventually("every apply has ended", || {
         let live = cluster.children().iter().filter(|job| job["Status"] != "dead").count();
         assert!(live <= 2, "{live} agents are above the cap");
@@ -65,6 +76,10 @@ fn agents_scale_from_zero_and_back_with_the_pool_token_from_a_variable() {
         let job = cluster.get(&format!("job/{}?namespace={AGENTS}", text(&child["ID"])));
         assert!(!job.to_string().contains(POOL_TOKEN));
     }
+    let log = cluster.logs("outrider");
+    assert!(log.contains("launched an agent") && !log.contains("WARN"), "{log}");
+    let mut running = dispatch(&site.token);
+    running.wait_for("watching for runs");
     running.signal(Signal::TERM);
     running.wait().succeeds().never_says(POOL_TOKEN).never_says(&site.token);
 }

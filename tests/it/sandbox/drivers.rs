@@ -7,36 +7,8 @@ use serde_json::json;
 use super::attempts::*;
 use super::host::place_programs;
 use crate::agent::other_plane::*;
-use crate::nomad::harness::{Cluster, Options};
+use crate::nomad::harness::{Cluster, Image, Options};
 use crate::support::*;
-
-/// An image without programs; they come from this machine's own directories, as volumes.
-struct Image(String);
-
-impl Image {
-    fn build(folder: &Folder) -> Self {
-        let image = Self(format!("outrider-test/sandbox:{:x}", rand::random::<u64>()));
-        let script = "mkdir -p image/etc image/tmp && chmod 1777 image/tmp && cp /etc/passwd image/etc && tar -C image -c . | docker import - \"$1\"";
-        folder
-            .command("sh")
-            .env("PATH", DOCKER_PATH)
-            .args(["-c", script, "sh", &image.0])
-            .finish()
-            .succeeds();
-        image
-    }
-}
-
-const DOCKER_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-
-impl Drop for Image {
-    fn drop(&mut self) {
-        clean_command("docker")
-            .env("PATH", DOCKER_PATH)
-            .args(["image", "rm", "--force", &self.0])
-            .finish();
-    }
-}
 
 /// Registers `paths` as host volumes, and returns the job's group and task blocks for them.
 fn volumes(cluster: &Cluster, paths: &[(PathBuf, bool)]) -> (String, String) {
@@ -78,7 +50,8 @@ fn nothing_succeeds_under(driver: &str, expected_layers: &str) {
     );
     let start = folder.write_script("start", &start);
 
-    let image = (driver == "docker").then(|| Image::build(folder));
+    // Its programs come from this machine's own directories, as volumes.
+    let image = (driver == "docker").then(|| Image::base(folder, &[]));
     let cluster = Cluster::start(Options {
         exec: driver == "exec",
         docker: driver == "docker",

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::mem::ManuallyDrop;
+use std::os::unix::fs::symlink;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -34,6 +35,8 @@ impl Cluster {
     pub fn start(options: Options) -> Self {
         assert!(rustix::process::geteuid().is_root(), "Nomad needs root: run scripts/test");
         let scratch = Scratch::new();
+        let nomad = tool(if options.oldest { "nomad-oldest" } else { "nomad" });
+        symlink(nomad, scratch.shared_dir("path").join("nomad")).unwrap();
         let (port, rpc) = (free_port(), free_port());
         let mut http = Client::builder().no_proxy().timeout(Duration::from_secs(30));
         if options.mutual_tls {
@@ -61,12 +64,18 @@ impl Cluster {
         };
         // A client that registers before the server has its keys backs off for a long time.
         cluster.start_member("server");
-        cluster.token = text(&cluster.post("acl/bootstrap", json!({}))["SecretID"]);
-        clients.iter().for_each(|name| cluster.start_member(name));
-        for namespace in ["outrider", AGENTS] {
-            cluster.post(&format!("namespace/{namespace}"), json!({"Name": namespace}));
+        if !options.without_acls {
+            cluster.token = text(&cluster.post("acl/bootstrap", json!({}))["SecretID"]);
         }
-        cluster.grant(&shipped("dispatcher.policy.hcl"));
+        clients.iter().for_each(|name| cluster.start_member(name));
+        if !options.untouched {
+            for namespace in ["outrider", AGENTS] {
+                cluster.post(&format!("namespace/{namespace}"), json!({"Name": namespace}));
+            }
+        }
+        if !options.untouched && !options.without_acls {
+            cluster.grant(&shipped("dispatcher.policy.hcl"));
+        }
         clients.iter().for_each(|name| drop(cluster.node(name)));
         cluster
     }
@@ -83,7 +92,7 @@ impl Cluster {
     pub fn start_member(&self, name: &str) {
         let mark = self.mark();
         let (variable, value) = mark.split_once('=').unwrap();
-        let mut command = self.scratch.command(tool("nomad"));
+        let mut command = self.scratch.command(self.scratch.path("path/nomad"));
         command.args(["agent", "-config", &format!("{name}.hcl")]).env(variable, value);
         let mut member = command.start();
         member.wait_for("Nomad agent started");
@@ -137,7 +146,13 @@ impl Cluster {
     }
 
     pub fn cli(&self) -> Command {
-        let mut command = self.scratch.command(tool("nomad"));
+        self.with_management_token("nomad")
+    }
+
+    /// A command to which `nomad` is this cluster's.
+    pub fn with_management_token(&self, program: &str) -> Command {
+        let mut command = self.scratch.command(program);
+        command.env("PATH", format!("{}:/usr/bin:/bin", self.scratch.path("path").display()));
         self.connect(&mut command, &self.token);
         command
     }
@@ -148,10 +163,11 @@ impl Cluster {
     }
 
     pub fn run_job(&self, name: &str, specification: &str, variables: Value) {
-        let mut all = match variables["driver"] == "exec" {
+        let mut all = match variables["driver"] == "exec" || variables["driver"] == "docker" {
             true => json!({}),
             false => json!({"binary": binary(), "data_dir": self.scratch.path(name)}),
         };
+        all["node_pool"] = json!("default");
         all.as_object_mut().unwrap().extend(variables.as_object().unwrap().clone());
         let variables = self.scratch.write("variables.json", all.to_string());
         let job = self.scratch.write("job.nomad.hcl", specification);
@@ -213,14 +229,14 @@ impl Cluster {
 
     /// What the tasks of a namespace have written to standard error.
     pub fn logs(&self, namespace: &str) -> String {
-        let task = if namespace == AGENTS { "agent" } else { "server" };
         let log = |allocation: &Value| {
-            let id = text(&allocation["ID"]);
+            let (id, task) = (text(&allocation["ID"]), allocation["TaskStates"].as_object());
+            let task = task.and_then(|tasks| tasks.keys().next())?;
             let path = format!("client/fs/logs/{id}?task={task}&type=stderr&plain=true");
             let log = self.try_call(Method::GET, &path, None).unwrap_or_default();
-            format!("--- {}\n{}", allocation["JobID"], log.as_str().unwrap_or_default())
+            Some(format!("--- {}\n{}", allocation["JobID"], log.as_str().unwrap_or_default()))
         };
-        self.allocations(namespace).iter().map(log).collect()
+        self.allocations(namespace).iter().filter_map(log).collect()
     }
 
     fn stop_jobs(&self) {

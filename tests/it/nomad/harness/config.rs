@@ -1,17 +1,17 @@
 //! Nomad's configuration: loopback only, with nothing that looks for a cloud, Consul or an update.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::chown;
-use std::path::{Path, PathBuf};
 
 use super::free_port;
-use crate::support::{Launch, NOBODY, Scratch, binary, clean_command, tool};
+use super::image::fill_root;
+use crate::support::{NOBODY, Scratch, binary, tool};
+
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
     pub mutual_tls: bool,
-    /// Adds the `exec` driver, with a small chroot and the shipped jobs' host volumes.
+    /// Adds the `exec` driver, with a small chroot. It and `docker` get the shipped jobs' host volumes.
     pub exec: bool,
     /// Adds the `docker` driver, on the machine's own daemon.
     pub docker: bool,
@@ -19,9 +19,19 @@ pub struct Options {
     pub worker: bool,
     /// Makes the clients' data directories too deep for a Task API socket.
     pub deep_data_dir: bool,
+    pub without_acls: bool,
+    /// Runs the oldest supported Nomad.
+    pub oldest: bool,
+    /// Leaves the namespaces and the policy to the test, and puts `worker` in the shipped node pool.
+    pub untouched: bool,
 }
 
 impl Options {
+    /// A cluster as `docs/deploy.md` finds it.
+    pub fn production() -> Self {
+        Self { worker: true, untouched: true, ..Self::default() }
+    }
+
     pub(super) fn server(&self, scratch: &Scratch, http: u16, rpc: u16) -> String {
         let common = self.common(scratch, "server", "server", http, rpc);
         let data_dir = scratch.path("n/server");
@@ -34,8 +44,13 @@ impl Options {
         let common = self.common(scratch, name, "client", free_port(), free_port());
         let padding = if self.deep_data_dir { "deep/".repeat(10) } else { String::new() };
         let data_dir = scratch.path(&format!("n/{padding}{name}"));
-        let pool = if name == "worker" { "workers" } else { "default" };
-        let exec = if self.exec { exec_support(scratch) } else { String::new() };
+        let pool = match name {
+            "worker" if self.untouched => "outrider-agents",
+            "worker" => "workers",
+            _ => "default",
+        };
+        let chroot = if self.exec { chroot(scratch) } else { String::new() };
+        let volumes = if self.exec || self.docker { volumes(scratch) } else { String::new() };
         let drivers = [("raw_exec", true), ("exec", self.exec), ("docker", self.docker)];
         let drivers: Vec<_> = drivers.iter().filter(|(_, on)| *on).map(|(name, _)| *name).collect();
         let drivers = drivers.join(",");
@@ -59,7 +74,8 @@ client {{
     "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean,consul,vault,bridge,cni,plugins_cni"
     "driver.allowlist" = "{drivers}"
   }}
-  {exec}
+  {chroot}
+  {volumes}
 }}
 plugin "raw_exec" {{
   config {{ enabled = true }}
@@ -79,7 +95,7 @@ plugin "docker" {{
 
     fn common(&self, scratch: &Scratch, name: &str, role: &str, http: u16, rpc: u16) -> String {
         let (serf, nowhere, tls) = (free_port(), nowhere(scratch), self.mutual_tls);
-        let pki = scratch.path("pki");
+        let (acls, pki) = (!self.without_acls, scratch.path("pki"));
         let pki = pki.display();
         let certificates = match tls {
             true => format!(
@@ -94,7 +110,7 @@ bind_addr = "127.0.0.1"
 disable_update_check = true
 advertise {{ http = "127.0.0.1", rpc = "127.0.0.1", serf = "127.0.0.1" }}
 ports {{ http = {http}, rpc = {rpc}, serf = {serf} }}
-acl {{ enabled = true }}
+acl {{ enabled = {acls} }}
 consul {{ address = "{nowhere}", auto_advertise = false, server_auto_join = false, client_auto_join = false }}
 tls {{ http = {tls}, rpc = {tls}, verify_https_client = {tls}, verify_server_hostname = {tls}, {certificates} }}
 "#
@@ -107,38 +123,27 @@ fn nowhere(scratch: &Scratch) -> String {
 }
 
 /// Nomad's default chroot copies all of `/usr` for each task; this one has only what a run needs.
-fn exec_support(scratch: &Scratch) -> String {
+fn chroot(scratch: &Scratch) -> String {
     let programs = [
         (binary(), "usr/local/bin/outrider"),
         (tool("terraform"), "usr/local/bin/terraform"),
         ("/bin/sh".into(), "bin/sh"),
         ("/usr/bin/tail".into(), "bin/tail"),
     ];
-    let mut libraries = BTreeSet::new();
-    for (program, inside) in &programs {
-        copy(program, &scratch.path("root").join(inside));
-        let linked = clean_command("ldd").arg(program).finish().stdout;
-        libraries
-            .extend(linked.split_whitespace().filter(|w| w.starts_with('/')).map(PathBuf::from));
-    }
-    for file in libraries.iter().map(PathBuf::as_path).chain([Path::new("/etc/passwd")]) {
-        copy(file, &scratch.path("root").join(file.strip_prefix("/").unwrap()));
-    }
+    fill_root(&scratch.path("root"), programs);
     let entries = fs::read_dir(scratch.path("root")).unwrap().map(Result::unwrap);
-    let mut config: String = entries
+    let config: String = entries
         .map(|entry| format!("{:?} = \"/{}\"\n", entry.path(), entry.file_name().display()))
         .collect();
-    config = format!("chroot_env {{\n{config}}}\n");
-    for volume in ["server", "agent"] {
-        let path = scratch.path(volume);
-        fs::create_dir_all(&path).unwrap();
-        chown(&path, Some(NOBODY), Some(NOBODY)).unwrap();
-        config += &format!("host_volume \"outrider-{volume}\" {{ path = {path:?} }}\n");
-    }
-    config
+    format!("chroot_env {{\n{config}}}\n")
 }
 
-fn copy(from: &Path, to: &Path) {
-    fs::create_dir_all(to.parent().unwrap()).unwrap();
-    fs::copy(from, to).unwrap();
+fn volumes(scratch: &Scratch) -> String {
+    let volume = |name| {
+        let path = scratch.path(name);
+        fs::create_dir_all(&path).unwrap();
+        chown(&path, Some(NOBODY), Some(NOBODY)).unwrap();
+        format!("host_volume \"outrider-{name}\" {{ path = {path:?} }}\n")
+    };
+    ["server", "agent"].map(volume).concat()
 }

@@ -13,7 +13,7 @@ pub fn write_certificates(scratch: &Scratch, dir: &str) {
     scratch.write(&format!("{dir}/ca.pem"), authority.pem());
     for role in ["server", "client", "cli"] {
         let key = KeyPair::generate().unwrap();
-        let names = [format!("{role}.global.nomad"), "127.0.0.1".to_owned()];
+        let names = [format!("{role}.global.nomad"), "127.0.0.1".into(), "localhost".into()];
         let certificate = CertificateParams::new(names).unwrap().signed_by(&key, &authority);
         scratch.write(&format!("{dir}/{role}.pem"), certificate.unwrap().pem());
         scratch.write(&format!("{dir}/{role}.key"), key.serialize_pem());

@@ -49,7 +49,7 @@ impl<'a> Site<'a> {
             if let Some(process) = &mut process {
                 assert!(process.is_running(), "{}", process.output());
             }
-            http.get(format!("{address}/_health_check")).send().ok()?.error_for_status().ok()
+            is_healthy(&http, &address).then_some(())
         });
         let config = scratch.read("server/cli.tfrc");
         scratch.write("cli.tfrc", format!("{config}\n{}", provider_installation()));
@@ -59,6 +59,17 @@ impl<'a> Site<'a> {
         };
         let (hostname, token) = (quoted_after("host"), quoted_after("token"));
         Self { scratch, address, token, hostname, http, process }
+    }
+
+    /// A server whose certificate `tls/ca.pem` signed, after `terraform login`.
+    pub fn with_tls(scratch: &'a Scratch, hostname: &str, token: &str) -> Self {
+        let ca = reqwest::Certificate::from_pem(scratch.read("tls/ca.pem").as_bytes()).unwrap();
+        let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([ca]);
+        let (address, http) = (format!("https://{hostname}"), http.build().unwrap());
+        eventually("the server is healthy", || is_healthy(&http, &address).then_some(()));
+        scratch.write("cli.tfrc", format!("credentials {hostname:?} {{ token = {token:?} }}"));
+        let (hostname, token) = (hostname.to_owned(), token.to_owned());
+        Self { scratch, address, token, hostname, http, process: None }
     }
 
     /// An initialized folder whose `cloud` block names the workspace `name`.
@@ -112,6 +123,10 @@ impl<'a> Site<'a> {
     }
 }
 
+fn is_healthy(http: &reqwest::blocking::Client, address: &str) -> bool {
+    http.get(format!("{address}/_health_check")).send().is_ok_and(|answer| answer.status() == 200)
+}
+
 pub fn has_ended(run: &Value) -> bool {
     let status = text(&run["attributes"]["status"]);
     ["applied", "planned_and_finished", "discarded", "canceled", "errored"].contains(&&*status)
@@ -133,6 +148,7 @@ impl Workspace<'_> {
         command
             .current_dir(self.scratch.path("work").join(&self.name))
             .env("TF_CLI_CONFIG_FILE", self.scratch.path("cli.tfrc"))
+            .env("SSL_CERT_DIR", self.scratch.path("tls"))
             .env("TF_CLI_ARGS", "-no-color")
             .args(arguments.split(' '));
         command

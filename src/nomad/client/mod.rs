@@ -1,5 +1,7 @@
 //! The calls, each with the ACL capability that it needs.
 
+mod rights;
+
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -15,7 +17,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::transport::Transport;
-use super::{Allocation, Dispatch, Endpoint, Error, Evaluation, Fault, Job};
+use super::{Allocation, Dispatch, Endpoint, Error, Evaluation, Fault, Job, Specification};
 use crate::problem::{Problem, Result};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
@@ -64,6 +66,10 @@ impl Nomad {
     }
 
     pub async fn job(&self, id: &str) -> Result<Job, Error> {
+        self.json(self.job_call(id, "", &[])).await
+    }
+
+    pub async fn specification(&self, id: &str) -> Result<Specification, Error> {
         self.json(self.job_call(id, "", &[])).await
     }
 

@@ -1,0 +1,2 @@
+name        = "outrider"
+description = "Outrider's server and proxy, and their secrets"

@@ -1,0 +1,95 @@
+[[- if not (var "hostname" .) ]][[ fail "set the variable hostname" ]][[ end -]]
+job "outrider-server" {
+  type      = "service"
+  namespace = [[ var "namespace" . | quote ]]
+  node_pool = [[ var "node_pool" . | quote ]]
+
+  spread {
+    attribute = "${node.unique.id}"
+  }
+
+  group "server" {
+    count = [[ var "replicas" . ]]
+
+    update {
+      max_parallel     = 1
+      health_check     = "checks"
+      min_healthy_time = "5s"
+    }
+
+    [[ template "restart" ]]
+
+    network {
+      port "http" {}
+      port "https" {}
+    }
+
+    service {
+      name     = "outrider"
+      provider = "nomad"
+      port     = "https"
+
+      check {
+        type     = "http"
+        port     = "http"
+        path     = "/_health_check"
+        interval = "5s"
+        timeout  = "4s"
+      }
+    }
+
+    task "server" {
+      driver       = [[ var "driver" . | quote ]]
+      kill_timeout = "30s"
+
+      config {
+        [[- if eq (var "driver" .) "docker" ]]
+        image        = [[ var "image" . | quote ]]
+        network_mode = "host"
+        cap_drop     = ["all"]
+        [[- else ]]
+        command = [[ var "binary" . | quote ]]
+        [[- end ]]
+        args = ["server", "--listen", "${NOMAD_ADDR_http}", "--data-dir", "${NOMAD_TASK_DIR}/data"]
+      }
+
+      template {
+        destination = "secrets/server.env"
+        perms       = "0600"
+        env         = true
+        change_mode = "noop"
+        data        = <<-EOT
+          {{ range (nomadVar "nomad/jobs/outrider-server").Tuples }}
+          {{ .K }}={{ .V | toJSON }}
+          {{ end }}
+        EOT
+      }
+
+      [[ template "tls_files" "nomad/jobs/outrider-server/server" ]]
+      [[ template "ca_file" . ]]
+
+      resources {
+        cpu    = [[ var "server_cpu" . ]]
+        memory = [[ var "server_memory" . ]]
+      }
+
+      identity {
+        file = true
+      }
+
+      env = merge({
+        TFE_HOSTNAME                        = [[ var "hostname" . | quote ]]
+        TFE_HTTPS_PORT                      = "${NOMAD_PORT_https}"
+        TFE_TLS_CERT_FILE                   = "${NOMAD_SECRETS_DIR}/cert.pem"
+        TFE_TLS_KEY_FILE                    = "${NOMAD_SECRETS_DIR}/key.pem"
+        TFE_TLS_CA_BUNDLE_FILE              = [[ template "ca_path" . ]]
+        TFE_OPERATIONAL_MODE                = "active-active"
+        TFE_RUN_PIPELINE_DRIVER             = "nomad"
+        TFE_RUN_PIPELINE_NOMAD_NAMESPACE    = [[ var "agent_namespace" . | quote ]]
+        TFE_RUN_PIPELINE_NOMAD_AGENT_JOB_ID = "outrider-agent"
+        OUTRIDER_REQUIRE_IDENTITY           = "true"
+        OUTRIDER_MAX_AGENTS                 = "[[ var "max_agents" . ]]"
+      }, [[ template "settings" (var "server_settings" .) ]])
+    }
+  }
+}
