@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use super::reconciler::Reconciler;
 use super::{Admission, Fleet, Launcher, OpenJob, Queue};
-use crate::checks::Finding;
+use crate::checks::{self, Finding};
 use crate::problem::Result;
 use crate::protocol::Secret;
 
@@ -30,7 +30,13 @@ impl Fleet for Pool {
     async fn serve(&self, queue: &dyn Queue) {
         let changed = Notify::new();
         let reconciler = Reconciler::new(queue, self.launcher.clone(), self.limits);
-        tokio::join!(self.launcher.watch(&changed), reconciler.run(&changed));
+        // A failure does not stop the server: Nomad may be down, or the job not yet registered.
+        let check = async {
+            if let Err(failures) = checks::enforce(&self.check().await) {
+                tracing::error!("{failures}");
+            }
+        };
+        tokio::join!(self.launcher.watch(&changed), reconciler.run(&changed), check);
     }
 
     async fn admit(&self, job: &OpenJob, identity: Option<&Secret>) -> Admission {

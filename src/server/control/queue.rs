@@ -47,6 +47,7 @@ impl Queue for Control {
         if job.stage != JobStage::Waiting {
             return Ok(None);
         }
+        change.db.exclusive("cap").await?;
         let open = change.db.open_jobs().await?;
         if open.iter().filter(|job| job.stage != JobStage::Waiting).count() >= cap {
             return Ok(None);
