@@ -70,9 +70,9 @@ job "outrider-dispatcher" {
         perms       = "0600"
         env         = true
         data        = <<-EOT
-          {{ range (nomadVar "nomad/jobs/outrider-dispatcher").Tuples }}
+          {{ with nomadVar "nomad/jobs/outrider-dispatcher" }}{{ range .Tuples }}
           {{ .K }}={{ .V | toJSON }}
-          {{ end }}
+          {{ end }}{{ end }}
         EOT
       }
 

@@ -93,7 +93,7 @@ job "outrider-proxy" {
           uid           = 65534
           change_mode   = "signal"
           change_signal = "SIGHUP"
-          data          = "{{ (nomadVar \"nomad/jobs/outrider-proxy/proxy\").${template.value} }}"
+          data          = "{{ with nomadVar \"nomad/jobs/outrider-proxy/proxy\" }}{{ .${template.value} }}{{ end }}"
         }
       }
 

@@ -87,7 +87,7 @@ locals {
   single  = var.node != ""
   tls     = var.hostname != "" || !local.single
   volumes = local.single && var.driver != "raw_exec" ? [var.host_volume] : []
-  args    = ["server", "--listen", "${NOMAD_ADDR_http}", "--data-dir", local.single ? var.data_dir : "${NOMAD_TASK_DIR}/data"]
+  args    = ["server", "--listen", "${NOMAD_ADDR_http}"]
 
   tls_settings = {
     TFE_HOSTNAME           = var.hostname
@@ -203,9 +203,9 @@ job "outrider-server" {
           env         = true
           change_mode = "noop"
           data        = <<-EOT
-            {{ range (nomadVar "${template.value}").Tuples }}
+            {{ with nomadVar "${template.value}" }}{{ range .Tuples }}
             {{ .K }}={{ .V | toJSON }}
-            {{ end }}
+            {{ end }}{{ end }}
           EOT
         }
       }
@@ -218,7 +218,7 @@ job "outrider-server" {
           uid           = 65534
           change_mode   = "signal"
           change_signal = "SIGHUP"
-          data          = "{{ (nomadVar \"nomad/jobs/outrider-server/server\").${template.value} }}"
+          data          = "{{ with nomadVar \"nomad/jobs/outrider-server/server\" }}{{ .${template.value} }}{{ end }}"
         }
       }
 
@@ -246,6 +246,7 @@ job "outrider-server" {
         TFE_RUN_PIPELINE_DRIVER             = "nomad"
         TFE_RUN_PIPELINE_NOMAD_NAMESPACE    = var.agent_namespace
         TFE_RUN_PIPELINE_NOMAD_AGENT_JOB_ID = "outrider-agent"
+        OUTRIDER_DATA_DIR                   = local.single ? var.data_dir : "${NOMAD_TASK_DIR}/data"
         OUTRIDER_REQUIRE_IDENTITY           = "true"
         OUTRIDER_MAX_AGENTS                 = "${var.max_agents}"
       }, var.settings)

@@ -16,7 +16,7 @@
         uid           = 65534
         change_mode   = "signal"
         change_signal = "SIGHUP"
-        data          = "{{ (nomadVar \"[[ $ ]]\").[[ $item ]] }}"
+        data          = "{{ with nomadVar \"[[ $ ]]\" }}{{ .[[ $item ]] }}{{ end }}"
       }
       [[- end ]]
 [[- end ]]

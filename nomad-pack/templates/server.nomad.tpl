@@ -50,7 +50,7 @@ job "outrider-server" {
         [[- else ]]
         command = [[ var "binary" . | quote ]]
         [[- end ]]
-        args = ["server", "--listen", "${NOMAD_ADDR_http}", "--data-dir", "${NOMAD_TASK_DIR}/data"]
+        args = ["server", "--listen", "${NOMAD_ADDR_http}"]
       }
 
       template {
@@ -59,9 +59,9 @@ job "outrider-server" {
         env         = true
         change_mode = "noop"
         data        = <<-EOT
-          {{ range (nomadVar "nomad/jobs/outrider-server").Tuples }}
+          {{ with nomadVar "nomad/jobs/outrider-server" }}{{ range .Tuples }}
           {{ .K }}={{ .V | toJSON }}
-          {{ end }}
+          {{ end }}{{ end }}
         EOT
       }
 
@@ -87,6 +87,7 @@ job "outrider-server" {
         TFE_RUN_PIPELINE_DRIVER             = "nomad"
         TFE_RUN_PIPELINE_NOMAD_NAMESPACE    = [[ var "agent_namespace" . | quote ]]
         TFE_RUN_PIPELINE_NOMAD_AGENT_JOB_ID = "outrider-agent"
+        OUTRIDER_DATA_DIR                   = "${NOMAD_TASK_DIR}/data"
         OUTRIDER_REQUIRE_IDENTITY           = "true"
         OUTRIDER_MAX_AGENTS                 = "[[ var "max_agents" . ]]"
       }, [[ template "settings" (var "server_settings" .) ]])

@@ -26,7 +26,7 @@ async fn agent_findings(setup: &Setup) -> Result<Vec<Finding>> {
         return Ok(vec![sandbox().await]);
     }
     let address = setup.endpoint.hostname_address().unwrap_or_default();
-    setup.launch.fleet(&address, &setup.data_dir()?).await.map(|_| Vec::new())
+    Ok(setup.launch.fleets(&address, &setup.data_dir()?)?.check().await)
 }
 
 async fn sandbox() -> Finding {

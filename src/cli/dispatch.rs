@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::launch::{NomadArgs, http_url};
+use super::launch::http_url;
+use super::nomad::NomadArgs;
 use super::settings::setting;
 use crate::dispatch::{Demand, Scaler};
 use crate::net::Network;

@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use clap::CommandFactory;
 
+use super::nomad::{NomadArgs, task_secrets_dir};
 use super::settings::setting;
 use crate::dispatch::{
-    AgentJob, DEFAULT_KILL_TIMEOUT, Fleet, Launcher, Limits, LocalLauncher, LocalSettings,
-    NomadLauncher, Pool, Unmanaged, image_name,
+    DEFAULT_AGENT_JOB, DEFAULT_KILL_TIMEOUT, Fleets, Launcher, LocalLauncher, LocalSettings,
+    Placement, PoolSettings, image_name,
 };
-use crate::nomad::{Endpoint, Nomad, Tls};
 use crate::problem::{Explain, Problem, Result};
 
 /// What a local agent inherits besides its own settings.
@@ -70,9 +70,10 @@ pub struct LaunchArgs {
     #[arg(long, env = "OUTRIDER_REQUIRE_IDENTITY")]
     require_identity: bool,
 
-    /// The image to dispatch agents with [default: the agent job's own]
-    #[arg(long, env = "TFE_RUN_PIPELINE_IMAGE", value_name = "IMAGE", value_parser = image_name)]
-    agent_image: Option<String>,
+    /// The image to dispatch agents with, then any that a workspace may pick instead
+    /// [default: the agent job's own]
+    #[arg(long, env = "TFE_RUN_PIPELINE_IMAGE", value_name = "IMAGE,...", value_parser = images)]
+    agent_image: Option<Images>,
 
     /// What to run, as `PROGRAM agent`, for a local agent [default: this program]
     #[arg(long, env = "OUTRIDER_LOCAL_AGENT_COMMAND", value_name = "PROGRAM")]
@@ -82,64 +83,11 @@ pub struct LaunchArgs {
     nomad: NomadArgs,
 }
 
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Nomad")]
-pub(super) struct NomadArgs {
-    /// The namespace of the agent job
-    #[arg(long, env = "TFE_RUN_PIPELINE_NOMAD_NAMESPACE", value_name = "NAME")]
-    #[arg(default_value = "outrider-agents")]
-    nomad_namespace: String,
+#[derive(Clone, Debug)]
+struct Images(Vec<String>);
 
-    /// The parameterized job to dispatch [default: the id in the shipped job file]
-    #[arg(long, env = "TFE_RUN_PIPELINE_NOMAD_AGENT_JOB_ID", value_name = "ID")]
-    nomad_agent_job: Option<String>,
-
-    /// Nomad's HTTP API, with the token in NOMAD_TOKEN; inside a task the Task API is used instead
-    #[arg(long, env = "NOMAD_ADDR", default_value = "http://127.0.0.1:4646", value_name = "URL")]
-    nomad_addr: String,
-
-    /// The CA that signed Nomad's certificate (also NOMAD_CA_CERT)
-    #[arg(long, env = "NOMAD_CACERT", value_name = "FILE")]
-    nomad_ca_cert: Option<PathBuf>,
-
-    /// The certificate to present to Nomad
-    #[arg(long, env = "NOMAD_CLIENT_CERT", value_name = "FILE")]
-    nomad_client_cert: Option<PathBuf>,
-
-    /// That certificate's key
-    #[arg(long, env = "NOMAD_CLIENT_KEY", value_name = "FILE")]
-    nomad_client_key: Option<PathBuf>,
-
-    /// The name to expect in Nomad's certificate [default: the host of NOMAD_ADDR]
-    #[arg(long, env = "NOMAD_TLS_SERVER_NAME", value_name = "NAME")]
-    nomad_tls_server_name: Option<String>,
-}
-
-fn task_secrets_dir() -> Option<PathBuf> {
-    std::env::var_os("NOMAD_SECRETS_DIR").filter(|dir| !dir.is_empty()).map(Into::into)
-}
-
-impl NomadArgs {
-    pub fn agent_job(&self, default_id: &str, file: &'static str) -> Result<AgentJob> {
-        // A task inherits the Nomad client's environment, so its NOMAD_ADDR is nobody's choice.
-        let endpoint = match task_secrets_dir() {
-            Some(secrets_dir) => Endpoint::Task { secrets_dir },
-            None => Endpoint::Tcp {
-                address: http_url(&self.nomad_addr)
-                    .map_err(|remedy| Problem::new("NOMAD_ADDR is not a URL").hint(remedy))?,
-                token: setting("NOMAD_TOKEN").map(|token| (*token.to_string_lossy()).into()),
-                tls: Tls {
-                    ca_file: (self.nomad_ca_cert.clone())
-                        .or_else(|| setting("NOMAD_CA_CERT").map(Into::into)),
-                    cert_file: self.nomad_client_cert.clone(),
-                    key_file: self.nomad_client_key.clone(),
-                    server_name: self.nomad_tls_server_name.clone(),
-                },
-            },
-        };
-        let id = self.nomad_agent_job.as_deref().unwrap_or(default_id).to_owned();
-        Ok(AgentJob { nomad: Nomad::new(endpoint, self.nomad_namespace.clone())?, id, file })
-    }
+fn images(text: &str) -> Result<Images, &'static str> {
+    text.split(',').map(image_name).collect::<Result<_, _>>().map(Images)
 }
 
 impl LaunchArgs {
@@ -161,30 +109,49 @@ impl LaunchArgs {
         self.driver() == Driver::Local && !self.require_identity
     }
 
-    pub async fn fleet(
-        &self,
-        default_agent_address: &str,
-        data_dir: &Path,
-    ) -> Result<Arc<dyn Fleet>> {
+    pub fn fleets(&self, default_agent_address: &str, data_dir: &Path) -> Result<Fleets> {
         let address = self.agent_address().unwrap_or(default_agent_address);
         let driver = self.driver();
         if self.require_identity && driver != Driver::Nomad {
             return Err(Problem::new("only agents dispatched on Nomad have an identity to check")
                 .hint("set TFE_RUN_PIPELINE_DRIVER=nomad, or unset OUTRIDER_REQUIRE_IDENTITY"));
         }
-        let launcher: Arc<dyn Launcher> = match driver {
-            Driver::None => return Ok(Arc::new(Unmanaged)),
-            Driver::Local => Arc::new(self.local(address, data_dir)?),
-            Driver::Nomad => Arc::new(NomadLauncher {
-                job: self.nomad.agent_job("outrider-agent", "jobs/agent.nomad.hcl")?,
-                address: address.to_owned(),
-                require_identity: self.require_identity,
-                image: self.agent_image.clone(),
-            }),
+        let nomad = match driver {
+            Driver::Nomad => Ok(self.nomad.client()?),
+            _ if task_secrets_dir().is_some() || self.nomad.nomad_addr.is_some() => {
+                self.nomad.client()
+            }
+            _ => Err(Problem::new("this server has no Nomad to dispatch agents on")
+                .hint("start it with NOMAD_ADDR and NOMAD_TOKEN, or as a Nomad job")),
         };
-        let limits =
-            Limits { max_agents: self.max_agents.get(), start_timeout: self.start_timeout() };
-        Ok(Arc::new(Pool { launcher, limits }))
+        let local: Option<Arc<dyn Launcher>> = match driver {
+            Driver::Local => Some(Arc::new(self.local(address, data_dir)?)),
+            _ => None,
+        };
+        Ok(Fleets {
+            default_settings: self.default_pool(driver),
+            local,
+            nomad,
+            address: address.to_owned(),
+            start_timeout: self.start_timeout(),
+        })
+    }
+
+    fn default_pool(&self, driver: Driver) -> PoolSettings {
+        let max_agents = Some(self.max_agents.get());
+        match driver {
+            Driver::None => PoolSettings::default(),
+            Driver::Local => PoolSettings { max_agents, ..PoolSettings::default() },
+            Driver::Nomad => PoolSettings {
+                nomad: Some(Placement {
+                    namespace: self.nomad.nomad_namespace.clone(),
+                    job: self.nomad.job_id(DEFAULT_AGENT_JOB),
+                    require_identity: self.require_identity,
+                }),
+                max_agents,
+                images: self.agent_image.clone().map_or_else(Vec::new, |images| images.0),
+            },
+        }
     }
 
     fn local(&self, address: &str, data_dir: &Path) -> Result<LocalLauncher> {

@@ -11,6 +11,7 @@ mod endpoint;
 mod input;
 pub mod launch;
 mod logging;
+mod nomad;
 mod plan_args;
 mod run;
 mod runner_args;

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::endpoint::reachable;
 use super::setup::Setup;
-use crate::dispatch::Unmanaged;
+use crate::dispatch::Fleets;
 use crate::problem::Result;
 use crate::server::{Certificate, DataDir, HOSTNAME, ORGANIZATION, Ports, Server, WayIn, period};
 
@@ -58,7 +58,7 @@ pub async fn main(args: Args) -> Result<()> {
     let (storage, settings) = (setup.storage()?, setup.settings()?);
     let data_dir = data_dir.map_or_else(|| DataDir::claim(&root, &storage), Ok)?;
     if args.after_restore {
-        let server = Server::open(data_dir, storage, settings, Arc::new(Unmanaged)).await?;
+        let server = Server::open(data_dir, storage, settings, Fleets::idle()).await?;
         return server.settle_restore().await;
     }
 
@@ -73,9 +73,9 @@ pub async fn main(args: Args) -> Result<()> {
     }
     let own_address = format!("http://{}", reachable(ports.http.local_addr()?));
     let agent_address = setup.endpoint.hostname_address().unwrap_or(own_address.clone());
-    let fleet = setup.launch.fleet(&agent_address, data_dir.root()).await?;
+    let fleets = setup.launch.fleets(&agent_address, data_dir.root())?;
     let cli_config = data_dir.cli_config();
-    let server = Server::open(data_dir, storage, settings, fleet).await?;
+    let server = Server::open(data_dir, storage, settings, fleets).await?;
     let way_in = WayIn {
         address: setup.endpoint.public_address().unwrap_or(own_address),
         hostname: setup.endpoint.hostname(),

@@ -41,8 +41,9 @@ impl AgentJob {
         error.problem = match error.fault {
             Fault::Unavailable => error.problem,
             Fault::NotFound => Problem::new(format!("{job} is not registered")).hint(format!(
-                "register it with `nomad job run {file}`, or correct \
-                 TFE_RUN_PIPELINE_NOMAD_AGENT_JOB_ID and TFE_RUN_PIPELINE_NOMAD_NAMESPACE"
+                "register it with `nomad job run {file}`, or correct the pool's job and namespace \
+                 (by default TFE_RUN_PIPELINE_NOMAD_AGENT_JOB_ID and \
+                 TFE_RUN_PIPELINE_NOMAD_NAMESPACE)"
             )),
             Fault::Denied | Fault::Refused => (error.problem)
                 .within(format_args!("cannot dispatch {job}"))

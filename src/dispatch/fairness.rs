@@ -62,6 +62,7 @@ mod tests {
             run_id: RunId::random(),
             phase,
             workspace,
+            image: None,
             stage,
             ticket: None,
             child: None,

@@ -159,7 +159,9 @@ impl Launcher for LocalLauncher {
     }
 
     async fn inspect(&self, child: &str) -> Result<Condition, Trouble> {
-        if self.find(child).map_err(unrecorded)?.is_some() {
+        // A child without a log here is another replica's.
+        let log = self.file(child, "log");
+        if !log.exists() || self.find(child).map_err(unrecorded)?.is_some() {
             return Ok(Condition::Running);
         }
         let ending = match self.exit_status(child).map(|status| (status.code(), status.signal())) {
@@ -167,7 +169,6 @@ impl Launcher for LocalLauncher {
             Some((_, Some(signal))) => format!("the agent was killed by signal {signal}"),
             _ => "the agent's process has ended".to_owned(),
         };
-        let log = self.file(child, "log");
         let remedy = format!("its log is `{}`, on the server's machine", log.display());
         Ok(Condition::Ended(obituary(&ending, &tail(&log).unwrap_or_default(), &remedy)))
     }

@@ -21,8 +21,8 @@ pub struct NomadLauncher {
     /// Where agents reach the server.
     pub address: String,
     pub require_identity: bool,
-    /// Replaces the job's own.
-    pub image: Option<String>,
+    /// The first replaces the job's own, unless a run has picked another of them.
+    pub images: Vec<String>,
 }
 
 /// Goes into the child's id, because an agent job need declare no meta key for it. No id has a dot.
@@ -49,6 +49,16 @@ pub fn image_name(text: &str) -> Result<String, &'static str> {
 }
 
 impl NomadLauncher {
+    fn image_for<'a>(&'a self, job: &'a OpenJob) -> Result<Option<&'a String>, Trouble> {
+        match &job.image {
+            Some(image) if !self.images.contains(image) => Err(Trouble::Lasting(
+                Problem::new(format!("the image `{image}` is no longer one of the pool's"))
+                    .hint("pick another as the workspace's `image`, and start the run again"),
+            )),
+            picked => Ok(picked.as_ref().or(self.images.first())),
+        }
+    }
+
     async fn check_identity(
         &self,
         job: &OpenJob,
@@ -87,7 +97,7 @@ impl Launcher for NomadLauncher {
     async fn launch(&self, job: &OpenJob, ticket: &Secret) -> Result<String, Trouble> {
         let mut meta =
             BTreeMap::from([(ADDRESS_KEY, self.address.as_str()), (TICKET_KEY, ticket.expose())]);
-        meta.extend(self.image.as_deref().map(|image| (IMAGE_KEY, image)));
+        meta.extend(self.image_for(job)?.map(|image| (IMAGE_KEY, image.as_str())));
         self.job.dispatch(&Dispatch { id_prefix_template: &label(job), meta }).await
     }
 
@@ -127,7 +137,7 @@ impl Launcher for NomadLauncher {
 
     async fn check(&self) -> Vec<Finding> {
         let mut meta = vec![ADDRESS_KEY, TICKET_KEY];
-        meta.extend(self.image.is_some().then_some(IMAGE_KEY));
+        meta.extend(self.images.first().map(|_| IMAGE_KEY));
         self.job.examine(&Needs { meta, identity: Some(self.require_identity) }).await
     }
 }

@@ -1,5 +1,6 @@
-//! The two kinds of fleet: agents that we start, and agents that someone else does.
+//! The kinds of fleet: agents that we start, agents that someone else does, and none at all.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,14 +8,19 @@ use async_trait::async_trait;
 use tokio::sync::Notify;
 
 use super::reconciler::Reconciler;
-use super::{Admission, Fleet, Launcher, OpenJob, Queue};
+use super::{Admission, Fleet, Launcher, News, OpenJob, Queue, Stage};
 use crate::checks::{self, Finding};
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 use crate::protocol::Secret;
+
+/// How long a job waits for an agent that comes by itself before its user is told.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub max_agents: usize,
+    /// The name under which an operator changes `max_agents`.
+    pub cap_setting: &'static str,
     /// How long a job may wait for an agent that should be on its way.
     pub start_timeout: Duration,
 }
@@ -53,12 +59,16 @@ impl Fleet for Pool {
 }
 
 /// Starts nothing: agents come by themselves, with the pool's token.
-pub struct Unmanaged;
+pub(super) struct Unmanaged {
+    /// What to tell a run that none of them has taken soon.
+    pub reason_to_wait: Option<String>,
+}
 
 #[async_trait]
 impl Fleet for Unmanaged {
-    async fn serve(&self, _: &dyn Queue) {
-        std::future::pending().await
+    async fn serve(&self, queue: &dyn Queue) {
+        let Some(reason) = &self.reason_to_wait else { return std::future::pending().await };
+        tell_waiting_jobs(queue, News::Delayed(reason.clone()), PATIENCE).await;
     }
 
     async fn admit(&self, _: &OpenJob, _: Option<&Secret>) -> Admission {
@@ -67,5 +77,51 @@ impl Fleet for Unmanaged {
 
     async fn stop(&self, _: &str) -> Result<()> {
         Ok(())
+    }
+}
+
+/// A pool that the server's settings have left without a way to its agents.
+pub(super) struct Unusable(pub Problem);
+
+#[async_trait]
+impl Fleet for Unusable {
+    async fn serve(&self, queue: &dyn Queue) {
+        tracing::error!("{}", self.0);
+        tell_waiting_jobs(queue, News::Unlaunchable(self.0.clone()), Duration::ZERO).await;
+    }
+
+    async fn admit(&self, _: &OpenJob, _: Option<&Secret>) -> Admission {
+        Admission::Denied(self.0.clone())
+    }
+
+    async fn stop(&self, _: &str) -> Result<()> {
+        Err(self.0.clone())
+    }
+
+    async fn check(&self) -> Vec<Finding> {
+        vec![Finding::Failed(self.0.clone())]
+    }
+}
+
+/// The queue ignores news about a job that an agent has taken in the meantime.
+async fn tell_waiting_jobs(queue: &dyn Queue, news: News, after: Duration) {
+    let (mut changes, mut told) = (queue.changes(), HashSet::new());
+    loop {
+        let round = async {
+            let mut jobs = queue.open_jobs().await?;
+            jobs.retain(|job| job.stage == Stage::Waiting);
+            tokio::time::sleep(after).await;
+            for job in jobs.iter().filter(|job| !told.contains(&job.id)) {
+                queue.report(job, news.clone()).await?;
+            }
+            Ok::<_, Problem>(jobs.into_iter().map(|job| job.id).collect())
+        };
+        match round.await {
+            Ok(jobs) => told = jobs,
+            Err(problem) => tracing::warn!("{problem}"),
+        }
+        if changes.changed().await.is_err() {
+            return std::future::pending().await;
+        }
     }
 }

@@ -7,7 +7,7 @@ use crate::checks::Finding;
 use crate::problem::{Problem, Result};
 use crate::protocol::{JobId, Phase, RunId, Secret};
 
-/// The dispatcher's view of the control plane. All state lives behind it, so the dispatcher can be
+/// The dispatcher's view of one pool's jobs. All state lives behind it, so the dispatcher can be
 /// killed at any line. Every method is safe to repeat, and does nothing for a job that has ended.
 ///
 /// Each replica of the server has a dispatcher, so the queue itself keeps the cap, and ignores what
@@ -37,6 +37,8 @@ pub struct OpenJob {
     pub phase: Phase,
     /// Jobs with equal keys share one turn when the pool is full.
     pub workspace: String,
+    /// The one that its workspace had picked when the run was queued.
+    pub image: Option<String>,
     pub stage: Stage,
     /// The fingerprint of the ticket that is out.
     pub ticket: Option<String>,

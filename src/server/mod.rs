@@ -27,7 +27,7 @@ pub use store::{Bucket, Database, Objects, Password, Storage};
 pub use tls::{Certificate, CertificateFiles, read_certificates};
 pub use way_in::WayIn;
 
-use crate::dispatch::Fleet;
+use crate::dispatch::Fleets;
 use crate::problem::Result;
 use control::Control;
 
@@ -41,10 +41,10 @@ impl Server {
         data_dir: DataDir,
         storage: Storage,
         settings: Settings,
-        fleet: Arc<dyn Fleet>,
+        fleets: Fleets,
     ) -> Result<Self> {
         let store = storage.open().await?;
-        Ok(Self { control: Arc::new(Control::new(store, settings, fleet).await?), data_dir })
+        Ok(Self { control: Arc::new(Control::new(store, settings, fleets).await?), data_dir })
     }
 
     /// Gives the admin a token and writes `cli.tfrc`. Returns whether that file holds the token.
@@ -63,7 +63,7 @@ impl Server {
         let connections = ports.serve(&self.control);
         let duties = async {
             tokio::join!(
-                control.fleet.serve(control),
+                self.control.keep_dispatching(),
                 control.keep_deadlines(),
                 control.keep_tidy()
             )

@@ -12,6 +12,8 @@ use crate::protocol::{JobId, RunId};
 pub enum Topic {
     /// The set of open jobs, or the stage of one.
     Queue,
+    /// The set of agent pools, or the settings of one.
+    Pools,
     /// A signal for this job's agent, or the job's end.
     Job(JobId),
     Log(RunId),

@@ -123,7 +123,7 @@ impl<'a> Reconciler<'a> {
     }
 
     async fn start_waiting(&mut self, jobs: &[OpenJob]) -> Result<()> {
-        let cap = self.limits.max_agents;
+        let Limits { max_agents: cap, cap_setting, .. } = self.limits;
         let (chosen, line) = fairness::choose(jobs, cap, &self.line);
         self.line = line;
         let mut outcome = Ok(());
@@ -132,7 +132,7 @@ impl<'a> Reconciler<'a> {
         }
         for job in jobs.iter().filter(|job| job.stage == Stage::Waiting) {
             if !chosen.iter().any(|started| started.id == job.id) {
-                let reason = format!("the pool is at its cap (OUTRIDER_MAX_AGENTS is {cap})");
+                let reason = format!("the pool is at its cap ({cap_setting} is {cap})");
                 self.hindered.remove(&job.id);
                 self.tell(job, reason).await?;
             }

@@ -13,7 +13,11 @@ use super::*;
 use crate::dispatch::{Admission, Fleet, Pool};
 use crate::protocol::{Phase, RunId, Secret};
 
-const LIMITS: Limits = Limits { max_agents: 3, start_timeout: Duration::from_secs(600) };
+const LIMITS: Limits = Limits {
+    max_agents: 3,
+    cap_setting: "OUTRIDER_MAX_AGENTS",
+    start_timeout: Duration::from_secs(600),
+};
 const TICK: Duration = Duration::from_millis(10);
 
 struct Entry {
@@ -53,7 +57,16 @@ impl World {
                 (JobId::random(), RunId::random(), (number % 2).to_string());
             let (phase, stage) = (Phase::Apply, Stage::Waiting);
             Entry {
-                job: OpenJob { id, run_id, phase, workspace, stage, ticket: None, child: None },
+                job: OpenJob {
+                    id,
+                    run_id,
+                    phase,
+                    workspace,
+                    image: None,
+                    stage,
+                    ticket: None,
+                    child: None,
+                },
                 ticket: None,
             }
         };

@@ -2,7 +2,7 @@
 
 mod rights;
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -38,9 +38,9 @@ const LASTING_ERRORS: &[&str] =
 
 /// A client for one namespace.
 pub struct Nomad {
-    transport: Transport,
+    transport: Arc<Transport>,
     namespace: String,
-    last_outage: Mutex<Option<Instant>>,
+    last_outage: Arc<Mutex<Option<Instant>>>,
     dispatched: Notify,
 }
 
@@ -54,11 +54,17 @@ struct Call {
 impl Nomad {
     pub fn new(endpoint: Endpoint, namespace: String) -> Result<Self> {
         Ok(Self {
-            transport: Transport::new(endpoint)?,
+            transport: Arc::new(Transport::new(endpoint)?),
             namespace,
-            last_outage: Mutex::default(),
+            last_outage: Arc::default(),
             dispatched: Notify::new(),
         })
+    }
+
+    /// A client for another namespace, over the same connections.
+    pub fn in_namespace(&self, namespace: String) -> Self {
+        let (transport, last_outage) = (self.transport.clone(), self.last_outage.clone());
+        Self { transport, namespace, last_outage, dispatched: Notify::new() }
     }
 
     pub fn namespace(&self) -> &str {
@@ -250,7 +256,7 @@ impl Nomad {
         let problem = Problem::new(format!("Nomad answered {}: {text}", status.as_u16()));
         match status {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                let holder = match self.transport {
+                let holder = match *self.transport {
                     Transport::Task { .. } => "the ACL policy bound to this job",
                     Transport::Tcp { .. } => "the ACL policy of NOMAD_TOKEN",
                 };

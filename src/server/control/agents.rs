@@ -14,7 +14,7 @@ use crate::server::failure::{Failure, Result};
 use crate::server::notifier::{Topic, woken};
 use crate::server::runs::Event;
 use crate::server::signing::fingerprint;
-use crate::server::store::{Agent, JobRecord, JobStage};
+use crate::server::store::{Agent, JobRecord, JobStage, PoolId, TokenOwner};
 
 /// Fingerprints of what an agent presents with every control call.
 pub struct Credentials {
@@ -29,16 +29,30 @@ fn bad_ticket() -> Failure {
 }
 
 impl Control {
-    fn is_pool_token(&self, credentials: &Credentials) -> bool {
-        let pool_token = self.settings.pool_token.as_ref();
-        pool_token.is_some_and(|token| fingerprint(token.expose()) == credentials.token)
+    /// The pool to which the token with this fingerprint admits agents, while it is good.
+    async fn pool_of_token(&self, token: &str) -> Result<Option<PoolId>> {
+        if self.settings.pool_token.iter().any(|own| fingerprint(own.expose()) == token) {
+            return Ok(Some(PoolId::default()));
+        }
+        let stored = self.store.read().token_with(token).await?;
+        Ok(match stored.filter(|token| !token.has_expired()).map(|token| token.owner) {
+            Some(TokenOwner::Pool(pool)) => Some(pool),
+            _ => None,
+        })
     }
 
-    /// Refuses a stranger before anything else of its request is read.
-    pub async fn recognize(&self, credentials: &Credentials) -> Result<()> {
-        let known = self.is_pool_token(credentials)
-            || self.store.read().job_with_ticket(&credentials.token).await?.is_some();
-        known.then_some(()).ok_or_else(bad_ticket)
+    /// Refuses a stranger before anything else of its request is read. A process that has its one
+    /// job may finish it although its token has ended, or each rotation would cut applies short.
+    pub async fn recognize(&self, Credentials { token, instance }: &Credentials) -> Result<()> {
+        let mut db = self.store.read();
+        if db.job_with_ticket(token).await?.is_some() || self.pool_of_token(token).await?.is_some()
+        {
+            return Ok(());
+        }
+        let agent = db.agent_instance(token, instance.as_ref().ok_or_else(bad_ticket)?).await?;
+        let is_at_work =
+            |agent: Agent| agent.pool.is_some() && agent.job.is_some() && !agent.exited;
+        agent.is_some_and(is_at_work).then_some(()).ok_or_else(bad_ticket)
     }
 
     pub async fn register(
@@ -46,12 +60,13 @@ impl Control {
         credentials: Credentials,
         identity: Option<&Secret>,
     ) -> Result<AgentId> {
-        let pooled = self.is_pool_token(&credentials);
+        let pool = self.pool_of_token(&credentials.token).await?;
         let ticketed = self.store.read().job_with_ticket(&credentials.token).await?;
         let unspent = |job: &JobRecord| matches!(job.stage, JobStage::Ticketed { .. });
-        let admitted = ticketed.filter(unspent).and_then(as_open);
-        if let Some(job) = &admitted {
-            match self.fleet.admit(job, identity).await {
+        let admitted =
+            ticketed.filter(unspent).and_then(|job| Some((job.pool.clone(), as_open(job)?)));
+        if let Some((pool, job)) = &admitted {
+            match self.fleet_of(pool).await?.admit(job, identity).await {
                 Admission::Granted => {}
                 Admission::Denied(problem) => {
                     tracing::warn!(job = %job.id, "refused an agent: {problem}");
@@ -64,8 +79,8 @@ impl Control {
         }
         let Credentials { token, instance } = credentials;
         let mut agent =
-            Agent { id: AgentId::random(), token, instance, pooled, job: None, exited: false };
-        if let Some(job) = admitted {
+            Agent { id: AgentId::random(), token, instance, pool, job: None, exited: false };
+        if let Some((_, job)) = admitted {
             let (mut change, mut job) = self.change_job(&job.id).await?;
             if unspent(&job) && job.ticket.as_ref() == Some(&agent.token) {
                 job.stage = JobStage::Registered;
@@ -83,7 +98,7 @@ impl Control {
         {
             return Ok(same.id);
         }
-        if !pooled {
+        if agent.pool.is_none() {
             return Err(bad_ticket());
         }
         db.save_agent(&agent).await?;
@@ -107,7 +122,7 @@ impl Control {
         agent.filter(genuine).ok_or_else(|| Failure::unauthorized(detail))
     }
 
-    /// The agent's job, with URLs under `origin`. An agent of the pool waits up to `wait` for one.
+    /// The agent's job, with URLs under `origin`. An agent of a pool waits up to `wait` for one.
     pub async fn claim(&self, agent: Agent, origin: &str, wait: Duration) -> Result<Option<Job>> {
         let deadline = Instant::now() + wait;
         let mut news = self.store.notifier().subscribe(Topic::Queue);
@@ -126,13 +141,13 @@ impl Control {
                 Some(job) if job.is_leased() && is_known_process => {
                     return self.describe(&job, origin).await.map(Some);
                 }
-                Some(job) if !agent.pooled && job.stage == JobStage::Revoked => {
+                Some(job) if agent.pool.is_none() && job.stage == JobStage::Revoked => {
                     return Err(super::lease::gone());
                 }
-                Some(job) if job.is_leased() || is_known_process || !agent.pooled => {
+                Some(job) if job.is_leased() || is_known_process || agent.pool.is_none() => {
                     return Ok(None);
                 }
-                _ => self.next_waiting_job().await?,
+                _ => self.next_waiting_job(&agent).await?,
             };
             match candidate {
                 Some(job) => {
@@ -146,11 +161,18 @@ impl Control {
         }
     }
 
-    /// The oldest waiting job of the workspace that has the fewest agents.
-    async fn next_waiting_job(&self) -> Result<Option<JobId>> {
-        let jobs = self.store.read().open_jobs().await?;
+    /// In the agent's pool, the oldest waiting job of the workspace that has the fewest agents.
+    async fn next_waiting_job(&self, agent: &Agent) -> Result<Option<JobId>> {
+        // The token may have ended while the request was held.
+        let pool = self.pool_of_token(&agent.token).await?.ok_or_else(bad_ticket)?;
+        let mut db = self.store.read();
+        let (cap, jobs) =
+            (self.pool(&mut db, &pool).await?.settings.cap(), db.open_jobs_in(&pool).await?);
         let (waiting, started): (Vec<_>, Vec<_>) =
             jobs.into_iter().partition(|job| job.stage == JobStage::Waiting);
+        if cap.is_some_and(|cap| started.len() >= cap) {
+            return Ok(None);
+        }
         let mut agents = HashMap::new();
         for job in started {
             *agents.entry(job.workspace).or_insert(0) += 1;
@@ -162,8 +184,14 @@ impl Control {
     async fn lease(&self, seen: &Agent, job: &JobId) -> Result<Option<JobRecord>> {
         let (mut change, mut job) = self.change_job(job).await?;
         let mut agent = change.db.lock_agent(&seen.id).await?.ok_or_else(bad_ticket)?;
-        let expected = if agent.pooled { JobStage::Waiting } else { JobStage::Registered };
+        let expected = if agent.pool.is_some() { JobStage::Waiting } else { JobStage::Registered };
         if job.stage != expected || agent.exited || agent.job != seen.job {
+            return Ok(None);
+        }
+        if job.stage == JobStage::Waiting
+            && let Some(cap) = self.pool(&mut change.db, &job.pool).await?.settings.cap()
+            && !change.has_room_in(&job.pool, cap).await?
+        {
             return Ok(None);
         }
         let deadlines = &self.settings.deadlines;

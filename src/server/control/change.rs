@@ -184,6 +184,8 @@ impl Change<'_> {
             run: run.id.clone(),
             workspace: run.workspace.clone(),
             phase,
+            pool: run.execution.pool_id(),
+            image: run.execution.image.clone(),
             created_at: self.now,
             stage: JobStage::Waiting,
             ticket: None,

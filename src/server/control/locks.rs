@@ -79,13 +79,15 @@ impl Control {
 
     /// Breaks any lock but that of a plan or apply under way, which has to be canceled instead.
     pub async fn force_unlock(&self, caller: &Caller, id: &WorkspaceId) -> Result<Workspace> {
-        let Workspace { name, lock: seen, .. } = self.store.read().workspace(id).await?;
+        let Workspace { name, lock: seen, settings, .. } = self.store.read().workspace(id).await?;
         caller.require(Access::Admin, &name)?;
         if let Some(Lock::Stranded { child: Some(child), .. }) = &seen {
-            self.fleet.stop(child).await.map_err(|problem| {
-                let risk = "may still be applying, and cannot be stopped";
-                Failure::conflict(format!("the lost agent {child} {risk}: {problem}"))
-            })?;
+            self.fleet_of(&settings.execution.pool_id()).await?.stop(child).await.map_err(
+                |problem| {
+                    let risk = "may still be applying, and cannot be stopped";
+                    Failure::conflict(format!("the lost agent {child} {risk}: {problem}"))
+                },
+            )?;
         }
         let mut change = self.change(id).await?;
         match change.workspace.lock.clone() {

@@ -8,12 +8,14 @@ mod configurations;
 mod deadlines;
 mod deletion;
 mod describe;
+mod dispatching;
 mod exports;
 mod identity;
 mod lease;
 mod locks;
 mod logs;
 mod outputs;
+mod pools;
 mod precedence;
 mod queue;
 mod restore;
@@ -31,8 +33,6 @@ mod variable_sets;
 mod variables;
 mod waiting;
 mod workspaces;
-
-use std::sync::Arc;
 
 pub use agents::Credentials;
 pub use caller::Caller;
@@ -52,20 +52,20 @@ use super::failure::Result;
 use super::settings::Settings;
 use super::signing::Signer;
 use super::store::Store;
-use crate::dispatch::Fleet;
+use crate::dispatch::Fleets;
 
 pub struct Control {
     pub store: Store,
     pub signer: Signer,
     pub settings: Settings,
-    pub fleet: Arc<dyn Fleet>,
+    pub fleets: Fleets,
 }
 
 impl Control {
-    pub async fn new(store: Store, settings: Settings, fleet: Arc<dyn Fleet>) -> Result<Self> {
+    pub async fn new(store: Store, settings: Settings, fleets: Fleets) -> Result<Self> {
         let mut db = store.write().await?;
         let signer = Signer::new(&db.grant_key().await?);
         db.commit().await?;
-        Ok(Self { store, signer, settings, fleet })
+        Ok(Self { store, signer, settings, fleets })
     }
 }

@@ -1,4 +1,6 @@
-//! The dispatcher's view of the control plane.
+//! The dispatcher's view of one pool's jobs.
+
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use tokio::sync::watch;
@@ -10,7 +12,7 @@ use crate::protocol::{JobId, Secret};
 use crate::server::notifier::Topic;
 use crate::server::runs::Event;
 use crate::server::signing::fingerprint;
-use crate::server::store::{JobRecord, JobStage};
+use crate::server::store::{JobRecord, JobStage, PoolId};
 
 /// `None` for a job that has ended.
 pub(super) fn as_open(job: JobRecord) -> Option<OpenJob> {
@@ -26,43 +28,45 @@ pub(super) fn as_open(job: JobRecord) -> Option<OpenJob> {
         run_id: job.run,
         phase: job.phase,
         workspace: job.workspace.to_string(),
+        image: job.image,
         stage,
         ticket: job.ticket,
         child: job.child,
     })
 }
 
+pub(super) struct PoolQueue {
+    pub control: Arc<Control>,
+    pub pool: PoolId,
+}
+
 #[async_trait]
-impl Queue for Control {
+impl Queue for PoolQueue {
     async fn open_jobs(&self) -> Result<Vec<OpenJob>> {
-        Ok(self.store.read().open_jobs().await?.into_iter().filter_map(as_open).collect())
+        let jobs = self.control.store.read().open_jobs_in(&self.pool).await?;
+        Ok(jobs.into_iter().filter_map(as_open).collect())
     }
 
     fn changes(&self) -> watch::Receiver<()> {
-        self.store.notifier().subscribe(Topic::Queue)
+        self.control.store.notifier().subscribe(Topic::Queue)
     }
 
     async fn issue_ticket(&self, job: &JobId, cap: usize) -> Result<Option<(OpenJob, Secret)>> {
-        let (mut change, mut job) = self.change_job(job).await?;
-        if job.stage != JobStage::Waiting {
-            return Ok(None);
-        }
-        change.db.exclusive("cap").await?;
-        let open = change.db.open_jobs().await?;
-        if open.iter().filter(|job| job.stage != JobStage::Waiting).count() >= cap {
+        let (mut change, mut job) = self.control.change_job(job).await?;
+        if job.stage != JobStage::Waiting || !change.has_room_in(&self.pool, cap).await? {
             return Ok(None);
         }
         let ticket = Secret::random();
         job.stage = JobStage::Ticketed { since: change.now };
         job.ticket = Some(fingerprint(ticket.expose()));
-        job.deadline = job.deadline.min(Some(change.now + self.settings.ticket_lifetime()));
+        job.deadline = job.deadline.min(Some(change.now + self.control.settings.ticket_lifetime()));
         change.move_job(&job).await?;
         change.commit().await?;
         Ok(as_open(job).map(|job| (job, ticket)))
     }
 
     async fn record_child(&self, seen: &OpenJob, child: &str) -> Result<()> {
-        let (mut change, mut job) = self.change_job(&seen.id).await?;
+        let (mut change, mut job) = self.control.change_job(&seen.id).await?;
         let same_ticket = job.ticket.is_some() && job.ticket == seen.ticket;
         if job.child.is_none() && same_ticket && job.deadline.is_some() {
             job.child = Some(child.to_owned());
@@ -74,7 +78,7 @@ impl Queue for Control {
 
     async fn report(&self, seen: &OpenJob, news: News) -> Result<()> {
         use JobStage::*;
-        let (mut change, mut job) = self.change_job(&seen.id).await?;
+        let (mut change, mut job) = self.control.change_job(&seen.id).await?;
         if job.ticket != seen.ticket {
             return Ok(());
         }

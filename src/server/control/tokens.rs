@@ -35,7 +35,7 @@ impl Caller {
 }
 
 impl Control {
-    /// The secret is returned once, and not kept. A pool has to be known to exist.
+    /// The secret is returned once, and not kept.
     pub async fn create_token(
         &self,
         caller: &Caller,
@@ -56,7 +56,13 @@ impl Control {
         let mut db = self.store.write().await?;
         let owner = match &token.owner {
             TokenOwner::User(user) => db.lock_user(user.as_str()).await?.name,
-            TokenOwner::Pool(pool) => pool.to_string(),
+            TokenOwner::Pool(_) if token.limit.is_some() => {
+                return Err(Failure::invalid("a pool's token has no `rights`: it admits agents"));
+            }
+            TokenOwner::Pool(pool) => {
+                db.lock_pools().await?;
+                self.pool(&mut db, pool).await?.name
+            }
         };
         if db.count_tokens_of(token.owner.id()).await? >= MAX_TOKENS_OF_OWNER {
             return Err(Failure::invalid(format!(

@@ -11,7 +11,7 @@ use super::text::{check_description, check_name};
 use super::{Caller, Control};
 use crate::protocol::WorkspaceId;
 use crate::server::failure::{Failure, Result};
-use crate::server::store::{Access, Act, Db, Workspace, WorkspaceSettings};
+use crate::server::store::{Access, Act, Db, PoolId, Workspace, WorkspaceSettings};
 
 const MAX_PATH_BYTES: usize = 1024;
 const MAX_TAGS: usize = 100;
@@ -42,7 +42,7 @@ impl Control {
         };
         let mut db = self.store.write().await?;
         db.require_organization(&workspace.organization).await?;
-        let changed = revise(&mut db, caller, &mut workspace, edit).await?;
+        let changed = revise(self, &mut db, caller, &mut workspace, edit).await?;
         if !db.add_workspace(&workspace).await? {
             return Ok(None);
         }
@@ -58,7 +58,7 @@ impl Control {
         edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
     ) -> Result<Workspace> {
         let mut change = self.change_as(caller, Access::Admin, id).await?;
-        let changed = revise(&mut change.db, caller, &mut change.workspace, edit).await?;
+        let changed = revise(self, &mut change.db, caller, &mut change.workspace, edit).await?;
         if !changed.is_empty() {
             change.audit(caller, "workspace.update", id, changed.into()).await?;
         }
@@ -82,6 +82,7 @@ impl Control {
 
 /// Every change of settings comes through here. Returns the new values, for the audit trail.
 async fn revise(
+    control: &Control,
     db: &mut Db,
     caller: &Caller,
     workspace: &mut Workspace,
@@ -89,6 +90,7 @@ async fn revise(
 ) -> Result<Map<String, Value>> {
     let old = workspace.settings.clone();
     edit(&mut workspace.settings)?;
+    workspace.settings.execution.pool.take_if(|pool| *pool == PoolId::default());
     let new = &workspace.settings;
     check(new)?;
     if new.execution.own_backend && !old.execution.own_backend && workspace.current_state.is_some()
@@ -106,6 +108,7 @@ async fn revise(
         hold_ssh_keys(db).await?;
         db.ssh_key(key).await?;
     }
+    control.check_pool_and_image(db, workspace, &old.execution).await?;
     for consumer in new.state_consumers.difference(&old.state_consumers) {
         db.workspace(consumer).await?;
     }
@@ -144,10 +147,6 @@ fn check(settings: &WorkspaceSettings) -> Result<()> {
         |text: &String| text.len() <= MAX_TAG_CHARS && semver::Version::parse(text).is_ok();
     if !execution.engine_version.iter().all(is_exact) {
         return refuse("`terraform-version` is an exact version such as 1.11.5, or `latest`");
-    }
-    let is_odd = |c: char| c.is_whitespace() || c.is_control();
-    if execution.image.iter().any(|image| image.len() > MAX_PATH_BYTES || image.contains(is_odd)) {
-        return refuse("`image` is the name of one of the pool's images");
     }
     let is_within = |period: Option<Duration>, longest| {
         period.is_none_or(|period| (Duration::from_secs(1)..=longest).contains(&period))

@@ -5,7 +5,7 @@ use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use super::db::{from_body, to_body};
-use super::{Db, JobRecord};
+use super::{Db, JobRecord, JobStage, PoolId};
 use crate::protocol::JobId;
 use crate::server::failure::{Failure, Result};
 
@@ -32,6 +32,18 @@ impl Db {
             self.rows(select).await?.iter().map(job_of).collect::<Result<_>>()?;
         jobs.sort_by_key(|job| job.created_at);
         Ok(jobs)
+    }
+
+    pub async fn open_jobs_in(&mut self, pool: &PoolId) -> Result<Vec<JobRecord>> {
+        let mut jobs = self.open_jobs().await?;
+        jobs.retain(|job| job.pool == *pool);
+        Ok(jobs)
+    }
+
+    /// How many of the pool's jobs have an agent, or are being given one.
+    pub async fn count_started_jobs(&mut self, pool: &PoolId) -> Result<usize> {
+        let jobs = self.open_jobs_in(pool).await?;
+        Ok(jobs.iter().filter(|job| job.stage != JobStage::Waiting).count())
     }
 
     pub async fn jobs_due(&mut self, now: Timestamp) -> Result<Vec<JobRecord>> {

@@ -9,6 +9,7 @@ use crate::problem::{Problem, Result};
 const MIGRATIONS: &[(&str, &str)] = &[
     ("initial", include_str!("migrations/0001_initial.sql")),
     ("teams", include_str!("migrations/0002_teams.sql")),
+    ("pools", include_str!("migrations/0003_pools.sql")),
     ("retention", include_str!("migrations/0006_retention.sql")),
 ];
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Actor, Category, Execution, TokenId};
+use super::{Actor, Category, Execution, PoolId, TokenId};
 use crate::protocol::{
     AgentId, Changes, EngineKind, JobId, Phase, PlanOptions, RunId, Variable, WorkspaceId, id_type,
 };
@@ -103,6 +103,9 @@ pub struct JobRecord {
     pub run: RunId,
     pub workspace: WorkspaceId,
     pub phase: Phase,
+    #[serde(default)]
+    pub pool: PoolId,
+    pub image: Option<String>,
     pub created_at: Timestamp,
     pub stage: JobStage,
     /// The ticket's fingerprint.
@@ -159,8 +162,8 @@ pub struct Agent {
     /// Fingerprints of its ticket or pool token, and of the secret that its process made.
     pub token: String,
     pub instance: Option<String>,
-    /// Whether it came with the pool token.
-    pub pooled: bool,
+    /// Set if it came with a pool's token, and not with a ticket.
+    pub pool: Option<PoolId>,
     pub job: Option<JobId>,
     pub exited: bool,
 }

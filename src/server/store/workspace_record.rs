@@ -6,10 +6,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Actor, ConfigurationId, StateVersionId};
+use super::{Actor, ConfigurationId, PoolId, StateVersionId};
 use crate::protocol::{EngineKind, RunId, WorkspaceId, id_type};
 
-id_type!(PoolId, "apool");
 id_type!(SshKeyId, "sshkey");
 
 const DEFAULT_ASSESSMENT_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
@@ -79,6 +78,12 @@ pub struct Execution {
     pub timeout: Option<Duration>,
     /// State stays in the configuration's backend.
     pub own_backend: bool,
+}
+
+impl Execution {
+    pub fn pool_id(&self) -> PoolId {
+        self.pool.clone().unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -73,8 +73,7 @@ fn so_does_terraform_on_the_oldest_nomad() {
 #[test]
 fn under_exec_an_apply_that_fails_half_way_keeps_what_it_created() {
     let cluster = Cluster::start(Options { exec: true, ..Options::default() });
-    let settings = json!({"PATH": "/usr/local/bin:/bin"});
-    cluster.run_shipped("agent", json!({"driver": "exec", "settings": settings}));
+    cluster.run_agent_job("exec", None);
     let site = Site::deploy(&cluster, json!({"driver": "exec"}));
     let app = site.workspace("terraform", "app", SECOND_FAILS);
     app.run("apply -auto-approve").exits(1).says("exit status 1");

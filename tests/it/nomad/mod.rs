@@ -12,6 +12,7 @@ mod local_agents;
 mod mistakes;
 mod outages;
 mod pack;
+mod pools;
 mod production;
 mod reasons;
 mod scripts;

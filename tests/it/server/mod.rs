@@ -11,6 +11,7 @@ mod full_disk;
 mod jobs;
 mod leases;
 mod operating;
+mod pools;
 mod queueing;
 mod replicas;
 mod retention;
@@ -32,6 +33,7 @@ mod on_postgres {
     mod faults;
     mod jobs;
     mod leases;
+    mod pools;
     mod queueing;
     mod retention;
     mod state;

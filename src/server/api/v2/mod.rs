@@ -9,6 +9,7 @@ mod jsonapi;
 mod locks;
 mod organizations;
 mod outputs;
+mod pools;
 mod run_documents;
 mod run_requests;
 mod runs;
@@ -40,6 +41,7 @@ pub fn routes() -> Vec<Route> {
         locks::routes(),
         organizations::routes(),
         outputs::routes(),
+        pools::routes(),
         runs::routes(),
         ssh_keys::routes(),
         states::routes(),

@@ -18,8 +18,6 @@ use crate::server::control::RunAction;
 use crate::server::failure::{Failure, Result};
 use crate::server::store::Access;
 
-const POOL: &str = "default";
-
 pub fn routes() -> Vec<Route> {
     let may_read = Need::Right(Access::Read);
     let mut routes = vec![
@@ -153,8 +151,11 @@ async fn list_of_organization(
     Params(filter): Params<Filter>,
 ) -> Result<Document> {
     let mut workspaces = control.readable_workspaces(&caller, &organization).await?;
-    if filter.pools.is_some_and(|pools| pools.split(',').all(|pool| pool != POOL)) {
-        workspaces.clear();
+    if let Some(names) = filter.pools {
+        let mut pools = control.pools(&mut control.store.read()).await?;
+        pools.retain(|pool| names.split(',').any(|name| name == pool.name));
+        workspaces
+            .retain(|each| pools.iter().any(|pool| pool.id == each.settings.execution.pool_id()));
     }
     let is_final = filter.group.map(|group| group == StatusGroup::Final);
     let runs = control.store.read().runs_in(&workspaces, is_final, paging.page()).await?;

@@ -14,7 +14,9 @@ use reqwest::blocking::Client;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{Options, free_port, processes_marked, signal, unmount_under, write_certificates};
+use super::{
+    Image, Options, free_port, processes_marked, signal, unmount_under, write_certificates,
+};
 use crate::support::{Launch, Running, Scratch, binary, eventually, repository, text, tool};
 
 pub const AGENTS: &str = "outrider-agents";
@@ -162,6 +164,18 @@ impl Cluster {
         self.run_job(name, &shipped(&format!("{name}.nomad.hcl")), variables);
     }
 
+    /// Registers the shipped agent job for `raw_exec`, `exec` or `docker`, which needs an image.
+    pub fn run_agent_job(&self, driver: &str, image: Option<&Image>) {
+        let mut variables = json!({"driver": driver});
+        if let Some(image) = image {
+            (variables["image"], variables["network_mode"]) = (json!(image.0), json!("host"));
+        }
+        if driver == "exec" {
+            variables["settings"] = json!({"PATH": "/usr/local/bin:/bin"});
+        }
+        self.run_shipped("agent", variables);
+    }
+
     pub fn run_job(&self, name: &str, specification: &str, variables: Value) {
         let mut all = match variables["driver"] == "exec" || variables["driver"] == "docker" {
             true => json!({}),
@@ -210,7 +224,11 @@ impl Cluster {
 
     /// The dispatched jobs, with their meta, oldest first.
     pub fn children(&self) -> Vec<Value> {
-        let mut jobs = self.list(&format!("jobs?namespace={AGENTS}&meta=true"));
+        self.children_in(AGENTS)
+    }
+
+    pub fn children_in(&self, namespace: &str) -> Vec<Value> {
+        let mut jobs = self.list(&format!("jobs?namespace={namespace}&meta=true"));
         jobs.retain(|job| job["ParentID"] != "");
         jobs.sort_by_key(|job| job["CreateIndex"].as_u64());
         jobs
@@ -244,6 +262,12 @@ impl Cluster {
             let logs = self.logs("outrider");
             let newest: Vec<_> = logs.lines().rev().take(40).collect();
             newest.iter().rev().for_each(|line| eprintln!("{line}"));
+            for allocation in self.allocations("outrider") {
+                let tasks = allocation["TaskStates"].as_object().into_iter().flatten();
+                let events = tasks.filter_map(|(_, task)| task["Events"].as_array()).flatten();
+                let events: Vec<_> = events.map(|event| text(&event["DisplayMessage"])).collect();
+                eprintln!("{}: {events:?}", allocation["JobID"]);
+            }
         }
         eventually("every allocation has ended", || {
             for job in self.list("jobs?namespace=*") {

@@ -7,7 +7,6 @@ use super::free_port;
 use super::image::fill_root;
 use crate::support::{NOBODY, Scratch, binary, tool};
 
-
 #[derive(Clone, Copy, Default)]
 pub struct Options {
     pub mutual_tls: bool,
