@@ -3,6 +3,8 @@
 mod agent_process;
 mod by_hand;
 mod checkpoints;
+mod load;
+mod log_latency;
 mod measure;
 mod memory;
 
@@ -31,7 +33,9 @@ use std::process::ExitCode;
 const ROWS: &[(&str, fn())] = &[
     ("agent", agent_process::plan_job),
     ("checkpoints", checkpoints::thousand_resources),
+    ("log", log_latency::to_a_reader),
     ("memory", memory::peaks),
+    ("load", load::many_runs),
 ];
 
 fn main() -> ExitCode {
