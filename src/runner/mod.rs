@@ -135,3 +135,13 @@ async fn execute(context: Context<'_>, stopwatch: &Stopwatch) -> Result<Changes,
     let _ = context.stop.unless_out_of_time(credentials.revoke()).await;
     result
 }
+
+/// Where to look for this agent and its rescued state. A container's host name is not its node's,
+/// so under Nomad the allocation is named too.
+fn this_node() -> String {
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    match std::env::var("NOMAD_ALLOC_ID") {
+        Ok(allocation) => format!("{host} (Nomad allocation {allocation})"),
+        Err(_) => host,
+    }
+}

@@ -88,8 +88,12 @@ pub async fn prepare<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Resu
     mask_job_secrets(context);
     let version = env!("CARGO_PKG_VERSION");
     log.line(&format!(
-        "Outrider {version}: {} of {} in {}/{}",
-        job.phase, job.run_id, job.organization, job.workspace
+        "Outrider {version}: {} of {} in {}/{}, on {}",
+        job.phase,
+        job.run_id,
+        job.organization,
+        job.workspace,
+        super::this_node()
     ));
     let layers = if settings.sandbox {
         Layers::strongest(settings.run_as).await?

@@ -6,7 +6,7 @@ use tokio::sync::watch;
 
 use super::StateCopy;
 use crate::problem::{Problem, Result};
-use crate::runner::{Context, StateStoreError, StateVersion, StopReason};
+use crate::runner::{Context, StateStoreError, StateVersion, StopReason, this_node};
 
 /// Stores the newest copy whenever there is one, and never returns. The engine does not wait for it.
 pub async fn store_checkpoints<Never>(
@@ -60,6 +60,5 @@ pub async fn store_final(context: Context<'_>, state: &StateCopy) -> Result<()> 
 }
 
 pub fn whereabouts(rescued: &Path) -> String {
-    let node = rustix::system::uname();
-    format!("it is kept in `{}` on {}", rescued.display(), node.nodename().to_string_lossy())
+    format!("it is kept in `{}` on {}", rescued.display(), this_node())
 }

@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::{Signal, kill_process};
 
 use super::harness::*;
-use crate::support::{Running, eventually};
+use crate::support::{Launch, Running, eventually};
 
 struct Apply {
     project: Project,
@@ -151,7 +151,16 @@ fn a_frozen_agent_that_wakes_after_its_lease_has_its_state_set_aside_for_a_push(
     eventually("the agent has gone", || site.agent_pids().is_empty().then_some(()));
 
     assert_eq!(site.api.current_state(&apply.workspace), kept);
-    apply.project.write("aside.tfstate", &site.api.states(&apply.workspace, "set_aside")[0]);
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    assert!(apply.cli.output().contains(&format!("in default/app, on {host}")));
+    let state = |words: &[&str]| {
+        let mut command = site.scratch.outrider();
+        command.env("TF_CLI_CONFIG_FILE", site.scratch.path("user.tfrc"));
+        command.arg("state").args(words).args(["-w", "app"]).finish().succeeds().stdout
+    };
+    let listed = state(&["history", "--set-aside"]);
+    let newest = listed.split_whitespace().find(|word| word.starts_with("sv-")).expect(&listed);
+    apply.project.write("aside.tfstate", &state(&["pull", newest]));
     apply.project.run(&["state", "push", "-lock=false", "aside.tfstate"]).succeeds();
     apply.project.run(&["force-unlock", "-force", "default/app"]).succeeds();
     assert_eq!(apply.project.resources().len(), 3);
