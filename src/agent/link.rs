@@ -85,7 +85,11 @@ impl Link {
             arch: go_architecture().to_owned(),
             accept: connection.accept.clone(),
             iac_binaries: vec!["terraform".to_owned(), "tofu".to_owned()],
-            outrider: Some(ExtensionOffer { version: EXTENSION_VERSION, workload_identity }),
+            outrider: Some(ExtensionOffer {
+                version: EXTENSION_VERSION,
+                workload_identity,
+                allocation: std::env::var("NOMAD_ALLOC_ID").ok(),
+            }),
         };
         let client = settings.client.clone();
         let link = Self {

@@ -34,6 +34,10 @@ pub struct Setup {
     #[arg(long, env = "TFE_OPERATIONAL_MODE", value_name = "MODE", default_value = "disk")]
     operational_mode: Mode,
 
+    /// How many scheduled drift checks each pool may have under way; 0 pauses the schedule
+    #[arg(long, env = "OUTRIDER_DRIFT_CHECKS", default_value = "1", value_name = "N")]
+    drift_checks: u32,
+
     #[command(flatten)]
     pub log: super::logging::LogArgs,
 
@@ -85,6 +89,8 @@ impl Setup {
             public_address: self.endpoint.public_address(),
             agent_address: self.launch.agent_address().map(str::to_owned),
             pool_token: token("OUTRIDER_POOL_TOKEN")?,
+            drift_checks: self.drift_checks,
+            network: super::connect::network(self.storage.tls_ca_bundle_file.clone()),
         })
     }
 

@@ -12,6 +12,7 @@ pub(super) type Line = Vec<String>;
 ///
 /// A place goes to the workspace with the fewest agents, and among those to the first in line,
 /// which then goes to the back. A workspace's applies go before its plans, since they hold its lock.
+/// Jobs of low priority get what is left.
 pub(super) fn choose<'a>(
     jobs: &'a [OpenJob],
     cap: usize,
@@ -22,8 +23,11 @@ pub(super) fn choose<'a>(
     for job in jobs {
         *agents.entry(&job.workspace).or_default() += usize::from(job.stage != Stage::Waiting);
     }
-    let (applies, plans): (Vec<_>, Vec<_>) = jobs.iter().partition(|job| job.phase == Phase::Apply);
-    for job in applies.into_iter().chain(plans).filter(|job| job.stage == Stage::Waiting) {
+    let (spare, urgent): (Vec<_>, Vec<_>) =
+        jobs.iter().filter(|job| job.stage == Stage::Waiting).partition(|job| job.low_priority);
+    let (applies, plans): (Vec<_>, Vec<_>) =
+        urgent.into_iter().partition(|job| job.phase == Phase::Apply);
+    for job in applies.into_iter().chain(plans) {
         waiting.entry(&job.workspace).or_default().push_back(job);
     }
     let mut seen = HashSet::new();
@@ -44,6 +48,7 @@ pub(super) fn choose<'a>(
         *agents.entry(workspace).or_default() += 1;
         chosen.extend(waiting.get_mut(workspace).and_then(VecDeque::pop_front));
     }
+    chosen.extend(spare.into_iter().take(cap.saturating_sub(agents.values().sum())));
     (chosen, line.into_iter().map(str::to_owned).collect())
 }
 
@@ -63,6 +68,7 @@ mod tests {
             phase,
             workspace,
             image: None,
+            low_priority: false,
             stage,
             ticket: None,
             child: None,
@@ -107,6 +113,15 @@ mod tests {
     fn an_apply_goes_before_its_workspaces_older_plans() {
         let jobs = [plans("a", 3), vec![job("a", Phase::Apply, Stage::Waiting)]].concat();
         assert_eq!(choose(&jobs, 1, &[]).0[0].id, jobs[3].id);
+    }
+
+    #[test]
+    fn a_job_of_low_priority_gets_only_a_place_that_nobody_wants() {
+        let check = OpenJob { low_priority: true, ..job("idle", Phase::Plan, Stage::Waiting) };
+        let jobs = [vec![check], plans("busy", 2)].concat();
+        for cap in [1, 2, 3] {
+            assert_eq!(served(jobs.clone(), cap), ["busy", "busy", "idle"]);
+        }
     }
 
     proptest! {

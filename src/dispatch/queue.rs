@@ -39,6 +39,8 @@ pub struct OpenJob {
     pub workspace: String,
     /// The one that its workspace had picked when the run was queued.
     pub image: Option<String>,
+    /// It starts only when no other job wants the place.
+    pub low_priority: bool,
     pub stage: Stage,
     /// The fingerprint of the ticket that is out.
     pub ticket: Option<String>,

@@ -3,10 +3,12 @@
 mod dictionary;
 mod forms;
 mod masker;
+mod plan_lines;
 mod seams;
 mod shipper;
 mod spool;
 mod url_password;
 
 pub use masker::Secrets;
+pub use plan_lines::{announced, opens_changes};
 pub use shipper::{Log, Shipper, Sink};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::{Client, NoProxy, Proxy};
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
@@ -27,6 +27,10 @@ pub struct Network {
 impl Network {
     /// Requests have no overall deadline, since transfers may be large; callers set their own.
     pub fn client(&self) -> Result<Client> {
+        self.builder()?.build().explain("cannot set up the HTTP client")
+    }
+
+    pub fn builder(&self) -> Result<ClientBuilder> {
         let mut builder = Client::builder()
             .user_agent(concat!("outrider/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
@@ -44,7 +48,7 @@ impl Network {
             })?;
             builder = builder.proxy(proxy.no_proxy(exceptions.clone()));
         }
-        builder.build().explain("cannot set up the HTTP client")
+        Ok(builder)
     }
 
     /// The proxy settings, under the names that other programs read them by.

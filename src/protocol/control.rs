@@ -44,6 +44,9 @@ pub struct ExtensionOffer {
     /// The agent's Nomad workload identity, if its job gives it one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workload_identity: Option<Secret>,
+    /// The Nomad allocation that it runs in, for people to see.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allocation: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

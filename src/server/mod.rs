@@ -16,6 +16,8 @@ mod signing;
 mod store;
 mod tls;
 mod way_in;
+mod web;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -65,7 +67,9 @@ impl Server {
             tokio::join!(
                 self.control.keep_dispatching(),
                 control.keep_deadlines(),
-                control.keep_tidy()
+                control.keep_tidy(),
+                control.keep_schedule(),
+                webhooks::deliver(&self.control),
             )
         };
         tokio::select! {

@@ -17,6 +17,11 @@ pub enum Topic {
     /// A signal for this job's agent, or the job's end.
     Job(JobId),
     Log(RunId),
+    Timeline(RunId),
+    /// When some workspace is next checked for drift.
+    Schedule,
+    /// What has yet to reach a webhook.
+    Deliveries,
 }
 
 type Topics = HashMap<Topic, watch::Sender<()>>;

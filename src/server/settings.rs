@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::net::Network;
 use crate::protocol::Secret;
 
 pub const MAX_CONFIGURATION_BYTES: u64 = 1 << 30;
@@ -33,6 +34,10 @@ pub struct Settings {
     pub agent_address: Option<String>,
     /// Admits agents that someone else starts.
     pub pool_token: Option<Secret>,
+    /// How many scheduled drift checks one pool may have under way.
+    pub drift_checks: u32,
+    /// The way to webhooks.
+    pub network: Network,
 }
 
 impl Settings {

@@ -3,6 +3,7 @@
 mod agent;
 mod caching;
 mod nomad;
+mod pages;
 #[cfg(feature = "server")]
 mod pipelines;
 mod run;

@@ -1,6 +1,7 @@
 //! The administration commands; one file for each noun.
 
 mod audit;
+mod drift;
 mod identity_key;
 mod output;
 mod pool;
@@ -10,6 +11,7 @@ mod token;
 mod user;
 mod variable;
 mod varset;
+mod webhook;
 mod workspace;
 
 use serde_json::{Value, json};
@@ -36,6 +38,11 @@ pub enum Noun {
     SshKey(Args<ssh_key::Verb>),
     /// List, download and roll back a workspace's states
     State(Args<state::Verb>),
+    /// See which workspaces have drifted, or check one now
+    Drift(Args<drift::Verb>),
+    /// Tell other services of drift, failed runs and plans that wait
+    #[command(alias = "webhooks")]
+    Webhook(Args<webhook::Verb>),
     /// Manage users and their rights
     #[command(alias = "users")]
     User(Args<user::Verb>),
@@ -76,6 +83,8 @@ pub async fn main(noun: Noun) -> Result<(), Failed> {
         Noun::Varset(args) => args.common.run(args.verb, varset::run).await,
         Noun::SshKey(args) => args.common.run(args.verb, ssh_key::run).await,
         Noun::State(args) => args.common.run(args.verb, state::run).await,
+        Noun::Drift(args) => args.common.run(args.verb, drift::run).await,
+        Noun::Webhook(args) => args.common.run(args.verb, webhook::run).await,
         Noun::User(args) => args.common.run(args.verb, user::run).await,
         Noun::Token(args) => args.common.run(args.verb, token::run).await,
         Noun::Pool(args) => args.common.run(args.verb, pool::run).await,

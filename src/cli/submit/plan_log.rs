@@ -2,6 +2,7 @@
 //!
 //! The log is masked and hides sensitive values, which the JSON plan does not.
 
+use crate::logs::{announced, opens_changes};
 use crate::protocol::Phase;
 
 const MAX_LINE_BYTES: usize = 2000;
@@ -10,21 +11,6 @@ const MAX_LINE_BYTES: usize = 2000;
 const MAX_PLAN_BYTES: usize = 36_000;
 const MAX_ERROR_BYTES: usize = 8_000;
 const MAX_RESOURCE_BYTES: usize = 12_000;
-
-/// How the engines end the line that announces a resource, and what we call that.
-const ACTIONS: [(&str, &str); 11] = [
-    (" will be created", "create"),
-    (" will be updated in-place", "update"),
-    (" will be destroyed", "destroy"),
-    (" is tainted, so must be replaced", "replace"),
-    (" is tainted, so it must be replaced", "replace"),
-    (" must be replaced", "replace"),
-    (" will be replaced, as requested", "replace"),
-    (" will be replaced due to changes in replace_triggered_by", "replace"),
-    (" will be imported", "import"),
-    (" will no longer be managed by Terraform, but will not be destroyed", "forget"),
-    (" will be removed from the OpenTofu state but will not be destroyed", "forget"),
-];
 
 #[derive(Default)]
 pub struct PlanLog {
@@ -85,15 +71,9 @@ impl PlanLog {
     fn note(&mut self, line: &str) {
         let unframed =
             line.strip_prefix('│').map_or(line, |rest| rest.strip_prefix(' ').unwrap_or(rest));
-        let opens_plan = ["Terraform", "OpenTofu"].iter().any(|engine| {
-            line.strip_prefix(engine).is_some_and(|rest| {
-                rest == " will perform the following actions:"
-                    || rest.starts_with(" detected the following changes")
-            })
-        });
         if unframed.starts_with("Error: ") {
             self.section = Section::Errors;
-        } else if self.is_plan && (opens_plan || line == "Changes to Outputs:") {
+        } else if self.is_plan && (opens_changes(line) || line == "Changes to Outputs:") {
             self.section = Section::Plan;
         } else if line.starts_with(['─', '╵']) || line.starts_with("error: ") {
             self.section = Section::Other;
@@ -103,17 +83,10 @@ impl PlanLog {
             Section::Errors => self.errors.push(unframed),
             Section::Plan => {
                 self.plan.push(line);
-                if let Some(resource) = line.strip_prefix("  # ").and_then(resource) {
-                    self.resources.push(&resource);
+                if let Some((action, address)) = line.strip_prefix("  # ").and_then(announced) {
+                    self.resources.push(&format!("{action} {address}"));
                 }
             }
         }
     }
-}
-
-fn resource(announcement: &str) -> Option<String> {
-    let known = ACTIONS.iter().find_map(|(ending, action)| {
-        Some(format!("{action} {}", announcement.strip_suffix(ending)?))
-    });
-    known.or_else(|| Some(format!("move {}", announcement.split_once(" has moved to ")?.1)))
 }

@@ -63,6 +63,7 @@ impl World {
                     phase,
                     workspace,
                     image: None,
+                    low_priority: false,
                     stage,
                     ticket: None,
                     child: None,

@@ -16,7 +16,7 @@ use crate::server::control::{Control, Credentials};
 use crate::server::failure::Result;
 use crate::server::settings::{LONGEST_HOLD, MAX_AGENT_DOCUMENT_BYTES};
 use crate::server::signing::fingerprint;
-use crate::server::store::Agent;
+use crate::server::store::{Agent, AgentLabel};
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -51,9 +51,12 @@ async fn register(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Registered>> {
-    let offer = body::json::<Registration>(body, MAX_AGENT_DOCUMENT_BYTES).await?.outrider;
+    let Registration { name, outrider: offer, .. } =
+        body::json(body, MAX_AGENT_DOCUMENT_BYTES).await?;
+    let label =
+        AgentLabel::new(&name, offer.as_ref().and_then(|offer| offer.allocation.as_deref()));
     let identity = offer.as_ref().and_then(|offer| offer.workload_identity.as_ref());
-    let id = control.register(credentials(&headers)?, identity).await?;
+    let id = control.register(credentials(&headers)?, identity, label).await?;
     let terms = offer.map(|offer| ExtensionTerms { version: offer.version.min(EXTENSION_VERSION) });
     Ok(Json(Registered { id, outrider: terms }))
 }

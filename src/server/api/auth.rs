@@ -21,6 +21,8 @@ pub enum Need {
     Nothing,
     /// The URL holds a grant, which the handler verifies to learn what it is about.
     SignedUrl,
+    /// A page. The handler looks for a browser's session, and takes no token in its place.
+    Session,
     /// A ticket or a pool's token.
     Agent,
     AnyToken,
@@ -47,7 +49,7 @@ pub fn bearer(headers: &HeaderMap) -> Result<&str> {
 pub async fn admit(control: &Control, need: Need, request: Request) -> Result<Request> {
     let (mut parts, body) = request.into_parts();
     match need {
-        Need::Nothing | Need::SignedUrl => {}
+        Need::Nothing | Need::SignedUrl | Need::Session => {}
         Need::Agent => control.recognize(&agent::credentials(&parts.headers)?).await?,
         _ => {
             let caller = control.caller(bearer(&parts.headers)?).await?;
@@ -65,7 +67,7 @@ async fn authorize(
     parts: &mut Parts,
 ) -> Result<()> {
     match need {
-        Need::Nothing | Need::SignedUrl | Need::Agent | Need::AnyToken => Ok(()),
+        Need::Nothing | Need::SignedUrl | Need::Session | Need::Agent | Need::AnyToken => Ok(()),
         Need::User => caller.person().map(drop),
         Need::Operator => caller.require_operator(),
         Need::Right(access) => {

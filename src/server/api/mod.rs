@@ -24,7 +24,10 @@ use super::cli_config::{ORGANIZATION, SERVICES};
 use super::control::{Caller, Control};
 use super::failure::{Failure, Result};
 use super::store::Workspace;
+use super::web;
 pub use auth::Need;
+pub use body::{Named, chunks};
+pub use client::{Client, header};
 pub use route::Route;
 
 type Shared = State<Arc<Control>>;
@@ -39,7 +42,7 @@ fn routes() -> Vec<Route> {
         Route::get("/.well-known/terraform.json", Need::Nothing, discovery),
         Route::get("/api/v2/meta/routes", Need::Operator, list_routes),
     ];
-    [own, agent::routes(), oidc::routes(), signed::routes(), v2::routes()]
+    [own, agent::routes(), oidc::routes(), signed::routes(), v2::routes(), web::routes()]
         .into_iter()
         .flatten()
         .collect()

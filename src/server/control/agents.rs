@@ -14,7 +14,7 @@ use crate::server::failure::{Failure, Result};
 use crate::server::notifier::{Topic, woken};
 use crate::server::runs::Event;
 use crate::server::signing::fingerprint;
-use crate::server::store::{Agent, JobRecord, JobStage, PoolId, TokenOwner};
+use crate::server::store::{Agent, AgentLabel, Happening, JobRecord, JobStage, PoolId, TokenOwner};
 
 /// Fingerprints of what an agent presents with every control call.
 pub struct Credentials {
@@ -59,6 +59,7 @@ impl Control {
         &self,
         credentials: Credentials,
         identity: Option<&Secret>,
+        label: AgentLabel,
     ) -> Result<AgentId> {
         let pool = self.pool_of_token(&credentials.token).await?;
         let ticketed = self.store.read().job_with_ticket(&credentials.token).await?;
@@ -79,7 +80,7 @@ impl Control {
         }
         let Credentials { token, instance } = credentials;
         let mut agent =
-            Agent { id: AgentId::random(), token, instance, pool, job: None, exited: false };
+            Agent { id: AgentId::random(), token, instance, pool, job: None, exited: false, label };
         if let Some((_, job)) = admitted {
             let (mut change, mut job) = self.change_job(&job.id).await?;
             if unspent(&job) && job.ticket.as_ref() == Some(&agent.token) {
@@ -177,7 +178,8 @@ impl Control {
         for job in started {
             *agents.entry(job.workspace).or_insert(0) += 1;
         }
-        Ok(waiting.into_iter().min_by_key(|job| agents.get(&job.workspace)).map(|job| job.id))
+        let rank = |job: &JobRecord| (job.low_priority, agents.get(&job.workspace));
+        Ok(waiting.into_iter().min_by_key(rank).map(|job| job.id))
     }
 
     /// `None` if the job or the agent is no longer as it was seen.
@@ -207,6 +209,7 @@ impl Control {
         }
         change.db.save_agent(&agent).await?;
         change.move_job(&job).await?;
+        change.db.add_moment(&run.id, Happening::Claimed { agent: agent.label }).await?;
         change.fire(&mut run, Event::Claimed, None).await?;
         change.commit().await?;
         Ok(Some(job))

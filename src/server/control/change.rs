@@ -9,7 +9,7 @@ use crate::server::failure::{Failure, Result};
 use crate::server::metrics::METRICS;
 use crate::server::notifier::Topic;
 use crate::server::runs::{Effect, Event, Refused, Status, step};
-use crate::server::store::{Access, Act, Db, JobRecord, JobStage, Lock, Run, Workspace};
+use crate::server::store::{Access, Act, Db, Happening, JobRecord, JobStage, Lock, Run, Workspace};
 
 const STALE: &str = "the plan is stale: the state has changed since it was made, so nothing was \
                      applied\nhint: plan again";
@@ -23,9 +23,9 @@ pub struct Change<'a> {
     /// Higher than that of any earlier change to this workspace.
     pub(super) revision: i64,
     pub(super) now: Timestamp,
-    as_found: Workspace,
     /// The statuses that runs have entered.
     moves: Vec<Status>,
+    pub(super) as_found: Workspace,
 }
 
 impl Control {
@@ -100,6 +100,7 @@ impl Change<'_> {
             let confirm_by = self.now + self.control.settings.deadlines.confirm_timeout;
             run.progress.confirm_by = life.status.awaits_confirmation().then_some(confirm_by);
             self.moves.push(life.status);
+            self.record_status(run).await?;
             if life.status == Status::ApplyQueued {
                 self.workspace.current_configuration = Some(run.configuration.clone());
             }
@@ -131,6 +132,9 @@ impl Change<'_> {
         }
         let mut run = self.db.run(&job.run).await?;
         tracing::warn!(run = %run.id, job = %job.id, "{cause}");
+        if event == Event::AgentLost {
+            self.db.add_moment(&run.id, Happening::AgentLost).await?;
+        }
         self.fire(&mut run, event, Some(cause)).await
     }
 
@@ -187,6 +191,7 @@ impl Change<'_> {
             pool: run.execution.pool_id(),
             image: run.execution.image.clone(),
             created_at: self.now,
+            low_priority: run.drift_check,
             stage: JobStage::Waiting,
             ticket: None,
             child: None,
@@ -234,6 +239,7 @@ impl Change<'_> {
             self.advance().await?;
         }
         if self.workspace != self.as_found {
+            self.reschedule().await?;
             self.db.save_workspace(&self.workspace).await?;
         }
         self.db.commit().await?;

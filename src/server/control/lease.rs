@@ -9,7 +9,7 @@ use crate::protocol::{AgentStatus, JobId, JobReport, JobStatus, Phase, Signal, S
 use crate::server::failure::{Failure, Result};
 use crate::server::notifier::{Topic, woken};
 use crate::server::runs::Event;
-use crate::server::store::{Agent, JobRecord, JobStage, NewBlob};
+use crate::server::store::{Agent, Happening, JobRecord, JobStage, NewBlob};
 
 const CANCELED: &str = "The run was canceled.";
 const MAX_ERROR_CHARS: usize = 16 << 10;
@@ -130,7 +130,13 @@ impl Control {
 
     async fn deregister(&self, agent: Agent) -> Result<()> {
         let mut db = self.store.write().await?;
-        let agent = Agent { exited: true, ..db.lock_agent(&agent.id).await?.unwrap_or(agent) };
+        let mut agent = db.lock_agent(&agent.id).await?.unwrap_or(agent);
+        if let (Some(job), false) = (&agent.job, agent.exited)
+            && let Ok(job) = db.job(job).await
+        {
+            db.add_moment(&job.run, Happening::AgentExited).await?;
+        }
+        agent.exited = true;
         db.save_agent(&agent).await?;
         db.commit().await?;
         let Some(job) = &agent.job else { return Ok(()) };

@@ -9,7 +9,9 @@ mod deadlines;
 mod deletion;
 mod describe;
 mod dispatching;
+mod drift;
 mod exports;
+mod history;
 mod identity;
 mod lease;
 mod locks;
@@ -23,6 +25,7 @@ mod retention;
 mod rollback;
 mod run_actions;
 mod runs;
+mod schedule;
 mod ssh_keys;
 mod states;
 mod strays;
@@ -32,16 +35,19 @@ mod users;
 mod variable_sets;
 mod variables;
 mod waiting;
+mod webhooks;
 mod workspaces;
 
 pub use agents::Credentials;
 pub use caller::Caller;
 pub use configurations::NewConfiguration;
+pub use drift::checkable;
 pub use identity::{CLAIMS, IdentityKey, KeyChange};
 pub use outputs::Output;
 pub use precedence::effective_variables;
 pub use run_actions::RunAction;
 pub use runs::NewRun;
+pub use schedule::next_check;
 pub use states::Announcement;
 pub use text::name_taken;
 pub use tokens::NewToken;
@@ -52,11 +58,13 @@ use super::failure::Result;
 use super::settings::Settings;
 use super::signing::Signer;
 use super::store::Store;
+use super::webhooks::Sender;
 use crate::dispatch::Fleets;
 
 pub struct Control {
     pub store: Store,
     pub signer: Signer,
+    pub sender: Sender,
     pub settings: Settings,
     pub fleets: Fleets,
 }
@@ -66,6 +74,6 @@ impl Control {
         let mut db = store.write().await?;
         let signer = Signer::new(&db.grant_key().await?);
         db.commit().await?;
-        Ok(Self { store, signer, settings, fleets })
+        Ok(Self { store, signer, sender: Sender::new(settings.network.clone()), settings, fleets })
     }
 }

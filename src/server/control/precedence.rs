@@ -61,13 +61,18 @@ pub(super) async fn variables_for_run(
     own: Vec<Variable>,
 ) -> Result<Vec<RunVariable>> {
     let category = Category::Terraform;
-    let own = own.into_iter().map(|variable| RunVariable { variable, category, apply_only: false });
+    let own = own.into_iter().map(|variable| RunVariable {
+        variable,
+        category,
+        apply_only: false,
+        own: true,
+    });
     let mut all: Vec<_> = own.map(|variable| (Rank::Run, variable)).collect();
     for (rank, stored) in ranked(db, workspace).await? {
         let value = db.value_of(&stored)?;
         let StoredVariable { key, hcl, sensitive, category, apply_only, .. } = stored;
         let variable = Variable { key, value, hcl, sensitive };
-        all.push((rank, RunVariable { variable, category, apply_only }));
+        all.push((rank, RunVariable { variable, category, apply_only, own: false }));
     }
     all.sort_by_key(|(rank, _)| *rank);
     let all: Vec<_> = all.into_iter().map(|(_, variable)| variable).collect();

@@ -12,7 +12,7 @@ use crate::protocol::{JobId, Secret};
 use crate::server::notifier::Topic;
 use crate::server::runs::Event;
 use crate::server::signing::fingerprint;
-use crate::server::store::{JobRecord, JobStage, PoolId};
+use crate::server::store::{Happening, JobRecord, JobStage, PoolId};
 
 /// `None` for a job that has ended.
 pub(super) fn as_open(job: JobRecord) -> Option<OpenJob> {
@@ -29,6 +29,7 @@ pub(super) fn as_open(job: JobRecord) -> Option<OpenJob> {
         phase: job.phase,
         workspace: job.workspace.to_string(),
         image: job.image,
+        low_priority: job.low_priority,
         stage,
         ticket: job.ticket,
         child: job.child,
@@ -70,6 +71,7 @@ impl Queue for PoolQueue {
         let same_ticket = job.ticket.is_some() && job.ticket == seen.ticket;
         if job.child.is_none() && same_ticket && job.deadline.is_some() {
             job.child = Some(child.to_owned());
+            change.db.add_moment(&job.run, Happening::Dispatched { child: child.into() }).await?;
             change.move_job(&job).await?;
             change.commit().await?;
         }

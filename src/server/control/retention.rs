@@ -85,6 +85,7 @@ impl Control {
         let mut change = self.change(&seen.workspace).await?;
         let open_runs = change.db.open_runs_of(&seen.workspace).await?;
         let is_needed = change.workspace.current_configuration.as_ref() == Some(&seen.id)
+            || change.workspace.drift.baseline.iter().any(|it| it.configuration == seen.id)
             || open_runs.iter().any(|run| run.configuration == seen.id);
         let mut configuration = change.db.configuration(&seen.id).await?;
         if !is_needed && configuration.archive.is_some() {

@@ -9,7 +9,7 @@ use crate::protocol::{Phase, RunId, Signal};
 use crate::server::failure::Result;
 use crate::server::notifier::Topic;
 use crate::server::runs::Event;
-use crate::server::store::{Access, JobRecord, Run};
+use crate::server::store::{Access, Actor, Happening, JobRecord, Run};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RunAction {
@@ -73,6 +73,9 @@ impl Control {
     ) -> Result<()> {
         let (mut change, mut run) = self.change_run(id).await?;
         caller.require(action.right_for(&run, caller), &change.workspace.name)?;
+        let (name, by) = (action.name().to_owned(), Actor::from(caller).name);
+        let asked = Happening::Asked { action: name, by, comment: comment.map(shortened) };
+        change.db.add_moment(id, asked).await?;
         match action.event() {
             Event::Confirm => {
                 change.fire(&mut run, Event::Confirm, None).await?;

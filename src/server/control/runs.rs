@@ -11,6 +11,7 @@ use crate::server::failure::{Failure, Result};
 use crate::server::runs::{Life, Mode};
 use crate::server::settings::MAX_WAITING_RUNS;
 use crate::server::store::{Access, Configuration, ConfigurationId, Progress, Run, Workspace};
+use crate::server::web::run_path;
 
 pub struct NewRun {
     pub workspace: WorkspaceId,
@@ -25,6 +26,9 @@ pub struct NewRun {
     pub json_plan: Option<bool>,
     /// The stock CLI that asks, if one does.
     pub cli: Option<EngineKind>,
+    pub drift_check: bool,
+    /// The server's URL, if the log is to begin with a link to the run's page.
+    pub link_from: Option<String>,
 }
 
 impl NewRun {
@@ -39,6 +43,8 @@ impl NewRun {
             variables: Vec::new(),
             json_plan: None,
             cli: None,
+            drift_check: false,
+            link_from: None,
         }
     }
 }
@@ -62,7 +68,8 @@ impl Change<'_> {
         }
         let mut configuration = self.uploaded_configuration(new.configuration).await?;
         // A CLI uploads afresh for each run, so this is a request whose answer it missed.
-        if let (Some(_), Some(first)) = (new.cli, &configuration.first_run) {
+        if let (Some(_), Some(first), false) = (new.cli, &configuration.first_run, new.drift_check)
+        {
             let first = self.db.run(first).await?;
             if caller.is(&first.created_by) {
                 return Ok(first);
@@ -84,6 +91,7 @@ impl Change<'_> {
             options: new.options,
             execution: self.workspace.settings.execution.clone(),
             engine: new.cli,
+            drift_check: new.drift_check,
             life: Life::new(mode, self.control.settings.deadlines.attempts),
             progress: Progress::default(),
         };
@@ -97,6 +105,12 @@ impl Change<'_> {
         }
         configuration.first_run.get_or_insert_with(|| run.id.clone());
         self.db.save_configuration(&configuration).await?;
+        if let Some(origin) = new.link_from {
+            let link =
+                format!("This run's page: {origin}/{}\n", run_path(&self.workspace, &run.id));
+            self.say(&run.id, run.life.phase, &link).await?;
+        }
+        self.record_status(&run).await?;
         self.enqueue(&mut run).await?;
         let variables = variables_for_run(&mut self.db, &run.workspace, new.variables).await?;
         self.db.add_variables(&run.id, &variables).await?;

@@ -39,6 +39,8 @@ impl Control {
             lock: None,
             current_state: None,
             current_configuration: None,
+            last_run: None,
+            drift: Default::default(),
         };
         let mut db = self.store.write().await?;
         db.require_organization(&workspace.organization).await?;

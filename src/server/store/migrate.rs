@@ -10,6 +10,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("initial", include_str!("migrations/0001_initial.sql")),
     ("teams", include_str!("migrations/0002_teams.sql")),
     ("pools", include_str!("migrations/0003_pools.sql")),
+    ("pages", include_str!("migrations/0005_pages.sql")),
     ("retention", include_str!("migrations/0006_retention.sql")),
 ];
 

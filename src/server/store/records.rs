@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Actor, Category, Execution, PoolId, TokenId};
+use super::{Actor, AgentLabel, Category, Execution, PoolId, TokenId};
 use crate::protocol::{
     AgentId, Changes, EngineKind, JobId, Phase, PlanOptions, RunId, Variable, WorkspaceId, id_type,
 };
@@ -53,6 +53,8 @@ pub struct Run {
     /// Whether its agent is asked for the exports.
     #[serde(default)]
     pub json_plan: bool,
+    #[serde(default)]
+    pub drift_check: bool,
     pub life: Life,
     pub progress: Progress,
 }
@@ -63,6 +65,9 @@ pub struct RunVariable {
     pub variable: Variable,
     pub category: Category,
     pub apply_only: bool,
+    /// It came with the run, and not from the workspace or a set.
+    #[serde(default)]
+    pub own: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -107,6 +112,9 @@ pub struct JobRecord {
     pub pool: PoolId,
     pub image: Option<String>,
     pub created_at: Timestamp,
+    /// It starts only when no other job wants the place.
+    #[serde(default)]
+    pub low_priority: bool,
     pub stage: JobStage,
     /// The ticket's fingerprint.
     pub ticket: Option<String>,
@@ -166,6 +174,8 @@ pub struct Agent {
     pub pool: Option<PoolId>,
     pub job: Option<JobId>,
     pub exited: bool,
+    #[serde(default)]
+    pub label: AgentLabel,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

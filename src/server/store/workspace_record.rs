@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Actor, ConfigurationId, PoolId, StateVersionId};
+use super::{Actor, ConfigurationId, Drift, PoolId, StateVersionId};
 use crate::protocol::{EngineKind, RunId, WorkspaceId, id_type};
 
 id_type!(SshKeyId, "sshkey");
@@ -25,6 +25,11 @@ pub struct Workspace {
     pub current_state: Option<StateVersionId>,
     /// For a run that names none: the newest that was uploaded or confirmed with the right to apply.
     pub current_configuration: Option<ConfigurationId>,
+    /// The run that moved last, of those that are not speculative.
+    #[serde(default)]
+    pub last_run: Option<RunId>,
+    #[serde(default)]
+    pub drift: Drift,
 }
 
 impl Workspace {

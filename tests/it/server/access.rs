@@ -74,13 +74,8 @@ fn every_route_needs_a_token_and_a_run_token_reaches_only_its_own_state() {
         }
     }
     let agent_routes = ["POST api/agent/register", "GET api/agent/jobs", "PUT api/agent/status"];
-    let unknown = [
-        "GET ",
-        "GET api/v2/nothing",
-        "DELETE api/v2/runs",
-        "DELETE api/agent/jobs",
-        "GET signed/x/y",
-    ];
+    let unknown =
+        ["GET api/v2/nothing", "DELETE api/v2/runs", "DELETE api/agent/jobs", "GET signed/x/y"];
     for route in agent_routes.iter().chain(&unknown) {
         let (method, path) = route.split_once(' ').unwrap();
         let request = api.http.request(method.parse().unwrap(), format!("{}/{path}", site.address));

@@ -5,12 +5,14 @@ pub mod harness;
 mod access;
 mod backup;
 mod checks;
+mod drift;
 mod encryption;
 mod faults;
 mod full_disk;
 mod jobs;
 mod leases;
 mod operating;
+mod pages;
 mod pools;
 mod queueing;
 mod replicas;
@@ -19,6 +21,7 @@ mod startup;
 mod state;
 mod tickets;
 mod tls;
+mod webhooks;
 mod workflow;
 
 /// The same files again, for which the harness uses PostgreSQL and S3.
@@ -29,14 +32,17 @@ mod on_postgres {
 
     mod access;
     mod backup;
+    mod drift;
     mod encryption;
     mod faults;
     mod jobs;
     mod leases;
+    mod pages;
     mod pools;
     mod queueing;
     mod retention;
     mod state;
     mod tickets;
+    mod webhooks;
     mod workflow;
 }

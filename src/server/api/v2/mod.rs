@@ -1,5 +1,6 @@
 //! The part of the Terraform Enterprise v2 API that Outrider speaks (`docs/api.md`).
 
+mod assessments;
 mod audit;
 mod configurations;
 mod consumers;
@@ -20,6 +21,7 @@ mod tokens;
 mod users;
 mod variable_sets;
 mod variables;
+mod webhooks;
 mod workspace_documents;
 mod workspaces;
 
@@ -29,10 +31,11 @@ use std::str::FromStr;
 use super::route::Route;
 use crate::protocol::{Phase, RunId};
 use crate::server::failure::{Failure, Result};
-use crate::server::store::{Db, Workspace};
+use crate::server::store::{Assessment, Db, Workspace};
 
 pub fn routes() -> Vec<Route> {
     let routes = [
+        assessments::routes(),
         audit::routes(),
         configurations::routes(),
         consumers::routes(),
@@ -50,6 +53,7 @@ pub fn routes() -> Vec<Route> {
         users::routes(),
         variable_sets::routes(),
         variables::routes(),
+        webhooks::routes(),
         workspaces::routes(),
     ];
     routes.into_iter().flatten().map(|route| route.under("/api/v2")).collect()
@@ -69,6 +73,8 @@ pub async fn workspace_at(db: &mut Db, path: &BTreeMap<String, String>) -> Resul
             "apply" => db.run(&run_documents::run_of(Phase::Apply, id)?).await?.workspace,
             "state" => db.state_version(&parse(id)?).await?.workspace,
             "output" => db.state_version(&outputs::parse_id(id)?.0).await?.workspace,
+            "assessment" => db.run(&Assessment::run_of(id)?).await?.workspace,
+            "webhook" => db.webhook(&parse(id)?).await?.workspace,
             _ => continue,
         };
         return db.workspace(&workspace).await;

@@ -102,6 +102,8 @@ impl Request {
             },
             json_plan: attributes.json_plan,
             cli,
+            drift_check: false,
+            link_from: None,
         })
     }
 }

@@ -46,7 +46,11 @@ async fn create(
     client: Client,
     body: Body,
 ) -> Result<Created> {
-    let new = jsonapi::data::<Request>(body).await?.into_run(client.cli)?;
+    let mut new = jsonapi::data::<Request>(body).await?.into_run(client.cli)?;
+    // The link that a CLI prints by itself is always to HTTPS.
+    if client.cli.is_some() && client.origin.starts_with("http://") {
+        new.link_from = Some(client.origin.clone());
+    }
     let (run, workspace) = control.create_run(&caller, new).await?;
     Ok(jsonapi::created(run_documents::run(&run, &workspace, &caller, &client)))
 }

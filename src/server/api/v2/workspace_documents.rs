@@ -11,7 +11,7 @@ use super::tags::{Binding, Tag};
 use crate::protocol::EngineKind;
 use crate::server::control::Caller;
 use crate::server::failure::{Failure, Result};
-use crate::server::store::{Access, Lock, PoolId, Workspace, WorkspaceSettings};
+use crate::server::store::{Access, Assessment, Lock, PoolId, Workspace, WorkspaceSettings};
 
 /// This also turns off the CLIs' check of their own version.
 const UNPINNED: &str = "latest";
@@ -27,10 +27,12 @@ pub fn resource(workspace: &Workspace, caller: &Caller) -> Value {
         }
     };
     let configuration = workspace.current_configuration.as_ref().map(|id| id.as_str());
+    let assessment = workspace.drift.result.as_ref().map(Assessment::id);
     let relationships = [
         ("organization", "organizations", Some(workspace.organization.as_str())),
         ("current-run", "runs", holder.map(|id| id.as_str())),
         ("current-configuration-version", "configuration-versions", configuration),
+        ("current-assessment-result", "assessment-results", assessment.as_deref()),
         ("agent-pool", "agent-pools", execution.pool.as_ref().map(|id| id.as_str())),
         ("ssh-key", "ssh-keys", settings.ssh_key.as_ref().map(|id| id.as_str())),
     ];

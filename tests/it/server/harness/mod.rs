@@ -4,7 +4,9 @@
 mod agent;
 mod api;
 mod project;
+mod receiver;
 mod storage;
+mod visitor;
 
 use std::fs;
 use std::path::PathBuf;
@@ -16,6 +18,8 @@ use rustix::process::{Pid, Signal, kill_process};
 pub use agent::*;
 pub use api::*;
 pub use project::*;
+pub use receiver::*;
+pub use visitor::*;
 
 pub use crate::support::{ENGINES, text};
 use crate::support::{

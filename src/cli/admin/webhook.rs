@@ -1,0 +1,125 @@
+//! `outrider webhook`
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::output::{Columns, Output};
+use super::{items, resource};
+use crate::cli::input::read_value;
+use crate::client::{Api, Resource};
+use crate::problem::{Problem, Result};
+
+const KIND: &str = "notification-configurations";
+const COLUMNS: Columns = &[
+    ("NAME", "/name"),
+    ("ENABLED", "/enabled"),
+    ("TRIGGERS", "/triggers"),
+    ("LAST SENT", "/delivery-responses/0/sent-at"),
+    ("LAST ERROR", "/delivery-responses/0/body"),
+];
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Verb {
+    /// List a workspace's webhooks, and how the last message to each fared
+    List {
+        #[arg(long, short, value_name = "NAME")]
+        workspace: String,
+    },
+    /// Add a webhook, once it has accepted a test message
+    Create(Settings),
+    /// Change the settings that are given
+    Update(Settings),
+    /// Send a test message
+    Verify(Which),
+    /// Delete a webhook, and what has yet to reach it
+    Delete(Which),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Which {
+    name: String,
+    #[arg(long, short, value_name = "NAME")]
+    workspace: String,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Settings {
+    #[command(flatten)]
+    which: Which,
+    /// Where messages are posted
+    #[arg(long)]
+    url: Option<String>,
+    /// [default: run:needs_attention,run:errored,assessment:drifted,assessment:failed]
+    #[arg(long, value_name = "TRIGGER,…")]
+    triggers: Option<String>,
+    /// Holds the key that signs messages [default: a new key, which is printed once]
+    #[arg(long, value_name = "FILE")]
+    key_file: Option<PathBuf>,
+    /// Whether messages are sent [default: true]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    enabled: Option<bool>,
+}
+
+pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
+    let (done, webhook) = match verb {
+        Verb::List { workspace } => {
+            return Ok(Output::list(&list(api, &workspace).await?, COLUMNS));
+        }
+        Verb::Create(mut settings) => {
+            settings.enabled.get_or_insert(true);
+            let workspace = api.workspace(&settings.which.workspace).await?;
+            let webhook =
+                api.create(&["workspaces", &workspace.id, KIND], settings.data()?).await?;
+            if settings.key_file.is_none() {
+                return Ok(Output::NewToken(webhook.flat()));
+            }
+            ("Created", webhook)
+        }
+        Verb::Update(settings) => {
+            let id = settings.which.find(api).await?.id;
+            ("Updated", api.update(&[KIND, &id], settings.data()?).await?)
+        }
+        Verb::Verify(which) => {
+            let id = which.find(api).await?.id;
+            api.act(&[KIND, &id], "verify", json!({})).await?;
+            ("Reached", api.read(&[KIND, &id]).await?)
+        }
+        Verb::Delete(which) => {
+            let webhook = which.find(api).await?;
+            api.delete(&[KIND, &webhook.id]).await?;
+            ("Deleted", webhook)
+        }
+    };
+    Ok(Output::done(format!("{done} the webhook {}.", webhook.text("name")), &webhook))
+}
+
+async fn list(api: &Api, workspace: &str) -> Result<Vec<Resource>> {
+    api.list(&["workspaces", &api.workspace(workspace).await?.id, KIND], &[]).await
+}
+
+impl Which {
+    async fn find(&self, api: &Api) -> Result<Resource> {
+        let Self { name, workspace } = self;
+        let found = list(api, workspace).await?.into_iter().find(|it| it.text("name") == name);
+        found.ok_or_else(|| {
+            Problem::new(format!("{workspace} has no webhook named `{name}`"))
+                .hint(format!("`outrider webhook list -w {workspace}` shows those that it has"))
+        })
+    }
+}
+
+impl Settings {
+    fn data(&self) -> Result<Value> {
+        let key = self.key_file.as_deref().map(|file| read_value(Some(file))).transpose()?;
+        let attributes = json!({
+            "name": self.which.name,
+            "destination-type": "generic",
+            "url": self.url,
+            "triggers": self.triggers.as_deref().map(items),
+            "token": key,
+            "enabled": self.enabled,
+        });
+        Ok(resource(KIND, attributes))
+    }
+}

@@ -1,0 +1,5 @@
+//! The pages, in a real browser. What needs none is in `server::pages`.
+#![cfg(feature = "server")]
+
+mod browser;
+mod tour;

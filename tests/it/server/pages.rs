@@ -1,0 +1,160 @@
+//! The pages' guards and limits. How they look and work in a browser is in `pages`.
+
+use std::io::Read;
+
+use reqwest::Method;
+use reqwest::blocking::Response;
+use serde_json::json;
+
+use super::harness::*;
+use crate::support::eventually;
+
+/// Reads on until the page has `text`, and returns what came.
+#[track_caller]
+fn read_until(page: &mut Response, text: &str) -> String {
+    let (mut bytes, mut buffer) = (Vec::new(), [0; 1 << 16]);
+    while !String::from_utf8_lossy(&bytes).contains(text) {
+        let length = page.read(&mut buffer).unwrap();
+        assert!(length > 0, "the page ended without {text:?}");
+        bytes.extend(&buffer[..length]);
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+fn location(answer: Response) -> String {
+    answer.headers()["location"].to_str().unwrap().to_owned()
+}
+
+#[test]
+fn every_page_needs_a_session_and_every_form_its_proof() {
+    let site = Site::without_agents(&[]);
+    let (api, workspace) = (&site.api, site.api.workspace("app"));
+    let run = api.queue(&workspace, json!({}));
+    site.pool_agent().claim(&run, "plan").finish();
+    let (stranger, admin) =
+        (Visitor::new(&site.address), Visitor::signed_in(&site.address, &api.token));
+    let routes = api.get("meta/routes").json()["data"].take();
+    let pages: Vec<_> =
+        routes.as_array().unwrap().iter().filter(|it| it["needs"] == "session").collect();
+    assert!(pages.len() > 15);
+    for route in pages {
+        let names = [("{org}", "default"), ("{name}", "app"), ("{run}", &run), ("{token}", "at-1")];
+        let path =
+            names.iter().fold(text(&route["path"]), |path, (from, to)| path.replace(from, to));
+        let (path, is_post) = (&path[1..], route["method"] == "POST");
+        if !["", "app/", "app/sign-in"].contains(&path) {
+            let request = if is_post { stranger.form(path, &[]) } else { stranger.request(path) };
+            let answer = request.bearer_auth(&api.token).send().unwrap();
+            assert!(location(answer).starts_with("/app/sign-in"), "{path}");
+        }
+        if is_post {
+            for proof in ["", &stranger.proof] {
+                let mut forged = admin.clone();
+                forged.proof = proof.to_owned();
+                forged.post(path, &[]).is(403).says("came from another site");
+            }
+            Reply::to(admin.form(path, &[]).header("sec-fetch-site", "same-site")).is(403);
+        }
+    }
+    assert_eq!(api.status(&run), "planned");
+    admin.get("api/v2/account/details").is(401);
+    assert!(!site.stored_bytes().contains(admin.cookie.split('=').nth(1).unwrap()));
+
+    for next in
+        ["//elsewhere.test", "/elsewhere.test", "app/../..//x", "app/%2e%2e/x", "app\r\nx: y"]
+    {
+        let fields = [("token", api.token.as_str()), ("next", next)];
+        assert_eq!(location(stranger.form("app/sign-in", &fields).send().unwrap()), "/app");
+    }
+    stranger.get("app").is(303);
+    admin.post("app/sign-out", &[]).is(303);
+    admin.get("app").is(303);
+}
+
+#[test]
+fn a_page_shows_and_offers_only_what_the_token_may_and_dies_with_it() {
+    let site = Site::without_agents(&[]);
+    let api = &site.api;
+    let [shown, hidden] =
+        ["shown", "hidden"].map(|name| api.queue(&api.workspace(name), json!({})));
+    let token = site.token_of_new_user("reader", json!({"shown": "read"}));
+    let reader = Visitor::signed_in(&site.address, &token);
+    for path in ["app", "app/queue"] {
+        assert!(!reader.get(path).says("default/shown").text.contains("default/hidden"));
+    }
+    reader.get("app/queue").says("No agent has taken it yet");
+    reader.get(&format!("app/default/hidden/runs/{hidden}")).is(403);
+    reader.get("app/default/absent").is(403);
+    reader.get(&format!("app/default/shown/runs/{hidden}/plan.log")).is(404);
+    let path = format!("app/default/shown/runs/{shown}");
+    reader.post(&format!("{path}/cancel"), &[]).is(403).says("needs the right");
+
+    let agent = site.pool_agent().claim(&shown, "plan");
+    let mut page = reader.open(&path);
+    assert!(
+        page.headers()["content-security-policy"].to_str().unwrap().contains("default-src 'none'")
+    );
+    assert!(!read_until(&mut page, "<!---->").contains("Cancel run"));
+    agent.log(None, "\x1b[3").is(200);
+    agent.log(None, "1m<b>\x1b[0m").is(200);
+    read_until(&mut page, r#"<span class="c1">&lt;b&gt;</span>"#);
+
+    // The fifth page of a session reloads, and holds no connection.
+    let others = [(); 3].map(|()| reader.open(&path));
+    reader.get(&path).says(r#"http-equiv="refresh" content="5""#);
+    drop(others);
+    eventually("a place is free", || {
+        reader.open(&path).headers().get("x-accel-buffering").map(drop)
+    });
+
+    Reply::to(api.request(Method::DELETE, "admin/users/reader")).is(204);
+    agent.log(None, "not for the reader").is(200);
+    let rest = std::io::read_to_string(page).unwrap();
+    assert!(rest.contains("refresh") && !rest.contains("not for the reader"), "{rest}");
+    reader.get("app").is(303);
+}
+
+#[test]
+fn a_huge_plan_and_a_long_list_make_pages_of_bounded_size_behind_a_proxys_prefix() {
+    let site = Site::without_agents(&[("OUTRIDER_PUBLIC_ADDRESS", "https://ops.test/outrider")]);
+    let (api, workspace) = (&site.api, site.api.workspace("app"));
+    let admin = Visitor::signed_in(&site.address, &api.token);
+    let proxied =
+        |visitor: &Visitor, path| visitor.request(path).header("host", "ops.test").send().unwrap();
+    let sign_in = proxied(&Visitor::new(&site.address), "app/sign-in");
+    let cookie = sign_in.headers()["set-cookie"].to_str().unwrap();
+    assert!(cookie.ends_with("; Path=/outrider/app; HttpOnly; SameSite=Lax; Secure"), "{cookie}");
+    assert!(sign_in.text().unwrap().contains(r#"<base href="/outrider/">"#));
+    assert_eq!(location(proxied(&admin, "")), "/outrider/app");
+
+    let configuration = api.new_configuration(&workspace);
+    let upload = text(&configuration.attribute("upload-url"))
+        .replace("https://ops.test/outrider", &site.address);
+    api.upload(&json!(upload), "the archive").is(200);
+    let request = json!({"attributes": {"plan-only": true}, "relationships": {"workspace": {"data": {"id": workspace}}}});
+    let run = api.post("runs", json!({"data": request})).is(201).id();
+    let agent = site.pool_agent().claim(&run, "plan");
+    let resource = |n| format!("  # a.b[{n}] will be created\n  + id = \"{}\"\n", "x".repeat(2200));
+    let resources: String = (0..1003).map(resource).collect();
+    agent
+        .log(
+            None,
+            &format!("first line\nOpenTofu will perform the following actions:\n{resources}"),
+        )
+        .is(200);
+    agent.finish();
+    let path = format!("app/default/app/runs/{run}");
+    let page =
+        admin.get(&path).says("has 3 more").says("no room for this").says("beginning is left out");
+    assert!(
+        page.text.len() < 4 << 20
+            && page.text.contains("a.b[1002]")
+            && !page.text.contains("first line")
+    );
+    assert!(admin.get(&format!("{path}/plan.log")).text.starts_with("first line\n"));
+
+    (10..61).for_each(|number| drop(api.workspace(&format!("team-{number}"))));
+    admin.get("app?q=team").says("team-59").says("app?q=team&amp;page=2");
+    assert!(!admin.get("app?q=team&page=2").says("team-60").text.contains("team-59"));
+    admin.get("app?page=4294967295&q=%00%ff").is(200);
+}
