@@ -1,8 +1,10 @@
 //! The benchmark (`docs/performance.md`). Run it with `scripts/bench [ROW...]`.
 
 mod agent_process;
+mod aws;
 mod by_hand;
 mod checkpoints;
+mod cli_floor;
 mod load;
 mod log_latency;
 mod measure;
@@ -32,6 +34,9 @@ use std::process::ExitCode;
 
 const ROWS: &[(&str, fn())] = &[
     ("agent", agent_process::plan_job),
+    ("aws-run", aws::dry_run),
+    ("aws-nomad", aws::through_nomad),
+    ("cli", cli_floor::plan_through_nomad),
     ("checkpoints", checkpoints::thousand_resources),
     ("log", log_latency::to_a_reader),
     ("memory", memory::peaks),

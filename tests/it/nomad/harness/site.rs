@@ -79,6 +79,18 @@ impl<'a> Site<'a> {
         name: &str,
         configuration: &str,
     ) -> Workspace<'a> {
+        let workspace = self.bare_workspace(engine, name, configuration);
+        workspace.run("init").succeeds();
+        workspace
+    }
+
+    /// The same before `init`.
+    pub fn bare_workspace(
+        &self,
+        engine: &'static str,
+        name: &str,
+        configuration: &str,
+    ) -> Workspace<'a> {
         let cloud = format!(
             "terraform {{\n cloud {{\n hostname = {:?}\n organization = \"default\"\n \
              workspaces {{ name = {name:?} }}\n }}\n}}\n",
@@ -87,7 +99,6 @@ impl<'a> Site<'a> {
         self.scratch.write(&format!("work/{name}/cloud.tf"), cloud);
         let workspace = Workspace { scratch: self.scratch, engine, name: name.to_owned() };
         workspace.configure(configuration);
-        workspace.run("init").succeeds();
         workspace
     }
 
@@ -143,7 +154,7 @@ impl Workspace<'_> {
         self.scratch.write(&format!("work/{}/main.tf", self.name), configuration);
     }
 
-    fn command(&self, arguments: &str) -> Command {
+    pub fn command(&self, arguments: &str) -> Command {
         let mut command = self.scratch.command(tool(self.engine));
         command
             .current_dir(self.scratch.path("work").join(&self.name))
