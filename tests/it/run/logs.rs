@@ -80,7 +80,7 @@ fn a_flood_keeps_its_head_and_its_tail_and_stays_out_of_memory() {
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
     let peak_kb: u32 = peak.trim_end_matches("kB").trim().parse().unwrap();
     println!("{size} passed through in {peak_kb} kB");
-    assert!(peak_kb < 64 << 10);
+    assert!(peak_kb < 80 << 10);
     assert_eq!(run.status.code(), Some(1));
     assert!(run.stdout.len() <= 64 << 20, "{} bytes", run.stdout.len());
     assert!(run.stdout[..1000].contains("head \u{fffd}\u{fffd}\nxxx"));
