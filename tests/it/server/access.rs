@@ -1,4 +1,4 @@
-//! Who may call what, and requests that are malformed or too large.
+//! Signed URLs, and requests that are malformed or too large.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -8,83 +8,6 @@ use serde_json::{Value, json};
 
 use super::harness::*;
 use crate::support::eventually;
-
-/// Every route of the v2 API, and whether a run token may use it.
-const ROUTES: &[(&str, bool)] = &[
-    ("GET ping", true),
-    ("GET organizations/default/entitlement-set", true),
-    ("GET organizations/default/workspaces/app", true),
-    ("GET workspaces/WS", true),
-    ("GET workspaces/WS/current-state-version", true),
-    ("GET state-versions/SV", true),
-    ("POST workspaces/WS/state-versions", true),
-    ("GET organizations/default/workspaces", false),
-    ("POST organizations/default/workspaces", false),
-    ("PATCH organizations/default/workspaces/app", false),
-    ("PATCH workspaces/WS", false),
-    ("POST workspaces/WS/actions/lock", false),
-    ("POST workspaces/WS/actions/unlock", false),
-    ("POST workspaces/WS/actions/force-unlock", false),
-    ("POST workspaces/WS/configuration-versions", false),
-    ("GET configuration-versions/cv-1", false),
-    ("POST runs", false),
-    ("GET runs/RUN", false),
-    ("GET runs/RUN/run-events", false),
-    ("POST runs/RUN/actions/apply", false),
-    ("POST runs/RUN/actions/discard", false),
-    ("POST runs/RUN/actions/cancel", false),
-    ("POST runs/RUN/actions/force-cancel", false),
-    ("GET plans/plan-1", false),
-    ("GET applies/apply-1", false),
-    ("GET workspaces/WS/runs", false),
-    ("GET organizations/default/runs", false),
-    ("GET organizations/default/runs/queue", false),
-    ("GET workspaces/WS/state-versions", false),
-    ("GET workspaces/WS/current-state-version-outputs", false),
-    ("GET state-version-outputs/wsout-1", false),
-];
-
-#[test]
-fn every_route_needs_a_token_and_a_run_token_reaches_only_its_own_state() {
-    let site = Site::without_agents(&[]);
-    let (api, workspace) = (&site.api, site.api.workspace("app"));
-    api.write_state(&workspace, &state_file("l", 1, &[]), false).is(200);
-    let version = api.get(&format!("workspaces/{workspace}/current-state-version")).id();
-    let run = api.queue(&workspace, json!({"auto-apply": true}));
-    let planner = site.pool_agent().claim(&run, "plan");
-    planner.run_api().announce(&workspace, stamp(&state_file("l", 2, &[]))).is(403);
-    planner.finish();
-    let applier = site.pool_agent().claim(&run, "apply");
-    let other_run = api.queue(&api.workspace("other"), json!({"auto-apply": true}));
-    site.pool_agent().claim(&other_run, "plan").finish();
-    let neighbour = site.pool_agent().claim(&other_run, "apply");
-
-    for (route, open_to_runs) in ROUTES {
-        let (method, path) = route.split_once(' ').unwrap();
-        let path = path.replace("WS", &workspace).replace("RUN", &run).replace("SV", &version);
-        let request =
-            || api.http.request(method.parse().unwrap(), format!("{}/api/v2/{path}", site.address));
-        let status = |token: &str| Reply::to(request().bearer_auth(token)).status;
-        assert_eq!(Reply::to(request()).status, 401, "{route}");
-        assert_eq!([status("wrong"), status(POOL_TOKEN)], [401, 401], "{route}");
-        assert_eq!(status(&applier.run_api().token) == 403, !open_to_runs, "{route}");
-        if !route.ends_with("ping") && !route.ends_with("entitlement-set") {
-            assert_eq!(status(&neighbour.run_api().token), 403, "{route}");
-            assert_eq!(status(&planner.run_api().token), 401, "after its job: {route}");
-        }
-    }
-    let agent_routes = ["POST api/agent/register", "GET api/agent/jobs", "PUT api/agent/status"];
-    let unknown =
-        ["GET api/v2/nothing", "DELETE api/v2/runs", "DELETE api/agent/jobs", "GET signed/x/y"];
-    for route in agent_routes.iter().chain(&unknown) {
-        let (method, path) = route.split_once(' ').unwrap();
-        let request = api.http.request(method.parse().unwrap(), format!("{}/{path}", site.address));
-        assert_eq!(Reply::to(request).status, 401, "{route}");
-    }
-    api.get("nothing").is(404);
-    Agent::new(&site.address, &api.token).register().is(401);
-    assert_eq!(api.status(&run), "applying");
-}
 
 #[test]
 fn a_signed_url_survives_a_restart_but_no_change() {

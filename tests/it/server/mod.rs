@@ -5,6 +5,7 @@ pub mod harness;
 mod access;
 mod backup;
 mod checks;
+mod commands;
 mod drift;
 mod encryption;
 mod faults;
@@ -17,12 +18,16 @@ mod pools;
 mod queueing;
 mod replicas;
 mod retention;
+mod rights;
+mod routes;
 mod startup;
 mod state;
 mod tickets;
 mod tls;
+mod variables;
 mod webhooks;
 mod workflow;
+mod workspaces;
 
 /// The same files again, for which the harness uses PostgreSQL and S3.
 #[path = "."]
@@ -41,8 +46,11 @@ mod on_postgres {
     mod pools;
     mod queueing;
     mod retention;
+    mod rights;
     mod state;
     mod tickets;
+    mod variables;
     mod webhooks;
     mod workflow;
+    mod workspaces;
 }

@@ -1,6 +1,7 @@
 //! A running server, and the clients that tests use against it.
 #![allow(dead_code)]
 
+mod admin;
 mod agent;
 mod api;
 mod project;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, kill_process};
 
+pub use admin::*;
 pub use agent::*;
 pub use api::*;
 pub use project::*;
