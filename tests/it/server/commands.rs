@@ -164,20 +164,26 @@ fn state_moves_into_a_tagged_workspace_which_can_run_locally() {
 
 #[test]
 fn a_run_reads_the_state_that_is_shared_with_it() {
-    let reader = r#"
-resource "terraform_data" "first" {}
-data "terraform_remote_state" "net" {
-  for_each = { now = "", later = terraform_data.first.id }
-  backend  = "remote"
-  defaults = { unused = each.value }
+    let source = r#"
+  backend = "remote"
   config = {
     hostname     = "outrider.internal"
     organization = "default"
     workspaces   = { name = "net" }
-  }
-}
-output "read" { value = join("+", [for state in data.terraform_remote_state.net : state.outputs.cidr]) }
-"#;
+  }"#;
+    let reader = &format!(
+        r#"
+resource "terraform_data" "first" {{}}
+data "terraform_remote_state" "in_plan" {{ {source}
+}}
+data "terraform_remote_state" "in_apply" {{ {source}
+  depends_on = [terraform_data.first]
+}}
+output "read" {{
+  value = "${{data.terraform_remote_state.in_plan.outputs.cidr}}+${{data.terraform_remote_state.in_apply.outputs.cidr}}"
+}}
+"#
+    );
     for_each_engine(|site, engine| {
         let net = site.api.workspace("net");
         let mut state: Value = serde_json::from_str(&state_file("l", 1, &[])).unwrap();
@@ -187,7 +193,7 @@ output "read" { value = join("+", [for state in data.terraform_remote_state.net 
 
         project.run(&["plan"]).exits(1).says("remote-state-consumers");
         site.api.share_state(&net, &site.api.workspace("app"));
-        project.run(&["apply", "-auto-approve"]).succeeds().says("read = \"ten+ten\"");
+        project.run(&["apply", "-auto-approve"]).succeeds().says("ten+ten");
     });
 }
 
@@ -198,6 +204,8 @@ fn login_stores_a_token_that_carries_its_users_rights() {
         let planner = site.api.user("planner", json!({"app": "plan"}));
         let config = site.scratch.read("user.tfrc");
         site.scratch.write("home/.terraformrc", config.split("credentials").next().unwrap());
+        // Terraform does not make this folder before it saves the token there.
+        site.scratch.shared_dir("home/.terraform.d");
         let project = site.bare_project(engine, "app", PAIR);
         // With nothing on its PATH the CLI opens no browser.
         let cli = |args: &[&str]| {

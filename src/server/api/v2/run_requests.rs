@@ -11,12 +11,13 @@ use crate::server::runs::Mode;
 use crate::server::store::ConfigurationId;
 
 /// To ignore one of these would make the run do something else than was asked.
-const UNSUPPORTED_OPTIONS: [&str; 5] = [
+const UNSUPPORTED_OPTIONS: [&str; 6] = [
     "allow-config-generation",
     "allow-empty-apply",
     "exclude-addrs",
     "invoke-action-addrs",
     "policy-paths",
+    "terraform-version",
 ];
 
 #[derive(Deserialize)]
@@ -68,6 +69,7 @@ impl Attributes {
         let is_set = |name: &&str| match self.others.get(*name) {
             Some(Value::Bool(set)) => *set,
             Some(Value::Array(list)) => !list.is_empty(),
+            Some(Value::String(text)) => !text.is_empty(),
             _ => false,
         };
         match UNSUPPORTED_OPTIONS.into_iter().find(is_set) {
