@@ -113,6 +113,13 @@ fn with_the_remote_backend_state_moves_in_and_runs_and_workspaces_work() {
         project.write(".terraform/environment", "main");
         project.run(&["init"]).succeeds();
         manage_workspaces(site, &project, "main", "app-");
+
+        let main = site.api.workspace("app-main");
+        let runs = site.api.runs(&main);
+        site.api.update(&format!("workspaces/{main}"), json!({"execution-mode": "local"})).is(200);
+        project.write("main.tf", PAIR);
+        project.run(&["apply", "-auto-approve"]).succeeds().says("1 added");
+        assert_eq!((site.api.runs(&main), project.resources().len()), (runs, 2));
     });
 }
 
@@ -149,6 +156,9 @@ fn state_moves_into_a_tagged_workspace_which_can_run_locally() {
         project.run(&["apply", "-auto-approve"]).succeeds().says("1 added");
         assert!(site.api.runs(&main).is_empty());
         assert!(site.api.current_state(&main).unwrap().contains("hunter2"));
+        project.run(&["workspace", "new", "last"]).succeeds();
+        project.run(&["workspace", "delete", "-force", "main"]).succeeds();
+        site.api.get(&format!("workspaces/{main}")).is(404);
 
         if engine == "terraform" {
             let project = site.bare_project(engine, "app", "");

@@ -29,7 +29,8 @@ version = tfe.configuration_versions.create(
 tfe.configuration_versions.upload(version.upload_url, "configuration")
 version = tfe.configuration_versions.read(version.id)
 assert version.status == "uploaded"
-run = tfe.runs.create(RunCreateOptions(workspace=workspace, configuration_version=version, save_plan=True))
+run = tfe.runs.create(RunCreateOptions(
+    workspace=Workspace(id=workspace.id), configuration_version=ConfigurationVersion(id=version.id), save_plan=True))
 
 def serve_one_job():
     settings = {"TFC_ADDRESS": os.environ["TFE_ADDRESS"], "TFC_AGENT_TOKEN": token.token}

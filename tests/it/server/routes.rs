@@ -97,7 +97,7 @@ fn job_bearers(site: &Site, app: &str, run: &str) -> Vec<Bearer> {
 
 /// The operator comes last, since some of what it is let in to cannot be undone.
 fn user_bearers(api: &Api) -> Vec<Bearer> {
-    let soon = Timestamp::now() + SignedDuration::from_secs(3);
+    let soon = Timestamp::now() + SignedDuration::from_secs(5);
     let (_, expired) = api.token_for("admin", json!({"expired-at": soon}));
     let (id, revoked) = api.token_for("admin", json!({}));
     api.delete(&format!("authentication-tokens/{id}")).is(204);

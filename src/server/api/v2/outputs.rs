@@ -39,6 +39,8 @@ struct Attributes {
     name: String,
     sensitive: bool,
     value: Option<Box<RawValue>>,
+    #[serde(rename = "type")]
+    json_type: &'static str,
     detailed_type: Option<Value>,
 }
 
@@ -47,6 +49,17 @@ fn cli_might_round(output: &Output) -> bool {
     const EXACT_DIGITS: usize = 15;
     let mut numbers = output.value.get().split(|c: char| !c.is_ascii_digit() && c != '.');
     output.kind != "string" && numbers.any(|number| number.len() > EXACT_DIGITS)
+}
+
+fn json_type(value: &RawValue) -> &'static str {
+    match value.get().bytes().next() {
+        Some(b'"') => "string",
+        Some(b'[') => "array",
+        Some(b'{') => "object",
+        Some(b't' | b'f') => "bool",
+        Some(b'n') => "null",
+        _ => "number",
+    }
 }
 
 /// The id spells out the version and the name, so that nothing has to be stored for it.
@@ -58,6 +71,7 @@ fn resource(version: &StateVersionId, name: String, output: Output, reveal: bool
         attributes: Attributes {
             name,
             sensitive: output.sensitive,
+            json_type: json_type(&output.value),
             value: (reveal || !output.sensitive).then_some(output.value),
             detailed_type: is_exact.then_some(output.kind),
         },

@@ -58,7 +58,7 @@ pub fn run(run: &Run, workspace: &Workspace, caller: &Caller, client: &Client) -
             "error": run.progress.error,
             "message": run.message,
             "created-at": run.created_at,
-            "created-by": run.created_by.name,
+            "created-by-name": run.created_by.name,
             "has-changes": run.progress.planned.has_changes,
             "plan-only": life.mode == Mode::Speculative,
             "validate-only": options.validate_only,
@@ -81,6 +81,7 @@ pub fn run(run: &Run, workspace: &Workspace, caller: &Caller, client: &Client) -
                 "can-discard": may(RunAction::Discard),
                 "can-cancel": may(RunAction::Cancel),
                 "can-force-cancel": may(RunAction::ForceCancel),
+                "can-force-execute": false,
             },
         },
         "relationships": {

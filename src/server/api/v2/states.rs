@@ -49,7 +49,7 @@ fn resource(version: &StateVersion) -> Value {
         "attributes": {
             "status": version.status,
             "created-at": version.created_at,
-            "created-by": version.created_by.name,
+            "created-by-name": version.created_by.name,
             "serial": version.serial,
             "lineage": version.lineage,
             "md5": version.md5,
