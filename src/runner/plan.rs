@@ -38,6 +38,8 @@ pub async fn run(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
     let changes = planned?;
     hooked?;
     if let Some(early_result) = early_result {
+        // The log ends with the result.
+        job.session.context.log.line(&format!("\n{}", job.stopwatch.report()));
         let _ = early_result.send(changes);
         export_all(job).await?;
     }

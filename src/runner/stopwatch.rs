@@ -17,8 +17,8 @@ impl Stopwatch {
         self.begun.lock().unwrap_or_else(PoisonError::into_inner).push((stage, Instant::now()));
     }
 
-    pub fn report(self) -> String {
-        report(&self.begun.into_inner().unwrap_or_else(PoisonError::into_inner), Instant::now())
+    pub fn report(&self) -> String {
+        report(&self.begun.lock().unwrap_or_else(PoisonError::into_inner), Instant::now())
     }
 }
 
