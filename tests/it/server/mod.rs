@@ -15,6 +15,7 @@ mod leases;
 mod operating;
 mod pages;
 mod pools;
+mod pytfe;
 mod queueing;
 mod replicas;
 mod retention;

@@ -83,7 +83,14 @@ fn job_bearers(site: &Site, app: &str, run: &str) -> Vec<Bearer> {
         ("a consumer's job", Kind::Job(&[]), own(&consumer)),
         ("a consumer's code", Kind::Job(&["readers"]), code(&consumer)),
     ];
-    let agents = [("a ticket", ticket, applier), ("a pool", POOL_TOKEN.into(), site.pool_agent())];
+    let pool = site.api.create("organizations/default/agent-pools", json!({"name": "p"})).is(201);
+    let tokens = format!("agent-pools/{}/authentication-tokens", pool.id());
+    let pool = text(&site.api.create(&tokens, json!({})).is(201).attribute("token"));
+    let agents = [
+        ("a ticket", ticket, applier),
+        ("the default pool", POOL_TOKEN.into(), site.pool_agent()),
+        ("another pool", pool.clone(), Agent::new(&site.address, &pool).registered()),
+    ];
     let jobs =
         jobs.map(|(name, kind, token)| Bearer { name, kind, token: Some(token), agent: None });
     let agents = agents.map(|(name, token, agent)| Bearer {
@@ -95,7 +102,7 @@ fn job_bearers(site: &Site, app: &str, run: &str) -> Vec<Bearer> {
     jobs.into_iter().chain(agents).collect()
 }
 
-/// The operator comes last, since some of what it is let in to cannot be undone.
+/// The weakest first, since some of what the strongest are let in to cannot be undone.
 fn user_bearers(api: &Api) -> Vec<Bearer> {
     let soon = Timestamp::now() + SignedDuration::from_secs(5);
     let (_, expired) = api.token_for("admin", json!({"expired-at": soon}));
@@ -109,7 +116,7 @@ fn user_bearers(api: &Api) -> Vec<Bearer> {
     let with = |right| {
         (right, Kind::Person(right), api.user(&format!("may-{right}"), json!({"ap*": right})))
     };
-    let people = [
+    let mut people = [
         ("a wrong token", Kind::Invalid, api.with_token("wrong")),
         ("an expired token", Kind::Invalid, expired.clone()),
         ("a revoked token", Kind::Invalid, revoked),
@@ -129,6 +136,7 @@ fn user_bearers(api: &Api) -> Vec<Bearer> {
         ),
         ("an operator", Kind::Person("operator"), api.clone()),
     ];
+    people.sort_by_key(|(_, kind, _)| RIGHTS.iter().position(|right| *kind == Kind::Person(right)));
     eventually("the token expires", || (expired.get("ping").status == 401).then_some(()));
     people
         .map(|(name, kind, api)| Bearer { name, kind, token: Some(api.token), agent: None })
@@ -136,7 +144,11 @@ fn user_bearers(api: &Api) -> Vec<Bearer> {
 }
 
 /// The value of each parameter that leads to a workspace or a user. Any other names nothing.
-fn parameters(api: &Api, app: &str, run: &str) -> Vec<(&'static str, String)> {
+fn parameters(site: &Site, app: &str, run: &str) -> Vec<(&'static str, String)> {
+    let api = &site.api;
+    let url = format!("{}/_health_check", site.address);
+    let webhook = json!({"name": "w", "destination-type": "generic", "enabled": false, "url": url});
+    let webhook = api.create(&format!("workspaces/{app}/notification-configurations"), webhook);
     let state = api.get(&format!("workspaces/{app}/current-state-version")).id();
     let related = api.run(run).json()["data"]["relationships"].clone();
     let related = |name: &str| text(&related[name]["data"]["id"]);
@@ -153,6 +165,8 @@ fn parameters(api: &Api, app: &str, run: &str) -> Vec<(&'static str, String)> {
         ("configuration", related("configuration-version")),
         ("output", format!("wsout-{state}-61")),
         ("state", state),
+        ("assessment", run.replace("run-", "asmtres-")),
+        ("webhook", webhook.is(201).id()),
         ("user", bystander),
         ("token", api.token_for("holder", json!({})).0),
     ]
@@ -178,7 +192,7 @@ fn every_route_admits_exactly_the_tokens_that_it_should() {
     let mut bearers =
         vec![Bearer { name: "no token", kind: Kind::Invalid, token: None, agent: None }];
     bearers.extend(job_bearers(&site, &app, &run).into_iter().chain(user_bearers(api)));
-    let parameters = parameters(api, &app, &run);
+    let parameters = parameters(&site, &app, &run);
 
     let mut faults = Vec::new();
     for (who, method, template) in table() {

@@ -129,7 +129,7 @@ fn a_sensitive_value_or_an_ssh_key_reaches_a_job_and_nothing_else() {
         (env("A", "\0"), "NUL"),
         (env("A", &"x".repeat(128 << 10)), "127 KiB"),
         (json!({"key": "1a"}), "begins with a letter"),
-        (json!({"key": "a", "apply-only": true}), "only an environment variable"),
+        (json!({"key": "a", "apply-only": true}), "cannot be `apply-only`"),
         (json!({"key": "a", "category": "env", "hcl": true}), "plain text"),
     ] {
         api.create(&vars, attributes).is(422).says(cause);
