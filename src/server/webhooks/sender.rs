@@ -22,7 +22,7 @@ pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Sender {
     network: Network,
     resolver: Arc<PublicOnly>,
-    /// Made at first use, since reading the trusted roots would slow every start.
+    /// Made at first use, since most servers have no webhook.
     to_anywhere: OnceLock<Client>,
     to_public: OnceLock<Client>,
 }
