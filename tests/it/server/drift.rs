@@ -2,15 +2,13 @@
 
 use std::fs;
 
-use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::harness::*;
 use crate::support::{Launch, eventually};
 
 fn set(api: &Api, workspace: &str, attributes: Value) {
-    let request = api.request(Method::PATCH, &format!("workspaces/{workspace}"));
-    Reply::to(request.json(&document(attributes))).is(200);
+    api.update(&format!("workspaces/{workspace}"), attributes).is(200);
 }
 
 fn assess(api: &Api, workspace: &str) -> Reply {

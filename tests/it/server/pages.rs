@@ -2,7 +2,6 @@
 
 use std::io::Read;
 
-use reqwest::Method;
 use reqwest::blocking::Response;
 use serde_json::json;
 
@@ -77,7 +76,7 @@ fn a_page_shows_and_offers_only_what_the_token_may_and_dies_with_it() {
     let api = &site.api;
     let [shown, hidden] =
         ["shown", "hidden"].map(|name| api.queue(&api.workspace(name), json!({})));
-    let token = site.token_of_new_user("reader", json!({"shown": "read"}));
+    let token = api.user("reader", json!({"shown": "read"})).token;
     let reader = Visitor::signed_in(&site.address, &token);
     for path in ["app", "app/queue"] {
         assert!(!reader.get(path).says("default/shown").text.contains("default/hidden"));
@@ -107,7 +106,7 @@ fn a_page_shows_and_offers_only_what_the_token_may_and_dies_with_it() {
         reader.open(&path).headers().get("x-accel-buffering").map(drop)
     });
 
-    Reply::to(api.request(Method::DELETE, "admin/users/reader")).is(204);
+    api.delete("admin/users/reader").is(204);
     agent.log(None, "not for the reader").is(200);
     let rest = std::io::read_to_string(page).unwrap();
     assert!(rest.contains("refresh") && !rest.contains("not for the reader"), "{rest}");

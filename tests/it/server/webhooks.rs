@@ -1,14 +1,12 @@
 //! Webhooks: what is sent, that it arrives, and where it may go.
 
-use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::harness::*;
 use crate::support::{Launch, Scratch, eventually};
 
 fn patch(api: &Api, webhook: &str, attributes: Value) -> Reply {
-    let path = format!("notification-configurations/{webhook}");
-    Reply::to(api.request(Method::PATCH, &path).json(&document(attributes)))
+    api.update(&format!("notification-configurations/{webhook}"), attributes)
 }
 
 fn await_answer(api: &Api, webhook: &str, code: &str) {
@@ -87,7 +85,7 @@ fn a_webhook_is_tested_first_and_only_an_operator_may_point_one_at_a_private_add
     let ca = scratch.write("ca.pem", &receiver.site.ca);
     let site = Site::without_agents(&[("TFE_TLS_CA_BUNDLE_FILE", ca.to_str().unwrap())]);
     let (api, workspace) = (&site.api, site.api.workspace("app"));
-    let owner = api.with_token(&site.token_of_new_user("owner", json!({"app": "admin"})));
+    let owner = api.user("owner", json!({"app": "admin"}));
 
     for url in [receiver.url.clone(), receiver.url.replace("127.0.0.1", "localhost")] {
         receiver

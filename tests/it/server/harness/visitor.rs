@@ -75,15 +75,3 @@ impl Visitor {
         Reply::to(self.form(path, fields))
     }
 }
-
-impl super::Site {
-    pub fn token_of_new_user(&self, name: &str, rights: serde_json::Value) -> String {
-        let user = super::document(serde_json::json!({"username": name, "rights": rights}));
-        self.api.post("admin/users", user).is(201);
-        let token = self.api.post(
-            &format!("users/{name}/authentication-tokens"),
-            super::document(serde_json::json!({})),
-        );
-        super::text(&token.attribute("token"))
-    }
-}
