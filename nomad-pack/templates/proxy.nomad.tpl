@@ -61,10 +61,13 @@ job "outrider-proxy" {
             scgi_temp_path {{ $dir }}/temp;
             uwsgi_temp_path {{ $dir }}/temp;
 
-            # No replica is ever written off, so that one is tried as soon as it is back.
+            # No replica is ever written off, so that one is tried as soon as it is back. Each is
+            # listed twice, since a held read may outlive one replica and then the other.
             upstream replicas {
               {{ range nomadService "outrider" }}
-              server {{ if .Address | contains ":" }}[{{ .Address }}]{{ else }}{{ .Address }}{{ end }}:{{ .Port }} max_fails=0;
+              {{ $host := .Address }}{{ if $host | contains ":" }}{{ $host = printf "[%s]" $host }}{{ end }}
+              server {{ $host }}:{{ .Port }} max_fails=0;
+              server {{ $host }}:{{ .Port }} max_fails=0 backup;
               {{ else }}
               server unix:/nonexistent down;
               {{ end }}

@@ -254,8 +254,11 @@ impl Nomad {
         let text: String =
             String::from_utf8_lossy(response.body()).trim().chars().take(MAX_ERROR_CHARS).collect();
         let problem = Problem::new(format!("Nomad answered {}: {text}", status.as_u16()));
+        // A denied read of a log has status 500.
+        let denied = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+            || text.ends_with("Permission denied");
         match status {
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+            _ if denied => {
                 let holder = match *self.transport {
                     Transport::Task { .. } => "the ACL policy bound to this job",
                     Transport::Tcp { .. } => "the ACL policy of NOMAD_TOKEN",

@@ -7,6 +7,9 @@ use std::process::Command;
 use super::harness::*;
 use crate::support::{Launch, Scratch, repository};
 
+/// What the tests add to the dependencies. With it, those that are already compiled serve.
+const FEATURES: &str = "--features=axum/http2,reqwest/blocking,tokio/test-util";
+
 /// With the caller's environment, so that its registry settings and compiled dependencies serve.
 fn cargo(arguments: &[&str]) {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
@@ -31,7 +34,7 @@ fn a_package_and_a_git_url_each_give_a_binary_that_applies() {
     let installations = origins.map(|origin| {
         let scratch = Scratch::new();
         let root = scratch.root().to_str().unwrap();
-        cargo(&["install", "--debug", "--locked", "--root", root, &origin]);
+        cargo(&["install", "--debug", "--locked", FEATURES, "--root", root, &origin]);
         scratch
     });
     drop(sources);
