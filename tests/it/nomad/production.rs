@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::harness::*;
-use crate::support::{External, Launch, Scratch, eventually, provisioned};
+use crate::support::{External, Scratch, eventually, provisioned};
 
 /// In the agents' host volume, as a container sees it.
 const GATES: &str = "/var/lib/outrider/agent/gates";
@@ -118,9 +118,4 @@ fn the_manual_gives_an_installation_that_outlives_its_replicas_needs_docker() {
     assert_eq!(cluster.children()[3]["Meta"]["TFE_RUN_PIPELINE_IMAGE"], next_image.0);
     let logs = cluster.logs("outrider");
     assert!(![ADMIN_TOKEN, PASSWORD, "GET /"].iter().any(|secret| logs.contains(secret)), "{logs}");
-
-    // The password has reached the servers byte for byte.
-    let mut check = scratch.outrider();
-    check.args(["check", "--data-dir", "elsewhere"]).envs(external.settings());
-    check.env("TFE_ENCRYPTION_PASSWORD", PASSWORD).finish().succeeds();
 }

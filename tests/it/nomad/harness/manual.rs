@@ -62,10 +62,13 @@ impl<'a> Operator<'a> {
                 secrets.iter().rfind(|(name, _)| name == item.key()).expect(item.key());
             item.expr = value.as_str().into();
         }
-        scratch.write("secrets.hcl", hcl::to_string(&file).unwrap());
+        // Nomad reads this file as HCL 1, in which `${` needs no escape.
+        scratch.write("secrets.hcl", hcl::to_string(&file).unwrap().replace("$${", "${"));
 
         self.follow("Create the namespaces and the policy");
         self.follow("Store the secrets").never_says(ADMIN_TOKEN);
+        let stored = self.cluster.get("var/nomad/jobs/outrider-server?namespace=outrider");
+        assert_eq!(stored["Items"]["TFE_ENCRYPTION_PASSWORD"], PASSWORD);
         self.store_certificate("server");
     }
 

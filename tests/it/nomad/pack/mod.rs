@@ -127,4 +127,9 @@ fn the_rendered_pack_runs_an_apply() {
     assert!(outputs.starts_with(&format!("outrider {version} is at https://localhost:")));
     let check = outputs.lines().find_map(|line| line.strip_prefix("Check it:")).unwrap();
     cluster.with_management_token("sh").args(["-c", check]).finish().succeeds();
+
+    // The password has reached the servers byte for byte.
+    let mut check = scratch.outrider();
+    check.args(["check", "--data-dir", "elsewhere"]).envs(external.settings());
+    check.env("TFE_ENCRYPTION_PASSWORD", PASSWORD).finish().succeeds();
 }
