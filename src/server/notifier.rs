@@ -6,12 +6,16 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::protocol::{JobId, RunId};
+use crate::protocol::{AgentId, JobId, RunId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Topic {
     /// The set of open jobs, or the stage of one.
     Queue,
+    /// The part of that in which a job begins to wait for an agent.
+    Waiting,
+    /// This agent has got a job, or has left.
+    Agent(AgentId),
     /// The set of agent pools, or the settings of one.
     Pools,
     /// A signal for this job's agent, or the job's end.

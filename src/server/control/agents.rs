@@ -1,6 +1,5 @@
 //! Admitting agents, and handing each its job.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use axum::http::StatusCode;
@@ -11,7 +10,7 @@ use super::queue::as_open;
 use crate::dispatch::Admission;
 use crate::protocol::{AgentId, Job, JobId, Phase, Secret};
 use crate::server::failure::{Failure, Result};
-use crate::server::notifier::{Topic, woken};
+use crate::server::notifier::Topic;
 use crate::server::runs::Event;
 use crate::server::signing::fingerprint;
 use crate::server::store::{Agent, AgentLabel, Happening, JobRecord, JobStage, PoolId, TokenOwner};
@@ -126,7 +125,7 @@ impl Control {
     /// The agent's job, with URLs under `origin`. An agent of a pool waits up to `wait` for one.
     pub async fn claim(&self, agent: Agent, origin: &str, wait: Duration) -> Result<Option<Job>> {
         let deadline = Instant::now() + wait;
-        let mut news = self.store.notifier().subscribe(Topic::Queue);
+        let mut own_news = self.store.notifier().subscribe(Topic::Agent(agent.id.clone()));
         loop {
             let agent = self.store.read().agent(&agent.id).await?.ok_or_else(bad_ticket)?;
             let own = match &agent.job {
@@ -136,9 +135,11 @@ impl Control {
             // Only a process that proves to be the same one is told its job again. It gets no second
             // job either, or a delayed copy of its request would claim one that nobody runs.
             let is_known_process = agent.instance.is_some();
-            let candidate = match own {
+            let leased = match own {
                 _ if agent.exited => return Ok(None),
-                Some(job) if job.stage == JobStage::Registered => Some(job.id),
+                Some(job) if job.stage == JobStage::Registered => {
+                    self.lease(&agent, &job.id).await?
+                }
                 Some(job) if job.is_leased() && is_known_process => {
                     return self.describe(&job, origin).await.map(Some);
                 }
@@ -148,38 +149,25 @@ impl Control {
                 Some(job) if job.is_leased() || is_known_process || agent.pool.is_none() => {
                     return Ok(None);
                 }
-                _ => self.next_waiting_job(&agent).await?,
-            };
-            match candidate {
-                Some(job) => {
-                    if let Some(job) = self.lease(&agent, &job).await? {
-                        return self.describe(&job, origin).await.map(Some);
-                    }
+                _ => {
+                    let pool = agent.pool.as_ref().ok_or_else(bad_ticket)?;
+                    let mut offer = tokio::select! {
+                        offer = self.await_offer(pool, deadline) => offer?,
+                        // A copy of this request has got a job, or the agent has left.
+                        Ok(()) = own_news.changed() => continue,
+                    };
+                    // The token may have ended while the request was held.
+                    self.pool_of_token(&agent.token).await?.ok_or_else(bad_ticket)?;
+                    let Some(offer) = &mut offer else { return Ok(None) };
+                    let leased = self.lease(&agent, &offer.job).await?;
+                    offer.is_taken = leased.is_some();
+                    leased
                 }
-                None if woken(&mut news, deadline).await => {}
-                None => return Ok(None),
+            };
+            if let Some(job) = leased {
+                return self.describe(&job, origin).await.map(Some);
             }
         }
-    }
-
-    /// In the agent's pool, the oldest waiting job of the workspace that has the fewest agents.
-    async fn next_waiting_job(&self, agent: &Agent) -> Result<Option<JobId>> {
-        // The token may have ended while the request was held.
-        let pool = self.pool_of_token(&agent.token).await?.ok_or_else(bad_ticket)?;
-        let mut db = self.store.read();
-        let (cap, jobs) =
-            (self.pool(&mut db, &pool).await?.settings.cap(), db.open_jobs_in(&pool).await?);
-        let (waiting, started): (Vec<_>, Vec<_>) =
-            jobs.into_iter().partition(|job| job.stage == JobStage::Waiting);
-        if cap.is_some_and(|cap| started.len() >= cap) {
-            return Ok(None);
-        }
-        let mut agents = HashMap::new();
-        for job in started {
-            *agents.entry(job.workspace).or_insert(0) += 1;
-        }
-        let rank = |job: &JobRecord| (job.low_priority, agents.get(&job.workspace));
-        Ok(waiting.into_iter().min_by_key(rank).map(|job| job.id))
     }
 
     /// `None` if the job or the agent is no longer as it was seen.
@@ -208,6 +196,7 @@ impl Control {
             change.db.release(std::mem::take(&mut run.progress.exports).into_values());
         }
         change.db.save_agent(&agent).await?;
+        change.db.announce(Topic::Agent(agent.id.clone()));
         change.move_job(&job).await?;
         change.db.add_moment(&run.id, Happening::Claimed { agent: agent.label }).await?;
         change.fire(&mut run, Event::Claimed, None).await?;

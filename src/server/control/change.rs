@@ -210,6 +210,9 @@ impl Change<'_> {
     /// Saves a job in a way that the dispatcher should see.
     pub(super) async fn move_job(&mut self, job: &JobRecord) -> Result<()> {
         self.db.announce(Topic::Queue);
+        if job.stage == JobStage::Waiting {
+            self.db.announce(Topic::Waiting);
+        }
         self.db.save_job(job).await
     }
 

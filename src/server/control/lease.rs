@@ -138,8 +138,13 @@ impl Control {
         }
         agent.exited = true;
         db.save_agent(&agent).await?;
+        db.announce(Topic::Agent(agent.id.clone()));
         db.commit().await?;
         let Some(job) = &agent.job else { return Ok(()) };
+        // Most agents leave after their job has ended, which needs no turn at writing.
+        if self.store.read().job(job).await?.deadline.is_none() {
+            return Ok(());
+        }
         let (mut change, job) = self.change_job(job).await?;
         if job.deadline.is_none() {
             return Ok(());

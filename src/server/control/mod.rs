@@ -17,6 +17,7 @@ mod lease;
 mod locks;
 mod logs;
 mod outputs;
+mod pickup;
 mod pools;
 mod precedence;
 mod queue;
@@ -67,6 +68,7 @@ pub struct Control {
     pub sender: Sender,
     pub settings: Settings,
     pub fleets: Fleets,
+    lines: pickup::Lines,
 }
 
 impl Control {
@@ -74,6 +76,7 @@ impl Control {
         let mut db = store.write().await?;
         let signer = Signer::new(&db.grant_key().await?);
         db.commit().await?;
-        Ok(Self { store, signer, sender: Sender::new(settings.network.clone()), settings, fleets })
+        let sender = Sender::new(settings.network.clone());
+        Ok(Self { store, signer, sender, settings, fleets, lines: pickup::Lines::default() })
     }
 }
