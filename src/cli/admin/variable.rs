@@ -59,6 +59,7 @@ pub struct Key {
     /// A setting of the workspace's own backend
     #[arg(long)]
     backend: bool,
+    /// The variable's name
     key: String,
 }
 

@@ -28,6 +28,8 @@ enum Section {
     #[default]
     Other,
     Plan,
+    /// From the plan's totals on. What is not indented there is no longer the plan.
+    Totals,
     Errors,
 }
 
@@ -42,7 +44,7 @@ pub struct Excerpt<const LIMIT: usize> {
 impl<const LIMIT: usize> Excerpt<LIMIT> {
     fn push(&mut self, line: &str) {
         // With room for what Markdown puts around it.
-        self.bytes += line.len() + 12;
+        self.bytes += line.len() + 2 * line.matches('`').count() + 12;
         match self.bytes <= LIMIT {
             true => self.lines.push(line.to_owned()),
             false => self.lines_left_out += 1,
@@ -73,14 +75,20 @@ impl PlanLog {
             line.strip_prefix('│').map_or(line, |rest| rest.strip_prefix(' ').unwrap_or(rest));
         if unframed.starts_with("Error: ") {
             self.section = Section::Errors;
-        } else if self.is_plan && (opens_changes(line) || line == "Changes to Outputs:") {
+        } else if self.is_plan && opens_changes(line) {
             self.section = Section::Plan;
-        } else if line.starts_with(['─', '╵']) || line.starts_with("error: ") {
+        } else if self.is_plan && (line.starts_with("Plan: ") || line == "Changes to Outputs:") {
+            self.section = Section::Totals;
+        } else if line.starts_with(['─', '╷', '╵'])
+            || ["error: ", "Time: "].iter().any(|ours| line.starts_with(ours))
+            || (self.section == Section::Totals && line.starts_with(|c| c != ' '))
+        {
             self.section = Section::Other;
         }
         match self.section {
             Section::Other => {}
             Section::Errors => self.errors.push(unframed),
+            Section::Totals => self.plan.push(line),
             Section::Plan => {
                 self.plan.push(line);
                 if let Some((action, address)) = line.strip_prefix("  # ").and_then(announced) {

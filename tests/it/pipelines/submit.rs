@@ -36,7 +36,7 @@ fn stages_pass_a_saved_plan_on_by_its_id() {
     site.ok("submit repo -w app --validate").says(": Valid.");
 
     site.scratch.write("v.tfvars", r#"names = ["a", "```\n/merge\n<b>"]"#);
-    let plan = "submit repo/envs/prod -w app --var-file v.tfvars";
+    let plan = "submit repo/envs/prod -w app --var-file v.tfvars --var undeclared=1";
     let results = "--run-id-file id --summary s.md --json-plan plan.json --detailed-exitcode";
     let saved = site.run(&format!("{plan} --save-plan {results}")).exits(3);
     saved.says("Plan: 3 to add").never_says("hunter2").never_says("\u{1b}");
@@ -50,7 +50,9 @@ fn stages_pass_a_saved_plan_on_by_its_id() {
     ] {
         assert!(summary.lines().any(|found| found == line), "{line} is not in:\n{summary}");
     }
-    assert!(!summary.contains("hunter2") && !summary.contains("\n/"), "{summary}");
+    for stray in ["hunter2", "\n/", "Warning", "Time:"] {
+        assert!(!summary.contains(stray), "{stray:?} is in:\n{summary}");
+    }
     let json_plan: Value = serde_json::from_str(&site.scratch.read("plan.json")).unwrap();
     assert_eq!(json_plan["resource_changes"].as_array().unwrap().len(), 3);
     let rival = site.json(&format!("{plan} --save-plan"));
@@ -64,6 +66,12 @@ fn stages_pass_a_saved_plan_on_by_its_id() {
     let stale = site.run(&format!("submit --apply-run {}", text(&rival["run_id"])));
     stale.exits(1).says("the plan is stale");
     assert_eq!(std::fs::read_to_string(&ledger).unwrap(), "applied\n");
+
+    let names = Vec::from_iter((0..300).map(|n| format!("{n}{}", "`".repeat(200))));
+    site.scratch.write("many.tfvars", format!("names = {names:?}"));
+    site.ok("submit repo -w app --var-file many.tfvars --summary s.md");
+    let long = site.scratch.read("s.md");
+    assert!(long.len() < 65_536 && long.contains("more resources."), "{long}");
 
     let unchanged = site.json(&format!("{plan} --detailed-exitcode"));
     assert_eq!(unchanged["has_changes"], false);
