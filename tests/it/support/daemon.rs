@@ -56,11 +56,14 @@ impl Daemon {
     }
 
     pub fn wait_until(&self, is_ready: impl Fn() -> bool) {
+        let started = std::time::Instant::now();
         eventually("the service is ready", || {
             let log = || fs::read_to_string(self.dir.join("log")).unwrap_or_default();
             assert!(!self.dir.join("ended").exists(), "the service has ended:\n{}", log());
             std::thread::sleep(std::time::Duration::from_millis(200));
-            is_ready().then_some(())
+            let ready = is_ready();
+            assert!(ready || started.elapsed() < super::PATIENCE, "it is not ready:\n{}", log());
+            ready.then_some(())
         });
     }
 

@@ -25,8 +25,11 @@ pub static S3: LazyLock<Daemon> = LazyLock::new(|| {
     );
     let daemon = Daemon::start(&script, "KILL");
     let put = |path, body| request(&daemon, "PUT", path, body).status.success();
-    daemon.wait_until(|| put("ready", b""));
-    daemon.wait_until(|| put("ready/object", b"a volume is ready too"));
+    daemon.wait_until(|| {
+        // A try that seemed to fail may have made the bucket, and every later one is then refused.
+        put("ready", b"");
+        put("ready/object", b"a volume is ready too")
+    });
     daemon
 });
 
