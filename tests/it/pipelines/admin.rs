@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Outrider;
-use crate::server::harness::{Site, state_file, text};
+use crate::server::harness::{Agent, Site, state_file, text};
 use crate::support::Launch;
 
 fn column(items: &Value, name: &str) -> Vec<String> {
@@ -135,6 +135,28 @@ fn users_tokens_and_the_audit_trail() {
     assert_eq!(site.ok("audit --limit 2").stdout.lines().count(), 3);
     site.ok("user delete deployer");
     assert!(!column(&site.json("user list"), "username").contains(&"deployer".to_owned()));
+}
+
+#[test]
+fn pools_and_their_tokens() {
+    let site = Site::without_agents(&[]);
+    site.ok("pool create edge --max-agents 3");
+    site.ok("workspace create app --pool edge");
+    assert_eq!(site.json("workspace show app")["pool"], "edge");
+    site.run("workspace update app --pool none").exits(1).says("outrider pool list");
+    site.ok("pool update edge --max-agents 5");
+    assert_eq!(site.json("pool show edge")["max-agents"], 5);
+    site.ok("pool list").says("edge");
+
+    let token = site.json("pool token create edge --description rack␣1");
+    let agent = || Agent::new(&site.address, &text(&token["token"]));
+    agent().register().is(200);
+    assert_eq!(column(&site.json("pool token list edge"), "description"), ["rack 1"]);
+    site.ok(&format!("pool token revoke {}", text(&token["id"])));
+    agent().register().is(401);
+    site.run("pool delete edge").exits(1);
+    site.ok("workspace update app --pool=");
+    site.ok("pool delete edge");
 }
 
 #[test]
