@@ -3,25 +3,21 @@
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sha2::{Digest, Sha256};
-use sqlx::any::{AnyArguments, AnyPoolOptions, AnyRow};
-use sqlx::pool::PoolConnection;
-use sqlx::{Any, AnyConnection, AnyPool, Connection, Executor, query};
+use sqlx::any::{AnyArguments, AnyPoolOptions};
+use sqlx::{Any, AnyConnection, Connection, Executor, query};
 
+use super::lending::{ACQUIRE_TIMEOUT, Pool};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
 
 pub(super) type Query = sqlx::query::Query<'static, Any, AnyArguments>;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(30);
-/// Longer than a frozen replica can hold a lock. It ends a wait on a connection that died silently.
-const QUERY_TIMEOUT: Duration = Duration::from_secs(90);
-/// A connection that was idle for longer is tested before it is used.
-const TRUSTED_IDLE: Duration = Duration::from_millis(500);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 const SQLITE_SETUP: &str =
     "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216";
@@ -102,31 +98,22 @@ impl Database {
     }
 
     /// For reading and for writing. Apart, so that a transaction may wait for a read.
-    pub(super) fn pools(&self) -> Result<[AnyPool; 2]> {
+    pub(super) fn pools(&self) -> Result<[Arc<Pool>; 2]> {
         let (url, setup) = self.url_and_setup();
-        let is_remote = self.is_shared();
         let pool = |connections| {
             AnyPoolOptions::new()
                 .max_connections(connections)
                 .acquire_timeout(ACQUIRE_TIMEOUT)
                 .idle_timeout(None)
                 .max_lifetime(None)
-                .test_before_acquire(false)
-                .before_acquire(move |connection, about| {
-                    Box::pin(async move {
-                        if is_remote && about.idle_for > TRUSTED_IDLE {
-                            within(CONNECT_TIMEOUT, connection.ping()).await?;
-                        }
-                        Ok(true)
-                    })
-                })
                 .after_connect(move |connection, _| {
                     Box::pin(async move { connection.execute(setup).await.map(drop) })
                 })
                 .connect_lazy(&url)
+                .map(Pool::new)
         };
         // SQLite has one writer, and a queue is fairer than its busy loop.
-        let (readers, writers) = if is_remote { (8, 12) } else { (4, 1) };
+        let (readers, writers) = if self.is_shared() { (8, 12) } else { (4, 1) };
         Ok([pool(readers)?, pool(writers)?])
     }
 }
@@ -143,35 +130,4 @@ pub(super) async fn within<T>(
 ) -> sqlx::Result<T> {
     let silence = |_| std::io::Error::new(ErrorKind::TimedOut, format!("no answer in {timeout:?}"));
     tokio::time::timeout(timeout, work).await.map_err(silence)?
-}
-
-/// A borrowed connection, which goes back to its pool only if it owes no answer.
-pub(super) struct Session {
-    connection: PoolConnection<Any>,
-    owes_answer: bool,
-}
-
-impl Session {
-    pub async fn from(pool: &AnyPool) -> sqlx::Result<Self> {
-        Ok(Self { connection: pool.acquire().await?, owes_answer: false })
-    }
-
-    pub async fn rows(&mut self, query: Query) -> sqlx::Result<Vec<AnyRow>> {
-        self.owes_answer = true;
-        let rows = within(QUERY_TIMEOUT, query.fetch_all(&mut *self.connection)).await;
-        self.owes_answer = matches!(rows, Err(sqlx::Error::Io(_)));
-        rows
-    }
-
-    pub async fn roll_back(mut self) {
-        self.owes_answer = self.rows(query("ROLLBACK")).await.is_err();
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        if self.owes_answer {
-            self.connection.close_on_drop();
-        }
-    }
 }

@@ -9,7 +9,8 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use super::cipher::Cipher;
-use super::database::{Query, Session, advisory_lock};
+use super::database::{Query, advisory_lock};
+use super::lending::Session;
 use super::{BlobId, NewBlob, Store};
 use crate::server::failure::{Failure, Result};
 use crate::server::notifier::Topic;
@@ -50,7 +51,7 @@ impl Store {
     /// sqlx's own count of nested transactions does not follow.
     pub async fn write(&self) -> Result<Db> {
         let mut db = self.read();
-        db.transaction = Some(self.noting_failure(Session::from(&self.0.writers).await)?);
+        db.transaction = Some(self.noting_failure(self.0.writers.session().await)?);
         db.execute(sqlx::query("BEGIN")).await?;
         Ok(db)
     }
@@ -66,7 +67,7 @@ impl Db {
     pub(super) async fn rows(&mut self, query: Query) -> Result<Vec<AnyRow>> {
         self.store.noting_failure(match &mut self.transaction {
             Some(session) => session.rows(query).await,
-            None => async { Session::from(&self.store.0.readers).await?.rows(query).await }.await,
+            None => async { self.store.0.readers.session().await?.rows(query).await }.await,
         })
     }
 

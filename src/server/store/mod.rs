@@ -11,6 +11,7 @@ mod drift;
 mod installation;
 mod jobs;
 mod keys;
+mod lending;
 mod logs;
 mod loose_blobs;
 mod migrate;
@@ -39,7 +40,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use object_store::ObjectStore;
-use sqlx::AnyPool;
 
 pub use audit::*;
 pub use blobs::{Download, NewBlob};
@@ -68,8 +68,8 @@ use super::notifier::{Notifier, Topic};
 pub struct Store(Arc<Shared>);
 
 struct Shared {
-    readers: AnyPool,
-    writers: AnyPool,
+    readers: Arc<lending::Pool>,
+    writers: Arc<lending::Pool>,
     objects: Arc<dyn ObjectStore>,
     deletion_delay: Duration,
     cipher: cipher::Cipher,

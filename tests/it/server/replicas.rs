@@ -7,7 +7,7 @@ use std::thread;
 use serde_json::json;
 
 use super::harness::*;
-use crate::support::{External, Scratch};
+use crate::support::{External, Scratch, eventually};
 
 /// They start together, on an empty database.
 fn replicas() -> [Site; 2] {
@@ -60,4 +60,25 @@ fn each_job_goes_to_one_agent_and_an_apply_outlives_its_replica() {
     assert_eq!(second.api.status(&run), "applied");
     assert_eq!(second.api.current_state(&workspace), Some(state));
     second.pool_agent().poll(0).is(204);
+}
+
+#[test]
+fn a_replica_recovers_when_the_database_drops_its_connections() {
+    let [first, second] = replicas();
+    let workspace = first.api.workspace("app");
+    let agent = second.pool_agent();
+    first.sql(
+        "SELECT pg_terminate_backend(pid, 20000) FROM pg_stat_activity
+         WHERE datname = current_database() AND application_name = 'outrider'",
+    );
+    for site in [&first, &second] {
+        // Enough answers in a row to have worn out every connection that was trusted.
+        let is_well = || (0..25).all(|_| site.api.get("ping").status == 204);
+        eventually("the replica answers", || is_well().then_some(()));
+    }
+    let lock = || Some(first.api.locking(&workspace, "lock")).filter(|reply| reply.status != 500);
+    eventually("the replica writes", lock).is(200);
+    let run = first.api.queue(&workspace, json!({"plan-only": true}));
+    let poll = || Some(agent.poll(20)).filter(|reply| reply.status == 200);
+    eventually("the other replica hands the job out", poll).says(&run);
 }
