@@ -36,6 +36,8 @@ impl Folder {
         if run.state.is_none() {
             refuse_other_state(&run.directory.join(&run.job.working_directory), &state_path)?;
         }
+        // A mistyped name must not pass for a state that is empty.
+        let state_was_named = run.state.as_ref().is_some_and(|file| file.exists());
         let state = Arc::new(StateFile::open(&state_path, run.apply)?);
         let ours = [
             &state_path,
@@ -51,7 +53,7 @@ impl Folder {
             left_out: ours.into_iter().filter_map(inside).collect(),
             directory,
             state,
-            state_was_named: run.state.is_some(),
+            state_was_named,
             between_jobs: run.apply.then(|| Scratch::within(&settings.work_dir())).transpose()?,
         })
     }

@@ -92,6 +92,7 @@ fn no_uploaded_override_or_state_displaces_the_real_state() {
         );
         folder.configure("terraform.tfstate", "stray");
         folder.configure("terraform.tfstate.d/old/terraform.tfstate", "stray");
+        folder.write("real.tfstate", "");
 
         folder.apply().args(["--engine", engine, "--state", "real.tfstate"]).finish().succeeds();
 

@@ -103,6 +103,8 @@ fn a_configuration_with_a_backend_needs_a_state_file_to_apply() {
         .never_says("Creating");
     assert!(!folder.path("app/terraform.tfstate").exists());
 
+    folder.apply().args(["--state", "copy.tfstate"]).finish().exits(1).never_says("Creating");
+    folder.write("copy.tfstate", "");
     folder.apply().args(["--state", "copy.tfstate"]).finish().succeeds();
     folder.write(
         "copy.tfstate",
