@@ -6,7 +6,7 @@ use crate::measure::{in_turns, rounds, to_exit};
 use crate::nomad::harness::{Cluster, Image, ONE_RESOURCE, Options, Site};
 use crate::server::harness::{Agent, Site as PlainSite};
 
-const PLANNED: &str = "Plan: 1 to add";
+const PLANNED: &str = "1 to add";
 
 pub fn plan_through_nomad() {
     for (driver, target) in [("raw_exec", Some(1.15)), ("exec", None), ("docker", None)] {

@@ -1,5 +1,4 @@
 //! What every black-box test needs: the tools, a scratch folder, and processes that end with it.
-#![allow(dead_code, unused_imports)]
 
 mod authority;
 mod daemon;

@@ -58,8 +58,8 @@ impl<'a> Operator<'a> {
         secrets.push(("OUTRIDER_ADMIN_TOKEN".to_owned(), ADMIN_TOKEN.to_owned()));
         let mut file = hcl::parse(&manual("Name your values", "hcl")).unwrap();
         for item in file.blocks_mut().next().unwrap().body.attributes_mut() {
-            let key = item.key();
-            let (_, value) = secrets.iter().rfind(|(name, _)| name == key).expect(key);
+            let secret = secrets.iter().rfind(|(name, _)| name == item.key());
+            let (_, value) = secret.unwrap_or_else(|| panic!("no value for {}", item.key()));
             item.expr = value.as_str().into();
         }
         // Nomad reads this file as HCL 1, in which `${` needs no escape.

@@ -1,5 +1,4 @@
 //! A running server, and the clients that tests use against it.
-#![allow(dead_code)]
 
 mod admin;
 mod agent;
