@@ -10,8 +10,10 @@ use axum::response::{IntoResponse, Response};
 
 use super::client::{Client, header};
 use super::{Need, Route, Shared, auth, body};
-use crate::protocol::header::{AGENT_ID, INSTANCE, MESSAGE_INDEX, WAIT};
-use crate::protocol::{EXTENSION_VERSION, ExtensionTerms, Registered, Registration, StatusReply};
+use crate::protocol::header::{ACCEPT, AGENT_ID, INSTANCE, MESSAGE_INDEX, WAIT};
+use crate::protocol::{
+    EXTENSION_VERSION, ExtensionTerms, Phase, Registered, Registration, StatusReply,
+};
 use crate::server::control::{Control, Credentials};
 use crate::server::failure::Result;
 use crate::server::settings::{LONGEST_HOLD, MAX_AGENT_DOCUMENT_BYTES};
@@ -46,6 +48,15 @@ fn wait(headers: &HeaderMap) -> Duration {
     seconds.map_or(Duration::ZERO, Duration::from_secs).min(LONGEST_HOLD)
 }
 
+fn accepted_phases(headers: &HeaderMap) -> Vec<Phase> {
+    let named = header(headers, ACCEPT).filter(|list| !list.trim().is_empty());
+    let mut phases = vec![Phase::Plan, Phase::Apply];
+    if let Some(list) = named {
+        phases.retain(|phase| list.split(',').any(|name| name.trim() == phase.as_str()));
+    }
+    phases
+}
+
 async fn register(
     State(control): Shared,
     headers: HeaderMap,
@@ -63,7 +74,8 @@ async fn register(
 
 async fn claim(State(control): Shared, client: Client, headers: HeaderMap) -> Result<Response> {
     let agent = agent(&control, &headers).await?;
-    Ok(match control.claim(agent, &client.origin, wait(&headers)).await? {
+    let accepted = accepted_phases(&headers);
+    Ok(match control.claim(agent, &accepted, &client.origin, wait(&headers)).await? {
         Some(job) => Json(job.to_wire()).into_response(),
         None => StatusCode::NO_CONTENT.into_response(),
     })

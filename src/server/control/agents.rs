@@ -122,8 +122,15 @@ impl Control {
         agent.filter(genuine).ok_or_else(|| Failure::unauthorized(detail))
     }
 
-    /// The agent's job, with URLs under `origin`. An agent of a pool waits up to `wait` for one.
-    pub async fn claim(&self, agent: Agent, origin: &str, wait: Duration) -> Result<Option<Job>> {
+    /// The agent's job, with URLs under `origin`. An agent of a pool waits up to `wait` for one of
+    /// the `accepted` phases.
+    pub async fn claim(
+        &self,
+        agent: Agent,
+        accepted: &[Phase],
+        origin: &str,
+        wait: Duration,
+    ) -> Result<Option<Job>> {
         let deadline = Instant::now() + wait;
         let mut own_news = self.store.notifier().subscribe(Topic::Agent(agent.id.clone()));
         loop {
@@ -152,7 +159,7 @@ impl Control {
                 _ => {
                     let pool = agent.pool.as_ref().ok_or_else(bad_ticket)?;
                     let mut offer = tokio::select! {
-                        offer = self.await_offer(pool, deadline) => offer?,
+                        offer = self.await_offer(pool, accepted, deadline) => offer?,
                         // A copy of this request has got a job, or the agent has left.
                         Ok(()) = own_news.changed() => continue,
                     };

@@ -10,7 +10,7 @@ use tokio::sync::{Mutex as AsyncMutex, watch};
 use tokio::time::{Instant, timeout_at};
 
 use super::Control;
-use crate::protocol::JobId;
+use crate::protocol::{JobId, Phase};
 use crate::server::failure::Result;
 use crate::server::notifier::{Topic, woken};
 use crate::server::store::{JobRecord, JobStage, PoolId};
@@ -21,7 +21,10 @@ const JOBS_READ_FOR_A_CHOICE: usize = 16;
 
 /// This replica's. It only spares work: the lease decides who gets a job.
 #[derive(Default)]
-pub(super) struct Lines(Mutex<HashMap<PoolId, Arc<Line>>>);
+pub(super) struct Lines(Mutex<HashMap<Kind, Arc<Line>>>);
+
+/// Agents share a line if they are of one pool and accept the same phases.
+type Kind = (PoolId, Vec<Phase>);
 
 #[derive(Default)]
 struct Line {
@@ -38,7 +41,7 @@ struct Reading {
     news: Option<watch::Receiver<()>>,
 }
 
-/// A job that no other agent of this replica is offered, until this is dropped.
+/// A job that no other agent of its line is offered, until this is dropped.
 pub(super) struct Offer<'a> {
     pub job: JobId,
     pub is_taken: bool,
@@ -64,9 +67,11 @@ impl Control {
     pub(super) async fn await_offer(
         &self,
         pool: &PoolId,
+        accepted: &[Phase],
         until: Instant,
     ) -> Result<Option<Offer<'_>>> {
-        let line = lock(&self.lines.0).entry(pool.clone()).or_default().clone();
+        let kind = (pool.clone(), accepted.to_vec());
+        let line = lock(&self.lines.0).entry(kind).or_default().clone();
         let mut front = None;
         loop {
             let mut news = {
@@ -74,7 +79,7 @@ impl Control {
                 let is_fresh =
                     |news: &watch::Receiver<()>| news.has_changed().is_ok_and(|new| !new);
                 if reading.chosen.is_empty() && !reading.news.as_ref().is_some_and(is_fresh) {
-                    *reading = self.read_queue(pool, &line).await?;
+                    *reading = self.read_queue(pool, accepted, &line).await?;
                 }
                 if let Some(job) = reading.chosen.pop_front() {
                     lock(&line.offered).insert(job.clone());
@@ -97,16 +102,17 @@ impl Control {
         }
     }
 
-    async fn read_queue(&self, pool: &PoolId, line: &Line) -> Result<Reading> {
+    async fn read_queue(&self, pool: &PoolId, accepted: &[Phase], line: &Line) -> Result<Reading> {
         let [any_change, new_job] =
             [Topic::Queue, Topic::Waiting].map(|topic| self.store.notifier().subscribe(topic));
         let offered = lock(&line.offered).clone();
         let mut db = self.store.read();
         let cap = self.pool(&mut db, pool).await?.settings.cap().unwrap_or(usize::MAX);
         let jobs = db.open_jobs_in(pool).await?;
-        let (mut waiting, started): (Vec<_>, Vec<_>) = jobs
+        let (mut waiting, started): (Vec<&JobRecord>, Vec<_>) = jobs
             .iter()
             .partition(|job| job.stage == JobStage::Waiting && !offered.contains(&job.id));
+        waiting.retain(|job| accepted.contains(&job.phase));
         let count =
             jobs.len().div_ceil(JOBS_READ_FOR_A_CHOICE).min(cap.saturating_sub(started.len()));
         let chosen = choose(&mut waiting, &started, count);

@@ -147,3 +147,16 @@ fn only_operators_set_pools_and_images_and_a_workspace_picks_from_its_pools_list
     eventually("the run has failed", || (api.status(&run) == "errored").then_some(()));
     api.log(&run, "plan").says(no_nomad);
 }
+
+#[test]
+fn an_agent_is_given_only_the_phases_that_it_accepts() {
+    let site = Site::without_agents(&[]);
+    let ask_for = |phases: &str| {
+        Reply::to(site.pool_agent().call(Method::GET, "jobs").header("Tfc-Agent-Accept", phases))
+    };
+    let run = site.api.queue(&site.api.workspace("app"), json!({"auto-apply": true}));
+    ask_for("apply").is(204);
+    site.pool_agent().claim(&run, "plan").finish();
+    ask_for("plan,policy").is(204);
+    assert_eq!(ask_for("policy, apply").is(200).json()["data"]["operation"], "apply");
+}
