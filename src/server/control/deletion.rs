@@ -6,7 +6,7 @@ use super::strays::Inventory;
 use super::{Caller, Control};
 use crate::protocol::WorkspaceId;
 use crate::server::failure::{Failure, Result};
-use crate::server::store::{Access, Lock, StateVersionId};
+use crate::server::store::{Access, Lock, Page, StateStatus, StateVersionId, Workspace};
 
 impl Control {
     /// Without `force`, only if its state has no resources.
@@ -24,6 +24,13 @@ impl Control {
         {
             return Err(Failure::conflict(format!(
                 "the state of {} has resources; destroy them first, or delete it by force",
+                seen.name
+            )));
+        }
+        if !force && let Some(version) = self.unrecovered_state(&seen).await? {
+            return Err(Failure::conflict(format!(
+                "{version}, which an apply of {} wrote and which was set aside, has resources; \
+                 roll back to it and destroy them, or delete the workspace by force",
                 seen.name
             )));
         }
@@ -48,6 +55,22 @@ impl Control {
         change.audit(caller, "workspace.delete", id, json!({"force": force})).await?;
         change.db.delete_workspace(id).await?;
         change.db.commit().await
+    }
+
+    /// An apply's state with resources that was set aside after the current one was written. Its
+    /// agent has kept no copy.
+    async fn unrecovered_state(&self, workspace: &Workspace) -> Result<Option<StateVersionId>> {
+        let mut db = self.store.read();
+        let current = match &workspace.current_state {
+            Some(id) => db.state_version(id).await?.position,
+            None => i64::MIN,
+        };
+        let newest = Page { number: 1, size: 100 };
+        let aside = db.state_versions(&workspace.id, StateStatus::SetAside, newest).await?;
+        let last = aside.items.into_iter().find(|it| it.job.is_some() && it.position > current);
+        let Some(last) = last else { return Ok(None) };
+        let has_resources = self.may_have_resources(&last.id).await?;
+        Ok(has_resources.then_some(last.id))
     }
 
     async fn may_have_resources(&self, version: &StateVersionId) -> Result<bool> {

@@ -4,6 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::harness::*;
+use super::leases::applying;
 use crate::support::eventually;
 
 #[test]
@@ -125,4 +126,19 @@ fn state_rolls_back_and_a_workspace_is_deleted_only_when_nothing_is_at_stake() {
         (site.blob_names().len() <= due).then_some(())
     });
     assert!(api.audit_trail("filter[workspace]=app").contains(&"admin workspace.delete".into()));
+}
+
+#[test]
+fn the_only_record_of_an_applys_resources_is_not_deleted_without_force() {
+    let site = Site::without_agents(&[]);
+    let (api, (app, _, agent)) = (&site.api, applying(&site, "app"));
+    let delete = || api.post(&format!("workspaces/{app}/actions/safe-delete"), json!({}));
+    agent.status(json!({"status": "exited"}), 0).is(200);
+    agent.write_state(&state_file("l", 1, &["made"]), false).is(409);
+    api.locking(&app, "force-unlock").is(200);
+
+    delete().is(409).says("set aside");
+
+    api.write_state(&app, &state_file("l", 2, &[]), false).is(200);
+    delete().is(204);
 }
