@@ -106,7 +106,7 @@ impl Change<'_> {
             if signal == Signal::ForceCancel {
                 // It takes effect even on an agent that does not listen.
                 job.stop_renewing_after(self.now + self.control.settings.deadlines.lease);
-                self.db.save_job(&job).await?;
+                self.db.save_job_progress(&job).await?;
             }
             self.db.announce(Topic::Job(job.id));
         }

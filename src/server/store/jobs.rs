@@ -62,6 +62,12 @@ impl Db {
         self.execute(update.bind(earliest.as_millisecond())).await
     }
 
+    /// Leaves the deadline, which `postpone_jobs` may have moved since the job was read.
+    pub async fn save_job_progress(&mut self, job: &JobRecord) -> Result<()> {
+        let update = query("UPDATE jobs SET body = $2 WHERE id = $1");
+        self.execute(update.bind(job.id.as_str()).bind(to_body(job)?)).await
+    }
+
     pub async fn save_job(&mut self, job: &JobRecord) -> Result<()> {
         let upsert = query(
             "INSERT INTO jobs (id, workspace_id, ticket, deadline, body) VALUES ($1, $2, $3, $4, $5)
