@@ -68,9 +68,12 @@ impl Change<'_> {
         let is_whole = options.target_addrs.is_empty();
         let sets_baseline = match (run.life.status, run.life.mode) {
             (Status::Applying, _) => true,
-            // An apply with nothing to do counts, unless its code is of one who may only plan.
+            // An apply with nothing to do counts, unless one who may only plan chose its code or
+            // its variables.
             (Status::PlannedAndFinished, Mode::Interactive | Mode::AutoApply) => {
-                is_whole && !self.db.configuration(&run.configuration).await?.provisional
+                is_whole
+                    && run.creator_may_apply
+                    && !self.db.configuration(&run.configuration).await?.provisional
             }
             _ => false,
         };

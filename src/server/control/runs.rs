@@ -86,6 +86,7 @@ impl Change<'_> {
             position: self.revision,
             created_at: self.now,
             created_by: caller.into(),
+            creator_may_apply: caller.may(Access::Apply, &self.workspace.name),
             message: shortened(&new.message),
             json_plan: json_plan && !new.options.validate_only,
             options: new.options,

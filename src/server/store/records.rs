@@ -43,6 +43,9 @@ pub struct Run {
     pub created_at: Timestamp,
     #[serde(default)]
     pub created_by: Actor,
+    /// Whether its creator then had the right to apply.
+    #[serde(default)]
+    pub creator_may_apply: bool,
     pub message: String,
     pub options: PlanOptions,
     /// The workspace's, as it was when the run was queued.

@@ -145,3 +145,23 @@ fn a_runs_own_variables_are_kept_only_while_checks_need_them() {
     set(api, &workspace, json!({"assessments-enabled": false}));
     assert_eq!(kept(), "0");
 }
+
+#[test]
+fn who_may_only_plan_cannot_change_what_counts_as_applied() {
+    let site = Site::without_agents(&[]);
+    let (api, workspace) = (&site.api, site.api.workspace("app"));
+    apply(&site, &workspace, json!({}));
+    site.pool_agent().claim(&assess(api, &workspace).is(201).id(), "plan").finish();
+
+    let request = json!({"data": {
+        "attributes": {"variables": [{"key": "size", "value": "2"}]},
+        "relationships": {"workspace": {"data": {"id": workspace}}},
+    }});
+    let run = api.user("planner", json!({"app": "plan"})).post("runs", request).is(201).id();
+    let agent = site.pool_agent().claim(&run, "plan");
+    agent.report("finished", None, json!({"has_changes": false})).is(200);
+
+    assert_eq!(api.status(&run), "planned_and_finished");
+    assert_eq!(result(api, &workspace).is(200).attribute("drifted"), true);
+    assess(api, &workspace).is(201);
+}
