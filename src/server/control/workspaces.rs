@@ -11,6 +11,7 @@ use super::text::{check_description, check_name};
 use super::{Caller, Control};
 use crate::protocol::WorkspaceId;
 use crate::server::failure::{Failure, Result};
+use crate::server::runs::Mode;
 use crate::server::store::{Access, Act, Db, PoolId, Workspace, WorkspaceSettings};
 
 const MAX_PATH_BYTES: usize = 1024;
@@ -95,12 +96,8 @@ async fn revise(
     workspace.settings.execution.pool.take_if(|pool| *pool == PoolId::default());
     let new = &workspace.settings;
     check(new)?;
-    if new.execution.own_backend && !old.execution.own_backend && workspace.current_state.is_some()
-    {
-        return Err(Failure::invalid(
-            "the workspace has state here, which `own-backend` would leave behind; move it with \
-             `terraform state pull` and `push`, and give the backend to a new workspace",
-        ));
+    if new.execution.own_backend && !old.execution.own_backend {
+        require_no_state(db, workspace).await?;
     }
     // Each of these hands the workspace's code something that is not the workspace's own.
     if new.execution.pool != old.execution.pool || new.ssh_key != old.ssh_key {
@@ -116,6 +113,24 @@ async fn revise(
     }
     let before = flattened(&old);
     Ok(flattened(new).into_iter().filter(|(name, value)| before.get(name) != Some(value)).collect())
+}
+
+/// Nor any that is on its way: from a run that may yet apply, or from whoever holds or mends the lock.
+async fn require_no_state(db: &mut Db, workspace: &Workspace) -> Result<()> {
+    if workspace.current_state.is_some() {
+        return Err(Failure::invalid(
+            "the workspace has state here, which `own-backend` would leave behind; move it with \
+             `terraform state pull` and `push`, and give the backend to a new workspace",
+        ));
+    }
+    let runs = db.open_runs_of(&workspace.id).await?;
+    if workspace.lock.is_some() || runs.iter().any(|run| run.life.mode != Mode::Speculative) {
+        return Err(Failure::conflict(
+            "the workspace is locked or has unfinished runs, whose state `own-backend` would \
+             leave behind; cancel or discard them, and unlock it",
+        ));
+    }
+    Ok(())
 }
 
 fn flattened(settings: &WorkspaceSettings) -> BTreeMap<String, Value> {

@@ -142,3 +142,14 @@ fn the_only_record_of_an_applys_resources_is_not_deleted_without_force() {
     api.write_state(&app, &state_file("l", 2, &[]), false).is(200);
     delete().is(204);
 }
+
+#[test]
+fn no_backend_is_switched_on_under_a_run_that_would_write_its_state_here() {
+    let site = Site::without_agents(&[]);
+    let (api, app) = (&site.api, site.api.workspace("app"));
+    let switch = || api.update(&format!("workspaces/{app}"), json!({"own-backend": true}));
+    let saved = api.queue(&app, json!({"save-plan": true}));
+    switch().is(409).says("unfinished runs");
+    api.act(&saved, "cancel").is(202);
+    switch().is(200);
+}
