@@ -91,7 +91,11 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
 async fn find(api: &Api, workspace: &str, version: &str) -> Result<Resource> {
     let hint = "`outrider state history` shows the versions";
     let Ok(serial) = version.parse::<u64>() else {
-        return api.read(&["state-versions", version]).await.hint(hint);
+        let found = api.read(&["state-versions", version]).await.hint(hint)?;
+        if found.related("workspace") != workspace {
+            return Err(Problem::new(format!("{version} is another workspace's state")).hint(hint));
+        }
+        return Ok(found);
     };
     let mut all = api.list(&["workspaces", workspace, "state-versions"], &[]).await?;
     all.retain(|found| found.attributes["serial"] == serial);

@@ -51,6 +51,9 @@ fn workspaces_and_their_state() {
     site.ok("state pull -w app").says("first").never_says("second");
     assert_eq!(site.json("state history -w app").as_array().unwrap().len(), 3);
     site.ok("state history -w app --json").never_says("/signed/");
+    let version = text(&site.json("state history -w app")[0]["id"]);
+    site.ok(&format!("state pull -w app {version}")).says("first");
+    site.run(&format!("state pull -w reader {version}")).exits(1).says("another workspace's");
     assert_eq!(site.json("workspace show app")["locked"], false);
 
     site.run("workspace update app --own-backend").exits(1).says("has state here");
