@@ -51,7 +51,7 @@ pub enum Verb {
     /// Release a lock
     Unlock {
         name: String,
-        /// Even if another user or a run holds it; the run is stopped
+        /// Even another user's, a lost apply's, or that of a waiting plan, which is discarded
         #[arg(long)]
         force: bool,
     },
