@@ -21,13 +21,11 @@ pub fn peaks() {
         r#"
 resource "random_id" "first" { byte_length = 4 }
 resource "terraform_data" "large" {
-  count            = 20
-  triggers_replace = sensitive(join("", [for part in range(5) : format("%1000000s", count.index)]))
+  count            = 4
+  triggers_replace = sensitive(join("", [for part in range(25) : format("%1000000s", count.index)]))
 }"#,
     );
     offer_large_provider(&plane.folder);
-    let flood = "yes 'a line of output, much as a provisioner might print it' | head -c 1000000000";
-    plane.folder.write_script("apply/hooks/terraform-pre-apply", flood);
     plane.planned().finish().succeeds();
     assert!(plane.books().files["state"].len() >= 100_000_000);
 
@@ -35,6 +33,8 @@ resource "terraform_data" "large" {
     for cache in ["plan/cache", "apply/cache"] {
         std::fs::remove_dir_all(plane.folder.path(cache)).unwrap();
     }
+    let flood = "yes 'a line of output, much as a provisioner might print it' | head -c 1000000000";
+    plane.folder.write_script("apply/hooks/terraform-pre-apply", flood);
     plane.folder.configure("more.tf", ONE_RESOURCE);
     plane.upload("tar -C app -czf upload.tgz .");
     report("a 1 GB log, a 1 GB provider and a 100 MB state", &plane, 32.0);
@@ -67,19 +67,19 @@ fn report(work: &str, plane: &OtherPlane, target: f64) {
         assert_eq!(plane.result()["status"], "finished", "{}", plane.result());
         peaks
     });
-    let [agent, supervisor] = [0, 1].map(|index| plan[index].max(apply[index]));
+    let [agent, private, supervisor] = [0, 1, 2].map(|index| plan[index].max(apply[index]));
     print_row(
         &format!("The agent's peak memory in plan and apply, with {work}"),
         "",
-        &format!("{agent:.1} MiB; its supervisor {supervisor:.1} MiB"),
+        &format!("{agent:.1} MiB, of which {private:.1} private; its supervisor {supervisor:.1}"),
         Some((format!("≤ {target} MiB"), agent <= target)),
     );
 }
 
-/// The highest `VmHWM` of the agent, and of its supervisor.
-fn watch(command: &mut Command) -> [f64; 2] {
+/// The agent's highest `VmHWM` and `RssAnon`, and its supervisor's highest `VmHWM`.
+fn watch(command: &mut Command) -> [f64; 3] {
     let mut agent = command.start();
-    let mut peaks = BTreeMap::new();
+    let (mut peaks, mut private) = (BTreeMap::new(), None);
     while agent.is_running() {
         let mut family = vec![agent.pid()];
         for pid in supervisors() {
@@ -87,10 +87,11 @@ fn watch(command: &mut Command) -> [f64; 2] {
                 .extend(status(pid, "PPid:").filter(|parent| family.contains(parent)).map(|_| pid));
         }
         peaks.extend(family.into_iter().filter_map(|pid| Some((pid, status(pid, "VmHWM:")?))));
+        private = private.max(status(agent.pid(), "RssAnon:"));
         std::thread::sleep(Duration::from_millis(1));
     }
     agent.wait().succeeds();
-    [peaks.remove(&agent.pid()), peaks.into_values().max()]
+    [peaks.remove(&agent.pid()), private, peaks.into_values().max()]
         .map(|kib| f64::from(kib.unwrap()) / 1024.0)
 }
 

@@ -60,7 +60,7 @@ impl Output {
             Self::NewToken(item) => {
                 let id = cell(&item["id"]);
                 let _ =
-                    writeln!(std::io::stderr(), "Made the token {id}. It is shown only this once:");
+                    writeln!(std::io::stderr(), "Made {id}. Its secret is shown only this once:");
                 cell(&item["token"])
             }
         };

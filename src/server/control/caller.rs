@@ -70,7 +70,8 @@ impl Caller {
             Self::Person(person) => Ok(person),
             Self::RunCode(_) => Err(Failure::forbidden(
                 "a run reads only the states that are shared with its workspace; an admin of the \
-                 other workspace adds it to `remote-state-consumers`",
+                 other workspace adds it to `remote-state-consumers`, as with `outrider workspace \
+                 update --share-state-with`",
             )),
             _ => Err(beyond_run_token()),
         }
