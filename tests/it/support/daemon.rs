@@ -19,7 +19,7 @@ pub struct Daemon {
     /// Holds `log`, and `tls.pem` with `tls.key`, which `ca.pem` has signed for the host.
     pub dir: PathBuf,
     /// A shell, which waits for the end of a pipe that only this program holds.
-    keeper: Child,
+    _keeper: Child,
 }
 
 impl Daemon {
@@ -52,7 +52,7 @@ impl Daemon {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn();
-        Self { host, dir, keeper: keeper.unwrap() }
+        Self { host, dir, _keeper: keeper.unwrap() }
     }
 
     pub fn wait_until(&self, is_ready: impl Fn() -> bool) {

@@ -50,6 +50,7 @@ impl Postgres {
     }
 
     /// Makes every database's commits wait for the disk, as in production.
+    #[allow(dead_code, reason = "the benchmark uses it")]
     pub fn make_durable() {
         let statements = ["-c", "ALTER SYSTEM SET fsync = on", "-c", "SELECT pg_reload_conf()"];
         client(&POSTGRES, "psql", "postgres").args(statements).finish().succeeds();

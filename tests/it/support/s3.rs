@@ -69,19 +69,10 @@ impl Bucket {
         answer.stdout
     }
 
-    fn keys(&self, query: &str) -> Vec<String> {
-        let listing = String::from_utf8(self.call("GET", query, b"")).unwrap();
-        listing.split("<Key>").skip(1).map(|rest| rest.split('<').next().unwrap().into()).collect()
-    }
-
     /// The first thousand.
     pub fn names(&self) -> Vec<String> {
-        self.keys("")
-    }
-
-    /// The names of uploads in parts that were neither completed nor aborted.
-    pub fn open_uploads(&self) -> Vec<String> {
-        self.keys("?uploads=")
+        let listing = String::from_utf8(self.call("GET", "", b"")).unwrap();
+        listing.split("<Key>").skip(1).map(|rest| rest.split('<').next().unwrap().into()).collect()
     }
 
     pub fn get(&self, name: &str) -> Option<Vec<u8>> {
