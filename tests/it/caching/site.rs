@@ -107,7 +107,9 @@ async fn answer(
     body: Bytes,
 ) -> Response {
     let mut shared = shared.lock().unwrap();
-    shared.requests.push((uri.path().to_owned(), body));
+    // Older engines ask for a file's headers before they download it.
+    let is_probe = method == Method::HEAD;
+    shared.requests.extend((!is_probe).then(|| (uri.path().to_owned(), body)));
     if method == Method::POST {
         return [("content-type", "application/grpc"), ("grpc-status", "0")].into_response();
     }
@@ -117,7 +119,7 @@ async fn answer(
     let headers =
         [("content-type", "application/json"), ("content-length", &file.len().to_string())];
     let half = stream::iter([Ok(file.slice(..file.len() / 2))]);
-    let body = match shared.next_zip.take_if(|_| uri.path().ends_with(".zip")) {
+    let body = match shared.next_zip.take_if(|_| !is_probe && uri.path().ends_with(".zip")) {
         Some(Fault::Hang) => Body::from_stream(half.chain(stream::pending())),
         Some(Fault::Disconnect) => Body::from_stream(half.chain(stream::iter([Err("cut off")]))),
         None => file.into(),
