@@ -140,11 +140,12 @@ fn the_environment_holds_the_runs_variables_and_a_short_list() {
         .says("TF_WORKSPACE is ignored");
 
     let environment = folder.read("gates/env");
-    let by_the_shell = ["_", "SHLVL", "OLDPWD"];
+    // The shell's own, and those that depend on the machine's memory.
+    let varying = ["_", "SHLVL", "OLDPWD", "GOGC", "GOMEMLIMIT"];
     let mut names: Vec<_> = environment
         .lines()
         .map(|line| line.split('=').next().unwrap())
-        .filter(|name| !by_the_shell.contains(name))
+        .filter(|name| !varying.contains(name))
         .collect();
     names.sort_unstable();
     let documented = "AWS_EC2_METADATA_DISABLED CHECKPOINT_DISABLE GIT_SSH_COMMAND GIT_TERMINAL_PROMPT HOME LANG OWN PATH PWD SHARED \

@@ -35,15 +35,15 @@ fn old_logs_and_uploads_go_but_states_and_what_is_still_needed_stay() {
     eventually("the log is deleted", || is_deleted(&ended).then_some(()));
     assert!(!api.log(&ended, "apply").text.contains("words"));
     assert_eq!(api.status(&ended), "applied");
-    // Two states, two current uploads, and the open run's upload and snapshot.
-    eventually("the old upload is deleted", || (site.blob_names().len() == 6).then_some(()));
+    // Two states, two current uploads, the last applied one, and the open run's upload and snapshot.
+    eventually("the old upload is deleted", || (site.blob_names().len() == 7).then_some(()));
     api.log(&open, "plan").says("words");
     api.log(&stranded, "apply").says("words");
 
     api.act(&open, "discard").is(202);
     api.locking(&lost, "force-unlock").is(200);
     eventually("the rest is deleted", || {
-        (is_deleted(&open) && is_deleted(&stranded) && site.blob_names().len() == 4).then_some(())
+        (is_deleted(&open) && is_deleted(&stranded) && site.blob_names().len() == 5).then_some(())
     });
     assert_eq!(api.states(&app, "finalized"), states);
     let kept = api.get(&format!("configuration-versions/{}", current.id()));
