@@ -16,6 +16,7 @@ pub mod nomad;
 pub mod problem;
 pub mod protocol;
 pub mod providers;
+mod relay;
 pub mod runner;
 pub mod sandbox;
 #[cfg(feature = "server")]

@@ -32,6 +32,7 @@ use std::process::ExitCode;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
 use crate::problem::{Explain, Problem, Result};
+use crate::relay;
 use crate::sandbox::{SUPERVISOR_ARGUMENT, supervise};
 
 /// Runs each Terraform or OpenTofu plan and apply in a fresh, sandboxed Nomad batch job
@@ -75,6 +76,9 @@ pub fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();
     if args.get(1).is_some_and(|first| first == SUPERVISOR_ARGUMENT) {
         return supervise();
+    }
+    if args.get(1).is_some_and(|first| first == relay::ARGUMENT) {
+        return relay::main(&args[2..]);
     }
     let (problem, status) = match execute(with_agent_defaults(args)) {
         Ok(status) => return status,

@@ -1,8 +1,9 @@
-//! A two-line stand-in for a large provider.
+//! A small stand-in for a large provider.
 //!
 //! Every engine command hashes each provider in full, which takes seconds for the large ones. The
 //! cache knows their hashes already, so the engine is given a script that starts the provider, and the
-//! run's lock file gains that script's hash beside the provider's own.
+//! run's lock file gains that script's hash beside the provider's own. Where the engine's environment
+//! asks for it, the script starts the provider behind a [`relay`].
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
@@ -10,6 +11,7 @@ use std::path::Path;
 
 use super::package::{Files, Package, h1_of};
 use crate::cache::{key_for, sha256_of};
+use crate::relay;
 
 /// A smaller provider is hashed in a tenth of a second.
 const MIN_BYTES: u64 = 100 << 20;
@@ -36,7 +38,10 @@ impl Launcher {
         let link = key_for(&package.h1);
         let target = mirror.join(&link).join(name);
         let target = target.to_str().filter(|target| !target.contains('\''))?;
-        let script = format!("#!{SHELL}\nexec '{target}' \"$@\"\n");
+        let (relay, argument) = (format!("\"${}\"", relay::PROGRAM_VARIABLE), relay::ARGUMENT);
+        let script = format!(
+            "#!{SHELL}\nset -- '{target}' \"$@\"\n[ -x {relay} ] && exec {relay} {argument} \"$@\"\nexec \"$@\"\n"
+        );
         let h1 = h1_of([(name, sha256_of(script.as_bytes()).ok()?)]);
         (files.bytes() >= MIN_BYTES && Path::new(SHELL).exists()).then(|| Self {
             name: name.to_owned(),

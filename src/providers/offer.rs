@@ -89,6 +89,11 @@ impl Offer {
         self.cli_config.clone()
     }
 
+    /// Whether the engine is given a script in place of any provider.
+    pub fn has_launchers(&self) -> bool {
+        self.held.values().any(|held| held.launcher.is_some())
+    }
+
     /// Does what `init` would, if every locked provider is on offer. False if `init` is needed.
     pub fn install_locked(&self) -> Result<bool> {
         let Some(lock) = &self.lock_before else { return Ok(false) };

@@ -9,7 +9,7 @@ use super::prepare::Prepared;
 use super::session::{Command, Ended};
 use super::state::{self, Follower, LiveState};
 use super::workdir::CONFIG;
-use super::{Failure, StateFate, hooks, init, own_backend};
+use super::{Failure, StateFate, hooks, init, own_backend, relaying};
 use crate::problem::{Problem, Result};
 use crate::protocol::Changes;
 use crate::sandbox::Exit;
@@ -85,8 +85,8 @@ pub fn was_killed(ended: &Result<Ended>) -> bool {
 }
 
 pub fn command(job: &Prepared<'_>, state_flags: &[&str]) -> Command {
-    let mut command =
-        job.engine_command(&[&["apply"], state_flags].concat(), job.environment.all());
+    let env = relaying::added_to(job.environment.all(), job);
+    let mut command = job.engine_command(&[&["apply"], state_flags].concat(), env);
     command.args.extend(job.parallelism_flag("apply"));
     command.args.extend(job.apply_variable_flags.clone());
     command.args.push(job.workdir.seen_text(plan_file()));

@@ -87,6 +87,11 @@ impl Build {
         self.is_at_least(self.kind, (1, 6))
     }
 
+    /// Whether it lets a provider declare that it works without the schema call.
+    pub fn asks_for_schemas_once(&self) -> bool {
+        self.is_at_least(self.kind, (1, 6))
+    }
+
     fn is_at_least(&self, kind: EngineKind, release: (u64, u64)) -> bool {
         self.kind == kind
             && Version::parse(&self.version)

@@ -16,6 +16,7 @@ mod own_backend;
 mod plan;
 mod prepare;
 mod reach;
+mod relaying;
 mod root_module;
 mod scratch;
 mod sensitive;

@@ -8,7 +8,7 @@ use super::files::{blocking, open_regular};
 use super::prepare::Prepared;
 use super::session::Command;
 use super::workdir::PLAN;
-use super::{Artifact, Failure, hooks, init, own_backend, snapshot};
+use super::{Artifact, Failure, hooks, init, own_backend, relaying, snapshot};
 use crate::problem::Result;
 use crate::protocol::Changes;
 use crate::sandbox::Exit;
@@ -59,7 +59,7 @@ async fn plan(job: &mut Prepared<'_>) -> Result<Changes> {
     // A plan writes no state, and its apply refuses state that has changed. So it needs no lock.
     let mut command = job.engine_command(
         &["plan", "-detailed-exitcode", "-lock=false", &out],
-        job.environment.all(),
+        relaying::added_to(job.environment.all(), job),
     );
     let switches = [
         ("-destroy", options.destroy),
@@ -97,7 +97,10 @@ async fn export_json(job: &mut Prepared<'_>, artifact: Artifact) -> Result<()> {
     let env = job.environment.without_cli_args();
     let is_plan = artifact == Artifact::JsonPlan;
     let (metric, mut command) = match is_plan {
-        true => ("terraform.plan_json", job.engine_command(&["show", "-json"], env)),
+        true => (
+            "terraform.plan_json",
+            job.engine_command(&["show", "-json"], relaying::added_to(env, job)),
+        ),
         false => (
             "terraform.provider_schemas_json",
             job.engine_command(&["providers", "schema", "-json"], env),

@@ -17,7 +17,7 @@ use super::state::{FetchedState, LiveState};
 use super::stopwatch::Stopwatch;
 use super::variables::VariableFiles;
 use super::workdir::{CONFIG, Workdir};
-use super::{Context, Scratch, backend, go_tuning, inputs};
+use super::{Context, Scratch, backend, go_tuning, inputs, relaying};
 use crate::cache::{Cache, KnownVersion};
 use crate::problem::{Explain, Result};
 use crate::protocol::{EngineRequest, Phase};
@@ -35,6 +35,8 @@ pub struct Prepared<'a> {
     pub state: Option<LiveState>,
     /// The engine, as the run sees it.
     pub program: PathBuf,
+    /// This binary, if the run can start it.
+    pub relay: Option<PathBuf>,
     /// The `-var-file` flags.
     pub variable_flags: Vec<String>,
     /// The same for the variables that the engine wants again beside a saved plan.
@@ -118,7 +120,8 @@ pub async fn prepare<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Resu
     )?;
     let mut reach = Reach::new(context, &workdir, layers)?;
     let program = reach.allow_running(&engine.program)?;
-    reach.allow_reading(engine.wrapped.clone());
+    let relay = relaying::program(layers);
+    reach.allow_reading(engine.wrapped.iter().chain(&relay).cloned());
     reach.allow_reading(installation.readable_paths().into_iter().chain(cache.readable_paths()));
     let hooks = Hooks::find(context, &mut reach)?;
     let mut pointers = inputs::trusted_roots(context, &workdir)?;
@@ -171,6 +174,7 @@ pub async fn prepare<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Resu
         hooks,
         state,
         program,
+        relay,
         variable_flags,
         apply_variable_flags,
         cache,

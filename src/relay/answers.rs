@@ -1,0 +1,110 @@
+//! The two calls that the relay may answer itself. Every other is passed on as it is.
+
+use std::path::Path;
+
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::client::conn::http2::SendRequest;
+use hyper::{Request, Response};
+use tokio::task::spawn_blocking;
+
+use super::grpc::{self, Body, Whole};
+use super::mentions::Mentions;
+use super::notes::{Keep, Notes};
+use super::{Assignment, schema};
+use crate::cache::sha256_of;
+use crate::problem::Result;
+
+const SCHEMA: &str = "schema";
+/// In the answer to a validation. Its other field has not been used since Terraform 0.15.
+const DIAGNOSTICS: usize = 2;
+
+type Provider = SendRequest<Body>;
+
+pub struct Answers {
+    assignment: Assignment,
+    notes: Notes,
+}
+
+impl Answers {
+    pub fn new(assignment: Assignment, provider: &Path) -> Self {
+        Self { notes: Notes::of(provider, &assignment), assignment }
+    }
+
+    pub async fn to(
+        &self,
+        call: Request<Incoming>,
+        mut provider: Provider,
+    ) -> Result<Response<Body>> {
+        match call.uri().path() {
+            "/tfplugin5.Provider/GetSchema" | "/tfplugin6.Provider/GetProviderSchema" => {
+                self.schema(call, provider).await
+            }
+            // A provider that needs the schema call first may need this one too.
+            "/tfplugin5.Provider/PrepareProviderConfig"
+            | "/tfplugin6.Provider/ValidateProviderConfig"
+                if self.notes.read(SCHEMA).is_some() =>
+            {
+                self.validation(call, provider).await
+            }
+            _ => Ok(provider.send_request(call.map(BodyExt::boxed)).await?.map(BodyExt::boxed)),
+        }
+    }
+
+    /// The engine takes longer to read a large schema than the provider takes to build it.
+    async fn schema(&self, call: Request<Incoming>, provider: Provider) -> Result<Response<Body>> {
+        let call = read(call).await?;
+        if let Some(schema) = self.notes.read(SCHEMA) {
+            return Ok(grpc::success(&schema));
+        }
+        let (root, state) = (self.assignment.module_dir.clone(), self.assignment.state.clone());
+        let mentions = spawn_blocking(move || {
+            state.and_then(|state| Mentions::in_modules(&root).ok()?.with_state(&state).ok())
+        });
+        let answer = ask(provider, call).await?;
+        let Some(whole) = answer.body().answer().filter(|whole| schema::may_be_remembered(whole))
+        else {
+            return Ok(answer.map(Whole::into_body));
+        };
+        let narrowed = mentions.await?.and_then(|mentions| schema::narrowed(whole, &mentions));
+        let schema = narrowed.as_deref().unwrap_or(whole);
+        self.notes.write(SCHEMA, schema, Keep::ForTheApply);
+        Ok(grpc::success(schema))
+    }
+
+    /// The engine has each provider's configuration validated twice in a plan and again in the apply,
+    /// and a provider may check its whole schema each time.
+    async fn validation(
+        &self,
+        call: Request<Incoming>,
+        provider: Provider,
+    ) -> Result<Response<Body>> {
+        let call = read(call).await?;
+        let note = format!("valid-{}", sha256_of(&call.body().bytes[..])?);
+        if self.notes.read(&note).is_some() {
+            return Ok(grpc::success(&[]));
+        }
+        let root = self.assignment.module_dir.clone();
+        // A hash would let a reader of the snapshot test guesses at what the plan does not hold.
+        let keep = spawn_blocking(move || match Mentions::in_modules(&root) {
+            Ok(mentions) if !mentions.has_ephemeral_values => Keep::ForTheApply,
+            _ => Keep::ForThisJob,
+        });
+        let answer = ask(provider, call).await?;
+        let fields = answer.body().answer().and_then(grpc::fields);
+        if fields.is_some_and(|fields| fields.iter().all(|field| field.number != DIAGNOSTICS)) {
+            self.notes.write(&note, &[], keep.await?);
+        }
+        Ok(answer.map(Whole::into_body))
+    }
+}
+
+async fn read(call: Request<Incoming>) -> Result<Request<Whole>> {
+    let (head, body) = call.into_parts();
+    Ok(Request::from_parts(head, Whole::read(body).await?))
+}
+
+async fn ask(mut provider: Provider, call: Request<Whole>) -> Result<Response<Whole>> {
+    let (head, body) = provider.send_request(call.map(Whole::into_body)).await?.into_parts();
+    Ok(Response::from_parts(head, Whole::read(body).await?))
+}

@@ -1,0 +1,98 @@
+//! Takes the engine's connections, and gives each one of its own to the provider.
+
+use std::convert::Infallible;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::client::conn::http2 as client;
+use hyper::server::conn::http2 as server;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio_util::task::TaskTracker;
+
+use super::answers::Answers;
+use super::handshake::Handshake;
+use super::{Brief, grpc, tls};
+use crate::problem::Result;
+
+/// For what the provider said last to reach the engine.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+const STREAM_WINDOW_BYTES: u32 = 4 << 20;
+const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
+/// As the two ends allow: an error's whole text travels in a header.
+const MAX_HEADER_BYTES: u32 = 16 << 20;
+
+struct Relay {
+    engine: TlsAcceptor,
+    provider: TlsConnector,
+    handshake: Handshake,
+    answers: Answers,
+}
+
+pub async fn serve(brief: Brief, handshake: Handshake, provider_ended: impl Future) -> Result<()> {
+    // A provider ignores it too, since the engine decides how to stop.
+    let _ignored = signal(SignalKind::interrupt())?;
+    let socket = tempfile::Builder::new().prefix("relay").make(|path| UnixListener::bind(path))?;
+    let line = handshake.redirected(socket.path(), &tls::from_pem(&brief.identity.certificate)?);
+    let relay = Arc::new(Relay {
+        engine: brief.identity.accepting(tls::from_pem(&brief.engine_certificate)?)?,
+        provider: brief.identity.connecting(handshake.certificate.clone())?,
+        handshake,
+        answers: Answers::new(brief.assignment, &brief.provider),
+    });
+    writeln!(std::io::stdout(), "{line}")?;
+
+    let (connections, mut provider_ended) = (TaskTracker::new(), std::pin::pin!(provider_ended));
+    loop {
+        tokio::select! {
+            accepted = socket.as_file().accept() => connections.spawn(relay.clone().carry(accepted?.0)),
+            _ = &mut provider_ended => break,
+        };
+    }
+    connections.close();
+    let _ = tokio::time::timeout(LAST_WORDS, connections.wait()).await;
+    Ok(())
+}
+
+impl Relay {
+    /// A failure closes the connection, which the engine reports as it would the provider's.
+    async fn carry(self: Arc<Self>, engine: UnixStream) -> Result<()> {
+        let engine = self.engine.accept(engine).await?;
+        let provider = self.handshake.connect().await?;
+        let provider = self.provider.connect(tls::HOST.try_into()?, provider).await?;
+        let (provider, to_provider) = client::Builder::new(TokioExecutor::new())
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+            .max_header_list_size(MAX_HEADER_BYTES)
+            .max_local_error_reset_streams(None)
+            .handshake(TokioIo::new(provider))
+            .await?;
+        let service = service_fn(|call| {
+            let (relay, provider) = (self.clone(), provider.clone());
+            async move {
+                let answer = relay.answers.to(call, provider).await;
+                Ok::<_, Infallible>(answer.unwrap_or_else(|problem| grpc::unavailable(&problem)))
+            }
+        });
+        // The limits guard against strangers. The engine may make, and cancel, any number of calls.
+        let to_engine = server::Builder::new(TokioExecutor::new())
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+            .max_header_list_size(MAX_HEADER_BYTES)
+            .max_concurrent_streams(None)
+            .max_local_error_reset_streams(None)
+            .max_pending_accept_reset_streams(usize::MAX)
+            .auto_date_header(false)
+            .serve_connection(TokioIo::new(engine), service);
+        let mut to_engine = std::pin::pin!(to_engine);
+        tokio::select! {
+            served = &mut to_engine => return Ok(served?),
+            _ = to_provider => to_engine.as_mut().graceful_shutdown(),
+        }
+        Ok(to_engine.await?)
+    }
+}

@@ -1,0 +1,120 @@
+//! Stands between the engine and a large provider, and spares both work whose result is known
+//! (`docs/performance.md`). It runs inside the sandbox, as run code, and serves one run alone.
+//!
+//! The process that the engine starts becomes the provider, so signals, exit statuses and crash
+//! reports are the provider's own. The relay is its child, and ends when it does.
+
+mod answers;
+mod forward;
+mod grpc;
+mod handshake;
+mod mentions;
+mod notes;
+mod schema;
+mod tls;
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use rustix::process::{getppid, getsid};
+use serde::{Deserialize, Serialize};
+
+use self::handshake::Handshake;
+use self::tls::Identity;
+use crate::problem::Result;
+
+/// The first argument that makes this binary start the provider that follows it, behind a relay.
+pub const ARGUMENT: &str = "__relay";
+/// In the engine's environment: this binary, and the [`Assignment`] as JSON.
+pub const PROGRAM_VARIABLE: &str = "OUTRIDER_RELAY_PROGRAM";
+pub const ASSIGNMENT_VARIABLE: &str = "OUTRIDER_RELAY_ASSIGNMENT";
+
+/// Whose calls a provider takes.
+const CLIENT_CERTIFICATE: &str = "PLUGIN_CLIENT_CERT";
+
+/// Paths are as the run sees them.
+#[derive(Serialize, Deserialize)]
+pub struct Assignment {
+    pub module_dir: PathBuf,
+    /// For notes that the apply gets too, and for those that end with the job.
+    pub lasting_notes: PathBuf,
+    pub passing_notes: PathBuf,
+    /// The state that is planned against. Without it, nobody knows which types the engine needs.
+    pub state: Option<PathBuf>,
+}
+
+/// The first line of the relay's input. What the provider prints follows it.
+#[derive(Serialize, Deserialize)]
+struct Brief {
+    assignment: Assignment,
+    /// Tells the run's providers apart.
+    provider: PathBuf,
+    engine_certificate: String,
+    identity: Identity,
+}
+
+/// `arguments` follow [`ARGUMENT`]: a provider and its own, or none for the relay itself.
+pub fn main(arguments: &[OsString]) -> ExitCode {
+    let outcome = match arguments {
+        [provider, arguments @ ..] => become_provider(Path::new(provider), arguments),
+        [] => relay(),
+    };
+    let Err(problem) = outcome else { return ExitCode::SUCCESS };
+    // The engine shows the line that it gets in place of a handshake.
+    let _ = writeln!(io::stdout(), "the provider's relay failed: {}", problem.message());
+    ExitCode::FAILURE
+}
+
+fn become_provider(provider: &Path, arguments: &[OsString]) -> Result<()> {
+    let mut command = Command::new(provider);
+    command.args(arguments).env_remove(PROGRAM_VARIABLE).env_remove(ASSIGNMENT_VARIABLE);
+    // Without a relay the provider is only slower.
+    if let Some(brief) = brief(provider)
+        && let Ok(relay) = start_relay(&brief)
+    {
+        command.stdout(relay).env(CLIENT_CERTIFICATE, brief.identity.certificate);
+    }
+    Err(command.exec().into())
+}
+
+fn brief(provider: &Path) -> Option<Brief> {
+    let variable = |name| std::env::var(name).ok();
+    let assignment: Assignment = serde_json::from_str(&variable(ASSIGNMENT_VARIABLE)?).ok()?;
+    // An engine that a provisioner starts inherits the assignment, but has other files and state.
+    // Only a step's own process leads its session.
+    let is_for_this_engine = getppid() == Some(getsid(None).ok()?)
+        && std::env::current_dir().ok()? == assignment.module_dir.canonicalize().ok()?;
+    let speaks_plain_grpc = variable("PLUGIN_MULTIPLEX_GRPC").is_none();
+    (is_for_this_engine && speaks_plain_grpc).then_some(Brief {
+        assignment,
+        provider: provider.to_owned(),
+        engine_certificate: variable(CLIENT_CERTIFICATE)?,
+        identity: Identity::new().ok()?,
+    })
+}
+
+/// Returns the relay's input.
+fn start_relay(brief: &Brief) -> Result<io::PipeWriter> {
+    let (output, mut input) = io::pipe()?;
+    Command::new(std::env::var(PROGRAM_VARIABLE)?).arg(ARGUMENT).stdin(output).spawn()?;
+    input.write_all((serde_json::to_string(brief)? + "\n").as_bytes())?;
+    Ok(input)
+}
+
+fn relay() -> Result<()> {
+    let mut lines = io::stdin().lock().lines();
+    let brief: Brief = serde_json::from_str(&lines.next().transpose()?.unwrap_or_default())?;
+    let Some(line) = lines.next().transpose()? else { return Ok(()) };
+    drop(lines);
+    let Some(handshake) = Handshake::parse(&line) else {
+        return Ok(writeln!(io::stdout(), "{line}")?);
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let provider_ended = runtime.spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink()));
+    let served = runtime.block_on(forward::serve(brief, handshake, provider_ended));
+    runtime.shutdown_background();
+    served
+}

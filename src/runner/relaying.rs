@@ -1,0 +1,46 @@
+//! Has the launchers of large providers put a [`relay`] between them and the engine.
+
+use std::path::{Path, PathBuf};
+
+use super::backend;
+use super::environment::Variables;
+use super::prepare::Prepared;
+use super::workdir::{PLAN, TMP};
+use crate::protocol::Phase;
+use crate::providers::Offer;
+use crate::relay::{self, Assignment};
+use crate::sandbox::Layers;
+
+/// In the run's environment, with any value.
+const OPT_OUT: &str = "OUTRIDER_NO_RELAY";
+const NOTES: &str = "relay-v1";
+
+/// This binary, unless an upgrade has replaced it or the run's user cannot get to it.
+pub fn program(layers: Layers) -> Option<PathBuf> {
+    std::env::current_exe().ok().filter(|path| path.is_file() && layers.can_reach(path))
+}
+
+/// For a command that makes the plan or reads it. Any other may want a provider's whole schema.
+pub fn added_to(mut env: Variables, job: &Prepared<'_>) -> Variables {
+    env.extend(variables(job).into_iter().flatten());
+    env
+}
+
+fn variables(job: &Prepared<'_>) -> Option<[(String, String); 2]> {
+    let is_wanted = job.offer.as_ref().is_some_and(Offer::has_launchers)
+        && job.manifest.engine.asks_for_schemas_once()
+        && job.environment.get(OPT_OUT).is_none_or(str::is_empty);
+    let program = job.relay.as_ref().filter(|_| is_wanted)?.to_str()?;
+    let (workdir, run) = (&job.workdir, job.session.context.job);
+    let state = backend::state_file(&run.workspace).ok().map(|file| workdir.seen(file));
+    let assignment = Assignment {
+        module_dir: job.session.directory.clone(),
+        lasting_notes: workdir.seen(Path::new(PLAN).join(NOTES)),
+        passing_notes: workdir.seen(Path::new(TMP).join(NOTES)),
+        state: state.filter(|_| run.carries_state() && run.phase == Phase::Plan),
+    };
+    Some([
+        (relay::PROGRAM_VARIABLE.to_owned(), program.to_owned()),
+        (relay::ASSIGNMENT_VARIABLE.to_owned(), serde_json::to_string(&assignment).ok()?),
+    ])
+}
