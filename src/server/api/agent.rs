@@ -12,13 +12,13 @@ use super::client::{Client, header};
 use super::{Need, Route, Shared, auth, body};
 use crate::protocol::header::{ACCEPT, AGENT_ID, INSTANCE, MESSAGE_INDEX, WAIT};
 use crate::protocol::{
-    EXTENSION_VERSION, ExtensionTerms, Phase, Registered, Registration, StatusReply,
+    AgentId, EXTENSION_VERSION, ExtensionTerms, Phase, Registered, Registration, StatusReply,
 };
-use crate::server::control::{Control, Credentials};
+use crate::server::control::Credentials;
 use crate::server::failure::Result;
 use crate::server::settings::{LONGEST_HOLD, MAX_AGENT_DOCUMENT_BYTES};
 use crate::server::signing::fingerprint;
-use crate::server::store::{Agent, AgentLabel};
+use crate::server::store::AgentLabel;
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -38,9 +38,8 @@ pub fn credentials(headers: &HeaderMap) -> Result<Credentials> {
     })
 }
 
-async fn agent(control: &Control, headers: &HeaderMap) -> Result<Agent> {
-    let id = header(headers, AGENT_ID).and_then(|id| id.parse().ok());
-    control.authenticate(&credentials(headers)?, id).await
+fn agent_id(headers: &HeaderMap) -> Option<AgentId> {
+    header(headers, AGENT_ID)?.parse().ok()
 }
 
 fn wait(headers: &HeaderMap) -> Duration {
@@ -73,16 +72,16 @@ async fn register(
 }
 
 async fn claim(State(control): Shared, client: Client, headers: HeaderMap) -> Result<Response> {
-    let agent = agent(&control, &headers).await?;
+    let (credentials, id) = (credentials(&headers)?, agent_id(&headers));
     let accepted = accepted_phases(&headers);
-    Ok(match control.claim(agent, &accepted, &client.origin, wait(&headers)).await? {
+    Ok(match control.claim(&credentials, id, &accepted, &client.origin, wait(&headers)).await? {
         Some(job) => Json(job.to_wire()).into_response(),
         None => StatusCode::NO_CONTENT.into_response(),
     })
 }
 
 async fn status(State(control): Shared, headers: HeaderMap, body: Body) -> Result<Response> {
-    let agent = agent(&control, &headers).await?;
+    let agent = control.authenticate(&credentials(&headers)?, agent_id(&headers)).await?;
     let report = body::json(body, MAX_AGENT_DOCUMENT_BYTES).await?;
     let signal = control.report_status(agent, report, wait(&headers)).await?;
     let echo = headers.get(MESSAGE_INDEX).map(|index| [(MESSAGE_INDEX, index.clone())]);

@@ -6,6 +6,7 @@ use axum::http::StatusCode;
 use tokio::time::Instant;
 
 use super::Control;
+use super::describe::Leased;
 use super::queue::as_open;
 use crate::dispatch::Admission;
 use crate::protocol::{AgentId, Job, JobId, Phase, Secret};
@@ -27,10 +28,18 @@ fn bad_ticket() -> Failure {
     )
 }
 
+fn not_registered() -> Failure {
+    Failure::unauthorized("no such agent is registered with this token; register first")
+}
+
 impl Control {
+    fn is_default_pools_own(&self, token: &str) -> bool {
+        self.settings.pool_token.iter().any(|own| fingerprint(own.expose()) == token)
+    }
+
     /// The pool to which the token with this fingerprint admits agents, while it is good.
     async fn pool_of_token(&self, token: &str) -> Result<Option<PoolId>> {
-        if self.settings.pool_token.iter().any(|own| fingerprint(own.expose()) == token) {
+        if self.is_default_pools_own(token) {
             return Ok(Some(PoolId::default()));
         }
         let stored = self.store.read().token_with(token).await?;
@@ -44,7 +53,9 @@ impl Control {
     /// job may finish it although its token has ended, or each rotation would cut applies short.
     pub async fn recognize(&self, Credentials { token, instance }: &Credentials) -> Result<()> {
         let mut db = self.store.read();
-        if db.job_with_ticket(token).await?.is_some() || self.pool_of_token(token).await?.is_some()
+        if self.is_default_pools_own(token)
+            || db.job_with_ticket(token).await?.is_some()
+            || self.pool_of_token(token).await?.is_some()
         {
             return Ok(());
         }
@@ -61,7 +72,10 @@ impl Control {
         label: AgentLabel,
     ) -> Result<AgentId> {
         let pool = self.pool_of_token(&credentials.token).await?;
-        let ticketed = self.store.read().job_with_ticket(&credentials.token).await?;
+        let ticketed = match pool {
+            Some(_) => None,
+            None => self.store.read().job_with_ticket(&credentials.token).await?,
+        };
         let unspent = |job: &JobRecord| matches!(job.stage, JobStage::Ticketed { .. });
         let admitted =
             ticketed.filter(unspent).and_then(|job| Some((job.pool.clone(), as_open(job)?)));
@@ -87,23 +101,17 @@ impl Control {
                 job.deadline = Some(change.now + self.settings.deadlines.lease);
                 agent.job = Some(job.id.clone());
                 change.move_job(&job).await?;
-                change.db.save_agent(&agent).await?;
+                change.db.add_agent(&agent).await?.then_some(()).ok_or_else(bad_ticket)?;
                 change.commit().await?;
                 return Ok(agent.id);
             }
         }
         let mut db = self.store.write().await?;
-        if let Some(instance) = &agent.instance
-            && let Some(same) = db.agent_instance(&agent.token, instance).await?
-        {
-            return Ok(same.id);
+        if agent.pool.is_some() && db.add_agent(&agent).await? {
+            return db.commit().await.map(|()| agent.id);
         }
-        if agent.pool.is_none() {
-            return Err(bad_ticket());
-        }
-        db.save_agent(&agent).await?;
-        db.commit().await?;
-        Ok(agent.id)
+        let instance = agent.instance.ok_or_else(bad_ticket)?;
+        Ok(db.agent_instance(&agent.token, &instance).await?.ok_or_else(bad_ticket)?.id)
     }
 
     pub async fn authenticate(
@@ -118,23 +126,24 @@ impl Control {
         let genuine = |agent: &Agent| {
             agent.token == credentials.token && agent.instance == credentials.instance
         };
-        let detail = "no such agent is registered with this token; register first";
-        agent.filter(genuine).ok_or_else(|| Failure::unauthorized(detail))
+        agent.filter(genuine).ok_or_else(not_registered)
     }
 
     /// The agent's job, with URLs under `origin`. An agent of a pool waits up to `wait` for one of
     /// the `accepted` phases.
     pub async fn claim(
         &self,
-        agent: Agent,
+        credentials: &Credentials,
+        id: Option<AgentId>,
         accepted: &[Phase],
         origin: &str,
         wait: Duration,
     ) -> Result<Option<Job>> {
         let deadline = Instant::now() + wait;
-        let mut own_news = self.store.notifier().subscribe(Topic::Agent(agent.id.clone()));
+        let id = id.ok_or_else(not_registered)?;
+        let mut own_news = self.store.notifier().subscribe(Topic::Agent(id.clone()));
         loop {
-            let agent = self.store.read().agent(&agent.id).await?.ok_or_else(bad_ticket)?;
+            let agent = self.authenticate(credentials, Some(id.clone())).await?;
             let own = match &agent.job {
                 Some(job) => Some(self.store.read().job(job).await?),
                 None => None,
@@ -148,7 +157,10 @@ impl Control {
                     self.lease(&agent, &job.id).await?
                 }
                 Some(job) if job.is_leased() && is_known_process => {
-                    return self.describe(&job, origin).await.map(Some);
+                    let mut db = self.store.read();
+                    let (run, workspace) =
+                        (db.run(&job.run).await?, db.workspace(&job.workspace).await?);
+                    Some(Leased { job, run, workspace })
                 }
                 Some(job) if agent.pool.is_none() && job.stage == JobStage::Revoked => {
                     return Err(super::lease::gone());
@@ -171,14 +183,14 @@ impl Control {
                     leased
                 }
             };
-            if let Some(job) = leased {
-                return self.describe(&job, origin).await.map(Some);
+            if let Some(leased) = leased {
+                return self.describe(leased, origin).await.map(Some);
             }
         }
     }
 
     /// `None` if the job or the agent is no longer as it was seen.
-    async fn lease(&self, seen: &Agent, job: &JobId) -> Result<Option<JobRecord>> {
+    async fn lease(&self, seen: &Agent, job: &JobId) -> Result<Option<Leased>> {
         let (mut change, mut job) = self.change_job(job).await?;
         let mut agent = change.db.lock_agent(&seen.id).await?.ok_or_else(bad_ticket)?;
         let expected = if agent.pool.is_some() { JobStage::Waiting } else { JobStage::Registered };
@@ -195,7 +207,8 @@ impl Control {
         let mut run = change.db.run(&job.run).await?;
         let until = change.now + self.timeout_of(&run) + deadlines.timeout_grace;
         job.stage = JobStage::Claimed { until };
-        job.deadline = Some(change.now + deadlines.lease);
+        // The tenth spares a write for the first heartbeat, which follows at once.
+        job.deadline = Some(change.now + deadlines.lease + deadlines.lease / 10);
         agent.job = Some(job.id.clone());
         if job.phase == Phase::Plan {
             run.progress.planned_on = change.workspace.current_state.clone();
@@ -207,7 +220,6 @@ impl Control {
         change.move_job(&job).await?;
         change.db.add_moment(&run.id, Happening::Claimed { agent: agent.label }).await?;
         change.fire(&mut run, Event::Claimed, None).await?;
-        change.commit().await?;
-        Ok(Some(job))
+        Ok(Some(Leased { job, run, workspace: change.commit().await? }))
     }
 }

@@ -9,7 +9,9 @@ use crate::server::failure::{Failure, Result};
 use crate::server::metrics::METRICS;
 use crate::server::notifier::Topic;
 use crate::server::runs::{Effect, Event, Refused, Status, step};
-use crate::server::store::{Access, Act, Db, Happening, JobRecord, JobStage, Lock, Run, Workspace};
+use crate::server::store::{
+    Access, Act, Db, Happening, JobRecord, JobStage, Lock, Run, Workspace, WorkspaceOf,
+};
 
 const STALE: &str = "the plan is stale: the state has changed since it was made, so nothing was \
                      applied\nhint: plan again";
@@ -30,6 +32,10 @@ pub struct Change<'a> {
 
 impl Control {
     pub async fn change(&self, workspace: &WorkspaceId) -> Result<Change<'_>> {
+        self.change_workspace_of(WorkspaceOf::Itself(workspace)).await
+    }
+
+    async fn change_workspace_of(&self, workspace: WorkspaceOf<'_>) -> Result<Change<'_>> {
         let mut db = self.store.write().await?;
         let (workspace, revision) = db.lock_workspace(workspace).await?;
         Ok(Change {
@@ -55,15 +61,13 @@ impl Control {
     }
 
     pub(super) async fn change_run(&self, id: &RunId) -> Result<(Change<'_>, Run)> {
-        let workspace = self.store.read().run(id).await?.workspace;
-        let mut change = self.change(&workspace).await?;
+        let mut change = self.change_workspace_of(WorkspaceOf::Run(id)).await?;
         let run = change.db.run(id).await?;
         Ok((change, run))
     }
 
     pub(super) async fn change_job(&self, id: &JobId) -> Result<(Change<'_>, JobRecord)> {
-        let workspace = self.store.read().job(id).await?.workspace;
-        let mut change = self.change(&workspace).await?;
+        let mut change = self.change_workspace_of(WorkspaceOf::Job(id)).await?;
         let job = change.db.job(id).await?;
         Ok((change, job))
     }

@@ -11,7 +11,14 @@ use crate::server::HOSTNAME;
 use crate::server::failure::Result;
 use crate::server::runs::Mode;
 use crate::server::signing::Right;
-use crate::server::store::{Category, Export, JobRecord, JobStage, Run};
+use crate::server::store::{Category, Export, JobRecord, JobStage, Run, Workspace};
+
+/// A job that an agent holds, with what it belongs to.
+pub(super) struct Leased {
+    pub job: JobRecord,
+    pub run: Run,
+    pub workspace: Workspace,
+}
 
 impl Control {
     /// How long each of the run's jobs may take.
@@ -20,9 +27,9 @@ impl Control {
     }
 
     /// The job, with URLs under `origin`.
-    pub(super) async fn describe(&self, record: &JobRecord, origin: &str) -> Result<Job> {
+    pub(super) async fn describe(&self, leased: Leased, origin: &str) -> Result<Job> {
+        let Leased { job: record, run, workspace } = leased;
         let mut db = self.store.read();
-        let (run, workspace) = (db.run(&record.run).await?, db.workspace(&record.workspace).await?);
         let deadlines = &self.settings.deadlines;
         let timeout = self.timeout_of(&run);
         let expiry = record.created_at

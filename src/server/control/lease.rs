@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::Control;
@@ -63,10 +64,9 @@ impl Control {
         let lease = self.settings.deadlines.lease;
         let deadline = Instant::now() + wait.min(lease / 3);
         let mut news = self.store.notifier().subscribe(Topic::Job(id.clone()));
-        self.renew(id).await?;
         let mut db = self.store.read();
+        let mut job = self.renew(db.job(id).await?).await?;
         loop {
-            let job = db.job(id).await?;
             let signal = match job.stage {
                 JobStage::Revoked => return Err(gone()),
                 JobStage::Reported => return Ok(None),
@@ -75,18 +75,25 @@ impl Control {
             if signal > seen || !woken(&mut news, deadline).await {
                 return Ok(signal);
             }
+            job = db.job(id).await?;
         }
     }
 
-    async fn renew(&self, id: &JobId) -> Result<()> {
-        let (mut change, mut job) = self.change_job(id).await?;
-        let JobStage::Claimed { until } = job.stage else { return Ok(()) };
+    /// Returns the job as it then is.
+    async fn renew(&self, seen: JobRecord) -> Result<JobRecord> {
+        let (now, lease) = (Timestamp::now(), self.settings.deadlines.lease);
+        let is_in_time = matches!(seen.stage, JobStage::Claimed { until } if now <= until);
+        if is_in_time && seen.deadline >= Some(now + lease) {
+            return Ok(seen);
+        }
+        let (mut change, mut job) = self.change_job(&seen.id).await?;
+        let JobStage::Claimed { until } = job.stage else { return Ok(job) };
         match change.now <= until {
-            true => job.deadline = Some(change.now + self.settings.deadlines.lease),
+            true => job.deadline = job.deadline.max(Some(change.now + lease)),
             false => job.overran = true,
         }
         change.db.save_job(&job).await?;
-        change.commit().await.map(drop)
+        change.commit().await.map(|_| job)
     }
 
     async fn finish(&self, agent: &Agent, id: &JobId, report: JobReport) -> Result<()> {
@@ -131,21 +138,20 @@ impl Control {
     async fn deregister(&self, agent: Agent) -> Result<()> {
         let mut db = self.store.write().await?;
         let mut agent = db.lock_agent(&agent.id).await?.unwrap_or(agent);
-        if let (Some(job), false) = (&agent.job, agent.exited)
-            && let Ok(job) = db.job(job).await
-        {
+        let job = match &agent.job {
+            Some(job) => db.job(job).await.ok(),
+            None => None,
+        };
+        if let (Some(job), false) = (&job, agent.exited) {
             db.add_moment(&job.run, Happening::AgentExited).await?;
         }
         agent.exited = true;
         db.save_agent(&agent).await?;
         db.announce(Topic::Agent(agent.id.clone()));
         db.commit().await?;
-        let Some(job) = &agent.job else { return Ok(()) };
         // Most agents leave after their job has ended, which needs no turn at writing.
-        if self.store.read().job(job).await?.deadline.is_none() {
-            return Ok(());
-        }
-        let (mut change, job) = self.change_job(job).await?;
+        let Some(job) = job.filter(|job| job.deadline.is_some()) else { return Ok(()) };
+        let (mut change, job) = self.change_job(&job.id).await?;
         if job.deadline.is_none() {
             return Ok(());
         }

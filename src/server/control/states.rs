@@ -9,7 +9,7 @@ use super::{Caller, Control};
 use crate::protocol::{BadState, STATE_SET_ASIDE, StateStamp, WorkspaceId};
 use crate::server::failure::{Failure, Result};
 use crate::server::store::{
-    Act, Download, Lock, NewBlob, StateStatus, StateVersion, StateVersionId,
+    Act, Download, Lock, NewBlob, StateStatus, StateVersion, StateVersionId, Workspace,
 };
 
 /// How long after its upload URL has expired a version without a file is forgotten.
@@ -152,7 +152,7 @@ impl Control {
         for _ in 0..READ_ATTEMPTS {
             let mut version = db.state_version(id).await?;
             if version.status == StateStatus::Replaced {
-                version = self.current_state(&version.workspace).await?;
+                version = self.current_state(&db.workspace(&version.workspace).await?).await?;
             }
             if let Some(blob) = &version.blob {
                 outcome = self.store.blobs().get(blob).await;
@@ -164,10 +164,12 @@ impl Control {
         outcome
     }
 
-    pub async fn current_state(&self, workspace: &WorkspaceId) -> Result<StateVersion> {
-        let mut db = self.store.read();
-        let id = db.workspace(workspace).await?.current_state;
-        db.state_version(&id.ok_or_else(|| Failure::not_found("state version"))?).await
+    pub async fn current_state(&self, workspace: &Workspace) -> Result<StateVersion> {
+        let id = workspace.current_state.as_ref();
+        self.store
+            .read()
+            .state_version(id.ok_or_else(|| Failure::not_found("state version"))?)
+            .await
     }
 }
 

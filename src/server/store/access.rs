@@ -24,12 +24,18 @@ impl Db {
         self.first(select.bind(token).bind(instance)).await
     }
 
-    pub async fn save_agent(&mut self, agent: &Agent) -> Result<()> {
-        let upsert = query(
+    /// False if its process has registered already.
+    pub async fn add_agent(&mut self, agent: &Agent) -> Result<bool> {
+        let insert = query(
             "INSERT INTO agents (id, token, instance, body) VALUES ($1, $2, $3, $4)
-             ON CONFLICT (id) DO UPDATE SET body = excluded.body",
+             ON CONFLICT DO NOTHING RETURNING 1",
         );
-        let upsert = upsert.bind(agent.id.as_str()).bind(agent.token.as_str());
-        self.execute(upsert.bind(agent.instance.clone()).bind(to_body(agent)?)).await
+        let insert = insert.bind(agent.id.as_str()).bind(agent.token.as_str());
+        Ok(!self.rows(insert.bind(agent.instance.clone()).bind(to_body(agent)?)).await?.is_empty())
+    }
+
+    pub async fn save_agent(&mut self, agent: &Agent) -> Result<()> {
+        let update = query("UPDATE agents SET body = $2 WHERE id = $1");
+        self.execute(update.bind(agent.id.as_str()).bind(to_body(agent)?)).await
     }
 }

@@ -10,6 +10,7 @@ use sqlx::any::AnyRow;
 
 use super::cipher::Cipher;
 use super::database::{Query, advisory_lock};
+use super::held::Held;
 use super::lending::Session;
 use super::{BlobId, NewBlob, Store};
 use crate::server::failure::{Failure, Result};
@@ -19,6 +20,7 @@ use crate::server::notifier::Topic;
 pub struct Db {
     store: Store,
     transaction: Option<Session>,
+    pub(super) held: Held,
     news: HashSet<Topic>,
     new_blobs: Vec<NewBlob>,
     unused_blobs: Vec<BlobId>,
@@ -41,6 +43,7 @@ impl Store {
         Db {
             store: self.clone(),
             transaction: None,
+            held: Held::default(),
             news: HashSet::new(),
             new_blobs: Vec::new(),
             unused_blobs: Vec::new(),
@@ -136,9 +139,7 @@ impl Db {
             self.fasten_blob(&id).await?;
         }
         let delay = self.store.0.deletion_delay;
-        for id in self.unused_blobs.clone() {
-            self.loosen_blob(&id, delay).await?;
-        }
+        self.loosen_blobs(&self.unused_blobs.clone(), delay).await?;
         // In a task, so that a client that hangs up cannot part a commit from its wake-ups.
         let commit = tokio::spawn(async move {
             let result = self.execute(sqlx::query("COMMIT")).await;

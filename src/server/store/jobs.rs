@@ -16,8 +16,14 @@ fn job_of(row: &AnyRow) -> Result<JobRecord> {
 
 impl Db {
     pub async fn job(&mut self, id: &JobId) -> Result<JobRecord> {
+        if let Some(job) = self.held.job(id) {
+            return Ok(job.clone());
+        }
         let select = query("SELECT body, deadline FROM jobs WHERE id = $1").bind(id.as_str());
-        job_of(self.rows(select).await?.first().ok_or_else(|| Failure::not_found("job"))?)
+        let job =
+            job_of(self.rows(select).await?.first().ok_or_else(|| Failure::not_found("job"))?)?;
+        self.held.note_job(&job);
+        Ok(job)
     }
 
     pub async fn job_with_ticket(&mut self, fingerprint: &str) -> Result<Option<JobRecord>> {
@@ -64,11 +70,13 @@ impl Db {
 
     /// Leaves the deadline, which `postpone_jobs` may have moved since the job was read.
     pub async fn save_job_progress(&mut self, job: &JobRecord) -> Result<()> {
+        self.held.note_job(job);
         let update = query("UPDATE jobs SET body = $2 WHERE id = $1");
         self.execute(update.bind(job.id.as_str()).bind(to_body(job)?)).await
     }
 
     pub async fn save_job(&mut self, job: &JobRecord) -> Result<()> {
+        self.held.note_job(job);
         let upsert = query(
             "INSERT INTO jobs (id, workspace_id, ticket, deadline, body) VALUES ($1, $2, $3, $4, $5)
              ON CONFLICT (id) DO UPDATE

@@ -1,11 +1,11 @@
 //! Blobs that no row refers to: from before their upload until one does, and after the last has
 //! gone. Only these are ever swept, so a wrong or an old database cannot empty a bucket.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use sqlx::{Row, query};
+use sqlx::{AssertSqlSafe, Row, query};
 
 use super::{BlobId, Db, Store};
 use crate::server::failure::{Failure, Result};
@@ -16,13 +16,30 @@ const ORPHAN_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 const CLOCK_MARGIN: Duration = Duration::from_secs(60 * 60);
 const SWEEP_BATCH: i64 = 200;
 const DELETES_AT_ONCE: usize = 8;
+const MAX_RESERVED_AT_ONCE: usize = 32;
+const SPARES_LAST: Duration = Duration::from_secs(1);
+
+/// What is left of the last reservation, which was of `count` names. The sweep forgets the unused.
+#[derive(Default)]
+pub(super) struct SpareNames {
+    names: Vec<BlobId>,
+    count: usize,
+    since: Option<Instant>,
+}
 
 impl Db {
-    pub(super) async fn loosen_blob(&mut self, id: &BlobId, keep_for: Duration) -> Result<()> {
-        let insert =
-            query("INSERT INTO loose_blobs (id, delete_at) VALUES ($1, $2) ON CONFLICT DO NOTHING");
-        let delete_at = Timestamp::now() + keep_for;
-        self.execute(insert.bind(id.as_str()).bind(delete_at.as_millisecond())).await
+    pub(super) async fn loosen_blobs(&mut self, ids: &[BlobId], keep_for: Duration) -> Result<()> {
+        let delete_at = (Timestamp::now() + keep_for).as_millisecond();
+        for ids in ids.chunks(MAX_RESERVED_AT_ONCE) {
+            let rows: Vec<_> = (0..ids.len()).map(|row| format!("(${}, $1)", row + 2)).collect();
+            let insert = query(AssertSqlSafe(format!(
+                "INSERT INTO loose_blobs (id, delete_at) VALUES {} ON CONFLICT DO NOTHING",
+                rows.join(", ")
+            )));
+            let insert = insert.bind(delete_at);
+            self.execute(ids.iter().fold(insert, |insert, id| insert.bind(id.as_str()))).await?;
+        }
+        Ok(())
     }
 
     /// Fails if a sweep may have come near it.
@@ -36,11 +53,21 @@ impl Db {
 }
 
 impl Store {
+    /// A new name that is loose. While uploads come thick and fast, one commit reserves many.
     pub(super) async fn reserve_blob(&self) -> Result<BlobId> {
-        let id = BlobId::random();
+        let mut spare = self.0.spare_names.lock().await;
+        let is_recent = spare.since.is_some_and(|since| since.elapsed() < SPARES_LAST);
+        if let Some(id) = spare.names.pop().filter(|_| is_recent) {
+            return Ok(id);
+        }
+        let count = if is_recent { (2 * spare.count).min(MAX_RESERVED_AT_ONCE) } else { 1 };
+        let (id, since) = (BlobId::random(), Some(Instant::now()));
+        let names: Vec<_> = (1..count).map(|_| BlobId::random()).collect();
         let mut db = self.write().await?;
-        db.loosen_blob(&id, ORPHAN_AGE).await?;
-        db.commit().await.map(|()| id)
+        db.loosen_blobs(&[&names[..], std::slice::from_ref(&id)].concat(), ORPHAN_AGE).await?;
+        db.commit().await?;
+        *spare = SpareNames { names, count, since };
+        Ok(id)
     }
 
     /// Deletes the loose blobs whose time has come.

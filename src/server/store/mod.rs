@@ -8,6 +8,7 @@ mod cipher;
 mod database;
 mod db;
 mod drift;
+mod held;
 mod installation;
 mod jobs;
 mod keys;
@@ -61,6 +62,7 @@ pub use variable_sets::*;
 pub use variables::*;
 pub use webhooks::*;
 pub use workspace_record::*;
+pub use workspaces::WorkspaceOf;
 
 use super::notifier::{Notifier, Topic};
 
@@ -72,6 +74,7 @@ struct Shared {
     writers: Arc<lending::Pool>,
     objects: Arc<dyn ObjectStore>,
     deletion_delay: Duration,
+    spare_names: tokio::sync::Mutex<loose_blobs::SpareNames>,
     cipher: cipher::Cipher,
     notifier: Arc<Notifier>,
     /// Set on PostgreSQL.

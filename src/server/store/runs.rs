@@ -12,11 +12,21 @@ use crate::server::failure::{Failure, Result};
 
 impl Db {
     pub async fn run(&mut self, id: &RunId) -> Result<Run> {
+        if let Some(run) = self.held.run(id) {
+            return Ok(run.clone());
+        }
         let select = query("SELECT body FROM runs WHERE id = $1").bind(id.as_str());
-        self.first(select).await?.ok_or_else(|| Failure::not_found("run"))
+        let run = self.first(select).await?.ok_or_else(|| Failure::not_found("run"))?;
+        self.held.note_run(&run);
+        Ok(run)
     }
 
     pub async fn save_run(&mut self, run: &Run) -> Result<()> {
+        let body = to_body(run)?;
+        if self.held.run(&run.id).map(to_body).transpose()?.as_ref() == Some(&body) {
+            return Ok(());
+        }
+        self.held.note_run(run);
         let upsert = query(
             "INSERT INTO runs
                  (id, workspace_id, position, created_at, is_final, queues, deadline, idle_since, body)
@@ -32,7 +42,7 @@ impl Db {
         .bind(i64::from(run.life.queues()))
         .bind(run.progress.confirm_by.map(Timestamp::as_millisecond))
         .bind(run.life.status.is_final().then(|| Timestamp::now().as_millisecond()))
-        .bind(to_body(run)?);
+        .bind(body);
         self.execute(upsert).await
     }
 
@@ -45,7 +55,9 @@ impl Db {
         let select = query(
             "SELECT body FROM runs WHERE workspace_id = $1 AND queues = 1 ORDER BY position LIMIT $2",
         );
-        self.all(select.bind(workspace.as_str()).bind(limit as i64)).await
+        let runs = self.all(select.bind(workspace.as_str()).bind(limit as i64)).await?;
+        runs.iter().for_each(|run| self.held.note_run(run));
+        Ok(runs)
     }
 
     pub async fn count_queueing_runs(&mut self, workspace: &WorkspaceId) -> Result<usize> {

@@ -77,6 +77,7 @@ impl Storage {
             writers,
             objects: self.objects.open()?,
             deletion_delay: self.deletion_delay,
+            spare_names: Default::default(),
             cipher,
             notifier,
             relay,

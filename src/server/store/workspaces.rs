@@ -1,11 +1,19 @@
 //! Organizations, workspaces and their configuration versions.
 
-use sqlx::{Row, query};
+use sqlx::{AssertSqlSafe, Row, query};
 
 use super::db::{from_body, to_body};
+use super::held::Held;
 use super::{Configuration, ConfigurationId, Db, Run, StateVersion, Workspace};
-use crate::protocol::WorkspaceId;
+use crate::protocol::{JobId, RunId, WorkspaceId};
 use crate::server::failure::{Failure, Result};
+
+/// What leads to a workspace.
+pub enum WorkspaceOf<'a> {
+    Itself(&'a WorkspaceId),
+    Run(&'a RunId),
+    Job(&'a JobId),
+}
 
 impl Db {
     pub async fn require_organization(&mut self, name: &str) -> Result<()> {
@@ -31,13 +39,25 @@ impl Db {
 
     /// Reads the workspace and its next revision, and makes its other writers wait until this
     /// transaction ends.
-    pub async fn lock_workspace(&mut self, id: &WorkspaceId) -> Result<(Workspace, i64)> {
-        let update = query(
-            "UPDATE workspaces SET revision = revision + 1 WHERE id = $1 RETURNING body, revision",
-        );
-        let rows = self.rows(update.bind(id.as_str())).await?;
-        let row = rows.first().ok_or_else(|| Failure::not_found("workspace"))?;
-        Ok((from_body(row)?, row.try_get("revision")?))
+    pub async fn lock_workspace(&mut self, of: WorkspaceOf<'_>) -> Result<(Workspace, i64)> {
+        let (what, id, workspace) = match of {
+            WorkspaceOf::Itself(id) => ("workspace", id.as_str(), "$1"),
+            WorkspaceOf::Run(id) => {
+                ("run", id.as_str(), "SELECT workspace_id FROM runs WHERE id = $1")
+            }
+            WorkspaceOf::Job(id) => {
+                ("job", id.as_str(), "SELECT workspace_id FROM jobs WHERE id = $1")
+            }
+        };
+        let update = query(AssertSqlSafe(format!(
+            "UPDATE workspaces SET revision = revision + 1 WHERE id = ({workspace})
+             RETURNING body, revision"
+        )));
+        let rows = self.rows(update.bind(id)).await?;
+        let row = rows.first().ok_or_else(|| Failure::not_found(what))?;
+        let workspace: Workspace = from_body(row)?;
+        self.held = Held::of(workspace.id.clone());
+        Ok((workspace, row.try_get("revision")?))
     }
 
     /// False if the name is taken.
@@ -60,6 +80,7 @@ impl Db {
 
     /// With all that belongs to it, but for its part of the audit trail.
     pub async fn delete_workspace(&mut self, id: &WorkspaceId) -> Result<()> {
+        self.held = Held::default();
         let of_workspace = |sql: &'static str| query(sql).bind(id.as_str());
         for sql in [
             "DELETE FROM log_chunks WHERE run_id IN (SELECT id FROM runs WHERE workspace_id = $1)",

@@ -164,7 +164,7 @@ async fn current(
     Extension(workspace): Subject,
     client: Client,
 ) -> Result<Document> {
-    let version = control.current_state(&workspace.id).await?;
+    let version = control.current_state(&workspace).await?;
     control.note_disclosure(&caller, "state-version.read", &version.id, &workspace).await;
     Ok(jsonapi::one(downloadable(&version, &client)))
 }
