@@ -22,8 +22,8 @@ pub struct Change<'a> {
     pub db: Db,
     /// Saved by `commit`.
     pub workspace: Workspace,
-    /// Higher than that of any earlier change to this workspace.
-    pub(super) revision: i64,
+    revision: i64,
+    has_position: bool,
     pub(super) now: Timestamp,
     /// The statuses that runs have entered.
     moves: Vec<Status>,
@@ -36,14 +36,14 @@ impl Control {
     }
 
     async fn change_workspace_of(&self, workspace: WorkspaceOf<'_>) -> Result<Change<'_>> {
-        let mut db = self.store.write().await?;
-        let (workspace, revision) = db.lock_workspace(workspace).await?;
+        let (db, workspace, revision) = self.store.lock_workspace(workspace).await?;
         Ok(Change {
             control: self,
             db,
             as_found: workspace.clone(),
             workspace,
-            revision,
+            revision: revision + 1,
+            has_position: false,
             now: Timestamp::now(),
             moves: Vec::new(),
         })
@@ -74,6 +74,12 @@ impl Control {
 }
 
 impl Change<'_> {
+    /// Higher than that of any earlier change to this workspace.
+    pub(super) fn position(&mut self) -> i64 {
+        self.has_position = true;
+        self.revision
+    }
+
     /// Records that `caller` did `what`, such as `run.apply`, to `subject` in this workspace.
     pub async fn audit(
         &mut self,
@@ -247,7 +253,9 @@ impl Change<'_> {
         }
         if self.workspace != self.as_found {
             self.reschedule().await?;
-            self.db.save_workspace(&self.workspace).await?;
+        }
+        if self.workspace != self.as_found || self.has_position {
+            self.db.save_workspace(&self.workspace, self.revision).await?;
         }
         self.db.commit().await?;
         self.moves.into_iter().for_each(|status| METRICS.run_became(status));

@@ -82,7 +82,7 @@ impl Control {
             return Err(Failure::too_large("the job's log", MAX_LOG_BYTES));
         }
         change.write_log(&job.run, job.phase, Piece::Bytes(new)).await?;
-        change.db.save_job_progress(&job).await?;
+        change.db.save_job(&job).await?;
         change.commit().await.map(drop)
     }
 

@@ -40,7 +40,7 @@ impl Control {
         let mut version = StateVersion {
             id: StateVersionId::random(),
             workspace: workspace.clone(),
-            position: change.revision,
+            position: change.position(),
             created_at: change.now,
             created_by: caller.into(),
             status: StateStatus::Pending,

@@ -83,7 +83,7 @@ impl Change<'_> {
             id: RunId::random(),
             workspace: new.workspace,
             configuration: configuration.id.clone(),
-            position: self.revision,
+            position: self.position(),
             created_at: self.now,
             created_by: caller.into(),
             creator_may_apply: caller.may(Access::Apply, &self.workspace.name),

@@ -67,7 +67,7 @@ impl Control {
         let version = StateVersion {
             id: StateVersionId::random(),
             workspace: workspace.clone(),
-            position: change.revision,
+            position: change.position(),
             created_at: change.now,
             created_by: caller.into(),
             status: StateStatus::Pending,
@@ -101,7 +101,7 @@ impl Control {
         if version.status == StateStatus::Pending {
             version.lineage = Some(stamp.lineage);
             version.size = Some(size);
-            version.position = change.revision;
+            version.position = change.position();
             change.judge(&mut version, file).await?;
             if !version.intermediate || version.job.is_none() {
                 let StateVersion { serial, status, force, .. } = version;

@@ -2,6 +2,7 @@
 
 use sqlx::query;
 
+use super::batch::Write;
 use super::db::to_body;
 use super::{Agent, Db};
 use crate::protocol::AgentId;
@@ -14,8 +15,11 @@ impl Db {
 
     /// Reads the agent, and makes other writers of it wait until this transaction ends.
     pub async fn lock_agent(&mut self, id: &AgentId) -> Result<Option<Agent>> {
-        let update = query("UPDATE agents SET body = body WHERE id = $1 RETURNING body");
-        self.first(update.bind(id.as_str())).await
+        let select = query(match self.is_shared() {
+            true => "SELECT body FROM agents WHERE id = $1 FOR NO KEY UPDATE",
+            false => "SELECT body FROM agents WHERE id = $1",
+        });
+        self.first(select.bind(id.as_str())).await
     }
 
     /// The agent that registered with these two fingerprints.
@@ -35,7 +39,8 @@ impl Db {
     }
 
     pub async fn save_agent(&mut self, agent: &Agent) -> Result<()> {
-        let update = query("UPDATE agents SET body = $2 WHERE id = $1");
-        self.execute(update.bind(agent.id.as_str()).bind(to_body(agent)?)).await
+        let (sql, row) = ("UPDATE agents SET body = $2 WHERE id = $1", Some(agent.id.to_string()));
+        let values = vec![agent.id.as_str().into(), to_body(agent)?.into()];
+        self.write_soon(Write { table: "agents", row, sql, values }).await
     }
 }

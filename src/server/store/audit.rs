@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::query;
 
+use super::batch::Write;
 use super::db::to_body;
 use super::{Db, Listing, Page, TokenId, UserId};
 use crate::protocol::id_type;
@@ -60,19 +61,19 @@ pub struct AuditFilter {
 impl Db {
     /// Call it in the transaction that acts, so that neither is kept without the other.
     pub async fn audit(&mut self, actor: impl Into<Actor>, act: Act) -> Result<()> {
-        let microsecond = Timestamp::now().as_microsecond();
+        let microsecond = self.next_instant().as_microsecond();
         let time = Timestamp::from_microsecond(microsecond).unwrap_or_default();
         let event = AuditEvent { id: AuditEventId::random(), time, actor: actor.into(), act };
-        let insert = query(
-            "INSERT INTO audit_events (id, microsecond, actor, workspace, body)
-             VALUES ($1, $2, $3, $4, $5)",
-        )
-        .bind(event.id.as_str())
-        .bind(microsecond)
-        .bind(event.actor.name.as_str())
-        .bind(event.act.workspace.as_deref().unwrap_or_default())
-        .bind(to_body(&event)?);
-        self.execute(insert).await
+        let sql = "INSERT INTO audit_events (id, microsecond, actor, workspace, body)
+                   VALUES ($1, $2, $3, $4, $5)";
+        let values = vec![
+            event.id.as_str().into(),
+            microsecond.into(),
+            event.actor.name.as_str().into(),
+            event.act.workspace.as_deref().unwrap_or_default().into(),
+            to_body(&event)?.into(),
+        ];
+        self.write_soon(Write { table: "audit_events", row: None, sql, values }).await
     }
 
     /// Newest first.

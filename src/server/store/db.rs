@@ -2,12 +2,15 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::Row;
 use sqlx::any::AnyRow;
+use sqlx::{AssertSqlSafe, Row, query};
 
+use super::batch::{Batch, Write};
 use super::cipher::Cipher;
 use super::database::{Query, advisory_lock};
 use super::held::Held;
@@ -20,7 +23,10 @@ use crate::server::notifier::Topic;
 pub struct Db {
     store: Store,
     transaction: Option<Session>,
+    batch: Batch,
+    lost_writes: bool,
     pub(super) held: Held,
+    last_instant: Timestamp,
     news: HashSet<Topic>,
     new_blobs: Vec<NewBlob>,
     unused_blobs: Vec<BlobId>,
@@ -43,7 +49,10 @@ impl Store {
         Db {
             store: self.clone(),
             transaction: None,
+            batch: Batch::default(),
+            lost_writes: false,
             held: Held::default(),
+            last_instant: Timestamp::UNIX_EPOCH,
             news: HashSet::new(),
             new_blobs: Vec::new(),
             unused_blobs: Vec::new(),
@@ -53,9 +62,24 @@ impl Store {
     /// The statements are sent by hand: when the disk is full SQLite rolls back by itself, which
     /// sqlx's own count of nested transactions does not follow.
     pub async fn write(&self) -> Result<Db> {
+        let mut db = self.writer().await?;
+        db.send(query(if self.is_shared() { "BEGIN" } else { "BEGIN IMMEDIATE" })).await?;
+        Ok(db)
+    }
+
+    /// Begins with `select`, which takes `id`, and makes other writers of its rows wait.
+    pub(super) async fn write_locking(&self, select: &str, id: &str) -> Result<(Db, Vec<AnyRow>)> {
+        let (mut db, sql) = match self.is_shared() {
+            true => (self.write().await?, format!("{select} FOR NO KEY UPDATE")),
+            false => (self.writer().await?, format!("BEGIN IMMEDIATE; {select}")),
+        };
+        let rows = db.send(query(AssertSqlSafe(sql)).bind(id)).await?;
+        Ok((db, rows))
+    }
+
+    async fn writer(&self) -> Result<Db> {
         let mut db = self.read();
         db.transaction = Some(self.noting_failure(self.0.writers.session().await)?);
-        db.execute(sqlx::query("BEGIN")).await?;
         Ok(db)
     }
 
@@ -68,10 +92,61 @@ impl Store {
 
 impl Db {
     pub(super) async fn rows(&mut self, query: Query) -> Result<Vec<AnyRow>> {
+        self.send_batch().await?;
+        self.send(query).await
+    }
+
+    /// For a query that involves `table` alone, and so may pass the writes to others.
+    pub(super) async fn rows_in(&mut self, table: &str, query: Query) -> Result<Vec<AnyRow>> {
+        match self.batch.changes(table) {
+            true => self.rows(query).await,
+            false => self.send(query).await,
+        }
+    }
+
+    /// Its failure may be reported by a later call, at the latest by `commit`.
+    pub(super) async fn write_soon(&mut self, write: Write) -> Result<()> {
+        debug_assert!(self.transaction.is_some(), "a write outside a transaction");
+        self.batch.add(write);
+        if self.batch.is_full() { self.send_batch().await } else { Ok(()) }
+    }
+
+    async fn send_batch(&mut self) -> Result<()> {
+        let writes = match self.store.is_shared() {
+            true => self.batch.for_postgres(),
+            false => self.batch.for_sqlite(None),
+        };
+        let Some(writes) = writes else { return Ok(()) };
+        let sent = self.send(writes).await;
+        // A caller may take this for the failure of its own query, and go on.
+        self.lost_writes |= sent.is_err();
+        sent.map(drop)
+    }
+
+    async fn send_commit(&mut self) -> Result<()> {
+        if self.lost_writes {
+            return Err(Failure::storage(std::io::Error::other("an earlier write failed")));
+        }
+        let script = (!self.store.is_shared()).then(|| self.batch.for_sqlite(Some("COMMIT")));
+        self.execute(script.flatten().unwrap_or(query("COMMIT"))).await
+    }
+
+    async fn send(&mut self, query: Query) -> Result<Vec<AnyRow>> {
         self.store.noting_failure(match &mut self.transaction {
             Some(session) => session.rows(query).await,
             None => async { self.store.0.readers.session().await?.rows(query).await }.await,
         })
+    }
+
+    /// Now, for events that are ordered by their microsecond. No two get the same.
+    pub(super) fn next_instant(&mut self) -> Timestamp {
+        self.last_instant = Timestamp::now().max(self.last_instant + Duration::from_micros(1));
+        self.last_instant
+    }
+
+    /// Whether other transactions may be writing meanwhile.
+    pub(super) fn is_shared(&self) -> bool {
+        self.store.is_shared()
     }
 
     pub(super) fn cipher(&self) -> &Cipher {
@@ -99,6 +174,14 @@ impl Db {
 
     pub(super) async fn all<T: DeserializeOwned>(&mut self, query: Query) -> Result<Vec<T>> {
         self.rows(query).await?.iter().map(from_body).collect()
+    }
+
+    pub(super) async fn all_in<T: DeserializeOwned>(
+        &mut self,
+        table: &str,
+        query: Query,
+    ) -> Result<Vec<T>> {
+        self.rows_in(table, query).await?.iter().map(from_body).collect()
     }
 
     pub(super) async fn first<T: DeserializeOwned>(&mut self, query: Query) -> Result<Option<T>> {
@@ -142,7 +225,7 @@ impl Db {
         self.loosen_blobs(&self.unused_blobs.clone(), delay).await?;
         // In a task, so that a client that hangs up cannot part a commit from its wake-ups.
         let commit = tokio::spawn(async move {
-            let result = self.execute(sqlx::query("COMMIT")).await;
+            let result = self.send_commit().await;
             // After any other failure the commit may yet have reached the disk.
             if !result.as_ref().is_err_and(Failure::is_disk_full) {
                 self.new_blobs.drain(..).for_each(NewBlob::keep);

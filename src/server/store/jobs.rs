@@ -4,12 +4,13 @@ use jiff::Timestamp;
 use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
+use super::batch::{Value, Write};
 use super::db::{from_body, to_body};
 use super::{Db, JobRecord, JobStage, PoolId};
 use crate::protocol::JobId;
 use crate::server::failure::{Failure, Result};
 
-fn job_of(row: &AnyRow) -> Result<JobRecord> {
+pub(super) fn job_of(row: &AnyRow) -> Result<JobRecord> {
     let deadline = row.try_get::<Option<i64>, _>("deadline")?.map(Timestamp::from_millisecond);
     Ok(JobRecord { deadline: deadline.transpose().map_err(Failure::storage)?, ..from_body(row)? })
 }
@@ -20,8 +21,9 @@ impl Db {
             return Ok(job.clone());
         }
         let select = query("SELECT body, deadline FROM jobs WHERE id = $1").bind(id.as_str());
-        let job =
-            job_of(self.rows(select).await?.first().ok_or_else(|| Failure::not_found("job"))?)?;
+        let job = job_of(
+            self.rows_in("jobs", select).await?.first().ok_or_else(|| Failure::not_found("job"))?,
+        )?;
         self.held.note_job(&job);
         Ok(job)
     }
@@ -68,25 +70,29 @@ impl Db {
         self.execute(update.bind(earliest.as_millisecond())).await
     }
 
-    /// Leaves the deadline, which `postpone_jobs` may have moved since the job was read.
+    pub async fn save_job(&mut self, job: &JobRecord) -> Result<()> {
+        let sql = match self.held.job(&job.id) {
+            Some(_) => "UPDATE jobs SET ticket = $3, deadline = $4, body = $5 WHERE id = $1",
+            None => {
+                "INSERT INTO jobs (id, workspace_id, ticket, deadline, body) VALUES ($1, $2, $3, $4, $5)
+                 ON CONFLICT (id) DO UPDATE SET ticket = $3, deadline = $4, body = $5"
+            }
+        };
+        self.held.note_job(job);
+        let values = vec![
+            job.id.as_str().into(),
+            job.workspace.as_str().into(),
+            Value::Text(job.ticket.clone()),
+            Value::Number(job.deadline.map(Timestamp::as_millisecond)),
+            to_body(job)?.into(),
+        ];
+        self.write_soon(Write { table: "jobs", row: Some(job.id.to_string()), sql, values }).await
+    }
+
+    /// For a job that is not locked: this leaves the deadline, which `postpone_jobs` may have moved.
     pub async fn save_job_progress(&mut self, job: &JobRecord) -> Result<()> {
         self.held.note_job(job);
         let update = query("UPDATE jobs SET body = $2 WHERE id = $1");
         self.execute(update.bind(job.id.as_str()).bind(to_body(job)?)).await
-    }
-
-    pub async fn save_job(&mut self, job: &JobRecord) -> Result<()> {
-        self.held.note_job(job);
-        let upsert = query(
-            "INSERT INTO jobs (id, workspace_id, ticket, deadline, body) VALUES ($1, $2, $3, $4, $5)
-             ON CONFLICT (id) DO UPDATE
-             SET ticket = excluded.ticket, deadline = excluded.deadline, body = excluded.body",
-        )
-        .bind(job.id.as_str())
-        .bind(job.workspace.as_str())
-        .bind(job.ticket.clone())
-        .bind(job.deadline.map(Timestamp::as_millisecond))
-        .bind(to_body(job)?);
-        self.execute(upsert).await
     }
 }

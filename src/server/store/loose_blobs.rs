@@ -47,8 +47,11 @@ impl Db {
         let delete =
             query("DELETE FROM loose_blobs WHERE id = $1 AND delete_at > $2 RETURNING delete_at");
         let safe = (Timestamp::now() + CLOCK_MARGIN).as_millisecond();
-        let found = self.number(delete.bind(id.as_str()).bind(safe)).await?;
-        found.map(drop).ok_or_else(|| Failure::conflict("the upload took too long; send it again"))
+        let found = self.rows_in("loose_blobs", delete.bind(id.as_str()).bind(safe)).await?;
+        found
+            .first()
+            .map(drop)
+            .ok_or_else(|| Failure::conflict("the upload took too long; send it again"))
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod access;
 mod audit;
+mod batch;
 mod blobs;
 mod cipher;
 mod database;

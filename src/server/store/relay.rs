@@ -26,7 +26,7 @@ const BEAT: Duration = Duration::from_secs(2);
 const SILENCE: Duration = Duration::from_secs(5);
 const RECONNECT: Duration = Duration::from_millis(500);
 /// The pause after a batch, in which the next one gathers.
-const GATHER: Duration = Duration::from_millis(3);
+const GATHER: Duration = Duration::from_millis(15);
 /// A payload has less than 8,000 bytes.
 const TOPICS_IN_MESSAGE: usize = 50;
 /// While nothing can be sent no more are kept: the others have seen this replica fall silent.

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use sqlx::{AssertSqlSafe, query};
 
+use super::batch::{Value, Write};
 use super::db::to_body;
 use super::{Db, Listing, Page, Run, RunVariable, Workspace};
 use crate::protocol::{RunId, WorkspaceId};
@@ -16,34 +17,42 @@ impl Db {
             return Ok(run.clone());
         }
         let select = query("SELECT body FROM runs WHERE id = $1").bind(id.as_str());
-        let run = self.first(select).await?.ok_or_else(|| Failure::not_found("run"))?;
+        let run =
+            self.all_in("runs", select).await?.pop().ok_or_else(|| Failure::not_found("run"))?;
         self.held.note_run(&run);
         Ok(run)
     }
 
     pub async fn save_run(&mut self, run: &Run) -> Result<()> {
         let body = to_body(run)?;
-        if self.held.run(&run.id).map(to_body).transpose()?.as_ref() == Some(&body) {
-            return Ok(());
-        }
+        let sql = match self.held.run(&run.id).map(to_body).transpose()? {
+            Some(stored) if stored == body => return Ok(()),
+            Some(_) => {
+                "UPDATE runs SET is_final = $5, queues = $6, deadline = $7, idle_since = $8, body = $9
+                 WHERE id = $1"
+            }
+            None => {
+                "INSERT INTO runs
+                     (id, workspace_id, position, created_at, is_final, queues, deadline, idle_since, body)
+                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+                 ON CONFLICT (id) DO UPDATE SET is_final = $5, queues = $6, deadline = $7,
+                     idle_since = $8, body = $9"
+            }
+        };
         self.held.note_run(run);
-        let upsert = query(
-            "INSERT INTO runs
-                 (id, workspace_id, position, created_at, is_final, queues, deadline, idle_since, body)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
-             ON CONFLICT (id) DO UPDATE SET is_final = excluded.is_final, queues = excluded.queues,
-                 deadline = excluded.deadline, idle_since = excluded.idle_since, body = excluded.body",
-        )
-        .bind(run.id.as_str())
-        .bind(run.workspace.as_str())
-        .bind(run.position)
-        .bind(run.created_at.as_millisecond())
-        .bind(i64::from(run.life.status.is_final()))
-        .bind(i64::from(run.life.queues()))
-        .bind(run.progress.confirm_by.map(Timestamp::as_millisecond))
-        .bind(run.life.status.is_final().then(|| Timestamp::now().as_millisecond()))
-        .bind(body);
-        self.execute(upsert).await
+        let is_final = run.life.status.is_final();
+        let values = vec![
+            run.id.as_str().into(),
+            run.workspace.as_str().into(),
+            run.position.into(),
+            run.created_at.as_millisecond().into(),
+            i64::from(is_final).into(),
+            i64::from(run.life.queues()).into(),
+            Value::Number(run.progress.confirm_by.map(Timestamp::as_millisecond)),
+            Value::Number(is_final.then(|| Timestamp::now().as_millisecond())),
+            body.into(),
+        ];
+        self.write_soon(Write { table: "runs", row: Some(run.id.to_string()), sql, values }).await
     }
 
     /// The first `limit` runs that wait for the workspace.
@@ -55,7 +64,7 @@ impl Db {
         let select = query(
             "SELECT body FROM runs WHERE workspace_id = $1 AND queues = 1 ORDER BY position LIMIT $2",
         );
-        let runs = self.all(select.bind(workspace.as_str()).bind(limit as i64)).await?;
+        let runs = self.all_in("runs", select.bind(workspace.as_str()).bind(limit as i64)).await?;
         runs.iter().for_each(|run| self.held.note_run(run));
         Ok(runs)
     }
@@ -116,11 +125,20 @@ impl Db {
 
     pub async fn variables(&mut self, run: &RunId) -> Result<Vec<RunVariable>> {
         let select = query("SELECT body FROM run_variables WHERE run_id = $1").bind(run.as_str());
-        let Some(sealed) = self.first(select).await? else { return Ok(Vec::new()) };
+        let Some(sealed) = self.all_in("run_variables", select).await?.pop() else {
+            return Ok(Vec::new());
+        };
         serde_json::from_str(self.unseal(run.as_str(), &sealed)?.expose()).map_err(Failure::storage)
     }
 
     pub async fn delete_variables(&mut self, run: &RunId) -> Result<()> {
-        self.execute(query("DELETE FROM run_variables WHERE run_id = $1").bind(run.as_str())).await
+        let (sql, row) = ("DELETE FROM run_variables WHERE run_id = $1", Some(run.to_string()));
+        self.write_soon(Write {
+            table: "run_variables",
+            row,
+            sql,
+            values: vec![run.as_str().into()],
+        })
+        .await
     }
 }

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use sqlx::query;
 
+use super::batch::Write;
 use super::db::to_body;
 use super::{Db, Listing, Page, StateStatus, StateVersion, StateVersionId};
 use crate::protocol::WorkspaceId;
@@ -40,20 +41,21 @@ impl Db {
     }
 
     pub async fn save_state_version(&mut self, version: &StateVersion) -> Result<()> {
-        let upsert = query(
+        let sql =
             "INSERT INTO state_versions (id, workspace_id, status, md5, position, created_at, body)
              VALUES ($1, $2, $3, $4, $5, $6, $7)
-             ON CONFLICT (id) DO UPDATE SET status = excluded.status, position = excluded.position,
-                 created_at = excluded.created_at, body = excluded.body",
-        )
-        .bind(version.id.as_str())
-        .bind(version.workspace.as_str())
-        .bind(version.status.as_str())
-        .bind(version.md5.as_str())
-        .bind(version.position)
-        .bind(version.created_at.as_millisecond())
-        .bind(to_body(version)?);
-        self.execute(upsert).await
+             ON CONFLICT (id) DO UPDATE SET status = $3, position = $5, created_at = $6, body = $7";
+        let values = vec![
+            version.id.as_str().into(),
+            version.workspace.as_str().into(),
+            version.status.as_str().into(),
+            version.md5.as_str().into(),
+            version.position.into(),
+            version.created_at.as_millisecond().into(),
+            to_body(version)?.into(),
+        ];
+        let row = Some(version.id.to_string());
+        self.write_soon(Write { table: "state_versions", row, sql, values }).await
     }
 
     /// Forgets the versions that have no file and were announced before `time`.

@@ -1,10 +1,12 @@
 //! Organizations, workspaces and their configuration versions.
 
-use sqlx::{AssertSqlSafe, Row, query};
+use sqlx::{Row, query};
 
+use super::batch::Write;
 use super::db::{from_body, to_body};
 use super::held::Held;
-use super::{Configuration, ConfigurationId, Db, Run, StateVersion, Workspace};
+use super::jobs::job_of;
+use super::{Configuration, ConfigurationId, Db, Run, StateVersion, Store, Workspace};
 use crate::protocol::{JobId, RunId, WorkspaceId};
 use crate::server::failure::{Failure, Result};
 
@@ -13,6 +15,44 @@ pub enum WorkspaceOf<'a> {
     Itself(&'a WorkspaceId),
     Run(&'a RunId),
     Job(&'a JobId),
+}
+
+impl Store {
+    /// Begins a transaction for which the workspace's other writers wait, and gives its revision.
+    pub async fn lock_workspace(&self, of: WorkspaceOf<'_>) -> Result<(Db, Workspace, i64)> {
+        // Tables are locked in the order in which they are named, and a row that had to be waited
+        // for is read again. So the run or job is as the workspace's last writer left it.
+        let (what, id, select) = match of {
+            WorkspaceOf::Itself(id) => (
+                "workspace",
+                id.as_str(),
+                "SELECT body AS workspace, revision FROM workspaces WHERE id = $1",
+            ),
+            WorkspaceOf::Run(id) => (
+                "run",
+                id.as_str(),
+                "SELECT w.body AS workspace, revision, r.body
+                 FROM workspaces w JOIN runs r ON r.workspace_id = w.id WHERE r.id = $1",
+            ),
+            WorkspaceOf::Job(id) => (
+                "job",
+                id.as_str(),
+                "SELECT w.body AS workspace, revision, j.body, deadline
+                 FROM workspaces w JOIN jobs j ON j.workspace_id = w.id WHERE j.id = $1",
+            ),
+        };
+        let (mut db, rows) = self.write_locking(select, id).await?;
+        let row = rows.first().ok_or_else(|| Failure::not_found(what))?;
+        let workspace: Workspace =
+            serde_json::from_str(row.try_get("workspace")?).map_err(Failure::storage)?;
+        db.held = Held::of(workspace.id.clone());
+        match of {
+            WorkspaceOf::Itself(_) => {}
+            WorkspaceOf::Run(_) => db.held.note_run(&from_body(row)?),
+            WorkspaceOf::Job(_) => db.held.note_job(&job_of(row)?),
+        }
+        Ok((db, workspace, row.try_get("revision")?))
+    }
 }
 
 impl Db {
@@ -37,29 +77,6 @@ impl Db {
             .await
     }
 
-    /// Reads the workspace and its next revision, and makes its other writers wait until this
-    /// transaction ends.
-    pub async fn lock_workspace(&mut self, of: WorkspaceOf<'_>) -> Result<(Workspace, i64)> {
-        let (what, id, workspace) = match of {
-            WorkspaceOf::Itself(id) => ("workspace", id.as_str(), "$1"),
-            WorkspaceOf::Run(id) => {
-                ("run", id.as_str(), "SELECT workspace_id FROM runs WHERE id = $1")
-            }
-            WorkspaceOf::Job(id) => {
-                ("job", id.as_str(), "SELECT workspace_id FROM jobs WHERE id = $1")
-            }
-        };
-        let update = query(AssertSqlSafe(format!(
-            "UPDATE workspaces SET revision = revision + 1 WHERE id = ({workspace})
-             RETURNING body, revision"
-        )));
-        let rows = self.rows(update.bind(id)).await?;
-        let row = rows.first().ok_or_else(|| Failure::not_found(what))?;
-        let workspace: Workspace = from_body(row)?;
-        self.held = Held::of(workspace.id.clone());
-        Ok((workspace, row.try_get("revision")?))
-    }
-
     /// False if the name is taken.
     pub async fn add_workspace(&mut self, workspace: &Workspace) -> Result<bool> {
         let insert = query(
@@ -73,9 +90,12 @@ impl Db {
         Ok(self.number(insert).await?.is_some())
     }
 
-    pub async fn save_workspace(&mut self, workspace: &Workspace) -> Result<()> {
-        let update = query("UPDATE workspaces SET body = $2 WHERE id = $1");
-        self.execute(update.bind(workspace.id.as_str()).bind(to_body(workspace)?)).await
+    pub async fn save_workspace(&mut self, workspace: &Workspace, revision: i64) -> Result<()> {
+        let sql = "UPDATE workspaces SET body = $2, revision = $3 WHERE id = $1";
+        let values =
+            vec![workspace.id.as_str().into(), to_body(workspace)?.into(), revision.into()];
+        let row = Some(workspace.id.to_string());
+        self.write_soon(Write { table: "workspaces", row, sql, values }).await
     }
 
     /// With all that belongs to it, but for its part of the audit trail.
@@ -116,14 +136,16 @@ impl Db {
     }
 
     pub async fn save_configuration(&mut self, configuration: &Configuration) -> Result<()> {
-        let upsert = query(
+        let sql =
             "INSERT INTO configurations (id, workspace_id, idle_since, body) VALUES ($1, $2, $3, $4)
-             ON CONFLICT (id) DO UPDATE SET idle_since = excluded.idle_since, body = excluded.body",
-        )
-        .bind(configuration.id.as_str())
-        .bind(configuration.workspace.as_str())
-        .bind(jiff::Timestamp::now().as_millisecond())
-        .bind(to_body(configuration)?);
-        self.execute(upsert).await
+             ON CONFLICT (id) DO UPDATE SET idle_since = $3, body = $4";
+        let values = vec![
+            configuration.id.as_str().into(),
+            configuration.workspace.as_str().into(),
+            jiff::Timestamp::now().as_millisecond().into(),
+            to_body(configuration)?.into(),
+        ];
+        let row = Some(configuration.id.to_string());
+        self.write_soon(Write { table: "configurations", row, sql, values }).await
     }
 }
