@@ -7,6 +7,7 @@ mod planting;
 mod providers;
 mod publisher;
 mod registry;
+mod relay;
 mod site;
 #[cfg(feature = "server")]
 mod telemetry;

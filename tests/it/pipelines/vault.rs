@@ -7,33 +7,9 @@ use serde_json::{Value, json};
 use super::Outrider;
 use super::issuer::verify;
 use crate::server::harness::{Reply, Site};
-use crate::support::{Daemon, Launch, eventually, http};
-
-/// Runs reach it by TLS on port 18210, and the test in the clear.
-struct Vault(Daemon);
+use crate::support::{Launch, Vault, eventually};
 
 impl Vault {
-    fn start() -> Self {
-        let script = r#"printf 'listener "tcp" {\naddress="%s:18210"\ntls_cert_file="tls.pem"\ntls_key_file="tls.key"\n}\n' "$HOST" >tls.hcl
-            exec vault server -dev -dev-listen-address="$HOST:18200" -dev-root-token-id=root -dev-no-store-token -config=tls.hcl"#;
-        let vault = Self(Daemon::start(script, "KILL"));
-        let seed = json!({"data": {"word": "from-vault"}});
-        vault.0.wait_until(|| {
-            let written = vault.request(Method::POST, "secret/data/seed").json(&seed).send();
-            written.is_ok_and(|answer| answer.status().is_success())
-        });
-        vault
-    }
-
-    fn request(&self, method: Method, path: &str) -> reqwest::blocking::RequestBuilder {
-        let url = format!("http://{}:18200/v1/{path}", self.0.host);
-        http().request(method, url).header("x-vault-token", "root")
-    }
-
-    fn read(&self, path: &str) -> Value {
-        Reply::to(self.request(Method::GET, path)).is(200).json()["data"].take()
-    }
-
     fn write(&self, path: &str, body: Value) -> Reply {
         let reply = Reply::to(self.request(Method::POST, path).json(&body));
         assert!(reply.status < 300, "{path}: {}", reply.text);

@@ -5,4 +5,4 @@ mod denials;
 #[cfg(feature = "server")]
 mod drivers;
 mod grants;
-mod host;
+pub mod host;

@@ -9,6 +9,7 @@ mod process;
 mod proxy;
 mod s3;
 mod scratch;
+mod vault;
 mod web;
 
 use std::path::{Path, PathBuf};
@@ -24,6 +25,7 @@ pub use process::*;
 pub use proxy::*;
 pub use s3::*;
 pub use scratch::*;
+pub use vault::*;
 pub use web::*;
 
 /// How long a test waits for something that should happen. It guards against hangs, not slowness.
