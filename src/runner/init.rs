@@ -23,8 +23,12 @@ const DATA_DIR: &str = ".terraform";
 
 /// Starts the run's CLI configuration, which is silent on providers until they are offered.
 pub fn cli_config(job: &Job, workdir: &Workdir) -> Result<Variables> {
-    write_private(&workdir.real(input(CLI_CONFIG)), shared_state_hosts(job))?;
+    write_cli_config(job, workdir, "")?;
     Ok(Variables::from([("TF_CLI_CONFIG_FILE".to_owned(), workdir.seen_text(input(CLI_CONFIG)))]))
+}
+
+fn write_cli_config(job: &Job, workdir: &Workdir, providers: &str) -> Result<()> {
+    write_private(&workdir.real(input(CLI_CONFIG)), shared_state_hosts(job) + providers)
 }
 
 /// Leads `terraform_remote_state` to the control plane, by the way that the agent came.
@@ -162,8 +166,7 @@ async fn offer_cache(job: &Prepared<'_>, module_dir: &Path, locking: Locking) ->
         Offer::prepare(&cache, &installation, &tree, &directory, &mirror, &seen, locking)
     })
     .await?;
-    let config = shared_state_hosts(job.session.context.job) + &offer.cli_config();
-    write_private(&job.workdir.real(input(CLI_CONFIG)), config)?;
+    write_cli_config(job.session.context.job, &job.workdir, &offer.cli_config())?;
     job.workdir.hand_over(INPUTS)?;
     // The offer may have added a hash to the lock file.
     let lock_file = module_dir.join(".terraform.lock.hcl");

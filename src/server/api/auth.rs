@@ -54,6 +54,7 @@ pub async fn admit(control: &Control, need: Need, request: Request) -> Result<Re
         _ => {
             let caller = control.caller(bearer(&parts.headers)?).await?;
             authorize(control, &caller, need, &mut parts).await?;
+            require_organization(control, &mut parts).await?;
             parts.extensions.insert(caller);
         }
     }
@@ -83,8 +84,22 @@ async fn authorize(
     }
 }
 
+async fn parameters(parts: &mut Parts) -> Result<BTreeMap<String, String>> {
+    Named::from_request_parts(parts, &()).await.map(|Named(parameters)| parameters)
+}
+
+async fn require_organization(control: &Control, parts: &mut Parts) -> Result<()> {
+    // A workspace that was found has one.
+    if parts.extensions.get::<Workspace>().is_none()
+        && let Some(organization) = parameters(parts).await?.get("org")
+    {
+        control.store.read().require_organization(organization).await?;
+    }
+    Ok(())
+}
+
 async fn workspace(control: &Control, caller: &Caller, parts: &mut Parts) -> Result<Workspace> {
-    let Named(path) = Named::<BTreeMap<String, String>>::from_request_parts(parts, &()).await?;
+    let path = parameters(parts).await?;
     // Whether a name is in use is not for someone without a right to it to find out.
     if let (Some(name), Caller::Person(_)) = (path.get("name"), caller) {
         caller.require(Access::Read, name)?;

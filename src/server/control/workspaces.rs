@@ -44,7 +44,6 @@ impl Control {
             drift: Default::default(),
         };
         let mut db = self.store.write().await?;
-        db.require_organization(&workspace.organization).await?;
         let changed = revise(self, &mut db, caller, &mut workspace, edit).await?;
         if !db.add_workspace(&workspace).await? {
             return Ok(None);
@@ -74,9 +73,7 @@ impl Control {
         caller: &Caller,
         organization: &str,
     ) -> Result<Vec<Workspace>> {
-        let mut db = self.store.read();
-        db.require_organization(organization).await?;
-        let mut workspaces = db.workspaces(organization).await?;
+        let mut workspaces = self.store.read().workspaces(organization).await?;
         workspaces.retain(|workspace| caller.may(Access::Read, &workspace.name));
         workspaces.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(workspaces)

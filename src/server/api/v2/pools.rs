@@ -188,13 +188,7 @@ async fn list(
     Ok(paging.document(paging.select(pools), |pool| view.resource(pool)))
 }
 
-async fn create(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Named(organization): Named<String>,
-    body: Body,
-) -> Result<Created> {
-    control.store.read().require_organization(&organization).await?;
+async fn create(State(control): Shared, Extension(caller): Asker, body: Body) -> Result<Created> {
     let request: Request = jsonapi::data(body).await?;
     let pool = control.create_pool(&caller, |pool| request.apply_to(pool)).await?;
     resource(&control, &caller, &pool).await.map(jsonapi::created)

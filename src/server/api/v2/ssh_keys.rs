@@ -31,23 +31,12 @@ fn resource(key: &SshKey) -> Value {
     json!({"type": "ssh-keys", "id": key.id, "attributes": {"name": key.name}})
 }
 
-async fn list(
-    State(control): Shared,
-    Named(organization): Named<String>,
-    Params(paging): Params<Paging>,
-) -> Result<Document> {
+async fn list(State(control): Shared, Params(paging): Params<Paging>) -> Result<Document> {
     let mut db = control.store.read();
-    db.require_organization(&organization).await?;
     Ok(paging.document(paging.select(db.ssh_keys().await?), resource))
 }
 
-async fn create(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Named(organization): Named<String>,
-    body: Body,
-) -> Result<Created> {
-    control.store.read().require_organization(&organization).await?;
+async fn create(State(control): Shared, Extension(caller): Asker, body: Body) -> Result<Created> {
     let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES).await?;
     Ok(jsonapi::created(resource(&control.save_ssh_key(&caller, None, changes).await?)))
 }

@@ -46,13 +46,8 @@ async fn with_workspaces(control: &Control, set: &VariableSet) -> Result<Value> 
     Ok(resource)
 }
 
-async fn list(
-    State(control): Shared,
-    Named(organization): Named<String>,
-    Params(paging): Params<Paging>,
-) -> Result<Document> {
+async fn list(State(control): Shared, Params(paging): Params<Paging>) -> Result<Document> {
     let mut db = control.store.read();
-    db.require_organization(&organization).await?;
     let Listing { items: sets, total } = paging.select(db.variable_sets().await?);
     let mut items = Vec::new();
     for set in &sets {
@@ -107,13 +102,7 @@ async fn save(
     with_workspaces(control, &set.await?).await
 }
 
-async fn create(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Named(organization): Named<String>,
-    body: Body,
-) -> Result<Created> {
-    control.store.read().require_organization(&organization).await?;
+async fn create(State(control): Shared, Extension(caller): Asker, body: Body) -> Result<Created> {
     save(&control, &caller, None, body).await.map(jsonapi::created)
 }
 
