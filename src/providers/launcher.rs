@@ -38,9 +38,11 @@ impl Launcher {
         let link = key_for(&package.h1);
         let target = mirror.join(&link).join(name);
         let target = target.to_str().filter(|target| !target.contains('\''))?;
-        let (relay, argument) = (format!("\"${}\"", relay::PROGRAM_VARIABLE), relay::ARGUMENT);
+        let relay = format!("\"${}\" {}", relay::PROGRAM_VARIABLE, relay::ARGUMENT);
+        // An upgrade may have replaced the relay's program with one that the run may not execute.
         let script = format!(
-            "#!{SHELL}\nset -- '{target}' \"$@\"\n[ -x {relay} ] && exec {relay} {argument} \"$@\"\nexec \"$@\"\n"
+            "#!{SHELL}\nset -- '{target}' \"$@\"\n{relay} {} 2>/dev/null && exec {relay} \"$@\"\nexec \"$@\"\n",
+            relay::PROBE
         );
         let h1 = h1_of([(name, sha256_of(script.as_bytes()).ok()?)]);
         (files.bytes() >= MIN_BYTES && Path::new(SHELL).exists()).then(|| Self {

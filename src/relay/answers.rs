@@ -1,6 +1,6 @@
 //! The two calls that the relay may answer itself. Every other is passed on as it is.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -10,12 +10,11 @@ use tokio::task::spawn_blocking;
 
 use super::grpc::{self, Body, Whole};
 use super::mentions::Mentions;
-use super::notes::{Keep, Notes};
+use super::notes::Note;
 use super::{Assignment, schema};
 use crate::cache::sha256_of;
 use crate::problem::Result;
 
-const SCHEMA: &str = "schema";
 /// In the answer to a validation. Its other field has not been used since Terraform 0.15.
 const DIAGNOSTICS: usize = 2;
 
@@ -23,12 +22,14 @@ type Provider = SendRequest<Body>;
 
 pub struct Answers {
     assignment: Assignment,
-    notes: Notes,
+    provider: PathBuf,
+    schema: Note,
 }
 
 impl Answers {
-    pub fn new(assignment: Assignment, provider: &Path) -> Self {
-        Self { notes: Notes::of(provider, &assignment), assignment }
+    pub fn new(assignment: Assignment, provider: PathBuf) -> Self {
+        let schema = Note::about(&provider, "schema", &assignment.lasting_notes);
+        Self { assignment, provider, schema }
     }
 
     pub async fn to(
@@ -43,7 +44,7 @@ impl Answers {
             // A provider that needs the schema call first may need this one too.
             "/tfplugin5.Provider/PrepareProviderConfig"
             | "/tfplugin6.Provider/ValidateProviderConfig"
-                if self.notes.read(SCHEMA).is_some() =>
+                if self.schema.exists() =>
             {
                 self.validation(call, provider).await
             }
@@ -54,7 +55,7 @@ impl Answers {
     /// The engine takes longer to read a large schema than the provider takes to build it.
     async fn schema(&self, call: Request<Incoming>, provider: Provider) -> Result<Response<Body>> {
         let call = read(call).await?;
-        if let Some(schema) = self.notes.read(SCHEMA) {
+        if let Some(schema) = self.schema.read() {
             return Ok(grpc::success(&schema));
         }
         let (root, state) = (self.assignment.module_dir.clone(), self.assignment.state.clone());
@@ -68,32 +69,28 @@ impl Answers {
         };
         let narrowed = mentions.await?.and_then(|mentions| schema::narrowed(whole, &mentions));
         let schema = narrowed.as_deref().unwrap_or(whole);
-        self.notes.write(SCHEMA, schema, Keep::ForTheApply);
+        self.schema.write(schema);
         Ok(grpc::success(schema))
     }
 
-    /// The engine has each provider's configuration validated twice in a plan and again in the apply,
-    /// and a provider may check its whole schema each time.
+    /// A plan has each provider's configuration validated twice, and a provider may check its whole
+    /// schema each time. The apply is told nothing of it: the result may depend on the environment,
+    /// and the note's name on a secret.
     async fn validation(
         &self,
         call: Request<Incoming>,
         provider: Provider,
     ) -> Result<Response<Body>> {
         let call = read(call).await?;
-        let note = format!("valid-{}", sha256_of(&call.body().bytes[..])?);
-        if self.notes.read(&note).is_some() {
+        let subject = format!("valid-{}", sha256_of(&call.body().bytes[..])?);
+        let note = Note::about(&self.provider, &subject, &self.assignment.passing_notes);
+        if note.exists() {
             return Ok(grpc::success(&[]));
         }
-        let root = self.assignment.module_dir.clone();
-        // A hash would let a reader of the snapshot test guesses at what the plan does not hold.
-        let keep = spawn_blocking(move || match Mentions::in_modules(&root) {
-            Ok(mentions) if !mentions.has_ephemeral_values => Keep::ForTheApply,
-            _ => Keep::ForThisJob,
-        });
         let answer = ask(provider, call).await?;
         let fields = answer.body().answer().and_then(grpc::fields);
         if fields.is_some_and(|fields| fields.iter().all(|field| field.number != DIAGNOSTICS)) {
-            self.notes.write(&note, &[], keep.await?);
+            note.write(&[]);
         }
         Ok(answer.map(Whole::into_body))
     }

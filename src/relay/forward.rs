@@ -42,7 +42,7 @@ pub async fn serve(brief: Brief, handshake: Handshake, provider_ended: impl Futu
         engine: brief.identity.accepting(tls::from_pem(&brief.engine_certificate)?)?,
         provider: brief.identity.connecting(handshake.certificate.clone())?,
         handshake,
-        answers: Answers::new(brief.assignment, &brief.provider),
+        answers: Answers::new(brief.assignment, brief.provider),
     });
     writeln!(std::io::stdout(), "{line}")?;
 

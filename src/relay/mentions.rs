@@ -19,8 +19,6 @@ pub struct Mentions {
     names: HashSet<String>,
     /// Those that follow the keyword of a block.
     declared: HashSet<String>,
-    /// Whether a provider's configuration may hold what no plan does.
-    pub has_ephemeral_values: bool,
 }
 
 #[derive(Deserialize)]
@@ -71,7 +69,6 @@ impl Mentions {
 
     fn add_configuration(&mut self, text: impl Read) -> io::Result<()> {
         read_words(text, |previous, word| {
-            self.has_ephemeral_values |= word == "ephemeral";
             if BLOCKS.contains(&previous) && is_collected(word) {
                 self.declared.insert(word.to_owned());
             }
@@ -190,7 +187,7 @@ mod tests {
         for name in ["x_bare", "x_moved", "x_one", "x_two", "x_last", "x_orphan"] {
             assert!(mentions.may_include(name), "{name}");
         }
-        assert!(!mentions.may_include("x_other") && !mentions.has_ephemeral_values);
+        assert!(!mentions.may_include("x_other"));
     }
 
     #[test]

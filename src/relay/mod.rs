@@ -28,6 +28,8 @@ use crate::problem::Result;
 
 /// The first argument that makes this binary start the provider that follows it, behind a relay.
 pub const ARGUMENT: &str = "__relay";
+/// In place of a provider, it asks only whether this binary runs and has a relay.
+pub const PROBE: &str = "--probe";
 /// In the engine's environment: this binary, and the [`Assignment`] as JSON.
 pub const PROGRAM_VARIABLE: &str = "OUTRIDER_RELAY_PROGRAM";
 pub const ASSIGNMENT_VARIABLE: &str = "OUTRIDER_RELAY_ASSIGNMENT";
@@ -42,7 +44,7 @@ pub struct Assignment {
     /// For notes that the apply gets too, and for those that end with the job.
     pub lasting_notes: PathBuf,
     pub passing_notes: PathBuf,
-    /// The state that is planned against. Without it, nobody knows which types the engine needs.
+    /// The state that is planned against. Without it, the schema is not narrowed.
     pub state: Option<PathBuf>,
 }
 
@@ -59,6 +61,7 @@ struct Brief {
 /// `arguments` follow [`ARGUMENT`]: a provider and its own, or none for the relay itself.
 pub fn main(arguments: &[OsString]) -> ExitCode {
     let outcome = match arguments {
+        [probe] if probe == PROBE => Ok(()),
         [provider, arguments @ ..] => become_provider(Path::new(provider), arguments),
         [] => relay(),
     };

@@ -3,44 +3,31 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::Assignment;
 use crate::cache::key_for;
 
-pub struct Notes {
-    lasting: PathBuf,
-    passing: PathBuf,
-}
+pub struct Note(PathBuf);
 
-#[derive(Clone, Copy)]
-pub enum Keep {
-    ForTheApply,
-    ForThisJob,
-}
-
-impl Notes {
+impl Note {
     /// The path of a launched provider names its build.
-    pub fn of(provider: &Path, assignment: &Assignment) -> Self {
-        let build = key_for(&provider.to_string_lossy());
-        Self {
-            lasting: assignment.lasting_notes.join(&build),
-            passing: assignment.passing_notes.join(&build),
-        }
+    pub fn about(provider: &Path, subject: &str, dir: &Path) -> Self {
+        Self(dir.join(format!("{subject}-{}", key_for(&provider.to_string_lossy()))))
     }
 
-    pub fn read(&self, name: &str) -> Option<Vec<u8>> {
-        [&self.lasting, &self.passing].iter().find_map(|dir| std::fs::read(dir.join(name)).ok())
+    pub fn exists(&self) -> bool {
+        self.0.is_file()
+    }
+
+    pub fn read(&self) -> Option<Vec<u8>> {
+        std::fs::read(&self.0).ok()
     }
 
     /// Readers see all of it or nothing.
-    pub fn write(&self, name: &str, note: &[u8], keep: Keep) {
-        let dir = match keep {
-            Keep::ForTheApply => &self.lasting,
-            Keep::ForThisJob => &self.passing,
-        };
+    pub fn write(&self, content: &[u8]) {
+        let Some(dir) = self.0.parent() else { return };
         let _ = std::fs::create_dir_all(dir).and_then(|()| {
             let mut file = tempfile::NamedTempFile::new_in(dir)?;
-            file.write_all(note)?;
-            Ok(file.persist(dir.join(name))?)
+            file.write_all(content)?;
+            Ok(file.persist(&self.0)?)
         });
     }
 }

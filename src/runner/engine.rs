@@ -92,6 +92,13 @@ impl Build {
         self.is_at_least(self.kind, (1, 6))
     }
 
+    /// Whether it needs the schemas of no types but those in the modules and the state. This is known
+    /// up to the releases that were tested; in Terraform 1.16 a policy may name others.
+    pub fn needs_only_mentioned_schemas(&self) -> bool {
+        !self.is_at_least(EngineKind::Terraform, (1, 16))
+            && !self.is_at_least(EngineKind::Tofu, (1, 12))
+    }
+
     fn is_at_least(&self, kind: EngineKind, release: (u64, u64)) -> bool {
         self.kind == kind
             && Version::parse(&self.version)

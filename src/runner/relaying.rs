@@ -32,12 +32,15 @@ fn variables(job: &Prepared<'_>) -> Option<[(String, String); 2]> {
         && job.environment.get(OPT_OUT).is_none_or(str::is_empty);
     let program = job.relay.as_ref().filter(|_| is_wanted)?.to_str()?;
     let (workdir, run) = (&job.workdir, job.session.context.job);
+    let may_narrow = run.carries_state()
+        && run.phase == Phase::Plan
+        && job.manifest.engine.needs_only_mentioned_schemas();
     let state = backend::state_file(&run.workspace).ok().map(|file| workdir.seen(file));
     let assignment = Assignment {
         module_dir: job.session.directory.clone(),
         lasting_notes: workdir.seen(Path::new(PLAN).join(NOTES)),
         passing_notes: workdir.seen(Path::new(TMP).join(NOTES)),
-        state: state.filter(|_| run.carries_state() && run.phase == Phase::Plan),
+        state: state.filter(|_| may_narrow),
     };
     Some([
         (relay::PROGRAM_VARIABLE.to_owned(), program.to_owned()),

@@ -163,11 +163,12 @@ fn plans_alike(engine: &'static str) {
     // The schemas' own export asks once more, and each of the two configurations is validated.
     assert_eq!(relayed.1, [2, 2]);
     assert!(plain.1[0] > 2 && plain.1[1] > 2, "{:?}", plain.1);
-    let [(_, schema_bytes), ..] = node.notes()[..] else { panic!("no notes") };
-    assert!(schema_bytes < node.plane.text("json_provider_schemas").len() as u64 / 5);
+    // The apply gets the narrowed schema, and nothing that derives from a provider's credentials.
+    let [(note, bytes)] = &node.notes()[..] else { panic!("{:?}", node.notes()) };
+    assert!(note == "schema" && *bytes < node.plane.text("json_provider_schemas").len() as u64 / 5);
 
     node.finishes("apply");
-    assert_eq!([SCHEMA_CALL, VALIDATION].map(|name| node.calls(name)), [0, 0]);
+    assert_eq!([SCHEMA_CALL, VALIDATION].map(|name| node.calls(name)), [0, 2]);
     assert_eq!(node.calls("ApplyResourceChange"), 5);
     assert_eq!(node.policies(), json!(["default", "new", "renamed", "root"]));
     assert!(node.job("plan", false, &[]).contains("No changes."));
@@ -203,19 +204,18 @@ fn mistakes_are_reported_in_the_same_words() {
 }
 
 #[test]
-fn the_snapshot_holds_no_hash_of_an_ephemeral_value() {
-    let node = Node::warm("terraform");
-    let (folder, names) = (&node.plane.folder, || node.notes().into_iter().map(|(name, _)| name));
+fn an_apply_goes_on_when_an_upgrade_has_replaced_the_program() {
+    let (node, host) = (Node::new("terraform"), HOSTS[2]);
+    let folder = &node.plane.folder;
     folder.configure("resources.tf", &policy("a", ""));
-    node.finishes("plan");
-    assert_eq!(Vec::from_iter(names()), ["schema", "valid"]);
-
-    let variable = "variable \"token\" {\nephemeral = true\ndefault = \"root\"\n}\n";
-    folder.configure("provider.tf", &(node.provider("token = var.token") + variable));
-    node.finishes("plan");
-    assert_eq!(Vec::from_iter(names()), ["schema"]);
-    node.finishes("apply");
-    assert_eq!([SCHEMA_CALL, VALIDATION].map(|name| node.calls(name)), [0, 1]);
+    host.start(folder, node.on_node(&mut folder.plan())).wait().succeeds();
+    folder.hook("pre-apply", &pause_at("ready"));
+    let mut run = host.start(folder, node.on_node(&mut folder.apply()));
+    folder.await_gate("ready");
+    std::fs::rename(folder.write_script("newer", "exit 1"), folder.path("programs/outrider"))
+        .unwrap();
+    folder.open_gate("go");
+    run.wait().succeeds().says("1 added");
 }
 
 #[test]
@@ -267,6 +267,6 @@ fn it_serves_on_every_kind_of_host() {
             apply.args(["--env", &format!("{name}={}", text(value))]);
         }
         host.start(folder, node.on_node(&mut apply)).wait().succeeds().says("1 added");
-        assert_eq!([SCHEMA_CALL, VALIDATION].map(|name| node.calls(name)), [1, 1], "{host:?}");
+        assert_eq!([SCHEMA_CALL, VALIDATION].map(|name| node.calls(name)), [1, 2], "{host:?}");
     }
 }
