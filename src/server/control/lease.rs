@@ -139,7 +139,11 @@ impl Control {
         let mut db = self.store.write().await?;
         let mut agent = db.lock_agent(&agent.id).await?.unwrap_or(agent);
         let job = match &agent.job {
-            Some(job) => db.job(job).await.ok(),
+            Some(job) => match db.job(job).await {
+                // Its workspace has been deleted.
+                Err(failure) if failure.status.is_client_error() => None,
+                found => Some(found?),
+            },
             None => None,
         };
         if let (Some(job), false) = (&job, agent.exited) {

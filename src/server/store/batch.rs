@@ -79,11 +79,16 @@ impl Batch {
         Some(bound(sql, values))
     }
 
-    /// Empties the batch into a script that ends with `last`. It stops at the first failure.
-    pub fn for_sqlite(&mut self, last: Option<&str>) -> Option<Query> {
-        let (mut statements, values) = self.take();
-        statements.extend(last.map(str::to_owned));
+    /// Empties the batch into a script, which stops at its first failure.
+    pub fn for_sqlite(&mut self) -> Option<Query> {
+        let (statements, values) = self.take();
         (!statements.is_empty()).then(|| bound(statements.join("; "), values))
+    }
+
+    pub fn script_ending_with(&mut self, last: &str) -> Query {
+        let (mut statements, values) = self.take();
+        statements.push(last.to_owned());
+        bound(statements.join("; "), values)
     }
 
     fn take(&mut self) -> (Vec<String>, Vec<Value>) {
@@ -149,11 +154,11 @@ mod tests {
         let mut db = AnyConnection::connect("sqlite::memory:").await.unwrap();
         db.execute("CREATE TABLE t (id TEXT PRIMARY KEY, n BIGINT); BEGIN").await.unwrap();
         let mut good = batch(&[(Some("a"), INSERT, 1), (None, INSERT, 20), (Some("a"), UPDATE, 3)]);
-        good.for_sqlite(Some("COMMIT")).unwrap().fetch_all(&mut db).await.unwrap();
+        good.script_ending_with("COMMIT").fetch_all(&mut db).await.unwrap();
 
         db.execute("BEGIN").await.unwrap();
         let mut bad = batch(&[(Some("a"), UPDATE, 4), (None, INSERT, 5)]);
-        assert!(bad.for_sqlite(Some("COMMIT")).unwrap().fetch_all(&mut db).await.is_err());
+        assert!(bad.script_ending_with("COMMIT").fetch_all(&mut db).await.is_err());
         db.execute("ROLLBACK").await.unwrap();
         assert_eq!(db.fetch_one("SELECT SUM(n) FROM t").await.unwrap().get::<i64, _>(0), 23);
     }

@@ -114,21 +114,13 @@ impl Db {
     async fn send_batch(&mut self) -> Result<()> {
         let writes = match self.store.is_shared() {
             true => self.batch.for_postgres(),
-            false => self.batch.for_sqlite(None),
+            false => self.batch.for_sqlite(),
         };
         let Some(writes) = writes else { return Ok(()) };
         let sent = self.send(writes).await;
         // A caller may take this for the failure of its own query, and go on.
         self.lost_writes |= sent.is_err();
         sent.map(drop)
-    }
-
-    async fn send_commit(&mut self) -> Result<()> {
-        if self.lost_writes {
-            return Err(Failure::storage(std::io::Error::other("an earlier write failed")));
-        }
-        let script = (!self.store.is_shared()).then(|| self.batch.for_sqlite(Some("COMMIT")));
-        self.execute(script.flatten().unwrap_or(query("COMMIT"))).await
     }
 
     async fn send(&mut self, query: Query) -> Result<Vec<AnyRow>> {
@@ -223,9 +215,17 @@ impl Db {
         }
         let delay = self.store.0.deletion_delay;
         self.loosen_blobs(&self.unused_blobs.clone(), delay).await?;
+        if self.lost_writes {
+            return Err(Failure::storage(std::io::Error::other("an earlier write failed")));
+        }
+        if self.is_shared() {
+            self.send_batch().await?;
+        }
         // In a task, so that a client that hangs up cannot part a commit from its wake-ups.
         let commit = tokio::spawn(async move {
-            let result = self.send_commit().await;
+            // Only SQLite's last writes are still to be sent.
+            let commit = self.batch.script_ending_with("COMMIT");
+            let result = self.send(commit).await;
             // After any other failure the commit may yet have reached the disk.
             if !result.as_ref().is_err_and(Failure::is_disk_full) {
                 self.new_blobs.drain(..).for_each(NewBlob::keep);

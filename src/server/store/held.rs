@@ -1,5 +1,6 @@
 //! What a transaction has read and written of the workspace that it has locked. Nobody else can
-//! change those runs and jobs meanwhile, so it need not ask for them again.
+//! change those runs and jobs meanwhile, so it need not ask for them again. The exception is a job's
+//! deadline, which an outage may postpone unless the job's own row was locked with the workspace.
 
 use std::collections::HashMap;
 

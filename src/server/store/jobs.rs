@@ -70,6 +70,7 @@ impl Db {
         self.execute(update.bind(earliest.as_millisecond())).await
     }
 
+    /// For a job that is new, ends, or was locked with its workspace.
     pub async fn save_job(&mut self, job: &JobRecord) -> Result<()> {
         let sql = match self.held.job(&job.id) {
             Some(_) => "UPDATE jobs SET ticket = $3, deadline = $4, body = $5 WHERE id = $1",

@@ -16,8 +16,9 @@ const ORPHAN_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 const CLOCK_MARGIN: Duration = Duration::from_secs(60 * 60);
 const SWEEP_BATCH: i64 = 200;
 const DELETES_AT_ONCE: usize = 8;
-const MAX_RESERVED_AT_ONCE: usize = 32;
-const SPARES_LAST: Duration = Duration::from_secs(1);
+const ROWS_IN_INSERT: usize = 32;
+const MAX_RESERVED_AT_ONCE: usize = 256;
+const SPARES_LAST: Duration = Duration::from_secs(5);
 
 /// What is left of the last reservation, which was of `count` names. The sweep forgets the unused.
 #[derive(Default)]
@@ -30,7 +31,7 @@ pub(super) struct SpareNames {
 impl Db {
     pub(super) async fn loosen_blobs(&mut self, ids: &[BlobId], keep_for: Duration) -> Result<()> {
         let delete_at = (Timestamp::now() + keep_for).as_millisecond();
-        for ids in ids.chunks(MAX_RESERVED_AT_ONCE) {
+        for ids in ids.chunks(ROWS_IN_INSERT) {
             let rows: Vec<_> = (0..ids.len()).map(|row| format!("(${}, $1)", row + 2)).collect();
             let insert = query(AssertSqlSafe(format!(
                 "INSERT INTO loose_blobs (id, delete_at) VALUES {} ON CONFLICT DO NOTHING",
@@ -58,19 +59,26 @@ impl Db {
 impl Store {
     /// A new name that is loose. While uploads come thick and fast, one commit reserves many.
     pub(super) async fn reserve_blob(&self) -> Result<BlobId> {
-        let mut spare = self.0.spare_names.lock().await;
+        let id = BlobId::random();
+        // No upload waits for another's reservation.
+        let Ok(mut spare) = self.0.spare_names.try_lock() else {
+            return self.reserve(std::slice::from_ref(&id)).await.map(|()| id);
+        };
         let is_recent = spare.since.is_some_and(|since| since.elapsed() < SPARES_LAST);
         if let Some(id) = spare.names.pop().filter(|_| is_recent) {
             return Ok(id);
         }
         let count = if is_recent { (2 * spare.count).min(MAX_RESERVED_AT_ONCE) } else { 1 };
-        let (id, since) = (BlobId::random(), Some(Instant::now()));
         let names: Vec<_> = (1..count).map(|_| BlobId::random()).collect();
-        let mut db = self.write().await?;
-        db.loosen_blobs(&[&names[..], std::slice::from_ref(&id)].concat(), ORPHAN_AGE).await?;
-        db.commit().await?;
-        *spare = SpareNames { names, count, since };
+        self.reserve(&[&names[..], std::slice::from_ref(&id)].concat()).await?;
+        *spare = SpareNames { names, count, since: Some(Instant::now()) };
         Ok(id)
+    }
+
+    async fn reserve(&self, names: &[BlobId]) -> Result<()> {
+        let mut db = self.write().await?;
+        db.loosen_blobs(names, ORPHAN_AGE).await?;
+        db.commit().await
     }
 
     /// Deletes the loose blobs whose time has come.
