@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use crate::agent::other_plane::OtherPlane;
 use crate::by_hand::{ByHand, INIT};
 use crate::measure::{in_turns, rounds, to_exit, to_line};
 use crate::nomad::harness::{Cluster, Options, Site, free_port};
@@ -57,16 +58,50 @@ pub fn dry_run() {
     let configuration = Moto::start().configuration();
     let folder = Folder::with(&configuration);
     let plan = |bare: ByHand| bare.time(&[INIT]) + to_line(&mut bare.command("plan"), PLANNED);
-    let [ours, bare, tuned] = in_turns(
+    let unrelayed = || to_line(folder.plan().args(["--env", "OUTRIDER_NO_RELAY=1"]), PLANNED);
+    let [ours, bare, tuned, unrelayed] = in_turns(
         rounds(),
         [
             ("`outrider run`, 20 `aws_vpc`", &|| to_line(&mut folder.plan(), PLANNED)),
             ("`init`, `plan`", &|| plan(ByHand::with(&configuration))),
             ("the same with Go tuning", &|| plan(ByHand::with(&configuration).with_go_tuning())),
+            ("`outrider run` without the relay", &unrelayed),
         ],
     );
     ours.against(&bare, Some(0.6));
     ours.against(&tuned, None);
+    ours.against(&unrelayed, None);
+    require_identical_plans(&Moto::start());
+}
+
+/// With the relay and without, for new VPCs and for changes to those that exist.
+fn require_identical_plans(moto: &Moto) {
+    let configuration = moto.configuration();
+    let plane = OtherPlane::with(&configuration);
+    let run = |phase, no_relay: &str| {
+        let mut job = plane.job(phase);
+        job["data"]["environment"] = json!({"OUTRIDER_NO_RELAY": no_relay});
+        job["data"]["json_plan_url"] = format!("{}/files/json", plane.address).into();
+        let mut agent = plane.agent(&job);
+        agent.env("TFC_AGENT_CACHE_DIR", plane.folder.path("cache")).finish().succeeds();
+        assert_eq!(plane.result()["status"], "finished", "{}", plane.result());
+    };
+    let compare = || {
+        // The first fills the cache.
+        let [plain, relayed] = ["1", ""].map(|no_relay| {
+            run("plan", no_relay);
+            let mut plan = plane.json("json");
+            plan["timestamp"].take();
+            plan
+        });
+        assert!(plain["resource_changes"][19].is_object() && plain == relayed, "the plans differ");
+    };
+    compare();
+    run("apply", "");
+    let changed = "count = 10\ntags = { a = \"b\" }";
+    plane.folder.configure("main.tf", &configuration.replace("count      = 20", changed));
+    plane.upload("tar -C app -czf upload.tgz .");
+    compare();
 }
 
 pub fn through_nomad() {

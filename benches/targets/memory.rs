@@ -15,7 +15,13 @@ use crate::support::*;
 const PROVIDER: &str = "registry.terraform.io/hashicorp/random";
 
 pub fn peaks() {
-    report("a small run", &OtherPlane::with(ONE_RESOURCE), 12.0);
+    report("a small run", &OtherPlane::with(ONE_RESOURCE), Some(12.0));
+    let address = |port| format!("https://127.0.0.1:{port}");
+    report(
+        "a small run over HTTPS",
+        &OtherPlane::start(ONE_RESOURCE, WebSite::with_tls, address),
+        None,
+    );
 
     let plane = OtherPlane::with(
         r#"
@@ -37,7 +43,7 @@ resource "terraform_data" "large" {
     plane.folder.write_script("apply/hooks/terraform-pre-apply", flood);
     plane.folder.configure("more.tf", ONE_RESOURCE);
     plane.upload("tar -C app -czf upload.tgz .");
-    report("a 1 GB log, a 1 GB provider and a 100 MB state", &plane, 32.0);
+    report("a 1 GB log, a 1 GB provider and a 100 MB state", &plane, Some(32.0));
 }
 
 /// The random provider with 1 GB beside it, zipped, so that the agent has to hash and cache it.
@@ -61,9 +67,13 @@ fn offer_large_provider(folder: &Folder) {
     folder.write("home/.terraformrc", format!("provider_installation {{\n{mirror}\n}}\n"));
 }
 
-fn report(work: &str, plane: &OtherPlane, target: f64) {
+fn report(work: &str, plane: &OtherPlane, target: Option<f64>) {
     let [plan, apply] = ["plan", "apply"].map(|phase| {
-        let peaks = watch(&mut plane.agent(&plane.job(phase)));
+        let mut agent = plane.agent(&plane.job(phase));
+        if !plane.site.ca.is_empty() {
+            agent.env("OUTRIDER_CA_FILE", plane.folder.write("ca.pem", &plane.site.ca));
+        }
+        let peaks = watch(&mut agent);
         assert_eq!(plane.result()["status"], "finished", "{}", plane.result());
         peaks
     });
@@ -72,7 +82,7 @@ fn report(work: &str, plane: &OtherPlane, target: f64) {
         &format!("The agent's peak memory in plan and apply, with {work}"),
         "",
         &format!("{agent:.1} MiB, of which {private:.1} private; its supervisor {supervisor:.1}"),
-        Some((format!("≤ {target} MiB"), agent <= target)),
+        target.map(|target| (format!("≤ {target} MiB"), agent <= target)),
     );
 }
 

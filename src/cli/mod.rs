@@ -43,8 +43,8 @@ enum Cli {
     Run(Box<run::Args>),
     /// Upload a folder to the server, run it there and follow its log
     Submit(Box<submit::Args>),
-    /// Claim one job from the control plane, run it and exit
-    Agent(Box<agent::Args>),
+    #[command(flatten)]
+    Agent(AgentCommand),
     /// Start the control plane, with the dispatcher inside it
     #[cfg(feature = "server")]
     Server(Box<server::Args>),
@@ -55,6 +55,14 @@ enum Cli {
     Dispatch(Box<dispatch::Args>),
     #[command(flatten)]
     Admin(Box<admin::Noun>),
+}
+
+/// Apart, so that an agent need not hold the flags of every other command in memory.
+#[derive(Debug, Parser)]
+#[command(name = "outrider")]
+enum AgentCommand {
+    /// Claim one job from the control plane, run it and exit
+    Agent(Box<agent::Args>),
 }
 
 /// Why a command ends with a status other than 0.
@@ -117,8 +125,11 @@ fn with_agent_defaults(mut args: Vec<OsString>) -> Vec<OsString> {
 }
 
 fn execute(args: Vec<OsString>) -> Result<ExitCode, Failed> {
-    let matches =
-        settings::parse(Cli::command(), args.clone()).unwrap_or_else(|error| error.exit());
+    let command = match args.get(1).is_some_and(|command| command == "agent") {
+        true => AgentCommand::command(),
+        false => Cli::command(),
+    };
+    let matches = settings::parse(command, args.clone()).unwrap_or_else(|error| error.exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     if matches!(cli, Cli::Agent(_)) {
@@ -140,7 +151,7 @@ async fn dispatch_command(cli: Cli, matches: &ArgMatches) -> Result<ExitCode, Fa
         Cli::Run(args) => return run::main(*args, matches).await,
         Cli::Submit(args) => return submit::main(*args, matches).await,
         Cli::Admin(noun) => admin::main(*noun).await?,
-        Cli::Agent(args) => agent::main(*args).await?,
+        Cli::Agent(AgentCommand::Agent(args)) => agent::main(*args).await?,
         #[cfg(feature = "server")]
         Cli::Server(args) => server::main(*args).await?,
         #[cfg(feature = "server")]
