@@ -141,13 +141,13 @@ impl Control {
         check_label("a notification configuration's name", &webhook.name)?;
         if let Some(url) = changes.url {
             check_url(&url)?;
-            // Clients send the URL back with every change, which must not undo an operator's choice.
+            // Clients send the URL back with every change, which neither makes nor undoes a choice.
             let context = url_context(&webhook.id);
             let is_same = !webhook.url.as_str().is_empty()
                 && db.unseal(&context, &webhook.url)?.expose() == url.expose();
-            webhook.may_be_private = caller.is_operator() || (is_same && webhook.may_be_private);
             if !is_same {
                 webhook.url = db.seal(&context, &url);
+                webhook.may_be_private = caller.is_operator();
             }
         }
         if let Some(token) = changes.token.filter(|token| !token.expose().is_empty()) {

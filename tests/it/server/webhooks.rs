@@ -102,6 +102,11 @@ fn a_webhook_is_tested_first_and_only_an_operator_may_point_one_at_a_private_add
     for (attributes, remedy) in refusals {
         receiver.subscribe(api, &workspace, attributes).is(422).says(remedy);
     }
+    // An operator who changes something else does not vouch for the owner's URL.
+    let planted = receiver.subscribe(&owner, &workspace, json!({"enabled": false})).is(201).id();
+    patch(api, &planted, json!({"url": receiver.url, "name": "renamed"})).is(200);
+    patch(&owner, &planted, json!({"enabled": true})).is(400).says("only an operator");
+    api.delete(&format!("notification-configurations/{planted}")).is(204);
     assert!(receiver.is_empty());
     Receiver::with_tls().subscribe(api, &workspace, json!({})).is(400).says("certificate");
     receiver.answer_with(307);
