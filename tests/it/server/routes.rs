@@ -253,3 +253,18 @@ fn every_route_admits_exactly_the_tokens_that_it_should() {
     }
     api.get("nothing").is(404);
 }
+
+#[test]
+fn every_route_of_an_organization_refuses_one_that_does_not_exist() {
+    let site = Site::without_agents(&[]);
+    site.api.workspace("app");
+    let mut routes = table();
+    routes.retain(|(who, _, path)| *who != "session" && path.contains("{org}"));
+    assert!(!routes.is_empty());
+    for (_, method, template) in routes {
+        let path = template.replace("{org}", "nobody").replace("{name}", "app");
+        let request = site.api.http.request(method.parse().unwrap(), site.address.clone() + &path);
+        let reply = Reply::to(request.bearer_auth(&site.api.token));
+        assert_eq!(reply.status, 404, "{method} {template}");
+    }
+}
