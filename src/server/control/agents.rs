@@ -106,12 +106,12 @@ impl Control {
                 return Ok(agent.id);
             }
         }
-        let mut db = self.store.write().await?;
-        if agent.pool.is_some() && db.add_agent(&agent).await? {
-            return db.commit().await.map(|()| agent.id);
+        if agent.pool.is_some() && self.store.add_agent(&agent).await? {
+            return Ok(agent.id);
         }
         let instance = agent.instance.ok_or_else(bad_ticket)?;
-        Ok(db.agent_instance(&agent.token, &instance).await?.ok_or_else(bad_ticket)?.id)
+        let known = self.store.read().agent_instance(&agent.token, &instance).await?;
+        Ok(known.ok_or_else(bad_ticket)?.id)
     }
 
     pub async fn authenticate(

@@ -159,24 +159,15 @@ impl Control {
             let job = Some(self.living_job(&job).await?).filter(|job| job.is_leased());
             return job.map(Caller::RunCode).ok_or_else(ended_token);
         }
-        let token = self.store.read().token_with(&fingerprint(secret)).await?;
-        self.holder_of(token.ok_or_else(unknown_token)?).await
+        let found = self.store.read().token_and_user(&fingerprint(secret)).await?;
+        let (token, user) = found.ok_or_else(unknown_token)?;
+        as_person(token, user)
     }
 
     /// The user of a stored token, if both are still good.
     pub async fn holder_of(&self, token: Token) -> Result<Caller> {
-        let TokenOwner::User(user) = &token.owner else {
-            return Err(Failure::unauthorized("a pool's token admits agents, and does no more"));
-        };
-        if token.has_expired() {
-            return Err(Failure::unauthorized("this token has expired; get another"));
-        }
-        let user = self.store.read().user(user.as_str()).await.map_err(or_unknown)?;
-        if user.suspended {
-            let detail = format!("{} is suspended; an operator can undo that", user.name);
-            return Err(Failure::unauthorized(detail));
-        }
-        Ok(Caller::Person(Box::new(Person { user, token })))
+        let user = self.store.read().user(token.owner.id()).await.map_err(or_unknown)?;
+        as_person(token, Some(user))
     }
 
     /// Records that a person was shown secrets. If that fails they are shown all the same, since
@@ -210,6 +201,21 @@ impl Control {
             false => Err(ended_token()),
         }
     }
+}
+
+fn as_person(token: Token, user: Option<User>) -> Result<Caller> {
+    if let TokenOwner::Pool(_) = token.owner {
+        return Err(Failure::unauthorized("a pool's token admits agents, and does no more"));
+    }
+    if token.has_expired() {
+        return Err(Failure::unauthorized("this token has expired; get another"));
+    }
+    let user = user.ok_or_else(unknown_token)?;
+    if user.suspended {
+        let detail = format!("{} is suspended; an operator can undo that", user.name);
+        return Err(Failure::unauthorized(detail));
+    }
+    Ok(Caller::Person(Box::new(Person { user, token })))
 }
 
 fn ended_token() -> Failure {

@@ -3,10 +3,27 @@
 use sqlx::query;
 
 use super::batch::Write;
+use super::database::Query;
 use super::db::to_body;
-use super::{Agent, Db};
+use super::{Agent, Db, Store};
 use crate::protocol::AgentId;
 use crate::server::failure::Result;
+
+fn insertion(agent: &Agent) -> Result<Query> {
+    let insert = query(
+        "INSERT INTO agents (id, token, instance, body) VALUES ($1, $2, $3, $4)
+         ON CONFLICT DO NOTHING RETURNING 1",
+    );
+    let insert = insert.bind(agent.id.as_str()).bind(agent.token.as_str());
+    Ok(insert.bind(agent.instance.clone()).bind(to_body(agent)?))
+}
+
+impl Store {
+    /// [`Db::add_agent`], for an agent with which nothing else changes.
+    pub async fn add_agent(&self, agent: &Agent) -> Result<bool> {
+        Ok(!self.write_alone(insertion(agent)?).await?.is_empty())
+    }
+}
 
 impl Db {
     pub async fn agent(&mut self, id: &AgentId) -> Result<Option<Agent>> {
@@ -30,12 +47,7 @@ impl Db {
 
     /// False if its process has registered already.
     pub async fn add_agent(&mut self, agent: &Agent) -> Result<bool> {
-        let insert = query(
-            "INSERT INTO agents (id, token, instance, body) VALUES ($1, $2, $3, $4)
-             ON CONFLICT DO NOTHING RETURNING 1",
-        );
-        let insert = insert.bind(agent.id.as_str()).bind(agent.token.as_str());
-        Ok(!self.rows(insert.bind(agent.instance.clone()).bind(to_body(agent)?)).await?.is_empty())
+        Ok(!self.rows(insertion(agent)?).await?.is_empty())
     }
 
     pub async fn save_agent(&mut self, agent: &Agent) -> Result<()> {

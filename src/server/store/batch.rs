@@ -31,7 +31,7 @@ impl From<i64> for Value {
     }
 }
 
-/// A statement that changes one row of `table`, and no other table.
+/// A statement that changes rows of `table`, and no other table.
 ///
 /// PostgreSQL runs a batch as one statement, whose parts do not see each other's rows. So a row may
 /// be written only once in it.

@@ -19,8 +19,10 @@ pub(super) type Query = sqlx::query::Query<'static, Any, AnyArguments>;
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-const SQLITE_SETUP: &str =
-    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216";
+/// Runs write the same pages again and again, so a longer journal has fewer to copy for each.
+const SQLITE_SETUP: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+    PRAGMA journal_size_limit = 16777216; PRAGMA wal_autocheckpoint = 3500;
+    PRAGMA cache_size = -8192";
 /// Whatever the database's defaults: a commit is durable, a statement that has waited for a lock
 /// sees what its holder wrote, and a frozen replica loses its locks. Statements are prepared once,
 /// often while their tables are empty, and must not go on scanning them as they grow.

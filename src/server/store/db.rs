@@ -77,6 +77,11 @@ impl Store {
         Ok((db, rows))
     }
 
+    /// One statement, which is its own transaction.
+    pub(super) async fn write_alone(&self, statement: Query) -> Result<Vec<AnyRow>> {
+        self.noting_failure(async { self.0.writers.session().await?.rows(statement).await }.await)
+    }
+
     async fn writer(&self) -> Result<Db> {
         let mut db = self.read();
         db.transaction = Some(self.noting_failure(self.0.writers.session().await)?);
@@ -255,5 +260,9 @@ pub(super) fn to_body(record: &impl Serialize) -> Result<String> {
 }
 
 pub(super) fn from_body<T: DeserializeOwned>(row: &AnyRow) -> Result<T> {
-    serde_json::from_str(row.try_get("body")?).map_err(Failure::storage)
+    from_column(row, "body")
+}
+
+pub(super) fn from_column<T: DeserializeOwned>(row: &AnyRow, name: &str) -> Result<T> {
+    serde_json::from_str(row.try_get(name)?).map_err(Failure::storage)
 }

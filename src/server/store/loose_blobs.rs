@@ -1,6 +1,8 @@
 //! Blobs that no row refers to: from before their upload until one does, and after the last has
 //! gone. Only these are ever swept, so a wrong or an old database cannot empty a bucket.
 
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -20,12 +22,41 @@ const ROWS_IN_INSERT: usize = 32;
 const MAX_RESERVED_AT_ONCE: usize = 256;
 const SPARES_LAST: Duration = Duration::from_secs(5);
 
-/// What is left of the last reservation, which was of `count` names. The sweep forgets the unused.
+/// Names that are reserved and not yet used. The sweep forgets those that never are.
 #[derive(Default)]
 pub(super) struct SpareNames {
-    names: Vec<BlobId>,
+    stock: Mutex<Stock>,
+    /// Held by the one upload that reserves for others.
+    refill: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Stock {
+    names: VecDeque<BlobId>,
+    /// The size and the time of the last reservation.
     count: usize,
     since: Option<Instant>,
+}
+
+impl SpareNames {
+    fn stock(&self) -> MutexGuard<'_, Stock> {
+        self.stock.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Stock {
+    /// A name if there is one, and how many more to reserve now.
+    fn take(&mut self) -> (Option<BlobId>, usize) {
+        if self.since.is_none_or(|since| since.elapsed() >= SPARES_LAST) {
+            *self = Self::default();
+        }
+        let name = self.names.pop_front();
+        // At the highest rate it is refilled early, or each upload would commit while one waits.
+        let runs_low = self.count == MAX_RESERVED_AT_ONCE && self.names.len() < self.count / 2;
+        let wanted = (2 * self.count).clamp(1, MAX_RESERVED_AT_ONCE);
+        let is_due = name.is_none() || runs_low;
+        (name, if is_due { wanted } else { 0 })
+    }
 }
 
 impl Db {
@@ -59,19 +90,24 @@ impl Db {
 impl Store {
     /// A new name that is loose. While uploads come thick and fast, one commit reserves many.
     pub(super) async fn reserve_blob(&self) -> Result<BlobId> {
-        let id = BlobId::random();
+        let spares = &self.0.spare_names;
+        let (spare, count) = spares.stock().take();
         // No upload waits for another's reservation.
-        let Ok(mut spare) = self.0.spare_names.try_lock() else {
-            return self.reserve(std::slice::from_ref(&id)).await.map(|()| id);
+        let refill = spares.refill.try_lock().ok().filter(|_| count > 0);
+        let id = match (spare, &refill) {
+            (Some(id), None) => return Ok(id),
+            (None, None) => {
+                let id = BlobId::random();
+                return self.reserve(std::slice::from_ref(&id)).await.map(|()| id);
+            }
+            (spare, Some(_)) => spare,
         };
-        let is_recent = spare.since.is_some_and(|since| since.elapsed() < SPARES_LAST);
-        if let Some(id) = spare.names.pop().filter(|_| is_recent) {
-            return Ok(id);
-        }
-        let count = if is_recent { (2 * spare.count).min(MAX_RESERVED_AT_ONCE) } else { 1 };
-        let names: Vec<_> = (1..count).map(|_| BlobId::random()).collect();
-        self.reserve(&[&names[..], std::slice::from_ref(&id)].concat()).await?;
-        *spare = SpareNames { names, count, since: Some(Instant::now()) };
+        let mut names: Vec<_> = (0..count).map(|_| BlobId::random()).collect();
+        self.reserve(&names).await?;
+        let id = id.unwrap_or_else(|| names.swap_remove(0));
+        let mut stock = spares.stock();
+        stock.names.extend(names);
+        (stock.count, stock.since) = (count, Some(Instant::now()));
         Ok(id)
     }
 

@@ -75,7 +75,7 @@ struct Shared {
     writers: Arc<lending::Pool>,
     objects: Arc<dyn ObjectStore>,
     deletion_delay: Duration,
-    spare_names: tokio::sync::Mutex<loose_blobs::SpareNames>,
+    spare_names: loose_blobs::SpareNames,
     cipher: cipher::Cipher,
     notifier: Arc<Notifier>,
     /// Set on PostgreSQL.

@@ -64,10 +64,9 @@ impl Db {
         workspace: &WorkspaceId,
         time: Timestamp,
     ) -> Result<()> {
-        let delete = query(
-            "DELETE FROM state_versions
-             WHERE workspace_id = $1 AND status IN ('pending', 'replaced') AND created_at < $2",
-        );
-        self.execute(delete.bind(workspace.as_str()).bind(time.as_millisecond())).await
+        let sql = "DELETE FROM state_versions
+             WHERE workspace_id = $1 AND status IN ('pending', 'replaced') AND created_at < $2";
+        let values = vec![workspace.as_str().into(), time.as_millisecond().into()];
+        self.write_soon(Write { table: "state_versions", row: None, sql, values }).await
     }
 }

@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sqlx::query;
+use sqlx::{Row, query};
 
-use super::db::to_body;
-use super::{Db, Listing, Page, PoolId, Rights, UserId};
+use super::db::{from_body, from_column, to_body};
+use super::{Db, Listing, Page, PoolId, Rights, User, UserId};
 use crate::protocol::{Secret, id_type};
 use crate::server::failure::{Failure, Result};
 use crate::server::signing::fingerprint;
@@ -59,6 +59,20 @@ impl Db {
     /// It may have expired.
     pub async fn token_with(&mut self, fingerprint: &str) -> Result<Option<Token>> {
         self.first(query("SELECT body FROM tokens WHERE fingerprint = $1").bind(fingerprint)).await
+    }
+
+    /// With its user, unless it is a pool's.
+    pub async fn token_and_user(
+        &mut self,
+        fingerprint: &str,
+    ) -> Result<Option<(Token, Option<User>)>> {
+        let select = query(
+            "SELECT t.body, u.body AS holder FROM tokens t LEFT JOIN users u ON u.id = t.owner_id
+             WHERE t.fingerprint = $1",
+        );
+        let Some(row) = self.rows(select.bind(fingerprint)).await?.pop() else { return Ok(None) };
+        let has_user = row.try_get::<Option<&str>, _>("holder")?.is_some();
+        Ok(Some((from_body(&row)?, has_user.then(|| from_column(&row, "holder")).transpose()?)))
     }
 
     /// Newest first.
