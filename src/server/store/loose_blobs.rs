@@ -93,18 +93,18 @@ impl Store {
         let spares = &self.0.spare_names;
         let (spare, count) = spares.stock().take();
         // No upload waits for another's reservation.
-        let refill = spares.refill.try_lock().ok().filter(|_| count > 0);
-        let id = match (spare, &refill) {
-            (Some(id), None) => return Ok(id),
-            (None, None) => {
-                let id = BlobId::random();
-                return self.reserve(std::slice::from_ref(&id)).await.map(|()| id);
+        let Some(Ok(_refilling)) = (count > 0).then(|| spares.refill.try_lock()) else {
+            if let Some(id) = spare {
+                return Ok(id);
             }
-            (spare, Some(_)) => spare,
+            let id = BlobId::random();
+            return self.reserve(std::slice::from_ref(&id)).await.map(|()| id);
         };
         let mut names: Vec<_> = (0..count).map(|_| BlobId::random()).collect();
-        self.reserve(&names).await?;
-        let id = id.unwrap_or_else(|| names.swap_remove(0));
+        if let Err(failure) = self.reserve(&names).await {
+            return spare.ok_or(failure);
+        }
+        let id = spare.unwrap_or_else(|| names.swap_remove(0));
         let mut stock = spares.stock();
         stock.names.extend(names);
         (stock.count, stock.since) = (count, Some(Instant::now()));
@@ -141,5 +141,25 @@ impl Store {
             }
             db.commit().await?;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reservations_double_when_they_run_out_and_the_largest_is_renewed_early() {
+        let take = |count, left, age| {
+            let names = (0..left).map(|_| BlobId::random()).collect();
+            let (name, wanted) = Stock { names, count, since: Some(Instant::now() - age) }.take();
+            (name.is_some(), wanted)
+        };
+        let (most, fresh) = (MAX_RESERVED_AT_ONCE, Duration::ZERO);
+        assert_eq!(take(4, 1, fresh), (true, 0));
+        assert_eq!(take(4, 0, fresh), (false, 8));
+        assert_eq!(take(most, most, fresh), (true, 0));
+        assert_eq!(take(most, most / 2, fresh), (true, most));
+        assert_eq!(take(most, most, SPARES_LAST), (false, 1));
     }
 }
