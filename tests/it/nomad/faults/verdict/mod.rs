@@ -61,7 +61,8 @@ fn kill_of<'a>(run: &Evidence, blows: &'a [Blow]) -> Option<&'a Blow> {
     let own = || blows.iter().filter(|blow| blow.struck_apply_of(&run.run.id));
     let kill = own().filter(|blow| blow.killed).min_by_key(|blow| blow.during.start)?;
     let had_just_woken = |blow: &&Blow| {
-        blow.fault == Fault::FreezeAgent && blow.during.end + CHECKPOINT_MS > kill.during.start
+        blow.fault == Fault::FreezeAgent
+            && (blow.during.start..blow.during.end + CHECKPOINT_MS).contains(&kill.during.start)
     };
     own().find(had_just_woken).or(Some(kill))
 }

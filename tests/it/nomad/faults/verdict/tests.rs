@@ -50,3 +50,13 @@ fn each_broken_promise_is_a_violation() {
     let found = Verdict::reach(&[run], &blows, &["sleep 1".into()]).violations;
     assert_eq!(found, ["still running: sleep 1"]);
 }
+
+#[test]
+fn a_freeze_stands_for_the_kill_only_if_it_ended_just_before() {
+    for (during, expected) in [(1000..2000, 10_000), (8500..9000, 8500), (18_000..19_000, 10_000)] {
+        let (run, mut blows) = killed_apply();
+        let (fault, struck) = (Fault::FreezeAgent, killed_apply().1.remove(0).struck);
+        blows.push(Blow { fault, during, struck, killed: false, overload: 1.0 });
+        assert_eq!(kill_of(&run, &blows).unwrap().during.start, expected);
+    }
+}
