@@ -2,10 +2,11 @@
 
 use std::io::BufReader;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::link::Link;
@@ -128,7 +129,7 @@ impl Home for ControlPlane<'_> {
     }
 
     fn early_result(&self) -> Option<oneshot::Sender<Changes>> {
-        self.early_result.lock().ok()?.take()
+        self.early_result.lock().take()
     }
 
     async fn store(&self, artifact: Artifact, file: &Path) -> Result<()> {

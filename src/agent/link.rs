@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::TryFutureExt;
+use parking_lot::Mutex;
 use reqwest::{Client, Method, RequestBuilder, StatusCode, Url};
 use tokio::time::{Instant, sleep};
 
@@ -223,7 +223,7 @@ impl Link {
     }
 
     pub fn health(&self) -> Health {
-        *self.health.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.health.lock()
     }
 
     fn status(&self, report: &StatusReport, hold: Duration) -> RequestBuilder {
@@ -251,7 +251,7 @@ impl Link {
     async fn call(&self, request: RequestBuilder) -> Result<Vec<u8>, CallError> {
         let reply = async { read_body(send(request).await?, MAX_JOB_BYTES).await }.await;
         let reply = reply.map_err(|error| self.interpret(error));
-        let mut health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut health = self.health.lock();
         match &reply {
             Err(error) if !error.is_lasting() => {
                 health.failed_calls += 1;

@@ -10,10 +10,11 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use rustix::process::Signal;
 use tokio::sync::Notify;
 
@@ -68,10 +69,6 @@ impl LocalLauncher {
         Ok(entries.filter_map(|entry| name(entry.file_name().to_str()?)).collect())
     }
 
-    fn own(&self) -> MutexGuard<'_, HashMap<String, std::process::Child>> {
-        self.own.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn find(&self, name: &str) -> io::Result<Option<Process>> {
         match fs_err::read_to_string(self.file(name, "pid")) {
             Ok(mark) => Process::find(&mark),
@@ -92,7 +89,7 @@ impl LocalLauncher {
     }
 
     fn exit_status(&self, name: &str) -> Option<ExitStatus> {
-        self.own().get_mut(name)?.try_wait().ok()?
+        self.own.lock().get_mut(name)?.try_wait().ok()?
     }
 
     fn spawn(&self, name: &str, ticket: &Secret) -> Result<(), Trouble> {
@@ -118,7 +115,7 @@ impl LocalLauncher {
             let _ = child.kill().and_then(|()| child.wait());
             return Err(unrecorded(error));
         }
-        self.own().insert(name.to_owned(), child);
+        self.own.lock().insert(name.to_owned(), child);
         self.notify_at_end(name).map_err(unrecorded)
     }
 
@@ -128,7 +125,7 @@ impl LocalLauncher {
         let written = |name: &String| self.file(name, "log").metadata().ok()?.modified().ok();
         ended.sort_by_cached_key(written);
         for name in ended.iter().rev().skip(KEPT_LOGS) {
-            self.own().remove(name);
+            self.own.lock().remove(name);
             fs_err::remove_file(self.file(name, "log"))?;
         }
         Ok(())

@@ -8,8 +8,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use rustix::fs::{FallocateFlags, FlockOperation, fallocate, fcntl_lock};
 use rustix::io::Errno;
 use serde_json::json;
@@ -94,7 +94,7 @@ impl StateFile {
 
     /// Says whether there was any state to copy.
     pub fn copy_to(&self, to: &Path) -> Result<bool> {
-        let open = self.guard();
+        let open = self.open.lock();
         let Some(mut file) = open.as_ref().map(|open| &open.file) else { return Ok(false) };
         if file.metadata()?.len() > MAX_STATE_BYTES {
             return Err(Problem::new(format!("it is larger than {} GiB", MAX_STATE_BYTES >> 30))
@@ -107,7 +107,7 @@ impl StateFile {
     }
 
     pub fn replace(&self, state: &StateCopy) -> Result<()> {
-        let mut open = self.guard();
+        let mut open = self.open.lock();
         let Open { file, written } = open.as_mut().ok_or_else(|| Problem::new("it is not open"))?;
         if written.is_some_and(|serial| serial >= state.stamp.serial) {
             return Ok(());
@@ -124,10 +124,6 @@ impl StateFile {
         copy_over(&state.file, state.size, file)?;
         *written = Some(state.stamp.serial);
         Ok(())
-    }
-
-    fn guard(&self) -> MutexGuard<'_, Option<Open>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,7 +1,9 @@
 //! Replaces secrets in text and in streams.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::dictionary::Dictionary;
 use super::seams::Seams;
@@ -16,17 +18,13 @@ pub struct Secrets(Arc<Mutex<Dictionary>>);
 impl Secrets {
     /// Masks a value from now on, unless it is shorter than four bytes once trimmed.
     pub fn add(&self, secret: &str) {
-        forms::learn(&mut self.dictionary(), secret);
+        forms::learn(&mut self.0.lock(), secret);
     }
 
     pub fn mask(&self, text: &str) -> String {
         let mut masker = Masker::new(self.clone());
         // A piece of a long secret may end inside a character.
         String::from_utf8_lossy(&masker.release(text.as_bytes(), true)).into_owned()
-    }
-
-    fn dictionary(&self) -> MutexGuard<'_, Dictionary> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -92,7 +90,7 @@ impl Masker {
     /// How much of `pending` no later byte can change, and the secrets that start there, in order.
     fn search(&mut self, new: &[u8], at_end: bool) -> (usize, Vec<Range<usize>>) {
         let text = self.pending.as_slice();
-        let mut dictionary = self.secrets.dictionary();
+        let mut dictionary = self.secrets.0.lock();
         let dictionary = dictionary.sorted();
         let mut hidden = std::mem::take(&mut self.carried);
         let index = |position: u64| position.saturating_sub(self.released) as usize;

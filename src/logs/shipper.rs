@@ -1,11 +1,12 @@
 //! The two ends of a log: writers that never wait, and the task that feeds a sink.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -81,7 +82,7 @@ impl Log {
 
     /// Adds output of the engine or of a hook, without the two bytes that frame a log on the wire.
     pub fn write(&self, bytes: &[u8]) {
-        let mut state = self.state();
+        let mut state = self.0.state.lock();
         for slice in bytes.chunks(SLICE_BYTES) {
             let masked = match memchr::memchr2(STX, ETX, slice) {
                 None => state.masker.push(slice),
@@ -99,14 +100,14 @@ impl Log {
     /// of a secret stays held back, and so comes after it.
     pub fn line(&self, text: &str) {
         let text = self.0.secrets.mask(&text.replace([char::from(STX), char::from(ETX)], ""));
-        let mut state = self.state();
+        let mut state = self.0.state.lock();
         let fresh = if state.mid_line { "\n" } else { "" };
         state.put(format!("{fresh}{text}\n").as_bytes());
         self.0.changed.notify_one();
     }
 
     fn end(&self) {
-        let mut state = self.state();
+        let mut state = self.0.state.lock();
         let rest = state.masker.finish();
         state.put(&rest);
         state.ended = true;
@@ -117,7 +118,7 @@ impl Log {
         let mut offset = 0;
         loop {
             let (chunk, ended) = {
-                let mut state = self.state();
+                let mut state = self.0.state.lock();
                 let ended = state.ended;
                 (state.spool.take(ended).explain("cannot read the log back from disk")?, ended)
             };
@@ -129,15 +130,11 @@ impl Log {
                 return Ok(());
             } else {
                 self.0.changed.notified().await;
-                if !self.state().ended {
+                if !self.0.state.lock().ended {
                     tokio::time::sleep(GATHER).await;
                 }
             }
         }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,7 +1,8 @@
 //! Where a job's time went, for the last line of its log.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 /// Each stage lasts until the next begins.
 pub struct Stopwatch {
@@ -14,11 +15,11 @@ impl Stopwatch {
     }
 
     pub fn begin(&self, stage: &'static str) {
-        self.begun.lock().unwrap_or_else(PoisonError::into_inner).push((stage, Instant::now()));
+        self.begun.lock().push((stage, Instant::now()));
     }
 
     pub fn report(&self) -> String {
-        report(&self.begun.lock().unwrap_or_else(PoisonError::into_inner), Instant::now())
+        report(&self.begun.lock(), Instant::now())
     }
 }
 

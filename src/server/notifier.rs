@@ -1,8 +1,8 @@
 //! Wake-ups. They carry no data: whoever wakes reads the database again.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -38,13 +38,9 @@ impl Notifier {
         Self(Mutex::new(Some(Topics::new())))
     }
 
-    fn topics(&self) -> MutexGuard<'_, Option<Topics>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Subscribe before reading, so that no change falls between the read and the wait.
     pub fn subscribe(&self, topic: Topic) -> watch::Receiver<()> {
-        let Some(topics) = &mut *self.topics() else { return watch::channel(()).1 };
+        let Some(topics) = &mut *self.0.lock() else { return watch::channel(()).1 };
         if topics.len() == topics.capacity() {
             topics.retain(|_, sender| !sender.is_closed());
         }
@@ -52,19 +48,19 @@ impl Notifier {
     }
 
     pub fn notify(&self, topic: &Topic) {
-        if let Some(sender) = self.topics().as_ref().and_then(|topics| topics.get(topic)) {
+        if let Some(sender) = self.0.lock().as_ref().and_then(|topics| topics.get(topic)) {
             sender.send_replace(());
         }
     }
 
     /// For when wake-ups may have been lost.
     pub fn notify_all(&self) {
-        self.topics().iter().flat_map(Topics::values).for_each(|sender| sender.send_replace(()));
+        self.0.lock().iter().flat_map(Topics::values).for_each(|sender| sender.send_replace(()));
     }
 
     /// Ends every wait, now and from now on.
     pub fn close(&self) {
-        *self.topics() = None;
+        *self.0.lock() = None;
     }
 }
 

@@ -1,10 +1,11 @@
 //! The server's certificate: reading it, checking it, and replacing it while the server runs.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::RwLock;
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
@@ -175,7 +176,7 @@ impl Certificate {
     pub fn reload(&self) {
         match self.files.load() {
             Ok(new) => {
-                *self.current.write().unwrap_or_else(PoisonError::into_inner) = new;
+                *self.current.write() = new;
                 tracing::info!("reloaded the certificate");
             }
             Err(problem) => tracing::error!("keeping the earlier certificate: {problem}"),
@@ -183,6 +184,6 @@ impl Certificate {
     }
 
     pub(super) fn acceptor(&self) -> TlsAcceptor {
-        self.current.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.current.read().clone()
     }
 }

@@ -2,7 +2,7 @@
 
 mod rights;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -10,6 +10,7 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::{Method, Response, StatusCode};
 use jsonwebtoken::jwk::JwkSet;
+use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -216,7 +217,7 @@ impl Nomad {
             result = self.attempt(&call).await;
         }
         result.map_err(|mut error| {
-            let mut outage = self.last_outage.lock().unwrap_or_else(|error| error.into_inner());
+            let mut outage = self.last_outage.lock();
             match error.fault {
                 Fault::Unavailable => *outage = Some(Instant::now()),
                 Fault::Denied if outage.is_some_and(|when| when.elapsed() < RECOVERY) => {

@@ -4,8 +4,9 @@
 //! jobs, and all would race for the same job. So they stand in line, and share what was last read.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::{Mutex as AsyncMutex, watch};
 use tokio::time::{Instant, timeout_at};
 
@@ -49,13 +50,9 @@ pub(super) struct Offer<'a> {
     line: Arc<Line>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Drop for Offer<'_> {
     fn drop(&mut self) {
-        lock(&self.line.offered).remove(&self.job);
+        self.line.offered.lock().remove(&self.job);
         if !self.is_taken {
             let notifier = self.control.store.notifier();
             [Topic::Waiting, Topic::Queue].iter().for_each(|topic| notifier.notify(topic));
@@ -71,7 +68,7 @@ impl Control {
         until: Instant,
     ) -> Result<Option<Offer<'_>>> {
         let kind = (pool.clone(), accepted.to_vec());
-        let line = lock(&self.lines.0).entry(kind).or_default().clone();
+        let line = self.lines.0.lock().entry(kind).or_default().clone();
         let mut front = None;
         loop {
             let mut news = {
@@ -82,7 +79,7 @@ impl Control {
                     *reading = self.read_queue(pool, accepted, &line).await?;
                 }
                 if let Some(job) = reading.chosen.pop_front() {
-                    lock(&line.offered).insert(job.clone());
+                    line.offered.lock().insert(job.clone());
                     let line = line.clone();
                     return Ok(Some(Offer { job, is_taken: false, control: self, line }));
                 }
@@ -105,7 +102,7 @@ impl Control {
     async fn read_queue(&self, pool: &PoolId, accepted: &[Phase], line: &Line) -> Result<Reading> {
         let [any_change, new_job] =
             [Topic::Queue, Topic::Waiting].map(|topic| self.store.notifier().subscribe(topic));
-        let offered = lock(&line.offered).clone();
+        let offered = line.offered.lock().clone();
         let mut db = self.store.read();
         let cap = self.pool(&mut db, pool).await?.settings.cap().unwrap_or(usize::MAX);
         let jobs = db.open_jobs_in(pool).await?;

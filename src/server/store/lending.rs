@@ -1,8 +1,9 @@
 //! Lends out connections.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use sqlx::any::AnyRow;
 use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyPool, Connection, query};
@@ -48,10 +49,6 @@ impl Pool {
         Arc::new(Self { source, turns, idle: Mutex::default() })
     }
 
-    fn idle(&self) -> MutexGuard<'_, Idle> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub async fn session(self: &Arc<Self>) -> sqlx::Result<Session> {
         let borrowing = async {
             let turn = self.turns.clone().acquire_owned().await;
@@ -64,7 +61,7 @@ impl Pool {
 
     async fn connection(&self) -> sqlx::Result<PoolConnection<Any>> {
         loop {
-            let newest = self.idle().pop();
+            let newest = self.idle.lock().pop();
             let Some((mut connection, since)) = newest else { return self.source.acquire().await };
             if since.elapsed() < TRUSTED_IDLE
                 || within(CONNECT_TIMEOUT, connection.ping()).await.is_ok()
@@ -100,7 +97,7 @@ impl Drop for Session {
     fn drop(&mut self) {
         let Some(mut connection) = self.connection.take() else { return };
         match self.health {
-            Health::Sound => self.pool.idle().push((connection, Instant::now())),
+            Health::Sound => self.pool.idle.lock().push((connection, Instant::now())),
             Health::Doubtful => {}
             Health::OwesAnswer => connection.close_on_drop(),
         }

@@ -2,11 +2,11 @@
 //! gone. Only these are ever swept, so a wrong or an old database cannot empty a bucket.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use sqlx::{AssertSqlSafe, Row, query};
 
 use super::{BlobId, Db, Store};
@@ -36,12 +36,6 @@ struct Stock {
     /// The size and the time of the last reservation.
     count: usize,
     since: Option<Instant>,
-}
-
-impl SpareNames {
-    fn stock(&self) -> MutexGuard<'_, Stock> {
-        self.stock.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Stock {
@@ -91,7 +85,7 @@ impl Store {
     /// A new name that is loose. While uploads come thick and fast, one commit reserves many.
     pub(super) async fn reserve_blob(&self) -> Result<BlobId> {
         let spares = &self.0.spare_names;
-        let (spare, count) = spares.stock().take();
+        let (spare, count) = spares.stock.lock().take();
         // No upload waits for another's reservation.
         let Some(Ok(_refilling)) = (count > 0).then(|| spares.refill.try_lock()) else {
             if let Some(id) = spare {
@@ -105,7 +99,7 @@ impl Store {
             return spare.ok_or(failure);
         }
         let id = spare.unwrap_or_else(|| names.swap_remove(0));
-        let mut stock = spares.stock();
+        let mut stock = spares.stock.lock();
         stock.names.extend(names);
         (stock.count, stock.since) = (count, Some(Instant::now()));
         Ok(id)

@@ -6,9 +6,10 @@
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgListener;
 use sqlx::{Connection, PgConnection, query};
@@ -52,12 +53,8 @@ impl Relay {
         relay
     }
 
-    fn unsent(&self) -> MutexGuard<'_, HashSet<Topic>> {
-        self.unsent.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn send(&self, topic: Topic) {
-        let mut unsent = self.unsent();
+        let mut unsent = self.unsent.lock();
         if unsent.len() < MAX_UNSENT {
             unsent.insert(topic);
         }
@@ -95,7 +92,7 @@ impl Relay {
 
     async fn speak(&self, mut connection: PgConnection, sender: u64) -> Result<Infallible> {
         loop {
-            let mut unsent: Vec<_> = self.unsent().drain().collect();
+            let mut unsent: Vec<_> = self.unsent.lock().drain().collect();
             loop {
                 let topics = unsent.split_off(unsent.len().saturating_sub(TOPICS_IN_MESSAGE));
                 let payload = serde_json::to_string(&Message { sender, topics })?;

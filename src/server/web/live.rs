@@ -3,12 +3,13 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::{Html, IntoResponse, Response};
 use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::layout::reload_after;
@@ -40,13 +41,9 @@ pub struct Streams(Arc<Mutex<HashMap<String, usize>>>);
 pub struct Place(Streams, String);
 
 impl Streams {
-    fn counts(&self) -> MutexGuard<'_, HashMap<String, usize>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn take_place(&self, visit: &Visit) -> Option<Place> {
         let session = fingerprint(visit.cookie.expose());
-        let mut counts = self.counts();
+        let mut counts = self.0.lock();
         let count = counts.entry(session.clone()).or_default();
         (*count < MAX_STREAMS_OF_SESSION).then(|| {
             *count += 1;
@@ -57,7 +54,7 @@ impl Streams {
 
 impl Drop for Place {
     fn drop(&mut self) {
-        let mut counts = self.0.counts();
+        let mut counts = self.0.0.lock();
         if let Some(count @ 2..) = counts.remove(&self.1) {
             counts.insert(self.1.clone(), count - 1);
         }
