@@ -69,7 +69,9 @@ impl Network {
 
     /// The system's roots, followed by the private ones.
     pub fn trusted_roots(&self) -> Result<Vec<CertificateDer<'static>>> {
-        Ok([rustls_native_certs::load_native_certs().certs, self.private_roots()?].concat())
+        let mut roots = rustls_native_certs::load_native_certs().certs;
+        roots.extend(self.private_roots()?);
+        Ok(roots)
     }
 
     fn private_roots(&self) -> Result<Vec<CertificateDer<'static>>> {

@@ -1,4 +1,4 @@
-//! Trusted roots that are read at the first handshake, since many jobs make none.
+//! Trusted roots that are read when a handshake first needs them, since many jobs need none.
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,23 +8,26 @@ use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signat
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-/// The usual verifier, over the system's roots and the private ones.
+/// `None` if there is no root at all.
+type Verifier = OnceLock<Option<Arc<WebPkiServerVerifier>>>;
+
+/// The usual verifier, over the private roots and, if those do not do, the system's too.
 #[derive(Debug)]
 pub struct LazyRoots {
     private: Vec<CertificateDer<'static>>,
     provider: Arc<CryptoProvider>,
-    /// `None` if there is no root at all.
-    verifier: OnceLock<Option<Arc<WebPkiServerVerifier>>>,
+    of_private: Verifier,
+    of_all: Verifier,
 }
 
 impl LazyRoots {
     pub fn new(private: Vec<CertificateDer<'static>>, provider: Arc<CryptoProvider>) -> Self {
-        Self { private, provider, verifier: OnceLock::new() }
+        Self { private, provider, of_private: OnceLock::new(), of_all: OnceLock::new() }
     }
 
-    fn load(&self) -> Option<Arc<WebPkiServerVerifier>> {
+    fn verifier_with(&self, more: Vec<CertificateDer<'_>>) -> Option<Arc<WebPkiServerVerifier>> {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        roots.add_parsable_certificates(more);
         roots.add_parsable_certificates(self.private.iter().cloned());
         WebPkiServerVerifier::builder_with_provider(roots.into(), self.provider.clone())
             .build()
@@ -41,9 +44,13 @@ impl ServerCertVerifier for LazyRoots {
         ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let verifier = self.verifier.get_or_init(|| self.load()).as_ref();
-        let verifier = verifier.ok_or(CertificateError::UnknownIssuer)?;
-        verifier.verify_server_cert(certificate, intermediates, name, ocsp_response, now)
+        let verify = |verifier: &Option<Arc<WebPkiServerVerifier>>| {
+            let verifier = verifier.as_ref().ok_or(CertificateError::UnknownIssuer)?;
+            verifier.verify_server_cert(certificate, intermediates, name, ocsp_response, now)
+        };
+        let all = || self.verifier_with(rustls_native_certs::load_native_certs().certs);
+        verify(self.of_private.get_or_init(|| self.verifier_with(Vec::new())))
+            .or_else(|_| verify(self.of_all.get_or_init(all)))
     }
 
     fn verify_tls12_signature(

@@ -49,9 +49,16 @@ pub fn open_regular(root: &Path, relative: &Path) -> io::Result<File> {
 
 /// Replaces whatever is at `path` with a file that only its owner can read.
 pub fn write_private(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    write_private_parts(path, [content])
+}
+
+pub fn write_private_parts(
+    path: &Path,
+    parts: impl IntoIterator<Item = impl AsRef<[u8]>>,
+) -> Result<()> {
     remove(path)?;
     let file = File::options().write(true).create_new(true).mode(0o600).open(path);
-    file.and_then(|mut file| file.write_all(content.as_ref()))
+    file.and_then(|mut file| parts.into_iter().try_for_each(|part| file.write_all(part.as_ref())))
         .explain(format_args!("cannot write `{}`", path.display()))
 }
 

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use rustls::pki_types::CertificateDer;
 
 use super::Context;
 use super::environment::Variables;
-use super::files::{own_directory, remove, write_private};
+use super::files::{own_directory, remove, write_private, write_private_parts};
 use super::reach::Reach;
 use super::workdir::{INPUTS, Workdir};
 use crate::problem::{Explain, Result};
@@ -51,15 +52,13 @@ pub fn trusted_roots(context: Context<'_>, workdir: &Workdir) -> Result<Variable
     if !network.has_own_roots() {
         return Ok(Variables::new());
     }
-    let mut bundle = String::new();
-    for certificate in network.trusted_roots()? {
-        bundle += "-----BEGIN CERTIFICATE-----\n";
-        for line in certificate.chunks(48) {
-            bundle += &(BASE64_STANDARD.encode(line) + "\n");
-        }
-        bundle += "-----END CERTIFICATE-----\n";
-    }
-    write_private(&workdir.real(input("ca.pem")), bundle)?;
+    let as_pem = |certificate: CertificateDer| {
+        let lines = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n");
+        let lines = String::from_iter(lines);
+        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+    };
+    let bundle = network.trusted_roots()?.into_iter().map(as_pem);
+    write_private_parts(&workdir.real(input("ca.pem")), bundle)?;
     Ok(CA_VARIABLES
         .iter()
         .map(|&name| (name.to_owned(), workdir.seen_text(input("ca.pem"))))

@@ -164,3 +164,21 @@ fn no_proxy_excepts_the_control_plane() {
     plane.agent(&plane.job("plan")).env("http_proxy", &proxy.url).finish().succeeds();
     assert!(proxy.requests() > 0);
 }
+
+#[test]
+fn a_private_ca_is_trusted_beside_the_systems() {
+    let [plane, other] = [(); 2].map(|()| {
+        OtherPlane::start("", WebSite::with_tls, |port| format!("https://127.0.0.1:{port}"))
+    });
+    let agent = || {
+        let mut agent = plane.agent(&plane.job("plan"));
+        agent.env("OUTRIDER_CA_FILE", plane.folder.write("other.pem", &other.site.ca));
+        agent
+    };
+
+    agent().finish().exits(1).says("OUTRIDER_CA_FILE");
+    let system = plane.folder.write("system.pem", &plane.site.ca);
+    agent().env("SSL_CERT_FILE", system).finish().succeeds();
+
+    assert_eq!(plane.result()["status"], "finished");
+}
