@@ -1,5 +1,5 @@
 //! A run ends with the relay as it does without. The provider is Vault's, which like the AWS
-//! provider joins both of the plugin frameworks, and is padded to count as large.
+//! provider joins both of the plugin frameworks, or Helm's. Each is padded to count as large.
 
 use std::process::Command;
 
@@ -36,16 +36,21 @@ fn policy(name: &str, more: &str) -> String {
 impl Node {
     fn new(engine: &'static str) -> Self {
         let node = Self { plane: OtherPlane::with(REQUIREMENT), vault: Vault::start(), engine };
-        let (folder, place) = (&node.plane.folder, "mirror/registry.example/acme/vault");
-        let script = format!(
-            "mkdir -p {place} && cp -r \"$0\"/* {place} && cd {place}/*/* && truncate -s 100M padding"
-        );
-        let real = tools().join("plugins/registry.terraform.io/hashicorp/vault");
-        folder.command("sh").args(["-c", &script]).arg(real).finish().succeeds();
+        node.offer("vault");
+        let folder = &node.plane.folder;
         let mirror = format!("filesystem_mirror {{ path = {:?} }}", folder.path("mirror"));
         folder.write("cli.tfrc", format!("provider_installation {{\n{mirror}\n}}\n"));
         folder.configure("provider.tf", &node.provider(r#"token = "root""#));
         node
+    }
+
+    fn offer(&self, provider: &str) {
+        let place = format!("mirror/registry.example/acme/{provider}");
+        let script = format!(
+            "mkdir -p {place} && cp -r \"$0\"/* {place} && cd {place}/*/* && truncate -s 100M padding"
+        );
+        let real = tools().join("plugins/registry.terraform.io/hashicorp").join(provider);
+        self.plane.folder.command("sh").args(["-c", &script]).arg(real).finish().succeeds();
     }
 
     /// The cache knows the provider.
@@ -182,6 +187,37 @@ fn terraform_plans_alike_with_and_without_it() {
 #[test]
 fn tofu_plans_alike_with_and_without_it() {
     plans_alike("tofu");
+}
+
+#[test]
+fn a_provider_of_protocol_6_plans_alike_with_and_without_it() {
+    for engine in ["terraform", "tofu"] {
+        let node = Node::new(engine);
+        let folder = &node.plane.folder;
+        node.offer("helm");
+        folder.configure("main.tf", &REQUIREMENT.replace("vault", "helm"));
+        // Rendering a chart needs no cluster.
+        let cluster = format!("kubernetes = {{ host = {:?} }}", node.plane.address);
+        folder.configure("provider.tf", &format!("provider \"helm\" {{\n{cluster}\n}}\n"));
+        folder.configure("chart/Chart.yaml", "apiVersion: v2\nname: a\nversion: 1.0.0\n");
+        folder.configure("chart/templates/a.yaml", "name: {{ .Release.Name }}\n");
+        let rendering = "data \"helm_template\" \"a\" {\nname = \"web\"\nchart = \"./chart\"\n}\n\
+                         output \"manifest\" { value = data.helm_template.a.manifest }\n";
+        folder.configure("chart.tf", rendering);
+        node.on_node(&mut folder.plan()).finish().succeeds();
+
+        let [plain, relayed] = [false, true].map(|relayed| {
+            let log = node.job("plan", relayed, &["json_plan"]);
+            assert!(log.contains("name: web"), "{log}");
+            let mut plan = node.plane.json("json_plan");
+            plan["timestamp"].take();
+            ((log, plan), [SCHEMA_CALL, "ValidateProviderConfig"].map(|name| node.calls(name)))
+        });
+        assert_eq!(plain.0, relayed.0);
+        assert_eq!(relayed.1, [1, 1]);
+        assert!(plain.1[0] > 1, "{:?}", plain.1);
+        node.finishes("apply");
+    }
 }
 
 #[test]
