@@ -6,9 +6,9 @@ use serde_json::json;
 use super::Control;
 use crate::protocol::{JobId, Phase};
 use crate::server::failure::{Failure, Result};
-use crate::server::signing::{Right, fingerprint};
+use crate::server::signing::Right;
 use crate::server::store::{
-    Access, Act, Actor, JobRecord, JobStage, Token, TokenOwner, User, Workspace,
+    Access, Act, Actor, JobRecord, JobStage, Token, TokenKey, TokenOwner, User, Workspace,
 };
 
 /// No user can have this name.
@@ -159,15 +159,14 @@ impl Control {
             let job = Some(self.living_job(&job).await?).filter(|job| job.is_leased());
             return job.map(Caller::RunCode).ok_or_else(ended_token);
         }
-        let found = self.store.read().token_and_user(&fingerprint(secret)).await?;
-        let (token, user) = found.ok_or_else(unknown_token)?;
-        as_person(token, user)
+        self.holder_of(TokenKey::Secret(secret)).await
     }
 
     /// The user of a stored token, if both are still good.
-    pub async fn holder_of(&self, token: Token) -> Result<Caller> {
-        let user = self.store.read().user(token.owner.id()).await.map_err(or_unknown)?;
-        as_person(token, Some(user))
+    pub async fn holder_of(&self, key: TokenKey<'_>) -> Result<Caller> {
+        let found = self.store.read().token_and_user(key).await?;
+        let (token, user) = found.ok_or_else(unknown_token)?;
+        as_person(token, user)
     }
 
     /// Records that a person was shown secrets. If that fails they are shown all the same, since

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Caller, Control, NewRun};
 use crate::protocol::WorkspaceId;
 use crate::server::failure::Result;
-use crate::server::store::{Access, Actor, Configuration, ConfigurationId, NewBlob};
+use crate::server::store::{Access, Actor, Configuration, ConfigurationId, NewBlob, TokenKey};
 
 pub struct NewConfiguration {
     /// No run of it can be applied.
@@ -50,7 +50,7 @@ impl Control {
         archive: Result<NewBlob, String>,
     ) -> Result<()> {
         let queuer = match &announced.queues_as {
-            Some(token) => Some(self.holder_of(self.store.read().token(token).await?).await?),
+            Some(token) => Some(self.holder_of(TokenKey::Id(token)).await?),
             None => None,
         };
         let mut change = self.change(&announced.workspace).await?;

@@ -43,7 +43,7 @@ impl Change<'_> {
         trigger: Trigger,
         payload: impl Fn(&Addressee) -> Value,
     ) -> Result<()> {
-        for webhook in self.db.webhooks_to_tell(&self.workspace.id).await? {
+        for webhook in self.db.webhooks_of(&self.workspace.id).await? {
             if webhook.enabled && webhook.triggers.contains(&trigger) {
                 let id = DeliveryId::random();
                 let to = Addressee::new(&self.control.settings, &self.workspace, &webhook, &id);

@@ -10,8 +10,6 @@ use crate::protocol::{JobId, RunId, WorkspaceId};
 #[derive(Default)]
 pub(super) struct Held {
     workspace: Option<WorkspaceId>,
-    /// As of the request for the lock. One that was added during the wait counts as added later.
-    pub lacks_webhooks: bool,
     runs: HashMap<RunId, Run>,
     jobs: HashMap<JobId, JobRecord>,
 }

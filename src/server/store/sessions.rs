@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use sqlx::query;
 
-use super::{Db, Token, TokenId};
+use super::{Db, TokenId};
 use crate::protocol::Secret;
 use crate::server::failure::Result;
 use crate::server::signing::fingerprint;
@@ -30,15 +30,6 @@ impl Db {
                 .bind(token.as_str())
                 .bind(expiry.as_millisecond());
         self.execute(insert).await
-    }
-
-    pub async fn token_of_session(&mut self, secret: &Secret) -> Result<Option<Token>> {
-        let select = query(
-            "SELECT body FROM sessions JOIN tokens ON tokens.id = token_id
-             WHERE sessions.fingerprint = $1 AND expires_at > $2",
-        );
-        let now = Timestamp::now().as_millisecond();
-        self.first(select.bind(fingerprint(secret.expose())).bind(now)).await
     }
 
     pub async fn delete_session(&mut self, secret: &Secret) -> Result<()> {

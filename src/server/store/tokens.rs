@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sqlx::{Row, query};
+use sqlx::{AssertSqlSafe, Row, query};
 
 use super::db::{from_body, from_column, to_body};
 use super::{Db, Listing, Page, PoolId, Rights, User, UserId};
@@ -39,6 +39,14 @@ pub struct Token {
     pub limit: Option<Rights>,
 }
 
+/// What leads to a token.
+pub enum TokenKey<'a> {
+    Id(&'a TokenId),
+    Secret(&'a str),
+    /// The cookie of a session that has not expired.
+    Session(&'a Secret),
+}
+
 impl Token {
     pub fn new(owner: TokenOwner, description: String) -> Self {
         let (id, created_at) = (TokenId::random(), Timestamp::now());
@@ -61,16 +69,27 @@ impl Db {
         self.first(query("SELECT body FROM tokens WHERE fingerprint = $1").bind(fingerprint)).await
     }
 
-    /// With its user, unless it is a pool's.
+    /// It may have expired. Only a pool's has no user.
     pub async fn token_and_user(
         &mut self,
-        fingerprint: &str,
+        key: TokenKey<'_>,
     ) -> Result<Option<(Token, Option<User>)>> {
-        let select = query(
-            "SELECT t.body, u.body AS holder FROM tokens t LEFT JOIN users u ON u.id = t.owner_id
-             WHERE t.fingerprint = $1",
-        );
-        let Some(row) = self.rows(select.bind(fingerprint)).await?.pop() else { return Ok(None) };
+        let select = |condition| {
+            query(AssertSqlSafe(format!(
+                "SELECT t.body, u.body AS holder FROM tokens t LEFT JOIN users u ON u.id = t.owner_id
+                 WHERE {condition}"
+            )))
+        };
+        let select = match key {
+            TokenKey::Id(id) => select("t.id = $1").bind(id.as_str()),
+            TokenKey::Secret(secret) => select("t.fingerprint = $1").bind(fingerprint(secret)),
+            TokenKey::Session(cookie) => select(
+                "t.id = (SELECT token_id FROM sessions WHERE fingerprint = $1 AND expires_at > $2)",
+            )
+            .bind(fingerprint(cookie.expose()))
+            .bind(Timestamp::now().as_millisecond()),
+        };
+        let Some(row) = self.rows(select).await?.pop() else { return Ok(None) };
         let has_user = row.try_get::<Option<&str>, _>("holder")?.is_some();
         Ok(Some((from_body(&row)?, has_user.then(|| from_column(&row, "holder")).transpose()?)))
     }
@@ -114,10 +133,10 @@ impl Db {
 
     /// Whether it is a lasting token of the built-in operator, with all of its rights.
     pub async fn is_admin_token(&mut self, secret: &str) -> Result<bool> {
-        match self.token_with(&fingerprint(secret)).await? {
-            Some(Token {
-                owner: TokenOwner::User(user), expires_at: None, limit: None, ..
-            }) => Ok(self.user(user.as_str()).await?.is_built_in()),
+        match self.token_and_user(TokenKey::Secret(secret)).await? {
+            Some((Token { expires_at: None, limit: None, .. }, Some(user))) => {
+                Ok(user.is_built_in())
+            }
             _ => Ok(false),
         }
     }

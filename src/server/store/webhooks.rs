@@ -86,13 +86,7 @@ impl Db {
         Ok(webhooks)
     }
 
-    /// Those of the workspace that this transaction has locked, which are to hear of its changes.
-    pub async fn webhooks_to_tell(&mut self, workspace: &WorkspaceId) -> Result<Vec<Webhook>> {
-        if self.held.lacks_webhooks { Ok(Vec::new()) } else { self.webhooks_of(workspace).await }
-    }
-
     pub async fn save_webhook(&mut self, webhook: &Webhook) -> Result<()> {
-        self.held.lacks_webhooks = false;
         let upsert = query(
             "INSERT INTO webhooks (id, workspace_id, body) VALUES ($1, $2, $3)
              ON CONFLICT (id) DO UPDATE SET body = excluded.body",

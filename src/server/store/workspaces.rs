@@ -3,7 +3,7 @@
 use sqlx::{Row, query};
 
 use super::batch::Write;
-use super::db::{from_column, to_body};
+use super::db::{from_body, from_column, to_body};
 use super::held::Held;
 use super::jobs::job_of;
 use super::{Configuration, ConfigurationId, Db, Run, StateVersion, Store, Workspace};
@@ -22,38 +22,33 @@ impl Store {
     pub async fn lock_workspace(&self, of: WorkspaceOf<'_>) -> Result<(Db, Workspace, i64)> {
         // Tables are locked in the order in which they are named, and a row that had to be waited
         // for is read again. So the run or job is as the workspace's last writer left it.
-        let (what, id, rest) = match of {
-            WorkspaceOf::Itself(id) => {
-                ("workspace", id.as_str(), "FROM workspaces w WHERE id = $1".to_owned())
-            }
-            WorkspaceOf::Run(id) => {
-                let tables = "workspaces w JOIN runs r ON r.workspace_id = w.id";
-                ("run", id.as_str(), format!(", r.body AS run FROM {tables} WHERE r.id = $1"))
-            }
-            WorkspaceOf::Job(id) => {
-                let job = if self.is_shared() { "j.body::json" } else { "j.body" };
-                let rest = format!(
-                    ", j.body, j.deadline, r.body AS run
-                     FROM workspaces w JOIN jobs j ON j.workspace_id = w.id
-                     JOIN runs r ON r.id = {job} ->> 'run' WHERE j.id = $1"
-                );
-                ("job", id.as_str(), rest)
-            }
+        let (what, id, select) = match of {
+            WorkspaceOf::Itself(id) => (
+                "workspace",
+                id.as_str(),
+                "SELECT body AS workspace, revision FROM workspaces WHERE id = $1",
+            ),
+            WorkspaceOf::Run(id) => (
+                "run",
+                id.as_str(),
+                "SELECT w.body AS workspace, revision, r.body
+                 FROM workspaces w JOIN runs r ON r.workspace_id = w.id WHERE r.id = $1",
+            ),
+            WorkspaceOf::Job(id) => (
+                "job",
+                id.as_str(),
+                "SELECT w.body AS workspace, revision, j.body, j.deadline
+                 FROM workspaces w JOIN jobs j ON j.workspace_id = w.id WHERE j.id = $1",
+            ),
         };
-        let select = format!(
-            "SELECT w.body AS workspace, revision,
-                 (SELECT MIN(id) FROM webhooks WHERE workspace_id = w.id) AS webhook {rest}"
-        );
-        let (mut db, rows) = self.write_locking(&select, id).await?;
+        let (mut db, rows) = self.write_locking(select, id).await?;
         let row = rows.first().ok_or_else(|| Failure::not_found(what))?;
         let workspace: Workspace = from_column(row, "workspace")?;
         db.held = Held::of(workspace.id.clone());
-        db.held.lacks_webhooks = row.try_get::<Option<&str>, _>("webhook")?.is_none();
-        if !matches!(of, WorkspaceOf::Itself(_)) {
-            db.held.note_run(&from_column(row, "run")?);
-        }
-        if matches!(of, WorkspaceOf::Job(_)) {
-            db.held.note_job(&job_of(row)?);
+        match of {
+            WorkspaceOf::Itself(_) => {}
+            WorkspaceOf::Run(_) => db.held.note_run(&from_body(row)?),
+            WorkspaceOf::Job(_) => db.held.note_job(&job_of(row)?),
         }
         Ok((db, workspace, row.try_get("revision")?))
     }

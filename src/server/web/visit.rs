@@ -20,7 +20,7 @@ use crate::server::api::{Client, Named, chunks, header};
 use crate::server::control::{Caller, Control};
 use crate::server::failure::{Failure, Result};
 use crate::server::signing::fingerprint;
-use crate::server::store::{Access, Page, Workspace};
+use crate::server::store::{Access, Page, TokenKey, Workspace};
 
 const COOKIE_NAME: &str = "outrider_session";
 const PROOF_FIELD: &str = "csrf";
@@ -117,12 +117,9 @@ impl Visit {
 
     /// Asks the store anew whether the session is good.
     pub async fn identify(&mut self) -> Result<()> {
-        self.caller = match self.control.store.read().token_of_session(&self.cookie).await? {
-            None => None,
-            Some(token) => match self.control.holder_of(token).await {
-                Err(failure) if failure.status == StatusCode::UNAUTHORIZED => None,
-                holder => Some(holder?),
-            },
+        self.caller = match self.control.holder_of(TokenKey::Session(&self.cookie)).await {
+            Err(failure) if failure.status == StatusCode::UNAUTHORIZED => None,
+            holder => Some(holder?),
         };
         Ok(())
     }

@@ -119,3 +119,15 @@ fn no_token_makes_a_wider_or_a_longer_one() {
     assert_eq!(api.get("admin/users?q=CI").each("username"), ["ci@example.test"]);
     assert!(api.get("admin/users?q=%25").each("username").is_empty());
 }
+
+#[test]
+fn an_upload_queues_no_run_once_its_token_is_revoked() {
+    let site = Site::without_agents(&[]);
+    let (api, app) = (&site.api, site.api.workspace("app"));
+    let (id, planner) = api.user("planner", json!({"app": "plan"})).token_for("planner", json!({}));
+    let upload = planner.create(&format!("workspaces/{app}/configuration-versions"), json!({}));
+    api.delete(&format!("authentication-tokens/{id}")).is(204);
+
+    api.upload(&upload.attribute("upload-url"), "code").is(401).says("revoked");
+    assert!(api.runs(&app).is_empty());
+}
