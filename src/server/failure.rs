@@ -10,7 +10,7 @@ use crate::problem::Problem;
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 /// `detail` is shown to the client, and names the cause and the remedy.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{detail}")]
 pub struct Failure {
     pub status: StatusCode,

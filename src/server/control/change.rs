@@ -236,7 +236,7 @@ impl Change<'_> {
     async fn advance(&mut self) -> Result<()> {
         loop {
             let next = match &self.workspace.lock {
-                None => self.db.queueing_runs(&self.workspace.id, 1).await?.pop(),
+                None => self.db.queueing_runs(1).await?.pop(),
                 Some(Lock::Run { run }) => Some(self.db.run(run).await?),
                 Some(_) => None,
             };

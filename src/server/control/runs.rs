@@ -104,6 +104,7 @@ impl Change<'_> {
                 self.workspace.slug()
             )));
         }
+        let variables = variables_for_run(&mut self.db, &run.workspace, new.variables).await?;
         configuration.first_run.get_or_insert_with(|| run.id.clone());
         self.db.save_configuration(&configuration).await?;
         if let Some(origin) = new.link_from {
@@ -113,7 +114,6 @@ impl Change<'_> {
         }
         self.record_status(&run).await?;
         self.enqueue(&mut run).await?;
-        let variables = variables_for_run(&mut self.db, &run.workspace, new.variables).await?;
         self.db.add_variables(&run.id, &variables).await?;
         let details = json!({"mode": mode, "destroy": run.options.destroy, "message": run.message});
         self.audit(caller, "run.create", &run.id, details).await?;

@@ -4,7 +4,9 @@ use sqlx::query;
 
 use super::batch::Write;
 use super::database::Query;
-use super::db::to_body;
+use super::db::{from_body, to_body};
+use super::lookups::Table;
+use super::row_locks::RowLock;
 use super::{Agent, Db, Store};
 use crate::protocol::AgentId;
 use crate::server::failure::Result;
@@ -23,11 +25,17 @@ impl Store {
     pub async fn add_agent(&self, agent: &Agent) -> Result<bool> {
         Ok(!self.write_alone(insertion(agent)?).await?.is_empty())
     }
+
+    /// Begins a transaction for which the agent's other writers wait. It must end in a commit.
+    pub async fn lock_agent(&self, id: &AgentId) -> Result<(Db, Option<Agent>)> {
+        let (db, row) = self.write_locking(RowLock::AGENT, id.as_str()).await?;
+        Ok((db, row.as_ref().map(from_body).transpose()?))
+    }
 }
 
 impl Db {
     pub async fn agent(&mut self, id: &AgentId) -> Result<Option<Agent>> {
-        self.first(query("SELECT body FROM agents WHERE id = $1").bind(id.as_str())).await
+        self.find(Table::AGENTS, id.as_str()).await
     }
 
     /// Reads the agent, and makes other writers of it wait until this transaction ends.

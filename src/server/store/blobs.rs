@@ -7,7 +7,8 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use object_store::path::Path;
-use object_store::{ObjectStoreExt, WriteMultipart};
+use object_store::{GetResultPayload, ObjectStoreExt, WriteMultipart};
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::cipher::plain_size;
@@ -16,6 +17,7 @@ use crate::server::failure::{Failure, Result};
 
 /// The smallest part that S3 takes. A smaller blob is stored with one request.
 const PART_BYTES: usize = 5 << 20;
+const FILE_BUFFER_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Blobs<'a>(&'a Store);
@@ -81,7 +83,15 @@ impl Blobs<'_> {
     pub async fn get(self, id: &BlobId) -> Result<Download> {
         let found = self.0.0.objects.get(&path(id)).await.map_err(Failure::storage)?;
         let size = plain_size(found.meta.size);
-        let sealed = StreamReader::new(found.into_stream());
+        let sealed: Box<dyn AsyncRead + Send + Unpin> = match found.payload {
+            // Its own stream would go to another thread for each 8 KiB.
+            GetResultPayload::File(file, _) => {
+                let capacity = found.meta.size.clamp(1, FILE_BUFFER_BYTES) as usize;
+                let file = tokio::fs::File::from_std(file).take(found.meta.size);
+                Box::new(tokio::io::BufReader::with_capacity(capacity, file))
+            }
+            GetResultPayload::Stream(stream) => Box::new(StreamReader::new(stream)),
+        };
         let opened = self.0.0.cipher.open_stream(id.as_str(), sealed).await;
         let mut bytes = opened.map_err(Failure::storage)?.boxed();
         // Until an answer has begun, its reader can still be told what is wrong.

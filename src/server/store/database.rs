@@ -9,9 +9,10 @@ use std::time::Duration;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sha2::{Digest, Sha256};
 use sqlx::any::{AnyArguments, AnyPoolOptions};
-use sqlx::{Any, AnyConnection, Connection, Executor, query};
+use sqlx::{Any, AnyConnection, AssertSqlSafe, Connection, Executor, query};
 
 use super::lending::{ACQUIRE_TIMEOUT, Pool};
+use super::row_locks::RowLock;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
 
@@ -30,6 +31,7 @@ const POSTGRES_SETUP: &str = "SET default_transaction_isolation = 'read committe
     SET idle_in_transaction_session_timeout = '60s';
     SET client_min_messages = warning;
     SET enable_seqscan = off;
+    SET plan_cache_mode = force_generic_plan;
     SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'";
@@ -102,21 +104,26 @@ impl Database {
     /// For reading and for writing. Apart, so that a transaction may wait for a read.
     pub(super) fn pools(&self) -> Result<[Arc<Pool>; 2]> {
         let (url, setup) = self.url_and_setup();
-        let pool = |connections| {
+        let pool = |connections, setup: String| {
             AnyPoolOptions::new()
                 .max_connections(connections)
                 .acquire_timeout(ACQUIRE_TIMEOUT)
                 .idle_timeout(None)
                 .max_lifetime(None)
                 .after_connect(move |connection, _| {
+                    let setup = AssertSqlSafe(setup.clone());
                     Box::pin(async move { connection.execute(setup).await.map(drop) })
                 })
                 .connect_lazy(&url)
                 .map(Pool::new)
         };
-        // SQLite has one writer, and a queue is fairer than its busy loop.
-        let (readers, writers) = if self.is_shared() { (8, 12) } else { (4, 1) };
-        Ok([pool(readers)?, pool(writers)?])
+        Ok(match self.is_shared() {
+            true => {
+                [pool(8, setup.into())?, pool(12, format!("{setup}; {}", RowLock::preparations()))?]
+            }
+            // SQLite has one writer, and a queue is fairer than its busy loop.
+            false => [pool(4, setup.into())?, pool(1, setup.into())?],
+        })
     }
 }
 

@@ -7,14 +7,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sqlx::Row;
 use sqlx::any::AnyRow;
-use sqlx::{AssertSqlSafe, Row, query};
 
 use super::batch::{Batch, Write};
 use super::cipher::Cipher;
 use super::database::{Query, advisory_lock};
 use super::held::Held;
-use super::lending::Session;
+use super::lookups::Table;
+use super::row_locks::RowLock;
+use super::transaction::{Transaction, Writers};
 use super::{BlobId, NewBlob, Store};
 use crate::server::failure::{Failure, Result};
 use crate::server::notifier::Topic;
@@ -22,9 +24,10 @@ use crate::server::notifier::Topic;
 /// Dropping it before `commit` undoes its writes.
 pub struct Db {
     store: Store,
-    transaction: Option<Session>,
+    transaction: Option<Transaction>,
     batch: Batch,
-    lost_writes: bool,
+    /// Of a statement in the transaction, which SQLite may have ended. Nothing is sent after it.
+    failure: Option<Failure>,
     pub(super) held: Held,
     last_instant: Timestamp,
     news: HashSet<Topic>,
@@ -50,7 +53,7 @@ impl Store {
             store: self.clone(),
             transaction: None,
             batch: Batch::default(),
-            lost_writes: false,
+            failure: None,
             held: Held::default(),
             last_instant: Timestamp::UNIX_EPOCH,
             news: HashSet::new(),
@@ -59,37 +62,42 @@ impl Store {
         }
     }
 
-    /// The statements are sent by hand: when the disk is full SQLite rolls back by itself, which
-    /// sqlx's own count of nested transactions does not follow.
     pub async fn write(&self) -> Result<Db> {
-        let mut db = self.writer().await?;
-        db.send(query(if self.is_shared() { "BEGIN" } else { "BEGIN IMMEDIATE" })).await?;
-        Ok(db)
+        Ok(self.inside(self.noting_failure(self.0.writers.begin().await)?))
     }
 
-    /// Begins with `select`, which takes `id`, and makes other writers of its rows wait.
-    pub(super) async fn write_locking(&self, select: &str, id: &str) -> Result<(Db, Vec<AnyRow>)> {
-        let (mut db, sql) = match self.is_shared() {
-            true => (self.write().await?, format!("{select} FOR NO KEY UPDATE")),
-            false => (self.writer().await?, format!("BEGIN IMMEDIATE; {select}")),
-        };
-        let rows = db.send(query(AssertSqlSafe(sql)).bind(id)).await?;
-        Ok((db, rows))
+    /// For a caller that commits whatever it reads. On SQLite it may share the commit.
+    pub(super) async fn write_beside_others(&self) -> Result<Db> {
+        Ok(self.inside(self.noting_failure(self.0.writers.begin_beside_others().await)?))
+    }
+
+    /// Begins by reading the row of `lock`, for which its other writers then wait.
+    pub(super) async fn write_locking(
+        &self,
+        lock: RowLock,
+        id: &str,
+    ) -> Result<(Db, Option<AnyRow>)> {
+        let (transaction, row) = self.noting_failure(self.0.writers.lock(lock, id).await)?;
+        Ok((self.inside(transaction), row))
     }
 
     /// One statement, which is its own transaction.
     pub(super) async fn write_alone(&self, statement: Query) -> Result<Vec<AnyRow>> {
-        self.noting_failure(async { self.0.writers.session().await?.rows(statement).await }.await)
+        if let Writers::Postgres(pool) = &self.0.writers {
+            let rows = async { Ok(pool.session().await?.rows(statement).await?) };
+            return self.noting_failure(rows.await);
+        }
+        let mut db = self.write_beside_others().await?;
+        let rows = db.rows(statement).await?;
+        db.commit().await.map(|()| rows)
     }
 
-    async fn writer(&self) -> Result<Db> {
-        let mut db = self.read();
-        db.transaction = Some(self.noting_failure(self.0.writers.session().await)?);
-        Ok(db)
+    fn inside(&self, transaction: Transaction) -> Db {
+        Db { transaction: Some(transaction), ..self.read() }
     }
 
-    fn noting_failure<T>(&self, result: sqlx::Result<T>) -> Result<T> {
-        result.map_err(Failure::from).inspect_err(|failure| {
+    fn noting_failure<T>(&self, result: Result<T>) -> Result<T> {
+        result.inspect_err(|failure| {
             self.0.failed.fetch_or(failure.status.is_server_error(), Ordering::SeqCst);
         })
     }
@@ -103,10 +111,28 @@ impl Db {
 
     /// For a query that involves `table` alone, and so may pass the writes to others.
     pub(super) async fn rows_in(&mut self, table: &str, query: Query) -> Result<Vec<AnyRow>> {
-        match self.batch.changes(table) {
-            true => self.rows(query).await,
-            false => self.send(query).await,
+        self.send_writes_to(table).await?;
+        self.send(query).await
+    }
+
+    pub(super) async fn row_with(&mut self, table: Table, id: &str) -> Result<Option<AnyRow>> {
+        match self.store.0.lookups.as_ref().filter(|_| self.transaction.is_none()) {
+            Some(lookups) => self.store.noting_failure(lookups.find(table, id).await),
+            None => Ok(self.rows_in(table.name, table.select(id)).await?.pop()),
         }
+    }
+
+    pub(super) async fn find<T: DeserializeOwned>(
+        &mut self,
+        table: Table,
+        id: &str,
+    ) -> Result<Option<T>> {
+        self.row_with(table, id).await?.as_ref().map(from_body).transpose()
+    }
+
+    /// For a write to `table` that must see the earlier ones.
+    pub(super) async fn send_writes_to(&mut self, table: &str) -> Result<()> {
+        if self.batch.changes(table) { self.send_batch().await } else { Ok(()) }
     }
 
     /// Its failure may be reported by a later call, at the latest by `commit`.
@@ -122,16 +148,18 @@ impl Db {
             false => self.batch.for_sqlite(),
         };
         let Some(writes) = writes else { return Ok(()) };
-        let sent = self.send(writes).await;
-        // A caller may take this for the failure of its own query, and go on.
-        self.lost_writes |= sent.is_err();
-        sent.map(drop)
+        self.send(writes).await.map(drop)
     }
 
-    async fn send(&mut self, query: Query) -> Result<Vec<AnyRow>> {
+    /// Passes the writes that wait.
+    pub(super) async fn send(&mut self, query: Query) -> Result<Vec<AnyRow>> {
+        self.failure.clone().map_or(Ok(()), Err)?;
         self.store.noting_failure(match &mut self.transaction {
-            Some(session) => session.rows(query).await,
-            None => async { self.store.0.readers.session().await?.rows(query).await }.await,
+            Some(transaction) => transaction
+                .rows(query)
+                .await
+                .inspect_err(|failure| self.failure = Some(failure.clone())),
+            None => async { Ok(self.store.0.readers.session().await?.rows(query).await?) }.await,
         })
     }
 
@@ -219,39 +247,29 @@ impl Db {
             self.fasten_blob(&id).await?;
         }
         let delay = self.store.0.deletion_delay;
-        self.loosen_blobs(&self.unused_blobs.clone(), delay).await?;
-        if self.lost_writes {
-            return Err(Failure::storage(std::io::Error::other("an earlier write failed")));
+        for id in self.unused_blobs.clone() {
+            self.loosen_blob(&id, delay).await?;
         }
+        self.failure.clone().map_or(Ok(()), Err)?;
         if self.is_shared() {
             self.send_batch().await?;
         }
+        let Some(transaction) = self.transaction.take() else { return Ok(()) };
         // In a task, so that a client that hangs up cannot part a commit from its wake-ups.
         let commit = tokio::spawn(async move {
-            // Only SQLite's last writes are still to be sent.
-            let commit = self.batch.script_ending_with("COMMIT");
-            let result = self.send(commit).await;
+            let result = self.store.noting_failure(transaction.commit(&mut self.batch).await);
             // After any other failure the commit may yet have reached the disk.
             if !result.as_ref().is_err_and(Failure::is_disk_full) {
                 self.new_blobs.drain(..).for_each(NewBlob::keep);
                 self.news.drain().for_each(|topic| self.store.broadcast(topic));
             }
             result?;
-            self.transaction = None;
             if delay.is_zero() {
                 self.unused_blobs.drain(..).for_each(|id| self.store.blobs().delete_soon(id));
             }
             Ok(())
         });
         commit.await.map_err(Failure::storage)?
-    }
-}
-
-impl Drop for Db {
-    fn drop(&mut self) {
-        if let Some(session) = self.transaction.take() {
-            tokio::spawn(session.roll_back());
-        }
     }
 }
 

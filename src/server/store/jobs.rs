@@ -6,6 +6,7 @@ use sqlx::{Row, query};
 
 use super::batch::{Value, Write};
 use super::db::{from_body, to_body};
+use super::lookups::Table;
 use super::{Db, JobRecord, JobStage, PoolId};
 use crate::protocol::JobId;
 use crate::server::failure::{Failure, Result};
@@ -20,10 +21,8 @@ impl Db {
         if let Some(job) = self.held.job(id) {
             return Ok(job.clone());
         }
-        let select = query("SELECT body, deadline FROM jobs WHERE id = $1").bind(id.as_str());
-        let job = job_of(
-            self.rows_in("jobs", select).await?.first().ok_or_else(|| Failure::not_found("job"))?,
-        )?;
+        let row = self.row_with(Table::JOBS, id.as_str()).await?;
+        let job = job_of(&row.ok_or_else(|| Failure::not_found("job"))?)?;
         self.held.note_job(&job);
         Ok(job)
     }

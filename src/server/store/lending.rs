@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use sqlx::any::AnyRow;
 use sqlx::pool::PoolConnection;
-use sqlx::{Any, AnyPool, Connection, query};
+use sqlx::{Any, AnyPool, Connection, Execute, Executor, query};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::database::{CONNECT_TIMEOUT, Query, within};
+use super::database::{CONNECT_TIMEOUT, within};
 
 pub(super) const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Longer than a frozen replica can hold a lock. It ends a wait on a connection that died silently.
@@ -74,10 +74,13 @@ impl Pool {
 }
 
 impl Session {
-    pub async fn rows(&mut self, query: Query) -> sqlx::Result<Vec<AnyRow>> {
+    pub async fn rows(
+        &mut self,
+        query: impl Execute<'static, Any> + 'static,
+    ) -> sqlx::Result<Vec<AnyRow>> {
         let connection = self.connection.as_mut().ok_or(sqlx::Error::PoolClosed)?;
         self.health = Health::OwesAnswer;
-        let rows = within(QUERY_TIMEOUT, query.fetch_all(&mut **connection)).await;
+        let rows = within(QUERY_TIMEOUT, (&mut **connection).fetch_all(query)).await;
         self.health = match rows {
             Ok(_) => Health::Sound,
             Err(sqlx::Error::Io(_)) => Health::OwesAnswer,

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use sqlx::{AssertSqlSafe, Row, query};
 
+use super::batch::Write;
 use super::{BlobId, Db, Store};
 use crate::server::failure::{Failure, Result};
 
@@ -54,8 +55,15 @@ impl Stock {
 }
 
 impl Db {
-    pub(super) async fn loosen_blobs(&mut self, ids: &[BlobId], keep_for: Duration) -> Result<()> {
-        let delete_at = (Timestamp::now() + keep_for).as_millisecond();
+    pub(super) async fn loosen_blob(&mut self, id: &BlobId, keep_for: Duration) -> Result<()> {
+        let sql = "INSERT INTO loose_blobs (id, delete_at) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        let values =
+            vec![id.as_str().into(), (Timestamp::now() + keep_for).as_millisecond().into()];
+        self.write_soon(Write { table: "loose_blobs", row: None, sql, values }).await
+    }
+
+    async fn reserve_names(&mut self, ids: &[BlobId]) -> Result<()> {
+        let delete_at = (Timestamp::now() + ORPHAN_AGE).as_millisecond();
         for ids in ids.chunks(ROWS_IN_INSERT) {
             let rows: Vec<_> = (0..ids.len()).map(|row| format!("(${}, $1)", row + 2)).collect();
             let insert = query(AssertSqlSafe(format!(
@@ -106,8 +114,8 @@ impl Store {
     }
 
     async fn reserve(&self, names: &[BlobId]) -> Result<()> {
-        let mut db = self.write().await?;
-        db.loosen_blobs(names, ORPHAN_AGE).await?;
+        let mut db = self.write_beside_others().await?;
+        db.reserve_names(names).await?;
         db.commit().await
     }
 

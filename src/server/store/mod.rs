@@ -9,12 +9,14 @@ mod cipher;
 mod database;
 mod db;
 mod drift;
+mod group;
 mod held;
 mod installation;
 mod jobs;
 mod keys;
 mod lending;
 mod logs;
+mod lookups;
 mod loose_blobs;
 mod migrate;
 mod objects;
@@ -23,6 +25,7 @@ mod records;
 mod relay;
 mod retention;
 mod rights;
+mod row_locks;
 mod runs;
 mod sessions;
 mod ssh_keys;
@@ -30,6 +33,7 @@ mod states;
 mod storage;
 mod timeline;
 mod tokens;
+mod transaction;
 mod users;
 mod variable_sets;
 mod variables;
@@ -72,7 +76,9 @@ pub struct Store(Arc<Shared>);
 
 struct Shared {
     readers: Arc<lending::Pool>,
-    writers: Arc<lending::Pool>,
+    /// Set on PostgreSQL.
+    lookups: Option<lookups::Lookups>,
+    writers: transaction::Writers,
     objects: Arc<dyn ObjectStore>,
     deletion_delay: Duration,
     spare_names: loose_blobs::SpareNames,

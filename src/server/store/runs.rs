@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use sqlx::{AssertSqlSafe, query};
 
 use super::batch::{Value, Write};
-use super::db::to_body;
+use super::db::{from_body, to_body};
+use super::lookups::Table;
 use super::{Db, Listing, Page, Run, RunVariable, Workspace};
 use crate::protocol::{RunId, WorkspaceId};
 use crate::server::failure::{Failure, Result};
@@ -16,9 +17,8 @@ impl Db {
         if let Some(run) = self.held.run(id) {
             return Ok(run.clone());
         }
-        let select = query("SELECT body FROM runs WHERE id = $1").bind(id.as_str());
         let run =
-            self.all_in("runs", select).await?.pop().ok_or_else(|| Failure::not_found("run"))?;
+            self.find(Table::RUNS, id.as_str()).await?.ok_or_else(|| Failure::not_found("run"))?;
         self.held.note_run(&run);
         Ok(run)
     }
@@ -55,18 +55,22 @@ impl Db {
         self.write_soon(Write { table: "runs", row: Some(run.id.to_string()), sql, values }).await
     }
 
-    /// The first `limit` runs that wait for the workspace.
-    pub async fn queueing_runs(
-        &mut self,
-        workspace: &WorkspaceId,
-        limit: usize,
-    ) -> Result<Vec<Run>> {
-        let select = query(
-            "SELECT body FROM runs WHERE workspace_id = $1 AND queues = 1 ORDER BY position LIMIT $2",
-        );
-        let runs = self.all_in("runs", select.bind(workspace.as_str()).bind(limit as i64)).await?;
-        runs.iter().for_each(|run| self.held.note_run(run));
-        Ok(runs)
+    /// The first `limit` runs that wait for the workspace that this transaction has locked.
+    pub async fn queueing_runs(&mut self, limit: usize) -> Result<Vec<Run>> {
+        // One or two of them have often just left the queue.
+        let wanted = limit + 2;
+        while let Some((workspace, position)) = self.held.unread_queue(limit) {
+            let select = query(
+                "SELECT body FROM runs WHERE workspace_id = $1 AND queues = 1 AND position > $2
+                 ORDER BY position LIMIT $3",
+            );
+            let select = select.bind(workspace.as_str()).bind(position).bind(wanted as i64);
+            let runs: Vec<_> =
+                self.send(select).await?.iter().map(from_body).collect::<Result<_>>()?;
+            let is_all = runs.len() < wanted;
+            self.held.note_queue(runs, is_all);
+        }
+        Ok(self.held.queue().into_iter().take(limit).cloned().collect())
     }
 
     pub async fn count_queueing_runs(&mut self, workspace: &WorkspaceId) -> Result<usize> {
@@ -118,27 +122,23 @@ impl Db {
     }
 
     pub async fn add_variables(&mut self, run: &RunId, variables: &[RunVariable]) -> Result<()> {
-        let insert = query("INSERT INTO run_variables (run_id, body) VALUES ($1, $2)");
+        let sql = "INSERT INTO run_variables (run_id, body) VALUES ($1, $2)";
         let sealed = self.seal(run.as_str(), &to_body(&variables)?.into());
-        self.execute(insert.bind(run.as_str()).bind(to_body(&sealed)?)).await
+        let values = vec![run.as_str().into(), to_body(&sealed)?.into()];
+        self.write_soon(Write { table: "run_variables", row: None, sql, values }).await
     }
 
     pub async fn variables(&mut self, run: &RunId) -> Result<Vec<RunVariable>> {
-        let select = query("SELECT body FROM run_variables WHERE run_id = $1").bind(run.as_str());
-        let Some(sealed) = self.all_in("run_variables", select).await?.pop() else {
+        let Some(sealed) = self.find(Table::RUN_VARIABLES, run.as_str()).await? else {
             return Ok(Vec::new());
         };
         serde_json::from_str(self.unseal(run.as_str(), &sealed)?.expose()).map_err(Failure::storage)
     }
 
     pub async fn delete_variables(&mut self, run: &RunId) -> Result<()> {
-        let (sql, row) = ("DELETE FROM run_variables WHERE run_id = $1", Some(run.to_string()));
-        self.write_soon(Write {
-            table: "run_variables",
-            row,
-            sql,
-            values: vec![run.as_str().into()],
-        })
-        .await
+        self.send_writes_to("run_variables").await?;
+        let (sql, values) =
+            ("DELETE FROM run_variables WHERE run_id = $1", vec![run.as_str().into()]);
+        self.write_soon(Write { table: "run_variables", row: None, sql, values }).await
     }
 }

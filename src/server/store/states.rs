@@ -5,14 +5,16 @@ use sqlx::query;
 
 use super::batch::Write;
 use super::db::to_body;
+use super::lookups::Table;
 use super::{Db, Listing, Page, StateStatus, StateVersion, StateVersionId};
 use crate::protocol::WorkspaceId;
 use crate::server::failure::{Failure, Result};
 
 impl Db {
     pub async fn state_version(&mut self, id: &StateVersionId) -> Result<StateVersion> {
-        let select = query("SELECT body FROM state_versions WHERE id = $1").bind(id.as_str());
-        self.first(select).await?.ok_or_else(|| Failure::not_found("state version"))
+        self.find(Table::STATE_VERSIONS, id.as_str())
+            .await?
+            .ok_or_else(|| Failure::not_found("state version"))
     }
 
     pub async fn state_versions_with_md5(

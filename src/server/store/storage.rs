@@ -8,8 +8,11 @@ use sqlx::{AnyConnection, Connection};
 
 use super::cipher::Cipher;
 use super::database::advisory_lock;
+use super::group::Writer;
 use super::installation::Installation;
+use super::lookups::Lookups;
 use super::relay::Relay;
+use super::transaction::Writers;
 use super::{Database, Objects, Password, Shared, Store, migrate};
 use crate::checks::Finding;
 use crate::problem::{Explain, Result};
@@ -72,8 +75,13 @@ impl Storage {
             Database::Sqlite(_) => None,
             Database::Postgres { url, .. } => Some(Relay::start(url.clone(), notifier.clone())),
         };
+        let (lookups, writers) = match self.database.is_shared() {
+            true => (Some(Lookups::start(readers.clone())), Writers::Postgres(writers)),
+            false => (None, Writers::Sqlite(Writer::new(writers))),
+        };
         Ok(Store(Arc::new(Shared {
             readers,
+            lookups,
             writers,
             objects: self.objects.open()?,
             deletion_delay: self.deletion_delay,

@@ -6,6 +6,8 @@ use super::batch::Write;
 use super::db::{from_body, from_column, to_body};
 use super::held::Held;
 use super::jobs::job_of;
+use super::lookups::Table;
+use super::row_locks::RowLock;
 use super::{Configuration, ConfigurationId, Db, Run, StateVersion, Store, Workspace};
 use crate::protocol::{JobId, RunId, WorkspaceId};
 use crate::server::failure::{Failure, Result};
@@ -20,29 +22,13 @@ pub enum WorkspaceOf<'a> {
 impl Store {
     /// Begins a transaction for which the workspace's other writers wait, and gives its revision.
     pub async fn lock_workspace(&self, of: WorkspaceOf<'_>) -> Result<(Db, Workspace, i64)> {
-        // Tables are locked in the order in which they are named, and a row that had to be waited
-        // for is read again. So the run or job is as the workspace's last writer left it.
-        let (what, id, select) = match of {
-            WorkspaceOf::Itself(id) => (
-                "workspace",
-                id.as_str(),
-                "SELECT body AS workspace, revision FROM workspaces WHERE id = $1",
-            ),
-            WorkspaceOf::Run(id) => (
-                "run",
-                id.as_str(),
-                "SELECT w.body AS workspace, revision, r.body
-                 FROM workspaces w JOIN runs r ON r.workspace_id = w.id WHERE r.id = $1",
-            ),
-            WorkspaceOf::Job(id) => (
-                "job",
-                id.as_str(),
-                "SELECT w.body AS workspace, revision, j.body, j.deadline
-                 FROM workspaces w JOIN jobs j ON j.workspace_id = w.id WHERE j.id = $1",
-            ),
+        let (what, lock, id) = match of {
+            WorkspaceOf::Itself(id) => ("workspace", RowLock::WORKSPACE, id.as_str()),
+            WorkspaceOf::Run(id) => ("run", RowLock::RUN, id.as_str()),
+            WorkspaceOf::Job(id) => ("job", RowLock::JOB, id.as_str()),
         };
-        let (mut db, rows) = self.write_locking(select, id).await?;
-        let row = rows.first().ok_or_else(|| Failure::not_found(what))?;
+        let (mut db, row) = self.write_locking(lock, id).await?;
+        let row = &row.ok_or_else(|| Failure::not_found(what))?;
         let workspace: Workspace = from_column(row, "workspace")?;
         db.held = Held::of(workspace.id.clone());
         match of {
@@ -61,8 +47,9 @@ impl Db {
     }
 
     pub async fn workspace(&mut self, id: &WorkspaceId) -> Result<Workspace> {
-        let select = query("SELECT body FROM workspaces WHERE id = $1").bind(id.as_str());
-        self.first(select).await?.ok_or_else(|| Failure::not_found("workspace"))
+        self.find(Table::WORKSPACES, id.as_str())
+            .await?
+            .ok_or_else(|| Failure::not_found("workspace"))
     }
 
     pub async fn workspace_named(&mut self, organization: &str, name: &str) -> Result<Workspace> {
@@ -130,8 +117,9 @@ impl Db {
     }
 
     pub async fn configuration(&mut self, id: &ConfigurationId) -> Result<Configuration> {
-        let select = query("SELECT body FROM configurations WHERE id = $1").bind(id.as_str());
-        self.first(select).await?.ok_or_else(|| Failure::not_found("configuration version"))
+        self.find(Table::CONFIGURATIONS, id.as_str())
+            .await?
+            .ok_or_else(|| Failure::not_found("configuration version"))
     }
 
     pub async fn save_configuration(&mut self, configuration: &Configuration) -> Result<()> {

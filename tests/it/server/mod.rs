@@ -6,6 +6,7 @@ mod access;
 mod backup;
 mod checks;
 mod commands;
+mod crowd;
 mod drift;
 mod encryption;
 mod faults;
@@ -38,6 +39,7 @@ mod on_postgres {
 
     mod access;
     mod backup;
+    mod crowd;
     mod drift;
     mod encryption;
     mod faults;
