@@ -31,8 +31,9 @@ const POSTGRES_SETUP: &str = "SET default_transaction_isolation = 'read committe
     SET idle_in_transaction_session_timeout = '60s';
     SET client_min_messages = warning;
     SET enable_seqscan = off;
-    SET plan_cache_mode = force_generic_plan;
     SET jit = off;
+    SELECT set_config(name, 'force_generic_plan', false) FROM pg_settings
+    WHERE name = 'plan_cache_mode';
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'";
 
