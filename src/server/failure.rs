@@ -9,6 +9,12 @@ use crate::problem::Problem;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
+const SQLITE_FULL: &str = "13";
+/// The journal's index cannot grow. SQLite finds that out after it has flushed the commit.
+const SQLITE_IOERR_SHMSIZE: &str = "4874";
+const POSTGRES_FULL: &str = "53100";
+const POSTGRES_BAD_CHARACTER: &str = "22021";
+
 /// `detail` is shown to the client, and names the cause and the remedy.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{detail}")]
@@ -16,11 +22,13 @@ pub struct Failure {
     pub status: StatusCode,
     pub code: Option<&'static str>,
     pub detail: String,
+    /// A commit that fails so is certain never to take effect, even after a crash.
+    pub rules_out_commit: bool,
 }
 
 impl Failure {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        Self { status, code: None, detail: detail.into() }
+        Self { status, code: None, detail: detail.into(), rules_out_commit: false }
     }
 
     pub fn unauthorized(detail: impl Into<String>) -> Self {
@@ -73,9 +81,6 @@ impl Failure {
 }
 
 fn means_full(error: &(dyn Error + 'static)) -> bool {
-    const SQLITE_FULL: &str = "13";
-    const SQLITE_IOERR_SHMSIZE: &str = "4874";
-    const POSTGRES_FULL: &str = "53100";
     if let Some(sqlx::Error::Database(error)) = error.downcast_ref() {
         let code = error.code();
         return matches!(code.as_deref(), Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE | POSTGRES_FULL));
@@ -88,9 +93,9 @@ fn means_full(error: &(dyn Error + 'static)) -> bool {
 
 impl From<sqlx::Error> for Failure {
     fn from(error: sqlx::Error) -> Self {
-        const POSTGRES_BAD_CHARACTER: &str = "22021";
         match error.as_database_error().and_then(|error| error.code()).as_deref() {
             Some(POSTGRES_BAD_CHARACTER) => Self::invalid("a name or a search may not hold NUL"),
+            Some(SQLITE_FULL) => Self { rules_out_commit: true, ..Self::storage(error) },
             _ => Self::storage(error),
         }
     }

@@ -136,7 +136,7 @@ impl Control {
     }
 
     async fn deregister(&self, agent: Agent) -> Result<()> {
-        let (mut db, found) = self.store.lock_agent(&agent.id).await?;
+        let (mut db, found) = self.store.write_to_agent(&agent.id).await?;
         let mut agent = found.unwrap_or(agent);
         let job = match &agent.job {
             Some(job) => match db.job(job).await {

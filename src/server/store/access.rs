@@ -23,11 +23,12 @@ fn insertion(agent: &Agent) -> Result<Query> {
 impl Store {
     /// [`Db::add_agent`], for an agent with which nothing else changes.
     pub async fn add_agent(&self, agent: &Agent) -> Result<bool> {
-        Ok(!self.write_alone(insertion(agent)?).await?.is_empty())
+        Ok(!self.write_one(insertion(agent)?).await?.is_empty())
     }
 
-    /// Begins a transaction for which the agent's other writers wait. It must end in a commit.
-    pub async fn lock_agent(&self, id: &AgentId) -> Result<(Db, Option<Agent>)> {
+    /// Begins a transaction for which the agent's other writers wait. It must end in a commit: on
+    /// SQLite it may find what [`Db::lock_agent`]'s caller has written and is not yet on disk.
+    pub async fn write_to_agent(&self, id: &AgentId) -> Result<(Db, Option<Agent>)> {
         let (db, row) = self.write_locking(RowLock::AGENT, id.as_str()).await?;
         Ok((db, row.as_ref().map(from_body).transpose()?))
     }

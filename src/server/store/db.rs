@@ -81,8 +81,8 @@ impl Store {
         Ok((self.inside(transaction), row))
     }
 
-    /// One statement, which is its own transaction.
-    pub(super) async fn write_alone(&self, statement: Query) -> Result<Vec<AnyRow>> {
+    /// One statement, committed.
+    pub(super) async fn write_one(&self, statement: Query) -> Result<Vec<AnyRow>> {
         if let Writers::Postgres(pool) = &self.0.writers {
             let rows = async { Ok(pool.session().await?.rows(statement).await?) };
             return self.noting_failure(rows.await);
@@ -106,13 +106,13 @@ impl Store {
 impl Db {
     pub(super) async fn rows(&mut self, query: Query) -> Result<Vec<AnyRow>> {
         self.send_batch().await?;
-        self.send(query).await
+        self.rows_ahead_of_batch(query).await
     }
 
-    /// For a query that involves `table` alone, and so may pass the writes to others.
+    /// For a query that involves `table` alone, and so may overtake the writes to other tables.
     pub(super) async fn rows_in(&mut self, table: &str, query: Query) -> Result<Vec<AnyRow>> {
         self.send_writes_to(table).await?;
-        self.send(query).await
+        self.rows_ahead_of_batch(query).await
     }
 
     pub(super) async fn row_with(&mut self, table: Table, id: &str) -> Result<Option<AnyRow>> {
@@ -148,11 +148,11 @@ impl Db {
             false => self.batch.for_sqlite(),
         };
         let Some(writes) = writes else { return Ok(()) };
-        self.send(writes).await.map(drop)
+        self.rows_ahead_of_batch(writes).await.map(drop)
     }
 
-    /// Passes the writes that wait.
-    pub(super) async fn send(&mut self, query: Query) -> Result<Vec<AnyRow>> {
+    /// It does not see the writes that wait in the batch.
+    pub(super) async fn rows_ahead_of_batch(&mut self, query: Query) -> Result<Vec<AnyRow>> {
         self.failure.clone().map_or(Ok(()), Err)?;
         self.store.noting_failure(match &mut self.transaction {
             Some(transaction) => transaction
@@ -259,7 +259,7 @@ impl Db {
         let commit = tokio::spawn(async move {
             let result = self.store.noting_failure(transaction.commit(&mut self.batch).await);
             // After any other failure the commit may yet have reached the disk.
-            if !result.as_ref().is_err_and(Failure::is_disk_full) {
+            if !result.as_ref().is_err_and(|failure| failure.rules_out_commit) {
                 self.new_blobs.drain(..).for_each(NewBlob::keep);
                 self.news.drain().for_each(|topic| self.store.broadcast(topic));
             }

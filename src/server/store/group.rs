@@ -5,6 +5,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use sqlx::any::AnyRow;
 use sqlx::query;
@@ -15,8 +16,9 @@ use super::database::{Query, within};
 use super::lending::{ACQUIRE_TIMEOUT, Pool, Session};
 use crate::server::failure::{Failure, Result};
 
-/// The first of a group waits for all the others.
+/// A group is committed once it has so many members, or its first has waited so long.
 const MAX_MEMBERS: usize = 16;
+pub(super) const MAX_WAIT: Duration = Duration::from_millis(50);
 
 pub(super) struct Writer {
     pool: Arc<Pool>,
@@ -30,6 +32,7 @@ struct Group {
     session: Session,
     /// Those whose writes are done, and who wait for the commit.
     members: Vec<oneshot::Sender<Result<()>>>,
+    first_done: Option<Instant>,
     locked: Vec<String>,
 }
 
@@ -69,13 +72,13 @@ impl Turn {
     }
 
     /// If so it is inside their transaction, and need not begin one.
-    pub fn has_company(&self) -> bool {
+    pub fn is_in_group(&self) -> bool {
         self.open.as_deref().is_some_and(Option::is_some)
     }
 
     /// Commits those before it, if any, and begins with `start`.
     pub async fn begin(mut self, start: Query) -> Result<(Self, Vec<AnyRow>)> {
-        if self.has_company() {
+        if self.is_in_group() {
             // In a task, so that a client that hangs up cannot cut the others' commit short.
             let closing = tokio::spawn(async move {
                 close(self.open.as_deref_mut().and_then(Option::take)).await;
@@ -85,12 +88,13 @@ impl Turn {
         }
         let session = self.writer.pool.session().await?;
         if let Some(open) = self.open.as_deref_mut() {
-            *open = Some(Group { session, members: Vec::new(), locked: Vec::new() });
+            *open =
+                Some(Group { session, members: Vec::new(), first_done: None, locked: Vec::new() });
         }
         self.rows(start).await.map(|rows| (self, rows))
     }
 
-    /// False if another of the group has had it. A transaction may answer without a commit, as when
+    /// False if another of the group has locked `id`. A transaction may answer without a commit, as when
     /// a request is repeated, so it must find what it locks as that is on disk.
     pub fn claim(&mut self, id: &str) -> Result<bool> {
         let claimed = &mut self.group()?.locked;
@@ -115,10 +119,11 @@ impl Turn {
         let keep = if is_first { "SAVEPOINT turn" } else { "RELEASE turn; SAVEPOINT turn" };
         self.rows(last.script_ending_with(keep)).await?;
         let (member, mut outcome) = oneshot::channel();
-        let members = &mut self.group()?.members;
-        members.push(member);
-        let is_full = members.len() >= MAX_MEMBERS;
-        if is_full || !self.writer.is_awaited() {
+        let group = self.group()?;
+        group.members.push(member);
+        let is_late = group.first_done.is_some_and(|done| done.elapsed() >= MAX_WAIT);
+        group.first_done.get_or_insert_with(Instant::now);
+        if is_late || group.members.len() >= MAX_MEMBERS || !self.writer.is_awaited() {
             close(self.open.as_deref_mut().and_then(Option::take)).await;
         }
         self.open = None;

@@ -21,6 +21,10 @@ impl Held {
         Self { workspace: Some(workspace), ..Self::default() }
     }
 
+    pub fn has_workspace(&self) -> bool {
+        self.workspace.is_some()
+    }
+
     pub fn run(&self, id: &RunId) -> Option<&Run> {
         self.runs.get(id)
     }

@@ -91,8 +91,12 @@ impl Session {
 
     pub async fn roll_back(mut self) {
         if self.rows(query("ROLLBACK")).await.is_err() {
-            self.health = Health::OwesAnswer;
+            self.close();
         }
+    }
+
+    pub fn close(mut self) {
+        self.health = Health::OwesAnswer;
     }
 }
 

@@ -57,6 +57,7 @@ impl Db {
 
     /// The first `limit` runs that wait for the workspace that this transaction has locked.
     pub async fn queueing_runs(&mut self, limit: usize) -> Result<Vec<Run>> {
+        debug_assert!(self.held.has_workspace(), "no workspace is locked");
         // One or two of them have often just left the queue.
         let wanted = limit + 2;
         while let Some((workspace, position)) = self.held.unread_queue(limit) {
@@ -65,8 +66,12 @@ impl Db {
                  ORDER BY position LIMIT $3",
             );
             let select = select.bind(workspace.as_str()).bind(position).bind(wanted as i64);
-            let runs: Vec<_> =
-                self.send(select).await?.iter().map(from_body).collect::<Result<_>>()?;
+            let runs: Vec<_> = self
+                .rows_ahead_of_batch(select)
+                .await?
+                .iter()
+                .map(from_body)
+                .collect::<Result<_>>()?;
             let is_all = runs.len() < wanted;
             self.held.note_queue(runs, is_all);
         }

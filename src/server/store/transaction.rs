@@ -21,18 +21,18 @@ pub(super) enum Writers {
 
 /// Dropping it before `commit` undoes it.
 pub(super) enum Transaction {
-    Postgres(Own),
+    Postgres(InPostgres),
     Sqlite(Turn),
 }
 
 /// A connection that is inside a transaction, until it is taken.
-pub(super) struct Own(Option<Session>);
+pub(super) struct InPostgres(Option<Session>);
 
 impl Writers {
     /// On SQLite it has a commit to itself, so its caller may answer from whatever it reads.
     pub async fn begin(&self) -> Result<Transaction> {
         match self {
-            Self::Postgres(pool) => Ok(Own::begin(pool, "BEGIN".into()).await?.0),
+            Self::Postgres(pool) => Ok(InPostgres::begin(pool, "BEGIN".into()).await?.0),
             Self::Sqlite(writer) => {
                 let (mut turn, _) = writer.turn().await?.begin(query("BEGIN IMMEDIATE")).await?;
                 turn.admits_others = false;
@@ -45,7 +45,7 @@ impl Writers {
     pub async fn begin_beside_others(&self) -> Result<Transaction> {
         let Self::Sqlite(writer) = self else { return self.begin().await };
         Ok(Transaction::Sqlite(match writer.turn().await? {
-            turn if turn.has_company() => turn,
+            turn if turn.is_in_group() => turn,
             turn => turn.begin(query("BEGIN IMMEDIATE")).await?.0,
         }))
     }
@@ -56,11 +56,12 @@ impl Writers {
             Self::Postgres(pool) => {
                 // Two statements take one trip only as plain text. An id holds no quote.
                 check_id(id).map_err(Failure::storage)?;
-                return Own::begin(pool, format!("BEGIN; EXECUTE {}('{id}')", lock.name)).await;
+                return InPostgres::begin(pool, format!("BEGIN; EXECUTE {}('{id}')", lock.name))
+                    .await;
             }
             Self::Sqlite(writer) => writer.turn().await?,
         };
-        if turn.has_company()
+        if turn.is_in_group()
             && let Some(row) = turn.rows(query(lock.select).bind(id)).await?.pop()
             && turn.claim(row.try_get("locked")?)?
         {
@@ -78,7 +79,7 @@ impl Writers {
 impl Transaction {
     pub async fn rows(&mut self, query: Query) -> Result<Vec<AnyRow>> {
         match self {
-            Self::Postgres(own) => Ok(own.session()?.rows(query).await?),
+            Self::Postgres(inside) => Ok(inside.session()?.rows(query).await?),
             Self::Sqlite(turn) => turn.rows(query).await,
         }
     }
@@ -86,9 +87,9 @@ impl Transaction {
     /// `last` is for SQLite, which takes those writes and the commit in one script.
     pub async fn commit(self, last: &mut Batch) -> Result<()> {
         match self {
-            Self::Postgres(mut own) => {
-                own.session()?.rows(query("COMMIT")).await?;
-                own.0 = None;
+            Self::Postgres(mut inside) => {
+                inside.session()?.rows(query("COMMIT")).await?;
+                inside.0 = None;
                 Ok(())
             }
             Self::Sqlite(turn) => turn.commit(last).await,
@@ -96,11 +97,15 @@ impl Transaction {
     }
 }
 
-impl Own {
+impl InPostgres {
     async fn begin(pool: &Arc<Pool>, script: String) -> Result<(Transaction, Option<AnyRow>)> {
-        let mut own = Self(Some(pool.session().await?));
-        let row = own.session()?.rows(raw_sql(AssertSqlSafe(script))).await?.pop();
-        Ok((Transaction::Postgres(own), row))
+        let mut inside = Self(Some(pool.session().await?));
+        let rows = inside.session()?.rows(raw_sql(AssertSqlSafe(script))).await;
+        if let Some(session) = inside.0.take_if(|_| rows.is_err()) {
+            // It may have lost its prepared locks, which a new connection has again.
+            session.close();
+        }
+        Ok((Transaction::Postgres(inside), rows?.pop()))
     }
 
     fn session(&mut self) -> sqlx::Result<&mut Session> {
@@ -108,7 +113,7 @@ impl Own {
     }
 }
 
-impl Drop for Own {
+impl Drop for InPostgres {
     fn drop(&mut self) {
         if let Some(session) = self.0.take() {
             tokio::spawn(session.roll_back());

@@ -8,6 +8,7 @@ use tokio::task::JoinHandle;
 use super::*;
 use crate::server::store::Database;
 use crate::server::store::batch::{Value, Write};
+use crate::server::store::group::MAX_WAIT;
 
 /// A SQLite file of at most 400 KiB, with the agents `a0` to `a7` to lock.
 #[derive(Clone)]
@@ -83,6 +84,18 @@ async fn those_who_wait_share_a_commit_before_which_none_is_answered_or_seen() {
 }
 
 #[tokio::test]
+async fn nobody_joins_a_group_whose_first_has_waited_long() {
+    let db = Small::new().await;
+    let (_first, slow) = db.followed_by(db.lock(0).await, db.lock(1)).await;
+    tokio::time::sleep(MAX_WAIT).await;
+    let mut third = std::pin::pin!(db.lock(2));
+    assert!(futures_util::poll!(&mut third).is_pending());
+    tokio::spawn(commit_note(slow, "slow".into(), 1));
+    let _third = third.await;
+    assert_eq!(db.on_disk().await, names(["first", "slow"]));
+}
+
+#[tokio::test]
 async fn one_that_fails_or_gives_up_is_undone_alone() {
     for fails in [true, false] {
         let db = Small::new().await;
@@ -143,10 +156,12 @@ async fn exactly_the_commits_that_succeeded_are_on_disk_whatever_the_others_do()
     for writer in Vec::from_iter(writers) {
         match writer.await.unwrap() {
             Ok(notes) => kept.extend(notes),
-            Err(failure) => drop(statuses.insert(failure.status.as_u16())),
+            Err(failure) => {
+                statuses.insert((failure.status.as_u16(), failure.rules_out_commit));
+            }
         }
     }
     assert!(kept.len() > 100, "{kept:?}");
-    assert_eq!(statuses, [409, 500, 507].into());
+    assert_eq!(statuses, [(409, false), (500, false), (507, true)].into());
     assert_eq!(db.on_disk().await, kept);
 }
