@@ -25,8 +25,7 @@ pub struct Change<'a> {
     revision: i64,
     has_position: bool,
     pub(super) now: Timestamp,
-    /// The statuses that runs have entered.
-    moves: Vec<Status>,
+    has_moved_run: bool,
     pub(super) as_found: Workspace,
 }
 
@@ -45,7 +44,7 @@ impl Control {
             revision: revision + 1,
             has_position: false,
             now: Timestamp::now(),
-            moves: Vec::new(),
+            has_moved_run: false,
         })
     }
 
@@ -106,10 +105,14 @@ impl Change<'_> {
         })?;
         run.life = life;
         if life.status != before.status {
-            tracing::info!(run = %run.id, workspace = %self.workspace.slug(), "{}", life.status.as_str());
+            let (id, workspace) = (run.id.clone(), self.workspace.slug());
+            self.db.after_commit(move || {
+                tracing::info!(run = %id, %workspace, "{}", life.status.as_str());
+                METRICS.run_became(life.status);
+            });
             let confirm_by = self.now + self.control.settings.deadlines.confirm_timeout;
             run.progress.confirm_by = life.status.awaits_confirmation().then_some(confirm_by);
-            self.moves.push(life.status);
+            self.has_moved_run = true;
             self.record_status(run).await?;
             if life.status == Status::ApplyQueued {
                 self.workspace.current_configuration = Some(run.configuration.clone());
@@ -137,15 +140,20 @@ impl Change<'_> {
         cause: &str,
     ) -> Result<()> {
         if job.is_exporting() {
-            tracing::warn!(run = %job.run, job = %job.id, "the JSON plan was not delivered");
+            self.warn_of(job, "the JSON plan was not delivered");
             return self.end_exports(job.clone()).await;
         }
         let mut run = self.db.run(&job.run).await?;
-        tracing::warn!(run = %run.id, job = %job.id, "{cause}");
+        self.warn_of(job, cause);
         if event == Event::AgentLost {
             self.db.add_moment(&run.id, Happening::AgentLost).await?;
         }
         self.fire(&mut run, event, Some(cause)).await
+    }
+
+    fn warn_of(&mut self, job: &JobRecord, cause: &str) {
+        let (run, job, cause) = (job.run.clone(), job.id.clone(), cause.to_owned());
+        self.db.after_commit(move || tracing::warn!(%run, %job, "{cause}"));
     }
 
     async fn explain(&mut self, run: &mut Run, phase: Phase, cause: &str) -> Result<()> {
@@ -248,7 +256,7 @@ impl Change<'_> {
     }
 
     pub async fn commit(mut self) -> Result<Workspace> {
-        if !self.moves.is_empty() || self.workspace.lock != self.as_found.lock {
+        if self.has_moved_run || self.workspace.lock != self.as_found.lock {
             self.advance().await?;
         }
         if self.workspace != self.as_found {
@@ -258,7 +266,6 @@ impl Change<'_> {
             self.db.save_workspace(&self.workspace, self.revision).await?;
         }
         self.db.commit().await?;
-        self.moves.into_iter().for_each(|status| METRICS.run_became(status));
         Ok(self.workspace)
     }
 }

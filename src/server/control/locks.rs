@@ -102,7 +102,8 @@ impl Control {
             lock @ Some(_) if lock == seen => change.workspace.lock = None,
             _ => return Err(change.locked().await),
         }
-        tracing::info!(workspace = %change.workspace.slug(), "unlocked by force");
+        let workspace = change.workspace.slug();
+        change.db.after_commit(move || tracing::info!(%workspace, "unlocked by force"));
         change.audit(caller, "workspace.force-unlock", id, json!({"lock": seen})).await?;
         change.commit().await
     }

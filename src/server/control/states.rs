@@ -214,7 +214,9 @@ impl Change<'_> {
         version.blob = Some(self.db.adopt(file));
         version.set_aside_because = self.objection(version, current.as_ref()).await?;
         if let Some(reason) = &version.set_aside_because {
-            tracing::warn!(workspace = %self.workspace.slug(), "set {} aside: {reason}", version.id);
+            let line = format!("set {} aside: {reason}", version.id);
+            let workspace = self.workspace.slug();
+            self.db.after_commit(move || tracing::warn!(%workspace, "{line}"));
             version.status = StateStatus::SetAside;
             return self.db.save_state_version(version).await;
         }

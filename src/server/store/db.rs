@@ -31,6 +31,7 @@ pub struct Db {
     pub(super) held: Held,
     last_instant: Timestamp,
     news: HashSet<Topic>,
+    after_commit: Vec<Box<dyn FnOnce() + Send + Sync>>,
     new_blobs: Vec<NewBlob>,
     unused_blobs: Vec<BlobId>,
 }
@@ -57,6 +58,7 @@ impl Store {
             held: Held::default(),
             last_instant: Timestamp::UNIX_EPOCH,
             news: HashSet::new(),
+            after_commit: Vec::new(),
             new_blobs: Vec::new(),
             unused_blobs: Vec::new(),
         }
@@ -230,6 +232,11 @@ impl Db {
         self.news.insert(topic);
     }
 
+    /// For logs and metrics, which must not tell of what was then undone.
+    pub fn after_commit(&mut self, tell: impl FnOnce() + Send + Sync + 'static) {
+        self.after_commit.push(Box::new(tell));
+    }
+
     /// Keeps the blob if this transaction commits.
     pub fn adopt(&mut self, blob: NewBlob) -> BlobId {
         let id = blob.id().clone();
@@ -258,6 +265,9 @@ impl Db {
         // In a task, so that a client that hangs up cannot part a commit from its wake-ups.
         let commit = tokio::spawn(async move {
             let result = self.store.noting_failure(transaction.commit(&mut self.batch).await);
+            if result.is_ok() {
+                self.after_commit.drain(..).for_each(|tell| tell());
+            }
             // After any other failure the commit may yet have reached the disk.
             if !result.as_ref().is_err_and(|failure| failure.rules_out_commit) {
                 self.new_blobs.drain(..).for_each(NewBlob::keep);

@@ -2,6 +2,9 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use serde_json::json;
@@ -29,12 +32,19 @@ fn a_full_disk_is_a_clear_error_that_corrupts_nothing_and_expires_nobody() {
     let (workspace, run, agent) = applying(&site, "app");
     let [first, second] = [1, 2].map(|serial| state_file("l", serial, &["a"]));
     agent.write_state(&first, true).is(200);
-    // It ends at its first refusal, which is when the database can no longer grow.
     let heart = agent.clone();
-    let heart =
-        std::thread::spawn(
-            move || while heart.status(json!({"status": "busy"}), 1).status == 200 {},
-        );
+    let beats = move || heart.status(json!({"status": "busy"}), 1).status == 200;
+    let is_filled = Arc::new(AtomicBool::new(false));
+    // A refusal before the disk is filled for good comes from an upload, and earns a longer lease.
+    let heart = std::thread::spawn({
+        let is_filled = is_filled.clone();
+        move || {
+            while !is_filled.load(SeqCst) {
+                beats();
+            }
+            while beats() {}
+        }
+    });
 
     let huge = state_file("l", 2, &[&"r".repeat(12 << 20)]);
     agent.write_state(&huge, true).is(507).says("disk is full");
@@ -48,6 +58,7 @@ fn a_full_disk_is_a_clear_error_that_corrupts_nothing_and_expires_nobody() {
         .is(201)
         .attribute("hosted-state-upload-url");
     assert!(fs::write(&ballast, vec![1; 8 << 20]).is_err());
+    is_filled.store(true, SeqCst);
     heart.join().unwrap();
     site.api.upload(&upload, second.clone()).is(507).says("free space");
     agent.log(Some(0), &"x".repeat(200_000)).is(507).says("disk is full");
@@ -58,6 +69,8 @@ fn a_full_disk_is_a_clear_error_that_corrupts_nothing_and_expires_nobody() {
         std::thread::sleep(Duration::from_secs(1));
     }
     assert_eq!(site.api.current_state(&workspace).unwrap(), first);
+    let logged = |site: &mut Site| site.server().output().matches("server: applied").count();
+    assert_eq!(logged(&mut site), 0);
 
     fs::remove_file(&ballast).unwrap();
     std::thread::sleep(Duration::from_millis(1500));
@@ -66,6 +79,7 @@ fn a_full_disk_is_a_clear_error_that_corrupts_nothing_and_expires_nobody() {
     agent.log(Some(0), "whole\n").is(200);
     agent.finish();
     assert_eq!(site.api.status(&run), "applied");
+    eventually("the end is logged once", || (logged(&mut site) == 1).then_some(()));
     site.api.log(&run, "apply").says("\n\nwhole\n\x03");
     assert_eq!(site.api.states(&workspace, "finalized"), [second]);
     let blobs = || fs::read_dir(ballast.with_file_name("blobs")).unwrap().count();
