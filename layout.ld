@@ -9,13 +9,33 @@ SECTIONS {
     *(.text.*13drop_in_placeNC*6server[0-9]* .text.*13drop_in_placeNC*sqlx_*[0-9]*[0-9]*
       .text.*13drop_in_placeNC*5admin* .text.*13drop_in_placeNC*object_store[0-9]*)
   }
+  /* The supervisor's own process. */
+  .text.supervisor : {
+    *(.text.*7sandbox10supervisor* .text.*7sandbox4view* .text.*seccompiler[0-9]* .text.*8landlock[0-9]*)
+  }
+  /* What only some jobs need. */
+  .text.optional : {
+    *(.text.*4expr[0-9]* .text.*8template[0-9]* .text.*3hcl4eval* .text.*3hcl9structure* .text.*jiff_core[0-9]*
+      .text.*4jiff5error* .text.*7strtime* .text.*7walkdir[0-9]* .text.*9telemetry8exporter* .text.*4otlp[0-9]*
+      .text.*opentelemetry_proto[0-9]* .text.*icu_normalizer[0-9]* .text.*8punycode* .text.*9providers7package*
+      .text.*5cache9signature* .text.*11own_backend8settings* .text.*11own_backend5apply* .text.*connect_via_proxy*
+      .text.*5proto2h2* .text.*clap_builder5error* .text.*rustc_demangle[0-9]* .text.*miniz_oxide[0-9]*)
+  }
+  /* What no job needs, and the patterns further down do not tell from shared code. */
+  .text.others : {
+    *(.text.*hyperlocal[0-9]* .text.*3cli6launch* .text.*3cli8dispatch* .text.*3cli5nomad* .text.*3cli9plan_args*
+      .text.*3cli7storage* .text.*3cli7connect* .text.*3cli8endpoint* .text.*3cli3run[0-9]* .text.*8outrider5local*
+      .text.*7archive6upload* .text.*4role*6Server* .text.*7asn1_rs[0-9]* .text.*der_parser[0-9]* .text.*6argon2[0-9]*
+      .text.*6blake2[0-9]* .text.*5cx448[0-9]* .text.*crypto_bigint[0-9]* .text.*stringprep[0-9]* .text.*6ripemd[0-9]*
+      .text.*13drop_in_place*3pgp[0-9]* .text.*13drop_in_place*6AnyRow*)
+  }
 } INSERT BEFORE .text;
 SECTIONS {
   /* Identical functions are merged under one of their names, so these may be anyone's. */
   .text.shared : {
     *(.text.*7raw_vec* .text.*13drop_in_place* .text.*9drop_slow* .text.*4Drop4drop* .text.*short_backtrace*
       .text.*8try_from* .text.*9size_hint* .text.*6poison5mutex* .text.*7upgrade* .text.*Id*7Display3fmt*
-      .text.*NamedGroup*4from*)
+      .text.*NamedGroup*4from* .text.*7oneshot*8complete* .text.*12should_flush*)
   }
 } INSERT AFTER .text;
 SECTIONS {
