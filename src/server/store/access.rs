@@ -1,6 +1,6 @@
 //! Registered agents.
 
-use sqlx::query;
+use sqlx::{AssertSqlSafe, query};
 
 use super::batch::Write;
 use super::database::Query;
@@ -41,10 +41,10 @@ impl Db {
 
     /// Reads the agent, and makes other writers of it wait until this transaction ends.
     pub async fn lock_agent(&mut self, id: &AgentId) -> Result<Option<Agent>> {
-        let select = query(match self.is_shared() {
-            true => "SELECT body FROM agents WHERE id = $1 FOR NO KEY UPDATE",
-            false => "SELECT body FROM agents WHERE id = $1",
-        });
+        let select = match self.is_shared() {
+            true => query(AssertSqlSafe(RowLock::AGENT.for_postgres())),
+            false => query(RowLock::AGENT.select),
+        };
         self.first(select.bind(id.as_str())).await
     }
 

@@ -86,8 +86,7 @@ impl Store {
     /// One statement, committed.
     pub(super) async fn write_one(&self, statement: Query) -> Result<Vec<AnyRow>> {
         if let Writers::Postgres(pool) = &self.0.writers {
-            let rows = async { Ok(pool.session().await?.rows(statement).await?) };
-            return self.noting_failure(rows.await);
+            return self.noting_failure(pool.rows(statement).await.map_err(Failure::from));
         }
         let mut db = self.write_beside_others().await?;
         let rows = db.rows(statement).await?;
@@ -161,7 +160,7 @@ impl Db {
                 .rows(query)
                 .await
                 .inspect_err(|failure| self.failure = Some(failure.clone())),
-            None => async { Ok(self.store.0.readers.session().await?.rows(query).await?) }.await,
+            None => self.store.0.readers.rows(query).await.map_err(Failure::from),
         })
     }
 

@@ -71,6 +71,10 @@ impl Turn {
         group.ok_or_else(|| Failure::storage(io::Error::other("no transaction has begun")))
     }
 
+    fn take_group(&mut self) -> Option<Group> {
+        self.open.as_deref_mut().and_then(Option::take)
+    }
+
     /// If so it is inside their transaction, and need not begin one.
     pub fn is_in_group(&self) -> bool {
         self.open.as_deref().is_some_and(Option::is_some)
@@ -81,7 +85,7 @@ impl Turn {
         if self.is_in_group() {
             // In a task, so that a client that hangs up cannot cut the others' commit short.
             let closing = tokio::spawn(async move {
-                close(self.open.as_deref_mut().and_then(Option::take)).await;
+                close(self.take_group()).await;
                 self
             });
             self = closing.await.map_err(Failure::storage)?;
@@ -113,7 +117,7 @@ impl Turn {
         let is_first = self.group()?.members.is_empty();
         if is_first && !(self.admits_others && self.writer.is_awaited()) {
             self.rows(last.script_ending_with("COMMIT")).await?;
-            self.open.take().and_then(|mut open| open.take());
+            drop(self.take_group());
             return Ok(());
         }
         let keep = if is_first { "SAVEPOINT turn" } else { "RELEASE turn; SAVEPOINT turn" };
@@ -124,7 +128,7 @@ impl Turn {
         let is_late = group.first_done.is_some_and(|done| done.elapsed() >= MAX_WAIT);
         group.first_done.get_or_insert_with(Instant::now);
         if is_late || group.members.len() >= MAX_MEMBERS || !self.writer.is_awaited() {
-            close(self.open.as_deref_mut().and_then(Option::take)).await;
+            close(self.take_group()).await;
         }
         self.open = None;
         let outcome = tokio::select! {

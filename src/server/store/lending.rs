@@ -9,7 +9,7 @@ use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyPool, Connection, Execute, Executor, query};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::database::{CONNECT_TIMEOUT, within};
+use super::database::{CONNECT_TIMEOUT, Query, within};
 
 pub(super) const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Longer than a frozen replica can hold a lock. It ends a wait on a connection that died silently.
@@ -57,6 +57,11 @@ impl Pool {
             Ok(Session { pool: self.clone(), connection, health: Health::Sound, _turn })
         };
         within(ACQUIRE_TIMEOUT, borrowing).await
+    }
+
+    /// One statement, outside any transaction.
+    pub async fn rows(self: &Arc<Self>, query: Query) -> sqlx::Result<Vec<AnyRow>> {
+        self.session().await?.rows(query).await
     }
 
     async fn connection(&self) -> sqlx::Result<PoolConnection<Any>> {

@@ -27,10 +27,14 @@ impl RowLock {
     pub const AGENT: Self =
         Self { name: "lock_agent", select: "SELECT id AS locked, body FROM agents WHERE id = $1" };
 
+    pub fn for_postgres(self) -> String {
+        format!("{} FOR NO KEY UPDATE", self.select)
+    }
+
     /// What makes them known by name to a connection to PostgreSQL.
     pub fn preparations() -> String {
         let prepare =
-            |Self { name, select }| format!("PREPARE {name} (text) AS {select} FOR NO KEY UPDATE;");
+            |lock: Self| format!("PREPARE {} (text) AS {};", lock.name, lock.for_postgres());
         [Self::WORKSPACE, Self::RUN, Self::JOB, Self::AGENT].map(prepare).concat()
     }
 }

@@ -28,7 +28,7 @@ impl Small {
             CREATE TABLE notes (name TEXT PRIMARY KEY, bytes BLOB);
             INSERT INTO agents SELECT 'a' || value, '' FROM json_each('[0,1,2,3,4,5,6,7]');
             PRAGMA max_page_count = 100";
-        writers.session().await.unwrap().rows(query(setup)).await.unwrap();
+        writers.rows(query(setup)).await.unwrap();
         Self { writers: Writers::Sqlite(Writer::new(writers)).into(), readers, _dir: dir.into() }
     }
 
@@ -37,8 +37,7 @@ impl Small {
     }
 
     async fn on_disk(&self) -> BTreeSet<String> {
-        let mut session = self.readers.session().await.unwrap();
-        let rows = session.rows(query("SELECT name FROM notes")).await.unwrap();
+        let rows = self.readers.rows(query("SELECT name FROM notes")).await.unwrap();
         rows.iter().map(|row| row.get(0)).collect()
     }
 
