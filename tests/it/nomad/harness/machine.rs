@@ -1,15 +1,20 @@
 //! Ports, processes and mounts on the machine that runs the tests.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use rustix::mount::{UnmountFlags, unmount};
 use rustix::process::{Pid, Signal, kill_process};
 
 /// A free loopback port below the kernel's ephemeral range, so that it stays free over a restart.
 pub fn free_port() -> u16 {
+    // One that another test was given is free too, until its Nomad binds it.
+    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     std::iter::repeat_with(|| rand::random_range(10_000..32_000))
+        .filter(|port| GIVEN.lock().unwrap().insert(*port))
         .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
         .unwrap()
 }
