@@ -96,8 +96,16 @@ impl Log {
         self.0.changed.notify_one();
     }
 
-    /// Adds a message of the agent's, on a line of its own. Output that could be the first half
-    /// of a secret stays held back, and so comes after it.
+    /// Releases what was held back as the possible start of a secret, when its writers have all gone.
+    pub fn end_output(&self) {
+        let mut state = self.0.state.lock();
+        let mut masker = std::mem::replace(&mut state.masker, Masker::new(self.0.secrets.clone()));
+        state.put(&masker.finish());
+        self.0.changed.notify_one();
+    }
+
+    /// Adds a message of the agent's, on a line of its own. Until `end_output`, what could be the
+    /// first half of a secret stays held back, and so comes after it.
     pub fn line(&self, text: &str) {
         let text = self.0.secrets.mask(&text.replace([char::from(STX), char::from(ETX)], ""));
         let mut state = self.0.state.lock();
@@ -107,10 +115,8 @@ impl Log {
     }
 
     fn end(&self) {
-        let mut state = self.0.state.lock();
-        let rest = state.masker.finish();
-        state.put(&rest);
-        state.ended = true;
+        self.end_output();
+        self.0.state.lock().ended = true;
         self.0.changed.notify_one();
     }
 

@@ -67,6 +67,12 @@ impl Ended {
     }
 }
 
+struct Followed {
+    exit: Exit,
+    summary: Summary,
+    killed: bool,
+}
+
 impl Session<'_> {
     /// No step starts once a stop has been requested.
     pub async fn run(&mut self, command: Command) -> Result<Ended> {
@@ -85,10 +91,39 @@ impl Session<'_> {
         self.sandbox.start_step(step).await?;
 
         let mut capture = Capture { file: capture, bytes: 0, failure: None };
+        let followed = self.follow(&mut capture, time_limit, changes_infrastructure).await;
+        // No process outlives its step.
+        log.end_output();
+        let Followed { exit, summary, killed } = followed?;
+        capture
+            .failure
+            .map_or(Ok(()), Err)
+            .explain(format_args!("cannot keep the output of {name}"))?;
+        let failure = match (stop.check(), time_limit.filter(|_| killed), exit) {
+            (Err(stopped), ..) => stopped,
+            (_, Some(limit), _) => Problem::new(format!(
+                "{name} timed out after {}",
+                humantime::format_duration(limit)
+            )),
+            (.., Exit::Signal(libc::SIGKILL)) => Problem::new(format!("{name} {exit}"))
+                .hint("that is usually the out-of-memory killer; give the task more memory"),
+            _ => Problem::new(format!("{name} {exit}")),
+        };
+        Ok(Ended { exit, summary, failure })
+    }
+
+    /// Passes on the running step's output, and any stop, until it ends.
+    async fn follow(
+        &mut self,
+        capture: &mut Capture,
+        time_limit: Option<Duration>,
+        changes_infrastructure: bool,
+    ) -> Result<Followed> {
+        let Context { stop, log, .. } = self.context;
         let mut summary = Summary::default();
         let mut kill_at = time_limit.map(|limit| Instant::now() + limit);
         let (mut interrupted, mut killed) = (false, false);
-        let exit = loop {
+        loop {
             tokio::select! {
                 biased;
                 () = kill_due(self.context, kill_at), if !killed => {
@@ -110,25 +145,10 @@ impl Session<'_> {
                         tokio::task::yield_now().await;
                     }
                     Event::Captured(bytes) => capture.write(&bytes),
-                    Event::Ended(exit) => break exit,
+                    Event::Ended(exit) => return Ok(Followed { exit, summary, killed }),
                 },
             }
-        };
-        capture
-            .failure
-            .map_or(Ok(()), Err)
-            .explain(format_args!("cannot keep the output of {name}"))?;
-        let failure = match (stop.check(), time_limit.filter(|_| killed), exit) {
-            (Err(stopped), ..) => stopped,
-            (_, Some(limit), _) => Problem::new(format!(
-                "{name} timed out after {}",
-                humantime::format_duration(limit)
-            )),
-            (.., Exit::Signal(libc::SIGKILL)) => Problem::new(format!("{name} {exit}"))
-                .hint("that is usually the out-of-memory killer; give the task more memory"),
-            _ => Problem::new(format!("{name} {exit}")),
-        };
-        Ok(Ended { exit, summary, failure })
+        }
     }
 }
 

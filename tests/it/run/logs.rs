@@ -63,6 +63,22 @@ fn a_secret_is_masked_wherever_the_engine_wraps_an_error() {
     phrase.into_iter().fold(run.exits(1).says("Output: a ***"), Finished::never_says);
 }
 
+#[test]
+fn a_step_that_ends_as_a_secret_begins_is_logged_whole_before_what_follows() {
+    let folder = Folder::with("");
+    // Part of a word, a line that the engine could have wrapped, and a URL that could get a password.
+    for ending in ["corr", "correct horse\n", "https://host"] {
+        for (code, next) in [(0, "Time: "), (1, "error: ")] {
+            folder.hook("post-plan", &format!("printf 'last: {ending}'; exit {code}"));
+            let mut plan = folder.plan();
+            plan.env("KEY", "correct horse battery").args(["--secret", "KEY"]);
+            let log = plan.finish().exits(code).stdout;
+            assert!(log.contains(&format!("last: {}\n\n{next}", ending.trim_end())), "{log}");
+            assert!(log.lines().last().unwrap().starts_with("Time: "), "{log}");
+        }
+    }
+}
+
 /// `OUTRIDER_TEST_FLOOD=1000MB` makes it a gigabyte.
 #[test]
 fn a_flood_keeps_its_head_and_its_tail_and_stays_out_of_memory() {
