@@ -86,6 +86,14 @@ impl Control {
         change.commit().await.map(drop)
     }
 
+    /// The run's CLI has got to the apply's log, so the run's status may now decide how it exits.
+    pub async fn show_end_to_cli(&self, run: &RunId) -> Result<()> {
+        let (mut change, mut run) = self.change_run(run).await?;
+        run.progress.cli_follows = false;
+        change.db.save_run(&run).await?;
+        change.commit().await.map(drop)
+    }
+
     /// Waits until there are bytes at `offset`, or none will ever come.
     pub async fn read_log(
         &self,

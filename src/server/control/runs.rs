@@ -94,7 +94,10 @@ impl Change<'_> {
             engine: new.cli,
             drift_check: new.drift_check,
             life: Life::new(mode, self.control.settings.deadlines.attempts),
-            progress: Progress::default(),
+            progress: Progress {
+                cli_follows: new.cli.is_some() && mode == Mode::AutoApply,
+                ..Progress::default()
+            },
         };
         if run.life.queues()
             && self.db.count_queueing_runs(&run.workspace).await? >= MAX_WAITING_RUNS

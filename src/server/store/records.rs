@@ -9,7 +9,7 @@ use super::{Actor, AgentLabel, Category, Execution, PoolId, TokenId};
 use crate::protocol::{
     AgentId, Changes, EngineKind, JobId, Phase, PlanOptions, RunId, Variable, WorkspaceId, id_type,
 };
-use crate::server::runs::Life;
+use crate::server::runs::{Life, Status};
 
 id_type!(ConfigurationId, "cv");
 id_type!(StateVersionId, "sv");
@@ -62,6 +62,15 @@ pub struct Run {
     pub progress: Progress,
 }
 
+impl Run {
+    /// A CLI that sees a bad end after the plan's log exits without a word of the apply's.
+    pub fn hides_end_from_cli(&self) -> bool {
+        self.progress.cli_follows
+            && self.life.phase == Phase::Apply
+            && matches!(self.life.status, Status::Errored | Status::Canceled)
+    }
+}
+
 /// A variable as it was when its run was queued.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunVariable {
@@ -103,6 +112,8 @@ pub struct Progress {
     pub error: Option<String>,
     /// The reasons for waiting that the log has given lately, newest last.
     pub delays: Vec<String>,
+    /// A CLI queued the run to be applied unasked, and has not been told that the apply ended badly.
+    pub cli_follows: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

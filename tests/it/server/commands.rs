@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::harness::*;
@@ -120,6 +121,47 @@ fn with_the_remote_backend_state_moves_in_and_runs_and_workspaces_work() {
         project.write("main.tf", PAIR);
         project.run(&["apply", "-auto-approve"]).succeeds().says("1 added");
         assert_eq!((site.api.runs(&main), project.resources().len()), (runs, 2));
+    });
+}
+
+#[test]
+fn a_cli_that_is_still_reading_the_plan_when_its_apply_ends_shows_why() {
+    let failing = r#"resource "terraform_data" "a" {
+      provisioner "local-exec" { command = "exit 3" }
+    }"#;
+    for_each_engine(|site, engine| {
+        for (block, name, ending, words) in [
+            (CLOUD, "cloud", "errored", "local-exec provisioner error"),
+            (REMOTE, "remote", "errored", "local-exec provisioner error"),
+            (CLOUD, "stopped", "canceled", "run was canceled"),
+        ] {
+            let is_canceled = ending == "canceled";
+            let gated = site.gated_resource(name, "");
+            let project =
+                site.bare_project(engine, name, if is_canceled { &gated } else { failing });
+            connect(&project, block, &format!("name = {name:?}"));
+            let workspace = site.api.workspace(name);
+            // With `remote`, the server confirms only if the workspace says so.
+            let settings = json!({"auto-apply": block == REMOTE});
+            site.api.update(&format!("workspaces/{workspace}"), settings).is(200);
+            project.run(&["init"]).succeeds();
+
+            site.api.locking(&workspace, "lock").is(200);
+            let mut cli = project.start(&["apply", "-auto-approve"]);
+            cli.wait_for("is locked");
+            cli.signal(Signal::STOP);
+            site.api.locking(&workspace, "unlock").is(200);
+            let run = &site.api.runs(&workspace)[0];
+            if is_canceled {
+                site.api.await_status(run, "applying");
+                site.api.act(run, "cancel").is(202);
+            }
+            site.api.await_status(run, ending);
+            // Another reader of the log does not stand in for the CLI.
+            site.api.log(run, "apply").says(words);
+            cli.signal(Signal::CONT);
+            cli.wait().exits(1).says(words);
+        }
     });
 }
 

@@ -22,11 +22,12 @@ pub fn run_of(phase: Phase, id: &str) -> Result<RunId> {
 }
 
 /// A CLI reads no log while a run is `pending` or `confirmed`, and the log says why it waits.
-fn run_status(status: Status, client: &Client) -> &'static str {
-    match (status, client.cli) {
+fn run_status(run: &Run, client: &Client) -> &'static str {
+    match (run.life.status, client.cli) {
         (Status::Pending, Some(_)) => "queuing",
         (Status::Confirmed, Some(_)) => "queuing_apply",
-        _ => status.as_str(),
+        (_, Some(_)) if run.hides_end_from_cli() => Status::Applying.as_str(),
+        (status, _) => status.as_str(),
     }
 }
 
@@ -54,7 +55,7 @@ pub fn run(run: &Run, workspace: &Workspace, caller: &Caller, client: &Client) -
         "type": "runs",
         "id": run.id,
         "attributes": {
-            "status": run_status(life.status, client),
+            "status": run_status(run, client),
             "error": run.progress.error,
             "message": run.message,
             "created-at": run.created_at,

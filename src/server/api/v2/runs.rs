@@ -117,6 +117,10 @@ async fn apply(
         let detail = format!("{} was not confirmed; apply it without -auto-approve", run.id);
         return Err(Failure::invalid(detail));
     }
+    // A CLI leaves the log only once this answer says that the apply has ended. It then reads the run.
+    if client.cli.is_some() && run.hides_end_from_cli() {
+        control.show_end_to_cli(&run.id).await?;
+    }
     Ok(jsonapi::one(run_documents::phase(&run, Phase::Apply, &client)))
 }
 
