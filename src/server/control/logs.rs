@@ -87,9 +87,9 @@ impl Control {
     }
 
     /// The run's CLI has got to the apply's log, so the run's status may now decide how it exits.
-    pub async fn show_end_to_cli(&self, run: &RunId) -> Result<()> {
+    pub async fn note_cli_at_apply(&self, run: &RunId) -> Result<()> {
         let (mut change, mut run) = self.change_run(run).await?;
-        run.progress.cli_follows = false;
+        run.progress.cli_before_apply = false;
         change.db.save_run(&run).await?;
         change.commit().await.map(drop)
     }

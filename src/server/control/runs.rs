@@ -95,7 +95,7 @@ impl Change<'_> {
             drift_check: new.drift_check,
             life: Life::new(mode, self.control.settings.deadlines.attempts),
             progress: Progress {
-                cli_follows: new.cli.is_some() && mode == Mode::AutoApply,
+                cli_before_apply: new.cli.is_some() && mode == Mode::AutoApply,
                 ..Progress::default()
             },
         };

@@ -65,7 +65,7 @@ pub struct Run {
 impl Run {
     /// A CLI that sees a bad end after the plan's log exits without a word of the apply's.
     pub fn hides_end_from_cli(&self) -> bool {
-        self.progress.cli_follows
+        self.progress.cli_before_apply
             && self.life.phase == Phase::Apply
             && matches!(self.life.status, Status::Errored | Status::Canceled)
     }
@@ -112,8 +112,8 @@ pub struct Progress {
     pub error: Option<String>,
     /// The reasons for waiting that the log has given lately, newest last.
     pub delays: Vec<String>,
-    /// A CLI queued the run to be applied unasked, and has not been told that the apply ended badly.
-    pub cli_follows: bool,
+    /// The run needs no confirmation, and the CLI that queued it has yet to ask for its apply.
+    pub cli_before_apply: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -134,6 +134,30 @@ fn a_cli_that_repeats_its_requests_makes_one_workspace_and_one_run() {
 }
 
 #[test]
+fn a_failed_apply_is_hidden_only_from_a_cli_that_has_yet_to_ask_for_it() {
+    let site = Site::without_agents(&[]);
+    let workspace = site.api.workspace("app");
+    let as_cli =
+        |method, path: &str| site.api.request(method, path).header("Terraform-Version", "1.11.4");
+    let status = |path: &str| Reply::to(as_cli(Method::GET, path)).is(200).attribute("status");
+    for asks_early in [false, true] {
+        let request = site.api.run_request(&workspace, b"", json!({"auto-apply": true}));
+        let run = Reply::to(as_cli(Method::POST, "runs").json(&request)).is(201).id();
+        let (path, apply) = (format!("runs/{run}"), run.replacen("run-", "applies/apply-", 1));
+        site.pool_agent().claim(&run, "plan").finish();
+        let agent = site.pool_agent().claim(&run, "apply");
+        if asks_early {
+            assert_eq!(status(&apply), "running");
+        }
+        agent.report("errored", Some("it broke"), json!({})).is(200);
+
+        assert_eq!(site.api.status(&run), "errored");
+        assert_eq!(status(&path), if asks_early { "errored" } else { "applying" });
+        assert_eq!([status(&apply), status(&path)], ["errored", "errored"]);
+    }
+}
+
+#[test]
 fn agents_of_the_pool_share_out_the_jobs_and_serve_a_quiet_workspace_first() {
     let site = Site::without_agents(&[]);
     let (busy, quiet) = (site.api.workspace("busy"), site.api.workspace("quiet"));

@@ -117,9 +117,13 @@ async fn apply(
         let detail = format!("{} was not confirmed; apply it without -auto-approve", run.id);
         return Err(Failure::invalid(detail));
     }
-    // A CLI leaves the log only once this answer says that the apply has ended. It then reads the run.
-    if client.cli.is_some() && run.hides_end_from_cli() {
-        control.show_end_to_cli(&run.id).await?;
+    // A CLI asks before it reads the log, and again when the log has ended.
+    if client.cli.is_some() && run.progress.cli_before_apply {
+        let noted = control.note_cli_at_apply(&run.id).await;
+        // A full disk is no reason to stop following an apply. But a hidden failure would exit with 0.
+        if run.hides_end_from_cli() {
+            noted?;
+        }
     }
     Ok(jsonapi::one(run_documents::phase(&run, Phase::Apply, &client)))
 }
