@@ -100,7 +100,7 @@ job "outrider-proxy" {
                 proxy_request_buffering off;
                 proxy_buffering off;
 
-                # The server holds a read for up to 50 s. The CLIs give up on a log read that
+                # The server holds a read for up to 10 s. The CLIs give up on a log read that
                 # fails, so a read whose replica dies goes to the next. A POST is never repeated.
                 proxy_connect_timeout 2s;
                 proxy_read_timeout 120s;

@@ -17,8 +17,11 @@ pub const MAX_INLINE_STATE_BYTES: u64 = 64 << 20;
 pub const MAX_AGENT_DOCUMENT_BYTES: u64 = 1 << 20;
 pub const MAX_WAITING_RUNS: usize = 1000;
 
-/// The longest that a request is held for news. Proxies tend to give up after a minute.
-pub const LONGEST_HOLD: Duration = Duration::from_secs(50);
+/// The longest that a request is held for news. Some load balancers give up after 30 s of silence,
+/// and a CLI never repeats a log read that failed.
+pub const LONGEST_HOLD: Duration = Duration::from_secs(10);
+/// An agent says how long its call may be held, and repeats one that fails.
+pub const LONGEST_AGENT_HOLD: Duration = Duration::from_secs(50);
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 const LONGEST_PERIOD: Duration = Duration::from_secs(366 * 24 * 60 * 60);

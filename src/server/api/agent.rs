@@ -16,7 +16,7 @@ use crate::protocol::{
 };
 use crate::server::control::Credentials;
 use crate::server::failure::Result;
-use crate::server::settings::{LONGEST_HOLD, MAX_AGENT_DOCUMENT_BYTES};
+use crate::server::settings::{LONGEST_AGENT_HOLD, MAX_AGENT_DOCUMENT_BYTES};
 use crate::server::signing::fingerprint;
 use crate::server::store::AgentLabel;
 
@@ -44,7 +44,7 @@ fn agent_id(headers: &HeaderMap) -> Option<AgentId> {
 
 fn wait(headers: &HeaderMap) -> Duration {
     let seconds = header(headers, WAIT).and_then(|text| text.parse().ok());
-    seconds.map_or(Duration::ZERO, Duration::from_secs).min(LONGEST_HOLD)
+    seconds.map_or(Duration::ZERO, Duration::from_secs).min(LONGEST_AGENT_HOLD)
 }
 
 fn accepted_phases(headers: &HeaderMap) -> Vec<Phase> {
