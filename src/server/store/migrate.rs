@@ -12,6 +12,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("pools", include_str!("migrations/0003_pools.sql")),
     ("pages", include_str!("migrations/0005_pages.sql")),
     ("retention", include_str!("migrations/0006_retention.sql")),
+    ("upkeep", include_str!("migrations/0007_upkeep.sql")),
 ];
 
 fn too_new(version: i64) -> Problem {
