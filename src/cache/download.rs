@@ -11,6 +11,7 @@ use crate::net::{CallError, Repeat, read_body, save_body, send, with_retries};
 
 const MAX_ZIP_BYTES: u64 = 1 << 30;
 const MAX_SMALL_FILE_BYTES: usize = 1 << 20;
+const MAX_INDEX_BYTES: usize = 32 << 20;
 const PATIENCE: Duration = Duration::from_secs(20);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -18,8 +19,16 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 const ROOM_FACTOR: u64 = 6;
 
 pub async fn small_file(client: &Client, url: &str) -> Result<Vec<u8>, CallError> {
+    in_memory(client, url, MAX_SMALL_FILE_BYTES).await
+}
+
+pub async fn index(client: &Client, url: &str) -> Result<Vec<u8>, CallError> {
+    in_memory(client, url, MAX_INDEX_BYTES).await
+}
+
+async fn in_memory(client: &Client, url: &str, limit: usize) -> Result<Vec<u8>, CallError> {
     with_retries(PATIENCE, Repeat::Idempotent, || async {
-        let body = read_body(get(client, url).await?, MAX_SMALL_FILE_BYTES);
+        let body = read_body(get(client, url).await?, limit);
         body.await
     })
     .await

@@ -6,18 +6,23 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use reqwest::{Client, StatusCode};
+use semver::Version;
 
 use super::lock::Lock;
 use super::signature::Keyring;
 use super::store::Draft;
-use super::{Bucket, Cache, Entry, download, key_for, platform, sha256_of};
+use super::{Bucket, Cache, Entry, download, index, key_for, platform, sha256_of};
 use crate::net::CallError;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{EngineKind, EngineRequest, Secret};
 
 const TERRAFORM_RELEASES: &str = "https://releases.hashicorp.com/terraform";
 const TOFU_RELEASES: &str = "https://github.com/opentofu/opentofu/releases/download";
+const TOFU_INDEX: &str = "https://get.opentofu.org/tofu/api.json";
 const MAX_PROGRAM_BYTES: u64 = 2 << 30;
+
+/// Names the release that an entry holds, since its key is a hash.
+const VERSION_NOTE: &str = "version";
 
 /// After this long, an agent stops waiting for another's download and makes its own.
 const MAX_WAIT_FOR_TURN: Duration = Duration::from_secs(180);
@@ -58,11 +63,63 @@ pub async fn fetch_engine(
             .explain(format_args!("cannot install {}", wanted.title()))?,
     };
     entry.mark_used();
+    if let Wanted::Release(release) = &wanted
+        && !entry.dir().join(VERSION_NOTE).exists()
+        && let Err(error) = entry.write_note(VERSION_NOTE, release.version.to_string().as_bytes())
+    {
+        tracing::debug!(%error, "cannot note the cached engine's version");
+    }
     cache.trim();
     let programs = [kind, EngineKind::Terraform, EngineKind::Tofu].map(EngineKind::program);
     let program = programs.map(|name| entry.content().join(name)).into_iter().find(|p| p.exists());
     let program = program.ok_or_else(|| Problem::new("the cached engine has vanished"))?;
     Ok(CachedEngine { program, _entry: entry })
+}
+
+/// The releases that [`fetch_engine`] would not have to download.
+pub(crate) fn cached_releases(
+    cache: &Cache,
+    sources: &EngineSources,
+    kind: EngineKind,
+) -> Vec<Version> {
+    let noted = |key: String| {
+        let note = cache.dir_of(Bucket::Engines, &key).join(VERSION_NOTE);
+        let version: Version = std::fs::read_to_string(note).ok()?.parse().ok()?;
+        let release = Release { kind, version: version.clone(), site: sources.site(kind) };
+        (Wanted::Release(release).key() == key).then_some(version)
+    };
+    cache.keys(Bucket::Engines).into_iter().filter_map(noted).collect()
+}
+
+/// The list is not signed. It only names versions, each of which is verified when it is fetched.
+pub(crate) async fn published_releases(
+    client: &Client,
+    sources: &EngineSources,
+    kind: EngineKind,
+) -> Result<Vec<Version>> {
+    let file = if kind == EngineKind::Tofu { "api.json" } else { "index.json" };
+    let url = match (kind, &sources.tofu_mirror) {
+        (EngineKind::Tofu, None) => TOFU_INDEX.to_owned(),
+        _ => format!("{}/{file}", sources.site(kind)),
+    };
+    let listed = download::index(client, &url).await.map_err(|error| error.problem);
+    listed
+        .and_then(|listed| index::versions(kind, &listed))
+        .explain(format_args!("cannot read {file}, the list of {kind}'s releases"))
+        .hint(format!(
+            "name an exact version; or set HTTPS_PROXY, or OUTRIDER_{}_MIRROR to a mirror that has that file",
+            kind.program().to_uppercase()
+        ))
+}
+
+impl EngineSources {
+    fn site(&self, kind: EngineKind) -> String {
+        let site = match kind {
+            EngineKind::Terraform => self.terraform_mirror.as_deref().unwrap_or(TERRAFORM_RELEASES),
+            EngineKind::Tofu => self.tofu_mirror.as_deref().unwrap_or(TOFU_RELEASES),
+        };
+        site.trim_end_matches('/').to_owned()
+    }
 }
 
 enum Wanted<'a> {
@@ -72,7 +129,7 @@ enum Wanted<'a> {
 
 struct Release {
     kind: EngineKind,
-    version: semver::Version,
+    version: Version,
     site: String,
 }
 
@@ -91,15 +148,7 @@ impl<'a> Wanted<'a> {
             Problem::new(format!("{asked:?} is not an exact version of {kind}"))
                 .hint("name one release, such as 1.11.4")
         })?;
-        let site = match kind {
-            EngineKind::Terraform => sources.terraform_mirror.as_deref(),
-            EngineKind::Tofu => sources.tofu_mirror.as_deref(),
-        };
-        let site = site.unwrap_or(match kind {
-            EngineKind::Terraform => TERRAFORM_RELEASES,
-            EngineKind::Tofu => TOFU_RELEASES,
-        });
-        Ok(Self::Release(Release { kind, version, site: site.trim_end_matches('/').to_owned() }))
+        Ok(Self::Release(Release { kind, version, site: sources.site(kind) }))
     }
 
     /// Signing keys are no part of this, so a verified engine outlives a change of keys.

@@ -4,12 +4,14 @@ mod download;
 mod engine;
 mod entry;
 mod identity;
+mod index;
 mod lock;
 mod signature;
 mod store;
 mod versions;
 
 pub use engine::{CachedEngine, EngineSources, fetch_engine};
+pub(crate) use engine::{cached_releases, published_releases};
 pub(crate) use entry::Entry;
 pub(crate) use identity::identity_of;
 pub(crate) use store::Bucket;

@@ -141,7 +141,9 @@ impl RunnerArgs {
                 tofu_mirror: site.tofu_mirror,
                 signing_keys: site.signing_keys,
             },
-            cli_config: setting("TF_CLI_CONFIG_FILE").map(PathBuf::from),
+            cli_config: setting("TF_CLI_CONFIG_FILE")
+                .map(PathBuf::from)
+                .or_else(|| variable("TERRAFORM_CONFIG")),
             client: network.client()?,
             network,
             ssh_key_file: site.ssh_key_file,

@@ -10,6 +10,7 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde_json::{Value, json};
 use url::Url;
 
+pub(crate) use self::locate::{DEFAULT_HOST, addresses_of};
 pub use self::locate::{Server, locate};
 pub use self::resource::{Resource, link};
 use crate::net::{CallError, Repeat, read_body, send, with_retries};

@@ -8,6 +8,7 @@ mod job_wire;
 mod outcome;
 mod secret;
 mod state;
+mod versions;
 
 pub use control::*;
 pub use identity::*;
@@ -17,3 +18,4 @@ pub use job_wire::BadJob;
 pub use outcome::*;
 pub use secret::Secret;
 pub use state::*;
+pub(crate) use versions::*;

@@ -1,14 +1,14 @@
 //! Where the operator wants providers to come from.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::mirror;
 use super::syntax::{self, Body, Value};
+use crate::cli_config::{files, values};
 use crate::problem::{Explain, Problem, Result};
+use crate::protocol::EngineKind;
 
-const FILES_IN_HOME: [&str; 3] = [".terraformrc", ".tofurc", ".config/opentofu/tofurc"];
 const MIRRORS_IN_HOME: [&str; 3] =
     [".terraform.d/plugins", ".local/share/terraform/plugins", ".local/share/opentofu/plugins"];
 const SYSTEM_MIRRORS: [&str; 2] =
@@ -34,13 +34,21 @@ impl Installation {
     /// `cli_config` is the value of `TF_CLI_CONFIG_FILE`.
     pub fn of_operator(cli_config: Option<&Path>, home: Option<&Path>) -> Result<Self> {
         let in_home = |name: &str| Some(home?.join(name));
-        let files = match cli_config {
-            Some(file) => vec![file.to_owned()],
-            None => FILES_IN_HOME.into_iter().filter_map(in_home).collect(),
-        };
-        for file in files {
-            let methods = read(&file)
-                .explain(format_args!("cannot read the CLI configuration `{}`", file.display()))
+        let named = cli_config.map(|file| vec![file.to_owned()]);
+        let further = home
+            .filter(|_| named.is_none())
+            .map(|home| files::files_in(&files::directory(EngineKind::Tofu, home)));
+        let main = named.or_else(|| home.map(|home| files::main_files(home).into()));
+        let main = main.into_iter().flatten().map(|file| (files::read(&file), file));
+        // Most of the further files hold only tokens, so one that cannot be read stops no run.
+        let further = further.into_iter().flatten().filter_map(|file| {
+            let body = files::read(&file).inspect_err(|problem| tracing::warn!("{problem}"));
+            Some((Ok(body.ok()?), file))
+        });
+        for (body, file) in main.chain(further) {
+            let within = format!("cannot use the CLI configuration `{}`", file.display());
+            let methods = body
+                .and_then(|body| methods_in(&body).explain(within))
                 .hint("correct the file, or point TF_CLI_CONFIG_FILE at another")?;
             if let Some(methods) = methods {
                 return Ok(Self { methods });
@@ -117,16 +125,8 @@ fn is_path(kind: &str, setting: &str) -> bool {
     kind == DEV_OVERRIDES || (kind == FILESYSTEM_MIRROR && setting == "path")
 }
 
-fn read(file: &Path) -> Result<Option<Vec<Method>>> {
-    let bytes = match std::fs::read(file) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            return Ok(None);
-        }
-        bytes => bytes?,
-    };
-    let body = syntax::parse(&String::from_utf8_lossy(&bytes))
-        .map_err(|line| Problem::new(format!("line {line} is neither HCL nor JSON")))?;
-    let Some(block) = syntax::get(&body, "provider_installation") else { return Ok(None) };
+fn methods_in(body: &Body) -> Result<Option<Vec<Method>>> {
+    let Some(block) = values(body, "provider_installation").next() else { return Ok(None) };
     let mut methods = Vec::new();
     for (kind, value) in block.bodies().into_iter().flatten() {
         if value.bodies().is_empty() {

@@ -11,7 +11,7 @@ mod mirror;
 mod module;
 mod offer;
 mod package;
-mod syntax;
+pub(crate) mod syntax;
 
 pub use installation::Installation;
 pub use offer::{Locking, Offer};

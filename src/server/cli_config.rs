@@ -8,8 +8,10 @@ use hcl::Expression;
 use super::data_dir::write_private_file;
 use super::store::Store;
 use super::way_in::WayIn;
+use crate::cli_config::CliConfig;
 use crate::problem::Result;
 use crate::protocol::Secret;
+use crate::providers::syntax;
 
 pub const HOSTNAME: &str = "outrider.internal";
 pub const ORGANIZATION: &str = "default";
@@ -21,7 +23,7 @@ pub(super) async fn ensure(store: &Store, path: &Path, way_in: &WayIn<'_>) -> Re
         Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
         read => String::from_utf8_lossy(&read?).into_owned(),
     };
-    let token = way_in.admit(store, token_in(&old)).await?;
+    let token = way_in.admit(store, token_in(&old, path)).await?;
     let new = render(way_in, token.as_ref());
     if new != old {
         write_private_file(path, &new)?;
@@ -29,17 +31,10 @@ pub(super) async fn ensure(store: &Store, path: &Path, way_in: &WayIn<'_>) -> Re
     Ok(token.is_some())
 }
 
-fn token_in(text: &str) -> Option<Secret> {
-    let body = hcl::parse(&text.trim_start_matches('\u{feff}').replace("\r\n", "\n")).ok()?;
-    let ours = |block: &&hcl::Block| {
-        block.identifier() == "credentials"
-            && block.labels().first().is_some_and(|label| label.as_str() == HOSTNAME)
-    };
-    let mut attributes = body.blocks().find(ours)?.body().attributes();
-    match attributes.find(|attribute| attribute.key() == "token")?.expr() {
-        Expression::String(token) => Some(token.as_str().into()),
-        _ => None,
-    }
+fn token_in(text: &str, path: &Path) -> Option<Secret> {
+    let mut config = CliConfig::default();
+    config.add(&syntax::parse(text).ok()?, path);
+    config.written_token(HOSTNAME).map(|(token, _)| token)
 }
 
 fn render(way_in: &WayIn, token: Option<&Secret>) -> String {

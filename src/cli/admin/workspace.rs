@@ -63,10 +63,11 @@ pub struct Settings {
     /// What it is for
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
-    /// terraform or tofu
+    /// terraform or tofu [default: that of the CLI, or else the one that wrote the state]
     #[arg(long)]
     engine: Option<String>,
-    /// An exact version of the engine, or latest for the agent's own
+    /// A version such as 1.11.5, a constraint such as '~> 1.11', from-file to follow
+    /// .terraform-version or .opentofu-version, or latest for the agent's own
     #[arg(long, value_name = "VERSION")]
     engine_version: Option<String>,
     /// The root module, relative to the uploaded folder

@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use super::Control;
 use super::precedence::variables_for_job;
-use crate::protocol::{
-    ArtifactUrls, EngineKind, EngineRequest, EnvVar, Job, Phase, Secret, SharedStates, Variable,
-};
+use super::{Control, engines};
+use crate::protocol::{ArtifactUrls, EnvVar, Job, Phase, Secret, SharedStates, Variable};
 use crate::server::HOSTNAME;
 use crate::server::failure::Result;
 use crate::server::runs::Mode;
@@ -43,7 +41,7 @@ impl Control {
         job.working_directory = run.execution.working_directory.clone();
         // The payload counts in whole seconds.
         job.timeout = timeout.max(Duration::from_secs(1));
-        job.engine = engine(&run);
+        job.engine = engines::request_of(&run);
         job.options = run.options.clone();
         let variables = db.variables(&record.run).await?;
         let of = |category| variables_for_job(&variables, category, record.phase);
@@ -82,16 +80,5 @@ impl Control {
         let public = self.settings.public_address.as_deref().and_then(|url| url.split('/').nth(2));
         let is_name = |host: &&str| *host != HOSTNAME && !host.contains(['[', '@', '_']);
         public.filter(is_name).into_iter().chain([HOSTNAME]).map(str::to_owned).collect()
-    }
-}
-
-/// A version means nothing without its engine, so it does not depend on which CLI queued the run.
-fn engine(run: &Run) -> EngineRequest {
-    let version = run.execution.engine_version.clone();
-    EngineRequest {
-        kind: run.execution.engine.or(version.as_ref().map(|_| EngineKind::Terraform)),
-        preferred: run.engine,
-        version,
-        ..EngineRequest::default()
     }
 }

@@ -10,6 +10,7 @@ mod deletion;
 mod describe;
 mod dispatching;
 mod drift;
+mod engines;
 mod exports;
 mod history;
 mod identity;

@@ -27,6 +27,7 @@ impl Control {
             Some(current) => db.state_version(current).await?.serial.max(old.serial),
             None => old.serial,
         };
+        let engine = super::engines::writer_of(&mut db, &old).await?;
         let mut renumber = Renumber::to(newest.saturating_add(1));
         let bytes = self.store.blobs().get(blob).await?.bytes.map_err(Failure::storage);
         let file = self.store.blobs().put(bytes.map_ok(move |chunk| renumber.pass(&chunk))).await?;
@@ -50,6 +51,7 @@ impl Control {
             size: Some(size),
             job: None,
             run: None,
+            engine,
             intermediate: false,
             force: true,
             blob: None,

@@ -115,6 +115,7 @@ impl Change<'_> {
                 format!("This run's page: {origin}/{}\n", run_path(&self.workspace, &run.id));
             self.say(&run.id, run.life.phase, &link).await?;
         }
+        self.recall_engine(&mut run).await?;
         self.record_status(&run).await?;
         self.enqueue(&mut run).await?;
         self.db.add_variables(&run.id, &variables).await?;

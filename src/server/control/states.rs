@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::change::Change;
 use super::{Caller, Control};
-use crate::protocol::{BadState, STATE_SET_ASIDE, StateStamp, WorkspaceId};
+use crate::protocol::{BadState, EngineKind, STATE_SET_ASIDE, StateStamp, WorkspaceId};
 use crate::server::failure::{Failure, Result};
 use crate::server::store::{
     Act, Download, Lock, NewBlob, StateStatus, StateVersion, StateVersionId, Workspace,
@@ -22,6 +22,8 @@ pub struct Announcement {
     pub lineage: Option<String>,
     pub intermediate: bool,
     pub force: bool,
+    /// The stock CLI that writes it, if one does.
+    pub cli: Option<EngineKind>,
 }
 
 impl Control {
@@ -77,6 +79,7 @@ impl Control {
             size: None,
             job,
             run: writer.map(|job| job.run.clone()),
+            engine: new.cli,
             intermediate: new.intermediate,
             force,
             blob: None,

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::ssh_keys::hold_ssh_keys;
 use super::text::{check_description, check_name};
 use super::{Caller, Control};
-use crate::protocol::WorkspaceId;
+use crate::protocol::{Pin, WorkspaceId};
 use crate::server::failure::{Failure, Result};
 use crate::server::runs::Mode;
 use crate::server::store::{Access, Act, Db, PoolId, Workspace, WorkspaceSettings};
@@ -91,6 +91,7 @@ async fn revise(
     let old = workspace.settings.clone();
     edit(&mut workspace.settings)?;
     workspace.settings.execution.pool.take_if(|pool| *pool == PoolId::default());
+    super::engines::complete_pin(db, workspace, &old.execution).await?;
     let new = &workspace.settings;
     check(new)?;
     if new.execution.own_backend && !old.execution.own_backend {
@@ -157,10 +158,11 @@ fn check(settings: &WorkspaceSettings) -> Result<()> {
              most {MAX_PATH_BYTES} bytes"
         ));
     }
-    let is_exact =
-        |text: &String| text.len() <= MAX_TAG_CHARS && semver::Version::parse(text).is_ok();
-    if !execution.engine_version.iter().all(is_exact) {
-        return refuse("`terraform-version` is an exact version such as 1.11.5, or `latest`");
+    if execution.engine_version.as_deref().is_some_and(|version| Pin::parse(version).is_none()) {
+        return refuse(
+            "`terraform-version` is an exact version such as 1.11.5, a constraint such as \
+             `~> 1.11.0`, `from-file` or `latest`",
+        );
     }
     let is_within = |period: Option<Duration>, longest| {
         period.is_none_or(|period| (Duration::from_secs(1)..=longest).contains(&period))

@@ -51,7 +51,7 @@ pub struct Run {
     /// The workspace's, as it was when the run was queued.
     #[serde(default)]
     pub execution: Execution,
-    /// The CLI that queued the run.
+    /// That of the CLI which queued the run, or else the one that wrote the state.
     pub engine: Option<EngineKind>,
     /// Whether its agent is asked for the exports.
     #[serde(default)]
@@ -211,6 +211,9 @@ pub struct StateVersion {
     /// The job that wrote it, and its run; neither for a person's write.
     pub job: Option<JobId>,
     pub run: Option<RunId>,
+    /// The engine that wrote it, where no run says so.
+    #[serde(default)]
+    pub engine: Option<EngineKind>,
     /// A checkpoint, which the same job's next version replaces.
     pub intermediate: bool,
     /// A person asked to skip the checks of lineage and serial.

@@ -10,6 +10,7 @@ use super::parts::{self, badge, counts, pager, relative, tone};
 use super::paths::{run_path, workspace_path};
 use super::queue::lock_holder;
 use super::visit::Visit;
+use crate::protocol::FROM_FILE;
 use crate::server::ORGANIZATION;
 use crate::server::control::{checkable, next_check};
 use crate::server::failure::Result;
@@ -188,8 +189,8 @@ fn settings_card(workspace: &Workspace) -> Markup {
                 dd {
                     @match (execution.engine, &execution.engine_version) {
                         (Some(engine), _) => (engine),
-                        (None, Some(_)) => "Terraform",
-                        (None, None) => "that of the CLI",
+                        (None, Some(version)) if version != FROM_FILE => "Terraform",
+                        (None, _) => "that of the CLI, or else of the state",
                     }
                     @if let Some(version) = &execution.engine_version { " " (version) }
                 }

@@ -3,6 +3,7 @@
 
 mod admin;
 mod aws;
+mod cli_config;
 mod gitlab;
 mod issuer;
 mod s3_backend;

@@ -15,7 +15,7 @@ fn settings_reach_the_jobs_of_runs_that_are_queued_later() {
     let settings = json!({"engine": "tofu", "terraform-version": "1.9.0", "timeout": "90m", "auto-apply": true});
     assert_eq!(api.update(&path, settings).is(200).attribute("timeout"), "1h 30m");
     for (attributes, cause) in [
-        (json!({"terraform-version": "~> 1.9"}), "exact version"),
+        (json!({"terraform-version": "1.9"}), "exact version"),
         (json!({"timeout": "2d"}), "from 1s to 24h"),
         (json!({"engine": "make"}), "`terraform`"),
         (json!({"name": "other"}), "cannot be renamed"),

@@ -2,6 +2,7 @@
 
 mod assessments;
 mod audit;
+mod cli_version;
 mod configurations;
 mod consumers;
 mod identity_keys;

@@ -81,7 +81,7 @@ struct Attributes {
 }
 
 impl Attributes {
-    fn announcement(&self) -> Result<Announcement> {
+    fn announcement(&self, client: &Client) -> Result<Announcement> {
         let is_md5 =
             |md5: &&String| md5.len() == 32 && md5.bytes().all(|byte| byte.is_ascii_hexdigit());
         let (Some(serial), Some(md5)) = (self.serial, self.md5.as_ref().filter(is_md5)) else {
@@ -100,6 +100,7 @@ impl Attributes {
             lineage: self.lineage.clone().filter(|lineage| !lineage.is_empty()),
             intermediate: self.intermediate == Some(true),
             force: self.force == Some(true),
+            cli: client.cli,
         })
     }
 
@@ -122,7 +123,7 @@ async fn create(
     body: Body,
 ) -> Result<Created> {
     let attributes: Attributes = jsonapi::attributes(body, MAX_INLINE_STATE_BYTES).await?;
-    let (announcement, inline) = (attributes.announcement()?, attributes.inline_file()?);
+    let (announcement, inline) = (attributes.announcement(&client)?, attributes.inline_file()?);
     let version = control.announce_state(&caller, &workspace.id, announcement).await?;
     if let Some(file) = inline {
         let file = control.store.blobs().put(stream::iter([Ok(file.into())])).await?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{Method, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode};
 
 use super::jsonapi::{self, Created, Paging, one};
 use super::tags;
@@ -69,8 +69,12 @@ async fn list(
     Ok(paging.document(paging.select(found), |workspace| resource(workspace, &caller)))
 }
 
-async fn read(Extension(caller): Asker, Extension(workspace): Subject) -> Document {
-    one(resource(&workspace, &caller))
+async fn read(
+    Extension(caller): Asker,
+    Extension(workspace): Subject,
+    headers: HeaderMap,
+) -> Document {
+    one(super::cli_version::adapt(resource(&workspace, &caller), &headers))
 }
 
 async fn update(
