@@ -179,8 +179,5 @@ impl Home for ControlPlane<'_> {
 
 /// `text` as one word of a command that a person will paste.
 fn shell_word(text: &str) -> String {
-    match text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
-        true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
-    }
+    shlex::try_quote(text).map_or_else(|_| text.to_owned(), Into::into)
 }

@@ -26,6 +26,9 @@ pub struct PlanArgs {
     /// Plan only this resource and what it needs; repeatable
     #[arg(long, value_name = "ADDRESS")]
     target: Vec<String>,
+    /// Plan all but this resource and what needs it (OpenTofu only); repeatable
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "target")]
+    exclude: Vec<String>,
     /// Plan to replace this resource; repeatable
     #[arg(long, value_name = "ADDRESS")]
     replace: Vec<String>,
@@ -43,6 +46,7 @@ impl PlanArgs {
         options.refresh_only |= self.refresh_only;
         options.skip_refresh |= self.no_refresh;
         options.target_addrs.extend_from_slice(&self.target);
+        options.exclude_addrs.extend_from_slice(&self.exclude);
         options.replace_addrs.extend_from_slice(&self.replace);
     }
 

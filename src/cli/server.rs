@@ -134,8 +134,8 @@ fn addresses(ports: &Ports) -> Result<String> {
 
 fn next_steps(hostname: Option<&str>, cli_config: &Path, has_token: bool) -> String {
     let path = cli_config.to_string_lossy();
-    let plain = path.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
-    let path = if plain { path.into_owned() } else { format!("'{}'", path.replace('\'', r"'\''")) };
+    // Only a NUL cannot be quoted, and no path holds one.
+    let path = shlex::try_quote(&path).unwrap_or_default();
     let export = format!("export TF_CLI_CONFIG_FILE={path}");
     let sign_in = match hostname {
         _ if has_token => export,

@@ -57,7 +57,8 @@ pub async fn run(
     };
 
     let (phase, planned) = execute(Job { phase: Phase::Plan, ..run.job.clone() }).await?;
-    if !run.apply || planned.status != JobStatus::Finished || !planned.changes.has_changes {
+    let has_effect = planned.changes.has_changes || planned.changes.updates_state;
+    if !run.apply || planned.status != JobStatus::Finished || !has_effect {
         return Ok((phase, planned));
     }
     let timeout = run.job.timeout.saturating_sub(started.elapsed());

@@ -145,6 +145,8 @@ pub struct PlanOptions {
     pub refresh_only: bool,
     pub skip_refresh: bool,
     pub target_addrs: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub exclude_addrs: Vec<String>,
     pub replace_addrs: Vec<String>,
     pub parallelism: Option<u32>,
     /// Run `validate` in place of `plan`.

@@ -185,6 +185,7 @@ impl Fields<'_> {
             skip_refresh: self.flag("skip_refresh")?,
             validate_only: self.flag("validate_only")?,
             target_addrs: self.strings("target_addrs")?,
+            exclude_addrs: self.strings("exclude_addrs")?,
             replace_addrs: self.strings("replace_addrs")?,
             parallelism: self.optional("parallelism", "a whole number")?.filter(|&n: &u32| n > 0),
         })

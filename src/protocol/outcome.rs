@@ -24,6 +24,12 @@ pub struct Changes {
     pub resource_changes: u64,
     pub resource_destructions: u64,
     pub resource_imports: u64,
+    /// The plan has no changes, yet its apply would store a different state.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub updates_state: bool,
+    /// The plan leaves out the job's `exclude_addrs`, which not every agent knows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_exclusions: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

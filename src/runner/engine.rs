@@ -82,6 +82,10 @@ impl Build {
         self.is_at_least(EngineKind::Tofu, (1, 11))
     }
 
+    pub fn can_exclude(&self) -> bool {
+        self.is_at_least(EngineKind::Tofu, (1, 9))
+    }
+
     /// Whether the `s3` backend takes `shared_credentials_files`, and prefers a profile to the environment.
     pub fn has_current_s3_backend(&self) -> bool {
         self.is_at_least(self.kind, (1, 6))

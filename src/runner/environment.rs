@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::Context;
+use super::cli_args::{self, CliArgs};
 use super::workdir::{HOME, INPUTS, TMP, Workdir};
 use crate::problem::{Problem, Result};
 use crate::protocol::EnvVar;
@@ -25,9 +26,6 @@ const RESERVED: &[&str] = &[
     "TMPDIR",
     "TOFU_CONFIG",
 ];
-
-/// Flags that would send state where the agent does not look for it.
-const REFUSED_FLAGS: &[&str] = &["backend", "backend-config", "from-module", "state", "state-out"];
 
 /// Control planes often do not say which variables are credentials, but their names do.
 const CREDENTIAL_WORDS: &[&str] = &[
@@ -144,19 +142,17 @@ impl Environment {
         self.requested.get(name).or(self.trusted.get(name)).map(String::as_str)
     }
 
+    /// The words of `name`, which is `TF_CLI_ARGS` or one of its kind.
+    pub fn cli_args(&self, name: &str) -> CliArgs {
+        self.get(name).and_then(CliArgs::split).unwrap_or_default()
+    }
+
     /// Whether `TF_CLI_ARGS` or `TF_CLI_ARGS_<command>` passes `flag`.
     pub fn passes(&self, command: &str, flag: &str) -> bool {
-        let arguments =
-            ["TF_CLI_ARGS", &format!("TF_CLI_ARGS_{command}")].map(|name| self.get(name));
-        arguments.into_iter().flatten().any(|arguments| flags(arguments).any(|name| name == flag))
+        ["TF_CLI_ARGS", &format!("TF_CLI_ARGS_{command}")]
+            .into_iter()
+            .any(|name| self.cli_args(name).flags().any(|passed| passed.name == flag))
     }
-}
-
-fn flags(arguments: &str) -> impl Iterator<Item = &str> {
-    arguments.split_whitespace().filter_map(|word| {
-        let flag = word.trim_start_matches(['"', '\'']).strip_prefix('-')?.trim_start_matches('-');
-        flag.split(['=', '"', '\'']).next()
-    })
 }
 
 /// Tells the masker of a variable that is, or looks like, a credential.
@@ -181,6 +177,9 @@ fn admit(context: Context<'_>, variables: &[EnvVar], into: &mut Variables) -> Re
         mask_if_secret(context, variable);
         let (name, value) = (variable.key.as_str(), variable.value.expose());
         check(name, value)?;
+        for warning in cli_args::check(name, value)? {
+            context.log.line(&format!("warning: {warning}"));
+        }
         let carries_state = context.job.carries_state();
         super::backend::refuse_encryption(
             carries_state && name == "TF_ENCRYPTION" && !value.is_empty(),
@@ -206,14 +205,6 @@ fn check(name: &str, value: &str) -> Result<()> {
         return refuse(
             "holds a NUL or is larger than 128 KiB",
             "pass the value as a Terraform variable",
-        );
-    }
-    if name.starts_with("TF_CLI_ARGS")
-        && let Some(flag) = flags(value).find(|flag| REFUSED_FLAGS.contains(flag))
-    {
-        return refuse(
-            &format!("passes -{flag}"),
-            "remove that flag: the agent carries the state, or gives the engine the workspace's backend settings",
         );
     }
     Ok(())

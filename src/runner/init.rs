@@ -110,12 +110,10 @@ async fn get_providers(job: &mut Prepared<'_>, runs_no_code: bool) -> Result<()>
     if is_apply {
         // The apply must get the very builds that the plan had.
         words.push("-lockfile=readonly");
-        for (_, arguments) in env.iter_mut().filter(|(name, _)| name.starts_with("TF_CLI_ARGS")) {
-            *arguments = arguments
-                .split(' ')
-                .filter(|word| !word.trim_start_matches('-').starts_with("upgrade"))
-                .collect::<Vec<_>>()
-                .join(" ");
+        for name in ["TF_CLI_ARGS", "TF_CLI_ARGS_init"] {
+            if let Some(arguments) = env.get_mut(name) {
+                *arguments = job.environment.cli_args(name).only(|flag| flag != "upgrade")?;
+            }
         }
     }
     let mut command = job.engine_command(&words, env);

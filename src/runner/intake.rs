@@ -64,6 +64,7 @@ pub async fn take_in_configuration(
         provider_blocks: Some(module.provider_blocks)
             .filter(|_| !module.uncertain && !module.repeats_a_provider),
         own_backend,
+        planned: None,
     })
 }
 

@@ -1,7 +1,9 @@
 //! One job, from its inputs to its outcome. It talks to the world through one trait, [`Home`].
 
 mod apply;
+mod apply_check;
 mod backend;
+pub(crate) mod cli_args;
 mod credentials;
 mod engine;
 mod environment;

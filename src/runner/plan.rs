@@ -8,8 +8,8 @@ use super::files::{blocking, open_regular};
 use super::prepare::Prepared;
 use super::session::Command;
 use super::workdir::PLAN;
-use super::{Artifact, Failure, hooks, init, own_backend, relaying, snapshot};
-use crate::problem::Result;
+use super::{Artifact, Failure, hooks, init, own_backend, relaying, snapshot, state};
+use crate::problem::{Problem, Result};
 use crate::protocol::Changes;
 use crate::sandbox::Exit;
 use crate::telemetry;
@@ -55,6 +55,11 @@ async fn export_all(job: &mut Prepared<'_>) -> Result<()> {
 async fn plan(job: &mut Prepared<'_>) -> Result<Changes> {
     job.stopwatch.begin("plan");
     let options = &job.session.context.job.options;
+    let (engine, has_exclusions) = (&job.manifest.engine, !options.exclude_addrs.is_empty());
+    if has_exclusions && !engine.can_exclude() {
+        return Err(Problem::new(format!("{engine} cannot exclude resources from a plan"))
+            .hint("use OpenTofu 1.9 or later, or target the other resources"));
+    }
     let out = format!("-out={}", job.workdir.seen_text(plan_file()));
     // A plan writes no state, and its apply refuses state that has changed. So it needs no lock.
     let mut command = job.engine_command(
@@ -70,6 +75,7 @@ async fn plan(job: &mut Prepared<'_>) -> Result<Changes> {
         .args
         .extend(switches.into_iter().filter(|(_, set)| *set).map(|(flag, _)| flag.to_owned()));
     command.args.extend(options.target_addrs.iter().map(|address| format!("-target={address}")));
+    command.args.extend(options.exclude_addrs.iter().map(|address| format!("-exclude={address}")));
     command.args.extend(options.replace_addrs.iter().map(|address| format!("-replace={address}")));
     command.args.extend(job.parallelism_flag("plan"));
     command.args.extend(job.variable_flags.clone());
@@ -80,7 +86,15 @@ async fn plan(job: &mut Prepared<'_>) -> Result<Changes> {
     if !saved || !matches!(ended.exit, Exit::Code(0 | 2)) {
         return Err(ended.failure);
     }
-    let changes = Changes { has_changes: ended.exit == Exit::Code(2), ..ended.summary.changes };
+    // A wrapper around the engine may turn the status 2 into 0.
+    let has_changes = ended.exit == Exit::Code(2) || ended.summary.changes != Changes::default();
+    let updates_state = !has_changes
+        && !ended.summary.lists_changes
+        && job.session.context.home.wants(Artifact::Snapshot)
+        && state::is_outdated((job.workdir.root().to_owned(), plan_file()), job.state.clone())
+            .await;
+    let changes = Changes { has_changes, updates_state, has_exclusions, ..ended.summary.changes };
+    job.manifest.planned = Some(changes);
     telemetry::gauge("terraform.run_meta.additions", changes.resource_additions);
     telemetry::gauge("terraform.run_meta.changes", changes.resource_changes);
     telemetry::gauge("terraform.run_meta.destructions", changes.resource_destructions);

@@ -18,14 +18,17 @@ pub async fn mask(job: &Prepared<'_>) {
     from_environment.for_each(|value| mask_value(secrets, value));
 
     let arguments = ["TF_CLI_ARGS", "TF_CLI_ARGS_plan", "TF_CLI_ARGS_apply"];
-    let arguments = arguments.into_iter().filter_map(|name| job.environment.get(name));
-    let words: Vec<_> = arguments.flat_map(shell_words).collect();
-    values_of(&words, "var")
+    let arguments = arguments.map(|name| job.environment.cli_args(name));
+    let values_of = |name: &'static str| {
+        let flags = arguments.iter().flat_map(|arguments| arguments.flags());
+        flags.filter(move |flag| flag.name == name).filter_map(|flag| flag.value)
+    };
+    values_of("var")
         .filter_map(|assignment| assignment.split_once('='))
         .filter(|(name, _)| names.contains(*name))
         .for_each(|(_, value)| mask_value(secrets, value));
 
-    let mut files: Vec<_> = values_of(&words, "var-file").map(PathBuf::from).collect();
+    let mut files: Vec<_> = values_of("var-file").map(PathBuf::from).collect();
     let (tree, module) = (job.workdir.real(CONFIG), job.manifest.module_dir.clone());
     let secrets = secrets.clone();
     let _ = tokio::task::spawn_blocking(move || {
@@ -47,32 +50,4 @@ pub async fn mask(job: &Prepared<'_>) {
 fn is_loaded_unasked(name: &str) -> bool {
     let name = name.strip_suffix(".json").unwrap_or(name);
     name == "terraform.tfvars" || name.ends_with(".auto.tfvars")
-}
-
-/// The values of `-flag=VALUE` and `-flag VALUE`.
-fn values_of<'a>(words: &'a [String], flag: &'a str) -> impl Iterator<Item = &'a str> {
-    words.iter().enumerate().filter_map(move |(index, word)| {
-        match word.strip_prefix('-')?.trim_start_matches('-').strip_prefix(flag)? {
-            "" => words.get(index + 1).map(String::as_str),
-            rest => rest.strip_prefix('='),
-        }
-    })
-}
-
-/// Splits as the engine splits `TF_CLI_ARGS`.
-fn shell_words(text: &str) -> Vec<String> {
-    let (mut words, mut word, mut quote) = (Vec::new(), String::new(), None);
-    let mut characters = text.chars();
-    while let Some(c) = characters.next() {
-        match (c, quote) {
-            ('\\', None | Some('"')) => word.extend(characters.next()),
-            ('"' | '\'', None) => quote = Some(c),
-            _ if quote == Some(c) => quote = None,
-            (_, None) if c.is_whitespace() => words.push(std::mem::take(&mut word)),
-            _ => word.push(c),
-        }
-    }
-    words.push(word);
-    words.retain(|word| !word.is_empty());
-    words
 }

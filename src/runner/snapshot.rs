@@ -16,7 +16,7 @@ use super::own_backend::{BACKEND_RECORD, OwnBackend};
 use super::workdir::{CONFIG, PLAN};
 use crate::archive::{self, Links};
 use crate::problem::{Explain, Problem, Result};
-use crate::protocol::{RunId, StateStamp};
+use crate::protocol::{Changes, RunId, StateStamp};
 
 /// The largest configuration or snapshot, compressed.
 pub const MAX_ARCHIVE_BYTES: u64 = 4 << 30;
@@ -45,6 +45,9 @@ pub struct Manifest {
     /// Each is a process. `None` if they cannot be counted.
     pub provider_blocks: Option<u64>,
     pub own_backend: Option<OwnBackend>,
+    /// Unset until the plan has ended, and in the snapshots of earlier releases.
+    #[serde(default)]
+    pub planned: Option<Changes>,
 }
 
 #[derive(Serialize, Deserialize)]

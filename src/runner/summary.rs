@@ -9,6 +9,10 @@ const MAX_LINE_BYTES: usize = 512;
 pub struct Summary {
     /// The counts of the last `Plan:` or `Apply complete!` line.
     pub changes: Changes,
+    /// The counts of the first `Apply complete!` line. An output's value may imitate one after it.
+    pub completed: Option<Changes>,
+    /// Whether it printed a list of changes, which may have no counts.
+    pub lists_changes: bool,
     pub mentions_ssh: bool,
     line: Vec<u8>,
 }
@@ -32,12 +36,26 @@ impl Summary {
         if memchr::memchr(b':', &self.line).is_some() {
             let line = String::from_utf8_lossy(&self.line);
             self.mentions_ssh |= line.contains("ssh://");
-            if line.starts_with(['\x1b', 'P', 'A', 'D']) {
-                self.changes = counts(&without_colour(&line)).unwrap_or(self.changes);
+            if line.starts_with(['\x1b', 'P', 'A', 'C', 'D', '{']) {
+                let line = without_colour(&line);
+                let text = message_of(&line).unwrap_or(&line);
+                self.lists_changes |=
+                    line.starts_with("Plan: ") || line.starts_with("Changes to Outputs:");
+                if let Some(changes) = counts(text) {
+                    self.changes = changes;
+                    if !text.starts_with("Plan: ") {
+                        self.completed.get_or_insert(changes);
+                    }
+                }
             }
         }
         self.line.clear();
     }
+}
+
+/// The text of a line that `-json` printed. The line may have been cut short, so it is not parsed.
+fn message_of(line: &str) -> Option<&str> {
+    line.strip_prefix(r#"{"@level":"info","@message":""#)?.split('"').next()
 }
 
 fn without_colour(line: &str) -> String {

@@ -85,6 +85,11 @@ pub struct Deadlines {
     #[arg(value_parser = period, value_name = "DURATION")]
     pub confirm_timeout: Duration,
 
+    /// How long a plan holds its workspace after its CLI has gone from the prompt
+    #[arg(long, env = "OUTRIDER_PROMPT_TIMEOUT", default_value = "2m")]
+    #[arg(value_parser = period, value_name = "DURATION")]
+    pub prompt_timeout: Duration,
+
     /// How long a signed URL for an upload or a state works
     #[arg(long, env = "OUTRIDER_URL_LIFETIME", default_value = "1h")]
     #[arg(value_parser = period, value_name = "DURATION")]

@@ -129,7 +129,8 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> 
     let followed = async {
         // An earlier stage has shown the saved plan, and the summary needs it again.
         let mut run = follower.follow(Phase::Plan, args.apply_run.is_none()).await?;
-        if wants_apply && run.is("has-changes") {
+        let is_applying = ["confirmed", "apply_queued", "applying"].contains(&run.text("status"));
+        if wants_apply && (run.is("has-changes") || is_applying) {
             run = follower.follow(Phase::Apply, true).await?;
         }
         Ok(run)
@@ -169,7 +170,8 @@ impl Request {
             Self::Confirm(run) => run,
         };
         // Otherwise there is nothing to apply, or this is a repeated stage, which only follows.
-        if run.attributes["actions"]["is-confirmable"] == true {
+        // The server ends a stale plan when it is confirmed, and says why in the log.
+        if run.attributes["actions"]["is-confirmable"] == true || run.is("stale") {
             api.act(&["runs", &run.id], "apply", json!({"comment": comment}))
                 .await
                 .explain(format_args!("cannot apply {}", run.id))?;
@@ -224,6 +226,7 @@ impl Args {
             "refresh": !options.skip_refresh,
             "refresh-only": options.refresh_only,
             "target-addrs": options.target_addrs,
+            "exclude-addrs": options.exclude_addrs,
             "replace-addrs": options.replace_addrs,
             "variables": variables.collect::<Vec<_>>(),
         }))

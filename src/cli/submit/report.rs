@@ -44,6 +44,7 @@ impl Report {
                 resource_changes: count("changes"),
                 resource_destructions: count("destructions"),
                 resource_imports: count("imports"),
+                ..Changes::default()
             },
             validates: run.is("validate-only"),
             has_plan: plan.text("status") == "finished",

@@ -5,7 +5,7 @@ use crate::protocol::Changes;
 use crate::runner::apply::{command, emergency_file, was_killed};
 use crate::runner::files::{blocking, open_regular};
 use crate::runner::prepare::Prepared;
-use crate::runner::{Failure, StateFate, state};
+use crate::runner::{Failure, StateFate, apply_check, state};
 
 /// Long enough to outwait a plan that somebody runs beside Outrider.
 const LOCK_TIMEOUT: &str = "-lock-timeout=2m";
@@ -14,14 +14,14 @@ const LOCK_TIMEOUT: &str = "-lock-timeout=2m";
 pub async fn apply(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
     let context = job.session.context;
     let waits = !job.environment.passes("apply", "lock-timeout");
-    let command = command(job, waits.then_some(LOCK_TIMEOUT).as_slice());
+    let command = command(job, waits.then_some(LOCK_TIMEOUT).as_slice())?;
     let (root, emergency) = emergency_file(job)?;
     context.stop.check()?;
 
     let ended = job.session.run(command).await;
     let killed = was_killed(&ended);
     let cause = match ended.and_then(|ended| ended.success()) {
-        Ok(summary) => return Ok(Changes { has_changes: true, ..summary.changes }),
+        Ok(summary) => return Ok(apply_check::against_plan(&summary, job.manifest.planned)?),
         Err(cause) => cause,
     };
     if let Ok(unsent) = open_regular(&root, &emergency) {

@@ -61,6 +61,11 @@ impl Copier {
         self.last.as_ref().map(|(copy, _)| copy.clone())
     }
 
+    /// Whether the newest whole state is the one that the engine started from.
+    pub fn is_as_before(&self) -> bool {
+        self.last.as_ref().is_none_or(|(_, md5)| *md5 == self.initial.md5)
+    }
+
     /// `is_news` says that `source` differs from the initial state even if its serial does not.
     pub fn catch(&mut self, source: &File, is_news: bool) -> io::Result<Caught> {
         let mut failure = io::Error::other("no directory to copy the state to");

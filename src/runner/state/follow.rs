@@ -2,11 +2,16 @@
 //!
 //! The engine truncates the file and then writes it, so in a busy apply it is whole only for moments.
 //! A thread of its own copies it on each write, sooner than the runtime could get to it.
+//!
+//! The engine opens the file once. So does the follower, which therefore sees every write even after
+//! the file has been deleted, renamed or replaced.
 
+use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::thread::JoinHandle;
+use std::time::SystemTime;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
@@ -27,13 +32,20 @@ pub struct Follower {
     thread: JoinHandle<Copier>,
     copies: watch::Receiver<Option<StateCopy>>,
     live: LiveState,
+    held: File,
+    /// When the file was last written before the engine started.
+    installed_at: SystemTime,
 }
 
+#[derive(Default)]
 pub struct LastState {
     /// `None` if the engine changed nothing.
     pub copy: Option<StateCopy>,
     /// False if the engine left a damaged file, so that `copy` is an earlier one.
     pub is_engines_last_word: bool,
+    /// The engine ends every apply by writing its state, even one that has not changed.
+    pub was_written: bool,
+    pub is_as_before: bool,
 }
 
 impl Follower {
@@ -44,16 +56,20 @@ impl Follower {
             let directory = context.settings.rescue_dir.display();
             context.log.line(&format!("warning: state cannot be rescued to `{directory}` ({error}); set OUTRIDER_RESCUE_DIR"));
         }
-        let writes = watch_directory(&live)
+        let held = open_regular(&live.root, &live.file)
+            .explain("the state file was removed before the apply began")
+            .hint("nothing was changed; let no hook or cleaner touch it, and plan again")?;
+        let installed_at = held.metadata()?.modified()?;
+        let writes = watch_writes(&live)
             .explain("cannot watch the state file")
             .hint("nothing was changed; raise fs.inotify.max_user_instances on the node")?;
         let (engine_ended, engine_running) = io::pipe()?;
         let (publish, copies) = watch::channel(None);
-        let followed = live.clone();
+        let followed = held.try_clone()?;
         let thread = std::thread::Builder::new()
             .name("state".to_owned())
             .spawn(move || follow(copier, &followed, &writes, &engine_ended, &publish))?;
-        Ok(Self { engine_running, thread, copies, live })
+        Ok(Self { engine_running, thread, copies, live, held, installed_at })
     }
 
     pub fn copies(&self) -> watch::Receiver<Option<StateCopy>> {
@@ -63,49 +79,46 @@ impl Follower {
     /// Call it once the engine has ended. `emergency` is where the engine writes its state if it
     /// cannot write the state file, as a directory and a path beneath it.
     pub async fn finish(self, emergency: (PathBuf, PathBuf)) -> LastState {
-        let Self { engine_running, thread, copies, live } = self;
+        let Self { engine_running, thread, copies, live, held, installed_at } = self;
         drop(engine_running);
         let last = tokio::task::spawn_blocking(move || {
             let mut copier = thread.join().ok()?;
-            let from_emergency = last_word(&mut copier, &emergency.0, &emergency.1, true);
-            from_emergency.or_else(|| last_word(&mut copier, &live.root, &live.file, false))
+            let emergency = open_regular(&emergency.0, &emergency.1).ok();
+            let from_emergency = emergency.and_then(|file| last_word(&mut copier, file, true));
+            from_emergency.or_else(|| {
+                let was_written = held.metadata().ok()?.modified().ok()? != installed_at;
+                // A wrapper may have moved the engine's state into place.
+                let named = open_regular(&live.root, &live.file).ok().filter(|_| !was_written);
+                let last = last_word(&mut copier, named.unwrap_or(held), false)?;
+                Some(LastState { was_written: was_written || last.was_written, ..last })
+            })
         });
-        match last.await {
-            Ok(Some(copy)) => LastState { copy, is_engines_last_word: true },
-            _ => LastState { copy: copies.borrow().clone(), is_engines_last_word: false },
-        }
+        let damaged = || LastState { copy: copies.borrow().clone(), ..LastState::default() };
+        last.await.ok().flatten().unwrap_or_else(damaged)
     }
 }
 
-/// `None` if there is no whole state there.
-fn last_word(
-    copier: &mut Copier,
-    root: &Path,
-    file: &Path,
-    is_news: bool,
-) -> Option<Option<StateCopy>> {
-    let source = open_regular(root, file).ok()?;
-    match copier.catch(&source, is_news) {
-        Ok(Caught::New(_) | Caught::Unchanged) => Some(copier.last()),
-        Ok(Caught::NotWhole) => None,
-        Err(_) => copier.adopt(source).map(Some),
-    }
+/// `None` if `source` is no whole state.
+fn last_word(copier: &mut Copier, source: File, is_news: bool) -> Option<LastState> {
+    let (copy, is_as_before) = match copier.catch(&source, is_news) {
+        Ok(Caught::New(_) | Caught::Unchanged) => (copier.last(), copier.is_as_before()),
+        Ok(Caught::NotWhole) => return None,
+        Err(_) => (Some(copier.adopt(source)?), false),
+    };
+    Some(LastState { was_written: copy.is_some(), copy, is_engines_last_word: true, is_as_before })
 }
 
-fn watch_directory(live: &LiveState) -> io::Result<OwnedFd> {
+/// The watch is on the file itself, and so outlasts its name.
+fn watch_writes(live: &LiveState) -> io::Result<OwnedFd> {
     let writes = inotify::init(CreateFlags::CLOEXEC)?;
-    let path = live.root.join(&live.file);
-    inotify::add_watch(
-        &writes,
-        path.parent().unwrap_or(&path),
-        WatchFlags::MODIFY | WatchFlags::MOVED_TO,
-    )?;
+    let flags = WatchFlags::MODIFY | WatchFlags::DONT_FOLLOW;
+    inotify::add_watch(&writes, live.root.join(&live.file), flags)?;
     Ok(writes)
 }
 
 fn follow(
     mut copier: Copier,
-    live: &LiveState,
+    source: &File,
     writes: &OwnedFd,
     engine_ended: &PipeReader,
     publish: &watch::Sender<Option<StateCopy>>,
@@ -121,8 +134,7 @@ fn follow(
         {
             return copier;
         }
-        let Ok(source) = open_regular(&live.root, &live.file) else { continue };
-        match copier.catch(&source, false) {
+        match copier.catch(source, false) {
             Ok(Caught::Unchanged | Caught::NotWhole) => continue,
             Ok(Caught::New(copy)) => drop(publish.send_replace(Some(copy))),
             Err(error) => tracing::warn!("cannot copy the state for a checkpoint: {error}"),

@@ -1,13 +1,15 @@
 //! Carries the state to the engine and back.
 
+mod content;
 mod copy;
 mod fetch;
 mod follow;
 mod store;
 
+pub(super) use content::{count_objects, is_outdated};
 pub use copy::{StateCopy, rescue};
 pub use fetch::{FetchedState, LiveState, new_lineage};
-pub use follow::Follower;
+pub use follow::{Follower, LastState};
 pub use store::{store_checkpoints, store_final, whereabouts};
 
 pub const MAX_STATE_BYTES: u64 = 1 << 30;

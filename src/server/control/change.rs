@@ -13,8 +13,10 @@ use crate::server::store::{
     Access, Act, Db, Happening, JobRecord, JobStage, Lock, Run, Workspace, WorkspaceOf,
 };
 
-const STALE: &str = "the plan is stale: the state has changed since it was made, so nothing was \
-                     applied\nhint: plan again";
+pub const STALE: &str = "the plan is stale: the state has changed since it was made, so nothing \
+                         was applied\nhint: plan again";
+const UPDATING_STATE: &str =
+    "Updating the state, which is out of date although no resource changes.";
 
 /// Changes to one workspace happen one after another. Dropping one before `commit` undoes it.
 pub struct Change<'a> {
@@ -72,6 +74,15 @@ impl Control {
     }
 }
 
+/// Whoever reads the log of a plan without changes reads no apply's.
+fn state_update_result(run: &Run) -> String {
+    match (run.life.status, &run.progress.error) {
+        (Status::Applied, _) => "The state is up to date.".to_owned(),
+        (_, Some(error)) => format!("\nError: cannot update the state: {error}"),
+        (_, None) => "The run was canceled before the state was updated.".to_owned(),
+    }
+}
+
 impl Change<'_> {
     /// Higher than that of any earlier change to this workspace.
     pub(super) fn position(&mut self) -> i64 {
@@ -110,8 +121,11 @@ impl Change<'_> {
                 tracing::info!(run = %id, %workspace, "{}", life.status.as_str());
                 METRICS.run_became(life.status);
             });
-            let confirm_by = self.now + self.control.settings.deadlines.confirm_timeout;
-            run.progress.confirm_by = life.status.awaits_confirmation().then_some(confirm_by);
+            let deadlines = &self.control.settings.deadlines;
+            let is_at_prompt = life.status == Status::Planned && run.engine.is_some();
+            run.progress.confirm_by =
+                life.status.awaits_confirmation().then_some(self.now + deadlines.confirm_timeout);
+            run.progress.give_way_at = is_at_prompt.then_some(self.now + deadlines.prompt_timeout);
             self.has_moved_run = true;
             self.record_status(run).await?;
             if life.status == Status::ApplyQueued {
@@ -121,8 +135,14 @@ impl Change<'_> {
         if let Some(cause) = cause {
             self.explain(run, before.phase, cause).await?;
         }
+        if life.only_updates_state && !before.only_updates_state {
+            self.say(&run.id, Phase::Plan, UPDATING_STATE).await?;
+        }
         for effect in effects {
             self.perform(run, event, effect).await?;
+        }
+        if life.status == Status::Applied && run.execution.own_backend {
+            self.outdate_saved_plans(run).await?;
         }
         if life.status.is_final() {
             // Both hold secrets, and neither is needed again.
@@ -130,6 +150,19 @@ impl Change<'_> {
             self.db.delete_variables(&run.id).await?;
         }
         self.db.save_run(run).await
+    }
+
+    /// The server never sees a state in the workspace's own backend, but `applied` has changed it.
+    async fn outdate_saved_plans(&mut self, applied: &Run) -> Result<()> {
+        if !applied.progress.planned.has_changes && !applied.progress.planned.updates_state {
+            return Ok(());
+        }
+        for saved in self.db.unconfirmed_runs_of(&applied.workspace).await? {
+            let mut saved = self.db.run(&saved.id).await?;
+            saved.progress.outdated = true;
+            self.db.save_run(&saved).await?;
+        }
+        Ok(())
     }
 
     /// Fires an event that befell the run's open job.
@@ -178,6 +211,10 @@ impl Change<'_> {
             Effect::Unlock => self.workspace.lock = None,
             Effect::ListStrays => self.list_strays(run).await?,
             Effect::Strand => self.strand(run).await?,
+            Effect::CloseLog(Phase::Plan) if run.life.only_updates_state => {
+                self.say(&run.id, Phase::Plan, &state_update_result(run)).await?;
+                self.close_log(&run.id, Phase::Plan).await?;
+            }
             Effect::CloseLog(phase) => self.close_log(&run.id, phase).await?,
         }
         Ok(())
@@ -189,7 +226,7 @@ impl Change<'_> {
 
     async fn end_job(&mut self, run: &Run, event: Event) -> Result<()> {
         let stage = match event {
-            Event::Reported { .. } => JobStage::Reported,
+            Event::Reported { .. } | Event::ReportedStateUpdate => JobStage::Reported,
             _ => JobStage::Revoked,
         };
         let job = JobRecord { stage, deadline: None, ..self.job_of(run).await? };
@@ -235,8 +272,7 @@ impl Change<'_> {
     }
 
     pub(super) async fn give_turn(&mut self, run: &mut Run) -> Result<()> {
-        let stale = run.life.phase == Phase::Apply
-            && run.progress.planned_on != self.workspace.current_state;
+        let stale = run.is_stale(&self.workspace);
         self.fire(run, Event::TurnCame { stale }, stale.then_some(STALE)).await
     }
 

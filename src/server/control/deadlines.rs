@@ -56,7 +56,12 @@ impl Control {
             self.expire_job(&job.id, now).await.unwrap_or_else(|error| complain(job.run, error));
         }
         for run in db.unconfirmed_runs_due(now).await? {
-            self.expire_plan(&run.id).await.unwrap_or_else(|error| complain(run.id, error));
+            let enforced = if run.progress.confirm_by.is_some_and(|time| time <= now) {
+                self.expire_plan(&run.id).await
+            } else {
+                self.give_way(&run.id).await
+            };
+            enforced.unwrap_or_else(|error| complain(run.id, error));
         }
         if db.has_open_jobs().await? {
             return Ok(None);

@@ -9,10 +9,12 @@ use super::Control;
 use crate::protocol::{AgentStatus, JobId, JobReport, JobStatus, Phase, Signal, StatusReport};
 use crate::server::failure::{Failure, Result};
 use crate::server::notifier::{Topic, woken};
-use crate::server::runs::Event;
-use crate::server::store::{Agent, Happening, JobRecord, JobStage, NewBlob};
+use crate::server::runs::{Event, Mode};
+use crate::server::store::{Agent, Happening, JobRecord, JobStage, NewBlob, Run};
 
 const CANCELED: &str = "The run was canceled.";
+const CANNOT_EXCLUDE: &str = "the agent does not know `exclude-addrs`, and planned without it\n\
+                              hint: upgrade the agent";
 const MAX_ERROR_CHARS: usize = 16 << 10;
 
 pub(super) fn gone() -> Failure {
@@ -31,6 +33,22 @@ fn is_about(report: &JobReport, job: &JobRecord) -> bool {
         .into_iter()
         .any(|phase| phase != job.phase && report.kind == phase.as_str());
     report.data.run_id.as_ref().is_none_or(|run| *run == job.run && !other_phase)
+}
+
+/// The event for a plan that has ended well, and has no changes.
+fn after_empty_plan(run: &Run) -> Event {
+    let (mode, is_from_cli) = (run.life.mode, run.engine.is_some());
+    let updates_state = run.progress.planned.updates_state;
+    // `apply FILE` fails unless its run can be confirmed.
+    let is_kept = run.allow_empty_apply || (mode == Mode::Saved && (is_from_cli || updates_state));
+    // By hand, too, `apply` asks no question when nothing changes.
+    let is_asked_for = mode == Mode::AutoApply || (is_from_cli && run.creator_may_apply);
+    let has_snapshot = run.progress.snapshot.is_some();
+    if has_snapshot && updates_state && is_asked_for && !is_kept {
+        return Event::ReportedStateUpdate;
+    }
+    let has_changes = has_snapshot && is_kept;
+    Event::Reported { status: JobStatus::Finished, has_changes, state_incomplete: false }
 }
 
 impl Control {
@@ -96,7 +114,7 @@ impl Control {
         change.commit().await.map(|_| job)
     }
 
-    async fn finish(&self, agent: &Agent, id: &JobId, report: JobReport) -> Result<()> {
+    async fn finish(&self, agent: &Agent, id: &JobId, mut report: JobReport) -> Result<()> {
         let (mut change, job) = self.change_job(id).await?;
         if job.stage == JobStage::Reported || !is_about(&report, &job) {
             return Ok(());
@@ -104,6 +122,10 @@ impl Control {
         require(&job)?;
         let mut run = change.db.run(&job.run).await?;
         let (changes, state_incomplete) = (report.data.changes, report.data.state_incomplete);
+        let is_planned = job.phase == Phase::Plan && report.status == JobStatus::Finished;
+        if is_planned && !run.options.exclude_addrs.is_empty() && !changes.has_exclusions {
+            (report.status, report.error) = (JobStatus::Errored, Some(CANNOT_EXCLUDE.into()));
+        }
         match job.phase {
             Phase::Plan => run.progress.planned = changes,
             Phase::Apply => run.progress.applied = changes,
@@ -126,7 +148,13 @@ impl Control {
             cause = None;
         }
         let (status, has_changes) = (report.status, changes.has_changes);
-        let event = Event::Reported { status, has_changes, state_incomplete };
+        let event = if is_planned && status == JobStatus::Finished && !has_changes {
+            // No CLI follows the apply of such a plan.
+            run.progress.cli_before_apply = false;
+            after_empty_plan(&run)
+        } else {
+            Event::Reported { status, has_changes, state_incomplete }
+        };
         change.fire(&mut run, event, cause.as_deref()).await?;
         // An agent of the base protocol delivers everything before its result.
         if job.phase == Phase::Plan && run.progress.error.is_none() && agent.instance.is_some() {

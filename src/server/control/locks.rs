@@ -78,9 +78,16 @@ impl Control {
     }
 
     /// Breaks any lock but that of a plan or apply under way, which has to be canceled instead.
+    /// Who may apply may break a run's lock, since that only discards its plan.
     pub async fn force_unlock(&self, caller: &Caller, id: &WorkspaceId) -> Result<Workspace> {
         let Workspace { name, lock: seen, settings, .. } = self.store.read().workspace(id).await?;
-        caller.require(Access::Admin, &name)?;
+        let mut discardable = None;
+        if let Some(Lock::Run { run }) = &seen {
+            let status = self.store.read().run(run).await?.life.status;
+            discardable = status.awaits_confirmation().then_some(run);
+        }
+        let right = if discardable.is_some() { Access::Apply } else { Access::Admin };
+        caller.require(right, &name)?;
         if let Some(Lock::Stranded { child: Some(child), .. }) = &seen {
             self.fleet_of(&settings.execution.pool_id()).await?.stop(child).await.map_err(
                 |problem| {
@@ -93,7 +100,7 @@ impl Control {
         match change.workspace.lock.clone() {
             Some(Lock::Run { run }) => {
                 let mut run = change.db.run(&run).await?;
-                if !run.life.status.awaits_confirmation() {
+                if discardable != Some(&run.id) || !run.life.status.awaits_confirmation() {
                     return Err(change.locked().await);
                 }
                 let cause = "The plan was discarded by force-unlock.";

@@ -21,6 +21,7 @@ mod outputs;
 mod pickup;
 mod pools;
 mod precedence;
+mod prompts;
 mod queue;
 mod restore;
 mod retention;
@@ -42,6 +43,7 @@ mod workspaces;
 
 pub use agents::Credentials;
 pub use caller::Caller;
+pub use change::STALE;
 pub use configurations::NewConfiguration;
 pub use drift::checkable;
 pub use identity::{CLAIMS, IdentityKey, KeyChange};

@@ -27,6 +27,7 @@ pub struct NewRun {
     /// The stock CLI that asks, if one does.
     pub cli: Option<EngineKind>,
     pub drift_check: bool,
+    pub allow_empty_apply: bool,
     /// The server's URL, if the log is to begin with a link to the run's page.
     pub link_from: Option<String>,
 }
@@ -44,6 +45,7 @@ impl NewRun {
             json_plan: None,
             cli: None,
             drift_check: false,
+            allow_empty_apply: false,
             link_from: None,
         }
     }
@@ -93,6 +95,7 @@ impl Change<'_> {
             execution: self.workspace.settings.execution.clone(),
             engine: new.cli,
             drift_check: new.drift_check,
+            allow_empty_apply: new.allow_empty_apply,
             life: Life::new(mode, self.control.settings.deadlines.attempts),
             progress: Progress {
                 cli_before_apply: new.cli.is_some() && mode == Mode::AutoApply,

@@ -61,11 +61,17 @@ impl Change<'_> {
                 (format!("{slug} is locked after {run}, because {cause}; {doubt}.\n{advice}"), true)
             }
             Some(Lock::Run { run }) => {
-                let life = self.db.run(&run).await?.life;
+                let Run { life, progress, .. } = self.db.run(&run).await?;
                 let holder = format!("{run} is ahead in {slug}");
                 if life.status.awaits_confirmation() {
                     let discard = format!("POST /api/v2/runs/{run}/actions/discard, or run");
-                    let advice = format!("To discard it, {discard}:\n{unlock}");
+                    let mut advice = format!("To discard it, {discard}:\n{unlock}");
+                    if progress.give_way_at.is_some() {
+                        let timeout = self.control.settings.deadlines.prompt_timeout;
+                        let timeout = humantime::format_duration(timeout);
+                        let gives_way = format!("It gives way {timeout} after its CLI has gone. ");
+                        advice.insert_str(0, &gives_way);
+                    }
                     (format!("{holder}, and its plan awaits confirmation. {advice}"), true)
                 } else {
                     let advice = format!("To stop it, POST /api/v2/runs/{run}/actions/cancel");

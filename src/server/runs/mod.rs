@@ -88,6 +88,10 @@ pub struct Life {
     pub agents_lost: u32,
     /// What the agent is being asked to do.
     pub signal: Option<Signal>,
+    /// The plan has no changes, and is applied unasked for the sake of the state. A CLI leaves when
+    /// such a plan's log ends, so that log stays open until the run has ended.
+    #[serde(default)]
+    pub only_updates_state: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,6 +106,8 @@ pub enum Event {
         has_changes: bool,
         state_incomplete: bool,
     },
+    /// The plan has ended well, without changes, and its state is to be stored.
+    ReportedStateUpdate,
     /// The agent died, fell silent or left without a result.
     AgentLost,
     TicketExpired,
@@ -109,6 +115,8 @@ pub enum Event {
     NeverStarted,
     /// The job went on past its timeout.
     Overran,
+    /// The CLI that was to ask for confirmation has gone.
+    Abandoned,
     Confirm,
     Discard,
     Stop(Signal),
@@ -143,6 +151,7 @@ impl Life {
             attempts,
             agents_lost: 0,
             signal: None,
+            only_updates_state: false,
         }
     }
 
@@ -154,6 +163,10 @@ impl Life {
             Mode::Interactive | Mode::AutoApply => true,
         };
         self.status.awaits_turn() && may_lock && !self.holds_lock
+    }
+
+    pub fn has_ended_plan_log(self) -> bool {
+        self.status.is_final() || (self.phase == Phase::Apply && !self.only_updates_state)
     }
 
     pub fn was_force_canceled(self) -> bool {
@@ -211,6 +224,13 @@ pub fn step(before: Life, event: Event) -> Result<(Life, Vec<Effect>), Refused> 
                 JobStatus::Canceled => Canceled,
             }
         }
+        (Planning, Event::ReportedStateUpdate) => match before.after_plan(true) {
+            Planned | Confirmed => {
+                life.only_updates_state = true;
+                Confirmed
+            }
+            status => status,
+        },
         (Applying, Event::AgentLost | Event::Overran) => {
             state_in_doubt = true;
             Errored
@@ -224,6 +244,10 @@ pub fn step(before: Life, event: Event) -> Result<(Life, Vec<Effect>), Refused> 
         (PlanQueued | ApplyQueued, Event::TicketExpired) => before.status,
         (PlanQueued | ApplyQueued, Event::NeverStarted) => Errored,
 
+        (Planned, Event::Abandoned) => {
+            (life.mode, life.holds_lock) = (Mode::Saved, false);
+            PlannedAndSaved
+        }
         (Planned | PlannedAndSaved, Event::Confirm) => Confirmed,
         (Pending | Planned | PlannedAndSaved, Event::Discard) => Discarded,
         (Pending | PlanQueued | Confirmed | ApplyQueued, Event::Stop(_)) => Canceled,
@@ -240,7 +264,9 @@ pub fn step(before: Life, event: Event) -> Result<(Life, Vec<Effect>), Refused> 
     }
     if before.phase == Phase::Plan && matches!(life.status, Planned | PlannedAndSaved | Confirmed) {
         (life.phase, life.agents_lost) = (Phase::Apply, 0);
-        effects.push(Effect::CloseLog(Phase::Plan));
+    }
+    if event == Event::Abandoned {
+        effects.push(Effect::Unlock);
     }
     if matches!(life.status, PlanQueued | ApplyQueued) {
         if before.queues() {
@@ -258,7 +284,12 @@ pub fn step(before: Life, event: Event) -> Result<(Life, Vec<Effect>), Refused> 
         if std::mem::take(&mut life.holds_lock) {
             effects.push(if strands { Effect::Strand } else { Effect::Unlock });
         }
-        effects.push(Effect::CloseLog(life.phase));
+        if life.phase == Phase::Apply {
+            effects.push(Effect::CloseLog(Phase::Apply));
+        }
+    }
+    if life.has_ended_plan_log() && !before.has_ended_plan_log() {
+        effects.push(Effect::CloseLog(Phase::Plan));
     }
     Ok((life, effects))
 }

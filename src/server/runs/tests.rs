@@ -25,6 +25,8 @@ fn any_event() -> impl Strategy<Value = Event> {
         Event::TicketExpired,
         Event::NeverStarted,
         Event::Overran,
+        Event::ReportedStateUpdate,
+        Event::Abandoned,
         Event::Discard,
         Event::Stop(Signal::Cancel),
         Event::Stop(Signal::ForceCancel),
@@ -84,7 +86,7 @@ impl World {
         let Ok((life, effects)) = step(before, event) else { return };
         assert!(!before.status.is_final(), "a run that had ended took {event:?}");
         run.life = life;
-        run.approved |= event == Event::Confirm;
+        run.approved |= event == Event::Confirm || life.only_updates_state;
         run.stopped |= matches!(event, Event::Stop(_) | Event::Discard);
         if event == Event::Claimed {
             run.claims.push(run.job.expect("claimed without a job"));
@@ -131,6 +133,7 @@ impl World {
         assert_eq!(run.job.is_some(), life.status.has_job());
         assert_eq!(life.holds_lock, self.lock == Holder::Run(index));
         assert_eq!(life.status.is_final(), run.closed_logs.contains(&life.phase));
+        assert_eq!(life.has_ended_plan_log(), run.closed_logs.contains(&Phase::Plan));
         assert!(life.signal >= before.signal);
         let claims = |phase| run.claims.iter().filter(|&&claimed| claimed == phase).count();
         assert!(claims(Phase::Apply) <= 1 && claims(Phase::Plan) <= ATTEMPTS as usize);

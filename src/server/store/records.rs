@@ -58,16 +58,28 @@ pub struct Run {
     pub json_plan: bool,
     #[serde(default)]
     pub drift_check: bool,
+    /// Whether a plan without changes can be applied.
+    #[serde(default)]
+    pub allow_empty_apply: bool,
     pub life: Life,
     pub progress: Progress,
 }
 
 impl Run {
+    /// Whether it has a plan that was made from another state than the current one.
+    pub fn is_stale(&self, workspace: &super::Workspace) -> bool {
+        self.life.phase == Phase::Apply
+            && (self.progress.outdated || self.progress.planned_on != workspace.current_state)
+    }
+
+    /// The server has confirmed the plan, and the CLI that queued it has yet to get to the apply.
+    pub fn cli_lags(&self) -> bool {
+        self.progress.cli_before_apply && self.life.phase == Phase::Apply
+    }
+
     /// A CLI that sees a bad end after the plan's log exits without a word of the apply's.
     pub fn hides_end_from_cli(&self) -> bool {
-        self.progress.cli_before_apply
-            && self.life.phase == Phase::Apply
-            && matches!(self.life.status, Status::Errored | Status::Canceled)
+        self.cli_lags() && matches!(self.life.status, Status::Errored | Status::Canceled)
     }
 }
 
@@ -101,6 +113,12 @@ pub struct Progress {
     /// When the phase gives up waiting for an agent.
     pub start_by: Option<Timestamp>,
     pub confirm_by: Option<Timestamp>,
+    /// When the plan frees its workspace, unless its CLI shows that it is still at the prompt.
+    pub give_way_at: Option<Timestamp>,
+    /// Another apply has since changed the state in the workspace's own backend.
+    pub outdated: bool,
+    /// A CLI has asked for the plan's log while the run was waiting for its turn.
+    pub cli_at_plan: bool,
     /// The state version that was current when the plan began.
     pub planned_on: Option<StateVersionId>,
     pub snapshot: Option<BlobId>,

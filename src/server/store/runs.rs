@@ -41,6 +41,7 @@ impl Db {
         };
         self.held.note_run(run);
         let is_final = run.life.status.is_final();
+        let deadline = run.progress.confirm_by.into_iter().chain(run.progress.give_way_at).min();
         let values = vec![
             run.id.as_str().into(),
             run.workspace.as_str().into(),
@@ -48,7 +49,7 @@ impl Db {
             run.created_at.as_millisecond().into(),
             i64::from(is_final).into(),
             i64::from(run.life.queues()).into(),
-            Value::Number(run.progress.confirm_by.map(Timestamp::as_millisecond)),
+            Value::Number(deadline.map(Timestamp::as_millisecond)),
             Value::Number(is_final.then(|| Timestamp::now().as_millisecond())),
             body.into(),
         ];
@@ -119,6 +120,13 @@ impl Db {
     pub async fn unconfirmed_runs_due(&mut self, now: Timestamp) -> Result<Vec<Run>> {
         self.all(query("SELECT body FROM runs WHERE deadline <= $1").bind(now.as_millisecond()))
             .await
+    }
+
+    pub async fn unconfirmed_runs_of(&mut self, workspace: &WorkspaceId) -> Result<Vec<Run>> {
+        let select = query(
+            "SELECT body FROM runs WHERE workspace_id = $1 AND is_final = 0 AND deadline IS NOT NULL",
+        );
+        self.all(select.bind(workspace.as_str())).await
     }
 
     pub async fn next_run_deadline(&mut self) -> Result<Option<Timestamp>> {

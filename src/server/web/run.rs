@@ -89,6 +89,7 @@ fn heading(run: &Run, workspace: &Workspace) -> Markup {
                     code { (run.id) } " · " (run.created_by.name) " · " (relative(run.created_at))
                     @for (_, kind) in kinds.iter().filter(|(is, _)| *is) { " " span.tag { (kind) } }
                     @for address in &options.target_addrs { " " span.tag { "target " (address) } }
+                    @for address in &options.exclude_addrs { " " span.tag { "exclude " (address) } }
                     @for address in &options.replace_addrs { " " span.tag { "replace " (address) } }
                 }
             }
@@ -108,9 +109,11 @@ fn notice(visit: &Visit, run: &Run, workspace: &Workspace) -> Result<Markup> {
             @if let Some(text) = text { section #notice class={ "notice " (tone) } { pre { (text) } } }
         });
     }
+    let is_stale = status.awaits_confirmation() && run.is_stale(workspace);
     let is_offered = |action: &RunAction| {
         let is_next_step = match action {
-            RunAction::Apply | RunAction::Discard => true,
+            RunAction::Apply => !is_stale,
+            RunAction::Discard => true,
             RunAction::Cancel => run.life.signal.is_none() && !RunAction::Discard.suits(run),
             RunAction::ForceCancel => run.life.signal == Some(Signal::Cancel),
         };
@@ -133,10 +136,15 @@ fn notice(visit: &Visit, run: &Run, workspace: &Workspace) -> Result<Markup> {
     Ok(html! {
         section #notice class={ "notice with-form " (tone) } {
             p {
-                @if status.awaits_confirmation() { strong { "Review the plan. " } }
-                @match queue::reason(run, workspace) {
-                    Some(reason) => (reason),
-                    None => { "The " (run.life.phase) " is under way." }
+                @if is_stale {
+                    strong { "This plan is stale. " }
+                    "The state has changed since it was made, so it cannot be applied. Plan again."
+                } @else {
+                    @if status.awaits_confirmation() { strong { "Review the plan. " } }
+                    @match queue::reason(run, workspace) {
+                        Some(reason) => (reason),
+                        None => { "The " (run.life.phase) " is under way." }
+                    }
                 }
             }
             @if let Some(last) = offered.last() { (visit.form(&url(*last), controls)) }

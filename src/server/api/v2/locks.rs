@@ -14,11 +14,12 @@ use crate::server::failure::{Failure, Result};
 use crate::server::store::{Access, Workspace};
 
 pub fn routes() -> Vec<Route> {
-    let (apply, admin) = (Need::Right(Access::Apply), Need::Right(Access::Admin));
+    let apply = Need::Right(Access::Apply);
     vec![
         Route::post("/workspaces/{workspace}/actions/lock", apply, lock),
         Route::post("/workspaces/{workspace}/actions/unlock", apply, unlock),
-        Route::post("/workspaces/{workspace}/actions/force-unlock", admin, force_unlock),
+        // Every lock but that of an unconfirmed plan needs `admin`, which the handler checks.
+        Route::post("/workspaces/{workspace}/actions/force-unlock", apply, force_unlock),
     ]
 }
 

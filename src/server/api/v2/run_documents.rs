@@ -21,19 +21,25 @@ pub fn run_of(phase: Phase, id: &str) -> Result<RunId> {
     run.ok_or_else(|| Failure::not_found(phase.as_str()))
 }
 
-/// A CLI reads no log while a run is `pending` or `confirmed`, and the log says why it waits.
 fn run_status(run: &Run, client: &Client) -> &'static str {
-    match (run.life.status, client.cli) {
-        (Status::Pending, Some(_)) => "queuing",
-        (Status::Confirmed, Some(_)) => "queuing_apply",
-        (_, Some(_)) if run.hides_end_from_cli() => Status::Applying.as_str(),
-        (status, _) => status.as_str(),
+    let status = run.life.status;
+    match status {
+        _ if client.cli.is_none() => status.as_str(),
+        // A CLI reads no log while a run is `pending` or `confirmed`, and the log says why it waits.
+        // Once it does, only a run that is `pending` is canceled by its `-lock-timeout`.
+        Status::Pending if !run.progress.cli_at_plan => "queuing",
+        Status::Confirmed => "queuing_apply",
+        // A CLI would take a run that was discarded before its plan for one without changes.
+        Status::Discarded if run.life.phase == Phase::Plan => Status::Canceled.as_str(),
+        _ if run.hides_end_from_cli() => Status::Applying.as_str(),
+        _ => status.as_str(),
     }
 }
 
 fn phase_status(life: Life, phase: Phase) -> &'static str {
     match (phase, life.phase, life.status) {
-        (Phase::Plan, Phase::Apply, _) => "finished",
+        (Phase::Plan, Phase::Apply, _) if life.has_ended_plan_log() => "finished",
+        (Phase::Plan, Phase::Apply, _) => "running",
         (Phase::Apply, Phase::Plan, status) if status.is_final() => "unreachable",
         (Phase::Apply, Phase::Plan, _) => "pending",
         (Phase::Apply, _, Status::Discarded) => "unreachable",
@@ -51,6 +57,10 @@ fn phase_status(life: Life, phase: Phase) -> &'static str {
 pub fn run(run: &Run, workspace: &Workspace, caller: &Caller, client: &Client) -> Value {
     let (life, options) = (run.life, &run.options);
     let may = |action: RunAction| caller.may(action.right_for(run, caller), &workspace.name);
+    let is_stale = life.status.awaits_confirmation() && run.is_stale(workspace);
+    // A CLI exits with 0 if it finds nothing to confirm or, when it is interrupted, to cancel.
+    let lags = client.cli.is_some() && run.cli_lags();
+    let hides_end = lags && run.hides_end_from_cli();
     json!({
         "type": "runs",
         "id": run.id,
@@ -61,6 +71,8 @@ pub fn run(run: &Run, workspace: &Workspace, caller: &Caller, client: &Client) -
             "created-at": run.created_at,
             "created-by-name": run.created_by.name,
             "has-changes": run.progress.planned.has_changes,
+            "stale": is_stale,
+            "allow-empty-apply": run.allow_empty_apply,
             "plan-only": life.mode == Mode::Speculative,
             "validate-only": options.validate_only,
             "save-plan": life.mode == Mode::Saved,
@@ -70,11 +82,12 @@ pub fn run(run: &Run, workspace: &Workspace, caller: &Caller, client: &Client) -
             "refresh": !options.skip_refresh,
             "refresh-only": options.refresh_only,
             "target-addrs": options.target_addrs,
+            "exclude-addrs": options.exclude_addrs,
             "replace-addrs": options.replace_addrs,
             "actions": {
-                "is-confirmable": RunAction::Apply.suits(run),
-                "is-discardable": RunAction::Discard.suits(run),
-                "is-cancelable": RunAction::Cancel.suits(run),
+                "is-confirmable": (RunAction::Apply.suits(run) && !is_stale) || lags,
+                "is-discardable": RunAction::Discard.suits(run) || lags,
+                "is-cancelable": RunAction::Cancel.suits(run) || hides_end,
                 "is-force-cancelable": RunAction::ForceCancel.suits(run),
             },
             "permissions": {

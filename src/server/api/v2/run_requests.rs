@@ -4,21 +4,15 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::jsonapi::{Data, Identifier};
-use crate::protocol::{EngineKind, PlanOptions, Variable, WorkspaceId};
+use crate::protocol::{EngineKind, PlanOptions, Secret, Variable, WorkspaceId};
 use crate::server::control::NewRun;
 use crate::server::failure::{Failure, Result};
 use crate::server::runs::Mode;
 use crate::server::store::ConfigurationId;
 
 /// To ignore one of these would make the run do something else than was asked.
-const UNSUPPORTED_OPTIONS: [&str; 6] = [
-    "allow-config-generation",
-    "allow-empty-apply",
-    "exclude-addrs",
-    "invoke-action-addrs",
-    "policy-paths",
-    "terraform-version",
-];
+const UNSUPPORTED_OPTIONS: [&str; 4] =
+    ["allow-config-generation", "invoke-action-addrs", "policy-paths", "terraform-version"];
 
 #[derive(Deserialize)]
 pub struct Request {
@@ -42,18 +36,63 @@ struct Attributes {
     validate_only: Option<bool>,
     save_plan: Option<bool>,
     auto_apply: Option<bool>,
+    allow_empty_apply: Option<bool>,
     json_plan: Option<bool>,
     is_destroy: Option<bool>,
     refresh: Option<bool>,
     refresh_only: Option<bool>,
     target_addrs: Option<Vec<String>>,
+    exclude_addrs: Option<Vec<String>>,
     replace_addrs: Option<Vec<String>>,
-    variables: Option<Vec<Variable>>,
+    /// Terraform 1.3 begins the list with a `null` for each variable.
+    variables: Option<Vec<Option<RunVariable>>>,
     #[serde(flatten)]
     others: Map<String, Value>,
 }
 
+#[derive(Deserialize)]
+struct RunVariable {
+    #[serde(alias = "Key")]
+    key: String,
+    #[serde(alias = "Value")]
+    value: Secret,
+    hcl: Option<bool>,
+    sensitive: Option<bool>,
+    category: Option<String>,
+}
+
+impl RunVariable {
+    fn into_variable(self) -> Result<Variable> {
+        let Self { key, value, hcl, sensitive, category } = self;
+        if category.is_some_and(|category| category != "terraform") {
+            return Err(Failure::invalid(format!(
+                "the `category` of the run's variable {key:?} must be `terraform`; set any other on the workspace"
+            )));
+        }
+        Ok(Variable { key, value, hcl: hcl != Some(false), sensitive: sensitive == Some(true) })
+    }
+}
+
 impl Attributes {
+    /// A run could honour only one of each pair.
+    fn check_consistent(&self) -> Result<()> {
+        let flag = |name, value: Option<bool>| (name, value == Some(true));
+        let list = |name, value: &Option<Vec<_>>| (name, value.iter().flatten().next().is_some());
+        let (plan_only, save_plan) =
+            (flag("plan-only", self.plan_only), flag("save-plan", self.save_plan));
+        let pairs = [
+            (save_plan, plan_only),
+            (save_plan, flag("auto-apply", self.auto_apply)),
+            (save_plan, flag("validate-only", self.validate_only)),
+            (plan_only, flag("allow-empty-apply", self.allow_empty_apply)),
+            (list("target-addrs", &self.target_addrs), list("exclude-addrs", &self.exclude_addrs)),
+        ];
+        let clash = pairs.into_iter().find(|((_, first), (_, second))| *first && *second);
+        clash.map_or(Ok(()), |((first, _), (second, _))| {
+            Err(Failure::invalid(format!("`{first}` and `{second}` rule each other out; set one")))
+        })
+    }
+
     fn mode(&self) -> Option<Mode> {
         match (self.plan_only, self.save_plan, self.auto_apply) {
             _ if self.validate_only == Some(true) => Some(Mode::Speculative),
@@ -85,13 +124,14 @@ impl Request {
     pub fn into_run(self, cli: Option<EngineKind>) -> Result<NewRun> {
         let Self { attributes, relationships } = self;
         attributes.check_supported()?;
+        attributes.check_consistent()?;
         let mode = attributes.mode();
-        let variables = attributes.variables.into_iter().flatten();
+        let variables = attributes.variables.into_iter().flatten().flatten();
         Ok(NewRun {
             workspace: relationships.workspace.data.id,
             configuration: relationships.configuration_version.and_then(|link| Some(link.data?.id)),
             mode,
-            variables: variables.map(|variable| Variable { hcl: true, ..variable }).collect(),
+            variables: variables.map(RunVariable::into_variable).collect::<Result<_>>()?,
             message: attributes.message.unwrap_or_default(),
             options: PlanOptions {
                 destroy: attributes.is_destroy == Some(true),
@@ -99,12 +139,14 @@ impl Request {
                 validate_only: attributes.validate_only == Some(true),
                 skip_refresh: attributes.refresh == Some(false),
                 target_addrs: attributes.target_addrs.unwrap_or_default(),
+                exclude_addrs: attributes.exclude_addrs.unwrap_or_default(),
                 replace_addrs: attributes.replace_addrs.unwrap_or_default(),
                 ..PlanOptions::default()
             },
             json_plan: attributes.json_plan,
             cli,
             drift_check: false,
+            allow_empty_apply: attributes.allow_empty_apply == Some(true),
             link_from: None,
         })
     }

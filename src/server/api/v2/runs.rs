@@ -3,7 +3,8 @@
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::header::USER_AGENT;
+use axum::http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -12,10 +13,11 @@ use super::run_requests::Request;
 use super::{run_documents, workspace_documents};
 use crate::protocol::{Phase, RunId};
 use crate::server::api::body::{Named, Params};
-use crate::server::api::client::Client;
+use crate::server::api::client::{Client, header};
 use crate::server::api::{Asker, Document, Need, Route, Shared, Subject};
-use crate::server::control::RunAction;
+use crate::server::control::{RunAction, STALE};
 use crate::server::failure::{Failure, Result};
+use crate::server::runs::Status;
 use crate::server::store::Access;
 
 pub fn routes() -> Vec<Route> {
@@ -34,7 +36,8 @@ pub fn routes() -> Vec<Route> {
     ];
     routes.extend(RunAction::ALL.map(|action| {
         let path = format!("/runs/{{run}}/actions/{}", action.name());
-        let handler = move |state, caller, id, body| act(state, caller, id, action, body);
+        let handler =
+            move |state, caller, client, id, body| act(state, caller, client, id, action, body);
         Route::post(&path, Need::Right(action.least_right()), handler)
     }));
     routes
@@ -70,6 +73,17 @@ async fn read(
     Params(Include { include }): Params<Include>,
 ) -> Result<Document> {
     let run = control.store.read().run(&id).await?;
+    if client.cli.is_some() {
+        // Only `apply FILE` asks in this way, and it has no words of its own for a stale plan.
+        if include == "workspace"
+            && run.life.status.awaits_confirmation()
+            && run.is_stale(&workspace)
+        {
+            return Err(Failure::conflict(STALE));
+        }
+        // At worst the plan gives way too soon, and can still be confirmed.
+        let _ = control.note_cli_at_prompt(&run).await;
+    }
     let wanted = |name: &str| include.split(',').any(|part| part == name);
     let phases = [Phase::Plan, Phase::Apply].into_iter().filter(|phase| wanted(phase.as_str()));
     let mut included: Vec<_> =
@@ -84,12 +98,25 @@ async fn read(
 async fn act(
     State(control): Shared,
     Extension(caller): Asker,
+    client: Client,
     Named(id): Named<RunId>,
     action: RunAction,
     body: Body,
 ) -> Result<StatusCode> {
     let comment = jsonapi::remark(body, "comment").await?;
+    let is_cli = client.cli.is_some();
+    // `backend "remote"` confirms by itself if auto-apply was off when it read the workspace.
+    if is_cli && action == RunAction::Apply && control.store.read().run(&id).await?.cli_lags() {
+        return Ok(StatusCode::ACCEPTED);
+    }
     control.act_on_run(&caller, &id, action, comment.as_deref()).await?;
+    // An interrupted CLI exits with 0 unless this request fails.
+    if is_cli && action == RunAction::Cancel {
+        return Err(Failure::conflict(format!(
+            "The run was successfully cancelled.\n\
+             This error makes the command fail, since {id} did not do all of its work."
+        )));
+    }
     Ok(StatusCode::ACCEPTED)
 }
 
@@ -99,6 +126,9 @@ async fn plan_of_run(
     Named(id): Named<RunId>,
 ) -> Result<Document> {
     let run = control.store.read().run(&id).await?;
+    if client.cli.is_some() && run.life.status == Status::Pending && !run.progress.cli_at_plan {
+        control.note_cli_at_plan(&id).await?;
+    }
     Ok(jsonapi::one(run_documents::phase(&run, Phase::Plan, &client)))
 }
 
@@ -108,13 +138,29 @@ async fn plan(state: Shared, client: Client, Named(id): Named<String>) -> Result
 
 async fn apply(
     State(control): Shared,
+    Extension(workspace): Subject,
     client: Client,
+    headers: HeaderMap,
     Named(id): Named<String>,
 ) -> Result<Document> {
     let run = control.store.read().run(&run_documents::run_of(Phase::Apply, &id)?).await?;
+    // These clients take a plan that cannot be confirmed for one that was, and wait for its log.
+    let is_submit =
+        header(&headers, USER_AGENT.as_str()).is_some_and(|name| name.starts_with("outrider/"));
+    if (client.cli.is_some() || is_submit)
+        && run.life.status.awaits_confirmation()
+        && run.is_stale(&workspace)
+    {
+        return Err(Failure::conflict(STALE));
+    }
     // `tofu apply -auto-approve FILE` forgets to confirm, and would wait on the log for ever.
     if client.cli.is_some() && run.life.status.awaits_confirmation() {
-        let detail = format!("{} was not confirmed; apply it without -auto-approve", run.id);
+        let remedy = if run.life.status == Status::Planned {
+            "confirm it on its page, since the workspace does not apply it by itself"
+        } else {
+            "apply it without -auto-approve"
+        };
+        let detail = format!("{} was not confirmed; {remedy}", run.id);
         return Err(Failure::invalid(detail));
     }
     // A CLI asks before it reads the log, and again when the log has ended.

@@ -1,0 +1,48 @@
+//! Whether an engine that exited with 0 has applied the plan. A flag or a wrapper can give that
+//! status to one that failed, did nothing, or wrote its state elsewhere.
+
+use super::state::{self, LastState};
+use super::summary::Summary;
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::Changes;
+
+const CHECK_THE_ENGINE: &str =
+    "check that no wrapper around the engine changes its flags, its output or its exit status";
+
+/// What the engine says that it did, if that agrees with `planned`.
+pub(super) fn against_plan(summary: &Summary, planned: Option<Changes>) -> Result<Changes> {
+    let done = summary.completed.ok_or_else(|| {
+        Problem::new("the engine exited with 0, but never said that the apply was complete")
+            .hint(CHECK_THE_ENGINE)
+    })?;
+    let Some(planned) = planned else { return Ok(Changes { has_changes: true, ..done }) };
+    let counts = |changes: Changes| (changes.resource_additions, changes.resource_destructions);
+    let ((added, destroyed), (to_add, to_destroy)) = (counts(done), counts(planned));
+    // The engine counts two objects at one address as one if it works on both at once, and skips an
+    // update that turns out to be none. So it may rightly report less than was planned.
+    let did_nothing = (added, destroyed) == (0, 0) && (to_add, to_destroy) != (0, 0);
+    if did_nothing || added > to_add || destroyed > to_destroy {
+        return Err(Problem::new(format!(
+            "the engine added {added} and destroyed {destroyed} resources, but the plan was to add {to_add} and destroy {to_destroy}"
+        ))
+        .hint("check that no hook or wrapper replaces the saved plan, and plan again"));
+    }
+    Ok(Changes { has_changes: planned.has_changes, ..done })
+}
+
+/// Checks that the state which the agent has can hold what the engine says that it did.
+pub(super) async fn against_state(done: Changes, last: &LastState) -> Result<()> {
+    let created = done.resource_additions + done.resource_imports;
+    let holds_it = match &last.copy {
+        _ if last.is_as_before => created == done.resource_destructions,
+        Some(copy) if created > 0 => {
+            state::count_objects(copy).await.explain("cannot check the state")? >= created
+        }
+        _ => true,
+    };
+    if last.was_written && holds_it {
+        return Ok(());
+    }
+    Err(Problem::new("the engine reported success, but its state file does not hold what it did")
+        .hint(CHECK_THE_ENGINE))
+}

@@ -1,0 +1,94 @@
+//! What a state holds, read without keeping its values in memory.
+
+use std::collections::BTreeSet;
+use std::io::{self, BufReader, Read, Seek};
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::{LiveState, MAX_STATE_BYTES, StateCopy};
+use crate::problem::Result;
+use crate::runner::files::{blocking, open_regular};
+
+/// In a saved plan: the state that its apply starts from, and the one that the plan found.
+const REFRESHED_STATE: &str = "tfstate";
+const PREVIOUS_STATE: &str = "tfstate-prev";
+
+/// Stands for a JSON value, however that was laid out.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(from = "Value")]
+struct Fingerprint([u8; 32]);
+
+impl From<Value> for Fingerprint {
+    fn from(mut value: Value) -> Self {
+        value.sort_all_objects();
+        Self(Sha256::digest(value.to_string()).into())
+    }
+}
+
+/// All of a state but the stamps of the engine that wrote it.
+#[derive(PartialEq, Deserialize)]
+struct Content {
+    outputs: Option<Fingerprint>,
+    resources: Option<BTreeSet<Resource>>,
+    check_results: Option<BTreeSet<Check>>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+struct Resource {
+    module: Option<String>,
+    mode: String,
+    r#type: String,
+    name: String,
+    provider: Option<String>,
+    instances: BTreeSet<Fingerprint>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+struct Check {
+    config_addr: String,
+    objects: Option<BTreeSet<Fingerprint>>,
+}
+
+fn content_of(state: impl Read) -> io::Result<Content> {
+    Ok(serde_json::from_reader(BufReader::new(state.take(MAX_STATE_BYTES)))?)
+}
+
+/// Whether the apply of a plan without changes would still change the state, as it does for a new
+/// `depends_on` or a refreshed value. `plan` is a directory and a path beneath it. In doubt it would.
+pub(crate) async fn is_outdated(plan: (PathBuf, PathBuf), live: Option<LiveState>) -> bool {
+    let compared = blocking(move || {
+        let mut plan = zip::ZipArchive::new(open_regular(&plan.0, &plan.1)?)?;
+        // The plan's own copy has already been upgraded to the providers' newest schemas.
+        let stored = match live {
+            Some(live) => content_of(open_regular(&live.root, &live.file)?)?,
+            None => content_of(plan.by_name(PREVIOUS_STATE)?)?,
+        };
+        let refreshed = content_of(plan.by_name(REFRESHED_STATE)?)?;
+        Ok(stored != refreshed)
+    });
+    compared.await.unwrap_or(true)
+}
+
+/// How many resource instances a state has.
+pub(crate) async fn count_objects(state: &StateCopy) -> Result<u64> {
+    #[derive(Deserialize)]
+    struct State {
+        resources: Vec<Counted>,
+    }
+    #[derive(Deserialize)]
+    struct Counted {
+        instances: Vec<IgnoredAny>,
+    }
+    let file = state.file.clone();
+    blocking(move || {
+        let mut file = &*file;
+        file.rewind()?;
+        let state: State = serde_json::from_reader(BufReader::new(file))?;
+        Ok(state.resources.iter().map(|resource| resource.instances.len() as u64).sum())
+    })
+    .await
+}
