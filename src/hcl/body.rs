@@ -1,0 +1,86 @@
+//! The content of a file or of a block, whichever syntax it is written in.
+
+use std::borrow::Cow;
+
+use super::{Expression, Fault, json, native, without_bom};
+
+pub(super) const MAX_ITEMS: usize = 1_000_000;
+pub(super) const TOO_MANY_ITEMS: &str = "it has more than 1,000,000 blocks and attributes";
+
+pub(crate) struct Body<'a> {
+    pub(super) items: Vec<Item<'a>>,
+    pub(super) fault: Option<Fault>,
+}
+
+pub(super) enum Item<'a> {
+    /// In JSON this may also stand for blocks: only whoever asks for it knows.
+    Attribute(Cow<'a, str>, Expression<'a>),
+    Block(&'a str, Block<'a>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Block<'a> {
+    pub labels: Vec<String>,
+    pub(super) text: &'a str,
+    pub(super) is_json: bool,
+}
+
+impl<'a> Body<'a> {
+    /// The name decides the syntax, as it does for the engines.
+    pub fn of_file(name: &str, text: &'a str) -> Self {
+        let text = without_bom(text);
+        if name.ends_with(".json") { json::scan(text) } else { native::scan(text) }
+    }
+
+    pub fn native(text: &'a str) -> Self {
+        native::scan(text)
+    }
+
+    /// The first reason why something may have been missed. Expressions are not checked.
+    pub fn fault(&self) -> Option<Fault> {
+        self.fault
+    }
+
+    pub fn attributes(&self) -> impl Iterator<Item = (&str, Expression<'a>)> {
+        self.items.iter().filter_map(|item| match item {
+            Item::Attribute(name, value) => Some((name.as_ref(), *value)),
+            Item::Block(..) => None,
+        })
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<Expression<'a>> {
+        self.attributes().find(|(found, _)| *found == name).map(|(_, value)| value)
+    }
+
+    /// The blocks of one kind that have this many labels.
+    pub fn blocks(&self, kind: &str, labels: usize) -> Vec<Block<'a>> {
+        let mut blocks = Vec::new();
+        for item in &self.items {
+            match item {
+                Item::Block(found, block) if *found == kind && block.labels.len() == labels => {
+                    blocks.push(block.clone());
+                }
+                Item::Attribute(found, value) if found == kind && value.is_json() => {
+                    blocks.extend(json::blocks(value.source(), labels));
+                }
+                _ => {}
+            }
+        }
+        blocks
+    }
+
+    /// Every block with its kind. JSON has none that can be told from an attribute.
+    pub fn native_blocks(&self) -> impl Iterator<Item = (&'a str, &Block<'a>)> {
+        self.items.iter().filter_map(|item| match item {
+            Item::Block(kind, block) => Some((*kind, block)),
+            Item::Attribute(..) => None,
+        })
+    }
+}
+
+impl<'a> Block<'a> {
+    /// Scans the block's text again. The line of a fault counts from the block's first.
+    pub fn body(&self) -> Body<'a> {
+        if self.is_json { json::scan(self.text) } else { native::scan(self.text) }
+    }
+}
