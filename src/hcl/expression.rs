@@ -39,7 +39,8 @@ impl<'a> Expression<'a> {
         }
         let inside = tokens.by_ref().take_while(|token| token.kind != Kind::CloseString);
         let lines: Vec<_> = inside.map(|token| decode(&token)).collect::<Option<_>>()?;
-        let text = if opening.text.starts_with("<<-") { unindented(&lines) } else { lines.concat() };
+        let text =
+            if opening.text.starts_with("<<-") { unindented(&lines) } else { lines.concat() };
         tokens.all(|token| token.is(")")).then_some(text)
     }
 
@@ -79,7 +80,10 @@ fn unindented(lines: &[String]) -> String {
     let is_blank = |line: &&String| line.trim().is_empty();
     let indent = |line: &String| line.chars().take_while(|c| c.is_whitespace()).count();
     let least = lines.iter().filter(|line| !is_blank(line)).map(indent).min().unwrap_or(0);
-    lines.iter().flat_map(|line| line.chars().skip(if is_blank(&line) { 0 } else { least })).collect()
+    lines
+        .iter()
+        .flat_map(|line| line.chars().skip(if is_blank(&line) { 0 } else { least }))
+        .collect()
 }
 
 /// It takes any nesting, and text that is only nearly JSON.

@@ -11,7 +11,8 @@ use super::tokens::{Kind, Token, Tokens};
 /// What lies deeper is left to the engine, which bounds the recursion.
 const MAX_DEPTH: usize = 64;
 
-const OPERATORS: [&str; 13] = ["||", "&&", "==", "!=", "<", "<=", ">", ">=", "+", "-", "*", "/", "%"];
+const OPERATORS: [&str; 13] =
+    ["||", "&&", "==", "!=", "<", "<=", ">", ">=", "+", "-", "*", "/", "%"];
 
 pub(crate) fn check_constant(text: &str) -> Result<(), Fault> {
     let tokens = Tokens::new(text).peekable();
@@ -64,7 +65,8 @@ impl<'a> Checker<'a> {
 
     fn fail(&mut self, otherwise: &'static str) -> Step {
         let token = self.peek();
-        let what = if let Some(Kind::Invalid(what)) = token.map(|it| it.kind) { what } else { otherwise };
+        let what =
+            if let Some(Kind::Invalid(what)) = token.map(|it| it.kind) { what } else { otherwise };
         let at = token.map_or(self.text.trim_end().len(), |token| token.start);
         Err(Stop::Fault(Fault::at(self.text, at, what)))
     }
@@ -74,7 +76,11 @@ impl<'a> Checker<'a> {
     }
 
     fn expect_kind(&mut self, kind: Kind, otherwise: &'static str) -> Step {
-        if self.take_if(|token| token.kind == kind).is_some() { Ok(()) } else { self.fail(otherwise) }
+        if self.take_if(|token| token.kind == kind).is_some() {
+            Ok(())
+        } else {
+            self.fail(otherwise)
+        }
     }
 
     fn inside(&mut self, lines_count: bool, part: impl FnOnce(&mut Self) -> Step) -> Step {
@@ -122,7 +128,8 @@ impl<'a> Checker<'a> {
         self.term()?;
         loop {
             if self.take(".") {
-                let is_step = |it: &Token| matches!(it.kind, Kind::Name | Kind::Number) || it.is("*");
+                let is_step =
+                    |it: &Token| matches!(it.kind, Kind::Name | Kind::Number) || it.is("*");
                 if self.take_if(is_step).is_none() {
                     return self.fail("a name must follow a `.`");
                 }
@@ -145,14 +152,19 @@ impl<'a> Checker<'a> {
         } else if self.take_if(|token| token.kind == Kind::OpenString).is_some() {
             self.inside(false, Self::template)
         } else if self.take("(") {
-            self.inside(false, |it| it.expression().and_then(|()| it.expect(")", "a `)` is missing")))
+            self.inside(false, |it| {
+                it.expression().and_then(|()| it.expect(")", "a `)` is missing"))
+            })
         } else if self.take("[") {
             self.inside(false, |it| if it.take("for") { it.repetition("]") } else { it.list("]") })
         } else if self.take("{") {
             self.inside(false, |it| {
                 if it.take("for") { it.repetition("}") } else { it.inside(true, Self::object) }
             })
-        } else if self.peek().is_some_and(|it| it.kind == Kind::Number && it.text.parse::<f64>().is_err()) {
+        } else if self
+            .peek()
+            .is_some_and(|it| it.kind == Kind::Number && it.text.parse::<f64>().is_err())
+        {
             self.fail("a number is malformed")
         } else {
             self.expect_kind(Kind::Number, "a value is missing")

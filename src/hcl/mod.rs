@@ -8,6 +8,7 @@ mod expression;
 mod grammar;
 mod json;
 mod literal;
+mod module;
 mod native;
 mod tokens;
 
@@ -16,6 +17,7 @@ use std::fmt;
 pub(crate) use body::{Block, Body};
 pub(crate) use expression::Expression;
 pub(crate) use grammar::check_constant;
+pub(crate) use module::{is_override, module_files};
 
 /// Why a text is not HCL. It quotes nothing, since the text may hold secrets.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -89,7 +89,11 @@ impl<'a> Scanner<'a> {
                 _ if token.is("{") => {
                     let end = self.closer().filter(|closer| closer.is("}"));
                     let end = end.map_or(self.text.len(), |closer| closer.start);
-                    return Some(Block { labels, text: &self.text[token.end()..end], is_json: false });
+                    return Some(Block {
+                        labels,
+                        text: &self.text[token.end()..end],
+                        is_json: false,
+                    });
                 }
                 _ => return None,
             }

@@ -21,7 +21,9 @@ fn a_block_is_found_after_any_value_and_never_inside_one() {
         "provider::x::f(a[*].b.0, é...) /*\nvariable \"no\" {}\n*/",
         &deep,
     ] {
-        let text = format!("\u{feff}locals {{\n  a = {value}\n}}\nvariable \"p\" {{ b = 1 }}\nvariable q {{}}");
+        let text = format!(
+            "\u{feff}locals {{\n  a = {value}\n}}\nvariable \"p\" {{ b = 1 }}\nvariable q {{}}"
+        );
         for text in [text.replace('\n', "\r\n"), text] {
             assert_eq!(Body::of_file("a.tf", &text).fault(), None, "{value:.80}");
             assert_eq!(variables("a.tf", &text), ["p", "q"], "{value:.80}");

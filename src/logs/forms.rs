@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
 use super::dictionary::{Dictionary, MAX_PIECE_BYTES, MIN_PIECE_BYTES};
+use super::parts::is_mixed;
 use crate::protocol::{ETX, STX};
 
 /// Longer text is looked for in pieces of this size, which bounds what a log holds back.
@@ -13,6 +14,14 @@ const PIECE_BYTES: usize = 64;
 
 /// A line of punctuation shorter than this, such as `}]},`, gives nothing away.
 const MIN_PUNCTUATION_BYTES: usize = 16;
+
+/// A longer value is masked neither in other letter case nor in excerpts.
+const MAX_VARIED_BYTES: usize = 16 << 10;
+/// A shorter word in other letter case is too often something else.
+const MIN_RECASED_BYTES: usize = 6;
+/// So many bytes in a row of a random-looking word are masked alone.
+const EXCERPT_BYTES: usize = 12;
+const MIN_RANDOM_BYTES: usize = 16;
 
 /// What URL encoders leave alone besides letters and digits, and how they write a space.
 const URL_STYLES: [(&str, &str); 7] = [
@@ -48,6 +57,32 @@ pub fn learn(dictionary: &mut Dictionary, secret: &str) {
             learn_text(dictionary, form.as_bytes(), PIECE_BYTES);
         }
     }
+}
+
+/// What `upper`, `lower`, `title` and `substr` make of a secret.
+pub fn learn_variations(dictionary: &mut Dictionary, secret: &str) {
+    if !(MIN_RECASED_BYTES..=MAX_VARIED_BYTES).contains(&secret.len()) {
+        return;
+    }
+    for recased in [secret.to_uppercase(), secret.to_lowercase(), titled(secret)] {
+        if recased != secret {
+            learn(dictionary, &recased);
+        }
+    }
+    let words = secret.split(|c: char| !c.is_ascii_alphanumeric());
+    for word in words.filter(|word| word.len() >= MIN_RANDOM_BYTES && is_mixed(word)) {
+        let excerpts = (0..=word.len() - EXCERPT_BYTES).map(|at| at..at + EXCERPT_BYTES);
+        dictionary.insert(word.as_bytes(), excerpts);
+    }
+}
+
+fn titled(text: &str) -> String {
+    let words = text.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
+    let title = |word: &str| {
+        let (first, rest) = word.split_at(word.ceil_char_boundary(1));
+        first.to_uppercase() + rest
+    };
+    words.map(title).collect()
 }
 
 fn is_trivial(line: &str) -> bool {

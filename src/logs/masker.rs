@@ -1,24 +1,77 @@
 //! Replaces secrets in text and in streams.
 
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
 
-use super::dictionary::Dictionary;
+use super::dictionary::{Dictionary, MAX_PIECE_BYTES};
+use super::layout::Layout;
 use super::seams::Seams;
-use super::{forms, url_password};
+use super::{forms, parts, url_password};
+use crate::hcl::Expression;
 
 const MASK: &[u8] = b"***";
 
+/// Of a value with more parts, none is masked in other letter case or in excerpts.
+const MAX_VARIED_PARTS: usize = 1000;
+
 /// The values that no log may show. Clones share one set.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<Mutex<Dictionary>>);
+pub struct Secrets(Arc<Mutex<Known>>);
+
+#[derive(Default)]
+struct Known {
+    dictionary: Dictionary,
+    /// The digest of each part in the dictionary, since a job names its values again and again.
+    parts: HashSet<[u8; 32]>,
+    layout: Layout,
+}
 
 impl Secrets {
     /// Masks a value from now on, unless it is shorter than four bytes once trimmed.
     pub fn add(&self, secret: &str) {
-        forms::learn(&mut self.0.lock(), secret);
+        forms::learn(&mut self.0.lock().dictionary, secret);
+    }
+
+    /// Masks a string that a configuration gets, with its parts and what is usually made of them.
+    pub(crate) fn add_value(&self, value: &str) {
+        self.add_parts(parts::of_text(value));
+    }
+
+    /// The same for each string in an expression.
+    pub(crate) fn add_expression(&self, value: Expression) {
+        self.add_parts(parts::of_expression(value));
+        // The engine quotes the source when it refuses it, escapes and all.
+        let source = value.source().trim();
+        if source.contains('\\') || source.parse::<f64>().is_ok() {
+            self.add(source.trim_matches('"'));
+        }
+    }
+
+    /// For text that the engine takes as a string or as an expression, as the variable's type says.
+    pub(crate) fn add_untyped(&self, value: &str) {
+        self.add_value(value);
+        if value.trim_start().starts_with(['{', '[', '"', '(', '<']) {
+            self.add_expression(Expression::native(value));
+        }
+    }
+
+    fn add_parts(&self, parts: BTreeSet<String>) {
+        let Known { dictionary, parts: known, .. } = &mut *self.0.lock();
+        for part in parts.iter().filter(|part| known.insert(Sha256::digest(part).into())) {
+            forms::learn(dictionary, part);
+            if parts.len() <= MAX_VARIED_PARTS {
+                forms::learn_variations(dictionary, part);
+            }
+        }
+    }
+
+    /// Shows this phrase from now on, and the engine's own, even where a secret is part of one.
+    pub(crate) fn keep_readable(&self, phrase: &str) {
+        self.0.lock().layout.add(phrase);
     }
 
     pub fn mask(&self, text: &str) -> String {
@@ -35,6 +88,8 @@ pub struct Masker {
     pending: Vec<u8>,
     /// How many bytes came before `pending`.
     released: u64,
+    /// The last of them.
+    before: Vec<u8>,
     seams: Seams,
     /// Ranges of `pending` that are already known to be secret.
     carried: Vec<Range<usize>>,
@@ -44,8 +99,9 @@ pub struct Masker {
 
 impl Masker {
     pub fn new(secrets: Secrets) -> Self {
-        let (pending, carried) = (Vec::new(), Vec::new());
-        Self { secrets, pending, released: 0, seams: Seams::default(), carried, in_mask: false }
+        let (pending, before, carried) = Default::default();
+        let seams = Seams::default();
+        Self { secrets, pending, released: 0, before, seams, carried, in_mask: false }
     }
 
     /// Returns what is now safe to show.
@@ -75,6 +131,8 @@ impl Masker {
             }
         }
         self.show(done..decided, &mut out);
+        self.before.extend(&self.pending[decided.saturating_sub(MAX_PIECE_BYTES)..decided]);
+        self.before.drain(..self.before.len().saturating_sub(MAX_PIECE_BYTES));
         self.pending.drain(..decided);
         self.released += decided as u64;
         out
@@ -90,7 +148,7 @@ impl Masker {
     /// How much of `pending` no later byte can change, and the secrets that start there, in order.
     fn search(&mut self, new: &[u8], at_end: bool) -> (usize, Vec<Range<usize>>) {
         let text = self.pending.as_slice();
-        let mut dictionary = self.secrets.0.lock();
+        let Known { dictionary, layout, .. } = &mut *self.secrets.0.lock();
         let dictionary = dictionary.sorted();
         let mut hidden = std::mem::take(&mut self.carried);
         let index = |position: u64| position.saturating_sub(self.released) as usize;
@@ -109,9 +167,12 @@ impl Masker {
                 .min(),
         };
         let decided = decided.unwrap_or(text.len());
+        let mut found = Vec::new();
+        dictionary.find(text, |range| found.extend((range.start < decided).then_some(range)));
+        let decided = layout.spare(&mut found, &self.before, text, at_end).unwrap_or(decided);
 
         hidden.extend(passwords.into_iter().filter(|(url, _)| *url < decided).map(|(_, at)| at));
-        dictionary.find(text, |range| hidden.extend((range.start < decided).then_some(range)));
+        hidden.extend(found.into_iter().filter(|range| range.start < decided));
         hidden.sort_by_key(|range| range.start);
         (decided, hidden)
     }

@@ -2,7 +2,9 @@
 
 mod dictionary;
 mod forms;
+mod layout;
 mod masker;
+mod parts;
 mod plan_lines;
 mod seams;
 mod shipper;

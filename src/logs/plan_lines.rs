@@ -1,7 +1,7 @@
 //! The lines by which the engines' human output lays out a plan.
 
 /// How the engines end the line that announces a resource, and what we call that.
-const ACTIONS: [(&str, &str); 11] = [
+pub(super) const ACTIONS: [(&str, &str); 11] = [
     (" will be created", "create"),
     (" will be updated in-place", "update"),
     (" will be destroyed", "destroy"),

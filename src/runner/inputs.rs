@@ -108,5 +108,5 @@ impl SshKey {
 
 /// OpenSSH takes no BOM, no CRLF and no key without a last newline.
 fn unix_text(text: &str) -> String {
-    super::syntax::without_bom(text).trim().lines().flat_map(|line| [line, "\n"]).collect()
+    crate::hcl::without_bom(text).trim().lines().flat_map(|line| [line, "\n"]).collect()
 }

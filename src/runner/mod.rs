@@ -29,7 +29,6 @@ mod state;
 mod stop;
 mod stopwatch;
 mod summary;
-mod syntax;
 mod validate;
 mod variables;
 mod workdir;

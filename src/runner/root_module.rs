@@ -4,19 +4,12 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
-use hcl::edit::structure::Body;
-use serde_json::Value;
-
 use super::files::open_regular;
-use super::syntax::{parse, without_bom};
-use crate::problem::Result;
+use crate::hcl::{Block, Body, is_override, module_files};
+use crate::problem::{Problem, Result};
 use crate::protocol::EngineKind;
 
-/// A larger file is searched as text, since parsing takes many times its size in memory.
-const MAX_PARSED_BYTES: usize = 4 << 20;
 const MAX_FILE_BYTES: u64 = 64 << 20;
-
-const EXTENSIONS: [&str; 4] = [".tf", ".tf.json", ".tofu", ".tofu.json"];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct RootModule {
@@ -30,166 +23,121 @@ pub struct RootModule {
     pub repeats_a_provider: bool,
     pub sensitive_variables: BTreeSet<String>,
     pub ephemeral_variables: BTreeSet<String>,
+    pub defaults: Vec<DefaultValue>,
     /// The override file that the engine applies last.
     pub last_override: Option<String>,
-    /// A file could not be parsed. The engine will say why, if it agrees.
+    /// Something in a file may have been missed. The engine will say why, if it agrees.
     pub uncertain: bool,
+    /// The first such file, and what is wrong with it.
+    pub doubt: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct DefaultValue {
+    pub variable: String,
+    pub source: String,
+    pub is_json: bool,
 }
 
 impl RootModule {
     /// Reads `directory`, following links only as far as they stay inside `tree`.
     pub fn inspect(tree: &Path, directory: &Path, engine: EngineKind) -> Result<Self> {
         let tree = fs_err::canonicalize(tree)?;
-        let names: BTreeSet<String> = fs_err::read_dir(tree.join(directory))?
-            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
-            .collect::<Result<_>>()?;
-        let (overrides, primary): (Vec<_>, Vec<_>) = names
-            .iter()
-            .filter(|name| is_loaded(name, &names, engine))
-            .partition(|name| is_override(name));
+        let names = module_files(&tree.join(directory), engine)?;
+        let mut others = fs_err::read_dir(tree.join(directory))?.flatten();
         let mut module = Self {
-            has_files: !primary.is_empty() || !overrides.is_empty(),
-            last_override: overrides.last().map(ToString::to_string),
-            may_call_modules: names.iter().any(|name| {
+            has_files: !names.is_empty(),
+            last_override: names.last().filter(|name| is_override(name)).cloned(),
+            may_call_modules: others.any(|entry| {
+                let name = entry.file_name().to_string_lossy().into_owned();
                 name == "tests" || name.contains("test.hcl") || name.contains("test.json")
             }),
             ..Self::default()
         };
-        for name in primary.into_iter().chain(overrides) {
-            let text = read_inside(&tree, &directory.join(name));
-            let text = without_bom(text.as_deref().unwrap_or("unreadable"));
-            let parsed = match name.ends_with(".json") {
-                true => {
-                    serde_json::from_str(text).map(|document| module.note_json(&document)).is_ok()
+        for name in names {
+            let path = directory.join(&name);
+            let is_large = || tree.join(&path).metadata().is_ok_and(|it| it.len() > MAX_FILE_BYTES);
+            match read_inside(&tree, &path) {
+                Some(text) => module.note_file(&name, &text),
+                None if !is_large() => module.note_doubt(format!("`{name}` cannot be read")),
+                None if engine == EngineKind::Terraform => {
+                    module.note_doubt(format!("`{name}` is larger than 64 MiB"));
                 }
-                false => {
-                    text.len() <= MAX_PARSED_BYTES
-                        && parse(text).map(|body| module.note_hcl(&body)).is_ok()
+                None => {
+                    return Err(Problem::new(format!(
+                        "`{name}` is larger than 64 MiB, so whether it encrypts the state cannot be told"
+                    ))
+                    .hint("split it into smaller files"));
                 }
-            };
-            if !parsed {
-                module.note_text(text);
             }
         }
         Ok(module)
     }
 
-    fn note_hcl(&mut self, body: &Body) {
-        for block in body.blocks() {
-            match (block.ident.as_str(), block.labels.first()) {
-                ("terraform", _) => {
-                    for inner in block.body.blocks() {
-                        self.note_setting(
-                            inner.ident.as_str(),
-                            inner.labels.first().map(|label| label.as_str()),
-                        );
-                    }
-                }
-                ("provider", _) => {
-                    self.provider_blocks += 1;
-                    self.repeats_a_provider |= block.body.has_attribute("for_each");
-                }
-                ("module", _) => self.may_call_modules = true,
-                ("variable", Some(name)) => self.note_variable(name.as_str(), |flag| {
-                    block
-                        .body
-                        .get_attribute(flag)
-                        .is_some_and(|flag| flag.value.as_bool() != Some(false))
-                }),
-                _ => {}
-            }
+    fn note_file(&mut self, name: &str, text: &str) {
+        let file = Body::of_file(name, text);
+        let mut is_whole = true;
+        let mut open = |block: &Block<'_>, note: &mut dyn FnMut(&Body)| {
+            let body = block.body();
+            is_whole &= body.fault().is_none();
+            note(&body);
+        };
+        for block in file.blocks("terraform", 0) {
+            open(&block, &mut |settings| self.note_settings(settings));
         }
+        for block in file.blocks("variable", 1) {
+            open(&block, &mut |body| self.note_variable(&block.labels[0], body));
+        }
+        for block in file.blocks("provider", 1) {
+            self.provider_blocks += 1;
+            self.repeats_a_provider |= block.body().attribute("for_each").is_some();
+        }
+        self.may_call_modules |= !file.blocks("module", 1).is_empty();
+        match file.fault() {
+            Some(fault) => self.note_doubt(format!("`{name}` is not understood at {fault}")),
+            None if is_whole => return,
+            None => self.note_doubt(format!("a block in `{name}` is not understood")),
+        }
+        self.encrypts_state |= text.lines().any(|line| {
+            let rest = line.trim_start().strip_prefix("encryption");
+            rest.is_some_and(|rest| rest.trim_start().starts_with('{'))
+        });
     }
 
-    fn note_json(&mut self, document: &Value) {
-        for (kind, content) in members(document) {
-            self.may_call_modules |= kind == "module";
-            for (name, body) in members(content) {
-                match kind {
-                    "terraform" => {
-                        self.note_setting(name, members(body).first().map(|(label, _)| *label))
-                    }
-                    "provider" => {
-                        self.provider_blocks += body.as_array().map_or(1, Vec::len) as u64;
-                        self.repeats_a_provider |=
-                            members(body).iter().any(|(name, _)| *name == "for_each");
-                    }
-                    "variable" => self.note_variable(name, |flag| {
-                        members(body).contains(&(flag, &Value::Bool(true)))
-                    }),
-                    _ => {}
-                }
-            }
-        }
-    }
-
-    /// The safety checks must hold even where the engine's parser takes more than ours.
-    fn note_text(&mut self, text: &str) {
+    fn note_doubt(&mut self, why: String) {
         self.uncertain = true;
         self.may_call_modules = true;
-        for line in text.lines() {
-            let line =
-                line.trim_start().trim_start_matches("terraform").trim_start_matches([' ', '{']);
-            match line.split_whitespace().take(3).collect::<Vec<_>>()[..] {
-                ["backend", label, brace] if brace.starts_with('{') => {
-                    self.note_setting("backend", Some(label.trim_matches('"')))
-                }
-                ["cloud", "{" | "{}", ..] => self.note_setting("cloud", None),
-                _ => {}
-            }
-        }
+        self.doubt.get_or_insert(why);
     }
 
-    fn note_setting(&mut self, block: &str, label: Option<&str>) {
-        match block {
-            "backend" | "state_store" => self.backend = label.map(str::to_owned),
-            "cloud" => self.backend = Some(block.to_owned()),
-            "encryption" => self.encrypts_state = true,
-            _ => {}
+    fn note_settings(&mut self, settings: &Body) {
+        for block in [settings.blocks("backend", 1), settings.blocks("state_store", 1)].concat() {
+            self.backend = block.labels.into_iter().next();
         }
+        if !settings.blocks("cloud", 0).is_empty() {
+            self.backend = Some("cloud".to_owned());
+        }
+        self.encrypts_state |= !settings.blocks("encryption", 0).is_empty();
     }
 
-    fn note_variable(&mut self, name: &str, is: impl Fn(&str) -> bool) {
+    fn note_variable(&mut self, name: &str, body: &Body) {
+        // The engine converts `"true"` and evaluates `1 > 0`, so all but `false` counts as true.
+        let is = |flag| {
+            let value = body.attribute(flag);
+            value.is_some_and(|it| it.source().trim_matches(['"', '(', ')']) != "false")
+        };
         if is("ephemeral") {
             self.ephemeral_variables.insert(name.to_owned());
         }
         if is("sensitive") || is("ephemeral") {
             self.sensitive_variables.insert(name.to_owned());
         }
+        self.defaults.extend(body.attribute("default").map(|value| DefaultValue {
+            variable: name.to_owned(),
+            source: value.source().to_owned(),
+            is_json: value.is_json(),
+        }));
     }
-}
-
-/// In HCL's JSON syntax, an object may also be written as a list of objects.
-fn members(value: &Value) -> Vec<(&str, &Value)> {
-    match value {
-        Value::Object(fields) => fields
-            .iter()
-            .filter(|(name, _)| *name != "//")
-            .map(|(name, value)| (name.as_str(), value))
-            .collect(),
-        Value::Array(items) => items.iter().flat_map(members).collect(),
-        _ => Vec::new(),
-    }
-}
-
-fn split_extension(name: &str) -> Option<(&str, &str)> {
-    EXTENSIONS.into_iter().find_map(|extension| Some((name.strip_suffix(extension)?, extension)))
-}
-
-/// Only OpenTofu reads `.tofu` files, and it then passes over the `.tf` file of the same name.
-fn is_loaded(name: &str, names: &BTreeSet<String>, engine: EngineKind) -> bool {
-    let Some((stem, extension)) = split_extension(name).filter(|_| !name.starts_with('.')) else {
-        return false;
-    };
-    match (engine, extension.strip_prefix(".tf")) {
-        (EngineKind::Terraform, for_terraform) => for_terraform.is_some(),
-        (EngineKind::Tofu, Some(json)) => !names.contains(&format!("{stem}.tofu{json}")),
-        (EngineKind::Tofu, None) => true,
-    }
-}
-
-fn is_override(name: &str) -> bool {
-    split_extension(name).is_some_and(|(stem, _)| stem == "override" || stem.ends_with("_override"))
 }
 
 pub fn read_inside(tree: &Path, relative: &Path) -> Option<String> {

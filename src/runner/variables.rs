@@ -3,14 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use hcl::edit::Span;
-use hcl::edit::structure::Body;
-use serde_json::value::RawValue;
-
 use super::files::write_private;
 use super::inputs::input;
-use super::syntax::{parse, without_bom};
 use super::workdir::Workdir;
+use crate::hcl::{Body, Expression, is_identifier, without_bom};
 use crate::logs::Secrets;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{MAX_JOB_BYTES, Variable};
@@ -32,17 +28,17 @@ impl VariableFiles {
         let mut files = Self::default();
         for variable in variables {
             let (key, value) = (&variable.key, variable.value.expose());
-            if hcl::Identifier::new(key.as_str()).is_err() {
+            if !is_identifier(key) {
                 return Err(Problem::new(format!(
                     "{key:?} cannot be the name of a Terraform variable"
                 ))
                 .hint("use letters, digits, `_` and `-`, and begin with a letter or `_`"));
             }
-            let strings_inside =
-                if variable.hcl { check_expression(key, value)? } else { Vec::new() };
+            if variable.hcl {
+                check_expression(key, value)?;
+            }
             if variable.sensitive || declared_sensitive.contains(key) {
-                secrets.add(value);
-                strings_inside.iter().for_each(|text| secrets.add(text));
+                mask_variable(secrets, variable);
             }
             let (file, other) = match variable.hcl {
                 true => (&mut files.expressions, &mut files.strings),
@@ -83,41 +79,30 @@ impl VariableFiles {
 pub fn assignment(key: &str, source: &str) -> String {
     // A file's last newline, or a first one typed into a form, is no part of the expression.
     let newline = if source.contains("\r\n") { "\r\n" } else { "\n" };
-    format!("{key} = {}{newline}", source.trim())
+    format!("{key} = {}{newline}", without_bom(source).trim())
 }
 
-/// Makes sure that `source` is one expression, so that it cannot set another variable. Returns the
-/// strings that it holds.
-pub fn check_expression(key: &str, source: &str) -> Result<Vec<String>> {
-    let strings = parse(&assignment(key, source)).map(|body| {
-        let only = body.attributes().next().filter(|_| body.len() == 1)?;
-        let value = hcl::eval::Evaluate::evaluate(
-            &hcl::Expression::from(only.value.clone()),
-            &Default::default(),
-        );
-        Some(value.as_ref().map(strings_in).unwrap_or_default())
-    });
-    strings
-        .and_then(|strings| {
-            strings.ok_or_else(|| Problem::new("more follows the first expression"))
-        })
+/// Makes sure that `source` ends where its line does, so that it cannot set or swallow another
+/// variable. Whether it is a good expression is for the engine to say.
+pub fn check_expression(key: &str, source: &str) -> Result<()> {
+    let text = assignment("value", source);
+    let body = Body::native(&text);
+    let checked = match body.fault() {
+        Some(fault) => Err(Problem::from(fault)),
+        None if body.attributes().count() + body.native_blocks().count() == 1 => Ok(()),
+        None => Err(Problem::new("more follows the first expression")),
+    };
+    checked
         .explain(format_args!("the value of variable `{key}` is not one HCL expression"))
         .hint("put a string in double quotes, or do not mark the variable as HCL")
 }
 
-fn strings_in(value: &hcl::Value) -> Vec<String> {
-    match value {
-        hcl::Value::String(text) => vec![text.clone()],
-        hcl::Value::Array(items) => items.iter().flat_map(strings_in).collect(),
-        hcl::Value::Object(fields) => fields.values().flat_map(strings_in).collect(),
-        _ => Vec::new(),
+pub fn mask_variable(secrets: &Secrets, variable: &Variable) {
+    if variable.hcl {
+        secrets.add_expression(Expression::native(variable.value.expose()));
+    } else {
+        secrets.add_value(variable.value.expose());
     }
-}
-
-/// Masks a value whose type is not known: as text, and each string in it if it is an expression.
-pub fn mask_value(secrets: &Secrets, value: &str) {
-    secrets.add(value);
-    check_expression("value", value).iter().flatten().for_each(|text| secrets.add(text));
 }
 
 /// Reads a `.tfvars` or `.tfvars.json` file.
@@ -135,40 +120,25 @@ pub fn read_variable_file(path: &Path) -> Result<Vec<Variable>> {
         .hint("give a file of `name = value` lines, or a `.json` file with one object")
 }
 
-pub fn parse_variable_file(path: &Path, text: &str) -> Result<Vec<Variable>> {
-    let text = without_bom(text);
-    let sources = match path.extension().is_some_and(|extension| extension == "json") {
-        true => json_sources(text)?,
-        false => hcl_sources(text, &parse(text)?)?,
+/// Each value keeps its own text, so that the engine decides what it means.
+fn parse_variable_file(path: &Path, text: &str) -> Result<Vec<Variable>> {
+    let body = Body::of_file(&path.to_string_lossy(), text);
+    if let Some(fault) = body.fault() {
+        return Err(fault.into());
+    }
+    if body.native_blocks().next().is_some() {
+        return Err(Problem::new("it holds a block"));
+    }
+    let mut keys = BTreeSet::new();
+    let variable = |(key, value): (&str, Expression)| {
+        if !keys.insert(key.to_owned()) && !value.is_json() {
+            return Err(Problem::new(format!("it sets `{key}` twice")));
+        }
+        let source = value.source();
+        let source = if value.is_json() { json_as_hcl(source)? } else { source.to_owned() };
+        Ok(Variable { key: key.to_owned(), value: source.into(), hcl: true, sensitive: false })
     };
-    Ok(sources
-        .into_iter()
-        .map(|(key, source)| Variable { key, value: source.into(), hcl: true, sensitive: false })
-        .collect())
-}
-
-/// Each value's own text, so that the engine and not our parser decides what it means.
-fn hcl_sources(text: &str, body: &Body) -> Result<Vec<(String, String)>> {
-    let source = |structure: &hcl::edit::structure::Structure| {
-        let attribute = structure.as_attribute()?;
-        Some((
-            attribute.key.to_string().trim().to_owned(),
-            text.get(attribute.value.span()?)?.to_owned(),
-        ))
-    };
-    body.iter()
-        .map(|structure| source(structure).ok_or_else(|| Problem::new("it holds a block")))
-        .collect()
-}
-
-fn json_sources(text: &str) -> Result<Vec<(String, String)>> {
-    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text)
-        .map_err(|error| Problem::new(format!("no JSON object (line {})", error.line())))?;
-    fields
-        .into_iter()
-        .filter(|(key, _)| key != "//")
-        .map(|(key, value)| Ok((key, json_as_hcl(value.get())?)))
-        .collect()
+    body.attributes().map(variable).collect()
 }
 
 /// JSON is HCL but for its strings. Numbers keep their digits, however many.
@@ -254,8 +224,9 @@ mod tests {
         #[test]
         fn no_value_can_set_or_swallow_another_variable(first in awkward_text(), is_hcl: bool) {
             if let Ok(written) = files(&[("a", &first, is_hcl), ("z", "2", true)]) {
-                let body = hcl::parse(&written.expression_file()).unwrap();
-                let keys: Vec<_> = body.attributes().map(|attribute| attribute.key()).collect();
+                let text = written.expression_file();
+                let body = Body::native(&text);
+                let keys: Vec<_> = body.attributes().map(|(key, _)| key).collect();
                 prop_assert_eq!(keys, if is_hcl { vec!["a", "z"] } else { vec!["z"] });
                 prop_assert_eq!(written.strings.get("a"), (!is_hcl).then_some(&first));
             } else {
@@ -265,8 +236,8 @@ mod tests {
 
         #[test]
         fn a_json_string_means_the_same_in_hcl(text in awkward_text()) {
-            let source = json_as_hcl(&serde_json::to_string_pretty(&[&text]).unwrap()).unwrap();
-            prop_assert_eq!(check_expression("a", &source).unwrap(), vec![text]);
+            let source = json_as_hcl(&serde_json::to_string(&text).unwrap()).unwrap();
+            prop_assert_eq!(Expression::native(&source).as_string(), Some(text));
         }
     }
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
 
+use crate::hcl::is_identifier;
 use crate::problem::{Problem, Result};
 use crate::protocol::{EnvVar, Variable};
 use crate::runner::Context;
@@ -14,7 +15,7 @@ use crate::runner::engine::Build;
 use crate::runner::environment::{Environment, is_secret};
 use crate::runner::files::write_private;
 use crate::runner::inputs::input;
-use crate::runner::variables::{assignment, check_expression, quoted};
+use crate::runner::variables::{assignment, check_expression, mask_variable, quoted};
 use crate::runner::workdir::Workdir;
 
 const CONFIG_FILE: &str = "outrider.tfbackend";
@@ -129,16 +130,17 @@ impl BackendSettings {
 /// Checks a setting, so that it cannot set another.
 fn expression(context: Context<'_>, setting: &Variable, is_secret: bool) -> Result<String> {
     let (key, value) = (&setting.key, setting.value.expose());
-    if hcl::Identifier::new(key.as_str()).is_err() {
+    if !is_identifier(key) {
         return Err(Problem::new(format!("{key:?} cannot be the name of a backend setting"))
             .hint("name it as in the backend's block, such as `address` or `bucket`"));
     }
     let expression = if setting.hcl { value.to_owned() } else { quoted(value) };
-    let strings = check_expression(key, &expression)?;
+    check_expression(key, &expression)?;
     if is_secret {
         // The engine quotes a line of the file when it refuses it.
         let as_written = if setting.hcl { value } else { &expression[1..expression.len() - 1] };
-        strings.iter().map(String::as_str).chain([as_written]).for_each(|s| context.secrets.add(s));
+        context.secrets.add(as_written);
+        mask_variable(context.secrets, setting);
     }
     Ok(expression)
 }

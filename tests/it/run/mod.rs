@@ -9,4 +9,5 @@ mod modules;
 mod speed;
 mod state;
 mod stopping;
+mod syntax;
 mod variables;
