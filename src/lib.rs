@@ -10,6 +10,7 @@ pub mod cli;
 mod cli_config;
 pub mod client;
 pub mod dispatch;
+mod folder;
 mod hcl;
 pub mod local;
 pub mod logs;

@@ -8,6 +8,7 @@ mod connect;
 mod dispatch;
 #[cfg(feature = "server")]
 mod endpoint;
+mod inherited_flags;
 mod input;
 pub mod launch;
 mod logging;

@@ -1,7 +1,7 @@
 //! `outrider run`
 
 use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -9,17 +9,20 @@ use clap::ArgMatches;
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
 
+use super::inherited_flags::{InheritedFlags, commands};
 use super::plan_args::PlanArgs;
 use super::runner_args::RunnerArgs;
+use super::settings::setting;
 use super::signals::stop_on_signals;
 use super::{BadUsage, Failed};
+use crate::folder::Module;
 use crate::local::{self, LocalRun, Stream};
 use crate::logs::Secrets;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{
     EngineRequest, EnvVar, Job, JobStatus, MAX_JOB_BYTES, Outcome, Phase, RunId,
 };
-use crate::runner::StopReason;
+use crate::runner::{Settings, StopReason};
 use crate::sandbox::shield_this_process;
 use crate::telemetry;
 
@@ -31,7 +34,7 @@ pub struct Args {
     /// Apply the plan, as a second job; without this nothing in DIR changes
     #[arg(long)]
     apply: bool,
-    /// The state to plan against and, with --apply, to update [default: DIR/terraform.tfstate]
+    /// The state to plan against and, with --apply, to update [default: the local backend's file]
     #[arg(long, value_name = "FILE")]
     state: Option<PathBuf>,
     /// The working directory inside DIR
@@ -60,7 +63,8 @@ pub struct Args {
     /// Print the outcome as JSON, and the log on standard error
     #[arg(long)]
     json: bool,
-    /// Use this release of the engine, downloading it if it is not the installed one
+    /// A release of the engine, a constraint such as '~> 1.11', or from-file to follow
+    /// .terraform-version or .opentofu-version; it is downloaded unless an installed one fits
     #[arg(long, value_name = "VERSION")]
     engine_version: Option<String>,
 
@@ -71,15 +75,18 @@ pub struct Args {
 pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> {
     shield_this_process()?;
     telemetry::start_log(LevelFilter::WARN, false);
-    let job = args.job(matches).map_err(BadUsage)?;
+    let mut job = args.job(matches).map_err(BadUsage)?;
     let run_id = job.run_id.clone();
-    let Args { directory, state, apply, json, runner, .. } = args;
+    let Args { directory, state, apply, json, runner, job: replayed, .. } = args;
     let (log_to, on_terminal) = match json {
         true => (Stream::Stderr, std::io::stderr().is_terminal()),
         false => (Stream::Stdout, std::io::stdout().is_terminal()),
     };
     let colour = on_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let settings = runner.into_settings(colour).map_err(BadUsage)?;
+    if replayed.is_none() {
+        inherit(&mut job, &directory, apply, &settings).map_err(BadUsage)?;
+    }
     // As with the engine itself, a second Ctrl-C does not wait.
     let stop = stop_on_signals(|earlier| {
         if earlier == 0 { StopReason::Canceled } else { StopReason::ForceCanceled }
@@ -150,7 +157,33 @@ impl Args {
     }
 }
 
-fn read_job(file: &std::path::Path) -> Result<Job> {
+/// Adds what the engine would take from the caller: the workspace, `TF_VAR_*` and `TF_CLI_ARGS*`.
+fn inherit(job: &mut Job, directory: &Path, applies: bool, settings: &Settings) -> Result<()> {
+    let Some(module) = Module::readings(&directory.join(&job.working_directory), None)?.pop()
+    else {
+        return Ok(());
+    };
+    job.workspace = module.workspace()?;
+    let is_passed = |name: &str| settings.passed_environment.iter().any(|it| it.key == name);
+    let is_handed_on =
+        |name: &str| is_passed(name) || job.environment.iter().any(|it| it.key == name);
+    if setting("TF_ENCRYPTION").is_some() && !is_handed_on("TF_ENCRYPTION") {
+        tracing::warn!("TF_ENCRYPTION is not used: a local run keeps its state unencrypted");
+    }
+    let flags =
+        InheritedFlags::read(&module, commands(applies, job.options.destroy), is_handed_on)?;
+    flags.add_to(&mut job.options);
+    job.variables.splice(..0, flags.variables);
+    let variables = module.variables_in_environment()?.into_iter().map(|variable| EnvVar {
+        key: format!("TF_VAR_{}", variable.key),
+        value: variable.value,
+        sensitive: false,
+    });
+    job.environment.splice(..0, variables);
+    Ok(())
+}
+
+fn read_job(file: &Path) -> Result<Job> {
     if fs_err::metadata(file)?.len() > MAX_JOB_BYTES as u64 {
         return Err(Problem::new(format!("it is larger than {} MiB", MAX_JOB_BYTES >> 20)));
     }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::LocalRun;
 use super::state_file::StateFile;
+use super::{LocalRun, placement};
 use crate::archive;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
@@ -16,7 +16,6 @@ use crate::runner::{
     blocking,
 };
 
-const STATE_FILE: &str = "terraform.tfstate";
 const CHECKPOINT_DELAY: Duration = Duration::from_millis(400);
 
 pub struct Folder {
@@ -25,6 +24,7 @@ pub struct Folder {
     left_out: Vec<PathBuf>,
     state: Arc<StateFile>,
     state_was_named: bool,
+    follows_local_backend: bool,
     /// Holds the snapshot between the two jobs, if there is a second.
     between_jobs: Option<Scratch>,
 }
@@ -32,9 +32,13 @@ pub struct Folder {
 impl Folder {
     pub fn open(run: &LocalRun, settings: &Settings) -> Result<Self> {
         let directory = fs_err::canonicalize(&run.directory)?;
-        let state_path = run.state.clone().unwrap_or_else(|| run.directory.join(STATE_FILE));
-        if run.state.is_none() {
-            refuse_other_state(&run.directory.join(&run.job.working_directory), &state_path)?;
+        let state_path = match &run.state {
+            Some(named) => named.clone(),
+            None => placement::state_file(run, settings)?,
+        };
+        // As the engine does for a workspace's first state.
+        if let Some(parent) = state_path.parent().filter(|_| run.apply && run.state.is_none()) {
+            fs_err::create_dir_all(parent)?;
         }
         // A mistyped name must not pass for a state that is empty.
         let state_was_named = run.state.as_ref().is_some_and(|file| file.exists());
@@ -54,6 +58,7 @@ impl Folder {
             directory,
             state,
             state_was_named,
+            follows_local_backend: run.state.is_none(),
             between_jobs: run.apply.then(|| Scratch::within(&settings.work_dir())).transpose()?,
         })
     }
@@ -65,24 +70,6 @@ impl Folder {
             .ok_or_else(|| Problem::new("a plan alone keeps no snapshot"))?;
         Ok(scratch.path().join("snapshot.tar.gz"))
     }
-}
-
-/// Starting from `default` where the engine would use another file would build everything again.
-fn refuse_other_state(module: &Path, default: &Path) -> Result<()> {
-    let selected =
-        fs_err::read_to_string(module.join(".terraform/environment")).unwrap_or_default();
-    let of_workspace = module.join("terraform.tfstate.d").join(selected.trim()).join(STATE_FILE);
-    let beside_module = module.join(STATE_FILE);
-    let (other, caveat) = if of_workspace.is_file() {
-        (of_workspace, "; either way `terraform.workspace` is \"default\" in a local run")
-    } else if beside_module.is_file() && !default.exists() {
-        (beside_module, "")
-    } else {
-        return Ok(());
-    };
-    let (other, default) = (other.display(), default.display());
-    Err(Problem::new(format!("`{other}` exists, but the default state is `{default}`"))
-        .hint(format!("say which one to use with --state{caveat}")))
 }
 
 #[async_trait]
@@ -108,6 +95,9 @@ impl Home for Folder {
     }
 
     fn state_for_backend(&self, backend: &str, _has_state: bool) -> Result<StateSource> {
+        if backend == "local" && self.follows_local_backend {
+            return Ok(StateSource::Fetched);
+        }
         let named = format!(
             "the configuration keeps its state in a `{backend}` backend, which a local run does not use"
         );

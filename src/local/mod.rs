@@ -1,6 +1,7 @@
 //! The dry-run: the agent's own pipeline, with a folder in place of the control plane.
 
 mod folder;
+mod placement;
 mod state_file;
 
 use std::io::Write;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use tracing::Instrument;
 
-use super::engine::{self, Build, Engine};
+use super::engine::{self, Build, Engine, Search};
 use super::environment::{self, Environment, Variables};
 use super::files::{blocking, open_directory};
 use super::hooks::Hooks;
@@ -20,7 +20,7 @@ use super::workdir::{CONFIG, Workdir};
 use super::{Context, Scratch, backend, go_tuning, inputs, relaying};
 use crate::cache::{Cache, KnownVersion};
 use crate::problem::{Explain, Result};
-use crate::protocol::{EngineRequest, Phase};
+use crate::protocol::Phase;
 use crate::providers::{Installation, Offer};
 use crate::sandbox::{Layers, Sandbox};
 
@@ -108,10 +108,13 @@ pub async fn prepare<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Resu
     let private = blocking(move || Scratch::within(&work_dir)).await?;
     super::own_directory(private.path(), 0o700)?;
     let cache = open_cache(settings, layers)?;
-    let (fetched_state, (mut workdir, engine, planned)) = tokio::try_join!(
+    let (fetched_state, (mut workdir, search, planned)) = tokio::try_join!(
         FetchedState::fetch(context, private.path()),
         fetch_tree(context, layers, &cache, private.path())
     )?;
+    let upload = workdir.real(CONFIG);
+    let (engine, clues) =
+        engine::settle(context, search, (&upload, fetched_state.file()), &cache).await?;
     let state_parent = workdir.create_state_dir(fetched_state.size())?;
 
     let installation = Installation::of_operator(
@@ -140,6 +143,7 @@ pub async fn prepare<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Resu
         }
     };
     log.line(&format!("Engine: {build}\n"));
+    clues.remark_on(&build, context);
     inputs::link_engine(&workdir, &program, build.kind)?;
     let mut manifest = match planned {
         Some(manifest) => check_against_plan(context, manifest, &build, &fetched_state)?,
@@ -201,13 +205,13 @@ fn mask_job_secrets(context: Context<'_>) {
     job.environment.iter().for_each(|variable| environment::mask_if_secret(context, variable));
 }
 
-/// The work directory with the configuration or the snapshot in it, and the engine for it.
+/// The work directory with the configuration or the snapshot in it, and the search for its engine.
 async fn fetch_tree(
     context: Context<'_>,
     layers: Layers,
     cache: &Cache,
     private: &Path,
-) -> Result<(Workdir, Engine, Option<Manifest>)> {
+) -> Result<(Workdir, Search, Option<Manifest>)> {
     let Context { job, home, settings, .. } = context;
     let archive = private.join("download.tar.gz");
     let planned = match job.phase {
@@ -218,8 +222,6 @@ async fn fetch_tree(
             Some(blocking(move || snapshot::read_manifest(&archive)).await?)
         }
     };
-    let preferred = planned.as_ref().map(|plan| plan.engine.kind).or(job.engine.preferred);
-    let request = EngineRequest { preferred, ..job.engine.clone() };
     let tree = async {
         let name = planned.as_ref().map(|plan| plan.workdir_name.clone());
         let (owned_job, work_dir) = (job.clone(), settings.work_dir());
@@ -242,8 +244,9 @@ async fn fetch_tree(
             }
         }
     };
-    let (workdir, engine) = tokio::try_join!(tree, engine::find(&request, settings, cache))?;
-    Ok((workdir, engine, planned))
+    let build = planned.as_ref().map(|plan| &plan.engine);
+    let (workdir, search) = tokio::try_join!(tree, engine::begin(context, build, cache))?;
+    Ok((workdir, search, planned))
 }
 
 #[tracing::instrument(skip_all, fields(metric = "terraform.terraform_version"))]

@@ -1,9 +1,12 @@
 //! `outrider submit`
 
 mod follow;
+mod inputs;
 mod markdown;
 mod plan_log;
 mod report;
+mod stray_state;
+mod target;
 mod upload;
 
 use std::io::Write;
@@ -16,14 +19,16 @@ use serde_json::{Value, json};
 use tracing::level_filters::LevelFilter;
 
 use self::follow::Follower;
+use self::inputs::Submitted;
 use self::report::Report;
 use super::connect::ServerArgs;
+use super::inherited_flags::{InheritedFlags, commands};
 use super::plan_args::PlanArgs;
 use super::signals::stop_on_signals;
 use super::{BadUsage, Failed};
 use crate::client::{Api, Resource, link};
 use crate::problem::{Explain, Problem, Result};
-use crate::protocol::{Phase, PlanOptions, RunId};
+use crate::protocol::{Phase, PlanOptions, RunId, Variable};
 use crate::runner::{StopReason, quoted};
 
 /// Once there is a run, a server that restarts is no reason to fail the pipeline.
@@ -38,14 +43,8 @@ pub struct Args {
     /// The folder to upload
     #[arg(value_name = "DIR", default_value = ".")]
     directory: PathBuf,
-    /// The workspace to run in
-    #[arg(
-        long,
-        short,
-        env = "TF_WORKSPACE",
-        value_name = "NAME",
-        required_unless_present = "apply_run"
-    )]
+    /// The workspace to run in [default: that of the folder's `cloud` block or `backend "remote"`]
+    #[arg(long, short, env = "TF_WORKSPACE", value_name = "NAME")]
     workspace: Option<String>,
 
     /// Only check the configuration; no state is read
@@ -90,18 +89,43 @@ pub struct Args {
 
 pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> {
     crate::telemetry::start_log(LevelFilter::WARN, false);
-    let attributes = args.run_attributes(matches).map_err(BadUsage)?;
+    let folder = match Submitted::read(&args.directory) {
+        // A stage that only applies needs nothing of the folder, and may have none of its own.
+        Err(_) if args.apply_run.is_some() => Submitted::default(),
+        folder => folder.map_err(BadUsage)?,
+    };
+    let variables = args.plan.variables(matches).map_err(BadUsage)?;
     let outputs = [&args.run_id_file, &args.summary, &args.json_plan];
     let outputs: Vec<_> = outputs.into_iter().flatten().cloned().collect();
     outputs.iter().try_for_each(|file| clear(file)).map_err(BadUsage)?;
-    let mut api = args.server.connect().map_err(BadUsage)?;
+    let given = args.workspace.as_deref();
+    let name = if args.apply_run.is_some() {
+        folder.workspace_name(given)?.unwrap_or_default()
+    } else {
+        let organization = args.server.organization(&folder.defaults());
+        folder.choose_workspace(&organization, given).map_err(BadUsage)?
+    };
+    let mut api = args.server.connect_with(folder.defaults()).map_err(BadUsage)?;
 
     let (workspace, request) = match &args.apply_run {
-        Some(run) => saved_run(&api, run, args.workspace.as_deref()).await?,
+        Some(run) => saved_run(&api, run, given.map(|given| [given, &name])).await?,
         None => {
-            let workspace = api.workspace(args.workspace.as_deref().unwrap_or_default()).await?;
+            let workspace = api.workspace(&name).await?;
+            let module = folder.root_module(&api, &name, &workspace).await?;
+            let mut options = PlanOptions::default();
+            args.plan.add_to(&mut options);
+            let inherited = if args.validate {
+                InheritedFlags::default()
+            } else {
+                module.check_for_state(&api, &workspace).await?;
+                module.inherited(commands(args.apply, options.destroy)).map_err(BadUsage)?
+            };
+            inherited.add_to(&mut options);
+            let attributes =
+                args.run_attributes(&options, [inherited.variables, variables].concat());
+            let source = (args.directory.as_path(), &module);
             let configuration =
-                upload::upload(&api, &workspace, &args.directory, &attributes, &outputs).await?;
+                upload::upload(&api, &workspace, source, &attributes, &outputs).await?;
             let relationships = json!({
                 "workspace": link("workspaces", &workspace.id),
                 "configuration-version": link("configuration-versions", &configuration),
@@ -180,12 +204,17 @@ impl Request {
     }
 }
 
-/// The id came through the pipeline's artifacts, so it is checked against what the stage expects.
-async fn saved_run(api: &Api, id: &RunId, expected: Option<&str>) -> Result<(Resource, Request)> {
+/// The id came through the pipeline's artifacts, so it is checked against what the stage expects:
+/// the workspace as it was given, or with the folder's prefix.
+async fn saved_run(
+    api: &Api,
+    id: &RunId,
+    expected: Option<[&str; 2]>,
+) -> Result<(Resource, Request)> {
     let run = api.read(&["runs", id.as_str()]).await.explain(format_args!("cannot read {id}"))?;
     let workspace = api.read(&["workspaces", run.related("workspace")]).await?;
     let name = workspace.text("name");
-    if let Some(expected) = expected.filter(|expected| *expected != name) {
+    if let Some([expected, _]) = expected.filter(|expected| !expected.contains(&name)) {
         return Err(Problem::new(format!("{id} is a run of `{name}`, not of `{expected}`"))
             .hint("nothing was applied; check which plan stage the id came from"));
     }
@@ -203,19 +232,14 @@ async fn saved_run(api: &Api, id: &RunId, expected: Option<&str>) -> Result<(Res
 }
 
 impl Args {
-    fn run_attributes(&self, matches: &ArgMatches) -> Result<Value> {
-        if !self.directory.is_dir() {
-            return Err(Problem::new(format!("`{}` is not a directory", self.directory.display()))
-                .hint("name the folder that holds the .tf files"));
-        }
-        let mut options = PlanOptions::default();
-        self.plan.add_to(&mut options);
-        let variables = self.plan.variables(matches)?.into_iter().map(|variable| {
+    /// Of two variables with one key, the later wins.
+    fn run_attributes(&self, options: &PlanOptions, variables: Vec<Variable>) -> Value {
+        let variables = variables.into_iter().map(|variable| {
             let value = variable.value.expose();
             let source = if variable.hcl { value.to_owned() } else { quoted(value) };
             json!({"key": variable.key, "value": source})
         });
-        Ok(json!({
+        json!({
             "message": self.message.as_deref().unwrap_or("Submitted with outrider"),
             "validate-only": self.validate,
             "plan-only": !self.save_plan && !self.apply,
@@ -229,6 +253,6 @@ impl Args {
             "exclude-addrs": options.exclude_addrs,
             "replace-addrs": options.replace_addrs,
             "variables": variables.collect::<Vec<_>>(),
-        }))
+        })
     }
 }

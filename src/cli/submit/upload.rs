@@ -5,18 +5,21 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::inputs::RootModule;
 use crate::archive;
 use crate::client::{Api, Resource};
 use crate::net::{Repeat, send, with_file_body, with_retries};
 use crate::problem::{Explain, Result};
 use crate::runner::blocking;
 
+const CANNOT_UPLOAD: &str = "cannot upload the configuration";
+
 /// Returns the configuration version's id. `run` holds the attributes of the run that it is for, and
 /// `outputs` are this command's own files.
-pub async fn upload(
+pub(super) async fn upload(
     api: &Api,
     workspace: &Resource,
-    directory: &Path,
+    (directory, module): (&Path, &RootModule),
     run: &Value,
     outputs: &[PathBuf],
 ) -> Result<String> {
@@ -31,21 +34,18 @@ pub async fn upload(
         "auto-queue-runs": false, "speculative": run["plan-only"], "provisional": run["save-plan"],
     });
     let data = json!({"type": "configuration-versions", "attributes": attributes});
-    let uploaded = async {
-        let version =
-            api.create(&["workspaces", &workspace.id, "configuration-versions"], data).await?;
-        let size = file.metadata()?.len();
-        let put =
-            || send(with_file_body(api.http.put(version.text("upload-url")), file.clone(), size));
-        with_retries(api.patience, Repeat::Idempotent, put).await?;
-        Ok::<_, crate::problem::Problem>(version.id)
-    };
-    uploaded.await.explain("cannot upload the configuration")
+    let route = ["workspaces", &workspace.id, "configuration-versions"];
+    let version = api.create(&route, data).await.explain(CANNOT_UPLOAD)?;
+    let (url, size) = (version.text("upload-url"), file.metadata()?.len());
+    module.check_server(api, url)?;
+    let put = || send(with_file_body(api.http.put(url), file.clone(), size));
+    with_retries(api.patience, Repeat::Idempotent, put).await.explain(CANNOT_UPLOAD)?;
+    Ok(version.id)
 }
 
 /// Given the workspace's working directory itself, it is the folder above that goes up, since modules
 /// are often found there.
-fn root(directory: &Path, working_directory: &str) -> PathBuf {
+pub(super) fn root(directory: &Path, working_directory: &str) -> PathBuf {
     let parts = Path::new(working_directory).components();
     let suffix: PathBuf = parts.filter(|part| matches!(part, Component::Normal(_))).collect();
     let is_inside = !directory.join(&suffix).is_dir() && directory.ends_with(&suffix);

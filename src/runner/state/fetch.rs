@@ -44,6 +44,11 @@ impl FetchedState {
         self.stamp.as_ref()
     }
 
+    /// It exists only if there is state.
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+
     pub fn size(&self) -> u64 {
         self.file.metadata().map_or(0, |file| file.len())
     }

@@ -135,7 +135,7 @@ fn a_release_that_cannot_be_verified_is_never_run() {
     releases.scratch.write("keys.asc", "no key");
     refused(releases.run(), "holds no OpenPGP public key");
 
-    for version in ["~> 1.9", "../1.9.0"] {
+    for version in ["1.9", "../1.9.0"] {
         refused(releases.run_with(&["--engine-version", version]), "not an exact version");
     }
 }

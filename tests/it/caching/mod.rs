@@ -1,6 +1,7 @@
 //! Engines and providers: downloads, verification and the node cache. Also telemetry, which needs
 //! the same loopback server.
 
+mod choice;
 mod engines;
 mod large;
 mod planting;

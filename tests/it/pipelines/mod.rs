@@ -4,6 +4,8 @@
 mod admin;
 mod aws;
 mod cli_config;
+mod engines;
+mod folders;
 mod gitlab;
 mod issuer;
 mod s3_backend;

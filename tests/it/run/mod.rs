@@ -4,6 +4,7 @@ mod configurations;
 mod engines;
 mod flags;
 mod hooks;
+mod local_backend;
 mod logs;
 mod modules;
 mod speed;

@@ -140,7 +140,8 @@ fn a_selected_workspaces_state_is_not_passed_over() {
     }
     let state = "app/terraform.tfstate.d/prod/terraform.tfstate";
 
-    folder.apply().finish().exits(1).says(state).says("say which one to use with --state");
+    folder.apply().finish().succeeds().says("No changes");
+    assert!(!folder.path("app/terraform.tfstate").exists());
 
     folder.plan().args(["--state", state]).finish().succeeds().says("No changes");
 }

@@ -1,5 +1,10 @@
 //! Finds the engine that a job asks for.
 
+mod choice;
+mod clues;
+mod required;
+mod version_file;
+
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::fs::PermissionsExt;
@@ -10,6 +15,7 @@ use std::time::Duration;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+pub use self::choice::{Search, begin, settle};
 use super::Settings;
 use crate::cache::{Cache, CachedEngine, KnownVersion, fetch_engine};
 use crate::problem::{Explain, Problem, Result};
@@ -41,7 +47,15 @@ pub struct Engine {
     pub wrapped: Option<PathBuf>,
     /// Unknown for a download, which is never executed outside the sandbox.
     pub build: Option<Build>,
+    /// Whether the operator gave its path, and so wants no other in its place.
+    is_named: bool,
     _cached: Option<CachedEngine>,
+}
+
+impl Engine {
+    fn installed(program: PathBuf, wrapped: Option<PathBuf>, build: Build) -> Self {
+        Self { program, wrapped, build: Some(build), is_named: false, _cached: None }
+    }
 }
 
 impl Build {
@@ -118,13 +132,9 @@ impl fmt::Display for Build {
 
 /// The job's URL; else the installed engine, if it is what the job pins; else that version's release.
 #[tracing::instrument(skip_all, fields(metric = "terraform.setup_terraform_binary"))]
-pub async fn find(request: &EngineRequest, settings: &Settings, cache: &Cache) -> Result<Engine> {
-    let mut request = request.clone();
-    if let Some(EngineChoice::OnPath(kind)) = settings.engine {
-        request.kind.get_or_insert(kind);
-    }
+async fn find(request: &EngineRequest, settings: &Settings, cache: &Cache) -> Result<Engine> {
     if request.url.is_none() {
-        let installed = installed(&request, settings.engine.as_ref(), cache).await;
+        let installed = installed(request, settings.engine.as_ref(), cache).await;
         let Some(version) = &request.version else { return installed };
         if let Ok(engine) = installed
             && engine
@@ -135,11 +145,12 @@ pub async fn find(request: &EngineRequest, settings: &Settings, cache: &Cache) -
             return Ok(engine);
         }
     }
-    let cached = fetch_engine(cache, &settings.client, &settings.engine_sources, &request).await?;
+    let cached = fetch_engine(cache, &settings.client, &settings.engine_sources, request).await?;
     Ok(Engine {
         program: cached.program().to_owned(),
         wrapped: None,
         build: None,
+        is_named: false,
         _cached: Some(cached),
     })
 }
@@ -152,7 +163,7 @@ async fn installed(
     if let Some(EngineChoice::Program(program)) = choice {
         let engine = examine(program, cache).await?;
         if request.kind.is_none() || request.kind == engine.build.as_ref().map(|build| build.kind) {
-            return Ok(engine);
+            return Ok(Engine { is_named: true, ..engine });
         }
     }
     let kinds: Vec<_> = match request.kind {
@@ -161,26 +172,41 @@ async fn installed(
             request.preferred.into_iter().chain([EngineKind::Terraform, EngineKind::Tofu]).collect()
         }
     };
-    let program = kinds.iter().find_map(|kind| on_path(kind.program())).ok_or_else(|| {
-        let wanted = request.kind.map_or("neither `terraform` nor `tofu` is".to_owned(), |kind| {
-            format!("`{}` is not", kind.program())
-        });
-        Problem::new(format!("{wanted} on PATH"))
-            .hint("install it, or give its path with --engine or OUTRIDER_ENGINE")
-    })?;
-    let mut engine = examine(&program, cache).await?;
+    let program =
+        kinds.iter().find_map(|kind| on_path(kind.program()).next()).ok_or_else(|| {
+            let wanted =
+                request.kind.map_or("neither `terraform` nor `tofu` is".to_owned(), |kind| {
+                    format!("`{}` is not", kind.program())
+                });
+            Problem::new(format!("{wanted} on PATH"))
+                .hint("install it, or give its path with --engine or OUTRIDER_ENGINE")
+        })?;
+    examine_on_path(&program, cache).await
+}
+
+/// Every engine of this kind on `PATH` that works.
+async fn all_installed(kind: EngineKind, cache: &Cache) -> Vec<Engine> {
+    let mut all = Vec::new();
+    for program in on_path(kind.program()) {
+        all.extend(examine_on_path(&program, cache).await);
+    }
+    all
+}
+
+async fn examine_on_path(program: &Path, cache: &Cache) -> Result<Engine> {
+    let mut engine = examine(program, cache).await?;
     // A version manager cannot work without the operator's home, so the run gets the engine itself.
     engine.program = engine.wrapped.take().unwrap_or(engine.program);
     Ok(engine)
 }
 
-fn on_path(name: &str) -> Option<PathBuf> {
+fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
     let executable = |path: &PathBuf| {
         path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     };
-    std::env::split_paths(&std::env::var_os("PATH")?)
-        .map(|directory| directory.join(name))
-        .find(executable)
+    let path = std::env::var_os("PATH");
+    let directories: Vec<_> = path.iter().flat_map(std::env::split_paths).collect();
+    directories.into_iter().map(move |directory| directory.join(name)).filter(executable)
 }
 
 /// Asks a program that the operator installed what it is.
@@ -191,7 +217,7 @@ async fn examine(program: &Path, cache: &Cache) -> Result<Engine> {
         // A wrapper may start another engine tomorrow without changing itself.
         let note = cache.version_of(&program).filter(|_| !is_wrapper);
         if let Some(build) = Build::recall(note.as_ref()) {
-            return Ok(Engine { program, wrapped: None, build: Some(build), _cached: None });
+            return Ok(Engine::installed(program, None, build));
         }
         let is_setting = |name: &OsStr| {
             ["TF_", "TFC_", "NOMAD_"]
@@ -217,7 +243,7 @@ async fn examine(program: &Path, cache: &Cache) -> Result<Engine> {
         let build = Build::parse_and_remember(&String::from_utf8_lossy(&output.stdout), note)?;
         let wrapped =
             logged_program(&String::from_utf8_lossy(&output.stderr)).filter(|_| is_wrapper);
-        Ok::<_, Problem>(Engine { program, wrapped, build: Some(build), _cached: None })
+        Ok::<_, Problem>(Engine::installed(program, wrapped, build))
     };
     examined
         .await

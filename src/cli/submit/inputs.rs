@@ -1,0 +1,121 @@
+//! Reads the submitted folder and the caller's environment as the stock CLI would.
+
+use std::path::{Path, PathBuf};
+
+use super::target::Target;
+use super::{stray_state, upload};
+use crate::cli::connect::Defaults;
+use crate::cli::inherited_flags::InheritedFlags;
+use crate::client::{Api, Resource};
+use crate::folder::Module;
+use crate::problem::{Problem, Result};
+use crate::protocol::Variable;
+
+/// The folder, before the workspace has told its engine and its working directory.
+#[derive(Default)]
+pub struct Submitted {
+    directory: PathBuf,
+    readings: Vec<Module>,
+}
+
+impl Submitted {
+    pub fn read(directory: &Path) -> Result<Self> {
+        if !directory.is_dir() {
+            return Err(Problem::new(format!("`{}` is not a directory", directory.display()))
+                .hint("name the folder that holds the .tf files"));
+        }
+        Ok(Self { directory: directory.to_owned(), readings: Module::readings(directory, None)? })
+    }
+
+    fn target(&self) -> Option<Target<'_>> {
+        self.readings.iter().find_map(Target::of)
+    }
+
+    pub fn defaults(&self) -> Defaults {
+        self.target().map(Target::defaults).unwrap_or_default()
+    }
+
+    pub fn workspace_name(&self, given: Option<&str>) -> Result<Option<String>> {
+        self.target().map_or(Ok(given.map(str::to_owned)), |target| target.workspace(given))
+    }
+
+    /// Refuses a workspace that the folder is not for, if that shows without asking the server.
+    pub fn choose_workspace(&self, organization: &str, given: Option<&str>) -> Result<String> {
+        if let (Some(target), None) = (self.target(), given) {
+            target.check_against_init()?;
+        }
+        let name = self.workspace_name(given)?.ok_or_else(|| {
+            Problem::new("no workspace is named")
+                .hint("pass --workspace, set TF_WORKSPACE, or name it in a `cloud` block")
+        })?;
+        if let (Some(target), [_]) = (self.target(), &self.readings[..]) {
+            target.check_names(organization, &name)?;
+        }
+        Ok(name)
+    }
+
+    /// The module that the run will be of. `name` is the one by which `workspace` was found.
+    pub async fn root_module(
+        self,
+        api: &Api,
+        name: &str,
+        workspace: &Resource,
+    ) -> Result<RootModule> {
+        let top = fs_err::canonicalize(&self.directory)?;
+        let working_directory = workspace.text("working-directory");
+        let directory = upload::root(&top, working_directory).join(working_directory);
+        let engine = serde_json::from_value(workspace.attributes["engine"].clone()).ok();
+        let root = RootModule { readings: Module::readings(&directory, engine)?, top };
+        for target in root.targets() {
+            target.check_names(&api.organization, name)?;
+            target.check_workspace(api, workspace).await?;
+        }
+        Ok(root)
+    }
+}
+
+pub struct RootModule {
+    /// None if the working directory is missing, which the run will say.
+    readings: Vec<Module>,
+    top: PathBuf,
+}
+
+impl RootModule {
+    fn targets(&self) -> impl Iterator<Item = Target<'_>> {
+        self.readings.iter().filter_map(Target::of)
+    }
+
+    pub fn check_server(&self, api: &Api, own_url: &str) -> Result<()> {
+        self.targets().try_for_each(|target| target.check_server(api, own_url))
+    }
+
+    pub async fn check_for_state(&self, api: &Api, workspace: &Resource) -> Result<()> {
+        for module in &self.readings {
+            stray_state::check(api, workspace, module, &self.top).await?;
+        }
+        Ok(())
+    }
+
+    /// `TF_CLI_ARGS*` for `commands`, with `TF_VAR_*` as its first variables.
+    pub fn inherited(&self, commands: &[&str]) -> Result<InheritedFlags> {
+        let Some(module) = self.readings.last() else { return Ok(InheritedFlags::default()) };
+        let mut inherited = InheritedFlags::read(module, commands, |_| false)?;
+        if inherited.options.parallelism.is_some() {
+            tracing::warn!(
+                "-parallelism in TF_CLI_ARGS* has no effect here; give the workspace TFE_PARALLELISM"
+            );
+        }
+        inherited.variables.splice(..0, from_environment(module)?);
+        Ok(inherited)
+    }
+}
+
+/// A run's variables outrank the module's own files, which to the engine outrank `TF_VAR_*`.
+fn from_environment(module: &Module) -> Result<Vec<Variable>> {
+    let mut variables = module.variables_in_environment()?;
+    if !variables.is_empty() {
+        let in_files = module.set_in_files()?;
+        variables.retain(|variable| !in_files.contains(&variable.key));
+    }
+    Ok(variables)
+}

@@ -1,0 +1,226 @@
+//! Chooses a job's engine: by its pin, by what wrote its state, and by what its configuration requires.
+
+use std::path::Path;
+
+use semver::Version;
+
+use super::clues::Clues;
+use super::{Build, Engine, EngineChoice, all_installed, find};
+use crate::cache::{Cache, cached_releases, published_releases};
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::{Constraint, EngineKind, EngineRequest, Pin};
+use crate::runner::Context;
+use crate::runner::files::blocking;
+
+/// How far the choice gets while the configuration and the state are on their way.
+pub enum Search {
+    Done(Engine),
+    /// With the installed engine, which most jobs end up with.
+    Open(Result<Engine>),
+}
+
+/// `planned` is set for an apply.
+pub async fn begin(context: Context<'_>, planned: Option<&Build>, cache: &Cache) -> Result<Search> {
+    let mut request = request_of(context);
+    request.preferred = planned.map(|build| build.kind).or(request.preferred);
+    let names_kind = request.kind.is_some() || request.preferred.is_some();
+    if request.url.is_some() || (matches!(pin_of(&request)?, Some(Pin::Exact(_))) && names_kind) {
+        return find(&request, context.settings, cache).await.map(Search::Done);
+    }
+    let had_version = request.version.take().is_some();
+    let installed = find(&request, context.settings, cache).await;
+    match (planned, installed) {
+        (None, installed) => Ok(Search::Open(installed)),
+        (Some(build), Ok(engine)) if is(&engine, build) || (engine.is_named && !had_version) => {
+            Ok(Search::Done(engine))
+        }
+        (Some(build), _) => as_planned(context, build, cache).await.map(Search::Done),
+    }
+}
+
+/// `tree` is the upload, which no run code has touched yet. An apply gets no clues.
+pub async fn settle(
+    context: Context<'_>,
+    search: Search,
+    (tree, state): (&Path, &Path),
+    cache: &Cache,
+) -> Result<(Engine, Clues)> {
+    let (tree, state) = (tree.to_owned(), state.to_owned());
+    let (phase, directory) = (context.job.phase, context.job.working_directory.clone());
+    let mut clues = blocking(move || Ok(Clues::gather(phase, &tree, &directory, &state))).await?;
+    let mut installed = match search {
+        Search::Done(engine) => return Ok((engine, clues)),
+        Search::Open(installed) => installed,
+    };
+    let mut request = request_of(context);
+    let first_choice = request.kind.or(request.preferred);
+    if first_choice.is_none() {
+        clues.compare_versions(installed.as_ref().ok(), cache).await;
+        request.preferred = clues.suggested_kind();
+    }
+    let mut pin = pin_of(&request)?;
+    if pin == Some(Pin::FromFile) {
+        let (kind, named) = clues.follow_version_file(&request)?;
+        (request.kind, pin) = (Some(kind), named);
+    }
+    let range = match pin {
+        Some(Pin::Exact(version)) => {
+            request.version = Some(version.to_string());
+            return Ok((find(&request, context.settings, cache).await?, clues));
+        }
+        Some(Pin::Range(range)) => Some(range),
+        Some(Pin::FromFile) | None => None,
+    };
+    request.version = None;
+    if range.is_some() {
+        request.kind = request.kind.or(request.preferred);
+    }
+    if request.kind.or(request.preferred) != first_choice || range.is_some() {
+        installed = find(&request, context.settings, cache).await;
+    }
+    let fitting = Fitting { context, cache, clues: &clues, request: &request, range };
+    Ok((fitting.choose(installed).await?, clues))
+}
+
+fn request_of(context: Context<'_>) -> EngineRequest {
+    let mut request = context.job.engine.clone();
+    if let Some(EngineChoice::OnPath(kind)) = context.settings.engine {
+        request.kind.get_or_insert(kind);
+    }
+    request
+}
+
+fn pin_of(request: &EngineRequest) -> Result<Option<Pin>> {
+    let Some(text) = request.version.as_deref().filter(|text| *text != "latest") else {
+        return Ok(None);
+    };
+    Pin::parse(text).map(Some).ok_or_else(|| {
+        Problem::new(format!("{text:?} is not an exact version of the engine, nor a constraint"))
+            .hint("name one release, such as 1.11.4, or a range, such as `~> 1.11.0`")
+    })
+}
+
+fn is(engine: &Engine, wanted: &Build) -> bool {
+    let build = engine.build.as_ref();
+    build.is_some_and(|build| build.kind == wanted.kind && build.version == wanted.version)
+}
+
+fn release(kind: EngineKind, version: String) -> EngineRequest {
+    EngineRequest { kind: Some(kind), version: Some(version), ..EngineRequest::default() }
+}
+
+/// A newer release may fit the pin by now, and this node may have another installed.
+async fn as_planned(context: Context<'_>, build: &Build, cache: &Cache) -> Result<Engine> {
+    let installed = all_installed(build.kind, cache).await;
+    if let Some(engine) = installed.into_iter().find(|engine| is(engine, build)) {
+        return Ok(engine);
+    }
+    find(&release(build.kind, build.version.clone()), context.settings, cache)
+        .await
+        .explain(format_args!("the plan was made by {build}, which this agent lacks"))
+}
+
+/// The search for an engine that both the pin and `required_version` admit.
+struct Fitting<'a> {
+    context: Context<'a>,
+    cache: &'a Cache,
+    clues: &'a Clues,
+    request: &'a EngineRequest,
+    range: Option<Constraint>,
+}
+
+impl Fitting<'_> {
+    async fn choose(&self, installed: Result<Engine>) -> Result<Engine> {
+        let installed = match installed {
+            Ok(engine) if self.fits(&engine) => return Ok(engine),
+            Ok(engine) if engine.is_named && self.range.is_none() => return Ok(engine),
+            Err(problem) if self.range.is_none() => return Err(problem),
+            installed => installed.ok(),
+        };
+        let build = installed.as_ref().and_then(|engine| engine.build.clone());
+        let kind = self.request.kind.or(build.as_ref().map(|build| build.kind));
+        let kind = kind.unwrap_or(EngineKind::Terraform);
+        let found = self.search(kind).await;
+        let is_in_range = |build: &Build| {
+            let version = build.version.parse();
+            self.range.as_ref().is_none_or(|range| version.is_ok_and(|it| range.admits(&it)))
+        };
+        let (Some(engine), Some(build)) = (installed, build.filter(is_in_range)) else {
+            return found;
+        };
+        let refusal = format!("the installed {build} does not meet {}", self.clues.required(kind));
+        match found {
+            Ok(other) => {
+                self.context.log.line(&format!("note: {refusal}, so this run takes one that does"));
+                Ok(other)
+            }
+            // The engine has the last word on its own constraints, and shows where they stand.
+            Err(problem) => {
+                self.context.log.line(&format!("warning: {refusal}, and {problem}"));
+                Ok(engine)
+            }
+        }
+    }
+
+    /// The newest that fits: of the installed ones, else of the cached, else of the published.
+    async fn search(&self, kind: EngineKind) -> Result<Engine> {
+        let settings = self.context.settings;
+        if let Some(engine) = self.installed(kind).await {
+            return Ok(engine);
+        }
+        let mut version =
+            self.newest(kind, cached_releases(self.cache, &settings.engine_sources, kind));
+        if version.is_none()
+            && self.may_change_kind()
+            && let Some(engine) = self.installed(EngineKind::Tofu).await
+        {
+            return Ok(engine);
+        }
+        if version.is_none() {
+            let published = published_releases(&settings.client, &settings.engine_sources, kind);
+            version = self.newest(kind, published.await?);
+        }
+        let version = version.ok_or_else(|| {
+            let required = self.clues.required(kind);
+            let wanted = match &self.range {
+                Some(range) if required.is_empty() => format!("`{range}`"),
+                Some(range) => format!("both `{range}` and {required}"),
+                None => required.to_string(),
+            };
+            Problem::new(format!("no release of {kind} for this platform meets {wanted}"))
+                .hint("widen the constraint, or choose the other engine")
+        })?;
+        find(&release(kind, version.to_string()), settings, self.cache).await
+    }
+
+    /// Terraform is only the default while nothing says that the job is Terraform's.
+    fn may_change_kind(&self) -> bool {
+        self.request.kind.or(self.request.preferred).is_none() && !self.clues.has_history()
+    }
+
+    async fn installed(&self, kind: EngineKind) -> Option<Engine> {
+        let all = all_installed(kind, self.cache).await;
+        all.into_iter().filter(|engine| self.fits(engine)).max_by_key(version_of)
+    }
+
+    fn newest(&self, kind: EngineKind, versions: Vec<Version>) -> Option<Version> {
+        let is_release = |version: &Version| version.pre.is_empty() && version.build.is_empty();
+        versions.into_iter().filter(is_release).filter(|version| self.admits(kind, version)).max()
+    }
+
+    fn fits(&self, engine: &Engine) -> bool {
+        match (&engine.build, version_of(engine)) {
+            (Some(build), Some(version)) => self.admits(build.kind, &version),
+            _ => self.range.is_none(),
+        }
+    }
+
+    fn admits(&self, kind: EngineKind, version: &Version) -> bool {
+        self.range.as_ref().is_none_or(|range| range.admits(version))
+            && self.clues.required(kind).admits(version)
+    }
+}
+
+fn version_of(engine: &Engine) -> Option<Version> {
+    engine.build.as_ref()?.version.parse().ok()
+}
