@@ -73,7 +73,7 @@ pub struct Settings {
     /// The root module, relative to the uploaded folder
     #[arg(long, value_name = "DIR")]
     working_directory: Option<String>,
-    /// remote, or local to keep only state and locks on the server
+    /// remote to run jobs in its pool, or local to keep only state and locks on the server
     #[arg(long, value_name = "MODE")]
     execution_mode: Option<String>,
     /// The agent pool that runs its jobs
@@ -218,13 +218,16 @@ impl Settings {
     fn attributes(&self, pool: Option<String>) -> Value {
         let drift =
             self.drift.as_deref().map(|text| Some(text).filter(|text| !["", "off"].contains(text)));
+        // In the API, `remote` would also take the workspace out of its pool.
+        let mode =
+            self.execution_mode.as_deref().map(|it| if it == "remote" { "agent" } else { it });
         json!({
             "name": self.name,
             "description": self.description,
             "engine": self.engine,
             "terraform-version": self.engine_version,
             "working-directory": self.working_directory,
-            "execution-mode": self.execution_mode,
+            "execution-mode": mode,
             "agent-pool-id": pool,
             "image": self.image,
             "timeout": self.timeout,

@@ -100,12 +100,13 @@ async fn require_organization(control: &Control, parts: &mut Parts) -> Result<()
 
 async fn workspace(control: &Control, caller: &Caller, parts: &mut Parts) -> Result<Workspace> {
     let path = parameters(parts).await?;
-    // Whether a name is in use is not for someone without a right to it to find out.
-    if let (Some(name), Caller::Person(_)) = (path.get("name"), caller) {
-        caller.require(Access::Read, name)?;
-    }
-    let workspace = v2::workspace_at(&mut control.store.read(), &path).await;
-    // Nor is it for a job to find out.
+    let workspace = match (path.get("org"), path.get("name")) {
+        (Some(organization), Some(name)) => {
+            control.find_workspace(caller, organization, name).await
+        }
+        _ => v2::workspace_at(&mut control.store.read(), &path).await,
+    };
+    // Whether a workspace exists is not for a job to find out.
     let workspace = workspace.map_err(|failure| match caller.person() {
         Err(refusal) if failure.status.is_client_error() => refusal,
         _ => failure,

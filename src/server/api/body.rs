@@ -34,17 +34,26 @@ pub fn chunks(body: Body, what: &'static str, limit: u64) -> impl Stream<Item = 
     })
 }
 
+pub(super) async fn bytes(body: Body, limit: u64) -> Result<Vec<u8>> {
+    chunks(body, "the request", limit).map_ok(Vec::from).try_concat().await
+}
+
 /// An empty body reads as `{}`.
-pub async fn json<T: DeserializeOwned>(body: Body, limit: u64) -> Result<T> {
-    let bytes: Vec<u8> = chunks(body, "the request", limit).map_ok(Vec::from).try_concat().await?;
-    let text = match bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii() {
+pub(super) fn json_text(body: &[u8]) -> &[u8] {
+    match body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body).trim_ascii() {
         b"" | b"null" => b"{}",
         text => text,
-    };
-    serde_json::from_slice(text).map_err(|error| {
-        let error: String = error.to_string().chars().take(300).collect();
-        Failure::invalid(format!("the request is not the JSON that this route takes: {error}"))
-    })
+    }
+}
+
+pub(super) fn misshapen(error: serde_json::Error) -> Failure {
+    let error: String = error.to_string().chars().take(300).collect();
+    Failure::invalid(format!("the request is not the JSON that this route takes: {error}"))
+}
+
+/// For the agent protocol, in which either side may send what the other does not know.
+pub async fn json<T: DeserializeOwned>(body: Body, limit: u64) -> Result<T> {
+    serde_json::from_slice(json_text(&bytes(body, limit).await?)).map_err(misshapen)
 }
 
 /// A route's parameters. What cannot be an id names nothing.

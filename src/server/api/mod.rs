@@ -5,6 +5,7 @@ mod auth;
 mod body;
 mod client;
 mod oidc;
+mod query;
 mod route;
 mod signed;
 mod v2;

@@ -1,4 +1,5 @@
-//! The only way to make a route: a method, a path, what a caller needs, and a handler.
+//! The only way to make a route: a method, a path, what a caller needs, and a handler. Of the
+//! query, a route of the API gets only what it says that it takes.
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use axum::routing::{MethodFilter, MethodRouter, on};
 
 use super::Shared;
 use super::auth::{self, Need};
+use super::query::Takes;
 use crate::server::control::Control;
 use crate::server::failure::{Failure, Result};
 
@@ -18,6 +20,7 @@ pub struct Route {
     pub method: &'static str,
     pub path: String,
     pub need: Need,
+    takes: Takes,
     handler: MethodRouter<Arc<Control>>,
 }
 
@@ -29,7 +32,8 @@ macro_rules! constructors {
             handler: impl Handler<T, Arc<Control>>,
         ) -> Self {
             let handler = on(MethodFilter::$method, handler);
-            Self { method: stringify!($method), path: path.to_owned(), need, handler }
+            let (method, takes) = (stringify!($method), Takes::default());
+            Self { method, path: path.to_owned(), need, takes, handler }
         }
     )*};
 }
@@ -37,17 +41,29 @@ macro_rules! constructors {
 impl Route {
     constructors!(get GET, head HEAD, post POST, put PUT, patch PATCH, delete DELETE);
 
+    /// The query parameters that the handler honours, besides those of paging.
+    pub(super) fn taking(self, names: &'static [&'static str]) -> Self {
+        Self { takes: Takes { names, ..self.takes }, ..self }
+    }
+
+    /// Honours `include`, for a handler that answers with resources of type `kind`.
+    pub(super) fn including(self, kind: &'static str) -> Self {
+        Self { takes: Takes { includes_of: Some(kind), ..self.takes }, ..self }
+    }
+
     pub fn under(self, prefix: &str) -> Self {
         Self { path: format!("{prefix}{}", self.path), ..self }
     }
 }
 
-/// Puts each route behind the check of its need.
+/// Puts each route behind the checks of its need and of its query.
 pub fn router(routes: Vec<Route>, control: &Arc<Control>) -> Router<Arc<Control>> {
-    let guarded = |router: Router<_>, Route { path, need, handler, .. }| {
+    let guarded = |router: Router<_>, Route { path, need, takes, handler, .. }| {
+        let is_api = path.starts_with("/api/v2/");
         let guard = move |State(control): Shared, request: Request, next: Next| async move {
             let request = auth::admit(&control, need, request).await?;
-            Ok::<_, Failure>(next.run(request).await)
+            let includes = if is_api { takes.check(&request)? } else { Default::default() };
+            includes.answer(&control, request, next).await
         };
         router.route(&path, handler.route_layer(from_fn_with_state(control.clone(), guard)))
     };

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::state_format::Unreadable;
 use super::strays::Inventory;
 use super::{Caller, Control};
 use crate::protocol::WorkspaceId;
@@ -9,7 +10,7 @@ use crate::server::failure::{Failure, Result};
 use crate::server::store::{Access, Lock, Page, StateStatus, StateVersionId, Workspace};
 
 impl Control {
-    /// Without `force`, only if its state has no resources.
+    /// Without `force`, only if its state is known to have no resources.
     pub async fn delete_workspace(
         &self,
         caller: &Caller,
@@ -20,7 +21,7 @@ impl Control {
         caller.require(Access::Admin, &seen.name)?;
         if !force
             && let Some(version) = &seen.current_state
-            && self.may_have_resources(version).await?
+            && self.has_resources(version).await?
         {
             return Err(Failure::conflict(format!(
                 "the state of {} has resources; destroy them first, or delete it by force",
@@ -69,12 +70,18 @@ impl Control {
         let aside = db.state_versions(&workspace.id, StateStatus::SetAside, newest).await?;
         let last = aside.items.into_iter().find(|it| it.job.is_some() && it.position > current);
         let Some(last) = last else { return Ok(None) };
-        let has_resources = self.may_have_resources(&last.id).await?;
+        let has_resources = self.has_resources(&last.id).await?;
         Ok(has_resources.then_some(last.id))
     }
 
-    async fn may_have_resources(&self, version: &StateVersionId) -> Result<bool> {
-        let inventory = self.open_state(version).await?.parse(Inventory::read).await?;
-        Ok(inventory.is_none_or(|inventory| !inventory.is_empty()))
+    async fn has_resources(&self, version: &StateVersionId) -> Result<bool> {
+        match self.open_state(version).await?.parse(Inventory::read).await? {
+            Ok(inventory) => Ok(!inventory.is_empty()),
+            Err(Unreadable::Storage(failure)) => Err(failure),
+            Err(cause) => Err(Failure::conflict(format!(
+                "the server cannot read the state {version}, since {cause}, and so it may have \
+                 resources; see to it that `state list` shows none, then delete the workspace by force"
+            ))),
+        }
     }
 }

@@ -61,7 +61,8 @@ impl Control {
         }
         let reason = shortened(reason);
         change.audit(caller, "workspace.lock", id, json!({"reason": reason})).await?;
-        change.workspace.lock = Some(Lock::Person { holder: caller.into(), reason });
+        let position = change.position();
+        change.workspace.lock = Some(Lock::Person { holder: caller.into(), reason, position });
         change.commit().await
     }
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::text::{check_name, name_taken};
+use super::text::{check_free, check_name};
 use super::{Caller, Control};
 use crate::dispatch::{PoolSettings, image_name};
 use crate::server::cli_config::ORGANIZATION;
@@ -151,10 +151,10 @@ impl Control {
         pool: AgentPool,
     ) -> Result<AgentPool> {
         check(&pool)?;
-        for other in self.pools(&mut db).await?.iter().filter(|other| other.id != pool.id) {
-            if other.name == pool.name {
-                return Err(name_taken(&pool.name));
-            }
+        let mut others = self.pools(&mut db).await?;
+        let old = others.extract_if(.., |other| other.id == pool.id).next().map(|old| old.name);
+        check_free(&pool.name, old.as_deref(), others.iter().map(|other| other.name.as_str()))?;
+        for other in &others {
             let namespace = pool.settings.namespace();
             if namespace.is_some() && namespace == other.settings.namespace() {
                 return Err(Failure::invalid(format!(

@@ -4,13 +4,16 @@ use bytes::Bytes;
 use futures_util::TryStreamExt;
 use serde_json::json;
 
+use super::state_format::Unreadable;
+use super::strays::Inventory;
 use super::{Caller, Control};
 use crate::protocol::WorkspaceId;
 use crate::server::failure::{Failure, Result};
 use crate::server::store::{Access, StateStatus, StateVersion, StateVersionId};
 
 impl Control {
-    /// The copy gets a higher serial, so that the engines take it for the newer state.
+    /// The copy gets a higher serial, so that the engines take it for the newer state, unless it is
+    /// encrypted.
     pub async fn roll_back_state(
         &self,
         caller: &Caller,
@@ -28,7 +31,14 @@ impl Control {
             None => old.serial,
         };
         let engine = super::engines::writer_of(&mut db, &old).await?;
-        let mut renumber = Renumber::to(newest.saturating_add(1));
+        // OpenTofu refuses a state whose serial is not the one in its encrypted part.
+        let contents = self.store.blobs().get(blob).await?.parse(Inventory::read).await?;
+        let serial = match contents {
+            Err(Unreadable::Encrypted) => old.serial,
+            Err(Unreadable::Storage(failure)) => return Err(failure),
+            _ => newest.saturating_add(1),
+        };
+        let mut renumber = Renumber::to(serial);
         let bytes = self.store.blobs().get(blob).await?.bytes.map_err(Failure::storage);
         let file = self.store.blobs().put(bytes.map_ok(move |chunk| renumber.pass(&chunk))).await?;
         let (stamp, size) = self.stamp_of(&file).await?;

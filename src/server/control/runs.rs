@@ -111,6 +111,7 @@ impl Change<'_> {
             )));
         }
         let variables = variables_for_run(&mut self.db, &run.workspace, new.variables).await?;
+        super::destroy_guard::check(&self.workspace, &run, &variables)?;
         configuration.first_run.get_or_insert_with(|| run.id.clone());
         self.db.save_configuration(&configuration).await?;
         if let Some(origin) = new.link_from {

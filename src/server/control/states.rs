@@ -62,7 +62,8 @@ impl Control {
             if known.status != StateStatus::Pending {
                 return Ok(known);
             }
-            let renewed = StateVersion { created_at: change.now, ..known };
+            let renewed =
+                StateVersion { created_at: change.now, position: change.position(), ..known };
             change.db.save_state_version(&renewed).await?;
             return change.commit().await.map(|_| renewed);
         }
@@ -104,7 +105,6 @@ impl Control {
         if version.status == StateStatus::Pending {
             version.lineage = Some(stamp.lineage);
             version.size = Some(size);
-            version.position = change.position();
             change.judge(&mut version, file).await?;
             if !version.intermediate || version.job.is_none() {
                 let StateVersion { serial, status, force, .. } = version;
@@ -209,13 +209,15 @@ impl Change<'_> {
             Some(id) => Some(self.db.state_version(id).await?),
             None => None,
         };
+        let objection = self.objection(version, current.as_ref()).await?;
+        version.position = self.position();
         if current.as_ref().is_some_and(|current| current.md5 == version.md5) {
             // Someone else has delivered the same file in the meantime.
             version.status = StateStatus::Replaced;
             return self.db.save_state_version(version).await;
         }
         version.blob = Some(self.db.adopt(file));
-        version.set_aside_because = self.objection(version, current.as_ref()).await?;
+        version.set_aside_because = objection;
         if let Some(reason) = &version.set_aside_because {
             let line = format!("set {} aside: {reason}", version.id);
             let workspace = self.workspace.slug();
@@ -236,7 +238,7 @@ impl Change<'_> {
         self.db.save_state_version(version).await
     }
 
-    /// Why `new` may not follow `current`, if it may not.
+    /// Why `new` may not follow `current`, if it may not. `new` has the position of its announcement.
     async fn objection(
         &mut self,
         new: &StateVersion,
@@ -249,8 +251,27 @@ impl Change<'_> {
             (None, Some(Lock::Run { run })) => {
                 return Ok(Some(format!("{run} holds the workspace")));
             }
+            // A later lock counts even if it is the same user's, since pipelines share a token.
+            (None, Some(Lock::Person { holder, position, .. }))
+                if holder.user != new.created_by.user || *position > new.position =>
+            {
+                let holder = &holder.name;
+                return Ok(Some(format!(
+                    "{holder} has locked the workspace since it was announced"
+                )));
+            }
+            (None, _) if self.workspace.settings.execution.own_backend => {
+                return Ok(Some("the workspace now keeps its own backend".to_owned()));
+            }
             _ => {}
         }
-        Ok(current.and_then(|current| break_in_history(new, current)))
+        let Some(current) = current else { return Ok(None) };
+        // Neither `force` nor a higher serial was meant for a state that its writer never saw.
+        let is_overtaken = new.job.is_none()
+            && current.position > new.position
+            && current.created_by.token != new.created_by.token;
+        let writer = &current.created_by.name;
+        let overtaken = || format!("{writer} has written a state since it was announced");
+        Ok(break_in_history(new, current).or_else(|| is_overtaken.then(overtaken)))
     }
 }

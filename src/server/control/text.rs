@@ -41,6 +41,19 @@ pub fn shortened(note: &str) -> String {
     note.chars().take(MAX_NOTE_CHARS).collect()
 }
 
+/// Names that differ only in case are one. A stored pair of them stays valid while each keeps its own.
+pub(super) fn check_free<'a>(
+    name: &str,
+    old: Option<&str>,
+    mut others: impl Iterator<Item = &'a str>,
+) -> Result<()> {
+    let folded = name.to_lowercase();
+    match others.find(|other| old != Some(name) && other.to_lowercase() == folded) {
+        Some(taken) => Err(name_taken(taken)),
+        None => Ok(()),
+    }
+}
+
 pub fn name_taken(name: &str) -> Failure {
     Failure::invalid(format!("the name {name} has already been taken"))
 }

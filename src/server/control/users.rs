@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::text::{check_label, check_name, name_taken};
+use super::text::{check_free, check_label, check_name, name_taken};
 use super::{Caller, Control};
 use crate::server::failure::{Failure, Result};
-use crate::server::store::{Act, Rights, User};
+use crate::server::store::{Act, Page, Rights, User};
 
 const MAX_RIGHTS: usize = 1000;
 /// The audit trail and the routes would take such a name for an id.
@@ -78,6 +78,9 @@ impl Control {
         let mut user = User::new(name);
         changes.apply_to(&mut user)?;
         let mut db = self.store.write().await?;
+        db.exclusive("user names").await?;
+        let alike = db.users(&user.name, Page::ALL).await?.items;
+        check_free(&user.name, None, alike.iter().map(|other| other.name.as_str()))?;
         if !db.add_user(&user).await? {
             return Err(name_taken(&user.name));
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::text::{check_description, check_label, name_taken};
+use super::text::{check_description, check_free, check_label};
 use super::{Caller, Control};
 use crate::protocol::WorkspaceId;
 use crate::server::failure::{Failure, Result};
@@ -83,10 +83,8 @@ fn blank() -> VariableSet {
 fn check(set: &VariableSet, mut others: Vec<VariableSet>) -> Result<()> {
     check_label("a variable set's `name`", &set.name)?;
     check_description(&set.description)?;
-    others.retain(|other| other.id != set.id);
-    if others.iter().any(|other| other.name == set.name) {
-        return Err(name_taken(&set.name));
-    }
+    let old = others.extract_if(.., |other| other.id == set.id).next().map(|old| old.name);
+    check_free(&set.name, old.as_deref(), others.iter().map(|other| other.name.as_str()))?;
     if others.len() >= MAX_SETS {
         let detail = format!("there are {MAX_SETS} variable sets, which is the limit; delete some");
         return Err(Failure::invalid(detail));

@@ -50,7 +50,7 @@ impl Change<'_> {
         let unlock = format!("  terraform force-unlock -force {slug}");
         let (description, needs_a_person) = match self.workspace.lock.clone() {
             None => return Ok(None),
-            Some(Lock::Person { holder, reason }) => {
+            Some(Lock::Person { holder, reason, .. }) => {
                 let advice = "If nobody is using it, unlock it:";
                 let locked = format!("{slug} is locked, with the reason {reason:?}");
                 (format!("{locked}, by {}. {advice}\n{unlock}", holder.name), true)

@@ -21,7 +21,7 @@ const MAX_STATE_CONSUMERS: usize = 1000;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 impl Control {
-    /// `None` if the name is taken.
+    /// `None` if the name is taken, in any case.
     pub async fn create_workspace(
         &self,
         caller: &Caller,
@@ -45,7 +45,11 @@ impl Control {
         };
         let mut db = self.store.write().await?;
         let changed = revise(self, &mut db, caller, &mut workspace, edit).await?;
-        if !db.add_workspace(&workspace).await? {
+        let Workspace { organization, name, .. } = &workspace;
+        db.exclusive(&format!("workspace {}", name.to_ascii_lowercase())).await?;
+        if !db.workspaces_in_any_case(organization, name).await?.is_empty()
+            || !db.add_workspace(&workspace).await?
+        {
             return Ok(None);
         }
         let act = Act::new("workspace.create", &workspace.id, changed.into());
@@ -65,6 +69,25 @@ impl Control {
             change.audit(caller, "workspace.update", id, changed.into()).await?;
         }
         change.commit().await
+    }
+
+    /// By its name in any case. A person needs the right to read it under the name that it has.
+    pub(crate) async fn find_workspace(
+        &self,
+        caller: &Caller,
+        organization: &str,
+        name: &str,
+    ) -> Result<Workspace> {
+        let found = self.store.read().workspace_in_any_case(organization, name).await;
+        let found = found.and_then(|found| found.ok_or_else(|| Failure::not_found("workspace")));
+        if caller.person().is_ok()
+            && !found.as_ref().is_ok_and(|found| caller.may(Access::Read, &found.name))
+        {
+            // Whether a name is in use is not for someone without a right to it to find out.
+            caller.require(Access::Read, name)?;
+            caller.require(Access::Read, &found.as_ref().map_err(Failure::clone)?.name)?;
+        }
+        found
     }
 
     /// Those that `caller` may read, in the order of their names.
@@ -99,7 +122,11 @@ async fn revise(
     }
     // Each of these hands the workspace's code something that is not the workspace's own.
     if new.execution.pool != old.execution.pool || new.ssh_key != old.ssh_key {
-        caller.require_operator()?;
+        caller.require_operator().map_err(|refusal| {
+            Failure::forbidden(format!(
+                "the request changes the pool or the SSH key, and {refusal}"
+            ))
+        })?;
     }
     if let Some(key) = new.ssh_key.as_ref().filter(|_| new.ssh_key != old.ssh_key) {
         hold_ssh_keys(db).await?;
@@ -150,6 +177,15 @@ fn check(settings: &WorkspaceSettings) -> Result<()> {
     let refuse = |detail: &str| Err(Failure::invalid(detail));
     let execution = &settings.execution;
     check_description(&settings.description)?;
+    if [&settings.source_name, &settings.source_url]
+        .into_iter()
+        .flatten()
+        .any(|it| it.len() > MAX_PATH_BYTES)
+    {
+        return refuse(&format!(
+            "`source-name` and `source-url` have at most {MAX_PATH_BYTES} bytes"
+        ));
+    }
     let dir = &execution.working_directory;
     let escapes = dir.starts_with('/') || dir.split('/').any(|part| part == "..");
     if escapes || dir.len() > MAX_PATH_BYTES || dir.contains(char::is_control) {

@@ -1,14 +1,12 @@
 //! Runs and their variables.
 
-use std::collections::HashMap;
-
 use jiff::Timestamp;
-use sqlx::{AssertSqlSafe, query};
+use sqlx::query;
 
 use super::batch::{Value, Write};
 use super::db::{from_body, to_body};
 use super::lookups::Table;
-use super::{Db, Listing, Page, Run, RunVariable, Workspace};
+use super::{Db, Listing, Page, Run, RunSearch, RunVariable, Workspace};
 use crate::protocol::{RunId, WorkspaceId};
 use crate::server::failure::{Failure, Result};
 
@@ -101,20 +99,7 @@ impl Db {
         is_final: Option<bool>,
         page: Page,
     ) -> Result<Listing<(Run, &'a Workspace)>> {
-        let by_id: HashMap<_, _> = workspaces.iter().map(|found| (&found.id, found)).collect();
-        // An id holds no quote, and there may be more of them than a query can have parameters.
-        let ids: String = workspaces.iter().map(|found| format!(",'{}'", found.id)).collect();
-        let rows = format!("runs WHERE is_final BETWEEN $1 AND $2 AND workspace_id IN (''{ids})");
-        let [low, high] = [false, true].map(|bound| i64::from(is_final.unwrap_or(bound)));
-        let [count, items] = [
-            format!("SELECT COUNT(*) FROM {rows}"),
-            format!("SELECT body FROM {rows} ORDER BY created_at DESC, id LIMIT $3 OFFSET $4"),
-        ]
-        .map(|sql| query(AssertSqlSafe(sql)).bind(low).bind(high));
-        let Listing { items, total } = self.listing::<Run>(count, items, page).await?;
-        let with_workspace =
-            |run: Run| by_id.get(&run.workspace).copied().map(|found| (run, found));
-        Ok(Listing { items: items.into_iter().filter_map(with_workspace).collect(), total })
+        self.search_runs(workspaces, &RunSearch { is_final, ..RunSearch::default() }, page).await
     }
 
     pub async fn unconfirmed_runs_due(&mut self, now: Timestamp) -> Result<Vec<Run>> {

@@ -63,7 +63,7 @@ impl Db {
 
     /// Those whose name holds `part`.
     pub async fn users(&mut self, part: &str, page: Page) -> Result<Listing<User>> {
-        let escaped = part.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
+        let escaped = super::search::literal(part);
         let [count, items] = [
             "SELECT COUNT(*) FROM users WHERE LOWER(name) LIKE $1 ESCAPE '!'",
             "SELECT body FROM users WHERE LOWER(name) LIKE $1 ESCAPE '!'

@@ -38,6 +38,14 @@ impl Workspace {
         format!("{}/{}", self.organization, self.name)
     }
 
+    /// The run that holds the lock, or else the last that could apply.
+    pub(crate) fn current_run(&self) -> Option<&RunId> {
+        match &self.lock {
+            Some(Lock::Run { run } | Lock::Stranded { run, .. }) => Some(run),
+            Some(Lock::Person { .. }) | None => self.last_run.as_ref(),
+        }
+    }
+
     pub fn shares_state_with(&self, reader: &WorkspaceId) -> bool {
         let WorkspaceSettings { global_remote_state, state_consumers, .. } = &self.settings;
         *global_remote_state || *reader == self.id || state_consumers.contains(reader)
@@ -52,6 +60,12 @@ pub struct WorkspaceSettings {
     /// The CLI plans and applies by itself, and keeps only state and locks here.
     pub local_execution: bool,
     pub auto_apply: bool,
+    /// No run may plan to destroy everything.
+    pub refuse_destroy: bool,
+    pub triggers: Triggers,
+    /// The program that made the workspace, in its own words.
+    pub source_name: Option<String>,
+    pub source_url: Option<String>,
     /// Runs keep their plan as JSON, unless they say otherwise.
     pub json_plan: bool,
     pub assessments_enabled: bool,
@@ -67,6 +81,28 @@ pub struct WorkspaceSettings {
 impl WorkspaceSettings {
     pub fn assessment_interval(&self) -> Duration {
         self.assessment_interval.unwrap_or(DEFAULT_ASSESSMENT_INTERVAL)
+    }
+}
+
+/// The API's rules for runs that a repository or another workspace would start. Nothing starts
+/// such runs, so each rule holds whatever its value, and is kept for the clients that read it back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Triggers {
+    pub auto_apply_run_trigger: bool,
+    pub file_triggers_enabled: bool,
+    pub queue_all_runs: bool,
+    pub speculative_enabled: bool,
+}
+
+impl Default for Triggers {
+    fn default() -> Self {
+        Self {
+            auto_apply_run_trigger: false,
+            file_triggers_enabled: true,
+            queue_all_runs: false,
+            speculative_enabled: true,
+        }
     }
 }
 
@@ -101,6 +137,9 @@ pub enum Lock {
     Person {
         holder: Actor,
         reason: String,
+        /// When it was taken, in the order of the workspace's runs and states.
+        #[serde(default)]
+        position: i64,
     },
     /// Left by an apply whose state may lack resources.
     Stranded {

@@ -91,7 +91,7 @@ pub fn lock_holder(workspace: &Workspace) -> Markup {
         @match &workspace.lock {
             None => "Its turn is coming.",
             Some(Lock::Run { run }) => { "The workspace is held by " (link(run)) "." }
-            Some(Lock::Person { holder, reason }) => {
+            Some(Lock::Person { holder, reason, .. }) => {
                 "The workspace was locked by " (holder.name)
                 @if !reason.is_empty() { ": " q { (reason) } }
                 "."

@@ -20,7 +20,7 @@ use crate::server::api::{Client, Named, chunks, header};
 use crate::server::control::{Caller, Control};
 use crate::server::failure::{Failure, Result};
 use crate::server::signing::fingerprint;
-use crate::server::store::{Access, Page, TokenKey, Workspace};
+use crate::server::store::{Page, TokenKey, Workspace};
 
 const COOKIE_NAME: &str = "outrider_session";
 const PROOF_FIELD: &str = "csrf";
@@ -148,8 +148,7 @@ impl Visit {
         let caller = self.caller()?;
         let (organization, name): (String, String) =
             (self.parameter("org")?, self.parameter("name")?);
-        caller.require(Access::Read, &name)?;
-        self.control.store.read().workspace_named(&organization, &name).await
+        self.control.find_workspace(caller, &organization, &name).await
     }
 
     fn proof(&self) -> String {

@@ -203,10 +203,13 @@ fn every_route_admits_exactly_the_tokens_that_it_should() {
             None => part.to_owned(),
         };
         let path = template.split('/').map(fill).collect::<Vec<_>>().join("/");
-        let url = format!(
-            "{}{path}?filter[organization][name]=default&filter[workspace][name]=app",
-            site.address
-        );
+        let query = match path.as_str() {
+            "/api/v2/state-versions" => {
+                "?filter[organization][name]=default&filter[workspace][name]=app"
+            }
+            _ => "",
+        };
+        let url = format!("{}{path}{query}", site.address);
         let answer = |bearer: &Bearer| {
             // Whoever is let in stumbles over the body, or over the apply's lock.
             let mut request = api.http.request(method.parse().unwrap(), &url);

@@ -9,11 +9,13 @@ use serde_json::{Value, json};
 use super::jsonapi::Paging;
 use crate::server::api::body::Params;
 use crate::server::api::{Need, Route, Shared};
+use crate::server::cli_config::ORGANIZATION;
 use crate::server::failure::Result;
 use crate::server::store::{AuditEvent, AuditFilter};
 
 pub fn routes() -> Vec<Route> {
-    vec![Route::get("/organization/audit-trail", Need::Operator, list)]
+    let filters = &["filter[user]", "filter[workspace]", "since"];
+    vec![Route::get("/organization/audit-trail", Need::Operator, list).taking(filters)]
 }
 
 fn entry(event: &AuditEvent) -> Value {
@@ -54,6 +56,8 @@ async fn list(
     Params(paging): Params<Paging>,
     Params(Filter { since, user, workspace }): Params<Filter>,
 ) -> Result<Json<Value>> {
+    let named = control.store.read().workspace_in_any_case(ORGANIZATION, &workspace).await?;
+    let workspace = named.map_or(workspace, |found| found.name);
     let filter = AuditFilter { since, actor: user, workspace };
     let events = control.store.read().audit_events(&filter, paging.page()).await?;
     let pagination = paging.pagination(events.total).map(|(name, n)| (name.replace('-', "_"), n));

@@ -6,6 +6,7 @@ use axum::extract::State;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::harmless;
 use super::jsonapi::{self, Created};
 use crate::server::api::body::Named;
 use crate::server::api::client::Client;
@@ -20,11 +21,12 @@ pub fn routes() -> Vec<Route> {
     let (may_read, may_plan) = (Need::Right(Access::Read), Need::Right(Access::Plan));
     vec![
         Route::post("/workspaces/{workspace}/configuration-versions", may_plan, create),
-        Route::get("/configuration-versions/{configuration}", may_read, read),
+        Route::get("/configuration-versions/{configuration}", may_read, read)
+            .including("configuration-versions"),
     ]
 }
 
-fn resource(configuration: &Configuration) -> Value {
+pub(super) fn resource(configuration: &Configuration) -> Value {
     json!({
         "type": "configuration-versions",
         "id": configuration.id,
@@ -52,7 +54,8 @@ async fn create(
         provisional: Option<bool>,
         auto_queue_runs: Option<bool>,
     }
-    let attributes: Attributes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES).await?;
+    let attributes: Attributes =
+        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::CONFIGURATION).await?;
     let new = NewConfiguration {
         speculative: attributes.speculative == Some(true),
         provisional: attributes.provisional == Some(true),

@@ -5,6 +5,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::{Method, StatusCode};
 
+use super::harmless;
 use super::jsonapi::{self, Identifier, Paging};
 use super::workspace_documents::resource;
 use crate::protocol::WorkspaceId;
@@ -51,7 +52,7 @@ async fn change(
     method: Method,
     body: Body,
 ) -> Result<StatusCode> {
-    let named: Vec<Identifier<WorkspaceId>> = jsonapi::data(body).await?;
+    let named: Vec<Identifier<WorkspaceId>> = jsonapi::data(body, &harmless::NOTHING).await?;
     let updated = control.update_workspace(&caller, &workspace.id, |settings| {
         jsonapi::relate(&mut settings.state_consumers, &method, named.into_iter().map(|it| it.id));
         Ok(())

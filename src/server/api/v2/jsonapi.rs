@@ -1,14 +1,16 @@
 //! The envelopes of JSON:API.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::body::Body;
 use axum::http::{Method, StatusCode};
-use serde::de::{DeserializeOwned, Error};
+use serde::de::{DeserializeOwned, Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use crate::server::api::{Document, body};
+use super::harmless::{Harmless, NOTHING};
+use super::unread;
+use crate::server::api::Document;
 use crate::server::failure::Result;
 use crate::server::settings::MAX_DOCUMENT_BYTES;
 use crate::server::store::{Listing, Page};
@@ -26,26 +28,66 @@ pub struct Data<T> {
 #[derive(Deserialize)]
 pub struct Identifier<Id> {
     pub id: Id,
+    /// Some clients send the whole resource, only to name it.
+    #[serde(flatten)]
+    _rest: BTreeMap<String, IgnoredAny>,
 }
 
+/// For attributes or relationships of which a route reads none.
+#[derive(Default, Deserialize)]
+pub struct Nothing {}
+
 /// The attributes of the resource that a request carries.
-pub async fn attributes<T: DeserializeOwned + Default>(body: Body, limit: u64) -> Result<T> {
+pub async fn attributes<T: DeserializeOwned + Default>(
+    body: Body,
+    limit: u64,
+    harmless: &Harmless,
+) -> Result<T> {
     #[derive(Deserialize)]
     struct Resource<T> {
         attributes: Option<T>,
+        #[serde(rename = "relationships")]
+        _relationships: Option<Nothing>,
     }
-    Ok(body::json::<Data<Resource<T>>>(body, limit).await?.data.attributes.unwrap_or_default())
+    let request: Data<Resource<T>> = unread::read(body, limit, harmless, &Value::Null).await?;
+    Ok(request.data.attributes.unwrap_or_default())
 }
 
 /// The `data` of a request.
-pub async fn data<T: DeserializeOwned>(body: Body) -> Result<T> {
-    Ok(body::json::<Data<T>>(body, MAX_DOCUMENT_BYTES).await?.data)
+pub async fn data<T: DeserializeOwned>(body: Body, harmless: &Harmless) -> Result<T> {
+    changes(body, harmless, &Value::Null).await
+}
+
+/// The `data` of a request, which may repeat any part of the resource `shown`.
+pub async fn changes<T: DeserializeOwned>(
+    body: Body,
+    harmless: &Harmless,
+    shown: &Value,
+) -> Result<T> {
+    Ok(unread::read::<Data<T>>(body, MAX_DOCUMENT_BYTES, harmless, shown).await?.data)
 }
 
 /// The API documents an action's remark as a bare field; the CLIs send it as an attribute.
-pub async fn remark(body: Body, name: &str) -> Result<Option<String>> {
-    let request: Value = body::json(body, MAX_DOCUMENT_BYTES).await?;
-    Ok(request[name].as_str().or(request["data"]["attributes"][name].as_str()).map(str::to_owned))
+pub async fn remark(body: Body) -> Result<Option<String>> {
+    #[derive(Deserialize)]
+    struct Request {
+        comment: Option<String>,
+        reason: Option<String>,
+        data: Option<Resource>,
+    }
+    #[derive(Deserialize)]
+    struct Resource {
+        attributes: Option<Remark>,
+    }
+    #[derive(Deserialize)]
+    struct Remark {
+        comment: Option<String>,
+        reason: Option<String>,
+    }
+    let Request { comment, reason, data } =
+        unread::read(body, MAX_DOCUMENT_BYTES, &NOTHING, &Value::Null).await?;
+    let attribute = data.and_then(|data| data.attributes).and_then(|it| it.comment.or(it.reason));
+    Ok(comment.or(reason).or(attribute))
 }
 
 /// Reads an attribute that a request names, which unsets it if it is `null` or `""`.

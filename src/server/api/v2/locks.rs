@@ -41,7 +41,7 @@ async fn lock(
     client: Client,
     body: Body,
 ) -> Result<Document> {
-    let reason = jsonapi::remark(body, "reason").await?;
+    let reason = jsonapi::remark(body).await?;
     let locked = control.lock(&caller, &workspace.id, reason.as_deref().unwrap_or("none given"));
     answer(&client, &caller, locked.await)
 }

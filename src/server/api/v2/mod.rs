@@ -5,25 +5,33 @@ mod audit;
 mod cli_version;
 mod configurations;
 mod consumers;
+mod harmless;
 mod identity_keys;
+mod included;
+mod includes;
 mod json_plans;
 mod jsonapi;
 mod locks;
 mod organizations;
 mod outputs;
 mod pools;
+mod related;
 mod run_documents;
+mod run_lists;
 mod run_requests;
 mod runs;
 mod ssh_keys;
 mod states;
 mod tags;
 mod tokens;
+mod unread;
 mod users;
 mod variable_sets;
 mod variables;
 mod webhooks;
 mod workspace_documents;
+mod workspace_lists;
+mod workspace_requests;
 mod workspaces;
 
 use std::collections::BTreeMap;
@@ -33,6 +41,7 @@ use super::route::Route;
 use crate::protocol::{Phase, RunId};
 use crate::server::failure::{Failure, Result};
 use crate::server::store::{Assessment, Db, Workspace};
+pub(super) use includes::Includes;
 
 pub fn routes() -> Vec<Route> {
     let routes = [
@@ -46,6 +55,7 @@ pub fn routes() -> Vec<Route> {
         organizations::routes(),
         outputs::routes(),
         pools::routes(),
+        run_lists::routes(),
         runs::routes(),
         ssh_keys::routes(),
         states::routes(),
@@ -55,16 +65,14 @@ pub fn routes() -> Vec<Route> {
         variable_sets::routes(),
         variables::routes(),
         webhooks::routes(),
+        workspace_lists::routes(),
         workspaces::routes(),
     ];
     routes.into_iter().flatten().map(|route| route.under("/api/v2")).collect()
 }
 
-/// The workspace that a path is about. The names of its parameters say how to find it.
+/// The workspace to which an id in a path leads. The names of its parameters say how to find it.
 pub async fn workspace_at(db: &mut Db, path: &BTreeMap<String, String>) -> Result<Workspace> {
-    if let (Some(organization), Some(name)) = (path.get("org"), path.get("name")) {
-        return db.workspace_named(organization, name).await;
-    }
     for (parameter, id) in path {
         let workspace = match parameter.as_str() {
             "workspace" => parse(id)?,

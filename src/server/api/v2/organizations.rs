@@ -1,26 +1,47 @@
 //! What a client asks about the server and the organization before it begins.
 
 use axum::http::StatusCode;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::jsonapi;
-use crate::server::api::body::Named;
+use crate::server::api::body::{Named, Params};
 use crate::server::api::{Document, Need, Route};
 use crate::server::cli_config::ORGANIZATION;
 
 pub fn routes() -> Vec<Route> {
     vec![
         Route::get("/ping", Need::AnyToken, StatusCode::NO_CONTENT),
-        Route::get("/organizations", Need::User, async || jsonapi::all([resource(ORGANIZATION)])),
-        Route::get("/organizations/{org}", Need::User, read),
+        Route::get("/organizations", Need::User, list)
+            .taking(&["q", "q[name]"])
+            .including("organizations"),
+        Route::get("/organizations/{org}", Need::User, read).including("organizations"),
         Route::get("/organizations/{org}/entitlement-set", Need::AnyToken, entitlements),
         // There are none, but a `cloud` block that names one works all the same.
-        Route::get("/organizations/{org}/projects", Need::User, async || jsonapi::all([])),
+        Route::get("/organizations/{org}/projects", Need::User, async || jsonapi::all([]))
+            .taking(&[
+                "filter[names]",
+                "filter[tagged][N][key]",
+                "filter[tagged][N][value]",
+                "q",
+                "sort",
+            ])
+            .including("projects"),
     ]
 }
 
-fn resource(name: &str) -> Value {
+pub(super) fn resource(name: &str) -> Value {
     json!({"type": "organizations", "id": name, "attributes": {"name": name}})
+}
+
+#[derive(Deserialize)]
+struct Search {
+    #[serde(default, alias = "q[name]")]
+    q: String,
+}
+
+async fn list(Params(Search { q }): Params<Search>) -> Document {
+    jsonapi::all(ORGANIZATION.contains(&q.to_lowercase()).then(|| resource(ORGANIZATION)))
 }
 
 async fn read(Named(organization): Named<String>) -> Document {

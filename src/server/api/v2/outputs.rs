@@ -7,8 +7,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::server::api::body::Named;
-use crate::server::api::{Asker, Document, Need, Route, Shared, Subject};
-use crate::server::control::Output;
+use crate::server::api::{Asker, Client, Document, Need, Route, Shared, Subject};
+use crate::server::control::{Control, Output, STATE_OPAQUE};
 use crate::server::failure::{Failure, Result};
 use crate::server::store::{Access, StateVersionId};
 
@@ -26,10 +26,10 @@ struct Envelope<T> {
 }
 
 #[derive(Serialize)]
-struct Resource {
+pub(super) struct Resource {
     #[serde(rename = "type")]
-    kind: &'static str,
-    id: String,
+    pub kind: &'static str,
+    pub id: String,
     attributes: Attributes,
 }
 
@@ -86,15 +86,41 @@ pub fn parse_id(id: &str) -> Result<(StateVersionId, String)> {
     parts().ok_or_else(|| Failure::not_found("output"))
 }
 
+/// Without sensitive values.
+pub(super) async fn resources(
+    control: &Control,
+    version: &StateVersionId,
+) -> Result<Vec<Resource>> {
+    let outputs = control.outputs(version).await?.into_iter();
+    Ok(outputs.map(|(name, output)| resource(version, name, output, false)).collect())
+}
+
+/// An output with no type, on which a CLI downloads the state, and decrypts or upgrades it itself.
+fn cue_to_download(version: &StateVersionId) -> Resource {
+    let attributes = Attributes {
+        name: String::new(),
+        sensitive: false,
+        value: None,
+        json_type: "null",
+        detailed_type: None,
+    };
+    Resource { kind: "state-version-outputs", id: format!("wsout-{version}-"), attributes }
+}
+
 async fn list(
     State(control): Shared,
     Extension(workspace): Subject,
+    client: Client,
 ) -> Result<Document<Envelope<Vec<Resource>>>> {
-    let mut data = Vec::new();
-    if let Some(version) = workspace.current_state {
-        let outputs = control.outputs(&version).await?.into_iter();
-        data.extend(outputs.map(|(name, output)| resource(&version, name, output, false)));
-    }
+    let Some(version) = &workspace.current_state else {
+        return Ok(Document(Envelope { data: Vec::new() }));
+    };
+    let data = match resources(&control, version).await {
+        Err(failure) if failure.code == Some(STATE_OPAQUE) && client.cli.is_some() => {
+            vec![cue_to_download(version)]
+        }
+        found => found?,
+    };
     Ok(Document(Envelope { data }))
 }
 

@@ -9,23 +9,27 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::harmless;
 use super::jsonapi::{self, Created, Data, Identifier, Paging, link, named, one};
 use super::tokens;
 use crate::dispatch::{DEFAULT_AGENT_JOB, Placement};
 use crate::protocol::WorkspaceId;
 use crate::server::api::body::{Named, Params};
+use crate::server::api::query::order;
 use crate::server::api::{Asker, Document, Need, Route, Shared};
 use crate::server::cli_config::ORGANIZATION;
 use crate::server::control::{Caller, Control};
 use crate::server::failure::{Failure, Result};
-use crate::server::store::{AgentPool, JobRecord, JobStage, PoolId, TokenOwner, Workspace};
+use crate::server::store::{Access, AgentPool, JobRecord, JobStage, PoolId, TokenOwner, Workspace};
 
 /// Any user may read pools, since a workspace's admin picks from its pool's images.
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/organizations/{org}/agent-pools", Need::User, list),
+        Route::get("/organizations/{org}/agent-pools", Need::User, list)
+            .taking(&["filter[allowed_workspaces][name]", "q", "sort"])
+            .including("agent-pools"),
         Route::post("/organizations/{org}/agent-pools", Need::Operator, create),
-        Route::get("/agent-pools/{pool}", Need::User, read),
+        Route::get("/agent-pools/{pool}", Need::User, read).including("agent-pools"),
         Route::patch("/agent-pools/{pool}", Need::Operator, update),
         Route::delete("/agent-pools/{pool}", Need::Operator, delete),
         Route::get("/agent-pools/{pool}/authentication-tokens", Need::Operator, list_tokens),
@@ -167,6 +171,8 @@ impl Request {
 struct Search {
     #[serde(default)]
     q: String,
+    #[serde(default)]
+    sort: String,
     #[serde(rename = "filter[allowed_workspaces][name]")]
     open_to: Option<String>,
 }
@@ -182,14 +188,23 @@ async fn list(
     let mut pools = control.pools(&mut control.store.read()).await?;
     pools.retain(|pool| pool.name.to_lowercase().contains(&search.q.to_lowercase()));
     if let Some(name) = search.open_to {
-        let workspace = view.workspaces.iter().find(|workspace| workspace.name == name);
-        pools.retain(|pool| workspace.is_some_and(|workspace| pool.is_open_to(&workspace.id)));
+        let named = control.store.read().workspace_in_any_case(&organization, &name).await?;
+        let workspace = named.filter(|it| caller.may(Access::Read, &it.name));
+        pools.retain(|pool| workspace.as_ref().is_some_and(|it| pool.is_open_to(&it.id)));
+    }
+    // Unless it is sorted, the list begins with the default pool.
+    if !search.sort.is_empty() {
+        let (by_age, is_reversed) = order(&search.sort, &[("name", false), ("created-at", true)])?;
+        pools.sort_by_key(|pool| (pool.created_at.filter(|_| by_age), pool.name.clone()));
+        if is_reversed {
+            pools.reverse();
+        }
     }
     Ok(paging.document(paging.select(pools), |pool| view.resource(pool)))
 }
 
 async fn create(State(control): Shared, Extension(caller): Asker, body: Body) -> Result<Created> {
-    let request: Request = jsonapi::data(body).await?;
+    let request: Request = jsonapi::data(body, &harmless::POOL).await?;
     let pool = control.create_pool(&caller, |pool| request.apply_to(pool)).await?;
     resource(&control, &caller, &pool).await.map(jsonapi::created)
 }
@@ -209,7 +224,9 @@ async fn update(
     Named(id): Named<PoolId>,
     body: Body,
 ) -> Result<Document> {
-    let request: Request = jsonapi::data(body).await?;
+    let old = control.pool(&mut control.store.read(), &id).await?;
+    let shown = resource(&control, &caller, &old).await?;
+    let request: Request = jsonapi::changes(body, &harmless::POOL, &shown).await?;
     let pool = control.update_pool(&caller, &id, |pool| request.apply_to(pool)).await?;
     resource(&control, &caller, &pool).await.map(one)
 }

@@ -1,7 +1,6 @@
 //! The request that queues a run.
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use super::jsonapi::{Data, Identifier};
 use crate::protocol::{EngineKind, PlanOptions, Secret, Variable, WorkspaceId};
@@ -9,10 +8,6 @@ use crate::server::control::NewRun;
 use crate::server::failure::{Failure, Result};
 use crate::server::runs::Mode;
 use crate::server::store::ConfigurationId;
-
-/// To ignore one of these would make the run do something else than was asked.
-const UNSUPPORTED_OPTIONS: [&str; 4] =
-    ["allow-config-generation", "invoke-action-addrs", "policy-paths", "terraform-version"];
 
 #[derive(Deserialize)]
 pub struct Request {
@@ -46,8 +41,6 @@ struct Attributes {
     replace_addrs: Option<Vec<String>>,
     /// Terraform 1.3 begins the list with a `null` for each variable.
     variables: Option<Vec<Option<RunVariable>>>,
-    #[serde(flatten)]
-    others: Map<String, Value>,
 }
 
 #[derive(Deserialize)]
@@ -103,27 +96,11 @@ impl Attributes {
             (.., None) => None,
         }
     }
-
-    fn check_supported(&self) -> Result<()> {
-        let is_set = |name: &&str| match self.others.get(*name) {
-            Some(Value::Bool(set)) => *set,
-            Some(Value::Array(list)) => !list.is_empty(),
-            Some(Value::String(text)) => !text.is_empty(),
-            _ => false,
-        };
-        match UNSUPPORTED_OPTIONS.into_iter().find(is_set) {
-            Some(name) => {
-                Err(Failure::invalid(format!("`{name}` is not supported; run without it")))
-            }
-            None => Ok(()),
-        }
-    }
 }
 
 impl Request {
     pub fn into_run(self, cli: Option<EngineKind>) -> Result<NewRun> {
         let Self { attributes, relationships } = self;
-        attributes.check_supported()?;
         attributes.check_consistent()?;
         let mode = attributes.mode();
         let variables = attributes.variables.into_iter().flatten().flatten();

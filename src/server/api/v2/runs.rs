@@ -1,18 +1,16 @@
-//! Creating, reading, listing and steering runs.
+//! Creating, reading and steering runs.
 
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::USER_AGENT;
-use axum::http::{HeaderMap, StatusCode};
-use serde::Deserialize;
-use serde_json::json;
+use axum::http::{HeaderMap, StatusCode, Uri};
 
-use super::jsonapi::{self, Created, Paging};
+use super::jsonapi::{self, Created};
 use super::run_requests::Request;
-use super::{run_documents, workspace_documents};
+use super::{harmless, run_documents};
 use crate::protocol::{Phase, RunId};
-use crate::server::api::body::{Named, Params};
+use crate::server::api::body::Named;
 use crate::server::api::client::{Client, header};
 use crate::server::api::{Asker, Document, Need, Route, Shared, Subject};
 use crate::server::control::{RunAction, STALE};
@@ -23,16 +21,14 @@ use crate::server::store::Access;
 pub fn routes() -> Vec<Route> {
     let may_read = Need::Right(Access::Read);
     let mut routes = vec![
-        Route::post("/runs", Need::User, create),
-        Route::get("/runs/{run}", may_read, read),
+        Route::post("/runs", Need::User, create).including("runs"),
+        Route::get("/runs/{run}", may_read, read).including("runs"),
         // The CLI asks for warnings here. The server has none to give: what it says goes in the log.
-        Route::get("/runs/{run}/run-events", may_read, async || jsonapi::all([])),
+        Route::get("/runs/{run}/run-events", may_read, async || jsonapi::all([]))
+            .including("run-events"),
         Route::get("/runs/{run}/plan", may_read, plan_of_run),
         Route::get("/plans/{plan}", may_read, plan),
         Route::get("/applies/{apply}", may_read, apply),
-        Route::get("/workspaces/{workspace}/runs", may_read, list_of_workspace),
-        Route::get("/organizations/{org}/runs", Need::User, list_of_organization),
-        Route::get("/organizations/{org}/runs/queue", Need::User, list_unfinished),
     ];
     routes.extend(RunAction::ALL.map(|action| {
         let path = format!("/runs/{{run}}/actions/{}", action.name());
@@ -49,7 +45,7 @@ async fn create(
     client: Client,
     body: Body,
 ) -> Result<Created> {
-    let mut new = jsonapi::data::<Request>(body).await?.into_run(client.cli)?;
+    let mut new = jsonapi::data::<Request>(body, &harmless::RUN).await?.into_run(client.cli)?;
     // The link that a CLI prints by itself is always to HTTPS.
     if client.cli.is_some() && client.origin.starts_with("http://") {
         new.link_from = Some(client.origin.clone());
@@ -58,24 +54,18 @@ async fn create(
     Ok(jsonapi::created(run_documents::run(&run, &workspace, &caller, &client)))
 }
 
-#[derive(Deserialize)]
-struct Include {
-    #[serde(default)]
-    include: String,
-}
-
 async fn read(
     State(control): Shared,
     Extension(caller): Asker,
     Extension(workspace): Subject,
     client: Client,
     Named(id): Named<RunId>,
-    Params(Include { include }): Params<Include>,
+    uri: Uri,
 ) -> Result<Document> {
     let run = control.store.read().run(&id).await?;
     if client.cli.is_some() {
         // Only `apply FILE` asks in this way, and it has no words of its own for a stale plan.
-        if include == "workspace"
+        if uri.query() == Some("include=workspace")
             && run.life.status.awaits_confirmation()
             && run.is_stale(&workspace)
         {
@@ -84,15 +74,7 @@ async fn read(
         // At worst the plan gives way too soon, and can still be confirmed.
         let _ = control.note_cli_at_prompt(&run).await;
     }
-    let wanted = |name: &str| include.split(',').any(|part| part == name);
-    let phases = [Phase::Plan, Phase::Apply].into_iter().filter(|phase| wanted(phase.as_str()));
-    let mut included: Vec<_> =
-        phases.map(|phase| run_documents::phase(&run, phase, &client)).collect();
-    if wanted("workspace") {
-        included.push(workspace_documents::resource(&workspace, &caller));
-    }
-    let data = run_documents::run(&run, &workspace, &caller, &client);
-    Ok(Document(json!({"data": data, "included": included})))
+    Ok(jsonapi::one(run_documents::run(&run, &workspace, &caller, &client)))
 }
 
 async fn act(
@@ -103,7 +85,7 @@ async fn act(
     action: RunAction,
     body: Body,
 ) -> Result<StatusCode> {
-    let comment = jsonapi::remark(body, "comment").await?;
+    let comment = jsonapi::remark(body).await?;
     let is_cli = client.cli.is_some();
     // `backend "remote"` confirms by itself if auto-apply was off when it read the workspace.
     if is_cli && action == RunAction::Apply && control.store.read().run(&id).await?.cli_lags() {
@@ -172,62 +154,4 @@ async fn apply(
         }
     }
     Ok(jsonapi::one(run_documents::phase(&run, Phase::Apply, &client)))
-}
-
-async fn list_of_workspace(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
-    client: Client,
-    Params(paging): Params<Paging>,
-) -> Result<Document> {
-    let runs = control.store.read().runs_of(&workspace.id, paging.page()).await?;
-    Ok(paging.document(runs, |run| run_documents::run(run, &workspace, &caller, &client)))
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum StatusGroup {
-    NonFinal,
-    Final,
-}
-
-#[derive(Deserialize)]
-struct Filter {
-    #[serde(rename = "filter[agent_pool_names]")]
-    pools: Option<String>,
-    #[serde(rename = "filter[status_group]")]
-    group: Option<StatusGroup>,
-}
-
-async fn list_of_organization(
-    State(control): Shared,
-    Extension(caller): Asker,
-    client: Client,
-    Named(organization): Named<String>,
-    Params(paging): Params<Paging>,
-    Params(filter): Params<Filter>,
-) -> Result<Document> {
-    let mut workspaces = control.readable_workspaces(&caller, &organization).await?;
-    if let Some(names) = filter.pools {
-        let mut pools = control.pools(&mut control.store.read()).await?;
-        pools.retain(|pool| names.split(',').any(|name| name == pool.name));
-        workspaces
-            .retain(|each| pools.iter().any(|pool| pool.id == each.settings.execution.pool_id()));
-    }
-    let is_final = filter.group.map(|group| group == StatusGroup::Final);
-    let runs = control.store.read().runs_in(&workspaces, is_final, paging.page()).await?;
-    Ok(paging
-        .document(runs, |(run, workspace)| run_documents::run(run, workspace, &caller, &client)))
-}
-
-async fn list_unfinished(
-    state: Shared,
-    caller: Asker,
-    client: Client,
-    organization: Named<String>,
-    paging: Params<Paging>,
-) -> Result<Document> {
-    let filter = Filter { pools: None, group: Some(StatusGroup::NonFinal) };
-    list_of_organization(state, caller, client, organization, paging, Params(filter)).await
 }

@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::harmless;
 use super::jsonapi::{self, Created, Paging, one};
 use super::workspace_documents;
 use crate::protocol::WorkspaceId;
@@ -37,7 +38,7 @@ async fn list(State(control): Shared, Params(paging): Params<Paging>) -> Result<
 }
 
 async fn create(State(control): Shared, Extension(caller): Asker, body: Body) -> Result<Created> {
-    let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES).await?;
+    let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::NOTHING).await?;
     Ok(jsonapi::created(resource(&control.save_ssh_key(&caller, None, changes).await?)))
 }
 
@@ -51,7 +52,7 @@ async fn update(
     Named(id): Named<SshKeyId>,
     body: Body,
 ) -> Result<Document> {
-    let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES).await?;
+    let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::NOTHING).await?;
     Ok(one(resource(&control.save_ssh_key(&caller, Some(&id), changes).await?)))
 }
 
@@ -74,7 +75,8 @@ async fn assign(
         #[serde(default, deserialize_with = "jsonapi::named")]
         id: Option<Option<SshKeyId>>,
     }
-    let Attributes { id } = jsonapi::attributes(body, MAX_DOCUMENT_BYTES).await?;
+    let Attributes { id } =
+        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::NOTHING).await?;
     let updated = control.update_workspace(&caller, &workspace, |settings| {
         settings.ssh_key = id.flatten();
         Ok(())

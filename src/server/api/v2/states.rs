@@ -8,6 +8,7 @@ use futures_util::stream;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::harmless;
 use super::jsonapi::{self, Created, Data, Identifier, Paging, link};
 use crate::server::api::body::{Named, Params};
 use crate::server::api::client::Client;
@@ -25,10 +26,15 @@ const SEND_INLINE: &str = "param is missing or the value is empty: state";
 pub fn routes() -> Vec<Route> {
     let reader = Need::RightOrStateReader(Access::Plan);
     vec![
-        Route::get("/workspaces/{workspace}/current-state-version", reader, current),
-        Route::get("/state-versions/{state}", reader, read),
-        Route::get("/state-versions", Need::User, list_by_name),
-        Route::get("/workspaces/{workspace}/state-versions", Need::Right(Access::Plan), list),
+        Route::get("/workspaces/{workspace}/current-state-version", reader, current)
+            .including("state-versions"),
+        Route::get("/state-versions/{state}", reader, read).including("state-versions"),
+        Route::get("/state-versions", Need::User, list_by_name)
+            .taking(&["filter[organization][name]", "filter[status]", "filter[workspace][name]"])
+            .including("state-versions"),
+        Route::get("/workspaces/{workspace}/state-versions", Need::Right(Access::Plan), list)
+            .taking(&["filter[status]"])
+            .including("state-versions"),
         Route::post("/workspaces/{workspace}/state-versions", Need::StateWriter, create),
         Route::patch(
             "/workspaces/{workspace}/state-versions",
@@ -60,7 +66,7 @@ fn resource(version: &StateVersion) -> Value {
     })
 }
 
-fn downloadable(version: &StateVersion, client: &Client) -> Value {
+pub(super) fn downloadable(version: &StateVersion, client: &Client) -> Value {
     let mut resource = resource(version);
     if version.status != StateStatus::Pending {
         let url = client.signed_url(Right::DownloadState, version.id.as_str());
@@ -122,7 +128,8 @@ async fn create(
     client: Client,
     body: Body,
 ) -> Result<Created> {
-    let attributes: Attributes = jsonapi::attributes(body, MAX_INLINE_STATE_BYTES).await?;
+    let attributes: Attributes =
+        jsonapi::attributes(body, MAX_INLINE_STATE_BYTES, &harmless::STATE_VERSION).await?;
     let (announcement, inline) = (attributes.announcement(&client)?, attributes.inline_file()?);
     let version = control.announce_state(&caller, &workspace.id, announcement).await?;
     if let Some(file) = inline {
@@ -155,7 +162,8 @@ async fn roll_back(
     struct Relationships {
         rollback_state_version: Data<Identifier<StateVersionId>>,
     }
-    let to = jsonapi::data::<Request>(body).await?.relationships.rollback_state_version.data.id;
+    let request: Request = jsonapi::data(body, &harmless::NOTHING).await?;
+    let to = request.relationships.rollback_state_version.data.id;
     Ok(jsonapi::created(resource(&control.roll_back_state(&caller, &workspace.id, &to).await?)))
 }
 
@@ -224,7 +232,7 @@ async fn list_by_name(
     paging: Params<Paging>,
     filter: Params<Filter>,
 ) -> Result<Document> {
-    caller.require(Access::Plan, &names.workspace)?;
-    let found = control.store.read().workspace_named(&names.organization, &names.workspace).await?;
+    let found = control.find_workspace(&caller, &names.organization, &names.workspace).await?;
+    caller.require(Access::Plan, &found.name)?;
     list(State(control), Extension(caller), Extension(found), client, paging, filter).await
 }

@@ -7,9 +7,12 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::{Method, StatusCode};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::harmless;
 use super::jsonapi;
+use crate::server::api::body::Params;
+use crate::server::api::query::{bad_query, items};
 use crate::server::api::{Asker, Document, Need, Route, Shared, Subject};
 use crate::server::failure::Result;
 use crate::server::store::{Access, Workspace, WorkspaceSettings};
@@ -20,7 +23,7 @@ pub fn routes() -> Vec<Route> {
     let (read, admin) = (Need::Right(Access::Read), Need::Right(Access::Admin));
     let show_bindings = async |Extension(workspace): Subject| bindings(&workspace);
     vec![
-        Route::get("/workspaces/{workspace}/relationships/tags", read, list),
+        Route::get("/workspaces/{workspace}/relationships/tags", read, list).taking(&["name", "q"]),
         Route::post("/workspaces/{workspace}/relationships/tags", admin, add_or_remove),
         Route::delete("/workspaces/{workspace}/relationships/tags", admin, add_or_remove),
         Route::get("/workspaces/{workspace}/tag-bindings", read, show_bindings),
@@ -71,11 +74,19 @@ impl Binding {
     }
 }
 
+pub(super) fn check_query(query: &BTreeMap<String, String>) -> Result<()> {
+    let mut bindings = query.keys().filter_map(|name| name.strip_suffix("[value]"));
+    match bindings.find(|at| !query.contains_key(&format!("{at}[key]"))) {
+        Some(at) => Err(bad_query(format!("`{at}[value]` needs `{at}[key]`"))),
+        None => Ok(()),
+    }
+}
+
 /// Whether the tags are those that a list's query asks for.
 pub fn satisfy(settings: &WorkspaceSettings, query: &BTreeMap<String, String>) -> bool {
     let has = |name: &str| settings.tags.contains(name) || settings.tag_bindings.contains_key(name);
     query.iter().all(|(parameter, wanted)| {
-        let mut names = wanted.split(',').filter(|name| !name.is_empty());
+        let mut names = items(wanted);
         let binding = parameter.strip_suffix("[key]").filter(|at| at.starts_with("filter[tagged]"));
         match (parameter.as_str(), binding) {
             ("search[tags]", _) => names.all(has),
@@ -89,10 +100,17 @@ pub fn satisfy(settings: &WorkspaceSettings, query: &BTreeMap<String, String>) -
     })
 }
 
-async fn list(Extension(workspace): Subject) -> Document {
+#[derive(Deserialize)]
+struct Search {
+    #[serde(default, alias = "q")]
+    name: String,
+}
+
+async fn list(Extension(workspace): Subject, Params(search): Params<Search>) -> Document {
+    let is_wanted = |name: &&String| name.to_lowercase().contains(&search.name.to_lowercase());
     let resource =
         |name: &String| json!({"type": "tags", "id": id(name), "attributes": {"name": name}});
-    jsonapi::all(workspace.settings.tags.iter().map(resource))
+    jsonapi::all(workspace.settings.tags.iter().filter(is_wanted).map(resource))
 }
 
 async fn add_or_remove(
@@ -102,7 +120,8 @@ async fn add_or_remove(
     method: Method,
     body: Body,
 ) -> Result<StatusCode> {
-    let names = jsonapi::data::<Vec<Tag>>(body).await?.into_iter().map(Tag::name);
+    let names =
+        jsonapi::data::<Vec<Tag>>(body, &harmless::NOTHING).await?.into_iter().map(Tag::name);
     let edit = |settings: &mut WorkspaceSettings| {
         jsonapi::relate(&mut settings.tags, &method, names);
         Ok(())
@@ -111,9 +130,13 @@ async fn add_or_remove(
 }
 
 fn bindings(workspace: &Workspace) -> Document {
-    jsonapi::all(workspace.settings.tag_bindings.iter().map(|(key, value)| {
+    jsonapi::all(binding_resources(workspace))
+}
+
+pub(super) fn binding_resources(workspace: &Workspace) -> impl Iterator<Item = Value> {
+    workspace.settings.tag_bindings.iter().map(|(key, value)| {
         json!({"type": "tag-bindings", "id": id(key), "attributes": {"key": key, "value": value}})
-    }))
+    })
 }
 
 async fn bind(
@@ -122,7 +145,7 @@ async fn bind(
     Extension(workspace): Subject,
     body: Body,
 ) -> Result<Document> {
-    let new: Vec<Binding> = jsonapi::data(body).await?;
+    let new: Vec<Binding> = jsonapi::data(body, &harmless::NOTHING).await?;
     let edit = |settings: &mut WorkspaceSettings| {
         settings.tag_bindings.extend(new.into_iter().map(Binding::pair));
         Ok(())

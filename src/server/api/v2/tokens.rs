@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::harmless;
 use super::jsonapi::{self, Created, Paging, link};
 use crate::server::api::body::{Named, Params};
 use crate::server::api::{Asker, Document, Need, Route, Shared};
@@ -62,7 +63,7 @@ pub async fn create(
         rights: Option<Rights>,
     }
     let Attributes { description, expired_at, rights } =
-        jsonapi::attributes(body, MAX_DOCUMENT_BYTES).await?;
+        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::USER_OR_TOKEN).await?;
     let description = description.unwrap_or_default();
     let new = NewToken { description, expires_at: expired_at, limit: rights };
     let (token, secret) = control.create_token(caller, owner, new).await?;

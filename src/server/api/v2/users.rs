@@ -7,13 +7,14 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::harmless;
 use super::jsonapi::{self, Created, Paging, one};
 use crate::server::api::body::{Named, Params};
 use crate::server::api::{Asker, Document, Need, Route, Shared};
 use crate::server::control::UserChanges;
 use crate::server::failure::{Failure, Result};
 use crate::server::settings::MAX_DOCUMENT_BYTES;
-use crate::server::store::{Rights, User};
+use crate::server::store::{Page, Rights, User};
 
 pub fn routes() -> Vec<Route> {
     let action = |name: &str, operator, suspended| {
@@ -27,7 +28,11 @@ pub fn routes() -> Vec<Route> {
     };
     vec![
         Route::get("/account/details", Need::User, account),
-        Route::get("/admin/users", Need::Operator, list),
+        Route::get("/admin/users", Need::Operator, list).taking(&[
+            "q",
+            "filter[admin]",
+            "filter[suspended]",
+        ]),
         Route::post("/admin/users", Need::Operator, create),
         Route::get("/admin/users/{user}", Need::Operator, read),
         Route::patch("/admin/users/{user}", Need::Operator, update),
@@ -78,6 +83,10 @@ async fn account(Extension(caller): Asker) -> Result<Document> {
 struct Search {
     #[serde(default)]
     q: String,
+    #[serde(rename = "filter[admin]")]
+    operator: Option<bool>,
+    #[serde(rename = "filter[suspended]")]
+    suspended: Option<bool>,
 }
 
 async fn list(
@@ -85,11 +94,17 @@ async fn list(
     Params(paging): Params<Paging>,
     Params(search): Params<Search>,
 ) -> Result<Document> {
-    Ok(paging.document(control.store.read().users(&search.q, paging.page()).await?, resource))
+    let mut users = control.store.read().users(&search.q, Page::ALL).await?.items;
+    users.retain(|user| {
+        search.operator.is_none_or(|wanted| wanted == user.operator)
+            && search.suspended.is_none_or(|wanted| wanted == user.suspended)
+    });
+    Ok(paging.document(paging.select(users), resource))
 }
 
 async fn create(State(control): Shared, Extension(caller): Asker, body: Body) -> Result<Created> {
-    let mut attributes: Attributes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES).await?;
+    let mut attributes: Attributes =
+        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::USER_OR_TOKEN).await?;
     let name = attributes.username.take().unwrap_or_default();
     Ok(jsonapi::created(resource(&control.create_user(&caller, name, attributes.changes()).await?)))
 }
@@ -104,7 +119,8 @@ async fn update(
     Named(user): Named<String>,
     body: Body,
 ) -> Result<Document> {
-    let attributes: Attributes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES).await?;
+    let attributes: Attributes =
+        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::USER_OR_TOKEN).await?;
     let user = control.store.read().user(&user).await?;
     if attributes.username.as_ref().is_some_and(|name| *name != user.name) {
         return Err(Failure::invalid("a user cannot be renamed"));

@@ -7,6 +7,7 @@ use axum::http::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::harmless;
 use super::jsonapi::{self, Created, Data, Identifier, Paging, one};
 use crate::protocol::WorkspaceId;
 use crate::server::api::body::{Named, Params};
@@ -18,14 +19,18 @@ use crate::server::store::{Access, Listing, VariableSet, VariableSetId};
 pub fn routes() -> Vec<Route> {
     let operator = Need::Operator;
     vec![
-        Route::get("/organizations/{org}/varsets", operator, list),
-        Route::post("/organizations/{org}/varsets", operator, create),
-        Route::get("/varsets/{set}", operator, read),
-        Route::patch("/varsets/{set}", operator, update),
+        Route::get("/organizations/{org}/varsets", operator, list)
+            .taking(&["q"])
+            .including("varsets"),
+        Route::post("/organizations/{org}/varsets", operator, create).including("varsets"),
+        Route::get("/varsets/{set}", operator, read).including("varsets"),
+        Route::patch("/varsets/{set}", operator, update).including("varsets"),
         Route::delete("/varsets/{set}", operator, delete),
         Route::post("/varsets/{set}/relationships/workspaces", operator, attach_or_detach),
         Route::delete("/varsets/{set}/relationships/workspaces", operator, attach_or_detach),
-        Route::get("/workspaces/{workspace}/varsets", Need::Right(Access::Read), list_of_workspace),
+        Route::get("/workspaces/{workspace}/varsets", Need::Right(Access::Read), list_of_workspace)
+            .taking(&["q"])
+            .including("varsets"),
     ]
 }
 
@@ -46,9 +51,26 @@ async fn with_workspaces(control: &Control, set: &VariableSet) -> Result<Value> 
     Ok(resource)
 }
 
-async fn list(State(control): Shared, Params(paging): Params<Paging>) -> Result<Document> {
+#[derive(Deserialize)]
+struct Search {
+    #[serde(default)]
+    q: String,
+}
+
+impl Search {
+    fn among(&self, mut sets: Vec<VariableSet>) -> Vec<VariableSet> {
+        sets.retain(|set| set.name.to_lowercase().contains(&self.q.to_lowercase()));
+        sets
+    }
+}
+
+async fn list(
+    State(control): Shared,
+    Params(paging): Params<Paging>,
+    Params(search): Params<Search>,
+) -> Result<Document> {
     let mut db = control.store.read();
-    let Listing { items: sets, total } = paging.select(db.variable_sets().await?);
+    let Listing { items: sets, total } = paging.select(search.among(db.variable_sets().await?));
     let mut items = Vec::new();
     for set in &sets {
         items.push(with_workspaces(&control, set).await?);
@@ -60,9 +82,10 @@ async fn list_of_workspace(
     State(control): Shared,
     Extension(workspace): Subject,
     Params(paging): Params<Paging>,
+    Params(search): Params<Search>,
 ) -> Result<Document> {
     let sets = control.store.read().variable_sets_of(&workspace.id).await?;
-    Ok(paging.document(paging.select(sets), resource))
+    Ok(paging.document(paging.select(search.among(sets)), resource))
 }
 
 async fn read(State(control): Shared, Named(id): Named<VariableSetId>) -> Result<Document> {
@@ -90,7 +113,8 @@ async fn save(
     id: Option<&VariableSetId>,
     body: Body,
 ) -> Result<Value> {
-    let Request { attributes, relationships } = jsonapi::data(body).await?;
+    let Request { attributes, relationships } =
+        jsonapi::data(body, &harmless::VARIABLE_SET).await?;
     if relationships.vars.is_some_and(|vars| !vars.data.is_empty()) {
         return Err(Failure::invalid("POST each variable to varsets/:id/relationships/vars"));
     }
@@ -122,7 +146,7 @@ async fn attach_or_detach(
     method: Method,
     body: Body,
 ) -> Result<StatusCode> {
-    let named: Vec<Identifier<WorkspaceId>> = jsonapi::data(body).await?;
+    let named: Vec<Identifier<WorkspaceId>> = jsonapi::data(body, &harmless::NOTHING).await?;
     let saved = control.save_variable_set(&caller, Some(&id), Default::default(), |attached| {
         jsonapi::relate(attached, &method, named.into_iter().map(|workspace| workspace.id));
     });

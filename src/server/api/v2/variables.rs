@@ -7,27 +7,33 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::harmless;
 use super::jsonapi::{self, Created, link, one};
 use crate::protocol::WorkspaceId;
 use crate::server::api::body::{Named, Params};
-use crate::server::api::{Asker, Document, Need, Route, Shared, Subject};
+use crate::server::api::query::{bad_query, items};
+use crate::server::api::{Asker, Client, Document, Need, Route, Shared, Subject};
 use crate::server::control::{Caller, Control, effective_variables};
 use crate::server::failure::{Failure, Result};
 use crate::server::settings::MAX_DOCUMENT_BYTES;
 use crate::server::store::{
-    Access, StoredVariable, VariableId, VariableOwner, VariableSetId, Workspace,
+    Access, Category, StoredVariable, VariableId, VariableOwner, VariableSetId, Workspace,
 };
+
+const FILTERS: &[&str] = &["filter[category]"];
 
 pub fn routes() -> Vec<Route> {
     let (may_read, admin) = (Need::Right(Access::Read), Need::Right(Access::Admin));
-    let mut routes = vec![Route::get("/workspaces/{workspace}/all-vars", may_read, list_effective)];
+    let mut routes = vec![
+        Route::get("/workspaces/{workspace}/all-vars", may_read, list_effective).taking(FILTERS),
+    ];
     for (all, reader, writer) in [
         ("/workspaces/{workspace}/vars", may_read, admin),
         ("/varsets/{set}/relationships/vars", Need::Operator, Need::Operator),
     ] {
         let one = &format!("{all}/{{variable}}");
         routes.extend([
-            Route::get(all, reader, list),
+            Route::get(all, reader, list).taking(FILTERS),
             Route::post(all, writer, create),
             Route::get(one, reader, read),
             Route::patch(one, writer, update),
@@ -83,25 +89,27 @@ fn may_apply(caller: &Caller, workspace: Option<&Workspace>) -> bool {
     workspace.map_or(caller.is_operator(), |it| caller.may(Access::Apply, &it.name))
 }
 
-#[derive(Deserialize)]
-struct Filter {
+#[derive(Default, Deserialize)]
+pub(super) struct Filter {
     #[serde(rename = "filter[category]")]
     categories: Option<String>,
 }
 
 impl Filter {
     /// By default only the categories that other clients know.
-    fn document(
+    pub(super) fn resources(
         &self,
         control: &Control,
         variables: &[StoredVariable],
         may_apply: bool,
-    ) -> Result<Document> {
-        let wanted = self.categories.as_deref().unwrap_or("terraform,env").split(',');
-        let is_wanted =
-            |it: &&StoredVariable| wanted.clone().any(|name| json!(it.category) == name);
-        let shown = variables.iter().filter(is_wanted).map(|it| resource(control, it, may_apply));
-        shown.collect::<Result<Vec<_>>>().map(jsonapi::all)
+    ) -> Result<Vec<Value>> {
+        let wanted = items(self.categories.as_deref().unwrap_or("terraform,env"));
+        let wanted = wanted.map(|name| serde_json::from_value(name.into()));
+        let wanted: Vec<Category> = wanted
+            .collect::<Result<_, _>>()
+            .map_err(|error| bad_query(format!("`filter[category]` has an {error}")))?;
+        let shown = variables.iter().filter(|it| wanted.contains(&it.category));
+        shown.map(|it| resource(control, it, may_apply)).collect()
     }
 }
 
@@ -109,6 +117,7 @@ async fn list(
     State(control): Shared,
     Extension(caller): Asker,
     workspace: Option<Subject>,
+    client: Client,
     Named(place): Named<Place>,
     Params(filter): Params<Filter>,
 ) -> Result<Document> {
@@ -116,8 +125,15 @@ async fn list(
     if let Some(set) = &place.set {
         db.variable_set(set).await?;
     }
-    let variables = db.variables_of(&place.owner()?).await?;
-    filter.document(&control, &variables, may_apply(&caller, workspace.as_deref()))
+    let variables = match &place.workspace {
+        // OpenTofu, and Terraform before it knew `all-vars`, ask here for the values that `import`
+        // and `console` are to use. A CLI has no other use for this route.
+        Some(workspace) if client.cli.is_some() => effective_variables(&mut db, workspace).await?,
+        _ => db.variables_of(&place.owner()?).await?,
+    };
+    filter
+        .resources(&control, &variables, may_apply(&caller, workspace.as_deref()))
+        .map(jsonapi::all)
 }
 
 async fn list_effective(
@@ -127,7 +143,7 @@ async fn list_effective(
     Params(filter): Params<Filter>,
 ) -> Result<Document> {
     let variables = effective_variables(&mut control.store.read(), &workspace.id).await?;
-    filter.document(&control, &variables, may_apply(&caller, Some(&workspace)))
+    filter.resources(&control, &variables, may_apply(&caller, Some(&workspace))).map(jsonapi::all)
 }
 
 async fn read(
@@ -146,7 +162,8 @@ async fn update(
     Named(place): Named<Place>,
     body: Body,
 ) -> Result<Document> {
-    let (owner, changes) = (place.owner()?, jsonapi::attributes(body, MAX_DOCUMENT_BYTES).await?);
+    let (owner, changes) =
+        (place.owner()?, jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::VARIABLE).await?);
     let saved = control.save_variable(&caller, &owner, place.variable.as_ref(), changes).await?;
     resource(&control, &saved, true).map(one)
 }

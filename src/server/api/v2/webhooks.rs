@@ -6,6 +6,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
+use super::harmless;
 use super::jsonapi::{self, Created, link};
 use crate::server::api::body::Named;
 use crate::server::api::client::Client;
@@ -73,7 +74,7 @@ async fn create(
     client: Client,
     body: Body,
 ) -> Result<Created> {
-    let new = jsonapi::attributes(body, MAX_DOCUMENT_BYTES).await?;
+    let new = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::WEBHOOK).await?;
     let (webhook, token) = control.create_webhook(&caller, &workspace, client.origin, new).await?;
     let mut resource = resource(&control, &webhook)?;
     resource["attributes"]["token"] = json!(token);
@@ -91,7 +92,7 @@ async fn update(
     Named(id): Named<WebhookId>,
     body: Body,
 ) -> Result<Document> {
-    let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES).await?;
+    let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::WEBHOOK).await?;
     let webhook = control.update_webhook(&caller, &workspace, &id, changes).await?;
     resource(&control, &webhook).map(jsonapi::one)
 }

@@ -1,36 +1,30 @@
-//! A workspace as the API shows it, and the changes that a request asks of one.
-
-use std::time::Duration;
+//! A workspace as the API shows it.
 
 use humantime::format_duration;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::jsonapi::{Data, Identifier, link, named};
-use super::tags::{Binding, Tag};
-use crate::protocol::EngineKind;
+use super::jsonapi::link;
 use crate::server::control::Caller;
-use crate::server::failure::{Failure, Result};
-use crate::server::store::{Access, Assessment, Lock, PoolId, Workspace, WorkspaceSettings};
+use crate::server::store::{Access, Assessment, Lock, Workspace};
 
 /// This also turns off the CLIs' check of their own version.
-const UNPINNED: &str = "latest";
+pub(super) const UNPINNED: &str = "latest";
 
 pub fn resource(workspace: &Workspace, caller: &Caller) -> Value {
     let (settings, execution) = (&workspace.settings, &workspace.settings.execution);
-    let (reason, holder) = match &workspace.lock {
-        None => (None, None),
-        Some(Lock::Person { reason, .. }) => (Some(reason.clone()), None),
-        Some(Lock::Run { run }) => (Some(format!("held by {run}")), Some(run)),
+    let reason = match &workspace.lock {
+        None => None,
+        Some(Lock::Person { reason, .. }) => Some(reason.clone()),
+        Some(Lock::Run { run }) => Some(format!("held by {run}")),
         Some(Lock::Stranded { run, cause, .. }) => {
-            (Some(format!("resources may exist outside the state after {run}: {cause}")), Some(run))
+            Some(format!("resources may exist outside the state after {run}: {cause}"))
         }
     };
     let configuration = workspace.current_configuration.as_ref().map(|id| id.as_str());
     let assessment = workspace.drift.result.as_ref().map(Assessment::id);
     let relationships = [
         ("organization", "organizations", Some(workspace.organization.as_str())),
-        ("current-run", "runs", holder.map(|id| id.as_str())),
+        ("current-run", "runs", workspace.current_run().map(|id| id.as_str())),
         ("current-configuration-version", "configuration-versions", configuration),
         ("current-assessment-result", "assessment-results", assessment.as_deref()),
         ("agent-pool", "agent-pools", execution.pool.as_ref().map(|id| id.as_str())),
@@ -43,7 +37,7 @@ pub fn resource(workspace: &Workspace, caller: &Caller) -> Value {
         (_, Some(_)) => "agent",
         (_, None) => "remote",
     };
-    json!({
+    let mut resource = json!({
         "type": "workspaces",
         "id": workspace.id,
         "attributes": {
@@ -71,7 +65,20 @@ pub fn resource(workspace: &Workspace, caller: &Caller) -> Value {
             "permissions": permissions(workspace, caller),
         },
         "relationships": Value::from_iter(relationships),
-    })
+    });
+    let triggers = &settings.triggers;
+    for (name, value) in [
+        ("allow-destroy-plan", json!(!settings.refuse_destroy)),
+        ("auto-apply-run-trigger", json!(triggers.auto_apply_run_trigger)),
+        ("file-triggers-enabled", json!(triggers.file_triggers_enabled)),
+        ("queue-all-runs", json!(triggers.queue_all_runs)),
+        ("speculative-enabled", json!(triggers.speculative_enabled)),
+        ("source-name", json!(settings.source_name)),
+        ("source-url", json!(settings.source_url)),
+    ] {
+        resource["attributes"][name] = value;
+    }
+    resource
 }
 
 /// Without `can-force-delete`, a CLI would delete a workspace that has resources without asking.
@@ -89,107 +96,10 @@ fn permissions(workspace: &Workspace, caller: &Caller) -> Value {
         ("can-destroy", Access::Admin),
         ("can-force-delete", Access::Admin),
     ];
-    Value::from_iter(needs.map(|(name, access)| (name, caller.may(access, &workspace.name))))
-}
-
-#[derive(Deserialize)]
-pub struct Request {
-    #[serde(default)]
-    pub attributes: Attributes,
-    #[serde(default)]
-    relationships: Relationships,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-pub struct Attributes {
-    pub name: Option<String>,
-    #[serde(deserialize_with = "named")]
-    description: Option<Option<String>>,
-    #[serde(deserialize_with = "named")]
-    engine: Option<Option<EngineKind>>,
-    #[serde(deserialize_with = "named")]
-    terraform_version: Option<Option<String>>,
-    #[serde(deserialize_with = "named")]
-    working_directory: Option<Option<String>>,
-    execution_mode: Option<ExecutionMode>,
-    #[serde(deserialize_with = "named")]
-    agent_pool_id: Option<Option<PoolId>>,
-    #[serde(deserialize_with = "named")]
-    image: Option<Option<String>>,
-    #[serde(deserialize_with = "named")]
-    timeout: Option<Option<String>>,
-    auto_apply: Option<bool>,
-    json_plan: Option<bool>,
-    own_backend: Option<bool>,
-    global_remote_state: Option<bool>,
-    assessments_enabled: Option<bool>,
-    #[serde(deserialize_with = "named")]
-    assessment_interval: Option<Option<String>>,
-    #[serde(deserialize_with = "named")]
-    tag_names: Option<Option<Vec<String>>>,
-}
-
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum ExecutionMode {
-    Remote,
-    Agent,
-    Local,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct Relationships {
-    tags: Option<Data<Vec<Tag>>>,
-    tag_bindings: Option<Data<Vec<Binding>>>,
-    agent_pool: Option<Data<Option<Identifier<PoolId>>>>,
-}
-
-fn set<T>(setting: &mut T, value: Option<T>) {
-    if let Some(value) = value {
-        *setting = value;
+    let mut all =
+        Value::from_iter(needs.map(|(name, access)| (name, caller.may(access, &workspace.name))));
+    if workspace.settings.refuse_destroy {
+        all["can-queue-destroy"] = false.into();
     }
-}
-
-fn period(name: &str, text: Option<Option<String>>) -> Result<Option<Option<Duration>>> {
-    let parse = |text: String| {
-        humantime::parse_duration(text.trim())
-            .map_err(|_| Failure::invalid(format!("`{name}` is a duration such as 90s or 1h30m")))
-    };
-    text.map(|text| text.map(parse).transpose()).transpose()
-}
-
-impl Request {
-    /// The `terraform-version` that a stock CLI sends by itself is no pin, and is not read.
-    pub fn apply_to(self, settings: &mut WorkspaceSettings, from_cli: bool) -> Result<()> {
-        let Self { attributes: new, relationships } = self;
-        let execution = &mut settings.execution;
-        let version = new.terraform_version.filter(|_| !from_cli);
-        set(&mut execution.engine_version, version.map(|pin| pin.filter(|pin| pin != UNPINNED)));
-        set(&mut execution.engine, new.engine);
-        set(&mut execution.working_directory, new.working_directory.map(Option::unwrap_or_default));
-        let pool = relationships.agent_pool.map(|pool| pool.data.map(|pool| pool.id));
-        set(&mut execution.pool, new.agent_pool_id.or(pool));
-        set(&mut execution.image, new.image);
-        set(&mut execution.timeout, period("timeout", new.timeout)?);
-        set(&mut execution.own_backend, new.own_backend);
-        set(&mut settings.description, new.description.map(Option::unwrap_or_default));
-        let is_local = new.execution_mode.map(|mode| mode == ExecutionMode::Local);
-        set(&mut settings.local_execution, is_local);
-        set(&mut settings.auto_apply, new.auto_apply);
-        set(&mut settings.json_plan, new.json_plan);
-        set(&mut settings.global_remote_state, new.global_remote_state);
-        set(&mut settings.assessments_enabled, new.assessments_enabled);
-        let interval = period("assessment-interval", new.assessment_interval)?;
-        set(&mut settings.assessment_interval, interval);
-        set(&mut settings.tags, new.tag_names.map(|names| names.into_iter().flatten().collect()));
-        settings
-            .tags
-            .extend(relationships.tags.into_iter().flat_map(|tags| tags.data).map(Tag::name));
-        let bindings =
-            relationships.tag_bindings.map(|list| list.data.into_iter().map(Binding::pair));
-        set(&mut settings.tag_bindings, bindings.map(Iterator::collect));
-        Ok(())
-    }
+    all
 }

@@ -1,16 +1,16 @@
 //! Creating, finding and changing workspaces.
 
-use std::collections::BTreeMap;
-
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, Method, StatusCode};
+use serde_json::json;
 
-use super::jsonapi::{self, Created, Paging, one};
-use super::tags;
-use super::workspace_documents::{Request, resource};
-use crate::server::api::body::{Named, Params};
+use super::harmless;
+use super::jsonapi::{self, Created, one};
+use super::workspace_documents::resource;
+use super::workspace_requests::Request;
+use crate::server::api::body::Named;
 use crate::server::api::client::Client;
 use crate::server::api::{Asker, Document, Need, Route, Shared, Subject};
 use crate::server::control::name_taken;
@@ -19,13 +19,12 @@ use crate::server::store::{Access, WorkspaceSettings};
 
 pub fn routes() -> Vec<Route> {
     let mut routes = vec![
-        Route::get("/organizations/{org}/workspaces", Need::User, list),
-        Route::post("/organizations/{org}/workspaces", Need::User, create),
+        Route::post("/organizations/{org}/workspaces", Need::User, create).including("workspaces"),
     ];
     for path in ["/workspaces/{workspace}", "/organizations/{org}/workspaces/{name}"] {
         routes.extend([
-            Route::get(path, Need::RightOrStateReader(Access::Read), read),
-            Route::patch(path, Need::Right(Access::Admin), update),
+            Route::get(path, Need::RightOrStateReader(Access::Read), read).including("workspaces"),
+            Route::patch(path, Need::Right(Access::Admin), update).including("workspaces"),
             Route::delete(path, Need::Right(Access::Admin), delete),
             Route::post(&format!("{path}/actions/safe-delete"), Need::Right(Access::Admin), delete),
         ]);
@@ -40,7 +39,8 @@ async fn create(
     Named(organization): Named<String>,
     body: Body,
 ) -> Result<Created> {
-    let request: Request = jsonapi::data(body).await?;
+    let unlocked = json!({"attributes": {"locked": false}});
+    let request: Request = jsonapi::changes(body, &harmless::WORKSPACE, &unlocked).await?;
     let name = request.attributes.name.clone().unwrap_or_default();
     let from_cli = client.cli.is_some();
     let edit = |settings: &mut WorkspaceSettings| request.apply_to(settings, from_cli);
@@ -48,25 +48,10 @@ async fn create(
     let workspace = match created.await? {
         Some(workspace) => workspace,
         // A CLI has just found the name free, so another `init` was quicker.
-        None if from_cli => control.store.read().workspace_named(&organization, &name).await?,
+        None if from_cli => control.find_workspace(&caller, &organization, &name).await?,
         None => return Err(name_taken(&name)),
     };
     Ok(jsonapi::created(resource(&workspace, &caller)))
-}
-
-async fn list(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Named(organization): Named<String>,
-    Params(paging): Params<Paging>,
-    Params(params): Params<BTreeMap<String, String>>,
-) -> Result<Document> {
-    let part = params.get("search[name]").map(|part| part.to_lowercase()).unwrap_or_default();
-    let mut found = control.readable_workspaces(&caller, &organization).await?;
-    found.retain(|workspace| {
-        workspace.name.to_lowercase().contains(&part) && tags::satisfy(&workspace.settings, &params)
-    });
-    Ok(paging.document(paging.select(found), |workspace| resource(workspace, &caller)))
 }
 
 async fn read(
@@ -84,9 +69,15 @@ async fn update(
     client: Client,
     body: Body,
 ) -> Result<Document> {
-    let request: Request = jsonapi::data(body).await?;
+    let shown = resource(&workspace, &caller);
+    let request: Request = jsonapi::changes(body, &harmless::WORKSPACE, &shown).await?;
     // Rights, identities and every `cloud` block go by the name.
-    if request.attributes.name.as_ref().is_some_and(|name| *name != workspace.name) {
+    if request
+        .attributes
+        .name
+        .as_ref()
+        .is_some_and(|name| !name.eq_ignore_ascii_case(&workspace.name))
+    {
         return Err(Failure::invalid("a workspace cannot be renamed"));
     }
     let edit = |settings: &mut WorkspaceSettings| request.apply_to(settings, client.cli.is_some());

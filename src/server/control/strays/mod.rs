@@ -6,8 +6,9 @@ mod state;
 use std::fmt::Write;
 
 use super::change::Change;
+use super::state_format::Unreadable;
 use crate::protocol::Phase;
-use crate::server::failure::Result;
+use crate::server::failure::{Failure, Result};
 use crate::server::store::{Run, StateVersionId};
 use log::{Creation, Creations};
 pub(super) use state::Inventory;
@@ -26,7 +27,13 @@ impl Change<'_> {
         self.scan(run, Phase::Apply, &mut creations).await?;
         let before = self.inventory(run.progress.planned_on.clone()).await?;
         let after = self.inventory(self.workspace.current_state.clone()).await?;
-        let report = report(creations, &before, &after);
+        let report = match (before, after) {
+            _ if run.execution.own_backend => {
+                unchecked_report(creations, "it is in the workspace's own backend")
+            }
+            (Ok(before), Ok(after)) => report(creations, &before, &after),
+            (_, Err(cause)) | (Err(cause), _) => unchecked_report(creations, &cause.to_string()),
+        };
         self.say(&run.id, Phase::Apply, &format!("\n{report}")).await?;
         let cause = run.progress.error.take().unwrap_or_else(|| "the apply was cut short".into());
         run.progress.error = Some(format!("{cause}\n\n{report}"));
@@ -46,15 +53,18 @@ impl Change<'_> {
         }
     }
 
-    /// A state that cannot be read counts as empty, so that the run still ends.
-    async fn inventory(&mut self, version: Option<StateVersionId>) -> Result<Inventory> {
-        let Some(version) = version else { return Ok(Inventory::default()) };
-        let Some(blob) = self.db.state_version(&version).await?.blob else {
-            return Ok(Inventory::default());
+    /// The inner error is no reason to fail, since the run has to end all the same.
+    async fn inventory(
+        &mut self,
+        version: Option<StateVersionId>,
+    ) -> Result<Result<Inventory, Unreadable>> {
+        let Some(version) = version else { return Ok(Ok(Inventory::default())) };
+        let blob = self.db.state_version(&version).await?.blob;
+        let read = async {
+            let blob = blob.ok_or_else(|| Failure::not_found("state file"))?;
+            self.control.store.blobs().get(&blob).await?.parse(Inventory::read).await
         };
-        let read =
-            async { self.control.store.blobs().get(&blob).await?.parse(Inventory::read).await };
-        Ok(read.await.ok().flatten().unwrap_or_default())
+        Ok(read.await.unwrap_or_else(|failure| Err(Unreadable::Storage(failure))))
     }
 }
 
@@ -89,6 +99,15 @@ fn report(creations: Creations, before: &Inventory, after: &Inventory) -> String
     )
 }
 
+/// Whoever took this list for one of strays would delete resources that the state holds.
+fn unchecked_report(creations: Creations, cause: &str) -> String {
+    let all = list(&Vec::from_iter(creations.finish()));
+    format!(
+        "The server cannot read the state, since {cause}. So it cannot tell which of the resources \
+         in the log were saved. Before you act on one, look for it in `terraform state list`:{all}"
+    )
+}
+
 fn list(strays: &[(String, Creation)]) -> String {
     let mut text = String::new();
     for (address, creation) in strays.iter().take(MAX_LISTED) {
@@ -114,7 +133,8 @@ mod tests {
     use super::*;
 
     fn inventory(resources: Value) -> Inventory {
-        Inventory::read(json!({"resources": resources}).to_string().as_bytes()).unwrap()
+        Inventory::read(json!({"version": 4, "resources": resources}).to_string().as_bytes())
+            .unwrap()
     }
 
     fn resource(name: &str, id: &str) -> Value {

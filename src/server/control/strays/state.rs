@@ -4,7 +4,10 @@ use std::collections::HashMap;
 use std::io::Read;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
+
+use crate::server::control::state_format::{self, Unreadable};
 
 /// The id of each object at an address: the current one, and those that await destruction.
 #[derive(Default)]
@@ -12,6 +15,8 @@ pub struct Inventory(HashMap<String, Vec<Option<String>>>);
 
 #[derive(Deserialize)]
 struct State {
+    version: Option<u64>,
+    encrypted_data: Option<IgnoredAny>,
     #[serde(default)]
     resources: Vec<Resource>,
 }
@@ -41,10 +46,11 @@ struct Attributes {
 }
 
 impl Inventory {
-    pub fn read(state: impl Read) -> Option<Self> {
-        let state: State = serde_json::from_reader(state).ok()?;
+    pub fn read(state: impl Read) -> Result<Self, Unreadable> {
+        let state: State = serde_json::from_reader(state)?;
+        state_format::check(state.version, state.encrypted_data)?;
         let mut inventory = Self::default();
-        for resource in state.resources.into_iter().filter(|resource| resource.mode == "managed") {
+        for resource in state.resources.into_iter().filter(|resource| resource.mode != "data") {
             let module = resource.module.map(|module| module + ".").unwrap_or_default();
             for instance in resource.instances {
                 let key = match instance.index_key {
@@ -57,7 +63,7 @@ impl Inventory {
                 inventory.0.entry(address).or_default().push(id);
             }
         }
-        Some(inventory)
+        Ok(inventory)
     }
 
     pub fn is_empty(&self) -> bool {

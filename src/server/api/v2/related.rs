@@ -1,0 +1,157 @@
+//! The resources at the other end of a relationship. Each takes the right that its own route needs.
+
+use serde_json::{Value, json};
+
+use super::{
+    configurations, organizations, outputs, parse, run_documents, states, tags, variables,
+    workspace_documents,
+};
+use crate::protocol::{Phase, RunId, WorkspaceId};
+use crate::server::api::Client;
+use crate::server::cli_config::ORGANIZATION;
+use crate::server::control::{Caller, Control};
+use crate::server::failure::Result;
+use crate::server::store::{
+    Access, Actor, ConfigurationId, Lock, PoolId, StateVersionId, VariableOwner, VariableSetId,
+};
+
+pub(super) enum Related {
+    One(Option<Value>),
+    Many(Vec<Value>),
+    Outputs(Vec<outputs::Resource>),
+}
+
+pub(super) struct Finder<'a> {
+    pub control: &'a Control,
+    pub caller: &'a Caller,
+    pub client: &'a Client,
+}
+
+fn user(actor: &Actor) -> Option<Value> {
+    let id = actor.user.as_ref()?;
+    Some(json!({"type": "users", "id": id, "attributes": {"username": actor.name}}))
+}
+
+impl Finder<'_> {
+    /// The caller has been shown the resource of type `kind` with `id`.
+    pub async fn find(&self, kind: &str, id: &str, name: &str) -> Result<Related> {
+        // A job that may read a state may read its outputs, and nothing around it.
+        if name != "outputs" {
+            self.caller.person()?;
+        }
+        match kind {
+            "workspaces" => self.of_workspace(&parse(id)?, name).await,
+            "runs" => self.of_run(&parse(id)?, name).await.map(Related::One),
+            "state-versions" => self.of_state(&parse(id)?, name).await,
+            "varsets" => self.of_variable_set(&parse(id)?, name).await.map(Related::Many),
+            "agent-pools" => self.workspaces_of_pool(&parse(id)?).await.map(Related::Many),
+            "configuration-versions" => {
+                let configuration = self.control.store.read().configuration(&parse(id)?).await?;
+                self.run(configuration.first_run.as_ref()).await.map(Related::One)
+            }
+            _ => Ok(Related::One(None)),
+        }
+    }
+
+    async fn of_workspace(&self, id: &WorkspaceId, name: &str) -> Result<Related> {
+        let workspace = self.control.store.read().workspace(id).await?;
+        let state = workspace.current_state.as_ref();
+        Ok(Related::One(match name {
+            "outputs" => return self.outputs(state, "workspace-outputs").await,
+            "effective-tag-bindings" => {
+                // Two workspaces may bind one key to different values.
+                let own = |mut binding: Value| {
+                    binding["type"] = name.into();
+                    binding["id"] = format!("{id}-{}", binding["id"].as_str().unwrap_or("")).into();
+                    binding
+                };
+                return Ok(Related::Many(tags::binding_resources(&workspace).map(own).collect()));
+            }
+            "organization" => Some(organizations::resource(&workspace.organization)),
+            "current-run" => self.run(workspace.current_run()).await?,
+            "current-configuration-version" => {
+                self.configuration(workspace.current_configuration.as_ref()).await?
+            }
+            "current-state-version" => {
+                self.caller.require(Access::Plan, &workspace.name)?;
+                let Some(id) = state else { return Ok(Related::One(None)) };
+                let version = self.control.store.read().state_version(id).await?;
+                self.control
+                    .note_disclosure(self.caller, "state-version.read", id, &workspace)
+                    .await;
+                Some(states::downloadable(&version, self.client))
+            }
+            "locked-by" => match &workspace.lock {
+                None => None,
+                Some(Lock::Person { holder, .. }) => user(holder),
+                Some(Lock::Run { run } | Lock::Stranded { run, .. }) => self.run(Some(run)).await?,
+            },
+            _ => None,
+        }))
+    }
+
+    async fn of_run(&self, id: &RunId, name: &str) -> Result<Option<Value>> {
+        let run = self.control.store.read().run(id).await?;
+        Ok(match name {
+            "plan" => Some(run_documents::phase(&run, Phase::Plan, self.client)),
+            "apply" => Some(run_documents::phase(&run, Phase::Apply, self.client)),
+            "created-by" => user(&run.created_by),
+            "configuration-version" => self.configuration(Some(&run.configuration)).await?,
+            "workspace" => {
+                let workspace = self.control.store.read().workspace(&run.workspace).await?;
+                Some(workspace_documents::resource(&workspace, self.caller))
+            }
+            _ => None,
+        })
+    }
+
+    async fn of_state(&self, id: &StateVersionId, name: &str) -> Result<Related> {
+        let version = self.control.store.read().state_version(id).await?;
+        match name {
+            "outputs" => self.outputs(Some(id), "state-version-outputs").await,
+            "run" => self.run(version.run.as_ref()).await.map(Related::One),
+            "created-by" => Ok(Related::One(user(&version.created_by))),
+            _ => Ok(Related::One(None)),
+        }
+    }
+
+    async fn of_variable_set(&self, id: &VariableSetId, name: &str) -> Result<Vec<Value>> {
+        self.caller.require_operator()?;
+        let mut db = self.control.store.read();
+        if name == "vars" {
+            let found = db.variables_of(&VariableOwner::Set(id.clone())).await?;
+            return variables::Filter::default().resources(self.control, &found, true);
+        }
+        let mut found = Vec::new();
+        for id in db.attached_workspaces(id).await? {
+            found.push(workspace_documents::resource(&db.workspace(&id).await?, self.caller));
+        }
+        Ok(found)
+    }
+
+    async fn workspaces_of_pool(&self, id: &PoolId) -> Result<Vec<Value>> {
+        let all = self.control.readable_workspaces(self.caller, ORGANIZATION).await?;
+        let users = all.iter().filter(|workspace| workspace.settings.execution.pool_id() == *id);
+        Ok(users.map(|workspace| workspace_documents::resource(workspace, self.caller)).collect())
+    }
+
+    async fn run(&self, id: Option<&RunId>) -> Result<Option<Value>> {
+        let Some(id) = id else { return Ok(None) };
+        let mut db = self.control.store.read();
+        let run = db.run(id).await?;
+        let workspace = db.workspace(&run.workspace).await?;
+        Ok(Some(run_documents::run(&run, &workspace, self.caller, self.client)))
+    }
+
+    async fn configuration(&self, id: Option<&ConfigurationId>) -> Result<Option<Value>> {
+        let Some(id) = id else { return Ok(None) };
+        Ok(Some(configurations::resource(&self.control.store.read().configuration(id).await?)))
+    }
+
+    async fn outputs(&self, of: Option<&StateVersionId>, kind: &'static str) -> Result<Related> {
+        let Some(version) = of else { return Ok(Related::Outputs(Vec::new())) };
+        let mut found = outputs::resources(self.control, version).await?;
+        found.iter_mut().for_each(|output| output.kind = kind);
+        Ok(Related::Outputs(found))
+    }
+}

@@ -1,0 +1,97 @@
+//! Listing workspaces, and the filters and orders of that list.
+
+use std::collections::BTreeMap;
+
+use axum::Extension;
+use axum::extract::State;
+use jiff::Timestamp;
+
+use super::jsonapi::Paging;
+use super::workspace_documents::resource;
+use super::{run_lists, tags};
+use crate::server::api::body::{Named, Params};
+use crate::server::api::query::order;
+use crate::server::api::{Asker, Document, Need, Route, Shared};
+use crate::server::failure::Result;
+use crate::server::store::{Access, Db, Run, Workspace};
+
+const RUN_STATUS: &str = "filter[current-run][status]";
+const PARAMETERS: &[&str] = &[
+    RUN_STATUS,
+    "filter[tagged][N][key]",
+    "filter[tagged][N][value]",
+    "search[exclude-tags]",
+    "search[name]",
+    "search[tags]",
+    "search[wildcard-name]",
+    "sort",
+];
+
+#[derive(Clone, Copy)]
+enum Order {
+    Name,
+    Creation,
+    CurrentRun,
+    LatestChange,
+}
+
+const ORDERS: [(&str, Order); 4] = [
+    ("name", Order::Name),
+    ("created-at", Order::Creation),
+    ("current-run.created-at", Order::CurrentRun),
+    ("latest-change-at", Order::LatestChange),
+];
+
+pub fn routes() -> Vec<Route> {
+    let route = Route::get("/organizations/{org}/workspaces", Need::User, list);
+    vec![route.taking(PARAMETERS).including("workspaces")]
+}
+
+async fn list(
+    State(control): Shared,
+    Extension(caller): Asker,
+    Named(organization): Named<String>,
+    Params(paging): Params<Paging>,
+    Params(query): Params<BTreeMap<String, String>>,
+) -> Result<Document> {
+    let value = |name: &str| query.get(name).map(String::as_str);
+    let (order, is_reversed) = order(value("sort").unwrap_or_default(), &ORDERS)?;
+    let statuses = run_lists::statuses(RUN_STATUS, value(RUN_STATUS).unwrap_or_default())?;
+    tags::check_query(&query)?;
+    let (part, pattern) = (value("search[name]"), value("search[wildcard-name]"));
+    let mut db = control.store.read();
+    let mut found = Vec::new();
+    for workspace in db.search_workspaces(&organization, part, pattern).await? {
+        if !caller.may(Access::Read, &workspace.name) || !tags::satisfy(&workspace.settings, &query)
+        {
+            continue;
+        }
+        if let Some(statuses) = &statuses {
+            let run = current_run(&mut db, &workspace).await?;
+            if !run.is_some_and(|run| statuses.contains(&run.life.status)) {
+                continue;
+            }
+        }
+        found.push((time(&mut db, &workspace, order).await?, workspace));
+    }
+    found.sort_by(|a, b| (a.0, &a.1.name).cmp(&(b.0, &b.1.name)));
+    if is_reversed {
+        found.reverse();
+    }
+    Ok(paging.document(paging.select(found), |(_, workspace)| resource(workspace, &caller)))
+}
+
+async fn current_run(db: &mut Db, workspace: &Workspace) -> Result<Option<Run>> {
+    let Some(id) = workspace.current_run() else { return Ok(None) };
+    db.run(id).await.map(Some)
+}
+
+/// What orders the workspace before its name does.
+async fn time(db: &mut Db, workspace: &Workspace, order: Order) -> Result<Option<Timestamp>> {
+    Ok(match (order, &workspace.current_state) {
+        (Order::Name, _) => None,
+        (Order::CurrentRun, _) => current_run(db, workspace).await?.map(|run| run.created_at),
+        (Order::LatestChange, Some(state)) => Some(db.state_version(state).await?.created_at),
+        (Order::LatestChange, None) | (Order::Creation, _) => Some(workspace.created_at),
+    })
+}

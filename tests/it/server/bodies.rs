@@ -1,0 +1,178 @@
+//! An attribute or a relationship in a request is honoured, or refused by name.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::harness::*;
+use crate::support::Launch;
+
+fn patch(api: &Api, path: &str, document: &Value) -> Reply {
+    Reply::to(api.request(Method::PATCH, path).json(document))
+}
+
+#[test]
+fn every_resource_refuses_what_it_does_not_read_and_takes_back_what_it_showed() {
+    let site = Site::without_agents(&[]);
+    let (api, app) = (&site.api, site.api.workspace("app"));
+    let of_app = |tail: &str| format!("workspaces/{app}/{tail}");
+    let of_all = |tail: &str| format!("organizations/default/{tail}");
+    let hook = json!({"name": "n", "url": "http://127.0.0.1:9/"});
+    for (collection, attributes, home) in [
+        (of_all("workspaces"), json!({"name": "n"}), Some("workspaces".to_owned())),
+        (of_all("agent-pools"), json!({"name": "n"}), Some("agent-pools".to_owned())),
+        (of_all("varsets"), json!({"name": "n"}), Some("varsets".to_owned())),
+        (of_app("vars"), json!({"key": "n"}), Some(of_app("vars"))),
+        (of_app("notification-configurations"), hook, Some("notification-configurations".into())),
+        ("admin/users".to_owned(), json!({"username": "n"}), Some("admin/users".to_owned())),
+        ("users/admin/authentication-tokens".to_owned(), json!({}), None),
+        (of_app("configuration-versions"), json!({}), None),
+        (of_app("state-versions"), stamp(&state_file("l", 1, &[])), None),
+    ] {
+        let with = |member: &str, name: &str, value: Value| {
+            let mut request = document(attributes.clone());
+            request["data"][member][name] = value;
+            api.post(&collection, request)
+        };
+        with("attributes", "colour", json!(false)).is(422).says("`colour`");
+        with("relationships", "team", json!({"data": {"id": "t"}})).is(422).says("`team`");
+        with("misplaced", "name", json!("n")).is(422).says("`data.misplaced`");
+        let id = with("attributes", "unset", json!({"list": [], "text": ""})).is(201).id();
+
+        let Some(path) = home.map(|home| format!("{home}/{id}")) else { continue };
+        patch(api, &path, &api.get(&path).is(200).json()).is(200);
+        api.update(&path, json!({"colour": "red"})).is(422).says("`colour`");
+    }
+
+    let queue = |attributes| api.post("runs", api.run_request(&app, b"", attributes));
+    queue(json!({"target_addrs": ["a.b"]})).is(422).says("`target_addrs`");
+    queue(json!({"variables": [{"key": "a", "value": "1", "category": "env"}]}))
+        .is(422)
+        .says("category");
+    let run = queue(json!({"policy-paths": [], "allow-empty-apply": false})).is(201).id();
+    api.post(&format!("runs/{run}/actions/cancel"), json!({"force": true})).is(422).says("`force`");
+    api.create(&format!("runs/{run}/actions/cancel"), json!({"comment": "no"})).is(202);
+    let set = json!({"data": {"attributes": {"name": "s"},
+        "relationships": {"parent": {"data": {"type": "projects", "id": "prj-1"}}}}});
+    api.post(&of_all("varsets"), set).is(422).says("`parent`");
+}
+
+#[test]
+fn a_workspace_is_what_its_request_says() {
+    let site = Site::without_agents(&[]);
+    let (api, app) = (&site.api, site.api.workspace("app"));
+    let path = format!("workspaces/{app}");
+    for (name, value) in [
+        ("vcs-repo", json!({"identifier": "a/b"})),
+        ("auto-destroy-at", json!("2030-01-01T00:00:00Z")),
+        ("trigger-patterns", json!(["*.tf"])),
+        ("hyok-enabled", json!(true)),
+        ("auto_apply", json!(false)),
+        ("locked", json!(true)),
+    ] {
+        api.update(&path, json!({name: value, "description": "changed"})).is(422).says(name);
+    }
+    assert_eq!(api.get(&path).attribute("description"), "");
+    for (name, value) in [
+        ("allow-destroy-plan", json!(false)),
+        ("file-triggers-enabled", json!(false)),
+        ("queue-all-runs", json!(true)),
+        ("source-name", json!("a script")),
+    ] {
+        api.update(&path, json!({name: value})).is(200);
+        assert_eq!(api.get(&path).attribute(name), value);
+    }
+
+    let pool = api.create("organizations/default/agent-pools", json!({"name": "p"})).id();
+    let (in_pool, null) = (json!({"execution-mode": "agent", "agent-pool-id": pool}), Value::Null);
+    for (attributes, mode, pool) in [
+        (json!({"operations": false}), "local", &null),
+        (json!({"operations": true}), "remote", &null),
+        (in_pool.clone(), "agent", &json!(pool)),
+        (json!({"operations": true}), "agent", &json!(pool)),
+        (json!({"execution-mode": "remote"}), "remote", &null),
+        (in_pool.clone(), "agent", &json!(pool)),
+        (
+            json!({"setting-overwrites": {"execution-mode": false, "agent-pool": false}}),
+            "remote",
+            &null,
+        ),
+        (json!({"execution-mode": "remote", "agent-pool-id": pool}), "agent", &json!(pool)),
+        (json!({"execution-mode": "remote", "agent-pool-id": pool}), "agent", &json!(pool)),
+    ] {
+        let shown = api.update(&path, attributes.clone()).is(200);
+        let place = [shown.attribute("execution-mode"), shown.attribute("agent-pool-id")];
+        assert_eq!(place, [json!(mode), pool.clone()], "{attributes}");
+    }
+    let mut echo = api.get(&path).json();
+    echo["data"]["attributes"]["execution-mode"] = "remote".into();
+    patch(api, &path, &echo).is(422).says("agent-pool-id");
+    api.update(&path, json!({"execution-mode": "agent", "operations": false})).is(422);
+    let admin = api.user("owner", json!({"app": "admin"}));
+    admin.update(&path, json!({"execution-mode": "remote"})).is(403).says("the pool");
+
+    // The command's flag only chooses between agents and the user's machine, since it has `--pool`.
+    for (flag, mode) in [("local", "local"), ("remote", "agent")] {
+        let mut update = site.scratch.outrider();
+        update.args(["workspace", "update", "app", "--execution-mode", flag]);
+        update.env("TFE_ADDRESS", &site.address).env("TFE_TOKEN", &admin.token).finish().succeeds();
+        assert_eq!(api.get(&path).attribute("execution-mode"), mode);
+    }
+}
+
+#[test]
+fn a_workspace_that_allows_no_destroy_plan_gets_none() {
+    let site = Site::without_agents(&[]);
+    let (api, app) = (&site.api, site.api.workspace("app"));
+    let path = format!("workspaces/{app}");
+    let queue = |attributes| api.post("runs", api.run_request(&app, b"", attributes));
+    api.update(&path, json!({"allow-destroy-plan": false})).is(200);
+
+    queue(json!({"is-destroy": true})).is(422).says("allow-destroy-plan");
+    for engine in ENGINES {
+        let destroy = site.project(engine, "app", "").run(&["destroy", "-auto-approve"]);
+        destroy.exits(1).says("allow-destroy-plan");
+    }
+    for (key, value, status) in [
+        ("TF_CLI_ARGS_plan", "-destroy", 422),
+        ("TF_CLI_ARGS", "-no-color --\"destroy\"=T", 422),
+        ("TF_CLI_ARGS_plan", "-destroy=false", 201),
+        ("TF_CLI_ARGS_plan", "-var 'a=x -destroy'", 201),
+    ] {
+        let variable = json!({"key": key, "value": value, "category": "env"});
+        let id = api.create(&format!("{path}/vars"), variable).is(201).id();
+        queue(json!({"plan-only": true})).is(status);
+        api.delete(&format!("{path}/vars/{id}")).is(204);
+    }
+
+    api.update(&path, json!({"allow-destroy-plan": true})).is(200);
+    queue(json!({"is-destroy": true})).is(201);
+}
+
+#[test]
+fn import_gets_the_variables_of_sets_and_other_clients_see_only_the_workspaces_own() {
+    let site = Site::without_agents(&[]);
+    let api = &site.api;
+    let set = json!({"name": "s", "global": true});
+    let set = api.create("organizations/default/varsets", set).is(201).id();
+    for key in ["shared", "own"] {
+        let variable = json!({"key": key, "value": "of the set"});
+        api.create(&format!("varsets/{set}/relationships/vars"), variable).is(201);
+    }
+    let main_tf = r#"
+variable "shared" {}
+variable "own" {}
+resource "terraform_data" "a" { for_each = toset(["${var.shared}, ${var.own}"]) }
+output "both" { value = "${var.shared}, ${var.own}" }
+"#;
+    for engine in ENGINES {
+        let project = site.project(engine, engine, main_tf);
+        let vars = format!("workspaces/{}/vars", api.workspace(engine));
+        api.create(&vars, json!({"key": "own", "value": "its own"})).is(201);
+
+        let address = r#"terraform_data.a["of the set, its own"]"#;
+        project.run(&["import", "-input=false", address, "an-id"]).succeeds();
+
+        project.run(&["output", "both"]).succeeds().says("of the set, its own");
+        assert_eq!(api.get(&vars).each("key"), ["own"]);
+    }
+}
