@@ -15,6 +15,7 @@ mod faults;
 mod full_disk;
 mod jobs;
 mod leases;
+mod moving;
 mod names;
 mod operating;
 mod pages;
