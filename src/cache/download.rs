@@ -13,21 +13,28 @@ const MAX_ZIP_BYTES: u64 = 1 << 30;
 const MAX_SMALL_FILE_BYTES: usize = 1 << 20;
 const MAX_INDEX_BYTES: usize = 32 << 20;
 const PATIENCE: Duration = Duration::from_secs(20);
+/// A run has other ways to an engine than the list, so a node that is offline soon goes on.
+const INDEX_PATIENCE: Duration = Duration::from_secs(5);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A zip and the program in it take up to this many times the zip's size.
 const ROOM_FACTOR: u64 = 6;
 
 pub async fn small_file(client: &Client, url: &str) -> Result<Vec<u8>, CallError> {
-    in_memory(client, url, MAX_SMALL_FILE_BYTES).await
+    in_memory(client, url, MAX_SMALL_FILE_BYTES, PATIENCE).await
 }
 
 pub async fn index(client: &Client, url: &str) -> Result<Vec<u8>, CallError> {
-    in_memory(client, url, MAX_INDEX_BYTES).await
+    in_memory(client, url, MAX_INDEX_BYTES, INDEX_PATIENCE).await
 }
 
-async fn in_memory(client: &Client, url: &str, limit: usize) -> Result<Vec<u8>, CallError> {
-    with_retries(PATIENCE, Repeat::Idempotent, || async {
+async fn in_memory(
+    client: &Client,
+    url: &str,
+    limit: usize,
+    patience: Duration,
+) -> Result<Vec<u8>, CallError> {
+    with_retries(patience, Repeat::Idempotent, || async {
         let body = read_body(get(client, url).await?, limit);
         body.await
     })

@@ -54,6 +54,12 @@ impl Constraint {
         Some(Self { text: text.trim().to_owned(), conditions })
     }
 
+    /// The release that it names with `=`, or with no operator.
+    pub fn exact(&self) -> Option<&Version> {
+        let condition = self.conditions.iter().find(|it| ["=", ""].contains(&it.operator))?;
+        Some(&condition.bound)
+    }
+
     /// As in the engines' check of themselves, a prerelease counts as its release.
     pub fn admits(&self, version: &Version) -> bool {
         let release = Version::new(version.major, version.minor, version.patch);

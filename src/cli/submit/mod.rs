@@ -214,7 +214,10 @@ async fn saved_run(
     let run = api.read(&["runs", id.as_str()]).await.explain(format_args!("cannot read {id}"))?;
     let workspace = api.read(&["workspaces", run.related("workspace")]).await?;
     let name = workspace.text("name");
-    if let Some([expected, _]) = expected.filter(|expected| !expected.contains(&name)) {
+    if let Some(expected) = expected
+        && !is_among(api, &workspace, expected).await?
+    {
+        let [expected, _] = expected;
         return Err(Problem::new(format!("{id} is a run of `{name}`, not of `{expected}`"))
             .hint("nothing was applied; check which plan stage the id came from"));
     }
@@ -229,6 +232,15 @@ async fn saved_run(
         );
     }
     Ok((workspace, Request::Confirm(run)))
+}
+
+/// A name in another letter case is the same workspace, unless the server has a stored pair.
+async fn is_among(api: &Api, workspace: &Resource, names: [&str; 2]) -> Result<bool> {
+    let own = workspace.text("name");
+    match names.into_iter().find(|name| name.eq_ignore_ascii_case(own)) {
+        Some(name) if name != own => Ok(api.workspace(name).await?.id == workspace.id),
+        found => Ok(found.is_some()),
+    }
 }
 
 impl Args {

@@ -162,23 +162,35 @@ impl Fitting<'_> {
         }
     }
 
-    /// The newest that fits: of the installed ones, else of the cached, else of the published.
+    /// The first apply settles whose state it is, so the other engine is the last resort.
     async fn search(&self, kind: EngineKind) -> Result<Engine> {
+        let found = self.search_among(kind).await;
+        if let Err(problem) = &found
+            && self.may_change_kind()
+            && let Some(engine) = self.installed(EngineKind::Tofu).await
+        {
+            let cause = problem.message();
+            self.context.log.line(&format!("warning: {cause}, so this run takes OpenTofu"));
+            return Ok(engine);
+        }
+        found
+    }
+
+    /// The newest that fits: of the installed ones, else of the cached, else of the published.
+    async fn search_among(&self, kind: EngineKind) -> Result<Engine> {
         let settings = self.context.settings;
         if let Some(engine) = self.installed(kind).await {
             return Ok(engine);
         }
         let mut version =
             self.newest(kind, cached_releases(self.cache, &settings.engine_sources, kind));
-        if version.is_none()
-            && self.may_change_kind()
-            && let Some(engine) = self.installed(EngineKind::Tofu).await
-        {
-            return Ok(engine);
-        }
         if version.is_none() {
             let published = published_releases(&settings.client, &settings.engine_sources, kind);
-            version = self.newest(kind, published.await?);
+            version = match published.await {
+                Ok(published) => self.newest(kind, published),
+                // A mirror need not have the list to serve a release that is named outright.
+                Err(problem) => Some(self.newest(kind, self.named(kind)).ok_or(problem)?),
+            };
         }
         let version = version.ok_or_else(|| {
             let required = self.clues.required(kind);
@@ -196,6 +208,11 @@ impl Fitting<'_> {
     /// Terraform is only the default while nothing says that the job is Terraform's.
     fn may_change_kind(&self) -> bool {
         self.request.kind.or(self.request.preferred).is_none() && !self.clues.has_history()
+    }
+
+    fn named(&self, kind: EngineKind) -> Vec<Version> {
+        let all = self.range.iter().chain(self.clues.required(kind).constraints());
+        all.filter_map(Constraint::exact).cloned().collect()
     }
 
     async fn installed(&self, kind: EngineKind) -> Option<Engine> {

@@ -74,6 +74,10 @@ impl Required {
         self.constraints.is_empty()
     }
 
+    pub fn constraints(&self) -> impl Iterator<Item = &Constraint> {
+        self.constraints.iter().map(|written| &written.constraint)
+    }
+
     pub fn admits(&self, version: &Version) -> bool {
         let own_files_only =
             self.is_for_tofu && (version.major, version.minor) >= TOFU_READS_OWN_FILES_ONLY;

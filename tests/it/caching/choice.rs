@@ -144,6 +144,28 @@ fn required_version_gets_an_engine_that_it_admits() {
 }
 
 #[test]
+fn a_terraform_that_fits_is_fetched_before_an_installed_opentofu_is_taken() {
+    let mirror = Mirror::new();
+    let path = mirror.path_with(&[("terraform", "1.5.7"), ("tofu", "1.9.2")]);
+    let run = || mirror.plan(&[]).env("PATH", &path).finish().succeeds();
+    mirror.folder.configure("versions.tf", &requiring(">= 1.9"));
+    run().says("index.json").says("so this run takes OpenTofu").says("Engine: OpenTofu v1.9.2");
+    mirror.publish("terraform", &["1.9.10"]);
+    run().says("Engine: Terraform v1.9.10");
+}
+
+#[test]
+fn a_release_that_is_required_outright_needs_no_list() {
+    let (mirror, real) = (Mirror::new(), installed_version("terraform"));
+    mirror.publish("terraform", &[&real]);
+    mirror.site.put("/index.json", "<html>".to_owned());
+    mirror.folder.configure("versions.tf", &requiring(&format!("= {real}")));
+    let path = mirror.path_with(&[("terraform", "1.5.7")]);
+    let run = mirror.plan(&[]).env("PATH", path).finish();
+    run.succeeds().says(&format!("Engine: Terraform v{real} "));
+}
+
+#[test]
 fn the_apply_keeps_to_the_plans_release_when_a_better_one_has_come() {
     let mirror = Mirror::new();
     mirror.publish("terraform", &["1.9.2"]);

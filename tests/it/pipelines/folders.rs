@@ -106,6 +106,20 @@ fn what_init_is_told_counts_for_backend_remote() {
 }
 
 #[test]
+fn both_stages_know_the_workspace_by_the_same_name() {
+    let site = Site::start(&[]);
+    site.ok("workspace create app-prod");
+    site.scratch.write("f/main.tf", block("backend \"remote\"", "prefix = \"app-\"") + ONE);
+    let in_folder = |line: &str| site.command(line).current_dir(site.scratch.path("f")).finish();
+    in_folder("submit -w Prod --save-plan --run-id-file ../id").succeeds();
+    let apply = |name| {
+        in_folder(&format!("submit -w {name} --apply-run {}", site.scratch.read("id").trim()))
+    };
+    apply("test").exits(1).says("is a run of `app-prod`, not of `test`");
+    apply("Prod").succeeds().says("1 added");
+}
+
+#[test]
 fn a_blocks_host_is_the_server_but_gets_no_pipelines_token() {
     let (site, other) = (Site::without_agents(&[]), Site::without_agents(&[]));
     site.ok("workspace create a");
