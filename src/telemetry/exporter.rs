@@ -4,13 +4,18 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use reqwest::{Certificate, Client, Url};
+use http_body_util::{BodyExt, Limited};
+use hyper::{HeaderMap, Response};
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
+use percent_encoding::percent_decode;
+use prost::Message;
+use reqwest::{Body, Certificate, Client, Url};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::otlp::{self, Record};
 use crate::logs::Secrets;
-use crate::net::{read_body, send};
+use crate::net::send;
 use crate::problem::{Explain, Problem, Result};
 
 const QUEUE_RECORDS: usize = 4096;
@@ -105,12 +110,33 @@ impl Collector {
         let frame = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
         let request = self.client.post(self.url.join(method)?).body(frame);
         let request = request.header("content-type", "application/grpc").header("te", "trailers");
-        let answer = send(request).await?;
-        // A refusal has no message, so its status is among the headers.
-        if let Some(status) = answer.headers().get("grpc-status").filter(|status| *status != "0") {
-            return Err(Problem::new(format!("the collector answered gRPC status {status:?}")));
+        let (head, body) = Response::<Body>::from(send(request).await?).into_parts();
+        let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await;
+        let body = body.map_err(|error| Problem::new(error.to_string()))?;
+        // An answer without a message may have its status among the headers.
+        require_success(body.trailers().unwrap_or(&head.headers))?;
+        // The answers for traces and for metrics have the same fields.
+        let message = body.to_bytes();
+        let answer = ExportTraceServiceResponse::decode(message.get(5..).unwrap_or_default())?;
+        match answer.partial_success.filter(|partial| partial.rejected_spans > 0) {
+            Some(partial) => Err(Problem::new(format!(
+                "the collector rejected {} records: {}",
+                partial.rejected_spans, partial.error_message
+            ))),
+            None => Ok(()),
         }
-        Ok(read_body(answer, MAX_ANSWER_BYTES).await.map(drop)?)
+    }
+}
+
+fn require_success(fields: &HeaderMap) -> Result<()> {
+    let field = |name| Some(percent_decode(fields.get(name)?.as_bytes()).decode_utf8_lossy());
+    match field("grpc-status").as_deref() {
+        Some("0") => Ok(()),
+        Some(status) => {
+            let reason = field("grpc-message").unwrap_or("no reason".into());
+            Err(Problem::new(format!("the collector answered gRPC status {status}: {reason}")))
+        }
+        None => Err(Problem::new("the collector's answer has no gRPC status")),
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a real agent says about a real job: its JSON log, and what a collector receives.
 
+use http_body_util::{BodyExt, Full};
 use opentelemetry_proto::tonic::metrics::v1::MetricsData;
 use opentelemetry_proto::tonic::trace::v1::TracesData;
 use prost::Message;
@@ -91,4 +92,21 @@ fn bad_collector_settings_are_refused_at_start() {
         agent.env("TFC_AGENT_OTLP_ADDRESS", address).env("TFC_AGENT_OTLP_CERT_FILE", certificate);
         agent.finish().exits(2).says(why).says("hint: ");
     }
+}
+
+#[test]
+fn a_refusal_in_the_trailers_is_reported() {
+    let refuse = async |_: bytes::Bytes| {
+        let fields = [("grpc-status", "8"), ("grpc-message", "over%20quota")];
+        let trailers = fields.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+        let trailers = std::future::ready(Some(Ok(axum::http::HeaderMap::from_iter(trailers))));
+        let message = Full::new(bytes::Bytes::from_static(&[0; 5]));
+        axum::body::Body::new(message.with_trailers(trailers))
+    };
+    let collector = WebSite::plain(axum::Router::new().fallback(refuse));
+    let site = Site::without_agents(&[]);
+    let mut agent = site.scratch.outrider();
+    agent.arg("agent").env("TFC_ADDRESS", &site.address).env("TFC_AGENT_TOKEN", POOL_TOKEN);
+    agent.env("TFC_AGENT_OTLP_ADDRESS", format!("127.0.0.1:{}", collector.port));
+    agent.start().wait_for("the collector answered gRPC status 8: over quota");
 }
