@@ -29,8 +29,7 @@ fn connect(project: &Project, block: &str, workspaces: &str) {
 fn for_each_engine(test: impl Fn(&Site, &str) + Sync) {
     std::thread::scope(|scope| {
         for engine in ENGINES {
-            let thread = std::thread::Builder::new().name(engine.to_owned());
-            thread.spawn_scoped(scope, || test(&Site::start(&[]), engine)).unwrap();
+            spawn_case(scope, engine, || test(&Site::start(&[]), engine));
         }
     });
 }

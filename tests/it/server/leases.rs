@@ -138,7 +138,7 @@ fn heartbeats_do_not_carry_a_job_past_its_timeout_or_a_force_cancel() {
     ];
     std::thread::scope(|scope| {
         for (timeout, force_cancel, error) in cases {
-            scope.spawn(move || {
+            spawn_case(scope, timeout, move || {
                 let timeouts =
                     [("OUTRIDER_JOB_TIMEOUT", timeout), ("OUTRIDER_TIMEOUT_GRACE", "1s")];
                 let site = Site::without_agents(&[&timeouts[..], &[SHORT_LEASE]].concat());

@@ -6,6 +6,7 @@ mod api;
 mod project;
 mod receiver;
 mod storage;
+mod twin;
 mod visitor;
 
 use std::fs;
@@ -20,6 +21,7 @@ pub use agent::*;
 pub use api::*;
 pub use project::*;
 pub use receiver::*;
+pub use twin::*;
 pub use visitor::*;
 
 pub use crate::support::{ENGINES, text};
@@ -76,6 +78,8 @@ impl Site {
 
     /// A site whose server has yet to start, with [`Site::resume`].
     pub fn stopped(scratch: Scratch, external: Option<Arc<External>>) -> Self {
+        let is_misplaced = external.is_none() && twin::is_on_postgres() == Some(true);
+        assert!(!is_misplaced, "a test in `on_postgres` has made a site on SQLite");
         let gates = scratch.shared_dir("gates");
         let mut site = Self {
             server: None,

@@ -3,12 +3,12 @@
 use std::fs;
 
 use super::Site;
+use super::twin::is_on_postgres;
 use crate::support::{External, Launch};
 
-/// The tests in `on_postgres` are the same as those beside it, and are told apart by their names.
 pub(super) fn storage_of_this_test() -> Option<External> {
-    let thread = std::thread::current();
-    thread.name().is_some_and(|test| test.contains("::on_postgres::")).then(External::new)
+    let advice = "only a test's own thread knows its storage: start this one with `spawn_case`";
+    is_on_postgres().expect(advice).then(External::new)
 }
 
 impl Site {
