@@ -201,20 +201,13 @@ impl WithoutEffect {
             ("request forwarding", self.request_forwarding),
             ("HYOK", self.hyok),
             ("span forwarding", self.otlp_forward_spans),
+            ("auto-update", self.auto_update.as_deref().is_some_and(|mode| mode != "disabled")),
         ];
         for (feature, _) in asked.into_iter().filter(|(_, asked)| *asked) {
             tracing::warn!("{feature} is not supported, and stays off");
         }
         let command = Args::augment_args(clap::Command::new("agent"));
-        for (name, _) in std::env::vars_os() {
-            let name = name.to_string_lossy();
-            let is_known = command
-                .get_arguments()
-                .any(|arg| arg.get_env().is_some_and(|known| *known == *name));
-            if name.starts_with("TFC_AGENT_") && !is_known {
-                tracing::warn!("{name} is no setting of this agent, and is ignored");
-            }
-        }
+        super::settings::warn_of_unknown(&command, &["TFC_AGENT_", "OUTRIDER_"]);
     }
 }
 

@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::launch::http_url;
 use super::nomad::NomadArgs;
-use super::settings::setting;
+use super::settings::{setting, warn_of_unknown};
 use crate::dispatch::{Demand, Scaler};
 use crate::net::Network;
 use crate::problem::{Problem, Result};
@@ -60,6 +60,8 @@ fn interval(text: &str) -> Result<Duration, String> {
 
 pub async fn main(args: Args) -> Result<()> {
     args.log.start();
+    let command = <Args as clap::Args>::augment_args(clap::Command::new("dispatcher"));
+    warn_of_unknown(&command, &["OUTRIDER_", "TFE_RUN_PIPELINE_"]);
     let text = |name| setting(name).map(|value| value.to_string_lossy().into_owned());
     let token = text("TFE_TOKEN").map(Secret::from).ok_or_else(|| {
         Problem::new("TFE_TOKEN is not set")

@@ -70,7 +70,7 @@ pub struct EndpointArgs {
 
     /// Serve Prometheus metrics, without a token
     #[arg(long, env = "TFE_METRICS_ENABLE")]
-    metrics: bool,
+    pub metrics: bool,
 
     /// The port for them
     #[arg(long, env = "TFE_METRICS_HTTP_PORT", value_name = "PORT", default_value_t = METRICS_PORT)]

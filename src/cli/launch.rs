@@ -111,6 +111,11 @@ impl LaunchArgs {
         self.driver() == Driver::Local && !self.require_identity
     }
 
+    #[cfg(feature = "server")]
+    pub(super) fn starts_nomad_agents(&self) -> bool {
+        self.driver() == Driver::Nomad
+    }
+
     pub fn fleets(&self, default_agent_address: &str, data_dir: &Path) -> Result<Fleets> {
         let address = self.agent_address().unwrap_or(default_agent_address);
         let driver = self.driver();

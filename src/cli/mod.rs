@@ -5,6 +5,8 @@ mod agent;
 #[cfg(feature = "server")]
 mod check;
 mod connect;
+#[cfg(feature = "server")]
+mod database_url;
 mod dispatch;
 #[cfg(feature = "server")]
 mod endpoint;
@@ -25,6 +27,8 @@ mod signals;
 #[cfg(feature = "server")]
 mod storage;
 mod submit;
+#[cfg(feature = "server")]
+mod unused_settings;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -154,9 +158,9 @@ async fn dispatch_command(cli: Cli, matches: &ArgMatches) -> Result<ExitCode, Fa
         Cli::Admin(noun) => admin::main(*noun).await?,
         Cli::Agent(AgentCommand::Agent(args)) => agent::main(*args).await?,
         #[cfg(feature = "server")]
-        Cli::Server(args) => server::main(*args).await?,
+        Cli::Server(args) => server::main(*args, matches).await?,
         #[cfg(feature = "server")]
-        Cli::Check(setup) => check::main(*setup).await?,
+        Cli::Check(setup) => check::main(*setup, matches).await?,
         Cli::Dispatch(args) => dispatch::main(*args).await?,
     }
     Ok(ExitCode::SUCCESS)

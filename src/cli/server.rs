@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use clap::ArgMatches;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -12,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::endpoint::reachable;
 use super::setup::Setup;
 use crate::dispatch::Fleets;
-use crate::problem::Result;
+use crate::problem::{Explain, Result};
 use crate::server::{Certificate, DataDir, HOSTNAME, ORGANIZATION, Ports, Server, WayIn, period};
 
 /// Each waiting CLI and each agent holds a connection or two.
@@ -40,7 +41,7 @@ pub struct Args {
     setup: Setup,
 }
 
-pub async fn main(args: Args) -> Result<()> {
+pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
     let setup = &args.setup;
     setup.log.start();
     // A write past the limit on file size then fails, and does not kill the process.
@@ -51,15 +52,28 @@ pub async fn main(args: Args) -> Result<()> {
     raise_file_limit();
 
     let root = setup.data_dir()?;
+    if args.after_restore {
+        // Otherwise a forgotten setting would settle a new database, and leave the restored one.
+        let existing = setup.storage()?.require_existing().await.explain("nothing was settled");
+        existing.hint(
+            "restore the database first, and run this with the server's own settings, such as \
+             OUTRIDER_DATA_DIR or TFE_DATABASE_HOST",
+        )?;
+    }
     // If the storage is misnamed, the checks say so.
     let data_dir =
         setup.storage().ok().map(|storage| DataDir::claim(&root, &storage)).transpose()?;
-    crate::checks::enforce(&setup.findings().await)?;
-    let (storage, settings) = (setup.storage()?, setup.settings()?);
+    crate::checks::enforce(&setup.findings(matches).await)?;
+    let (storage, encryption, settings) =
+        (setup.storage()?, setup.s3_encryption()?, setup.settings()?);
     let data_dir = data_dir.map_or_else(|| DataDir::claim(&root, &storage), Ok)?;
     if args.after_restore {
-        let server = Server::open(data_dir, storage, settings, Fleets::idle()).await?;
-        return server.settle_restore().await;
+        let (database, objects) = (storage.database.to_string(), storage.objects.to_string());
+        let server =
+            Server::open_with(data_dir, storage, encryption, settings, Fleets::idle()).await?;
+        server.settle_restore().await.explain(format_args!("cannot settle {database}"))?;
+        let _ = writeln!(std::io::stdout(), "Settled {database}, with the blobs in {objects}.");
+        return Ok(());
     }
 
     let certificate = setup.certificate_files()?.map(Certificate::load).transpose()?.map(Arc::new);
@@ -75,7 +89,7 @@ pub async fn main(args: Args) -> Result<()> {
     let agent_address = setup.endpoint.hostname_address().unwrap_or(own_address.clone());
     let fleets = setup.launch.fleets(&agent_address, data_dir.root())?;
     let cli_config = data_dir.cli_config();
-    let server = Server::open(data_dir, storage, settings, fleets).await?;
+    let server = Server::open_with(data_dir, storage, encryption, settings, fleets).await?;
     let way_in = WayIn {
         address: setup.endpoint.public_address().unwrap_or(own_address),
         hostname: setup.endpoint.hostname(),

@@ -28,6 +28,17 @@ pub fn setting(name: &str) -> Option<OsString> {
     lookup(name).map(|(_, value)| value)
 }
 
+/// Names each variable that begins with one of `prefixes` and that `command` does not read.
+pub(super) fn warn_of_unknown(command: &Command, prefixes: &[&str]) {
+    for (name, _) in std::env::vars_os() {
+        let is_known = command.get_arguments().any(|arg| arg.get_env() == Some(&*name));
+        let name = name.to_string_lossy();
+        if !is_known && prefixes.iter().any(|prefix| name.starts_with(prefix)) {
+            tracing::warn!("{name} is no setting of this {}, and is ignored", command.get_name());
+        }
+    }
+}
+
 /// Parses `args`, taking each absent flag that declares an `env` from the environment.
 pub fn parse(command: Command, mut args: Vec<OsString>) -> Result<clap::ArgMatches, clap::Error> {
     let command = command.mut_subcommands(|sub| sub.mut_args(prepare));

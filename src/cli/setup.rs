@@ -2,14 +2,18 @@
 
 use std::path::PathBuf;
 
+use clap::ArgMatches;
+
 use super::endpoint::EndpointArgs;
 use super::launch::LaunchArgs;
 use super::storage::{StorageArgs, secret};
+use super::unused_settings::{self, InUse};
 use crate::checks::Finding;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
 use crate::server::{
-    CertificateFiles, Deadlines, Objects, Retention, Settings, Storage, read_certificates,
+    CertificateFiles, Deadlines, Encryption, Objects, Retention, Settings, Storage,
+    read_certificates,
 };
 
 const MIN_TOKEN_CHARS: usize = 16;
@@ -77,6 +81,10 @@ impl Setup {
         Ok(storage)
     }
 
+    pub(super) fn s3_encryption(&self) -> Result<Option<Encryption>> {
+        self.storage.encryption()
+    }
+
     pub fn certificate_files(&self) -> Result<Option<CertificateFiles>> {
         self.endpoint.certificate_files(self.storage.tls_ca_bundle_file.as_deref())
     }
@@ -99,17 +107,22 @@ impl Setup {
     }
 
     /// All but those of starting agents, which a server must be able to start without.
-    pub async fn findings(&self) -> Vec<Finding> {
+    pub async fn findings(&self, matches: &ArgMatches) -> Vec<Finding> {
         let bundle = self.storage.tls_ca_bundle_file.as_deref().map(read_certificates);
         let bundle = bundle.transpose().hint("point TFE_TLS_CA_BUNDLE_FILE at PEM certificates");
         let mistakes = [self.settings().err(), self.admin_token().err(), bundle.err()];
         let mut findings: Vec<_> = mistakes.into_iter().flatten().map(Finding::failed).collect();
+        let warnings =
+            [unused_settings::warnings(matches, &self.in_use()), self.storage.warnings()];
+        findings.extend(warnings.into_iter().flatten().map(Finding::warning));
         match self.certificate_files() {
             Ok(files) => findings.extend(files.iter().flat_map(CertificateFiles::check)),
             Err(problem) => findings.push(Finding::failed(problem)),
         }
-        match self.storage() {
-            Ok(storage) => findings.extend(storage.check().await),
+        match self.storage().and_then(|storage| Ok((storage, self.s3_encryption()?))) {
+            Ok((storage, encryption)) => {
+                findings.extend(storage.check_with(encryption.as_ref()).await)
+            }
             Err(problem) => findings.push(Finding::failed(problem)),
         }
         let is_named = self.endpoint.hostname().is_some() || self.launch.agent_address().is_some();
@@ -118,6 +131,18 @@ impl Setup {
             findings.push(Finding::warning(problem.hint("set TFE_HOSTNAME to the proxy's name")));
         }
         findings
+    }
+
+    fn in_use(&self) -> InUse {
+        InUse {
+            postgres: self.storage.has_postgres(),
+            bucket: self.storage.has_bucket(),
+            instance_profile: self.storage.uses_instance_profile(),
+            certificate: !matches!(self.certificate_files(), Ok(None)),
+            metrics: self.endpoint.metrics,
+            local_agents: self.launch.starts_local_agents(),
+            nomad_agents: self.launch.starts_nomad_agents(),
+        }
     }
 }
 

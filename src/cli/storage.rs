@@ -4,29 +4,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use url::Url;
 
+use super::database_url::DatabaseUrl;
 use super::launch::http_url;
 use super::settings::setting;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
-use crate::server::{Bucket, Database, Objects, Password, Storage, period, read_certificates};
-
-/// What the driver understands. It would log any other, value and all, and ignore it.
-const DATABASE_PARAMETERS: &[&str] = &[
-    "sslmode",
-    "sslrootcert",
-    "sslcert",
-    "sslkey",
-    "host",
-    "hostaddr",
-    "port",
-    "dbname",
-    "user",
-    "password",
-    "application_name",
-    "options",
-];
+use crate::server::{
+    Bucket, Database, Encryption, Objects, Password, Storage, period, read_certificates,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 enum ObjectStorage {
@@ -39,8 +25,9 @@ enum ObjectStorage {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Storage")]
 pub struct StorageArgs {
-    /// Use PostgreSQL here, with the password in TFE_DATABASE_PASSWORD [default: SQLite]
-    #[arg(long, env = "TFE_DATABASE_HOST", value_name = "HOST[:PORT]")]
+    /// Use the PostgreSQL primary among these, with the password in TFE_DATABASE_PASSWORD
+    /// [default: SQLite]
+    #[arg(long, env = "TFE_DATABASE_HOST", value_name = "HOST[:PORT],...")]
     database_host: Option<String>,
 
     /// The database on that host [default: outrider]
@@ -77,6 +64,15 @@ pub struct StorageArgs {
     #[arg(long, env = "TFE_OBJECT_STORAGE_S3_USE_INSTANCE_PROFILE")]
     s3_use_instance_profile: bool,
 
+    /// Have S3 encrypt each object too [default: as the bucket is set up]
+    #[arg(long, env = "TFE_OBJECT_STORAGE_S3_SERVER_SIDE_ENCRYPTION", value_name = "METHOD")]
+    s3_server_side_encryption: Option<String>,
+
+    /// The KMS key for that [default: the account's own for S3]
+    #[arg(long, env = "TFE_OBJECT_STORAGE_S3_SERVER_SIDE_ENCRYPTION_KMS_KEY_ID")]
+    #[arg(value_name = "ID")]
+    s3_kms_key_id: Option<String>,
+
     /// Keep blobs this long after their last use, so that a backup under way finds them
     #[arg(long, env = "OUTRIDER_DELETION_DELAY", value_name = "DURATION", value_parser = period)]
     deletion_delay: Option<Duration>,
@@ -95,7 +91,7 @@ pub(super) fn secret(name: &str) -> Option<Secret> {
 
 impl StorageArgs {
     pub fn storage(&self, data_dir: &Path) -> Result<Storage> {
-        let database = self.database(data_dir)?;
+        let (database, _) = self.database(data_dir)?;
         Ok(Storage {
             objects: self.objects(data_dir)?,
             password: password(self.has_postgres(), data_dir)?,
@@ -104,16 +100,27 @@ impl StorageArgs {
         })
     }
 
-    fn has_postgres(&self) -> bool {
+    /// About the database's parameters. Their mistakes come from `storage`.
+    pub fn warnings(&self) -> Vec<Problem> {
+        self.database(Path::new("")).map(|(_, warnings)| warnings).unwrap_or_default()
+    }
+
+    pub fn has_bucket(&self) -> bool {
+        self.object_storage.map_or(self.s3_bucket.is_some(), |kind| kind == ObjectStorage::S3)
+    }
+
+    pub fn uses_instance_profile(&self) -> bool {
+        self.s3_use_instance_profile
+    }
+
+    pub fn has_postgres(&self) -> bool {
         self.database_host.is_some() || secret("OUTRIDER_DATABASE_URL").is_some()
     }
 
-    fn database(&self, data_dir: &Path) -> Result<Database> {
+    fn database(&self, data_dir: &Path) -> Result<(Database, Vec<Problem>)> {
         let password = secret("TFE_DATABASE_PASSWORD");
         let mut url = match (secret("OUTRIDER_DATABASE_URL"), &self.database_host) {
-            (Some(url), None) => Url::parse(url.expose())
-                .ok()
-                .filter(|url| matches!(url.scheme(), "postgres" | "postgresql"))
+            (Some(url), None) => DatabaseUrl::parse(url.expose())
                 .ok_or_else(|| Problem::new("OUTRIDER_DATABASE_URL is not a PostgreSQL URL"))
                 .hint("write postgres://USER:PASSWORD@HOST/NAME, with percent-encoding")?,
             (None, Some(host)) => self.url_of(host.trim())?,
@@ -127,35 +134,28 @@ impl StorageArgs {
                 return Err(Problem::new("TFE_DATABASE_HOST is missing")
                     .hint("set it, or for SQLite unset the other TFE_DATABASE_* variables"));
             }
-            (None, None) => return Ok(Database::Sqlite(data_dir.join("outrider.db"))),
+            (None, None) => {
+                return Ok((Database::Sqlite(data_dir.join("outrider.db")), Vec::new()));
+            }
         };
         let given = self.database_parameters.as_deref().unwrap_or_default();
-        // Of a parameter that comes twice, the later one counts.
-        let mut parameters = vec![("application_name".to_owned(), "outrider".to_owned())];
-        let ca_bundle = self.tls_ca_bundle_file.as_ref().map(|file| file.display().to_string());
-        parameters.extend(ca_bundle.map(|file| ("sslrootcert".to_owned(), file)));
-        parameters.extend(url.query_pairs().into_owned());
-        parameters.extend(url::form_urlencoded::parse(given.trim().as_bytes()).into_owned());
-        parameters.extend(password.map(|text| ("password".to_owned(), text.expose().to_owned())));
-        let is_unknown = |key: &&String| !DATABASE_PARAMETERS.contains(&key.as_str());
-        if let Some(key) = parameters.iter().map(|(key, _)| key).find(is_unknown) {
-            return Err(Problem::new(format!("the database parameter `{key}` is not supported"))
-                .hint(format!("join with `&` any of: {}", DATABASE_PARAMETERS.join(", "))));
+        for (key, value) in url::form_urlencoded::parse(given.trim().as_bytes()) {
+            url.set(&key, &value);
         }
-        url.query_pairs_mut().clear().extend_pairs(parameters);
-        let name = url[url::Position::BeforeHost..url::Position::AfterPath].to_owned();
-        Ok(Database::Postgres { url: url.as_str().into(), name })
+        if let Some(password) = password {
+            url.set("password", password.expose());
+        }
+        url.resolve(self.tls_ca_bundle_file.as_deref())
     }
 
-    fn url_of(&self, host: &str) -> Result<Url> {
+    fn url_of(&self, host: &str) -> Result<DatabaseUrl> {
         let [user, name] = [&self.database_user, &self.database_name].map(|given| {
             utf8_percent_encode(given.as_deref().map_or("outrider", str::trim), NON_ALPHANUMERIC)
                 .to_string()
                 .replace("%5F", "_")
                 .replace("%2D", "-")
         });
-        Url::parse(&format!("postgres://{user}@{host}/{name}"))
-            .ok()
+        DatabaseUrl::parse(&format!("postgres://{user}@{host}/{name}"))
             .filter(|_| !host.contains(['/', '@', '?', '#']))
             .ok_or_else(|| Problem::new("TFE_DATABASE_HOST is not a host"))
             .hint("write HOST or HOST:PORT, or give a URL as OUTRIDER_DATABASE_URL")
@@ -190,6 +190,28 @@ impl StorageArgs {
             access_key: access_key.filter(|_| !self.s3_use_instance_profile),
             private_roots: roots.flatten().map(|root| root.to_vec()).collect(),
         }))
+    }
+
+    pub(super) fn encryption(&self) -> Result<Option<Encryption>> {
+        const NAME: &str = "TFE_OBJECT_STORAGE_S3_SERVER_SIDE_ENCRYPTION";
+        let kms_key = self.s3_kms_key_id.as_deref().map(|id| id.trim().to_owned());
+        let given = self.s3_server_side_encryption.as_deref().map(|it| it.trim().to_lowercase());
+        let method = match (given.as_deref(), &kms_key) {
+            _ if !self.has_bucket() => return Ok(None),
+            (None, None) => return Ok(None),
+            (Some("aes256"), None) => "AES256",
+            (Some("aws:kms") | None, _) => "aws:kms",
+            (Some("aws:kms:dsse"), _) => "aws:kms:dsse",
+            (Some("aes256"), Some(_)) => {
+                return Err(Problem::new(format!("AES256 takes no {NAME}_KMS_KEY_ID"))
+                    .hint(format!("unset that, or set {NAME}=aws:kms")));
+            }
+            _ => {
+                return Err(Problem::new(format!("{NAME} names no method that S3 has"))
+                    .hint("use AES256, aws:kms or aws:kms:dsse"));
+            }
+        };
+        Ok(Some(Encryption { method, kms_key }))
     }
 }
 

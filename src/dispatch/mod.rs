@@ -19,7 +19,7 @@ pub use agent_job::AgentJob;
 pub use checks::DEFAULT_KILL_TIMEOUT;
 pub use demand::Demand;
 pub use fleets::*;
-pub use launcher::Launcher;
+pub use launcher::{Child, Condition, Launcher, Trouble};
 pub use local::{LocalLauncher, LocalSettings};
 pub use nomad::{NomadLauncher, image_name};
 pub use pool::{Limits, Pool};

@@ -96,7 +96,11 @@ impl From<sqlx::Error> for Failure {
         match error.as_database_error().and_then(|error| error.code()).as_deref() {
             Some(POSTGRES_BAD_CHARACTER) => Self::invalid("a name or a search may not hold NUL"),
             Some(SQLITE_FULL) => Self { rules_out_commit: true, ..Self::storage(error) },
-            _ => Self::storage(error),
+            _ => match Self::storage(error) {
+                full if full.is_disk_full() => full,
+                // A stranger's token is looked up too, and the driver's words name hosts and users.
+                other => Self::new(other.status, "the server's database failed; its log says why"),
+            },
         }
     }
 }

@@ -18,6 +18,7 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
 use super::ORGANIZATION;
+use super::api::DATABASE_PATIENCE;
 use super::control::Control;
 use super::failure::{Failure, Result};
 use super::runs::Status;
@@ -80,7 +81,8 @@ async fn scrape(State(control): State<Arc<Control>>) -> Result<impl IntoResponse
     let mut registry = Registry::with_prefix("outrider");
     METRICS.register(&mut registry);
     // The rest is wanted most when the database is away.
-    let is_up = register_stored(&control, &mut registry).await.is_ok();
+    let stored = tokio::time::timeout(DATABASE_PATIENCE, register_stored(&control, &mut registry));
+    let is_up = matches!(stored.await, Ok(Ok(())));
     registry.register("database_up", "Whether it answered", ConstGauge::new(i64::from(is_up)));
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry).map_err(Failure::storage)?;

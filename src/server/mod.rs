@@ -14,6 +14,7 @@ mod runs;
 mod settings;
 mod signing;
 mod store;
+mod tasks;
 mod tls;
 mod way_in;
 mod web;
@@ -25,6 +26,7 @@ pub use cli_config::{HOSTNAME, ORGANIZATION};
 pub use data_dir::DataDir;
 pub use ports::Ports;
 pub use settings::{Deadlines, Retention, Settings, period};
+pub(crate) use store::Encryption;
 pub use store::{Bucket, Database, Objects, Password, Storage};
 pub use tls::{Certificate, CertificateFiles, read_certificates};
 pub use way_in::WayIn;
@@ -32,6 +34,7 @@ pub use way_in::WayIn;
 use crate::dispatch::Fleets;
 use crate::problem::Result;
 use control::Control;
+use tasks::keep_running;
 
 pub struct Server {
     control: Arc<Control>,
@@ -45,7 +48,17 @@ impl Server {
         settings: Settings,
         fleets: Fleets,
     ) -> Result<Self> {
-        let store = storage.open().await?;
+        Self::open_with(data_dir, storage, None, settings, fleets).await
+    }
+
+    pub(crate) async fn open_with(
+        data_dir: DataDir,
+        storage: Storage,
+        encryption: Option<Encryption>,
+        settings: Settings,
+        fleets: Fleets,
+    ) -> Result<Self> {
+        let store = storage.open(encryption.as_ref()).await?;
         Ok(Self { control: Arc::new(Control::new(store, settings, fleets).await?), data_dir })
     }
 
@@ -65,11 +78,11 @@ impl Server {
         let connections = ports.serve(&self.control);
         let duties = async {
             tokio::join!(
-                self.control.keep_dispatching(),
-                control.keep_deadlines(),
-                control.keep_tidy(),
-                control.keep_schedule(),
-                webhooks::deliver(&self.control),
+                keep_running("pools", || self.control.keep_dispatching()),
+                keep_running("deadlines", || control.keep_deadlines()),
+                keep_running("retention", || control.keep_tidy()),
+                keep_running("drift checks", || control.keep_schedule()),
+                keep_running("webhooks", || webhooks::deliver(&self.control)),
             )
         };
         tokio::select! {

@@ -1,6 +1,6 @@
 //! Reading requests, within limits, with refusals that are JSON:API errors.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequestParts, Path, Query};
@@ -11,25 +11,36 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 
 use crate::server::failure::{Failure, Result};
+use crate::server::settings::MAX_DOCUMENT_BYTES;
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a document may keep the server waiting in all. An upload has as long as for a stall.
+const DOCUMENT_TIMEOUT: Duration = Duration::from_secs(20);
+/// Each byte earns its sender this much more time, so a body need only come at 1 kB/s.
+const TIME_FOR_BYTE: Duration = Duration::from_millis(1);
 
-/// The body's chunks, until it ends, stalls or is known to pass `limit`.
+/// The body's chunks, until it ends, stalls, drips or is known to pass `limit`.
 pub fn chunks(body: Body, what: &'static str, limit: u64) -> impl Stream<Item = Result<Bytes>> {
     let declared = body.size_hint().lower();
-    stream::try_unfold((body.into_data_stream(), 0), move |(mut body, received)| async move {
+    let time = if limit <= MAX_DOCUMENT_BYTES { DOCUMENT_TIMEOUT } else { STALL_TIMEOUT };
+    let start = (body.into_data_stream(), 0, time);
+    stream::try_unfold(start, move |(mut body, received, time_left)| async move {
         if declared.max(received) > limit {
             return Err(Failure::too_large(what, limit));
         }
-        match tokio::time::timeout(STALL_TIMEOUT, body.next()).await {
+        // Only the wait for the sender counts, and not the time that a chunk takes to store.
+        let asked = Instant::now();
+        let failure = |how| Failure::new(StatusCode::REQUEST_TIMEOUT, format!("{what} {how}"));
+        match tokio::time::timeout(time_left.min(STALL_TIMEOUT), body.next()).await {
             Ok(None) => Ok(None),
             Ok(Some(Ok(chunk))) => {
+                let earned = TIME_FOR_BYTE * u32::try_from(chunk.len()).unwrap_or(u32::MAX);
+                let time_left = time_left.saturating_sub(asked.elapsed()) + earned;
                 let received = received + chunk.len() as u64;
-                Ok(Some((chunk, (body, received))))
+                Ok(Some((chunk, (body, received, time_left))))
             }
-            Ok(Some(Err(_))) | Err(_) => {
-                Err(Failure::new(StatusCode::REQUEST_TIMEOUT, format!("{what} was cut short")))
-            }
+            Ok(Some(Err(_))) => Err(failure("was cut short")),
+            Err(_) => Err(failure("came too slowly; send it again")),
         }
     })
 }

@@ -4,31 +4,34 @@ mod agent;
 mod auth;
 mod body;
 mod client;
+mod health;
 mod oidc;
 mod query;
 mod route;
 mod signed;
 mod v2;
+mod wrong_tokens;
 
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, StatusCode};
-use axum::middleware::{Next, from_fn};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, Router};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::cli_config::{ORGANIZATION, SERVICES};
+use super::cli_config::SERVICES;
 use super::control::{Caller, Control};
-use super::failure::{Failure, Result};
+use super::failure::Failure;
 use super::store::Workspace;
 use super::web;
 pub use auth::Need;
 pub use body::{Named, chunks};
 pub use client::{Client, header};
+pub(super) use health::DATABASE_PATIENCE;
 pub use route::Route;
 
 type Shared = State<Arc<Control>>;
@@ -39,7 +42,7 @@ type Subject = Extension<Workspace>;
 
 fn routes() -> Vec<Route> {
     let own = vec![
-        Route::get("/_health_check", Need::Nothing, health),
+        Route::get("/_health_check", Need::Nothing, health::check),
         Route::get("/.well-known/terraform.json", Need::Nothing, discovery),
         Route::get("/api/v2/meta/routes", Need::Operator, list_routes),
     ];
@@ -50,17 +53,16 @@ fn routes() -> Vec<Route> {
 }
 
 pub fn router(control: Arc<Control>) -> Router {
-    route::router(routes(), &control).layer(from_fn(finish_response)).with_state(control)
+    route::router(routes(), &control)
+        .layer(from_fn_with_state(Arc::default(), wrong_tokens::throttle))
+        .layer(from_fn(finish_response))
+        .with_state(control)
 }
 
 async fn list_routes() -> Json<Value> {
     let describe =
         |route: Route| json!({"method": route.method, "path": route.path, "needs": route.need});
     Json(json!({"data": Value::from_iter(routes().into_iter().map(describe))}))
-}
-
-async fn health(State(control): Shared) -> Result<&'static str> {
-    control.store.read().require_organization(ORGANIZATION).await.map(|()| "OK\n")
 }
 
 async fn discovery() -> Json<Map<String, Value>> {

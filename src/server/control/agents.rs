@@ -126,7 +126,9 @@ impl Control {
         let genuine = |agent: &Agent| {
             agent.token == credentials.token && agent.instance == credentials.instance
         };
-        agent.filter(genuine).ok_or_else(not_registered)
+        let agent = agent.filter(genuine).ok_or_else(not_registered)?;
+        self.store.note_call_of(&agent.id);
+        Ok(agent)
     }
 
     /// The agent's job, with URLs under `origin`. An agent of a pool waits up to `wait` for one of

@@ -13,6 +13,7 @@ use crate::dispatch::Fleet;
 use crate::server::failure::Result;
 use crate::server::notifier::Topic;
 use crate::server::store::{AgentPool, PoolId};
+use crate::server::tasks::keep_running;
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
@@ -42,7 +43,9 @@ impl Control {
                 running.entry(pool.id.clone()).or_insert_with(|| {
                     let fleet = self.fleet(&pool);
                     let queue = PoolQueue { control: self.clone(), pool: pool.id.clone() };
-                    let task = tokio::spawn(async move { fleet.serve(&queue).await });
+                    let task = tokio::spawn(async move {
+                        keep_running("dispatcher", || fleet.serve(&queue)).await;
+                    });
                     (pool, AbortOnDropHandle::new(task))
                 });
             }

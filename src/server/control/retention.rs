@@ -1,4 +1,5 @@
-//! Deletes old logs, JSON plans and archives, and blobs that nothing refers to. States are never deleted.
+//! Deletes old logs, JSON plans and archives, agents that are gone, and blobs that nothing refers to.
+//! States are never deleted.
 
 use std::time::Duration;
 
@@ -11,6 +12,8 @@ use crate::server::failure::Result;
 use crate::server::store::{Configuration, Lock};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(10 * 60);
+/// A living agent calls every few seconds, and waits out no outage that is this long.
+const AGENT_SILENCE: Duration = Duration::from_secs(24 * 60 * 60);
 
 impl Control {
     /// Every replica does this. Each step is safe to repeat.
@@ -23,6 +26,7 @@ impl Control {
                 self.expire_logs().await,
                 self.expire_configurations().await,
                 self.store.sweep_blobs().await,
+                self.store.forget_agents_silent_since(Timestamp::now() - AGENT_SILENCE).await,
             ];
             for failure in outcomes.into_iter().filter_map(Result::err) {
                 tracing::warn!("cannot delete old data now: {failure}");

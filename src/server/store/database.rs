@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sha2::{Digest, Sha256};
-use sqlx::any::{AnyArguments, AnyPoolOptions};
+use sqlx::any::AnyArguments;
 use sqlx::{Any, AnyConnection, AssertSqlSafe, Connection, Executor, query};
 
-use super::lending::{ACQUIRE_TIMEOUT, Pool};
+use super::lending::Pool;
+use super::primary::{Servers, is_standby, require_primary};
 use super::row_locks::RowLock;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
@@ -61,26 +62,20 @@ impl Database {
         matches!(self, Self::Postgres { .. })
     }
 
-    fn url_and_setup(&self) -> (String, &'static str) {
+    pub(super) fn source(&self) -> Result<Source> {
         sqlx::any::install_default_drivers();
-        match self {
+        Ok(match self {
             Self::Sqlite(path) => {
                 let path = percent_encode(path.as_os_str().as_bytes(), NON_ALPHANUMERIC);
-                (format!("sqlite:{path}"), SQLITE_SETUP)
+                Source::Sqlite(format!("sqlite:{path}"))
             }
-            Self::Postgres { url, .. } => (url.expose().to_owned(), POSTGRES_SETUP),
-        }
+            Self::Postgres { url, .. } => Source::Postgres(Arc::new(Servers::named_by(url)?)),
+        })
     }
 
-    /// One connection. A pool would keep a lasting error to itself, and try until it timed out.
+    /// One connection, at the first try.
     pub(super) async fn connect(&self) -> Result<AnyConnection> {
-        let (url, setup) = self.url_and_setup();
-        let connecting = async {
-            let mut connection = AnyConnection::connect(&url).await?;
-            connection.execute(setup).await.map(|_| connection)
-        };
-        within(CONNECT_TIMEOUT, connecting)
-            .await
+        (self.source()?.connect("").await)
             .map_err(|error| {
                 let remedy = self.remedy(&error);
                 Problem::from(error).hint(remedy)
@@ -92,39 +87,57 @@ impl Database {
         let code = error.as_database_error().and_then(|error| error.code());
         match (self, code.as_deref()) {
             (Self::Sqlite(_), _) => "restore the file from a backup, or name another --data-dir",
+            _ if is_standby(error) => "connect to the primary, or list it in TFE_DATABASE_HOST",
             (_, Some("28P01")) => "correct TFE_DATABASE_USER and TFE_DATABASE_PASSWORD",
             (_, Some("28000")) => "let this user connect from here, in pg_hba.conf",
             (_, Some("3D000")) => "create it, with `CREATE DATABASE name OWNER user`",
             _ => {
                 "check that PostgreSQL runs at TFE_DATABASE_HOST, the `sslmode` in \
-                 TFE_DATABASE_PARAMETERS, and that TFE_TLS_CA_BUNDLE_FILE holds its CA"
+                 TFE_DATABASE_PARAMETERS, and that `sslrootcert` or TFE_TLS_CA_BUNDLE_FILE holds \
+                 its CA"
             }
+        }
+    }
+}
+
+/// Where connections come from.
+#[derive(Clone)]
+pub(super) enum Source {
+    /// The file's URL.
+    Sqlite(String),
+    Postgres(Arc<Servers>),
+}
+
+impl Source {
+    /// `preparations` are run after the usual setup.
+    pub async fn connect(&self, preparations: &str) -> sqlx::Result<AnyConnection> {
+        let (mut connection, setup) = match self {
+            Self::Sqlite(url) => {
+                (within(CONNECT_TIMEOUT, AnyConnection::connect(url)).await?, SQLITE_SETUP)
+            }
+            Self::Postgres(servers) => (servers.connect().await?.0, POSTGRES_SETUP),
+        };
+        let setup = AssertSqlSafe(format!("{setup}; {preparations}"));
+        within(CONNECT_TIMEOUT, connection.execute(setup)).await?;
+        Ok(connection)
+    }
+
+    /// Whether a connection is still of use.
+    pub async fn test(&self, connection: &mut AnyConnection) -> sqlx::Result<()> {
+        match self {
+            Self::Sqlite(_) => connection.ping().await,
+            Self::Postgres(_) => require_primary(connection).await,
         }
     }
 
     /// For reading and for writing. Apart, so that a transaction may wait for a read.
-    pub(super) fn pools(&self) -> Result<[Arc<Pool>; 2]> {
-        let (url, setup) = self.url_and_setup();
-        let pool = |connections, setup: String| {
-            AnyPoolOptions::new()
-                .max_connections(connections)
-                .acquire_timeout(ACQUIRE_TIMEOUT)
-                .idle_timeout(None)
-                .max_lifetime(None)
-                .after_connect(move |connection, _| {
-                    let setup = AssertSqlSafe(setup.clone());
-                    Box::pin(async move { connection.execute(setup).await.map(drop) })
-                })
-                .connect_lazy(&url)
-                .map(Pool::new)
-        };
-        Ok(match self.is_shared() {
-            true => {
-                [pool(8, setup.into())?, pool(12, format!("{setup}; {}", RowLock::preparations()))?]
-            }
+    pub fn pools(&self) -> [Arc<Pool>; 2] {
+        let pool = |size, preparations| Pool::new(self.clone(), size, preparations);
+        match self {
+            Self::Postgres(_) => [pool(8, String::new()), pool(12, RowLock::preparations())],
             // SQLite has one writer, and a queue is fairer than its busy loop.
-            false => [pool(4, setup.into())?, pool(1, setup.into())?],
-        })
+            Self::Sqlite(_) => [pool(4, String::new()), pool(1, String::new())],
+        }
     }
 }
 

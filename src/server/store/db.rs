@@ -160,7 +160,7 @@ impl Db {
                 .rows(query)
                 .await
                 .inspect_err(|failure| self.failure = Some(failure.clone())),
-            None => self.store.0.readers.rows(query).await.map_err(Failure::from),
+            None => self.store.0.readers.read(query).await.map_err(Failure::from),
         })
     }
 

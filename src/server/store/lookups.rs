@@ -105,7 +105,7 @@ async fn answer(readers: Arc<Pool>, lookups: Vec<Lookup>) {
         [only] => only.table.select(&only.id),
         _ => Table::ALL.map(ids_in).into_iter().fold(query(FROM_ALL.as_str()), Query::bind),
     };
-    let rows = readers.rows(select).await.map_err(Failure::from);
+    let rows = readers.read(select).await.map_err(Failure::from);
     let is_alone = lookups.len() == 1;
     for Lookup { table, id, answer } in lookups {
         let holds = |row: &AnyRow, column: &str, text: &str| {

@@ -48,11 +48,10 @@ pub(super) async fn version(database: &Database, connection: &mut AnyConnection)
     if version > MIGRATIONS.len() as i64 {
         return Err(too_new(version));
     }
-    let may_write = "SELECT COUNT(*) WHERE has_schema_privilege(current_schema(), 'CREATE')
-                     AND current_setting('transaction_read_only') = 'off'";
+    let may_write = "SELECT COUNT(*) WHERE has_schema_privilege(current_schema(), 'CREATE')";
     if database.is_shared() && number(may_write).await? == 0 {
         return Err(Problem::new("this user may not create tables in it")
-            .hint("connect to the primary, as the owner: `ALTER DATABASE name OWNER TO user`"));
+            .hint("connect as the owner: `ALTER DATABASE name OWNER TO user`"));
     }
     Ok(version)
 }

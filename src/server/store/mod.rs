@@ -2,6 +2,7 @@
 //! transactions run side by side, so one that writes what it has read takes a lock first.
 
 mod access;
+mod agent_calls;
 mod audit;
 mod batch;
 mod blobs;
@@ -21,6 +22,7 @@ mod loose_blobs;
 mod migrate;
 mod objects;
 mod pools;
+mod primary;
 mod records;
 mod relay;
 mod retention;
@@ -55,6 +57,7 @@ pub use db::{Db, Listing, Page};
 pub use drift::*;
 pub use installation::Password;
 pub use keys::Sealed;
+pub(crate) use objects::Encryption;
 pub use objects::{Bucket, Objects};
 pub use pools::*;
 pub use records::*;
@@ -84,6 +87,7 @@ struct Shared {
     objects: Arc<dyn ObjectStore>,
     deletion_delay: Duration,
     spare_names: loose_blobs::SpareNames,
+    callers: agent_calls::Callers,
     cipher: cipher::Cipher,
     notifier: Arc<Notifier>,
     /// Set on PostgreSQL.

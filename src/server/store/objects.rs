@@ -29,6 +29,13 @@ pub struct Bucket {
     pub private_roots: Vec<Vec<u8>>,
 }
 
+/// What S3 is asked to do with each object, which the server has already encrypted.
+pub(crate) struct Encryption {
+    /// As in the header `x-amz-server-side-encryption`.
+    pub method: &'static str,
+    pub kms_key: Option<String>,
+}
+
 impl std::fmt::Display for Objects {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -39,10 +46,11 @@ impl std::fmt::Display for Objects {
 }
 
 impl Objects {
-    pub(super) fn open(&self) -> Result<Arc<dyn ObjectStore>> {
+    /// `encryption` is asked for at each write. A read needs none.
+    pub(super) fn open(&self, encryption: Option<&Encryption>) -> Result<Arc<dyn ObjectStore>> {
         Ok(match self {
             Self::Disk(dir) => Arc::new(LocalFileSystem::new_with_prefix(dir)?.with_fsync(true)),
-            Self::S3(bucket) => Arc::new(bucket.builder()?.build()?),
+            Self::S3(bucket) => Arc::new(bucket.builder(encryption)?.build()?),
         })
     }
 
@@ -59,10 +67,10 @@ impl Objects {
     }
 
     /// Writes, reads and deletes an object. A full disk is no reason not to start.
-    pub(super) async fn probe(&self) -> Result<()> {
+    pub(super) async fn probe(&self, encryption: Option<&Encryption>) -> Result<()> {
         let Self::S3(_) = self else { return Ok(()) };
         let probing = async {
-            let (store, name) = (self.open()?, random_id("probe").into());
+            let (store, name) = (self.open(encryption)?, random_id("probe").into());
             store.put(&name, "a check".into()).await?;
             store.get(&name).await?.bytes().await?;
             Ok::<_, Problem>(store.delete(&name).await?)
@@ -71,20 +79,24 @@ impl Objects {
         let outcome = tokio::time::timeout(RETRY_TIMEOUT, probing).await.unwrap_or_else(late);
         outcome.explain(format_args!("cannot use {self}")).hint(
             "check TFE_OBJECT_STORAGE_S3_ENDPOINT, _REGION and _BUCKET, that the bucket exists, \
-             and that the access key may put, get and delete objects in it",
+             and that the access key may put, get and delete objects in it, and use any KMS key",
         )
     }
 
     /// Marks the place as that of the database in which `installation` is about to be saved.
-    pub(super) async fn mark(&self, installation: &str) -> Result<()> {
+    pub(super) async fn mark(
+        &self,
+        installation: &str,
+        encryption: Option<&Encryption>,
+    ) -> Result<()> {
         let note = "Outrider does not start without this object.\n";
-        let marked = self.open()?.put(&installation.into(), note.into()).await;
+        let marked = self.open(encryption)?.put(&installation.into(), note.into()).await;
         marked.map(drop).explain(format_args!("cannot write to {self}"))
     }
 
     /// In any other place the server would find no state, and scatter the new ones.
     pub(super) async fn require_mark(&self, installation: &str) -> Result<()> {
-        match self.open()?.head(&installation.into()).await {
+        match self.open(None)?.head(&installation.into()).await {
             Err(object_store::Error::NotFound { .. }) => Err(Problem::new(format!(
                 "{self} is not where this database's states are: it lacks `{installation}`"
             ))
@@ -95,7 +107,7 @@ impl Objects {
 }
 
 impl Bucket {
-    fn builder(&self) -> Result<AmazonS3Builder> {
+    fn builder(&self, encryption: Option<&Encryption>) -> Result<AmazonS3Builder> {
         // A transfer may take any time, as long as it moves.
         let mut options = ClientOptions::new()
             .with_timeout_disabled()
@@ -111,12 +123,18 @@ impl Bucket {
             None => AmazonS3Builder::from_env(),
         };
         let retry = RetryConfig { max_retries: 4, retry_timeout: RETRY_TIMEOUT, ..<_>::default() };
-        let builder = builder
+        let mut builder = builder
             .with_bucket_name(&self.name)
             .with_region(&self.region)
             .with_client_options(options)
             .with_disable_bulk_delete(true)
             .with_retry(retry);
+        if let Some(Encryption { method, kms_key }) = encryption {
+            builder = builder.with_config("aws_server_side_encryption".parse()?, *method);
+            if let Some(key) = kms_key {
+                builder = builder.with_config("aws_sse_kms_key_id".parse()?, key);
+            }
+        }
         Ok(self.endpoint.iter().fold(builder, |builder, url| builder.with_endpoint(url)))
     }
 }

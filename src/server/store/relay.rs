@@ -12,16 +12,20 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgListener;
-use sqlx::{Connection, PgConnection, query};
+use sqlx::{AnyConnection, query};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::database::within;
+use super::primary::Servers;
 use crate::problem::{Problem, Result};
-use crate::protocol::Secret;
 use crate::server::notifier::{Notifier, Topic};
+use crate::server::tasks::keep_running;
 
 const CHANNEL: &str = "outrider";
+/// A former primary that was made read-only would go on carrying messages, to nobody else.
+const NOTIFY: &str =
+    "SELECT 1 FROM pg_notify($1, $2) WHERE current_setting('transaction_read_only') = 'off'";
 /// A replica with no news says so this often. It listens to itself too, to test its connection.
 const BEAT: Duration = Duration::from_secs(2);
 const SILENCE: Duration = Duration::from_secs(5);
@@ -47,9 +51,12 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    pub fn start(url: Secret, notifier: Arc<Notifier>) -> Arc<Self> {
+    pub fn start(servers: Arc<Servers>, notifier: Arc<Notifier>) -> Arc<Self> {
         let relay = Arc::<Self>::default();
-        tokio::spawn(relay.clone().keep_connected(url, notifier));
+        let own = relay.clone();
+        tokio::spawn(async move {
+            keep_running("wake-ups", || own.keep_connected(&servers, &notifier)).await;
+        });
         relay
     }
 
@@ -61,11 +68,11 @@ impl Relay {
         self.has_news.notify_one();
     }
 
-    async fn keep_connected(self: Arc<Self>, url: Secret, notifier: Arc<Notifier>) {
+    async fn keep_connected(&self, servers: &Servers, notifier: &Notifier) {
         let mut told = None;
         loop {
             let began = Instant::now();
-            let Err(problem) = self.exchange(url.expose(), &notifier).await;
+            let Err(problem) = self.exchange(servers, notifier).await;
             if told.as_ref() != Some(&problem) || began.elapsed() > 2 * SILENCE {
                 tracing::warn!("out of touch with other replicas, and reconnecting: {problem}");
             }
@@ -74,30 +81,31 @@ impl Relay {
         }
     }
 
-    async fn exchange(&self, url: &str, notifier: &Notifier) -> Result<Infallible> {
+    async fn exchange(&self, servers: &Servers, notifier: &Notifier) -> Result<Infallible> {
+        let (mut connection, url) = servers.connect().await?;
         let connecting = async {
-            let mut listener = PgListener::connect(url).await?;
+            let mut listener = PgListener::connect(url.expose()).await?;
             listener.eager_reconnect(false);
-            listener.listen(CHANNEL).await?;
-            Ok((listener, PgConnection::connect(url).await?))
+            listener.listen(CHANNEL).await.map(|()| listener)
         };
-        let (listener, connection) = within(SILENCE, connecting).await?;
+        let listener = within(SILENCE, connecting).await?;
         notifier.notify_all();
         let me = rand::random();
         tokio::select! {
-            failed = self.speak(connection, me) => failed,
+            failed = self.speak(&mut connection, me) => failed,
             failed = listen(listener, me, notifier) => failed,
         }
     }
 
-    async fn speak(&self, mut connection: PgConnection, sender: u64) -> Result<Infallible> {
+    async fn speak(&self, connection: &mut AnyConnection, sender: u64) -> Result<Infallible> {
         loop {
             let mut unsent: Vec<_> = self.unsent.lock().drain().collect();
             loop {
                 let topics = unsent.split_off(unsent.len().saturating_sub(TOPICS_IN_MESSAGE));
                 let payload = serde_json::to_string(&Message { sender, topics })?;
-                let notify = query("SELECT pg_notify($1, $2)").bind(CHANNEL).bind(payload);
-                within(SILENCE, notify.execute(&mut connection)).await?;
+                let notify = query(NOTIFY).bind(CHANNEL).bind(payload);
+                let sent = within(SILENCE, notify.fetch_optional(&mut *connection)).await?;
+                sent.ok_or_else(|| Problem::new("the database is no longer the primary"))?;
                 if unsent.is_empty() {
                     break;
                 }

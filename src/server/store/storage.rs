@@ -7,15 +7,15 @@ use std::time::Duration;
 use sqlx::{AnyConnection, Connection};
 
 use super::cipher::Cipher;
-use super::database::advisory_lock;
+use super::database::{Source, advisory_lock};
 use super::group::Writer;
 use super::installation::Installation;
 use super::lookups::Lookups;
 use super::relay::Relay;
 use super::transaction::Writers;
-use super::{Database, Objects, Password, Shared, Store, migrate};
+use super::{Database, Encryption, Objects, Password, Shared, Store, migrate};
 use crate::checks::Finding;
-use crate::problem::{Explain, Result};
+use crate::problem::{Explain, Problem, Result};
 use crate::server::notifier::Notifier;
 
 pub struct Storage {
@@ -29,8 +29,13 @@ pub struct Storage {
 impl Storage {
     /// Changes nothing, so it may run beside a server of another version.
     pub async fn check(&self) -> Vec<Finding> {
+        self.check_with(None).await
+    }
+
+    /// The bucket is tried with `encryption`, which its policy may demand or its key may refuse.
+    pub(crate) async fn check_with(&self, encryption: Option<&Encryption>) -> Vec<Finding> {
         let (database, objects) = (&self.database, &self.objects);
-        let (found, mut probed) = tokio::join!(self.inspect(), objects.probe());
+        let (found, mut probed) = tokio::join!(self.inspect(), objects.probe(encryption));
         let mut findings = Vec::new();
         match found {
             Err(problem) => findings.push(Finding::failed(problem)),
@@ -48,6 +53,12 @@ impl Storage {
         findings
     }
 
+    /// Fails unless a server has used this database before. It creates nothing.
+    pub(crate) async fn require_existing(&self) -> Result<()> {
+        let missing = || Problem::new(format!("{} is missing or empty", self.database));
+        self.inspect().await?.map(drop).ok_or_else(missing)
+    }
+
     async fn inspect(&self) -> Result<Option<Installation>> {
         if matches!(&self.database, Database::Sqlite(path) if !path.exists()) {
             return Ok(None);
@@ -62,18 +73,19 @@ impl Storage {
         found.explain(format_args!("cannot use {}", self.database))
     }
 
-    pub(in crate::server) async fn open(self) -> Result<Store> {
+    pub(in crate::server) async fn open(self, encryption: Option<&Encryption>) -> Result<Store> {
         let mut connection = self.database.connect().await?;
         let migrated = migrate::migrate(&mut connection).await;
         migrated.explain(format_args!("cannot migrate {}", self.database))?;
-        let cipher = self.unlock(&mut connection).await?;
+        let cipher = self.unlock(&mut connection, encryption).await?;
         connection.close().await?;
         self.objects.remove_partial_uploads()?;
-        let [readers, writers] = self.database.pools()?;
+        let source = self.database.source()?;
+        let [readers, writers] = source.pools();
         let notifier = Arc::new(Notifier::new());
-        let relay = match &self.database {
-            Database::Sqlite(_) => None,
-            Database::Postgres { url, .. } => Some(Relay::start(url.clone(), notifier.clone())),
+        let relay = match source {
+            Source::Sqlite(_) => None,
+            Source::Postgres(servers) => Some(Relay::start(servers, notifier.clone())),
         };
         let (lookups, writers) = match self.database.is_shared() {
             true => (Some(Lookups::start(readers.clone())), Writers::Postgres(writers)),
@@ -83,9 +95,10 @@ impl Storage {
             readers,
             lookups,
             writers,
-            objects: self.objects.open()?,
+            objects: self.objects.open(encryption)?,
             deletion_delay: self.deletion_delay,
             spare_names: Default::default(),
+            callers: Default::default(),
             cipher,
             notifier,
             relay,
@@ -94,7 +107,11 @@ impl Storage {
     }
 
     /// Of replicas that start together on an empty database, the first makes the master key.
-    async fn unlock(&self, connection: &mut AnyConnection) -> Result<Cipher> {
+    async fn unlock(
+        &self,
+        connection: &mut AnyConnection,
+        encryption: Option<&Encryption>,
+    ) -> Result<Cipher> {
         let mut transaction = connection.begin().await?;
         if self.database.is_shared() {
             advisory_lock("installation").execute(&mut *transaction).await?;
@@ -103,7 +120,7 @@ impl Storage {
             Some(installation) => installation,
             None => {
                 let installation = Installation::new(&self.password)?;
-                self.objects.mark(&installation.id).await?;
+                self.objects.mark(&installation.id, encryption).await?;
                 installation.save(&mut transaction).await?;
                 installation
             }

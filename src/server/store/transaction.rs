@@ -10,6 +10,7 @@ use super::batch::Batch;
 use super::database::Query;
 use super::group::{Turn, Writer};
 use super::lending::{Pool, Session};
+use super::primary::was_cut;
 use super::row_locks::RowLock;
 use crate::protocol::check_id;
 use crate::server::failure::{Failure, Result};
@@ -98,9 +99,22 @@ impl Transaction {
 }
 
 impl InPostgres {
+    /// `script` changes nothing, so it is sent again if its connection turns out to be lost.
     async fn begin(pool: &Arc<Pool>, script: String) -> Result<(Transaction, Option<AnyRow>)> {
-        let mut inside = Self(Some(pool.session().await?));
-        let rows = inside.session()?.rows(raw_sql(AssertSqlSafe(script))).await;
+        match Self::begin_on(pool.session().await?, &script).await {
+            Err(error) if was_cut(&error) => {
+                Ok(Self::begin_on(pool.session().await?, &script).await?)
+            }
+            begun => Ok(begun?),
+        }
+    }
+
+    async fn begin_on(
+        session: Session,
+        script: &str,
+    ) -> sqlx::Result<(Transaction, Option<AnyRow>)> {
+        let mut inside = Self(Some(session));
+        let rows = inside.session()?.rows(raw_sql(AssertSqlSafe(script.to_owned()))).await;
         if let Some(session) = inside.0.take_if(|_| rows.is_err()) {
             // It may have lost its prepared locks, which a new connection has again.
             session.close();

@@ -35,7 +35,7 @@ pub async fn deliver(control: &Arc<Control>) {
 }
 
 /// Returns how long there will be nothing to do.
-async fn start_due(control: &Arc<Control>, sending: &mut JoinSet<Result<()>>) -> Result<Duration> {
+async fn start_due(control: &Arc<Control>, sending: &mut JoinSet<()>) -> Result<Duration> {
     let room = MAX_AT_ONCE - sending.len();
     for (delivery, due) in control.store.read().next_deliveries(room).await? {
         let now = Timestamp::now();
@@ -45,17 +45,43 @@ async fn start_due(control: &Arc<Control>, sending: &mut JoinSet<Result<()>>) ->
         let mut db = control.store.write().await?;
         if db.postpone_delivery(&delivery.id, due, now + CLAIM).await? {
             db.commit().await?;
-            sending.spawn(attempt(control.clone(), delivery, now + CLAIM));
+            sending.spawn(settle(control.clone(), delivery, now + CLAIM));
         }
     }
     Ok(LONGEST_PAUSE)
 }
 
-async fn attempt(control: Arc<Control>, delivery: Delivery, claim: Timestamp) -> Result<()> {
+/// A message that meets a failure of the server's own is taken up again when its claim ends.
+async fn settle(control: Arc<Control>, delivery: Delivery, claim: Timestamp) {
+    let Err(failure) = attempt(&control, &delivery, claim).await else { return };
+    let webhook = &delivery.webhook;
+    if age(&delivery) < GIVE_UP_AFTER {
+        return tracing::warn!(%webhook, "a message could not be dealt with: {failure}");
+    }
+    let dropping = async {
+        let mut db = control.store.write().await?;
+        db.delete_delivery(&delivery.id).await?;
+        db.announce(Topic::Deliveries);
+        db.commit().await
+    };
+    if dropping.await.is_ok() {
+        tracing::warn!(%webhook, "a message is dropped: {failure}");
+    }
+}
+
+fn age(delivery: &Delivery) -> Duration {
+    Duration::try_from(Timestamp::now().duration_since(delivery.created_at)).unwrap_or_default()
+}
+
+async fn attempt(control: &Control, delivery: &Delivery, claim: Timestamp) -> Result<()> {
     let webhook = control.store.read().webhook(&delivery.webhook).await?;
-    let attempt = control.sender.send(&control.store, &webhook, delivery.payload).await?;
-    let now = Timestamp::now();
-    let age = Duration::try_from(now.duration_since(delivery.created_at)).unwrap_or_default();
+    let sent = control.sender.send(&control.store, &webhook, delivery.payload.clone()).await;
+    let (now, age) = (Timestamp::now(), age(delivery));
+    let attempt = sent.unwrap_or_else(|failure| Attempt {
+        sent_at: now,
+        code: None,
+        error: Some(format!("it could not be sent: {failure}")),
+    });
     let retry = may_pass(&attempt) && age < GIVE_UP_AFTER;
     if let Some(error) = &attempt.error {
         let outlook = if retry { "will be tried again" } else { "is dropped" };

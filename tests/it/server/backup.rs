@@ -54,9 +54,12 @@ fn a_backup_from_the_middle_of_an_apply_restores_and_applies_nothing_again() {
     let settle = || restored.server_command().arg("--after-restore").finish();
     settle().exits(1).says("is not where this database's states are");
     live.object_names().iter().filter(|name| !name.starts_with("blob-")).for_each(copy_object);
-    settle().exits(1).says("cannot read the state of default/busy");
+    let settled = settle().exits(1).says("cannot read the state of default/busy");
+    settled.says("ended 4 open runs in 3 workspaces");
     live.blob_names().iter().for_each(copy_object);
-    settle().succeeds().says("all 1 current states can be read");
+    let name = restored.external.as_ref().map_or("data/outrider.db", |it| &it.database.name);
+    let settled = settle().succeeds();
+    assert!(settled.says("all 1 current states can be read").stdout.contains(name));
 
     restored.set("TFE_RUN_PIPELINE_DRIVER", "none");
     restored.set("OUTRIDER_POOL_TOKEN", POOL_TOKEN);
@@ -72,4 +75,20 @@ fn a_backup_from_the_middle_of_an_apply_restores_and_applies_nothing_again() {
     restored.pool_agent().poll(0).is(204);
     let fresh = api.queue(&calm, json!({}));
     restored.pool_agent().claim(&fresh, "plan").finish();
+}
+
+#[test]
+fn after_a_restore_no_database_is_made() {
+    let nothing = Site::without_agents(&[]).external.as_ref().map(|_| External::new().into());
+    let site = Site::stopped(Scratch::new(), nothing);
+    let name = site.external.as_ref().map_or("data/outrider.db", |it| &it.database.name);
+    for _ in 0..2 {
+        let refused = site.server_command().arg("--after-restore").finish().exits(1);
+        refused.says(name).says("is missing or empty").says("the server's own settings");
+    }
+    assert!(!site.data_dir().exists());
+
+    let without_settings = site.scratch.outrider().args(["server", "--after-restore"]).finish();
+    without_settings.exits(1).says(".outrider/outrider.db` is missing");
+    assert!(!site.scratch.path("home/.outrider").exists());
 }

@@ -9,6 +9,7 @@ mod process;
 mod proxy;
 mod s3;
 mod scratch;
+mod switch;
 mod vault;
 mod web;
 
@@ -25,6 +26,7 @@ pub use process::*;
 pub use proxy::*;
 pub use s3::*;
 pub use scratch::*;
+pub use switch::*;
 pub use vault::*;
 pub use web::*;
 

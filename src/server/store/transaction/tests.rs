@@ -23,7 +23,7 @@ impl Small {
         let dir = tempfile::tempdir().unwrap();
         let file = dir.path().join("db");
         std::fs::write(&file, "").unwrap();
-        let [readers, writers] = Database::Sqlite(file).pools().unwrap();
+        let [readers, writers] = Database::Sqlite(file).source().unwrap().pools();
         let setup = "CREATE TABLE agents (id TEXT PRIMARY KEY, body TEXT);
             CREATE TABLE notes (name TEXT PRIMARY KEY, bytes BLOB);
             INSERT INTO agents SELECT 'a' || value, '' FROM json_each('[0,1,2,3,4,5,6,7]');
