@@ -26,6 +26,8 @@ mod pools;
 mod pytfe;
 mod queries;
 mod queueing;
+mod released_data;
+mod released_interface;
 mod replicas;
 mod retention;
 mod rights;

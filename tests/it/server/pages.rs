@@ -10,7 +10,7 @@ use crate::support::eventually;
 
 /// Reads on until the page has `text`, and returns what came.
 #[track_caller]
-fn read_until(page: &mut Response, text: &str) -> String {
+pub fn read_until(page: &mut Response, text: &str) -> String {
     let (mut bytes, mut buffer) = (Vec::new(), [0; 1 << 16]);
     while !String::from_utf8_lossy(&bytes).contains(text) {
         let length = page.read(&mut buffer).unwrap();
