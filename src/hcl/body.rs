@@ -79,6 +79,11 @@ impl<'a> Body<'a> {
 }
 
 impl<'a> Block<'a> {
+    /// All of its text, for asking what that refers to.
+    pub fn as_expression(&self) -> Expression<'a> {
+        if self.is_json { Expression::json(self.text) } else { Expression::native(self.text) }
+    }
+
     /// Scans the block's text again. The line of a fault counts from the block's first.
     pub fn body(&self) -> Body<'a> {
         if self.is_json { json::scan(self.text) } else { native::scan(self.text) }

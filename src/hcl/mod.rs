@@ -10,6 +10,7 @@ mod json;
 mod literal;
 mod module;
 mod native;
+mod references;
 mod tokens;
 
 use std::fmt;
@@ -18,6 +19,7 @@ pub(crate) use body::{Block, Body};
 pub(crate) use expression::Expression;
 pub(crate) use grammar::check_constant;
 pub(crate) use module::{is_override, module_files};
+pub(crate) use references::Reference;
 
 /// Why a text is not HCL. It quotes nothing, since the text may hold secrets.
 #[derive(Clone, Copy, Debug, PartialEq)]

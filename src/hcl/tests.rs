@@ -77,6 +77,21 @@ fn literals_are_values_and_not_keys() {
     assert_eq!(Expression::json(json).literals(), ["a/\"", "1.5", "${b", "\\ud800", "open"]);
 }
 
+#[test]
+fn a_reference_goes_on_after_an_index() {
+    let written = |value: Expression| {
+        let steps =
+            |it: Reference| Vec::from_iter(it.into_iter().map(|it| it.unwrap_or("*".into())));
+        Vec::from_iter(value.references().into_iter().map(|it| steps(it).join(".")))
+    };
+    let native = "f(a.b[c.d[[0][0]]].e, g.*.h, i.0.j).k # l.m\n + \"n.o ${p[*].q}\"";
+    assert_eq!(
+        written(Expression::native(native)),
+        ["f", "a.b.*.e", "c.d.*", "g.*.h", "i.*.j", "p.*.q"]
+    );
+    assert_eq!(written(Expression::json(r#"{"a": "//${\nb.c[\"d\"]}"}"#)), ["a", "b.c.*", "d"]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(5), cases: 2000, failure_persistence: None, ..ProptestConfig::default()
@@ -91,7 +106,7 @@ proptest! {
             body.blocks("a", 0).iter().chain(&body.blocks("a", 1)).for_each(|block| drop(block.body()));
         }
         for value in [Expression::native(&text), Expression::json(&text)] {
-            drop((value.as_string(), value.literals()));
+            drop((value.as_string(), value.literals(), value.references()));
         }
         if check_constant(&text).is_ok() {
             prop_assert_eq!(Body::native(&format!("a = {text}\n")).fault(), None);

@@ -4,6 +4,9 @@ use std::fmt::Write;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+use md5::Md5;
+use sha1::Sha1;
+use sha2::{Digest, Sha256, Sha512};
 
 use super::dictionary::{Dictionary, MAX_PIECE_BYTES, MIN_PIECE_BYTES};
 use super::parts::is_mixed;
@@ -69,10 +72,31 @@ pub fn learn_variations(dictionary: &mut Dictionary, secret: &str) {
             learn(dictionary, &recased);
         }
     }
-    let words = secret.split(|c: char| !c.is_ascii_alphanumeric());
-    for word in words.filter(|word| word.len() >= MIN_RANDOM_BYTES && is_mixed(word)) {
+    for word in random_words(secret) {
         let excerpts = (0..=word.len() - EXCERPT_BYTES).map(|at| at..at + EXCERPT_BYTES);
         dictionary.insert(word.as_bytes(), excerpts);
+    }
+}
+
+pub fn random_words(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric());
+    words.filter(|word| word.len() >= MIN_RANDOM_BYTES && is_mixed(word))
+}
+
+/// What `md5`, `sha256` and their kin make of a secret, from which a weak one is soon guessed.
+pub fn learn_digests(dictionary: &mut Dictionary, secret: &str) {
+    if secret.len() < MIN_PIECE_BYTES {
+        return;
+    }
+    for digest in [
+        &Md5::digest(secret)[..],
+        &Sha1::digest(secret)[..],
+        &Sha256::digest(secret)[..],
+        &Sha512::digest(secret)[..],
+    ] {
+        for form in [hex::encode(digest), STANDARD.encode(digest)] {
+            learn_text(dictionary, form.as_bytes(), PIECE_BYTES);
+        }
     }
 }
 

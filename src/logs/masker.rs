@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use super::dictionary::{Dictionary, MAX_PIECE_BYTES};
+use super::dictionary::{Dictionary, MAX_PIECE_BYTES, MIN_PIECE_BYTES};
 use super::layout::Layout;
 use super::seams::Seams;
 use super::{forms, parts, url_password};
@@ -17,6 +17,9 @@ const MASK: &[u8] = b"***";
 
 /// Of a value with more parts, none is masked in other letter case or in excerpts.
 const MAX_VARIED_PARTS: usize = 1000;
+
+/// A longer secret is not expected to be a word of an address.
+const MAX_NAME_BYTES: usize = 32;
 
 /// The values that no log may show. Clones share one set.
 #[derive(Clone, Default)]
@@ -28,17 +31,36 @@ struct Known {
     /// The digest of each part in the dictionary, since a job names its values again and again.
     parts: HashSet<[u8; 32]>,
     layout: Layout,
+    has_short_secret: bool,
+}
+
+impl Known {
+    fn learn(&mut self, secret: &str) {
+        let lengths = MIN_PIECE_BYTES..=MAX_NAME_BYTES;
+        self.has_short_secret |= secret.lines().any(|line| lengths.contains(&line.trim().len()));
+        forms::learn(&mut self.dictionary, secret);
+    }
 }
 
 impl Secrets {
     /// Masks a value from now on, unless it is shorter than four bytes once trimmed.
     pub fn add(&self, secret: &str) {
-        forms::learn(&mut self.0.lock().dictionary, secret);
+        self.0.lock().learn(secret);
+    }
+
+    /// Masks what a provider signs in with, and the keys in it. Its other parts, such as a project's
+    /// name, are all over a plan.
+    pub(crate) fn add_credential(&self, value: &str) {
+        self.add(value);
+        let is_key = |part: &&String| *part != value && forms::random_words(part).next().is_some();
+        parts::of_text(value).iter().filter(is_key).for_each(|part| self.add(part));
     }
 
     /// Masks a string that a configuration gets, with its parts and what is usually made of them.
     pub(crate) fn add_value(&self, value: &str) {
         self.add_parts(parts::of_text(value));
+        // Its parts are trimmed, and its digests are of all its bytes.
+        forms::learn_digests(&mut self.0.lock().dictionary, value);
     }
 
     /// The same for each string in an expression.
@@ -60,13 +82,22 @@ impl Secrets {
     }
 
     fn add_parts(&self, parts: BTreeSet<String>) {
-        let Known { dictionary, parts: known, .. } = &mut *self.0.lock();
-        for part in parts.iter().filter(|part| known.insert(Sha256::digest(part).into())) {
-            forms::learn(dictionary, part);
+        let known = &mut *self.0.lock();
+        for part in &parts {
+            if !known.parts.insert(Sha256::digest(part).into()) {
+                continue;
+            }
+            known.learn(part);
             if parts.len() <= MAX_VARIED_PARTS {
-                forms::learn_variations(dictionary, part);
+                forms::learn_variations(&mut known.dictionary, part);
+                forms::learn_digests(&mut known.dictionary, part);
             }
         }
+    }
+
+    /// Whether there is any use in [`Self::keep_readable`].
+    pub(crate) fn may_spell_a_name(&self) -> bool {
+        self.0.lock().has_short_secret
     }
 
     /// Shows this phrase from now on, and the engine's own, even where a secret is part of one.

@@ -28,6 +28,8 @@ pub struct Job {
     pub options: PlanOptions,
     /// Of two variables with one key, the later wins.
     pub variables: Vec<Variable>,
+    /// Secrets that the state may still hold. They are only masked, and the run never gets them.
+    pub former_values: Vec<Variable>,
     pub environment: Vec<EnvVar>,
     /// Present if the workspace keeps its own backend: the settings that `-backend-config` would give.
     pub backend: Option<Vec<Variable>>,
@@ -57,6 +59,7 @@ impl Job {
             engine: EngineRequest::default(),
             options: PlanOptions::default(),
             variables: Vec::new(),
+            former_values: Vec::new(),
             environment: Vec::new(),
             backend: None,
             identities: BTreeMap::new(),

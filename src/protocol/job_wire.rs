@@ -62,6 +62,7 @@ impl Job {
                 "workspace_id": self.workspace_id,
                 "preferred_engine": self.engine.preferred,
                 "typed_variables": self.variables,
+                "former_values": self.former_values,
                 "sensitive_environment": sensitive_environment,
                 "ssh_key": self.ssh_key,
                 "shared_states": self.shared_states,
@@ -155,6 +156,9 @@ impl Fields<'_> {
             engine: self.engine()?,
             options: self.options()?,
             variables: self.variables()?,
+            former_values: self
+                .optional("former_values", "a list of variables")?
+                .unwrap_or_default(),
             environment: self.environment()?,
             backend: self.optional("backend_settings", "a list of settings")?,
             identities: self.optional("identities", "a map of strings")?.unwrap_or_default(),

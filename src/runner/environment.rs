@@ -157,8 +157,12 @@ impl Environment {
 
 /// Tells the masker of a variable that is, or looks like, a credential.
 pub fn mask_if_secret(context: Context<'_>, variable: &EnvVar) {
-    if is_secret(&variable.key, variable.value.expose(), variable.sensitive) {
-        context.secrets.add(variable.value.expose());
+    let (name, value) = (variable.key.as_str(), variable.value.expose());
+    if variable.sensitive && name.starts_with("TF_VAR_") {
+        context.secrets.add_untyped(value);
+    }
+    if is_secret(name, value, variable.sensitive) {
+        context.secrets.add_credential(value);
     }
 }
 

@@ -12,6 +12,7 @@ use super::files::{blocking, open_directory, own_directory, remove, write_privat
 use super::inputs::{SshKey, input};
 use super::prepare::Prepared;
 use super::root_module::RootModule;
+use super::sensitive;
 use super::workdir::{CONFIG, INPUTS, Workdir};
 use crate::problem::{Explain, Result};
 use crate::protocol::{Job, Phase};
@@ -52,10 +53,16 @@ pub async fn run(job: &mut Prepared<'_>) -> Result<()> {
     if job.session.context.job.phase == Phase::Plan && module.may_call_modules {
         get_modules(job).await?;
         module = inspect(job).await?;
+        sensitive::read_modules(job).await;
     }
     // An `encryption` block can name a program for `init` to run.
     let runs_no_code = !module.uncertain && !module.encrypts_state;
-    get_providers(job, runs_no_code).await
+    get_providers(job, runs_no_code).await?;
+    let asked = job.session.context.job;
+    if asked.phase == Phase::Plan && !asked.options.validate_only {
+        sensitive::mark(job, &module).await?;
+    }
+    Ok(())
 }
 
 async fn inspect(job: &Prepared<'_>) -> Result<RootModule> {

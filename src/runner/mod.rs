@@ -121,7 +121,7 @@ pub async fn run(context: Context<'_>) -> Outcome {
 
 async fn execute(context: Context<'_>, stopwatch: &Stopwatch) -> Result<Changes, Failure> {
     let mut prepared = context.stop.unless_requested(prepare::prepare(context, stopwatch)).await?;
-    sensitive::mask(&prepared).await;
+    sensitive::begin(&prepared).await;
     let mut credentials = Credentials::default();
     let result = async {
         context.stop.unless_requested(credentials.install(&mut prepared)).await?;

@@ -21,6 +21,9 @@ pub struct RootModule {
     pub provider_blocks: u64,
     /// A provider block has `for_each`.
     pub repeats_a_provider: bool,
+    pub variables: BTreeSet<String>,
+    /// Those that the engine needs before it plans, and so refuses to treat as sensitive.
+    pub constant_variables: BTreeSet<String>,
     pub sensitive_variables: BTreeSet<String>,
     pub ephemeral_variables: BTreeSet<String>,
     pub defaults: Vec<DefaultValue>,
@@ -121,11 +124,11 @@ impl RootModule {
     }
 
     fn note_variable(&mut self, name: &str, body: &Body) {
-        // The engine converts `"true"` and evaluates `1 > 0`, so all but `false` counts as true.
-        let is = |flag| {
-            let value = body.attribute(flag);
-            value.is_some_and(|it| it.source().trim_matches(['"', '(', ')']) != "false")
-        };
+        let is = |flag| is_set(body, flag);
+        self.variables.insert(name.to_owned());
+        if is("const") {
+            self.constant_variables.insert(name.to_owned());
+        }
         if is("ephemeral") {
             self.ephemeral_variables.insert(name.to_owned());
         }
@@ -138,6 +141,11 @@ impl RootModule {
             is_json: value.is_json(),
         }));
     }
+}
+
+/// The engine converts `"true"` and evaluates `1 > 0`, so all but `false` counts as true.
+pub(super) fn is_set(block: &Body, flag: &str) -> bool {
+    block.attribute(flag).is_some_and(|it| it.source().trim_matches(['"', '(', ')']) != "false")
 }
 
 pub fn read_inside(tree: &Path, relative: &Path) -> Option<String> {

@@ -3,8 +3,6 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use hcl::Expression;
-
 use super::data_dir::write_private_file;
 use super::store::Store;
 use super::way_in::WayIn;
@@ -38,7 +36,7 @@ fn token_in(text: &str, path: &Path) -> Option<Secret> {
 }
 
 fn render(way_in: &WayIn, token: Option<&Secret>) -> String {
-    let api = Expression::String(format!("{}/api/v2/", way_in.address));
+    let api = syntax::quote(&format!("{}/api/v2/", way_in.address));
     let services = SERVICES.map(|id| format!("    {:10} = {api}\n", format!("{id:?}"))).concat();
     let mut text = format!("host \"{HOSTNAME}\" {{\n  services = {{\n{services}  }}\n}}\n");
     if let Some(token) = token.map(Secret::expose) {

@@ -162,3 +162,23 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_layout_of_a_plan_stays_readable_however_it_is_cut() {
+    let secrets = knowing(&["postgres", "create", "postgres-1234"]);
+    secrets.keep_readable("terraform_data.postgres");
+    let text = "  # terraform_data.postgres will be created\n      + postgres_user = \"postgres\"\n\
+                terraform_data.postgres-1234 create postgres";
+    let masked = "  # terraform_data.postgres will be created\n      + postgres_user = \"***\"\n\
+                  terraform_data.*** *** ***";
+    for step in 1..=text.len() {
+        assert_eq!(streamed(&secrets, text, step), masked, "{step}");
+    }
+}
+
+#[test]
+fn of_a_credential_only_the_keys_are_masked_alone() {
+    let secrets = Secrets::default();
+    secrets.add_credential(r#"{"project": "shop-123456", "key": "a1b2c3d4e5f6g7h8"}"#);
+    assert_eq!(secrets.mask("shop-123456 a1b2c3d4e5f6g7h8"), "shop-123456 ***");
+}

@@ -1,15 +1,59 @@
-//! Keeps the values of sensitive variables out of a run's log.
+//! Keeps the values of sensitive variables out of a run's log, and the rest of the plan in it.
 
+mod declarations;
+mod marks;
+mod modules;
+mod state;
+mod trace;
+mod uses;
 mod values;
 
+pub(super) use self::marks::mark;
+use self::modules::Modules;
 use self::values::Names;
 use super::files::blocking;
 use super::prepare::Prepared;
 use super::root_module::RootModule;
+use super::variables::mask_variable;
 use super::workdir::CONFIG;
 
-/// Call it again whenever a hook may have added a file or an export.
+/// Call it before any step.
+pub async fn begin(job: &Prepared<'_>) {
+    let context = job.session.context;
+    context.job.former_values.iter().for_each(|value| mask_variable(context.secrets, value));
+    let has_sensitive =
+        mask_values(job).await || !marks::given_as_sensitive(context.job).is_empty();
+    let may_matter = has_sensitive || context.secrets.may_spell_a_name();
+    if let Some(state) = job.state.clone().filter(|_| may_matter) {
+        let secrets = context.secrets.clone();
+        // What is wrong with a state is for the engine to say.
+        let _ = blocking(move || state::learn(&secrets, &state)).await;
+    }
+    read_modules(job).await;
+}
+
+/// Call it whenever a hook may have added a file or an export.
 pub async fn mask(job: &Prepared<'_>) {
+    mask_values(job).await;
+    read_modules(job).await;
+}
+
+/// Call it again once more modules have been fetched.
+pub async fn read_modules(job: &Prepared<'_>) {
+    let Ok(modules) = Modules::of(job).await else { return };
+    let secrets = job.session.context.secrets.clone();
+    let read = blocking(move || {
+        declarations::mask_defaults(&secrets, &modules);
+        if secrets.may_spell_a_name() {
+            declarations::keep_names(&secrets, &modules);
+        }
+        Ok(())
+    });
+    let _ = read.await;
+}
+
+/// Returns whether the root module has, or may have, a sensitive variable.
+async fn mask_values(job: &Prepared<'_>) -> bool {
     let (log, secrets) = (job.session.context.log, job.session.context.secrets);
     let (tree, directory) = (job.workdir.real(CONFIG), job.manifest.module_dir.clone());
     let (place, engine) = ((tree.clone(), directory.clone()), job.manifest.engine.kind);
@@ -25,7 +69,7 @@ pub async fn mask(job: &Prepared<'_>) {
             log.line(&format!("warning: {doubt}; so every variable is masked"));
             Names::All
         }
-        None if module.sensitive_variables.is_empty() => return,
+        None if module.sensitive_variables.is_empty() => return false,
         None => Names::Only(module.sensitive_variables),
     };
     let (files, secrets) = (values::mask_given(job, &names), secrets.clone());
@@ -35,4 +79,5 @@ pub async fn mask(job: &Prepared<'_>) {
     for warning in warnings.await.into_iter().flatten() {
         log.line(&format!("warning: {warning}"));
     }
+    true
 }

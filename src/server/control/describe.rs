@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::precedence::variables_for_job;
-use super::{Control, engines};
+use super::{Control, engines, former_secrets};
 use crate::protocol::{ArtifactUrls, EnvVar, Job, Phase, Secret, SharedStates, Variable};
 use crate::server::HOSTNAME;
 use crate::server::failure::Result;
@@ -49,6 +49,10 @@ impl Control {
         job.variables = of(Category::Terraform);
         job.environment = of(Category::Env).into_iter().map(env_var).collect();
         job.backend = run.execution.own_backend.then(|| of(Category::Backend));
+        if workspace.current_state.is_some() || run.execution.own_backend {
+            job.former_values =
+                former_secrets::for_job(&mut db, &workspace.id, &variables, &job).await?;
+        }
         let is_plan = record.phase == Phase::Plan;
         if let Some(key) = workspace.settings.ssh_key.as_ref().filter(|_| is_plan) {
             let key = db.ssh_key(key).await?;

@@ -13,6 +13,7 @@ mod dispatching;
 mod drift;
 mod engines;
 mod exports;
+mod former_secrets;
 mod history;
 mod identity;
 mod lease;

@@ -1,5 +1,7 @@
 //! Managing SSH keys.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -33,6 +35,20 @@ fn not_a_key() -> Failure {
     ))
 }
 
+fn has_passphrase(key: &str) -> bool {
+    // OpenSSH's own format begins with its name, and then the length and name of its cipher.
+    let names_cipher = |body: &str| {
+        let start: String = body.chars().filter(|c| !c.is_whitespace()).take(32).collect();
+        let start = BASE64_STANDARD.decode(start).unwrap_or_default();
+        start
+            .strip_prefix(b"openssh-key-v1\0")
+            .is_some_and(|rest| !rest.starts_with(b"\0\0\0\x04none"))
+    };
+    key.contains("BEGIN ENCRYPTED PRIVATE KEY")
+        || key.contains("4,ENCRYPTED")
+        || key.split_once("OPENSSH PRIVATE KEY-----").is_some_and(|(_, body)| names_cipher(body))
+}
+
 impl Control {
     async fn edit_ssh_keys(&self, caller: &Caller) -> Result<Db> {
         caller.require_operator()?;
@@ -59,6 +75,12 @@ impl Control {
         check_label("an SSH key's `name`", &name)?;
         let is_key = |text: &str| text.len() <= MAX_KEY_BYTES && text.contains("PRIVATE KEY-----");
         let value = match &changes.value {
+            Some(new) if has_passphrase(new.expose()) => {
+                return Err(Failure::invalid(
+                    "the key has a passphrase, which no run can enter; remove it from a copy with \
+                     `ssh-keygen -p -N '' -f COPY`",
+                ));
+            }
             Some(new) => is_key(new.expose()).then(|| db.seal(id.as_str(), new)),
             None => value,
         };

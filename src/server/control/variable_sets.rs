@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::former_secrets::remember_set;
 use super::text::{check_description, check_free, check_label};
 use super::{Caller, Control};
 use crate::protocol::WorkspaceId;
@@ -54,6 +55,8 @@ impl Control {
         let before = db.attached_workspaces(&set.id).await?;
         let mut after = before.clone();
         attach(&mut after);
+        let detached = before.difference(&after).collect();
+        remember_set(&mut db, &set.id, detached, old.global && !set.global).await?;
         for id in before.symmetric_difference(&after) {
             let (workspace, attached) = (db.workspace(id).await?, after.contains(id));
             db.set_attached(&set.id, id, attached).await?;
@@ -69,6 +72,8 @@ impl Control {
     pub async fn delete_variable_set(&self, caller: &Caller, id: &VariableSetId) -> Result<()> {
         let mut db = self.edit_variable_sets(caller).await?;
         let set = db.variable_set(id).await?;
+        let attached = db.attached_workspaces(id).await?;
+        remember_set(&mut db, id, attached.iter().collect(), set.global).await?;
         db.delete_variable_set(id).await?;
         db.audit(caller, Act::new("varset.delete", id, json!({"name": set.name}))).await?;
         db.commit().await

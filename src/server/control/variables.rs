@@ -3,11 +3,15 @@
 use serde::Deserialize;
 use serde_json::json;
 
+use super::former_secrets::{remember, secret_input};
 use super::text::check_description;
 use super::{Caller, Control};
-use crate::protocol::Secret;
+use crate::hcl::{check_constant, is_identifier, without_bom};
+use crate::protocol::{Secret, Variable};
 use crate::server::failure::{Failure, Result};
-use crate::server::store::{Access, Act, Category, Db, StoredVariable, VariableId, VariableOwner};
+use crate::server::store::{
+    Access, Act, Category, Db, Keeper, StoredVariable, VariableId, VariableOwner,
+};
 
 const MAX_VARIABLES_OF_OWNER: usize = 1000;
 const MAX_KEY_BYTES: usize = 255;
@@ -34,6 +38,8 @@ impl VariableChanges {
             let detail = "a sensitive value is never shown; send a new `value` with `sensitive`";
             return Err(Failure::invalid(detail));
         }
+        // What an earlier release stored can still be renamed or described.
+        let is_new_text = self.value.is_some() || self.hcl.is_some_and(|hcl| hcl != variable.hcl);
         let value = self.value.map_or_else(|| db.value_of(variable), Ok)?;
         variable.value = db.seal(variable.id.as_str(), &value);
         variable.key = self.key.unwrap_or_else(|| variable.key.clone());
@@ -42,8 +48,18 @@ impl VariableChanges {
         variable.hcl = self.hcl.unwrap_or(variable.hcl);
         variable.sensitive = self.sensitive.unwrap_or(variable.sensitive);
         variable.apply_only = self.apply_only.unwrap_or(variable.apply_only);
-        check(variable, value.expose())
+        check(variable, value.expose())?;
+        if variable.hcl && is_new_text { check_hcl(&variable.key, value.expose()) } else { Ok(()) }
     }
+}
+
+fn check_hcl(key: &str, value: &str) -> Result<()> {
+    check_constant(without_bom(value).trim()).map_err(|fault| {
+        Failure::invalid(format!(
+            "the value of {key} is not valid HCL ({fault}); write it as in a `.tfvars` file, with \
+             strings in double quotes, or do not mark it as `hcl`"
+        ))
+    })
 }
 
 fn check(variable: &StoredVariable, value: &str) -> Result<()> {
@@ -52,7 +68,7 @@ fn check(variable: &StoredVariable, value: &str) -> Result<()> {
     let is_odd = |c: char| c == '=' || c.is_whitespace() || c.is_control();
     let fault = if !(1..=MAX_KEY_BYTES).contains(&key.len()) || key.contains(is_odd) {
         format!("a `key` has 1 to {MAX_KEY_BYTES} bytes, with no `=` and no space")
-    } else if !is_env && hcl::Identifier::new(key).is_err() {
+    } else if !is_env && !is_identifier(key) {
         "this `key` has letters, digits, `_` and `-`, and begins with a letter or `_`".to_owned()
     } else if value.len() > max_value {
         format!("a `value` of this category has at most {} KiB", max_value >> 10)
@@ -111,7 +127,12 @@ impl Control {
             Some(id) => ("variable.update", db.variable(owner, id).await?),
             None => ("variable.create", blank(&db, owner)),
         };
+        let before = secret_input(&db, &variable).ok().flatten();
         changes.apply_to(&db, &mut variable)?;
+        let after = secret_input(&db, &variable)?;
+        let is_gone =
+            |old: &Variable| after.is_none_or(|new| new.value.expose() != old.value.expose());
+        let former = Vec::from_iter(before.filter(is_gone));
         let mut others = db.variables_of(owner).await?;
         others.retain(|other| other.id != variable.id);
         if others.iter().any(|it| (it.category, &it.key) == (variable.category, &variable.key)) {
@@ -124,6 +145,7 @@ impl Control {
             )));
         }
         db.save_variable(&variable).await?;
+        remember(&mut db, Keeper::Owner(owner), former).await?;
         db.audit(caller, act(what, &variable, workspace)).await?;
         db.commit().await.map(|()| variable)
     }
@@ -137,6 +159,9 @@ impl Control {
         let (mut db, workspace) = self.edit_variables(caller, owner).await?;
         let variable = db.variable(owner, id).await?;
         db.delete_variable(id).await?;
+        // A value that is damaged must not keep its variable from being deleted.
+        let former = Vec::from_iter(secret_input(&db, &variable).ok().flatten());
+        remember(&mut db, Keeper::Owner(owner), former).await?;
         db.audit(caller, act("variable.delete", &variable, workspace)).await?;
         db.commit().await
     }

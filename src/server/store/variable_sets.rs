@@ -56,6 +56,7 @@ impl Db {
     pub async fn delete_variable_set(&mut self, id: &VariableSetId) -> Result<()> {
         for sql in [
             "DELETE FROM variables WHERE owner_id = $1",
+            "DELETE FROM former_secrets WHERE owner_id = $1",
             "DELETE FROM variable_set_workspaces WHERE set_id = $1",
             "DELETE FROM variable_sets WHERE id = $1",
         ] {

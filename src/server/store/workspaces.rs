@@ -93,6 +93,7 @@ impl Db {
             "DELETE FROM run_variables WHERE run_id IN (SELECT id FROM runs WHERE workspace_id = $1)",
             "DELETE FROM jobs WHERE workspace_id = $1",
             "DELETE FROM variables WHERE owner_id = $1",
+            "DELETE FROM former_secrets WHERE owner_id IN ($1, $1 || '/sets')",
             "DELETE FROM variable_set_workspaces WHERE workspace_id = $1",
         ] {
             self.execute(of_workspace(sql)).await?;

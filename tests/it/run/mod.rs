@@ -7,6 +7,7 @@ mod hooks;
 mod local_backend;
 mod logs;
 mod modules;
+mod sensitive;
 mod speed;
 mod state;
 mod stopping;

@@ -32,6 +32,7 @@ mod replicas;
 mod retention;
 mod rights;
 mod routes;
+mod secrets;
 mod startup;
 mod state;
 mod storage_settings;
@@ -64,6 +65,7 @@ mod on_postgres {
     mod queueing;
     mod retention;
     mod rights;
+    mod secrets;
     mod state;
     mod tickets;
     mod upkeep;
