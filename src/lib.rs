@@ -12,6 +12,7 @@ pub mod client;
 pub mod dispatch;
 mod folder;
 mod hcl;
+mod json_plan;
 pub mod local;
 pub mod logs;
 pub mod net;

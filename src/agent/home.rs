@@ -50,6 +50,8 @@ impl<'a> ControlPlane<'a> {
             &urls.log,
             &urls.json_plan,
             &urls.provider_schemas,
+            &urls.change_list,
+            &urls.redacted_plan,
         ]
         .into_iter()
         .flatten()
@@ -86,6 +88,8 @@ impl<'a> ControlPlane<'a> {
             Artifact::ProviderSchemas => {
                 ("the provider schemas", self.job.urls.provider_schemas.as_ref())
             }
+            Artifact::ChangeList => ("the list of changes", self.job.urls.change_list.as_ref()),
+            Artifact::RedactedPlan => ("the redacted plan", self.job.urls.redacted_plan.as_ref()),
         }
     }
 }

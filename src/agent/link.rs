@@ -89,6 +89,7 @@ impl Link {
                 version: EXTENSION_VERSION,
                 workload_identity,
                 allocation: std::env::var("NOMAD_ALLOC_ID").ok(),
+                redacts_plans: true,
             }),
         };
         let client = settings.client.clone();

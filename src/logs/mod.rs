@@ -7,10 +7,15 @@ mod masker;
 mod parts;
 mod plan_lines;
 mod seams;
+#[cfg(feature = "server")]
+mod section;
 mod shipper;
 mod spool;
 mod url_password;
 
 pub use masker::Secrets;
+pub(crate) use plan_lines::heading;
 pub use plan_lines::{announced, opens_changes};
+#[cfg(feature = "server")]
+pub(crate) use section::Section;
 pub use shipper::{Log, Shipper, Sink};

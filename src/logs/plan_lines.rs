@@ -23,6 +23,12 @@ pub fn opens_changes(line: &str) -> bool {
     })
 }
 
+/// What follows the `#` of a line that may announce a resource. Terraform indents one that it
+/// forgets less than the others.
+pub(crate) fn heading(line: &str) -> Option<&str> {
+    line.strip_prefix("  # ").or(line.strip_prefix(" # "))
+}
+
 /// The action and the address, from what follows a line's `  # `.
 pub fn announced(text: &str) -> Option<(&'static str, &str)> {
     let known =

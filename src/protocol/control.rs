@@ -47,6 +47,9 @@ pub struct ExtensionOffer {
     /// The Nomad allocation that it runs in, for people to see.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allocation: Option<String>,
+    /// It can deliver a plan's list of changes, and the redacted plan.
+    #[serde(default)]
+    pub redacts_plans: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -154,6 +154,9 @@ pub struct PlanOptions {
     pub parallelism: Option<u32>,
     /// Run `validate` in place of `plan`.
     pub validate_only: bool,
+    /// Write configuration for what is imported and has none.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub generate_config: bool,
 }
 
 /// A Terraform input variable.
@@ -202,4 +205,8 @@ pub struct ArtifactUrls {
     pub json_plan: Option<Secret>,
     #[serde(rename = "json_provider_schemas_url", skip_serializing_if = "Option::is_none")]
     pub provider_schemas: Option<Secret>,
+    #[serde(rename = "change_list_url", skip_serializing_if = "Option::is_none")]
+    pub change_list: Option<Secret>,
+    #[serde(rename = "redacted_plan_url", skip_serializing_if = "Option::is_none")]
+    pub redacted_plan: Option<Secret>,
 }

@@ -188,6 +188,7 @@ impl Fields<'_> {
             refresh_only: self.flag("refresh_only")?,
             skip_refresh: self.flag("skip_refresh")?,
             validate_only: self.flag("validate_only")?,
+            generate_config: self.flag("generate_config")?,
             target_addrs: self.strings("target_addrs")?,
             exclude_addrs: self.strings("exclude_addrs")?,
             replace_addrs: self.strings("replace_addrs")?,
@@ -242,6 +243,8 @@ impl Fields<'_> {
             log: self.text("terraform_log_url")?,
             json_plan: self.text("json_plan_url")?,
             provider_schemas: self.text("json_provider_schemas_url")?,
+            change_list: self.text("change_list_url")?,
+            redacted_plan: self.text("redacted_plan_url")?,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! What agents and control planes say to each other (`docs/agent-protocol.md`). No I/O.
 
+mod change_list;
 mod control;
 mod identity;
 mod ids;
@@ -10,6 +11,7 @@ mod secret;
 mod state;
 mod versions;
 
+pub(crate) use change_list::*;
 pub use control::*;
 pub use identity::*;
 pub use ids::*;

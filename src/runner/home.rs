@@ -55,6 +55,8 @@ pub enum Artifact {
     Snapshot,
     JsonPlan,
     ProviderSchemas,
+    ChangeList,
+    RedactedPlan,
 }
 
 pub enum StateSource {

@@ -7,6 +7,7 @@ pub(crate) mod cli_args;
 mod credentials;
 mod engine;
 mod environment;
+mod export;
 mod files;
 mod go_tuning;
 mod home;

@@ -2,13 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use tracing::Instrument;
-
 use super::files::{blocking, open_regular};
 use super::prepare::Prepared;
-use super::session::Command;
-use super::workdir::PLAN;
-use super::{Artifact, Failure, hooks, init, own_backend, relaying, snapshot, state};
+use super::workdir::{PLAN, TMP};
+use super::{Artifact, Failure, export, hooks, init, own_backend, relaying, snapshot, state};
 use crate::problem::{Problem, Result};
 use crate::protocol::Changes;
 use crate::sandbox::Exit;
@@ -22,14 +19,22 @@ pub fn plan_file() -> PathBuf {
 pub async fn run(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
     let (before, after) = (job.hooks.before.take(), job.hooks.after.take());
     let home = job.session.context.home;
-    let early_result = home.early_result().filter(|_| home.wants(Artifact::JsonPlan));
+    // Generated configuration comes with the exports, and is what the plan was made for.
+    let generates_config = job.session.context.job.options.generate_config;
+    let has_exports = home.wants(Artifact::JsonPlan) || home.wants(Artifact::RedactedPlan);
+    let early_result = home.early_result().filter(|_| has_exports && !generates_config);
     let planned = async {
         hooks::run(job, before).await?;
         init::run(job).await?;
         own_backend::connect(job).await?;
-        let changes = plan(job).await?;
+        let changes = plan(job).await;
+        if changes.is_err() && generates_config && is_saved(job) {
+            // The user is to mend what the engine has generated, and then refused.
+            export::run(job).await?;
+        }
+        let changes = changes?;
         if early_result.is_none() {
-            export_all(job).await?;
+            export::run(job).await?;
         }
         store_snapshot(job).await.map(|()| changes)
     }
@@ -41,14 +46,13 @@ pub async fn run(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
         // The log ends with the result.
         job.session.context.log.line(&format!("\n{}", job.stopwatch.report()));
         let _ = early_result.send(changes);
-        export_all(job).await?;
+        export::run(job).await?;
     }
     Ok(changes)
 }
 
-async fn export_all(job: &mut Prepared<'_>) -> Result<()> {
-    export_json(job, Artifact::JsonPlan).await?;
-    export_json(job, Artifact::ProviderSchemas).await
+fn is_saved(job: &Prepared<'_>) -> bool {
+    open_regular(job.workdir.root(), &plan_file()).is_ok()
 }
 
 #[tracing::instrument(skip_all, fields(metric = "terraform.terraform_plan"))]
@@ -77,13 +81,16 @@ async fn plan(job: &mut Prepared<'_>) -> Result<Changes> {
     command.args.extend(options.target_addrs.iter().map(|address| format!("-target={address}")));
     command.args.extend(options.exclude_addrs.iter().map(|address| format!("-exclude={address}")));
     command.args.extend(options.replace_addrs.iter().map(|address| format!("-replace={address}")));
+    if options.generate_config {
+        let file = job.workdir.seen_text(Path::new(TMP).join("generated.tf"));
+        command.args.push(format!("-generate-config-out={file}"));
+    }
     command.args.extend(job.parallelism_flag("plan"));
     command.args.extend(job.variable_flags.clone());
 
     let ended = job.session.run(command).await?;
     // A crash can exit with 2 as well, but saves no plan.
-    let saved = open_regular(job.workdir.root(), &plan_file()).is_ok();
-    if !saved || !matches!(ended.exit, Exit::Code(0 | 2)) {
+    if !is_saved(job) || !matches!(ended.exit, Exit::Code(0 | 2)) {
         return Err(ended.failure);
     }
     // A wrapper around the engine may turn the status 2 into 0.
@@ -99,44 +106,6 @@ async fn plan(job: &mut Prepared<'_>) -> Result<Changes> {
     telemetry::gauge("terraform.run_meta.changes", changes.resource_changes);
     telemetry::gauge("terraform.run_meta.destructions", changes.resource_destructions);
     Ok(changes)
-}
-
-/// Each of these starts every provider again, so it is made only if it is wanted.
-async fn export_json(job: &mut Prepared<'_>, artifact: Artifact) -> Result<()> {
-    let context = job.session.context;
-    if !context.home.wants(artifact) {
-        return Ok(());
-    }
-    job.stopwatch.begin("JSON");
-    let env = job.environment.without_cli_args();
-    let is_plan = artifact == Artifact::JsonPlan;
-    let (metric, mut command) = match is_plan {
-        true => (
-            "terraform.plan_json",
-            job.engine_command(&["show", "-json"], relaying::added_to(env, job)),
-        ),
-        false => (
-            "terraform.provider_schemas_json",
-            job.engine_command(&["providers", "schema", "-json"], env),
-        ),
-    };
-    match is_plan {
-        true => command.args.push(job.workdir.seen_text(plan_file())),
-        false => command.args.extend(init::early_variables(job)),
-    }
-    let file = job.private.path().join("export.json");
-    let capture = Some(fs_err::File::create(&file)?.into_file());
-    let span = |step: &str| tracing::info_span!("export", metric = format!("{metric}.{step}"));
-    job.session
-        .run(Command { capture, ..command })
-        .instrument(span("generate"))
-        .await?
-        .success()?;
-    context
-        .stop
-        .unless_requested(context.home.store(artifact, &file))
-        .instrument(span("upload"))
-        .await
 }
 
 #[tracing::instrument(skip_all, fields(metric = "terraform.persist_filesystem"))]

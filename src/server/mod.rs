@@ -3,6 +3,7 @@
 
 mod api;
 mod cli_config;
+mod cli_log;
 mod connections;
 mod control;
 mod data_dir;

@@ -28,6 +28,8 @@ pub enum Right {
     JobLog,
     JobJsonPlan,
     JobProviderSchemas,
+    JobChangeList,
+    JobRedactedPlan,
     RunToken,
     RunCodeToken,
 }
@@ -44,6 +46,8 @@ impl Right {
         match export {
             Export::JsonPlan => Self::JobJsonPlan,
             Export::ProviderSchemas => Self::JobProviderSchemas,
+            Export::ChangeList => Self::JobChangeList,
+            Export::RedactedPlan => Self::JobRedactedPlan,
         }
     }
 
@@ -61,6 +65,8 @@ impl Right {
             Self::JobLog => "job-log",
             Self::JobJsonPlan => "job-json-plan",
             Self::JobProviderSchemas => "job-provider-schemas",
+            Self::JobChangeList => "job-change-list",
+            Self::JobRedactedPlan => "job-redacted-plan",
             Self::RunToken => "run-token",
             Self::RunCodeToken => "run-code-token",
         }

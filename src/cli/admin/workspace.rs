@@ -91,9 +91,12 @@ pub struct Settings {
     /// Leave state in the backend that the configuration names
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     own_backend: Option<bool>,
-    /// Keep each plan as JSON too, which starts every provider once more
+    /// Keep each plan as JSON, with its sensitive values (the default)
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     json_plan: Option<bool>,
+    /// Let the CLI draw each plan, so that it obeys -no-color (the default)
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    structured_output: Option<bool>,
     /// How often to check for drift, as in 24h, or off
     #[arg(long, value_name = "INTERVAL")]
     drift: Option<String>,
@@ -233,6 +236,7 @@ impl Settings {
             "timeout": self.timeout,
             "auto-apply": self.auto_apply,
             "json-plan": self.json_plan,
+            "structured-run-output-enabled": self.structured_output,
             "own-backend": self.own_backend,
             "assessments-enabled": drift.map(|interval| interval.is_some()),
             "assessment-interval": drift.flatten(),

@@ -162,6 +162,11 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> 
     let run = follow::cancel_on_signal(&api, &run.id, &stop, followed).await?;
     let report = Report::of(&api, run, name, page).await?;
     if let Some(file) = &args.summary {
+        if report.changes.has_changes
+            && let Ok(list) = report.change_list(&api).await
+        {
+            follower.log.take_resources_from(&list);
+        }
         fs_err::write(file, markdown::summary(&report, &follower.log)).map_err(Problem::from)?;
     }
     if let Some(file) = args.json_plan.as_ref().filter(|_| report.has_plan) {

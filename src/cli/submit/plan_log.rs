@@ -2,8 +2,8 @@
 //!
 //! The log is masked and hides sensitive values, which the JSON plan does not.
 
-use crate::logs::{announced, opens_changes};
-use crate::protocol::Phase;
+use crate::logs::{announced, heading, opens_changes};
+use crate::protocol::{ChangeList, Phase};
 
 const MAX_LINE_BYTES: usize = 2000;
 
@@ -58,6 +58,14 @@ impl PlanLog {
         self.line.clear();
     }
 
+    /// Replaces the resources that the log's text has named.
+    pub fn take_resources_from(&mut self, list: &ChangeList) {
+        self.resources = Excerpt { lines_left_out: list.left_out, ..Excerpt::default() };
+        for change in list.changes.iter().filter(|change| change.action != "read") {
+            self.resources.push(&format!("{} {}", change.action, change.address));
+        }
+    }
+
     /// `text` has no colours.
     pub fn read(&mut self, text: &[u8]) {
         for piece in text.split_inclusive(|&byte| byte == b'\n') {
@@ -91,7 +99,7 @@ impl PlanLog {
             Section::Totals => self.plan.push(line),
             Section::Plan => {
                 self.plan.push(line);
-                if let Some((action, address)) = line.strip_prefix("  # ").and_then(announced) {
+                if let Some((action, address)) = heading(line).and_then(announced) {
                     self.resources.push(&format!("{action} {address}"));
                 }
             }

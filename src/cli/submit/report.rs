@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use crate::client::{Api, Resource};
-use crate::net::save_body;
+use crate::net::{read_body, save_body};
 use crate::problem::Result;
-use crate::protocol::Changes;
+use crate::protocol::{ChangeList, Changes, MAX_CHANGE_LIST_BYTES};
 
 const MAX_JSON_PLAN_BYTES: u64 = 2 << 30;
 
@@ -50,6 +50,12 @@ impl Report {
             has_plan: plan.text("status") == "finished",
             run_id: run.id,
         })
+    }
+
+    /// A server or an agent of an earlier release has none.
+    pub async fn change_list(&self, api: &Api) -> Result<ChangeList> {
+        let answer = api.open(&["runs", &self.run_id, "plan", "changes"]).await?;
+        Ok(serde_json::from_slice(&read_body(answer, MAX_CHANGE_LIST_BYTES).await?)?)
     }
 
     pub async fn save_json_plan(&self, api: &Api, file: &Path) -> Result<()> {

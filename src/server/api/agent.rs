@@ -66,7 +66,8 @@ async fn register(
     let label =
         AgentLabel::new(&name, offer.as_ref().and_then(|offer| offer.allocation.as_deref()));
     let identity = offer.as_ref().and_then(|offer| offer.workload_identity.as_ref());
-    let id = control.register(credentials(&headers)?, identity, label).await?;
+    let redacts_plans = offer.as_ref().is_some_and(|offer| offer.redacts_plans);
+    let id = control.register(credentials(&headers)?, identity, label, redacts_plans).await?;
     let terms = offer.map(|offer| ExtensionTerms { version: offer.version.min(EXTENSION_VERSION) });
     Ok(Json(Registered { id, outrider: terms }))
 }

@@ -9,7 +9,8 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 
-use crate::protocol::EngineKind;
+use crate::protocol::{EngineKind, Release};
+use crate::server::cli_log::Dialect;
 use crate::server::control::{Caller, Control};
 use crate::server::failure::{Failure, Result};
 use crate::server::signing::Right;
@@ -20,6 +21,7 @@ pub struct Client {
     pub origin: String,
     /// Set for a stock CLI.
     pub cli: Option<EngineKind>,
+    pub structured_cli: Option<Release>,
 }
 
 pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -37,6 +39,19 @@ fn stock_cli(headers: &HeaderMap) -> Option<EngineKind> {
         Some(program) if program.starts_with("OpenTofu/") => Some(EngineKind::Tofu),
         _ => headers.contains_key("terraform-version").then_some(EngineKind::Terraform),
     }
+}
+
+/// The release of a CLI that takes structured run output: from 1.4 on, with a `cloud` block.
+fn structured_cli(headers: &HeaderMap) -> Option<Release> {
+    let release = Release::parse(stock_cli(headers)?, header(headers, "terraform-version")?)?;
+    let has_cloud_block = header(headers, "x-terraform-integration") == Some("cloud");
+    (has_cloud_block && release.version >= (1, 4)).then_some(release)
+}
+
+/// `None` for a client that takes a log as it is.
+pub fn log_dialect(headers: &HeaderMap) -> Option<Dialect> {
+    let is_structured = structured_cli(headers).is_some();
+    stock_cli(headers).map(|_| if is_structured { Dialect::Messages } else { Dialect::Bracketed })
 }
 
 fn origin(parts: &Parts, control: &Control) -> Result<String> {
@@ -65,7 +80,8 @@ impl FromRequestParts<Arc<Control>> for Client {
 
     async fn from_request_parts(parts: &mut Parts, control: &Arc<Control>) -> Result<Self> {
         let (origin, cli) = (origin(parts, control)?, stock_cli(&parts.headers));
-        Ok(Self { control: control.clone(), origin, cli })
+        let structured_cli = structured_cli(&parts.headers);
+        Ok(Self { control: control.clone(), origin, cli, structured_cli })
     }
 }
 

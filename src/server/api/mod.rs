@@ -78,6 +78,8 @@ async fn finish_response(request: Request, next: Next) -> Response {
     }
     let headers = response.headers_mut();
     headers.insert("tfp-api-version", HeaderValue::from_static("2.6"));
+    // A CLI draws a plan only for a server that names this release or a later one.
+    headers.insert("x-tfe-version", HeaderValue::from_static("v202302-1"));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response

@@ -9,10 +9,10 @@ use futures_util::TryStreamExt;
 use serde::Deserialize;
 
 use super::body::{Named, Params, chunks};
-use super::client::{header, is_go_client};
+use super::client::{header, is_go_client, log_dialect};
 use super::{Need, Route, Shared};
 use crate::protocol::header::LOG_OFFSET;
-use crate::protocol::{JobId, MAX_LOG_BYTES, MAX_LOG_CHUNK_BYTES, Phase};
+use crate::protocol::{JobId, MAX_CHANGE_LIST_BYTES, MAX_LOG_BYTES, MAX_LOG_CHUNK_BYTES, Phase};
 use crate::server::control::Control;
 use crate::server::failure::{Failure, Result};
 use crate::server::settings::{
@@ -29,7 +29,8 @@ pub fn routes() -> Vec<Route> {
     let path = |right: Right| format!("/signed/{}/{{grant}}", right.name());
     let signed = Need::SignedUrl;
     let log = |phase| {
-        let read = move |state, grant, range| read_log(state, grant, range, phase);
+        let read =
+            move |state, grant, range, headers| read_log(state, grant, range, headers, phase);
         Route::get(&path(Right::read_log(phase)), signed, read)
     };
     let export = |export| {
@@ -48,6 +49,8 @@ pub fn routes() -> Vec<Route> {
         Route::put(&path(Right::JobSnapshot), signed, upload_snapshot),
         export(Export::JsonPlan),
         export(Export::ProviderSchemas),
+        export(Export::ChangeList),
+        export(Export::RedactedPlan),
         Route::patch(&path(Right::JobLog), signed, append_log),
         Route::put(&path(Right::JobLog), signed, complete_log),
     ]
@@ -112,11 +115,15 @@ async fn read_log(
     State(control): Shared,
     Named(grant): Grant,
     Params(range): Params<Range>,
+    headers: HeaderMap,
     phase: Phase,
 ) -> Result<Response> {
     let run = control.signer.verify(Right::read_log(phase), &grant)?;
     let limit = range.limit.unwrap_or(MAX_LOG_READ_BYTES).clamp(1, MAX_LOG_READ_BYTES);
-    let bytes = control.read_log(&run, phase, range.offset, limit).await?;
+    let bytes = match log_dialect(&headers) {
+        Some(dialect) => control.read_cli_log(&run, phase, dialect, range.offset, limit).await?,
+        None => control.read_log(&run, phase, range.offset, limit).await?,
+    };
     Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8")], bytes).into_response())
 }
 
@@ -152,7 +159,11 @@ async fn upload_export(
     body: Body,
 ) -> Result<()> {
     let job = control.exporting_job(&control.signer.verify(Right::export(export), &grant)?).await?;
-    let file = control.store.blobs().put(chunks(body, "the plan's JSON", MAX_EXPORT_BYTES)).await?;
+    let limit = match export {
+        Export::ChangeList => MAX_CHANGE_LIST_BYTES as u64,
+        _ => MAX_EXPORT_BYTES,
+    };
+    let file = control.store.blobs().put(chunks(body, "the plan's JSON", limit)).await?;
     control.save_export(&job.id, export, file).await
 }
 

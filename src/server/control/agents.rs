@@ -70,6 +70,7 @@ impl Control {
         credentials: Credentials,
         identity: Option<&Secret>,
         label: AgentLabel,
+        redacts_plans: bool,
     ) -> Result<AgentId> {
         let pool = self.pool_of_token(&credentials.token).await?;
         let ticketed = match pool {
@@ -92,8 +93,16 @@ impl Control {
             }
         }
         let Credentials { token, instance } = credentials;
-        let mut agent =
-            Agent { id: AgentId::random(), token, instance, pool, job: None, exited: false, label };
+        let mut agent = Agent {
+            id: AgentId::random(),
+            token,
+            instance,
+            pool,
+            job: None,
+            exited: false,
+            label,
+            redacts_plans,
+        };
         if let Some((_, job)) = admitted {
             let (mut change, mut job) = self.change_job(&job.id).await?;
             if unspent(&job) && job.ticket.as_ref() == Some(&agent.token) {
@@ -216,6 +225,8 @@ impl Control {
             run.progress.planned_on = change.workspace.current_state.clone();
             change.db.release(run.progress.snapshot.take());
             change.db.release(std::mem::take(&mut run.progress.exports).into_values());
+            run.progress.engine = None;
+            run.progress.expected_exports = Some(run.exports_from(&agent));
         }
         change.db.save_agent(&agent).await?;
         change.db.announce(Topic::Agent(agent.id.clone()));

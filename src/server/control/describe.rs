@@ -65,13 +65,15 @@ impl Control {
             api: format!("{origin}/api/v2/"),
             token: token(Right::RunCodeToken),
         });
-        let export = |export| (run.json_plan && is_plan).then(|| url(Right::export(export)));
+        let export = |export| (is_plan && run.expects(export)).then(|| url(Right::export(export)));
         job.urls = ArtifactUrls {
             configuration: Some(url(Right::JobConfiguration)),
             snapshot: (run.life.mode != Mode::Speculative).then(|| url(Right::JobSnapshot)),
             log: Some(url(Right::JobLog)),
             json_plan: export(Export::JsonPlan),
             provider_schemas: export(Export::ProviderSchemas),
+            change_list: export(Export::ChangeList),
+            redacted_plan: export(Export::RedactedPlan),
         };
         if let JobStage::Claimed { until } = record.stage {
             self.identify(&mut job, origin, until).await?;

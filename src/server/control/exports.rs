@@ -1,15 +1,14 @@
-//! A plan's JSON and its providers' schemas. Making them starts every provider again, so an agent
-//! does it only for a run that asks, and after it has reported. Its job stays open meanwhile.
+//! A plan's machine-readable forms. Making them starts the engine again, so an agent does it after
+//! it has reported. Its job stays open meanwhile.
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use axum::http::StatusCode;
 use tokio::time::Instant;
 
 use super::change::Change;
 use super::{Control, lease};
-use crate::protocol::{JobId, Phase, RunId};
+use crate::protocol::{ChangeList, JobId, Phase, RunId};
 use crate::server::failure::{Failure, Result};
 use crate::server::notifier::{Topic, woken};
 use crate::server::settings::LONGEST_HOLD;
@@ -20,7 +19,7 @@ const EXPORT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 impl Change<'_> {
     /// Called when a plan has finished well.
     pub(super) async fn await_exports(&mut self, run: &mut Run, job: &JobId) -> Result<()> {
-        if !run.json_plan || run.progress.exports.len() == Export::ALL.len() {
+        if run.has_all_exports() {
             return Ok(());
         }
         run.progress.exporting = true;
@@ -52,14 +51,21 @@ impl Control {
     }
 
     pub async fn save_export(&self, job: &JobId, export: Export, file: NewBlob) -> Result<()> {
+        let engine = match export {
+            Export::ChangeList => {
+                parse_list(self.store.blobs().get(file.id()).await?).await?.engine
+            }
+            _ => None,
+        };
         let (mut change, job) = self.change_job(job).await?;
         require_exporter(&job)?;
         let mut run = change.db.run(&job.run).await?;
         let earlier = run.progress.exports.insert(export, change.db.adopt(file));
         change.db.release(earlier);
+        run.progress.engine = engine.or(run.progress.engine);
         change.db.announce(Topic::Log(run.id.clone()));
         change.db.save_run(&run).await?;
-        if job.is_exporting() && run.progress.exports.len() == Export::ALL.len() {
+        if job.is_exporting() && run.has_all_exports() {
             change.end_exports(job).await?;
         }
         change.commit().await.map(drop)
@@ -71,70 +77,59 @@ impl Control {
         let mut news = self.store.notifier().subscribe(Topic::Log(id.clone()));
         loop {
             let run = self.store.read().run(id).await?;
-            let is_planning = run.life.phase == Phase::Plan && !run.life.status.is_final();
-            match run.progress.exports.get(&export) {
-                _ if !run.json_plan => {
-                    return Err(Failure::invalid(format!(
-                        "{id} keeps no JSON plan; plan with -out, or set `json-plan` on the run or \
-                         on its workspace"
-                    )));
-                }
-                _ if is_planning => return Ok(None),
-                Some(blob) => return self.store.blobs().get(blob).await.map(Some),
-                None if !run.progress.exporting => {
-                    return Err(Failure::invalid(format!(
-                        "{id} has no JSON plan: its plan did not finish, its agent left without \
-                         delivering one, or it is past its retention; plan again"
-                    )));
-                }
-                None if woken(&mut news, deadline).await => {}
-                None => {
-                    let status = axum::http::StatusCode::SERVICE_UNAVAILABLE;
-                    return Err(Failure::new(
-                        status,
-                        "the JSON plan is still being made; ask again",
-                    ));
-                }
+            if run.life.phase == Phase::Plan && !run.life.status.is_final() {
+                return Ok(None);
             }
+            let stored = |export| run.progress.exports.get(&export);
+            let blob = match (stored(export), Export::UNREDACTED.map(stored)) {
+                (Some(blob), _) => blob.clone(),
+                (None, [Some(plan), Some(schemas)]) if export == Export::RedactedPlan => {
+                    self.redact(id, plan, schemas).await?
+                }
+                _ if !is_on_its_way(&run, export) => return Err(why_absent(&run, export)),
+                _ if woken(&mut news, deadline).await => continue,
+                _ => {
+                    let detail = "the JSON plan is still being made; ask again";
+                    return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, detail));
+                }
+            };
+            return self.store.blobs().get(&blob).await.map(Some);
         }
     }
 
-    /// The document from which a CLI draws a saved plan.
-    pub async fn plan_to_show(&self, id: &RunId) -> Result<Option<PlanToShow>> {
-        let Some(schemas) = self.open_export(id, Export::ProviderSchemas).await? else {
-            return Ok(None);
-        };
-        let Some(plan) = self.open_export(id, Export::JsonPlan).await? else { return Ok(None) };
-        let malformed = |_| Failure::invalid("the plan's JSON is not what the engines write");
-        Ok(Some(PlanToShow {
-            plan: plan.parse(serde_json::from_reader).await?.map_err(malformed)?,
-            schemas: schemas.parse(serde_json::from_reader).await?.map_err(malformed)?,
-        }))
+    pub async fn change_list(&self, id: &RunId) -> Result<ChangeList> {
+        let list = self.open_export(id, Export::ChangeList).await?;
+        parse_list(list.ok_or_else(|| Failure::not_found("list of changes"))?).await
     }
 }
 
-#[derive(Serialize)]
-pub struct PlanToShow {
-    #[serde(flatten)]
-    plan: Differences,
-    #[serde(flatten)]
-    schemas: Schemas,
+async fn parse_list(list: Download) -> Result<ChangeList> {
+    let parsed = list.parse(serde_json::from_reader).await?;
+    parsed.map_err(|_| Failure::invalid("the list of changes is not what an agent writes"))
 }
 
-/// Raw, so that no number is rounded on its way through.
-#[derive(Serialize, Deserialize)]
-struct Differences {
-    #[serde(rename(serialize = "plan_format_version"))]
-    format_version: String,
-    resource_changes: Option<Box<RawValue>>,
-    resource_drift: Option<Box<RawValue>>,
-    output_changes: Option<Box<RawValue>>,
-    relevant_attributes: Option<Box<RawValue>>,
+fn is_on_its_way(run: &Run, export: Export) -> bool {
+    let has_sources = export == Export::RedactedPlan && run.expects(Export::ProviderSchemas);
+    run.progress.exporting && (run.expects(export) || has_sources)
 }
 
-#[derive(Serialize, Deserialize)]
-struct Schemas {
-    #[serde(rename(serialize = "provider_format_version"))]
-    format_version: String,
-    provider_schemas: Option<Box<RawValue>>,
+fn why_absent(run: &Run, export: Export) -> Failure {
+    let id = &run.id;
+    let is_declined = run.declines_json_plan && export == Export::JsonPlan;
+    let is_beyond_agent = run.progress.expected_exports.is_some() && !run.expects(export);
+    Failure::invalid(if run.options.validate_only || run.drift_check {
+        format!("{id} keeps no JSON plan, since it is only a check; start a run that plans")
+    } else if is_declined {
+        format!("{id} keeps no JSON plan; set `json-plan` on the run or on its workspace")
+    } else if is_beyond_agent {
+        format!(
+            "{id} keeps no JSON plan in this form, since its agent is not of this release; upgrade \
+             the agent, or set `json-plan` on the run or on its workspace"
+        )
+    } else {
+        format!(
+            "{id} has no JSON plan: its plan did not finish, its agent left without delivering \
+             one, or it is past its retention; plan again"
+        )
+    })
 }

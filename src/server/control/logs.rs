@@ -107,9 +107,7 @@ impl Control {
         let mut db = self.store.read();
         loop {
             // The status is read first: it is stored together with the log's last bytes.
-            let life = db.run(run).await?.life;
-            let ended =
-                life.status.is_final() || (phase == Phase::Plan && life.has_ended_plan_log());
+            let ended = db.run(run).await?.life.has_ended_log(phase);
             let bytes = db.log_bytes(run, phase, offset, limit).await?;
             if !bytes.is_empty() || ended || !woken(&mut news, deadline).await {
                 return Ok(bytes);

@@ -4,6 +4,7 @@
 mod agents;
 mod caller;
 mod change;
+mod cli_logs;
 mod configurations;
 mod deadlines;
 mod deletion;
@@ -25,6 +26,7 @@ mod pools;
 mod precedence;
 mod prompts;
 mod queue;
+mod redaction;
 mod restore;
 mod retention;
 mod rollback;
@@ -62,6 +64,7 @@ pub use tokens::NewToken;
 pub use users::UserChanges;
 pub use variable_sets::VariableSetChanges;
 
+use super::cli_log::Positions;
 use super::failure::Result;
 use super::settings::Settings;
 use super::signing::Signer;
@@ -76,6 +79,8 @@ pub struct Control {
     pub settings: Settings,
     pub fleets: Fleets,
     lines: pickup::Lines,
+    log_positions: Positions,
+    redacting: tokio::sync::Mutex<()>,
 }
 
 impl Control {
@@ -84,6 +89,7 @@ impl Control {
         let signer = Signer::new(&db.grant_key().await?);
         db.commit().await?;
         let sender = Sender::new(settings.network.clone());
-        Ok(Self { store, signer, sender, settings, fleets, lines: pickup::Lines::default() })
+        let (lines, log_positions, redacting) = Default::default();
+        Ok(Self { store, signer, sender, settings, fleets, lines, log_positions, redacting })
     }
 }

@@ -6,7 +6,7 @@ use super::change::Change;
 use super::precedence::variables_for_run;
 use super::text::shortened;
 use super::{Caller, Control};
-use crate::protocol::{EngineKind, PlanOptions, RunId, Variable, WorkspaceId};
+use crate::protocol::{EngineKind, PlanOptions, Release, RunId, Variable, WorkspaceId};
 use crate::server::failure::{Failure, Result};
 use crate::server::runs::{Life, Mode};
 use crate::server::settings::MAX_WAITING_RUNS;
@@ -24,6 +24,8 @@ pub struct NewRun {
     pub variables: Vec<Variable>,
     /// Unset for what the workspace says; a saved plan then keeps one, for `terraform show`.
     pub json_plan: Option<bool>,
+    /// Set for a CLI that can draw a plan.
+    pub drawing_cli: Option<Release>,
     /// The stock CLI that asks, if one does.
     pub cli: Option<EngineKind>,
     pub drift_check: bool,
@@ -43,6 +45,7 @@ impl NewRun {
             options: PlanOptions::default(),
             variables: Vec::new(),
             json_plan: None,
+            drawing_cli: None,
             cli: None,
             drift_check: false,
             allow_empty_apply: false,
@@ -79,8 +82,17 @@ impl Change<'_> {
         }
         let asked = if configuration.speculative { Some(Mode::Speculative) } else { new.mode };
         let mode = self.mode(caller, asked)?;
-        let json_plan =
-            new.json_plan.unwrap_or(mode == Mode::Saved || self.workspace.settings.json_plan);
+        if new.options.generate_config && !matches!(mode, Mode::Speculative | Mode::Saved) {
+            return Err(Failure::invalid(
+                "`allow-config-generation` is for a run that only plans or saves its plan; add the \
+                 generated configuration to the code, and then apply",
+            ));
+        }
+        let settings = &self.workspace.settings;
+        let json_plan = new.json_plan.unwrap_or(mode == Mode::Saved || settings.json_plan);
+        let declines_json_plan =
+            !json_plan && (new.json_plan.is_some() || settings.declines_json_plan);
+        let drawing_cli = new.drawing_cli.filter(|_| !settings.execution.engine_colours);
         let mut run = Run {
             id: RunId::random(),
             workspace: new.workspace,
@@ -91,6 +103,8 @@ impl Change<'_> {
             creator_may_apply: caller.may(Access::Apply, &self.workspace.name),
             message: shortened(&new.message),
             json_plan: json_plan && !new.options.validate_only,
+            declines_json_plan,
+            drawing_cli,
             options: new.options,
             execution: self.workspace.settings.execution.clone(),
             engine: new.cli,

@@ -169,6 +169,10 @@ impl Life {
         self.status.is_final() || (self.phase == Phase::Apply && !self.only_updates_state)
     }
 
+    pub fn has_ended_log(self, phase: Phase) -> bool {
+        self.status.is_final() || (phase == Phase::Plan && self.has_ended_plan_log())
+    }
+
     pub fn was_force_canceled(self) -> bool {
         self.status == Status::Canceled && self.signal == Some(Signal::ForceCancel)
     }

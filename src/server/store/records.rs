@@ -1,13 +1,14 @@
 //! What is stored. These are the `body` documents, so a field that is added needs a default.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Actor, AgentLabel, Category, Execution, PoolId, TokenId};
 use crate::protocol::{
-    AgentId, Changes, EngineKind, JobId, Phase, PlanOptions, RunId, Variable, WorkspaceId, id_type,
+    AgentId, Changes, EngineKind, JobId, Phase, PlanOptions, Release, RunId, Variable, WorkspaceId,
+    id_type,
 };
 use crate::server::runs::{Life, Status};
 
@@ -53,9 +54,14 @@ pub struct Run {
     pub execution: Execution,
     /// That of the CLI which queued the run, or else the one that wrote the state.
     pub engine: Option<EngineKind>,
-    /// Whether its agent is asked for the exports.
+    /// A JSON plan was asked for, so even an agent that does not make one by default is to.
     #[serde(default)]
     pub json_plan: bool,
+    #[serde(default)]
+    pub declines_json_plan: bool,
+    /// The CLI that queued the run, if it is to draw the plan.
+    #[serde(default)]
+    pub drawing_cli: Option<Release>,
     #[serde(default)]
     pub drift_check: bool,
     /// Whether a plan without changes can be applied.
@@ -99,10 +105,15 @@ pub struct RunVariable {
 pub enum Export {
     JsonPlan,
     ProviderSchemas,
+    ChangeList,
+    RedactedPlan,
 }
 
 impl Export {
-    pub const ALL: [Self; 2] = [Self::JsonPlan, Self::ProviderSchemas];
+    pub const ALL: [Self; 4] =
+        [Self::JsonPlan, Self::ProviderSchemas, Self::ChangeList, Self::RedactedPlan];
+    /// What the base protocol has.
+    pub const UNREDACTED: [Self; 2] = [Self::JsonPlan, Self::ProviderSchemas];
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -122,7 +133,11 @@ pub struct Progress {
     /// The state version that was current when the plan began.
     pub planned_on: Option<StateVersionId>,
     pub snapshot: Option<BlobId>,
+    /// What the plan's agent was asked for. Unset if an earlier release has handed the job out.
+    pub expected_exports: Option<BTreeSet<Export>>,
     pub exports: BTreeMap<Export, BlobId>,
+    /// The engine that made the plan, once the list of changes has come.
+    pub engine: Option<Release>,
     /// The plan has ended, and its agent has yet to deliver exports.
     pub exporting: bool,
     pub planned: Changes,
@@ -208,6 +223,8 @@ pub struct Agent {
     pub exited: bool,
     #[serde(default)]
     pub label: AgentLabel,
+    #[serde(default)]
+    pub redacts_plans: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

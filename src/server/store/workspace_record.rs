@@ -66,8 +66,9 @@ pub struct WorkspaceSettings {
     /// The program that made the workspace, in its own words.
     pub source_name: Option<String>,
     pub source_url: Option<String>,
-    /// Runs keep their plan as JSON, unless they say otherwise.
+    /// What runs take for their own fields of these names, unless they say otherwise.
     pub json_plan: bool,
+    pub declines_json_plan: bool,
     pub assessments_enabled: bool,
     pub assessment_interval: Option<Duration>,
     pub ssh_key: Option<SshKeyId>,
@@ -119,6 +120,8 @@ pub struct Execution {
     pub timeout: Option<Duration>,
     /// State stays in the configuration's backend.
     pub own_backend: bool,
+    /// A CLI is sent the engine's coloured text, and no structured run output.
+    pub engine_colours: bool,
 }
 
 impl Execution {

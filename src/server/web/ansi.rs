@@ -5,11 +5,11 @@ use anstyle_parse::{Params, Parser, Perform};
 use maud::{Markup, html};
 
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Style {
+pub struct Style {
     /// From 0 to 7, or 8 for grey.
-    colour: Option<u16>,
-    bold: bool,
-    underline: bool,
+    pub colour: Option<u16>,
+    pub bold: bool,
+    pub underline: bool,
 }
 
 /// Pieces of text, each in one style.
@@ -93,6 +93,10 @@ impl Perform for Canvas {
 }
 
 impl Painted {
+    pub fn pieces(&self) -> &[(Style, String)] {
+        &self.0
+    }
+
     pub fn text(&self) -> String {
         self.0.iter().map(|(_, text)| text.as_str()).collect()
     }

@@ -1,5 +1,5 @@
-//! A plan's changes by resource. They come from its log, which hides sensitive values where the
-//! JSON plan would not.
+//! A plan's changes by resource. The list comes from the JSON plan, and each difference from the log,
+//! which hides sensitive values where the JSON plan would not.
 
 use std::collections::HashMap;
 
@@ -8,11 +8,12 @@ use maud::{Markup, PreEscaped, html};
 use super::ansi::Painted;
 use super::log::Reader;
 use super::parts::{badge, counts, tone};
-use crate::logs::{announced, opens_changes};
-use crate::protocol::Phase;
+use crate::logs::{announced, heading, opens_changes};
+use crate::protocol::{ChangeList, Phase};
+use crate::server::control::Control;
 use crate::server::failure::Result;
 use crate::server::runs::Status;
-use crate::server::store::{Run, Store};
+use crate::server::store::Run;
 
 const MAX_ENTRIES: usize = 1000;
 const MAX_DIFF_BYTES: usize = 2 << 20;
@@ -28,7 +29,7 @@ const ENDINGS: [&str; 3] =
     [": Creation complete after", ": Modifications complete after", ": Destruction complete after"];
 
 struct Entry {
-    action: &'static str,
+    action: String,
     address: String,
     /// HTML, unless there was no room for it.
     diff: Option<String>,
@@ -50,7 +51,7 @@ impl Outline {
         let remark = |said| {
             REMARKS.iter().find_map(|(end, action)| Some((*action, str::strip_suffix(said, end)?)))
         };
-        let heading = text.strip_prefix("  # ").and_then(|said| announced(said).or(remark(said)));
+        let heading = heading(text).and_then(|said| announced(said).or(remark(said)));
         if opens_changes(text) {
             // A plan that was started again says everything twice.
             if text.ends_with("actions:") {
@@ -78,12 +79,32 @@ impl Outline {
         self.in_entry = self.entries.len() < MAX_ENTRIES;
         match self.in_entry {
             true => self.entries.push(Entry {
-                action,
+                action: action.to_owned(),
                 address: address.to_owned(),
                 diff: Some(String::new()),
             }),
             false => self.left_out += 1,
         }
+    }
+
+    /// Lists what the plan does, whatever its text was taken to say.
+    fn follow(&mut self, list: ChangeList) {
+        let (mut entries, mut outputs, mut diffs) = (Vec::new(), Vec::new(), HashMap::new());
+        for entry in std::mem::take(&mut self.entries) {
+            match entry.action.as_str() {
+                "drift" => entries.push(entry),
+                "output" => outputs.push(entry),
+                _ => drop(diffs.insert(entry.address, entry.diff)),
+            }
+        }
+        let room = MAX_ENTRIES.saturating_sub(entries.len());
+        self.left_out = list.left_out + list.changes.len().saturating_sub(room);
+        entries.extend(list.changes.into_iter().take(room).map(|change| Entry {
+            diff: diffs.remove(&change.address).unwrap_or(Some(String::new())),
+            action: change.action,
+            address: change.address,
+        }));
+        self.entries = entries.into_iter().chain(outputs).collect();
     }
 }
 
@@ -122,20 +143,24 @@ fn outcome(action: &str, [begun, finished]: [u32; 2]) -> Option<Markup> {
     })
 }
 
-pub async fn card(store: &Store, run: &Run) -> Result<Markup> {
-    let planned = run.progress.planned;
+pub async fn card(control: &Control, run: &Run) -> Result<Markup> {
+    let (store, planned) = (&control.store, run.progress.planned);
     if !planned.has_changes {
         return Ok(html! {});
     }
     let mut outline = Outline::default();
     Reader::new(store, &run.id, Phase::Plan).for_each_line(|line| outline.read(line)).await?;
+    // An agent of an earlier release delivers no list.
+    if let Ok(list) = control.change_list(&run.id).await {
+        outline.follow(list);
+    }
     let steps = match (run.life.phase, run.life.status) {
         (Phase::Apply, Status::Errored | Status::Canceled) => {
             progress(Reader::new(store, &run.id, Phase::Apply), &outline.entries).await?
         }
         _ => HashMap::new(),
     };
-    let outcome = |entry: &Entry| outcome(entry.action, *steps.get(&*entry.address)?);
+    let outcome = |entry: &Entry| outcome(&entry.action, *steps.get(&*entry.address)?);
     Ok(html! {
         section.card #changes {
             h2 { "Changes" (counts(planned)) }
@@ -147,6 +172,7 @@ pub async fn card(store: &Store, run: &Run) -> Result<Markup> {
                         @if let Some(outcome) = outcome(entry) { (outcome) }
                     }
                     @match &entry.diff {
+                        Some(diff) if diff.is_empty() => p.empty { "The plan's log has the details." },
                         Some(diff) => pre { (PreEscaped(diff.trim_end())) },
                         None => p.empty { "There is no room for this here; the plan's log has it." },
                     }

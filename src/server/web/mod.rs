@@ -24,6 +24,7 @@ use super::api::{Need, Route};
 use super::control::{Control, RunAction};
 use super::failure::Result;
 use crate::protocol::Phase;
+pub use ansi::Painter;
 pub use paths::run_path;
 use visit::Visit;
 

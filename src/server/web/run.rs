@@ -53,7 +53,7 @@ pub async fn show(visit: Visit, streams: Streams) -> Result<Response> {
         div.columns {
             aside { (timeline::card(&run, &moments)) }
             div.running[matches!(status, Status::ApplyQueued | Status::Applying)] {
-                (changes::card(store, &run).await?)
+                (changes::card(&visit.control, &run).await?)
                 @if phase == Phase::Apply {
                     (log_card(&path, Phase::Plan, false, Reader::new(store, &run.id, Phase::Plan).tail().await?))
                 }

@@ -33,6 +33,7 @@ mod retention;
 mod rights;
 mod routes;
 mod secrets;
+mod shown_plans;
 mod startup;
 mod state;
 mod storage_settings;

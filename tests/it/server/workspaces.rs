@@ -42,7 +42,7 @@ fn settings_reach_the_jobs_of_runs_that_are_queued_later() {
 }
 
 #[test]
-fn a_json_plan_is_made_only_if_asked_for_and_may_follow_the_result() {
+fn an_earlier_agent_makes_a_json_plan_only_if_asked_and_may_do_so_after_its_result() {
     let site = Site::without_agents(&[]);
     let (api, app) = (&site.api, site.api.workspace("app"));
     let plan = |attributes: Value| {

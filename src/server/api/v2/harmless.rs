@@ -30,7 +30,6 @@ pub(super) const WORKSPACE: Harmless = Harmless {
         "inherits-project-auto-destroy",
         "locked-reason",
         "permissions",
-        "structured-run-output-enabled",
         "type",
     ],
     only: &[
@@ -57,7 +56,7 @@ pub(super) const RUN: Harmless = Harmless {
         "type",
         "workspace",
     ],
-    only: &[("allow-config-generation", "false"), ("debugging-mode", "false")],
+    only: &[("debugging-mode", "false")],
 };
 
 pub(super) const CONFIGURATION: Harmless = Harmless { any: &["status"], only: &[] };

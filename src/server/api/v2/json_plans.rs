@@ -1,17 +1,17 @@
-//! A plan as JSON. It holds the state and every sensitive value.
+//! A plan as JSON: whole, with the state and every sensitive value; redacted; or as a mere list.
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 
 use super::run_documents::run_of;
 use crate::protocol::{Phase, RunId};
 use crate::server::api::body::Named;
 use crate::server::api::{Asker, Need, Route, Shared, Subject};
 use crate::server::failure::Result;
-use crate::server::store::{Access, Export};
+use crate::server::store::{Access, Download, Export};
 
 pub fn routes() -> Vec<Route> {
     let may_read_state = Need::Right(Access::Plan);
@@ -19,7 +19,16 @@ pub fn routes() -> Vec<Route> {
         Route::get("/runs/{run}/plan/json-output", may_read_state, of_run),
         Route::get("/plans/{plan}/json-output", may_read_state, of_plan),
         Route::get("/plans/{plan}/json-output-redacted", may_read_state, to_show),
+        Route::get("/runs/{run}/plan/changes", Need::Right(Access::Read), changes),
     ]
+}
+
+/// There is no content while the run has yet to plan.
+fn answer(document: Option<Download>) -> Response {
+    match document {
+        Some(document) => ([(CONTENT_TYPE, "application/json")], document).into_response(),
+        None => StatusCode::NO_CONTENT.into_response(),
+    }
 }
 
 async fn of_run(
@@ -28,11 +37,11 @@ async fn of_run(
     Extension(workspace): Subject,
     Named(run): Named<RunId>,
 ) -> Result<Response> {
-    let Some(plan) = control.open_export(&run, Export::JsonPlan).await? else {
-        return Ok(StatusCode::NO_CONTENT.into_response());
-    };
-    control.note_disclosure(&caller, "run.read-json-plan", &run, &workspace).await;
-    Ok(([(CONTENT_TYPE, "application/json")], plan).into_response())
+    let plan = control.open_export(&run, Export::JsonPlan).await?;
+    if plan.is_some() {
+        control.note_disclosure(&caller, "run.read-json-plan", &run, &workspace).await;
+    }
+    Ok(answer(plan))
 }
 
 async fn of_plan(
@@ -44,17 +53,10 @@ async fn of_plan(
     of_run(state, caller, workspace, Named(run_of(Phase::Plan, &plan)?)).await
 }
 
-/// The CLI hides the sensitive values itself.
-async fn to_show(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
-    Named(plan): Named<String>,
-) -> Result<Response> {
-    let run = run_of(Phase::Plan, &plan)?;
-    let Some(plan) = control.plan_to_show(&run).await? else {
-        return Ok(StatusCode::NO_CONTENT.into_response());
-    };
-    control.note_disclosure(&caller, "run.read-json-plan", &run, &workspace).await;
-    Ok(Json(plan).into_response())
+async fn to_show(State(control): Shared, Named(plan): Named<String>) -> Result<Response> {
+    control.open_export(&run_of(Phase::Plan, &plan)?, Export::RedactedPlan).await.map(answer)
+}
+
+async fn changes(State(control): Shared, Named(run): Named<RunId>) -> Result<Response> {
+    control.open_export(&run, Export::ChangeList).await.map(answer)
 }

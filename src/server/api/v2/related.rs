@@ -12,7 +12,8 @@ use crate::server::cli_config::ORGANIZATION;
 use crate::server::control::{Caller, Control};
 use crate::server::failure::Result;
 use crate::server::store::{
-    Access, Actor, ConfigurationId, Lock, PoolId, StateVersionId, VariableOwner, VariableSetId,
+    Access, Actor, ConfigurationId, Drawing, Lock, PoolId, StateVersionId, VariableOwner,
+    VariableSetId,
 };
 
 pub(super) enum Related {
@@ -99,7 +100,13 @@ impl Finder<'_> {
             "configuration-version" => self.configuration(Some(&run.configuration)).await?,
             "workspace" => {
                 let workspace = self.control.store.read().workspace(&run.workspace).await?;
-                Some(workspace_documents::resource(&workspace, self.caller))
+                let mut resource = workspace_documents::resource(&workspace, self.caller);
+                // Here a CLI learns whether it is to draw this run's plan.
+                if self.client.cli.is_some() {
+                    resource["attributes"]["structured-run-output-enabled"] =
+                        (run.drawing() != Drawing::AsText).into();
+                }
+                Some(resource)
             }
             _ => None,
         })

@@ -9,7 +9,7 @@ use crate::server::control::{Caller, RunAction};
 use crate::server::failure::{Failure, Result};
 use crate::server::runs::{Life, Mode, Status};
 use crate::server::signing::Right;
-use crate::server::store::{Run, Workspace};
+use crate::server::store::{Drawing, Export, Run, Workspace};
 
 /// `plan-X` and `apply-X` are the phases of `run-X`.
 fn phase_id(run: &RunId, phase: Phase) -> String {
@@ -77,7 +77,8 @@ pub fn run(run: &Run, workspace: &Workspace, caller: &Caller, client: &Client) -
             "validate-only": options.validate_only,
             "save-plan": life.mode == Mode::Saved,
             "auto-apply": life.mode == Mode::AutoApply,
-            "json-plan": run.json_plan,
+            "json-plan": !run.declines_json_plan && !options.validate_only,
+            "allow-config-generation": options.generate_config,
             "is-destroy": options.destroy,
             "refresh": !options.skip_refresh,
             "refresh-only": options.refresh_only,
@@ -112,11 +113,22 @@ pub fn phase(run: &Run, phase: Phase, client: &Client) -> Value {
         Phase::Plan => ("plans", run.progress.planned),
         Phase::Apply => ("applies", run.progress.applied),
     };
-    json!({
+    let status = match phase_status(run.life, phase) {
+        // A CLI would stop reading a log that is held back until the plan can be drawn.
+        "finished"
+            if client.cli.is_some()
+                && phase == Phase::Plan
+                && run.drawing() == Drawing::Undecided =>
+        {
+            "running"
+        }
+        status => status,
+    };
+    let mut resource = json!({
         "type": kind,
         "id": phase_id(&run.id, phase),
         "attributes": {
-            "status": phase_status(run.life, phase),
+            "status": status,
             "log-read-url": client.signed_url(Right::read_log(phase), run.id.as_str()),
             "has-changes": changes.has_changes,
             "resource-additions": changes.resource_additions,
@@ -124,5 +136,11 @@ pub fn phase(run: &Run, phase: Phase, client: &Client) -> Value {
             "resource-destructions": changes.resource_destructions,
             "resource-imports": changes.resource_imports,
         },
-    })
+    });
+    if phase == Phase::Plan {
+        let can_be_read = run.progress.exports.contains_key(&Export::RedactedPlan);
+        resource["attributes"]["generated-configuration"] =
+            (run.options.generate_config && can_be_read).into();
+    }
+    resource
 }

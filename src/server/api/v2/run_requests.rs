@@ -33,6 +33,7 @@ struct Attributes {
     auto_apply: Option<bool>,
     allow_empty_apply: Option<bool>,
     json_plan: Option<bool>,
+    allow_config_generation: Option<bool>,
     is_destroy: Option<bool>,
     refresh: Option<bool>,
     refresh_only: Option<bool>,
@@ -114,6 +115,7 @@ impl Request {
                 destroy: attributes.is_destroy == Some(true),
                 refresh_only: attributes.refresh_only == Some(true),
                 validate_only: attributes.validate_only == Some(true),
+                generate_config: attributes.allow_config_generation == Some(true),
                 skip_refresh: attributes.refresh == Some(false),
                 target_addrs: attributes.target_addrs.unwrap_or_default(),
                 exclude_addrs: attributes.exclude_addrs.unwrap_or_default(),
@@ -121,6 +123,7 @@ impl Request {
                 ..PlanOptions::default()
             },
             json_plan: attributes.json_plan,
+            drawing_cli: None,
             cli,
             drift_check: false,
             allow_empty_apply: attributes.allow_empty_apply == Some(true),

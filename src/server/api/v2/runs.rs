@@ -46,6 +46,7 @@ async fn create(
     body: Body,
 ) -> Result<Created> {
     let mut new = jsonapi::data::<Request>(body, &harmless::RUN).await?.into_run(client.cli)?;
+    new.drawing_cli = client.structured_cli;
     // The link that a CLI prints by itself is always to HTTPS.
     if client.cli.is_some() && client.origin.starts_with("http://") {
         new.link_from = Some(client.origin.clone());

@@ -52,6 +52,7 @@ pub struct Attributes {
     #[serde(deserialize_with = "named")]
     source_url: Option<Option<String>>,
     json_plan: Option<bool>,
+    structured_run_output_enabled: Option<bool>,
     own_backend: Option<bool>,
     global_remote_state: Option<bool>,
     assessments_enabled: Option<bool>,
@@ -151,6 +152,7 @@ impl Request {
         set(&mut execution.image, new.image);
         set(&mut execution.timeout, period("timeout", new.timeout)?);
         set(&mut execution.own_backend, new.own_backend);
+        set(&mut execution.engine_colours, new.structured_run_output_enabled.map(|on| !on));
         set(&mut settings.description, new.description.map(Option::unwrap_or_default));
         set(&mut settings.ssh_key, relationships.ssh_key.map(|key| key.data.map(|key| key.id)));
         set(&mut settings.refuse_destroy, new.allow_destroy_plan.map(|allowed| !allowed));
@@ -162,6 +164,7 @@ impl Request {
         set(&mut settings.source_url, new.source_url);
         set(&mut settings.auto_apply, new.auto_apply);
         set(&mut settings.json_plan, new.json_plan);
+        set(&mut settings.declines_json_plan, new.json_plan.map(|wanted| !wanted));
         set(&mut settings.global_remote_state, new.global_remote_state);
         set(&mut settings.assessments_enabled, new.assessments_enabled);
         let interval = period("assessment-interval", new.assessment_interval)?;

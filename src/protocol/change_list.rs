@@ -1,0 +1,46 @@
+//! What a plan does to each resource, without any value.
+
+use serde::{Deserialize, Serialize};
+
+use super::EngineKind;
+
+pub(crate) const MAX_LISTED_CHANGES: usize = 10_000;
+pub(crate) const MAX_CHANGE_LIST_BYTES: usize = 16 << 20;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct ChangeList {
+    /// The engine that made the plan.
+    pub engine: Option<Release>,
+    pub changes: Vec<ListedChange>,
+    /// How many more there are.
+    pub left_out: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ListedChange {
+    /// A verb, such as `create` or `forget`.
+    pub action: String,
+    /// As the engine prints it, and masked like the log.
+    pub address: String,
+}
+
+/// A minor release of an engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Release {
+    pub kind: EngineKind,
+    pub version: (u64, u64),
+}
+
+impl Release {
+    pub fn parse(kind: EngineKind, version: &str) -> Option<Self> {
+        let version = semver::Version::parse(version).ok()?;
+        Some(Self { kind, version: (version.major, version.minor) })
+    }
+
+    /// A CLI passes over, or crashes on, what only a newer or another engine can plan.
+    #[cfg(feature = "server")]
+    pub fn can_draw_plans_of(self, engine: Self) -> bool {
+        self.kind == engine.kind && self.version >= engine.version
+    }
+}
