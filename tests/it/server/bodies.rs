@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::harness::*;
-use crate::support::Launch;
+use crate::support::{Launch, tools};
 
 fn patch(api: &Api, path: &str, document: &Value) -> Reply {
     Reply::to(api.request(Method::PATCH, path).json(document))
@@ -175,4 +175,72 @@ output "both" { value = "${var.shared}, ${var.own}" }
         project.run(&["output", "both"]).succeeds().says("of the set, its own");
         assert_eq!(api.get(&vars).each("key"), ["own"]);
     }
+}
+
+const PYTFE_WRITES: &str = r#"
+import hashlib, json, os
+from pytfe import TFEClient, TFEConfig
+from pytfe.models import *
+from pytfe.models.notification_configuration import *
+
+tfe = TFEClient(TFEConfig(address=os.environ["TFE_ADDRESS"], token=os.environ["TFE_TOKEN"]))
+workspaces = tfe.workspaces
+
+def same(found, wanted):
+    assert found == wanted, (found, wanted)
+
+other = workspaces.create("default", WorkspaceCreateOptions(name="other"))
+app = workspaces.create("default", WorkspaceCreateOptions(
+    name="app", execution_mode="remote", queue_all_runs=False, trigger_prefixes=[],
+    tags=[Tag(name="a")], tag_bindings=[TagBinding(key="k", value="v")]))
+workspaces.remove_vcs_connection_by_id(app.id)
+workspaces.add_tags(app.id, WorkspaceAddTagsOptions(tags=[Tag(name="b")]))
+workspaces.remove_tags(app.id, WorkspaceRemoveTagsOptions(tags=[Tag(name="a")]))
+same([it.name for it in workspaces.list_tags(app.id)], ["b"])
+bound = WorkspaceListOptions(tag_bindings=[TagBinding(key="k", value="v")])
+same([it.name for it in workspaces.list("default", bound)], ["app"])
+workspaces.delete_all_tag_bindings(app.id)
+same(list(workspaces.list("default", bound)), [])
+workspaces.add_remote_state_consumers(app.id, WorkspaceAddRemoteStateConsumersOptions(workspaces=[other]))
+same([it.name for it in workspaces.list_remote_state_consumers(app.id)], ["other"])
+
+state = json.dumps({"version": 4, "lineage": "l", "serial": 1}).encode()
+workspaces.lock(app.id, WorkspaceLockOptions(reason="upload"))
+tfe.state_versions.upload(app.id, raw_state=state, options=StateVersionCreateOptions(
+    serial=1, lineage="l", md5=hashlib.md5(state).hexdigest()))
+workspaces.unlock(app.id)
+same(tfe.state_versions.download_current(app.id), state)
+
+variable = tfe.variables.create(app.id, VariableCreateOptions(key="a", value="b", category="env"))
+same(tfe.variables.update(app.id, variable.id, VariableUpdateOptions(value="c")).value, "c")
+shared = tfe.variable_sets.create("default", VariableSetCreateOptions(
+    name="s", global_=False, parent=Parent(organization=Organization(id="default"))))
+tfe.variable_sets.apply_to_workspaces(shared.id, VariableSetApplyToWorkspacesOptions(workspaces=[app]))
+same([it.name for it in tfe.variable_sets.list_for_workspace(app.id)], ["s"])
+pool = tfe.agent_pools.create("default", AgentPoolCreateOptions(
+    name="p", organization_scoped=False, allowed_workspace_ids=[app.id]))
+same(tfe.agent_pools.update(pool.id, AgentPoolUpdateOptions(name="q")).name, "q")
+hook = tfe.notification_configurations.create(app.id, NotificationConfigurationCreateOptions(
+    destination_type=NotificationDestinationType.GENERIC, enabled=False, name="h",
+    url=os.environ["TFE_ADDRESS"], triggers=[NotificationTriggerType.ERRORED]))
+same(tfe.notification_configurations.update(hook.id, NotificationConfigurationUpdateOptions(name="i")).name, "i")
+
+version = tfe.configuration_versions.create(app.id, ConfigurationVersionCreateOptions(auto_queue_runs=False))
+tfe.configuration_versions.upload(version.upload_url, os.environ["CONFIGURATION"])
+run = tfe.runs.create(RunCreateOptions(
+    workspace=Workspace(id=app.id), configuration_version=ConfigurationVersion(id=version.id),
+    is_destroy=False, refresh=True, target_addrs=["a.b"], variables=[RunVariable(key="a", value="1")]))
+tfe.runs.cancel(run.id, RunCancelOptions(comment="no"))
+same(tfe.runs.read(run.id).status, "canceled")
+print("all accepted")
+"#;
+
+#[test]
+fn what_pytfe_sends_by_itself_is_not_refused() {
+    let site = Site::without_agents(&[]);
+    site.scratch.write("configuration/main.tf", "");
+    let mut python = site.scratch.command(tools().join("python/bin/python"));
+    python.args(["-c", PYTFE_WRITES]).env("CONFIGURATION", site.scratch.path("configuration"));
+    python.env("TFE_ADDRESS", &site.address).env("TFE_TOKEN", &site.api.token);
+    python.finish().succeeds().says("all accepted");
 }
