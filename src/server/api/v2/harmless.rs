@@ -15,7 +15,7 @@ impl Harmless {
     pub fn allows(&self, name: &str, value: &Value) -> bool {
         let value = value.pointer("/data/id").unwrap_or(value);
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        self.only.iter().any(|only| *only == (name, text.as_str()))
+        self.only.contains(&(name, text.as_str()))
     }
 }
 
