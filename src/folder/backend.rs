@@ -32,7 +32,7 @@ pub struct Tag {
 impl Backend {
     /// The last one in the file. It replaces that of an earlier file whole.
     pub(super) fn in_file(body: &Body) -> Option<Self> {
-        let found = body.blocks("terraform", 0).into_iter().filter_map(|settings| {
+        body.blocks("terraform", 0).into_iter().rev().find_map(|settings| {
             let settings = settings.body();
             let blocks = [("backend", 1), ("state_store", 1), ("cloud", 0)];
             let block =
@@ -40,8 +40,7 @@ impl Backend {
             let mut backend = Self::new(block.labels.first().map_or("cloud", String::as_str));
             backend.read(&block.body());
             Some(backend)
-        });
-        found.last()
+        })
     }
 
     fn new(kind: &str) -> Self {
