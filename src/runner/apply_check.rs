@@ -32,15 +32,17 @@ pub(super) fn against_plan(summary: &Summary, planned: Option<Changes>) -> Resul
 
 /// Checks that the state which the agent has can hold what the engine says that it did.
 pub(super) async fn against_state(done: Changes, last: &LastState) -> Result<()> {
-    let created = done.resource_additions + done.resource_imports;
-    let holds_it = match &last.copy {
-        _ if last.is_as_before => created == done.resource_destructions,
-        Some(copy) if created > 0 => {
-            state::count_objects(copy).await.explain("cannot check the state")? >= created
+    // One object can be both imported and replaced.
+    let at_least = done.resource_additions.max(done.resource_imports);
+    let has_objects = match last.file.clone().filter(|_| at_least > 0) {
+        Some(file) => {
+            state::count_objects(file).await.explain("cannot check the state")? >= at_least
         }
-        _ => true,
+        None => true,
     };
-    if last.was_written && holds_it {
+    // An object that is made again may come out as it was, so only a loss has to show.
+    let hides_a_loss = last.is_as_before && done.resource_destructions > done.resource_additions;
+    if last.was_written && has_objects && !hides_a_loss {
         return Ok(());
     }
     Err(Problem::new("the engine reported success, but its state file does not hold what it did")

@@ -1,15 +1,17 @@
 //! What a state holds, read without keeping its values in memory.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{LiveState, MAX_STATE_BYTES, StateCopy};
+use super::{LiveState, MAX_STATE_BYTES};
 use crate::problem::Result;
 use crate::runner::files::{blocking, open_regular};
 
@@ -29,12 +31,11 @@ impl From<Value> for Fingerprint {
     }
 }
 
-/// All of a state but the stamps of the engine that wrote it.
+/// All of a state that a later plan depends on. The results of checks are not in a plan's copy.
 #[derive(PartialEq, Deserialize)]
 struct Content {
     outputs: Option<Fingerprint>,
     resources: Option<BTreeSet<Resource>>,
-    check_results: Option<BTreeSet<Check>>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -45,12 +46,6 @@ struct Resource {
     name: String,
     provider: Option<String>,
     instances: BTreeSet<Fingerprint>,
-}
-
-#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-struct Check {
-    config_addr: String,
-    objects: Option<BTreeSet<Fingerprint>>,
 }
 
 fn content_of(state: impl Read) -> io::Result<Content> {
@@ -74,7 +69,7 @@ pub(crate) async fn is_outdated(plan: (PathBuf, PathBuf), live: Option<LiveState
 }
 
 /// How many resource instances a state has.
-pub(crate) async fn count_objects(state: &StateCopy) -> Result<u64> {
+pub(crate) async fn count_objects(file: Arc<File>) -> Result<u64> {
     #[derive(Deserialize)]
     struct State {
         resources: Vec<Counted>,
@@ -83,11 +78,10 @@ pub(crate) async fn count_objects(state: &StateCopy) -> Result<u64> {
     struct Counted {
         instances: Vec<IgnoredAny>,
     }
-    let file = state.file.clone();
     blocking(move || {
         let mut file = &*file;
         file.rewind()?;
-        let state: State = serde_json::from_reader(BufReader::new(file))?;
+        let state: State = serde_json::from_reader(BufReader::new(file.take(MAX_STATE_BYTES)))?;
         Ok(state.resources.iter().map(|resource| resource.instances.len() as u64).sum())
     })
     .await

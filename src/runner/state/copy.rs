@@ -66,7 +66,7 @@ impl Copier {
         self.last.as_ref().is_none_or(|(_, md5)| *md5 == self.initial.md5)
     }
 
-    /// `is_news` says that `source` differs from the initial state even if its serial does not.
+    /// `is_news` says that `source` may differ from the initial state even if its serial does not.
     pub fn catch(&mut self, source: &File, is_news: bool) -> io::Result<Caught> {
         let mut failure = io::Error::other("no directory to copy the state to");
         for directory in self.directories.clone() {
@@ -109,6 +109,7 @@ impl Copier {
         let previous_serial = match &self.last {
             Some((_, md5)) if *md5 == written_md5 => return Ok(Caught::Unchanged),
             Some((copy, _)) => copy.stamp.serial,
+            None if written_md5 == self.initial.md5 => return Ok(Caught::Unchanged),
             None if stamp.serial <= self.initial.serial && !is_news => {
                 return Ok(Caught::Unchanged);
             }

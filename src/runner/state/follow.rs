@@ -10,6 +10,7 @@ use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::SystemTime;
 
@@ -46,6 +47,8 @@ pub struct LastState {
     /// The engine ends every apply by writing its state, even one that has not changed.
     pub was_written: bool,
     pub is_as_before: bool,
+    /// The engine's last word, whether or not it is a change.
+    pub file: Option<Arc<File>>,
 }
 
 impl Follower {
@@ -89,7 +92,8 @@ impl Follower {
                 let was_written = held.metadata().ok()?.modified().ok()? != installed_at;
                 // A wrapper may have moved the engine's state into place.
                 let named = open_regular(&live.root, &live.file).ok().filter(|_| !was_written);
-                let last = last_word(&mut copier, named.unwrap_or(held), false)?;
+                // A newer engine restamps a state without raising its serial.
+                let last = last_word(&mut copier, named.unwrap_or(held), was_written)?;
                 Some(LastState { was_written: was_written || last.was_written, ..last })
             })
         });
@@ -103,9 +107,11 @@ fn last_word(copier: &mut Copier, source: File, is_news: bool) -> Option<LastSta
     let (copy, is_as_before) = match copier.catch(&source, is_news) {
         Ok(Caught::New(_) | Caught::Unchanged) => (copier.last(), copier.is_as_before()),
         Ok(Caught::NotWhole) => return None,
-        Err(_) => (Some(copier.adopt(source)?), false),
+        Err(_) => (Some(copier.adopt(source.try_clone().ok()?)?), false),
     };
-    Some(LastState { was_written: copy.is_some(), copy, is_engines_last_word: true, is_as_before })
+    let file = Some(copy.as_ref().map_or_else(|| Arc::new(source), |copy| copy.file.clone()));
+    let was_written = copy.is_some();
+    Some(LastState { copy, is_engines_last_word: true, was_written, is_as_before, file })
 }
 
 /// The watch is on the file itself, and so outlasts its name.

@@ -1,5 +1,7 @@
 //! `outrider run`, and through it the pipeline that the agent shares.
 
+mod apply_result;
+mod cli_args;
 mod configurations;
 mod engines;
 mod flags;
