@@ -153,8 +153,7 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> 
     let followed = async {
         // An earlier stage has shown the saved plan, and the summary needs it again.
         let mut run = follower.follow(Phase::Plan, args.apply_run.is_none()).await?;
-        let is_applying = ["confirmed", "apply_queued", "applying"].contains(&run.text("status"));
-        if wants_apply && (run.is("has-changes") || is_applying) {
+        if wants_apply && run.is("has-changes") {
             run = follower.follow(Phase::Apply, true).await?;
         }
         Ok(run)

@@ -22,6 +22,8 @@ pub struct Client {
     /// Set for a stock CLI.
     pub cli: Option<EngineKind>,
     pub structured_cli: Option<Release>,
+    /// Whether it is `outrider` itself, of any release.
+    pub is_outrider: bool,
 }
 
 pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -81,7 +83,9 @@ impl FromRequestParts<Arc<Control>> for Client {
     async fn from_request_parts(parts: &mut Parts, control: &Arc<Control>) -> Result<Self> {
         let (origin, cli) = (origin(parts, control)?, stock_cli(&parts.headers));
         let structured_cli = structured_cli(&parts.headers);
-        Ok(Self { control: control.clone(), origin, cli, structured_cli })
+        let program = header(&parts.headers, USER_AGENT.as_str());
+        let is_outrider = program.is_some_and(|name| name.starts_with("outrider/"));
+        Ok(Self { control: control.clone(), origin, cli, structured_cli, is_outrider })
     }
 }
 

@@ -122,12 +122,17 @@ impl Change<'_> {
                 METRICS.run_became(life.status);
             });
             let deadlines = &self.control.settings.deadlines;
-            let is_at_prompt = life.status == Status::Planned && run.engine.is_some();
+            let is_at_prompt = life.status == Status::Planned && run.from_cli;
             run.progress.confirm_by =
                 life.status.awaits_confirmation().then_some(self.now + deadlines.confirm_timeout);
             run.progress.give_way_at = is_at_prompt.then_some(self.now + deadlines.prompt_timeout);
             self.has_moved_run = true;
-            self.record_status(run).await?;
+            if event == Event::Abandoned {
+                // Webhooks have already been told that it needs attention.
+                self.db.add_moment(&run.id, Happening::Became { status: life.status }).await?;
+            } else {
+                self.record_status(run).await?;
+            }
             if life.status == Status::ApplyQueued {
                 self.workspace.current_configuration = Some(run.configuration.clone());
             }

@@ -37,7 +37,7 @@ fn is_about(report: &JobReport, job: &JobRecord) -> bool {
 
 /// The event for a plan that has ended well, and has no changes.
 fn after_empty_plan(run: &Run) -> Event {
-    let (mode, is_from_cli) = (run.life.mode, run.engine.is_some());
+    let (mode, is_from_cli) = (run.life.mode, run.from_cli);
     let updates_state = run.progress.planned.updates_state;
     // `apply FILE` fails unless its run can be confirmed.
     let is_kept = run.allow_empty_apply || (mode == Mode::Saved && (is_from_cli || updates_state));

@@ -79,7 +79,7 @@ impl Control {
     }
 
     /// Breaks any lock but that of a plan or apply under way, which has to be canceled instead.
-    /// Who may apply may break a run's lock, since that only discards its plan.
+    /// Who may apply may break their own lock, and a run's, since that only discards its plan.
     pub async fn force_unlock(&self, caller: &Caller, id: &WorkspaceId) -> Result<Workspace> {
         let Workspace { name, lock: seen, settings, .. } = self.store.read().workspace(id).await?;
         let mut discardable = None;
@@ -87,7 +87,8 @@ impl Control {
             let status = self.store.read().run(run).await?.life.status;
             discardable = status.awaits_confirmation().then_some(run);
         }
-        let right = if discardable.is_some() { Access::Apply } else { Access::Admin };
+        let is_own = matches!(&seen, Some(Lock::Person { holder, .. }) if caller.is(holder));
+        let right = if is_own || discardable.is_some() { Access::Apply } else { Access::Admin };
         caller.require(right, &name)?;
         if let Some(Lock::Stranded { child: Some(child), .. }) = &seen {
             self.fleet_of(&settings.execution.pool_id()).await?.stop(child).await.map_err(

@@ -108,6 +108,7 @@ impl Change<'_> {
             options: new.options,
             execution: self.workspace.settings.execution.clone(),
             engine: new.cli,
+            from_cli: new.cli.is_some() && !new.drift_check,
             drift_check: new.drift_check,
             allow_empty_apply: new.allow_empty_apply,
             life: Life::new(mode, self.control.settings.deadlines.attempts),

@@ -51,7 +51,7 @@ impl Change<'_> {
         let (description, needs_a_person) = match self.workspace.lock.clone() {
             None => return Ok(None),
             Some(Lock::Person { holder, reason, .. }) => {
-                let advice = "If nobody is using it, unlock it:";
+                let advice = "If nobody is using it, its holder or an admin can unlock it:";
                 let locked = format!("{slug} is locked, with the reason {reason:?}");
                 (format!("{locked}, by {}. {advice}\n{unlock}", holder.name), true)
             }
@@ -64,8 +64,11 @@ impl Change<'_> {
                 let Run { life, progress, .. } = self.db.run(&run).await?;
                 let holder = format!("{run} is ahead in {slug}");
                 if life.status.awaits_confirmation() {
-                    let discard = format!("POST /api/v2/runs/{run}/actions/discard, or run");
-                    let mut advice = format!("To discard it, {discard}:\n{unlock}");
+                    let mut advice = format!(
+                        "Whoever may apply can discard it, with either of these:\n{unlock}\n  \
+                         outrider workspace unlock --force {}",
+                        self.workspace.name
+                    );
                     if progress.give_way_at.is_some() {
                         let timeout = self.control.settings.deadlines.prompt_timeout;
                         let timeout = humantime::format_duration(timeout);

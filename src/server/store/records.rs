@@ -64,6 +64,9 @@ pub struct Run {
     pub drawing_cli: Option<Release>,
     #[serde(default)]
     pub drift_check: bool,
+    /// Whether a stock CLI queued it. Other runs may have an `engine` too.
+    #[serde(default)]
+    pub from_cli: bool,
     /// Whether a plan without changes can be applied.
     #[serde(default)]
     pub allow_empty_apply: bool,
@@ -76,6 +79,11 @@ impl Run {
     pub fn is_stale(&self, workspace: &super::Workspace) -> bool {
         self.life.phase == Phase::Apply
             && (self.progress.outdated || self.progress.planned_on != workspace.current_state)
+    }
+
+    /// Whether it waits for a confirmation that could only end it.
+    pub fn waits_in_vain(&self, workspace: &super::Workspace) -> bool {
+        self.life.status.awaits_confirmation() && self.is_stale(workspace)
     }
 
     /// The server has confirmed the plan, and the CLI that queued it has yet to get to the apply.

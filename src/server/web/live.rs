@@ -21,7 +21,7 @@ use crate::server::failure::{Failure, Result};
 use crate::server::notifier::Topic;
 use crate::server::runs::Life;
 use crate::server::signing::fingerprint;
-use crate::server::store::{Moment, Run};
+use crate::server::store::{Moment, Run, Workspace};
 
 /// Where in a page the log goes on. No text can pass for it, since text has no `<`.
 pub const GAP: &str = "<!---->";
@@ -86,11 +86,12 @@ impl News {
 
 /// Differs whenever the page around the log would.
 #[derive(PartialEq)]
-pub struct Edition(Life, usize, Option<String>);
+pub struct Edition(Life, usize, Option<String>, bool);
 
 impl Edition {
-    pub fn of(run: &Run, timeline: &[Moment]) -> Self {
-        Self(run.life, timeline.len(), run.progress.delays.last().cloned())
+    pub fn of(run: &Run, workspace: &Workspace, timeline: &[Moment]) -> Self {
+        let delay = run.progress.delays.last().cloned();
+        Self(run.life, timeline.len(), delay, run.waits_in_vain(workspace))
     }
 }
 
@@ -125,12 +126,12 @@ impl Follower {
     async fn next_piece(&mut self, limit: u64) -> Result<Option<String>> {
         self.news.wait().await?;
         self.visit.identify().await?;
-        let run = match find_run(&self.visit).await {
+        let (run, workspace) = match find_run(&self.visit).await {
             Err(failure) if failure.status.is_client_error() => return Ok(None),
-            found => found?.0,
+            found => found?,
         };
         let timeline = self.visit.control.store.read().timeline(&run.id).await?;
-        if Edition::of(&run, &timeline) != self.edition {
+        if Edition::of(&run, &workspace, &timeline) != self.edition {
             return Ok(None);
         }
         let mut piece = String::new();

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::visit::{Visit, query};
 use crate::protocol::Changes;
 use crate::server::runs::{Mode, Status};
-use crate::server::store::Run;
+use crate::server::store::{Run, Workspace};
 
 /// The classes that colour a badge, a notice or a dot.
 pub mod tone {
@@ -44,7 +44,10 @@ pub fn describe(status: Status, run: &Run) -> (&'static str, &'static str) {
     }
 }
 
-pub fn status(run: &Run) -> Markup {
+pub fn status(run: &Run, workspace: &Workspace) -> Markup {
+    if run.waits_in_vain(workspace) {
+        return badge(tone::IDLE, "Stale");
+    }
     let (tone, text) = describe(run.life.status, run);
     badge(tone, text)
 }

@@ -52,7 +52,7 @@ fn row(run: &Run, workspace: &Workspace) -> Markup {
                 a href=(run_path(workspace, &run.id)) { strong { (workspace.name) } }
                 small { (parts::title(run)) " · " (run.created_by.name) }
             }
-            td { (parts::status(run)) }
+            td { (parts::status(run, workspace)) }
             td.reason { @if let Some(reason) = reason(run, workspace) { (reason) } }
             td.end.muted { (relative(run.created_at)) }
         }
@@ -69,6 +69,9 @@ pub fn reason(run: &Run, workspace: &Workspace) -> Option<Markup> {
                 None => "No agent has taken it yet.",
             }
             @if run.drift_check { " A drift check lets every other run go first." }
+        },
+        _ if run.waits_in_vain(workspace) => html! {
+            "The state has changed since it was made, so it cannot be applied. Plan again."
         },
         (Status::Planned | Status::PlannedAndSaved, _) => html! {
             "It needs someone with the right to apply"

@@ -64,7 +64,7 @@ pub async fn show(visit: Visit, streams: Streams) -> Result<Response> {
     let title = format!("{} · {}", parts::describe(status, &run).1, workspace.name);
     let Some(place) = place else { return Ok(page(&visit, Tab::Workspaces, &title, content)) };
     let document = document(&visit, Tab::Workspaces, &title, content);
-    let edition = Edition::of(&run, &moments);
+    let edition = Edition::of(&run, &workspace, &moments);
     Ok(Follower { visit, news, edition, log, _place: place }.follow(&document))
 }
 
@@ -93,7 +93,7 @@ fn heading(run: &Run, workspace: &Workspace) -> Markup {
                     @for address in &options.replace_addrs { " " span.tag { "replace " (address) } }
                 }
             }
-            div #status { (parts::status(run)) }
+            div #status { (parts::status(run, workspace)) }
         }
     }
 }
@@ -109,7 +109,7 @@ fn notice(visit: &Visit, run: &Run, workspace: &Workspace) -> Result<Markup> {
             @if let Some(text) = text { section #notice class={ "notice " (tone) } { pre { (text) } } }
         });
     }
-    let is_stale = status.awaits_confirmation() && run.is_stale(workspace);
+    let is_stale = run.waits_in_vain(workspace);
     let is_offered = |action: &RunAction| {
         let is_next_step = match action {
             RunAction::Apply => !is_stale,
@@ -138,13 +138,12 @@ fn notice(visit: &Visit, run: &Run, workspace: &Workspace) -> Result<Markup> {
             p {
                 @if is_stale {
                     strong { "This plan is stale. " }
-                    "The state has changed since it was made, so it cannot be applied. Plan again."
-                } @else {
-                    @if status.awaits_confirmation() { strong { "Review the plan. " } }
-                    @match queue::reason(run, workspace) {
-                        Some(reason) => (reason),
-                        None => { "The " (run.life.phase) " is under way." }
-                    }
+                } @else if status.awaits_confirmation() {
+                    strong { "Review the plan. " }
+                }
+                @match queue::reason(run, workspace) {
+                    Some(reason) => (reason),
+                    None => { "The " (run.life.phase) " is under way." }
                 }
             }
             @if let Some(last) = offered.last() { (visit.form(&url(*last), controls)) }

@@ -73,7 +73,7 @@ fn row(workspace: &Workspace, run: Option<&Run>) -> Markup {
             }
             td {
                 @match run {
-                    Some(run) => a href=(run_path(workspace, &run.id)) { (parts::status(run)) },
+                    Some(run) => a href=(run_path(workspace, &run.id)) { (parts::status(run, workspace)) },
                     None if settings.local_execution => span.muted { "Runs locally" },
                     None => span.muted { "Never applied" },
                 }
@@ -141,7 +141,7 @@ fn run_row(workspace: &Workspace, run: &Run) -> Markup {
                 a href=(run_path(workspace, &run.id)) { strong { (parts::title(run)) } }
                 small { code { (run.id) } " · " (run.created_by.name) }
             }
-            td { (parts::status(run)) }
+            td { (parts::status(run, workspace)) }
             td { (counts(run.progress.planned)) }
             td.end.muted { (relative(run.created_at)) }
         }

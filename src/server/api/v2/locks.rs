@@ -18,7 +18,7 @@ pub fn routes() -> Vec<Route> {
     vec![
         Route::post("/workspaces/{workspace}/actions/lock", apply, lock),
         Route::post("/workspaces/{workspace}/actions/unlock", apply, unlock),
-        // Every lock but that of an unconfirmed plan needs `admin`, which the handler checks.
+        // The handler asks for `admin`, unless the lock is the caller's or an unconfirmed plan's.
         Route::post("/workspaces/{workspace}/actions/force-unlock", apply, force_unlock),
     ]
 }

@@ -57,10 +57,15 @@ fn phase_status(life: Life, phase: Phase) -> &'static str {
 pub fn run(run: &Run, workspace: &Workspace, caller: &Caller, client: &Client) -> Value {
     let (life, options) = (run.life, &run.options);
     let may = |action: RunAction| caller.may(action.right_for(run, caller), &workspace.name);
-    let is_stale = life.status.awaits_confirmation() && run.is_stale(workspace);
+    let is_stale = run.waits_in_vain(workspace);
     // A CLI exits with 0 if it finds nothing to confirm or, when it is interrupted, to cancel.
     let lags = client.cli.is_some() && run.cli_lags();
     let hides_end = lags && run.hides_end_from_cli();
+    let is_at_prompt = client.cli.is_some() && life.status == Status::Planned;
+    // `outrider submit` follows the apply of a saved plan only while it is told of changes.
+    let is_applying =
+        matches!(life.status, Status::Confirmed | Status::ApplyQueued | Status::Applying);
+    let has_changes = run.progress.planned.has_changes || (client.is_outrider && is_applying);
     json!({
         "type": "runs",
         "id": run.id,
@@ -70,7 +75,7 @@ pub fn run(run: &Run, workspace: &Workspace, caller: &Caller, client: &Client) -
             "message": run.message,
             "created-at": run.created_at,
             "created-by-name": run.created_by.name,
-            "has-changes": run.progress.planned.has_changes,
+            "has-changes": has_changes,
             "stale": is_stale,
             "allow-empty-apply": run.allow_empty_apply,
             "plan-only": life.mode == Mode::Speculative,
@@ -88,7 +93,7 @@ pub fn run(run: &Run, workspace: &Workspace, caller: &Caller, client: &Client) -
             "actions": {
                 "is-confirmable": (RunAction::Apply.suits(run) && !is_stale) || lags,
                 "is-discardable": RunAction::Discard.suits(run) || lags,
-                "is-cancelable": RunAction::Cancel.suits(run) || hides_end,
+                "is-cancelable": RunAction::Cancel.suits(run) || hides_end || is_at_prompt,
                 "is-force-cancelable": RunAction::ForceCancel.suits(run),
             },
             "permissions": {

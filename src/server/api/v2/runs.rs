@@ -3,15 +3,14 @@
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::header::USER_AGENT;
-use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::http::{StatusCode, Uri};
 
 use super::jsonapi::{self, Created};
 use super::run_requests::Request;
 use super::{harmless, run_documents};
 use crate::protocol::{Phase, RunId};
 use crate::server::api::body::Named;
-use crate::server::api::client::{Client, header};
+use crate::server::api::client::Client;
 use crate::server::api::{Asker, Document, Need, Route, Shared, Subject};
 use crate::server::control::{RunAction, STALE};
 use crate::server::failure::{Failure, Result};
@@ -66,10 +65,7 @@ async fn read(
     let run = control.store.read().run(&id).await?;
     if client.cli.is_some() {
         // Only `apply FILE` asks in this way, and it has no words of its own for a stale plan.
-        if uri.query() == Some("include=workspace")
-            && run.life.status.awaits_confirmation()
-            && run.is_stale(&workspace)
-        {
+        if uri.query() == Some("include=workspace") && run.waits_in_vain(&workspace) {
             return Err(Failure::conflict(STALE));
         }
         // At worst the plan gives way too soon, and can still be confirmed.
@@ -88,11 +84,15 @@ async fn act(
 ) -> Result<StatusCode> {
     let comment = jsonapi::remark(body).await?;
     let is_cli = client.cli.is_some();
-    // `backend "remote"` confirms by itself if auto-apply was off when it read the workspace.
-    if is_cli && action == RunAction::Apply && control.store.read().run(&id).await?.cli_lags() {
-        return Ok(StatusCode::ACCEPTED);
-    }
-    control.act_on_run(&caller, &id, action, comment.as_deref()).await?;
+    let seen = if is_cli { Some(control.store.read().run(&id).await?) } else { None };
+    let done = match (action, seen) {
+        // `backend "remote"` confirms by itself if auto-apply was off when it read the workspace.
+        (RunAction::Apply, Some(run)) if run.cli_lags() => return Ok(StatusCode::ACCEPTED),
+        // An interrupted CLI never asks to discard.
+        (RunAction::Cancel, Some(run)) if run.life.status == Status::Planned => RunAction::Discard,
+        _ => action,
+    };
+    control.act_on_run(&caller, &id, done, comment.as_deref()).await?;
     // An interrupted CLI exits with 0 unless this request fails.
     if is_cli && action == RunAction::Cancel {
         return Err(Failure::conflict(format!(
@@ -123,17 +123,11 @@ async fn apply(
     State(control): Shared,
     Extension(workspace): Subject,
     client: Client,
-    headers: HeaderMap,
     Named(id): Named<String>,
 ) -> Result<Document> {
     let run = control.store.read().run(&run_documents::run_of(Phase::Apply, &id)?).await?;
     // These clients take a plan that cannot be confirmed for one that was, and wait for its log.
-    let is_submit =
-        header(&headers, USER_AGENT.as_str()).is_some_and(|name| name.starts_with("outrider/"));
-    if (client.cli.is_some() || is_submit)
-        && run.life.status.awaits_confirmation()
-        && run.is_stale(&workspace)
-    {
+    if (client.cli.is_some() || client.is_outrider) && run.waits_in_vain(&workspace) {
         return Err(Failure::conflict(STALE));
     }
     // `tofu apply -auto-approve FILE` forgets to confirm, and would wait on the log for ever.

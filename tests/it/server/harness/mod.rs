@@ -184,6 +184,13 @@ impl Site {
         })
     }
 
+    /// `outrider`, as a client of this site with `token`.
+    pub fn client(&self, token: &str, args: &[&str]) -> Command {
+        let mut command = self.scratch.outrider();
+        command.args(args).env("TFE_ADDRESS", &self.address).env("TFE_TOKEN", token);
+        command
+    }
+
     pub fn pool_agent(&self) -> Agent {
         Agent::new(&self.address, POOL_TOKEN).registered()
     }

@@ -45,6 +45,15 @@ impl Site {
 }
 
 impl Project {
+    /// Puts `backend "remote"` in place of the `cloud` block, and runs `init`.
+    #[track_caller]
+    pub fn with_remote_backend(self) -> Self {
+        let cloud = fs::read_to_string(self.dir.join("cloud.tf")).unwrap();
+        self.write("cloud.tf", &cloud.replace("cloud {", "backend \"remote\" {"));
+        self.run(&["init"]).succeeds();
+        self
+    }
+
     pub fn write(&self, name: &str, content: &str) {
         let path = self.dir.join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
