@@ -1,5 +1,6 @@
 //! Configurations and snapshots as gzipped tar archives. Every function here blocks.
 
+mod absolute_links;
 mod gunzip;
 mod ignore;
 mod links;

@@ -215,3 +215,26 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_absolute_link_is_made_relative_only_if_one_folder_explains_it() {
+    let into = tempdir().unwrap();
+    let entries = [
+        (Regular, "shared/a.tf", ""),
+        (Symlink, "a.tf", "/home/me/app/shared/a.tf"),
+        (Symlink, "env/top", "/home/me/app"),
+        (Symlink, "env/b.tf", "/home/me/app/a.tf"),
+    ];
+    unpack(&*crafted(&entries), into.path(), Links::InsideOnly).unwrap();
+    let links = listing(into.path(), r"-type l -printf '%P>%l\n'");
+    assert_eq!(links, "a.tf>shared/a.tf\nenv/b.tf>../a.tf\nenv/top>..\n");
+
+    let unexplained: [&[_]; 3] = [
+        &[(Regular, "etc/passwd", ""), (Symlink, "bad", "/etc/passwd")],
+        &[(Regular, "a", ""), (Regular, "app/a", ""), (Symlink, "bad", "/home/app/a")],
+        &[(Regular, "a", ""), (Symlink, "bad", "/one/a"), (Symlink, "other", "/two/a")],
+    ];
+    for entries in unexplained {
+        assert!(refusal(&crafted(entries), Links::InsideOnly).contains("leads out"), "{entries:?}");
+    }
+}

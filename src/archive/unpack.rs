@@ -175,6 +175,9 @@ impl Tree<'_> {
     }
 
     fn finish(self) -> Result<()> {
+        if self.links == Links::InsideOnly {
+            super::absolute_links::make_relative(self.root, &self.symlinks)?;
+        }
         // Only now, because a later link can change where an earlier one leads.
         let leaves = |link: &&PathBuf| !stays_inside(self.root, link);
         if self.links == Links::InsideOnly

@@ -93,6 +93,7 @@ pub async fn main(args: Args) -> Result<(), Failed> {
     let kill_timeout = args.kill_timeout;
     let stop = stop_on_signals(move |_| StopReason::Terminated(kill_timeout))?;
     let mut connection = args.connection().map_err(BadUsage)?;
+    let warnings = args.warnings();
     let Args {
         log_level: level,
         log_json: json,
@@ -113,6 +114,7 @@ pub async fn main(args: Args) -> Result<(), Failed> {
     )
     .map_err(BadUsage)?;
     without_effect.warn();
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     if dies_with_allocation(&settings.rescue_dir) {
         tracing::warn!(
             "state that cannot be stored would be rescued to `{}`, which Nomad removes with the \
@@ -146,6 +148,20 @@ fn dies_with_allocation(directory: &Path) -> bool {
 }
 
 impl Args {
+    fn accepted_kinds(&self) -> Vec<String> {
+        super::settings::names(&self.accept).map(str::to_lowercase).collect()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let others = self.accepted_kinds().into_iter().filter(|kind| !JOB_TYPES.contains(&&**kind));
+        others
+            .map(|kind| {
+                format!("TFC_AGENT_ACCEPT names `{kind}`, and this agent runs no such jobs")
+            })
+            .chain(self.runner.warnings())
+            .collect()
+    }
+
     fn connection(&self) -> Result<Connection> {
         let missing = |name: &str, flag: &str| {
             Problem::new(format!("{name} is not set"))
@@ -160,10 +176,9 @@ impl Args {
             )
             .hint("copy the token again"));
         }
-        let accepted: Vec<_> = JOB_TYPES
-            .into_iter()
-            .filter(|kind| self.accept.split(',').any(|given| given.trim() == *kind))
-            .collect();
+        let given = self.accepted_kinds();
+        let accepted: Vec<_> =
+            JOB_TYPES.into_iter().filter(|kind| given.iter().any(|given| given == kind)).collect();
         if accepted.is_empty() {
             return Err(Problem::new("TFC_AGENT_ACCEPT names no job type that this agent runs")
                 .hint("include plan or apply"));

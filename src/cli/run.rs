@@ -83,6 +83,7 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> 
         false => (Stream::Stdout, std::io::stdout().is_terminal()),
     };
     let colour = on_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    runner.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     let settings = runner.into_settings(colour).map_err(BadUsage)?;
     if replayed.is_none() {
         inherit(&mut job, &directory, apply, &settings).map_err(BadUsage)?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustix::fs::{Access as Permission, access};
 
-use super::settings::setting;
+use super::settings::{names, setting};
 use crate::cache::EngineSources;
 use crate::net::Network;
 use crate::problem::{Explain, Problem, Result};
@@ -43,7 +43,7 @@ struct SandboxArgs {
     /// Let runs connect to the Unix socket PATH; repeatable
     #[arg(long, env = "OUTRIDER_ALLOW_SOCKET", value_name = "PATH")]
     allow_socket: Vec<PathBuf>,
-    /// Give runs this variable of the agent's own environment; repeatable
+    /// Give runs this variable of the agent's own environment; repeatable, or a list such as A,B
     #[arg(long, env = "OUTRIDER_PASS_ENV", value_name = "NAME")]
     pass_env: Vec<String>,
     /// Whom runs run as when started as root [default: 65534:65534]
@@ -108,6 +108,15 @@ struct HookArgs {
 }
 
 impl RunnerArgs {
+    /// What will have no effect, for the process's log once that has started.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let passed = self.sandbox.passed_names().into_iter().flatten();
+        passed
+            .filter(|name| setting(name).is_none())
+            .map(|name| format!("{name} is not passed to runs, since it is unset or empty here"))
+            .collect()
+    }
+
     /// Checks the settings, and makes the data directory.
     pub fn into_settings(self, colour: bool) -> Result<Settings> {
         let Self { engine, sandbox, directories, network: site, hooks } = self;
@@ -128,7 +137,7 @@ impl RunnerArgs {
             no_proxy: text("NO_PROXY"),
             ca_file: site.ca_file,
         };
-        let passed = ALWAYS_PASSED.into_iter().chain(sandbox.pass_env.iter().map(String::as_str));
+        let passed = ALWAYS_PASSED.into_iter().chain(sandbox.passed_names()?);
         let own = |timeout: Option<Duration>| timeout.unwrap_or(hooks.hook_timeout);
         let settings = Settings {
             cache_dir: beneath_data_dir(directories.cache_dir, "cache")?,
@@ -179,6 +188,21 @@ impl RunnerArgs {
 }
 
 impl SandboxArgs {
+    fn passed_names(&self) -> Result<Vec<&str>> {
+        let passed: Vec<_> = self.pass_env.iter().flat_map(|list| names(list)).collect();
+        let is_plain = |c: char| c.is_alphanumeric() || "_-.".contains(c);
+        for name in &passed {
+            // Only the start is quoted, since the rest may be a value.
+            if let Some((start, _)) = name.split_once(|c| !is_plain(c)) {
+                return Err(Problem::new(format!(
+                    "OUTRIDER_PASS_ENV (--pass-env) takes names alone, and `{start}...` is none"
+                ))
+                .hint("list whole names, as in A,B, without values, quotes or wildcards"));
+            }
+        }
+        Ok(passed)
+    }
+
     fn grants(&self, home: Option<&Path>) -> Result<Vec<Grant>> {
         let lists = [
             (&self.allow_read, Access::Read, "read"),
@@ -187,12 +211,8 @@ impl SandboxArgs {
         ];
         let mut grants = Vec::new();
         for (paths, access, flag) in lists {
-            for path in paths {
-                // No shell expands the tilde in a job file, or after `=`.
-                let path = match (path.strip_prefix("~"), home) {
-                    (Ok(rest), Some(home)) => home.join(rest),
-                    _ => std::path::absolute(path)?,
-                };
+            for path in paths.iter().flat_map(|given| listed_paths(given, home)) {
+                let path = std::path::absolute(path)?;
                 path.metadata()
                     .explain(format_args!("cannot grant `{}`", path.display()))
                     .hint(format!("create it, or take it out of --allow-{flag}"))?;
@@ -201,6 +221,20 @@ impl SandboxArgs {
         }
         Ok(grants)
     }
+}
+
+/// `given` itself if it exists, and otherwise the paths that it lists with commas or on several lines.
+fn listed_paths(given: &Path, home: Option<&Path>) -> Vec<PathBuf> {
+    // No shell expands the tilde in a job file, or after `=`.
+    let expand = |path: &Path| match (path.strip_prefix("~"), home) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
+    };
+    let Some(list) = given.to_str().filter(|_| !expand(given).exists()) else {
+        return vec![expand(given)];
+    };
+    let items = list.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty());
+    items.map(|item| expand(Path::new(item))).collect()
 }
 
 /// A Nomad task often runs as a user without a home.

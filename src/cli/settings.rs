@@ -39,6 +39,11 @@ pub(super) fn warn_of_unknown(command: &Command, prefixes: &[&str]) {
     }
 }
 
+/// The items of a list of names, however they are separated.
+pub(super) fn names(list: &str) -> impl Iterator<Item = &str> {
+    list.split(|c: char| c.is_whitespace() || ",:;".contains(c)).filter(|name| !name.is_empty())
+}
+
 /// Parses `args`, taking each absent flag that declares an `env` from the environment.
 pub fn parse(command: Command, mut args: Vec<OsString>) -> Result<clap::ArgMatches, clap::Error> {
     let command = command.mut_subcommands(|sub| sub.mut_args(prepare));

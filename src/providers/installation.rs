@@ -75,7 +75,7 @@ impl Installation {
         dirs.flat_map(mirror::with_link_targets).collect()
     }
 
-    pub(super) fn render(&self) -> String {
+    pub(crate) fn render(&self) -> String {
         // The engine wants the overrides first.
         let (first, rest): (Vec<_>, _) = self.methods.iter().partition(|m| m.kind == DEV_OVERRIDES);
         let blocks = first.into_iter().chain(rest).map(|method| {

@@ -10,7 +10,7 @@ use super::prepare::Prepared;
 use super::session::{Command, Ended};
 use super::state::{self, Follower, LiveState};
 use super::workdir::CONFIG;
-use super::{Failure, StateFate, apply_check, hooks, init, own_backend, relaying};
+use super::{Failure, StateFate, apply_check, hooks, init, override_file, own_backend, relaying};
 use crate::problem::{Problem, Result};
 use crate::protocol::Changes;
 use crate::sandbox::Exit;
@@ -23,10 +23,15 @@ pub async fn run(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
             init::run(job).await?;
         }
         job.stopwatch.begin("apply");
-        match job.state.clone() {
+        let moved = override_file::move_away(job)?;
+        let applied = match job.state.clone() {
             Some(state) => apply(job, state).await,
             None => own_backend::apply(job).await,
+        };
+        if let Some(Err(problem)) = moved.map(override_file::OverrideFile::put_back) {
+            job.session.context.log.line(&format!("warning: {problem}"));
         }
+        applied
     }
     .await;
     let hooked = hooks::run(job, after).await;

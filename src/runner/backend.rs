@@ -49,17 +49,15 @@ pub fn remove_uploaded_state(module_dir: &Path) -> Result<()> {
         .try_for_each(|stray| remove(&module_dir.join(stray)))
 }
 
-/// Call it before any run code has touched `module_dir`.
-pub fn install(workdir: &Workdir, module_dir: &Path, module: &RootModule) -> Result<()> {
+/// Returns the override file's name. Call it before any run code has touched `module_dir`.
+pub fn install(workdir: &Workdir, module_dir: &Path, module: &RootModule) -> Result<String> {
     let state = Path::new(STATE);
     let backend = json!({"terraform": {"backend": {"local": {
         "path": workdir.seen(state.join(STATE_FILE)),
         "workspace_dir": workdir.seen(state.join(WORKSPACES)),
     }}}});
-    write_private(
-        &module_dir.join(override_name(module.last_override.as_deref())),
-        backend.to_string(),
-    )
+    let name = override_name(module.last_override.as_deref());
+    write_private(&module_dir.join(&name), backend.to_string()).map(|()| name)
 }
 
 /// Overrides apply in the order of their names, and a name sorts after its own beginning.

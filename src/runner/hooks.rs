@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Context;
-use super::files::{open_directory, open_regular, write_private};
+use super::files::{open_directory, open_regular, remove, write_private};
+use super::hook_exports::Exports;
 use super::prepare::Prepared;
 use super::reach::Reach;
 use super::session::Command;
 use super::workdir::TMP;
 use crate::problem::{Explain, Problem, Result};
-use crate::protocol::{EnvVar, Phase};
+use crate::protocol::Phase;
 
 pub const MAX_HOOK_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_EXPORT_BYTES: u64 = 1 << 20;
@@ -46,6 +47,11 @@ impl Hooks {
             Phase::Plan => (timeouts.pre_plan, timeouts.post_plan),
             Phase::Apply => (timeouts.pre_apply, timeouts.post_apply),
         };
+        for name in misnamed(&directory) {
+            context.log.line(&format!(
+                "warning: the hook {name:?} is not run; hooks are named terraform-{{pre,post}}-{{plan,apply}}"
+            ));
+        }
         let hooks = Self {
             before: Hook::find(&directory, format!("pre-{phase}"), before, reach)?,
             after: Hook::find(&directory, format!("post-{phase}"), after, reach)?,
@@ -55,6 +61,19 @@ impl Hooks {
         }
         Ok(hooks)
     }
+}
+
+/// Files such as `pre-plan.sh`, which stand where a hook is missing. Other files may be helpers.
+fn misnamed(directory: &Path) -> Vec<String> {
+    let entries = directory.read_dir().into_iter().flatten().flatten();
+    let names: Vec<_> = entries.flat_map(|entry| entry.file_name().into_string()).collect();
+    let stands_in = |name: &&String| {
+        let name = name.to_lowercase().replace('_', "-");
+        ["pre-plan", "post-plan", "pre-apply", "post-apply"]
+            .iter()
+            .any(|hook| name.contains(hook) && !names.contains(&format!("terraform-{hook}")))
+    };
+    names.iter().filter(stands_in).cloned().collect()
 }
 
 impl Hook {
@@ -103,29 +122,20 @@ pub async fn run(job: &mut Prepared<'_>, hook: Option<Hook>) -> Result<()> {
 
     let exported = read_exports(job.workdir.root(), &exports)
         .explain(format_args!("cannot read what the {name} hook exported"))?;
-    job.environment.request(context, &exported)?;
+    // The file may hold credentials, and the directory is carried to the apply.
+    remove(&job.workdir.real(&exports))?;
+    job.environment.request(context, &exported.variables)?;
+    exported.warnings.iter().for_each(|warning| context.log.line(&format!("warning: {warning}")));
     super::sensitive::mask(job).await;
     Ok(())
 }
 
-fn read_exports(root: &Path, file: &Path) -> Result<Vec<EnvVar>> {
+fn read_exports(root: &Path, file: &Path) -> Result<Exports> {
     let mut text = String::new();
     if open_regular(root, file)?.take(MAX_EXPORT_BYTES + 1).read_to_string(&mut text)? as u64
         > MAX_EXPORT_BYTES
     {
         return Err(Problem::new("it is larger than 1 MiB"));
     }
-    let lines = text
-        .lines()
-        .enumerate()
-        .filter(|(_, line)| !line.trim().is_empty() && !line.starts_with('#'));
-    lines
-        .map(|(index, line)| match line.split_once('=') {
-            Some((key, value)) => {
-                Ok(EnvVar { key: key.to_owned(), value: value.into(), sensitive: false })
-            }
-            None => Err(Problem::new(format!("line {} is not KEY=value", index + 1))
-                .hint("write one KEY=value line for each variable")),
-        })
-        .collect()
+    Exports::parse(&text)
 }

@@ -10,21 +10,26 @@ use serde_json::json;
 use super::environment::Variables;
 use super::files::{blocking, open_directory, own_directory, remove, write_private};
 use super::inputs::{SshKey, input};
+use super::own_backend::BACKEND_RECORD;
 use super::prepare::Prepared;
 use super::root_module::RootModule;
 use super::sensitive;
 use super::workdir::{CONFIG, INPUTS, Workdir};
 use crate::problem::{Explain, Result};
 use crate::protocol::{Job, Phase};
-use crate::providers::{Locking, Offer};
+use crate::providers::{Installation, Locking, Offer};
 
 const CLI_CONFIG: &str = "cli.tfrc";
 const MIRROR: &str = "providers";
-const DATA_DIR: &str = ".terraform";
+pub(super) const DATA_DIR: &str = ".terraform";
 
-/// Starts the run's CLI configuration, which is silent on providers until they are offered.
-pub fn cli_config(job: &Job, workdir: &Workdir) -> Result<Variables> {
-    write_cli_config(job, workdir, "")?;
+/// What the engine keeps in its data directory, apart from modules.
+pub(super) const ENGINES_OWN: [&str; 5] =
+    ["environment", "plugin_path", "plugins", "providers", "terraform.tfstate"];
+
+/// Starts the run's CLI configuration. An `init` adds the cached providers to it.
+pub fn cli_config(job: &Job, workdir: &Workdir, operators: &Installation) -> Result<Variables> {
+    write_cli_config(job, workdir, &operators.render())?;
     Ok(Variables::from([("TF_CLI_CONFIG_FILE".to_owned(), workdir.seen_text(input(CLI_CONFIG)))]))
 }
 
@@ -81,13 +86,18 @@ async fn get_modules(job: &mut Prepared<'_>) -> Result<()> {
     let ended = job.session.run(command).await;
     key.map_or(Ok(()), SshKey::remove)?;
     let ended = ended?;
-    match ended.summary.mentions_ssh {
-        true => ended.success().hint(
+    if ended.summary.misses_module {
+        ended.success().hint(
+            "only the uploaded folder is here; for a module above it, set the workspace's working directory (with `outrider run`, give the top folder and --chdir), and check `.terraformignore`",
+        )?;
+    } else if ended.summary.mentions_ssh {
+        ended.success().hint(
             "a module over SSH needs a key on the workspace or in OUTRIDER_SSH_KEY_FILE, and its host's key in OUTRIDER_SSH_KNOWN_HOSTS_FILE",
-        ),
-        false => ended.success(),
+        )?;
+    } else {
+        ended.success()?;
     }
-    .map(drop)
+    Ok(())
 }
 
 async fn get_providers(job: &mut Prepared<'_>, runs_no_code: bool) -> Result<()> {
@@ -107,6 +117,8 @@ async fn get_providers(job: &mut Prepared<'_>, runs_no_code: bool) -> Result<()>
         return Ok(());
     }
 
+    // `init` would set up the recorded backend, and that can name a program to run.
+    remove(&module_dir.join(BACKEND_RECORD))?;
     let clean = job.environment.for_clean_init(&job.workdir).filter(|_| runs_no_code);
     let may_cache = clean.is_some();
     let mut env = with_registry_token(job, clean.unwrap_or_else(|| job.environment.all()));
@@ -146,19 +158,16 @@ async fn get_providers(job: &mut Prepared<'_>, runs_no_code: bool) -> Result<()>
     Ok(())
 }
 
-/// Leaves only the modules, so that no uploaded or planted provider or backend is taken as installed.
+/// Sees to it that no uploaded or planted provider is taken as installed. The backend's record stays
+/// for now: where no `init` follows, a hook's `terraform output` needs it.
 fn clear_data_dir(module_dir: &Path) -> Result<()> {
     let data_dir = module_dir.join(DATA_DIR);
     if open_directory(module_dir, Path::new(DATA_DIR)).is_err() {
         return remove(&data_dir);
     }
-    for entry in fs_err::read_dir(&data_dir)? {
-        let entry = entry?;
-        if entry.file_name() != "modules" {
-            remove(&entry.path())?;
-        }
-    }
-    Ok(())
+    let record = module_dir.join(BACKEND_RECORD);
+    let paths = ENGINES_OWN.iter().map(|name| data_dir.join(name));
+    paths.filter(|path| *path != record).try_for_each(|path| remove(&path))
 }
 
 async fn offer_cache(job: &Prepared<'_>, module_dir: &Path, locking: Locking) -> Result<Offer> {

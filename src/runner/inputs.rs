@@ -10,7 +10,7 @@ use super::Context;
 use super::environment::Variables;
 use super::files::{own_directory, remove, write_private, write_private_parts};
 use super::reach::Reach;
-use super::workdir::{INPUTS, Workdir};
+use super::workdir::{HOME, INPUTS, Workdir};
 use crate::problem::{Explain, Result};
 use crate::protocol::EngineKind;
 
@@ -65,7 +65,8 @@ pub fn trusted_roots(context: Context<'_>, workdir: &Workdir) -> Result<Variable
         .collect())
 }
 
-/// Makes git's `ssh` check host keys and never prompt.
+/// Makes git's `ssh` check host keys and never prompt. It also gets the run's own `~/.ssh`, which it
+/// would look for in the home that the password file names.
 pub fn ssh_command(context: Context<'_>, workdir: &Workdir) -> Result<Variables> {
     let known_hosts = match &context.settings.ssh_known_hosts_file {
         Some(file) => fs_err::read_to_string(file).hint("correct OUTRIDER_SSH_KNOWN_HOSTS_FILE")?,
@@ -74,10 +75,14 @@ pub fn ssh_command(context: Context<'_>, workdir: &Workdir) -> Result<Variables>
     write_private(&workdir.real(input("known_hosts")), unix_text(&known_hosts))?;
     let (known_hosts, key) =
         (workdir.seen_text(input("known_hosts")), workdir.seen_text(input("ssh_key")));
-    // The shell reads this line. Both paths are ours, and hold only letters, digits and `/-_`.
+    let (config, own) = (input("ssh_config"), workdir.seen_text(Path::new(HOME).join(".ssh")));
+    let keys = ["ed25519", "ecdsa", "rsa"].map(|kind| format!("IdentityFile {own}/id_{kind}\n"));
+    write_private(&workdir.real(&config), format!("Include {own}/config\n{}", keys.concat()))?;
+    let config = workdir.seen_text(config);
+    // The shell reads this line. The paths are ours, and hold only letters, digits and `/-_.`.
     let command = format!(
-        "ssh -F /dev/null -o BatchMode=yes -o StrictHostKeyChecking=yes -o ConnectTimeout=30 \
-         -o UserKnownHostsFile={known_hosts} -o IdentitiesOnly=yes -o IdentityFile={key}"
+        "ssh -F {config} -o BatchMode=yes -o StrictHostKeyChecking=yes -o ConnectTimeout=30 \
+         -o 'UserKnownHostsFile={known_hosts} {own}/known_hosts' -o IdentitiesOnly=yes -o IdentityFile={key}"
     );
     Ok(Variables::from([("GIT_SSH_COMMAND".to_owned(), command)]))
 }

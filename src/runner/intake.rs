@@ -35,7 +35,7 @@ pub async fn take_in_configuration(
         .hint("check the working directory, and what `.terraformignore` leaves out"));
     }
     backend::remove_uploaded_state(&tree.join(&module_dir))?;
-    let (mut state, mut own_backend) = (fetched.stamp().cloned(), None);
+    let (mut state, mut own_backend, mut hidden_override) = (fetched.stamp().cloned(), None, None);
     if context.job.carries_state() {
         backend::refuse_encryption(module.encrypts_state)?;
         if let Some(name) = &module.backend
@@ -45,7 +45,7 @@ pub async fn take_in_configuration(
             context.log.line(&notice);
             state = None;
         }
-        backend::install(workdir, &tree.join(&module_dir), &module)?;
+        hidden_override = Some(backend::install(workdir, &tree.join(&module_dir), &module)?);
     } else if !context.job.options.validate_only {
         own_backend = Some(OwnBackend::of(&module)?);
     }
@@ -64,6 +64,7 @@ pub async fn take_in_configuration(
         provider_blocks: Some(module.provider_blocks)
             .filter(|_| !module.uncertain && !module.repeats_a_provider),
         own_backend,
+        hidden_override,
         planned: None,
     })
 }

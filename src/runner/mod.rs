@@ -1,8 +1,10 @@
 //! One job, from its inputs to its outcome. It talks to the world through one trait, [`Home`].
 
+mod account;
 mod apply;
 mod apply_check;
 mod backend;
+mod carried;
 pub(crate) mod cli_args;
 mod credentials;
 mod engine;
@@ -11,10 +13,12 @@ mod export;
 mod files;
 mod go_tuning;
 mod home;
+mod hook_exports;
 mod hooks;
 mod init;
 mod inputs;
 mod intake;
+mod override_file;
 mod own_backend;
 mod plan;
 mod prepare;

@@ -2,14 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
+use super::carried::{LeftBehind, Needles};
 use super::files::{blocking, open_regular};
 use super::prepare::Prepared;
 use super::workdir::{PLAN, TMP};
-use super::{Artifact, Failure, export, hooks, init, own_backend, relaying, snapshot, state};
+use super::{
+    Artifact, Failure, export, hooks, init, override_file, own_backend, relaying, snapshot, state,
+};
 use crate::problem::{Problem, Result};
 use crate::protocol::Changes;
 use crate::sandbox::Exit;
 use crate::telemetry;
+
+const MISSING_FILE: &str = "a run has only the uploaded folder, less what `.terraformignore` names, and a home of its own; move the file into the folder, set the working directory, or pass the content as a variable";
 
 /// The saved plan, relative to the work directory.
 pub fn plan_file() -> PathBuf {
@@ -88,9 +93,12 @@ async fn plan(job: &mut Prepared<'_>) -> Result<Changes> {
     command.args.extend(job.parallelism_flag("plan"));
     command.args.extend(job.variable_flags.clone());
 
-    let ended = job.session.run(command).await?;
+    let ended = override_file::plan_without(job, command).await?;
     // A crash can exit with 2 as well, but saves no plan.
     if !is_saved(job) || !matches!(ended.exit, Exit::Code(0 | 2)) {
+        if ended.summary.misses_file {
+            return Err(ended.failure.hint(MISSING_FILE));
+        }
         return Err(ended.failure);
     }
     // A wrapper around the engine may turn the status 2 into 0.
@@ -117,7 +125,12 @@ async fn store_snapshot(job: &Prepared<'_>) -> Result<()> {
             let file = job.private.path().join("snapshot.tar.gz");
             let (root, manifest, to) =
                 (job.workdir.root().to_owned(), job.manifest.clone(), file.clone());
-            blocking(move || snapshot::pack(&root, &manifest, &to)).await?;
+            let needles = Needles::of(job);
+            let pack = move || {
+                let left = LeftBehind::find(&root, &manifest.module_dir, &needles);
+                snapshot::pack(&root, &manifest, &left, &to).map(|()| left)
+            };
+            blocking(pack).await?.report(&job.workdir, context.log);
             context.home.store(Artifact::Snapshot, &file).await?;
         }
         Ok(())

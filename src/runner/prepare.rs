@@ -17,7 +17,7 @@ use super::state::{FetchedState, LiveState};
 use super::stopwatch::Stopwatch;
 use super::variables::VariableFiles;
 use super::workdir::{CONFIG, Workdir};
-use super::{Context, Scratch, backend, go_tuning, inputs, relaying};
+use super::{Context, Scratch, account, backend, carried, go_tuning, inputs, relaying};
 use crate::cache::{Cache, KnownVersion};
 use crate::problem::{Explain, Result};
 use crate::protocol::Phase;
@@ -129,7 +129,8 @@ pub async fn prepare<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Resu
     let hooks = Hooks::find(context, &mut reach)?;
     let mut pointers = inputs::trusted_roots(context, &workdir)?;
     pointers.extend(inputs::ssh_command(context, &workdir)?);
-    pointers.extend(super::init::cli_config(job, &workdir)?);
+    pointers.extend(super::init::cli_config(job, &workdir, &installation)?);
+    pointers.extend(account::set_up(&workdir, layers, &mut reach)?);
     let mut environment =
         Environment::new(context, &workdir, &inputs::search_path(&workdir, &reach)?, pointers)?;
     let sandbox = Sandbox::start(reach.into_policy()?).await.explain("cannot build the sandbox")?;
@@ -149,6 +150,10 @@ pub async fn prepare<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Resu
         Some(manifest) => check_against_plan(context, manifest, &build, &fetched_state)?,
         None => take_in_configuration(context, &workdir, build, &fetched_state).await?,
     };
+    if job.phase == Phase::Plan && engine.wrapped.is_some() {
+        // A wrapper may start the engine several times, and each would need the file.
+        manifest.hidden_override = None;
+    }
     session.directory = workdir.seen(Path::new(CONFIG).join(&manifest.module_dir));
     if let Some(backend) = &mut manifest.own_backend {
         let settings = BackendSettings::sort(context, &workdir, &backend.kind, &manifest.engine)?;
@@ -168,7 +173,11 @@ pub async fn prepare<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Resu
         let file = backend::state_file(&job.workspace)?;
         state = Some(fetched_state.install(state_parent, file, &manifest).await?);
     }
-    let workdir = blocking(move || workdir.hand_over_all().map(|()| workdir)).await?;
+    let workdir = blocking(move || {
+        carried::restore(&workdir)?;
+        workdir.hand_over_all().map(|()| workdir)
+    })
+    .await?;
 
     Ok(Prepared {
         session,
@@ -224,9 +233,9 @@ async fn fetch_tree(
     };
     let tree = async {
         let name = planned.as_ref().map(|plan| plan.workdir_name.clone());
-        let (owned_job, work_dir) = (job.clone(), settings.work_dir());
+        let (owned_job, work_dir, log) = (job.clone(), settings.work_dir(), context.log.clone());
         let workdir =
-            blocking(move || Workdir::create(&owned_job, name, &work_dir, layers)).await?;
+            blocking(move || Workdir::create(&owned_job, name, &work_dir, layers, &log)).await?;
         match job.phase {
             Phase::Plan => {
                 let span = tracing::info_span!(

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::files::own_directory;
-use super::workdir::{HOME, INPUTS, Workdir};
+use super::workdir::{HOME, INPUTS, PRIVATE_TMPS, Workdir};
 use super::{Context, Settings};
 use crate::cache::Cache;
 use crate::problem::{Explain, Problem, Result};
@@ -46,6 +46,12 @@ impl<'a> Reach<'a> {
         Ok(self.workdir.seen(copy))
     }
 
+    /// Shows the run `file` in place of the system's `path`. This takes namespaces.
+    pub(super) fn replace(&mut self, path: PathBuf, file: PathBuf) {
+        self.grants.retain(|grant| grant.source != path);
+        self.grants.push(Grant::new(file, Access::Read).seen_at(path));
+    }
+
     pub fn covers(&self, path: &Path) -> bool {
         let Ok(path) = path.canonicalize() else { return false };
         self.layers.landlock.is_none() || self.grant_over(&path).is_some()
@@ -56,8 +62,14 @@ impl<'a> Reach<'a> {
         let mut hidden = vec![self.context.settings.work_dir(), rescue_dir.clone()];
         hidden.extend(task_secrets_dir.clone());
         if self.layers.namespaces {
-            if self.grant_over(Path::new("/tmp")).is_none() {
-                self.grants.push(self.workdir.private_tmp()?);
+            for (name, path) in PRIVATE_TMPS {
+                let is_granted = self.grant_over(Path::new(path)).is_some();
+                // A grant may lead through such a link, which must then stay one.
+                let is_needed_link = Path::new(path).is_symlink()
+                    && self.grants.iter().any(|grant| grant.source.starts_with(path));
+                if !is_granted && !is_needed_link {
+                    self.grants.push(self.workdir.private_tmp(name, path)?);
+                }
             }
         } else if self.layers.landlock.is_some() {
             hidden.iter().try_for_each(|directory| self.check_exposure(directory))?;

@@ -20,6 +20,11 @@ pub fn program(layers: Layers) -> Option<PathBuf> {
     std::env::current_exe().ok().filter(|path| path.is_file() && layers.can_reach(path))
 }
 
+/// What the relay remembers within one job, relative to the work directory.
+pub(super) fn passing_notes() -> PathBuf {
+    Path::new(TMP).join(NOTES)
+}
+
 /// For a command that makes the plan or reads it. Any other may want a provider's whole schema.
 pub fn added_to(mut env: Variables, job: &Prepared<'_>) -> Variables {
     env.extend(variables(job).into_iter().flatten());
@@ -39,7 +44,7 @@ fn variables(job: &Prepared<'_>) -> Option<[(String, String); 2]> {
     let assignment = Assignment {
         module_dir: job.session.directory.clone(),
         lasting_notes: workdir.seen(Path::new(PLAN).join(NOTES)),
-        passing_notes: workdir.seen(Path::new(TMP).join(NOTES)),
+        passing_notes: workdir.seen(passing_notes()),
         state: state.filter(|_| may_narrow),
     };
     Some([

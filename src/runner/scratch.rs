@@ -1,7 +1,8 @@
 //! Directories that belong to one job. Each is locked while in use, so whatever a killed agent left
 //! behind can be told apart and swept.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -31,23 +32,24 @@ impl Scratch {
     /// A new directory in `parent`.
     pub fn within(parent: &Path) -> Result<Self> {
         sweep(parent);
-        Self::wait_for(&parent.join(Self::name(&rand::random::<[u8; HEX_DIGITS]>())))
+        Self::wait_for(&parent.join(Self::name(&rand::random::<[u8; HEX_DIGITS]>())))?
+            .ok_or_else(|| cannot_lock(parent))
     }
 
-    /// Takes `path`, emptied, unless another job has it.
+    /// Takes `path`, emptied, unless another job or user has it.
     pub(super) fn take(path: &Path) -> Result<Option<Self>> {
-        Self::acquire(path, |lock| lock.try_lock().is_ok())
-    }
-
-    /// Takes `path`, emptied, once no other job has it.
-    pub(super) fn wait_for(path: &Path) -> Result<Self> {
-        Self::acquire(path, |lock| lock.lock().is_ok())?.ok_or_else(|| {
-            Problem::new(format!("cannot lock `{}`", path.display()))
-                .hint("keep the data directory on a local file system")
+        Self::acquire(path, |lock| match lock.try_lock() {
+            Err(TryLockError::Error(error)) => Err(error),
+            locked => Ok(locked.is_ok()),
         })
     }
 
-    fn acquire(path: &Path, lock: impl Fn(&File) -> bool) -> Result<Option<Self>> {
+    /// Takes `path`, emptied, once no other job of this user has it. `None` if another user has it.
+    pub(super) fn wait_for(path: &Path) -> Result<Option<Self>> {
+        Self::acquire(path, |lock| lock.lock().map(|()| true))
+    }
+
+    fn acquire(path: &Path, lock: impl Fn(&File) -> io::Result<bool>) -> Result<Option<Self>> {
         // Its last holder, or a sweep, may remove the directory at any point before we hold the lock.
         const ATTEMPTS: usize = 100;
         let mut last_problem = None;
@@ -55,8 +57,13 @@ impl Scratch {
             let opened =
                 own_directory(path, 0o711).and_then(|()| Ok(fs_err::File::open(path)?.into_file()));
             match opened {
+                Err(_) if path.symlink_metadata().is_ok_and(|found| !is_own(&found)) => {
+                    return Ok(None);
+                }
                 Err(problem) => last_problem = Some(problem),
-                Ok(directory) if !lock(&directory) => return Ok(None),
+                Ok(directory) if !lock(&directory).map_err(|_| cannot_lock(path))? => {
+                    return Ok(None);
+                }
                 Ok(directory) if is_at(&directory, path) => {
                     for entry in fs_err::read_dir(path)? {
                         remove(&entry?.path())?;
@@ -82,6 +89,15 @@ impl Drop for Scratch {
     }
 }
 
+fn cannot_lock(path: &Path) -> Problem {
+    Problem::new(format!("cannot lock `{}`", path.display()))
+        .hint("keep the data directory on a local file system")
+}
+
+fn is_own(found: &std::fs::Metadata) -> bool {
+    found.is_dir() && found.uid() == rustix::process::geteuid().as_raw()
+}
+
 fn is_at(directory: &File, path: &Path) -> bool {
     let identity = |file: std::fs::Metadata| (file.dev(), file.ino());
     matches!((directory.metadata(), path.symlink_metadata()), (Ok(a), Ok(b)) if identity(a.clone()) == identity(b.clone()))
@@ -91,9 +107,7 @@ fn is_at(directory: &File, path: &Path) -> bool {
 pub(super) fn sweep(parent: &Path) {
     for entry in parent.read_dir().into_iter().flatten().flatten() {
         let ours = entry.file_name().to_str().is_some_and(Scratch::is_name)
-            && entry.metadata().is_ok_and(|found| {
-                found.is_dir() && found.uid() == rustix::process::geteuid().as_raw()
-            });
+            && entry.metadata().is_ok_and(|found| is_own(&found));
         if ours
             && let Ok(directory) = File::open(entry.path())
             && directory.try_lock().is_ok()

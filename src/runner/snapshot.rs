@@ -1,6 +1,7 @@
 //! The work directory after a plan, from which the apply starts.
 //!
-//! It is a gzipped tar of `about.json`, `config/` without providers, and `plan/`.
+//! It is a gzipped tar of `about.json`, `config/` without providers, `plan/`, and the trees that are
+//! [`carried`]. Earlier releases neither write nor read those trees.
 
 use std::collections::BTreeSet;
 use std::io::{BufReader, BufWriter, Read, Write};
@@ -9,17 +10,21 @@ use std::path::{Path, PathBuf};
 use flate2::bufread::GzDecoder;
 use serde::{Deserialize, Serialize};
 
-use super::Scratch;
+use super::carried::{self, LeftBehind};
 use super::engine::Build;
-use super::files::{remove, write_private};
+use super::files::write_private;
 use super::own_backend::{BACKEND_RECORD, OwnBackend};
 use super::workdir::{CONFIG, PLAN};
+use super::{Scratch, relaying};
 use crate::archive::{self, Links};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Changes, RunId, StateStamp};
 
 /// The largest configuration or snapshot, compressed.
 pub const MAX_ARCHIVE_BYTES: u64 = 4 << 30;
+
+/// Where the carried trees wait in the work directory until the sandbox stands.
+pub(super) const STAGING: &str = "snapshot";
 
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "about.json";
@@ -45,6 +50,9 @@ pub struct Manifest {
     /// Each is a process. `None` if they cannot be counted.
     pub provider_blocks: Option<u64>,
     pub own_backend: Option<OwnBackend>,
+    /// The name of the backend's override file, unless the plan could see it.
+    #[serde(default)]
+    pub hidden_override: Option<String>,
     /// Unset until the plan has ended, and in the snapshots of earlier releases.
     #[serde(default)]
     pub planned: Option<Changes>,
@@ -57,16 +65,20 @@ struct Versioned<T> {
     content: T,
 }
 
-pub fn pack(root: &Path, manifest: &Manifest, to: &Path) -> Result<()> {
+pub(super) fn pack(root: &Path, manifest: &Manifest, left: &LeftBehind, to: &Path) -> Result<()> {
     write_private(
         &root.join(MANIFEST),
         serde_json::to_vec(&Versioned { format: FORMAT, content: manifest })?,
     )?;
     let module_dir = Path::new(CONFIG).join(&manifest.module_dir);
-    let left_out = [".terraform/providers", BACKEND_RECORD].map(|name| module_dir.join(name));
+    let mut left_out = vec![module_dir.join(".terraform/providers"), relaying::passing_notes()];
+    // The record of the workspace's own backend holds its settings.
+    left_out.extend(manifest.own_backend.as_ref().map(|_| module_dir.join(BACKEND_RECORD)));
+    let kept = [&[MANIFEST, CONFIG, PLAN][..], &carried::TREES[..]].concat();
     let skip = |path: &Path| {
         left_out.iter().any(|other| other == path)
-            || ![MANIFEST, CONFIG, PLAN].iter().any(|kept| path.starts_with(kept))
+            || left.contains(path)
+            || !kept.iter().any(|kept| path.starts_with(kept))
     };
     let mut file = BufWriter::new(fs_err::File::create(to)?);
     archive::pack(root, &mut file, &skip).explain("cannot pack the plan's work directory")?;
@@ -105,10 +117,10 @@ fn parse(document: Versioned<serde_json::Value>) -> Result<Manifest> {
     }
 }
 
-/// Moves the snapshot's two trees into `root`, and nothing else that it may hold.
+/// Moves the configuration and the plan into `root`. The rest is for [`carried::restore`].
 pub fn unpack(snapshot: &Path, root: &Path) -> Result<()> {
     let unpack = || {
-        let staging = root.join("snapshot");
+        let staging = root.join(STAGING);
         super::own_directory(&staging, 0o700)?;
         archive::unpack(BufReader::new(fs_err::File::open(snapshot)?), &staging, Links::Keep)?;
         for tree in [CONFIG, PLAN] {
@@ -116,7 +128,7 @@ pub fn unpack(snapshot: &Path, root: &Path) -> Result<()> {
                 .explain(format_args!("it has no `{tree}` directory"))?;
             fs_err::rename(staging.join(tree), root.join(tree))?;
         }
-        remove(&staging)
+        Result::<()>::Ok(())
     };
     unpack().explain("cannot unpack the plan's snapshot").hint(PLAN_AGAIN)
 }

@@ -14,6 +14,8 @@ pub struct Summary {
     /// Whether it printed a list of changes, which may have no counts.
     pub lists_changes: bool,
     pub mentions_ssh: bool,
+    pub misses_module: bool,
+    pub misses_file: bool,
     line: Vec<u8>,
 }
 
@@ -36,6 +38,8 @@ impl Summary {
         if memchr::memchr(b':', &self.line).is_some() {
             let line = String::from_utf8_lossy(&self.line);
             self.mentions_ssh |= line.contains("ssh://");
+            self.misses_module |= line.contains("Unreadable module directory");
+            self.misses_file |= line.contains("no file exists at");
             if line.starts_with(['\x1b', 'P', 'A', 'C', 'D', '{']) {
                 let line = without_colour(&line);
                 let text = message_of(&line).unwrap_or(&line);

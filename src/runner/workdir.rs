@@ -4,12 +4,15 @@
 //! run, and short enough for the providers' sockets. With namespaces the files are mounted there from
 //! the data directory. Without, they really are there.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
 use super::files::{hand_over, own_directory};
 use super::scratch::{Scratch, sweep};
+use crate::logs::Log;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Job;
 use crate::sandbox::{Access, Grant, Layers};
@@ -19,6 +22,11 @@ const SHARED_MEMORY: &str = "/dev/shm";
 
 /// How many jobs of one workspace can run at once on a node without namespaces.
 const MAX_PLACES: u32 = 1000;
+
+/// How long an apply waits for a job of another Unix user to leave the plan's place. Its lock cannot
+/// be opened, so a running job looks like one that was killed.
+const OTHER_USER_WAIT: Duration = Duration::from_secs(600);
+const OTHER_USER_POLL: Duration = Duration::from_millis(50);
 
 /// Room that `/dev/shm` must have, beyond a multiple of the state's size, for the state to grow.
 const STATE_HEADROOM_BYTES: u64 = 48 << 20;
@@ -31,6 +39,10 @@ pub const TMP: &str = "tmp";
 pub const STATE: &str = "state";
 /// What the agent writes for the run. Read-only there, and never part of a snapshot.
 pub const INPUTS: &str = "inputs";
+
+/// For scripts that ignore `TMPDIR`: each directory's name, and where a run with namespaces sees it.
+pub(super) const PRIVATE_TMPS: [(&str, &str); 2] =
+    [("root-tmp", SHARED_TMP), ("var-tmp", "/var/tmp")];
 
 const WRITABLE: [&str; 4] = [CONFIG, PLAN, HOME, TMP];
 
@@ -50,13 +62,14 @@ impl Workdir {
         name: Option<String>,
         work_dir: &Path,
         layers: Layers,
+        log: &Log,
     ) -> Result<Self> {
         let (name, root) = match (layers.namespaces, name) {
             (true, name) => {
                 (name.unwrap_or_else(|| place_name(job, 0)), Scratch::within(work_dir)?)
             }
             (false, name) => {
-                take_shared_place(job, name).hint("the agent needs a writable /tmp")?
+                take_shared_place(job, name, log).hint("the agent needs a writable /tmp")?
             }
         };
         for directory in WRITABLE.into_iter().chain([INPUTS]) {
@@ -102,7 +115,12 @@ impl Workdir {
 
     /// Where the run finds `relative`.
     pub fn seen(&self, relative: impl AsRef<Path>) -> PathBuf {
-        Path::new(SHARED_TMP).join(&self.name).join(relative).components().collect()
+        let relative = relative.as_ref();
+        let in_private_tmp = PRIVATE_TMPS
+            .iter()
+            .find_map(|(name, path)| Some(Path::new(path).join(relative.strip_prefix(name).ok()?)));
+        let path = in_private_tmp.unwrap_or(Path::new(SHARED_TMP).join(&self.name).join(relative));
+        path.components().collect()
     }
 
     pub fn seen_text(&self, relative: impl AsRef<Path>) -> String {
@@ -132,11 +150,11 @@ impl Workdir {
         grants
     }
 
-    /// A `/tmp` of the run's own, for scripts that ignore `TMPDIR`. This takes namespaces.
-    pub fn private_tmp(&self) -> Result<Grant> {
-        let directory = self.real("root-tmp");
+    /// Makes one of [`PRIVATE_TMPS`].
+    pub fn private_tmp(&self, name: &str, path: &str) -> Result<Grant> {
+        let directory = self.real(name);
         own_directory(&directory, 0o1777)?;
-        Ok(Grant::new(directory, Access::Write).seen_at(SHARED_TMP))
+        Ok(Grant::new(directory, Access::Write).seen_at(path))
     }
 }
 
@@ -144,23 +162,54 @@ fn place_name(job: &Job, index: u32) -> String {
     Scratch::name(&Sha256::digest(format!("{}/{}/{index}", job.organization, job.workspace)))
 }
 
-fn take_shared_place(job: &Job, name: Option<String>) -> Result<(String, Scratch)> {
+fn take_shared_place(job: &Job, name: Option<String>, log: &Log) -> Result<(String, Scratch)> {
     let shared = Path::new(SHARED_TMP);
     sweep(shared);
     if let Some(name) = name {
-        let place =
-            Scratch::wait_for(&shared.join(&name)).explain("cannot work where the plan did")?;
-        return Ok((name, place));
+        let place = wait_for_place(&shared.join(&name), OTHER_USER_WAIT, |line| log.line(line));
+        return Ok((name, place.explain("cannot work where the plan did")?));
     }
-    let mut problem = Problem::new(format!("{MAX_PLACES} jobs of this workspace are running here"));
     for name in (0..MAX_PLACES).map(|index| place_name(job, index)) {
-        let path = shared.join(&name);
-        match Scratch::take(&path) {
-            Ok(Some(place)) => return Ok((name, place)),
-            Ok(None) => {}
-            Err(other_users) if path.symlink_metadata().is_ok() => problem = other_users,
-            Err(unwritable) => return Err(unwritable),
+        if let Some(place) = Scratch::take(&shared.join(&name))? {
+            return Ok((name, place));
         }
     }
-    Err(problem)
+    Err(Problem::new(format!("{MAX_PLACES} jobs of this workspace are running here")))
+}
+
+/// The path depends on the workspace alone, so any user's job may have taken it since the plan.
+fn wait_for_place(path: &Path, patience: Duration, say: impl Fn(&str)) -> Result<Scratch> {
+    if let Some(place) = Scratch::take(path)? {
+        return Ok(place);
+    }
+    say(&format!("Waiting for another job to leave `{}`, where the plan worked", path.display()));
+    let mut deadline = None;
+    loop {
+        if let Some(place) = Scratch::wait_for(path)? {
+            return Ok(place);
+        }
+        if Instant::now() >= *deadline.get_or_insert_with(|| Instant::now() + patience)
+            && let Ok(found) = path.symlink_metadata()
+        {
+            let (path, user) = (path.display(), found.uid());
+            return Err(Problem::new(format!("user {user} still has `{path}`")).hint(
+                "nothing was changed; plan again, and remove that directory if no job of that user runs",
+            ));
+        }
+        std::thread::sleep(OTHER_USER_POLL);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_wait_for_a_place_that_is_never_given_up_ends() {
+        let taken = tempfile::NamedTempFile::new().unwrap();
+        let Err(problem) = wait_for_place(taken.path(), Duration::ZERO, |_| {}) else {
+            panic!("a file was taken for a directory");
+        };
+        assert!(problem.to_string().contains("still has"), "{problem}");
+    }
 }

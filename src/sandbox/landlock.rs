@@ -18,9 +18,13 @@ pub fn ruleset(policy: &Policy) -> Result<RulesetCreated> {
         policy.grants.iter().map(|grant| (grant.inside(), rights(grant.access))).collect();
     rules.push((Path::new("/proc"), AccessFs::ReadFile | AccessFs::ReadDir));
     if policy.layers.namespaces {
-        // Both are the run's own.
+        // These are the run's own.
         rules.push((Path::new("/"), AccessFs::ReadDir.into()));
         rules.push((Path::new("/dev/shm"), rights(Access::Write)));
+        rules.push((Path::new("/dev/pts"), rights(Access::Device)));
+    } else if Path::new("/dev/ptmx").exists() {
+        // This only makes a terminal. Using it takes a grant of /dev/pts, which holds other people's.
+        rules.push((Path::new("/dev/ptmx"), rights(Access::Device)));
     }
 
     let mut ruleset = Ruleset::default()

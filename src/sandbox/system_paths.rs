@@ -26,7 +26,9 @@ const SETTINGS: &str = "alternatives ca-certificates ca-certificates.conf crypto
     pki/tls/openssl.cnf profile protocols python* redhat-release resolv.conf services shells \
     ssh/ssh_known_hosts ssl/ca-bundle.pem ssl/cert.pem ssl/certs ssl/openssl.cnf terminfo timezone";
 
-const DEVICES: &[&str] = &["/dev/full", "/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"];
+/// A step has a session of its own, so `/dev/tty` is never the agent's terminal.
+const DEVICES: &[&str] =
+    &["/dev/full", "/dev/null", "/dev/random", "/dev/tty", "/dev/urandom", "/dev/zero"];
 
 /// Those of the paths above that exist here.
 pub fn system_grants() -> Vec<Grant> {

@@ -23,6 +23,8 @@ enum Node {
     /// An empty directory in memory, read-only once it holds the mount points beneath it.
     Scaffold,
     SharedMemory,
+    /// Pseudo-terminals, among which the node's own do not appear.
+    Terminals,
 }
 
 /// Sorted, so that a parent comes before what is mounted beneath it.
@@ -49,6 +51,7 @@ pub fn build(policy: &Policy, owner_maps: &OwnerMaps) -> Result<()> {
             (_, Some(source)) => attach(source, &target),
             (Node::Link(destination), _) => link(destination, &target),
             (Node::SharedMemory, _) => mount_memory(&target, c"mode=1777"),
+            (Node::Terminals, _) => mount_terminals(&target),
             _ => scaffold(&target).map(|mount| scaffolds.push(mount)),
         };
         placed.explain(format_args!("cannot place `{}`", path.display()))?;
@@ -85,7 +88,11 @@ fn lay_out(policy: &Policy) -> Result<Layout> {
             layout.insert(path, Node::Scaffold);
         }
     }
-    guard_private_tmp(&mut layout);
+    layout.insert("/dev/pts".into(), Node::Terminals);
+    layout.insert("/dev/ptmx".into(), Node::Link("pts/ptmx".into()));
+    for tmp in ["/tmp", "/var/tmp"] {
+        guard_private_tmp(&mut layout, Path::new(tmp));
+    }
     Ok(layout)
 }
 
@@ -110,10 +117,9 @@ fn copy_links(path: &Path, layout: &mut Layout, depth: usize) -> io::Result<Path
     Ok(resolved)
 }
 
-/// The run may write to its own `/tmp`. A mount point cannot be renamed, so making one of each
+/// The run may write to its own `tmp`. A mount point cannot be renamed, so making one of each
 /// directory that leads to a grant keeps the run from putting its own files in the grant's place.
-fn guard_private_tmp(layout: &mut Layout) {
-    let tmp = Path::new("/tmp");
+fn guard_private_tmp(layout: &mut Layout, tmp: &Path) {
     if matches!(layout.get(tmp), Some(Node::Bind(grant)) if grant.seen_at.is_some()) {
         let first_steps: Vec<_> = layout
             .keys()
@@ -174,6 +180,15 @@ fn link(destination: &Path, target: &Path) -> io::Result<()> {
 fn mount_memory(target: &Path, options: &std::ffi::CStr) -> io::Result<()> {
     fs_err::create_dir_all(target)?;
     Ok(mount::mount("tmpfs", target, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, options)?)
+}
+
+fn mount_terminals(target: &Path) -> io::Result<()> {
+    fs_err::create_dir_all(target)?;
+    let options = c"newinstance,ptmxmode=0666,mode=0600,max=256";
+    // Few runs need a terminal, so a node that refuses this mount keeps its namespaces.
+    let _ =
+        mount::mount("devpts", target, "devpts", MountFlags::NOSUID | MountFlags::NOEXEC, options);
+    Ok(())
 }
 
 fn scaffold(target: &Path) -> io::Result<OwnedFd> {

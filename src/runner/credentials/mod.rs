@@ -14,6 +14,7 @@ use self::vault::VaultSession;
 use super::files::{own_directory, write_private};
 use super::inputs::input;
 use super::prepare::Prepared;
+use super::workdir::Workdir;
 use crate::problem::{Problem, Result};
 use crate::protocol::{EnvVar, Job, Login, MAX_AUDIENCES, Secret, Service};
 
@@ -59,6 +60,15 @@ impl Credentials {
         futures_util::future::join_all(self.vault_sessions.into_iter().map(VaultSession::end))
             .await;
     }
+}
+
+/// The tokens that this job's logins to Vault gave.
+pub(super) fn vault_tokens(workdir: &Workdir) -> Vec<String> {
+    let files = workdir.real(input(DIRECTORY)).read_dir().into_iter().flatten().flatten();
+    files
+        .filter(|file| file.file_name().to_string_lossy().starts_with(vault::TOKEN_FILE))
+        .flat_map(|file| std::fs::read_to_string(file.path()))
+        .collect()
 }
 
 fn refuse_unsupported(job: &Job) -> Result<()> {

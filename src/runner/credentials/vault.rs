@@ -16,6 +16,8 @@ use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Login, Secret, Service};
 use crate::runner::prepare::Prepared;
 
+pub(super) const TOKEN_FILE: &str = "vault-token";
+
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const REVOKE_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: usize = 1 << 20;
@@ -66,7 +68,7 @@ pub async fn install(prepared: &mut Prepared<'_>, sessions: &mut Vec<VaultSessio
             renewal: AbortOnDropHandle::new(renewal),
         });
 
-        let token_file = write(prepared, &place(&login, "vault-token")?, token.expose())?;
+        let token_file = write(prepared, &place(&login, TOKEN_FILE)?, token.expose())?;
         if login.tag().is_none() {
             let variables = [
                 ("VAULT_ADDR", vault.address.as_str()),

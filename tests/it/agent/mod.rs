@@ -1,5 +1,6 @@
 //! `outrider agent`, mostly against control planes other than Outrider's own.
 
+mod carrying;
 mod faults;
 mod jobs;
 pub mod other_plane;

@@ -74,7 +74,7 @@ fn tfc_agents_flags_work_and_outrank_the_variables() {
         "-log-json",
         "-auto-update=disabled",
         "-accept",
-        "plan,policy",
+        "Plan policy",
     ]);
     let mut agent = agent
         .envs([("TFC_AGENT_TOKEN", "wrong"), ("TFC_AGENT_NAME", "wrong"), ("TFC_AGENT_TYPO", "1")])
@@ -88,7 +88,7 @@ fn tfc_agents_flags_work_and_outrank_the_variables() {
     );
     agent.signal(Signal::TERM);
 
-    let agent = agent.wait().succeeds().says("TFC_AGENT_TYPO is no setting");
+    let agent = agent.wait().succeeds().says("TFC_AGENT_TYPO is no setting").says("names `policy`");
     assert!(
         agent
             .stderr

@@ -6,3 +6,4 @@ mod denials;
 mod drivers;
 mod grants;
 pub mod host;
+mod surroundings;

@@ -16,6 +16,7 @@ mod failover;
 mod faults;
 mod full_disk;
 mod jobs;
+mod layouts;
 mod leases;
 mod moving;
 mod names;
