@@ -55,6 +55,28 @@ fn neither_a_key_file_nor_the_one_before_it_shows() {
 }
 
 #[test]
+fn a_part_that_spells_a_name_hides_no_address_from_a_cli() {
+    let site = Site::start(&[]);
+    let main_tf = r#"
+        variable "db" {}
+        resource "terraform_data" "postgres" { input = var.db }
+        output "postgres" { value = var.db.password }"#;
+    for engine in ENGINES {
+        let mut db = secret("db", r#"{ user = "postgres", password = "hunter2-p" }"#);
+        db["hcl"] = true.into();
+        site.api.create(&format!("workspaces/{}/vars", site.api.workspace(engine)), db).is(201);
+
+        let plan = site.project(engine, engine, main_tf).run(&["plan"]).succeeds();
+
+        plan.says("# terraform_data.postgres will be created")
+            .says("resource \"terraform_data\" \"postgres\" {")
+            .says("postgres = \"***")
+            .never_says("= \"postgres\"")
+            .never_says("hunter2");
+    }
+}
+
+#[test]
 fn a_job_is_told_every_value_that_its_workspace_had_and_no_other() {
     let site = Site::without_agents(&[]);
     let (api, app) = (&site.api, site.api.workspace("app"));
