@@ -9,6 +9,8 @@ use crate::net::Network;
 use crate::problem::Result;
 use crate::protocol::Secret;
 
+const DEFAULT_ORGANIZATION: &str = "default";
+
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Server")]
 pub struct ServerArgs {
@@ -47,6 +49,8 @@ pub(super) struct Defaults {
     pub organization: Option<String>,
     /// It is for `hostname` alone.
     pub token: Option<(Secret, String)>,
+    /// Whether the usual server is taken if there is no token for `hostname`.
+    pub is_optional: bool,
 }
 
 impl ServerArgs {
@@ -54,13 +58,20 @@ impl ServerArgs {
         self.connect_with(Defaults::default())
     }
 
-    pub(super) fn organization(&self, defaults: &Defaults) -> String {
-        let named = self.organization.as_deref().or(defaults.organization.as_deref());
-        named.unwrap_or("default").to_owned()
+    /// The organization of a block that was written for another control plane does not exist here.
+    pub(super) async fn settle_organization(&self, api: &mut Api) {
+        if self.organization.is_none()
+            && api.organization != DEFAULT_ORGANIZATION
+            && api.read(&["organizations", &api.organization]).await.is_err()
+            && api.read(&["organizations", DEFAULT_ORGANIZATION]).await.is_ok()
+        {
+            api.organization = DEFAULT_ORGANIZATION.to_owned();
+        }
     }
 
     pub(super) fn connect_with(&self, defaults: Defaults) -> Result<Api> {
-        let organization = self.organization(&defaults);
+        let organization = self.organization.clone().or(defaults.organization);
+        let organization = organization.unwrap_or_else(|| DEFAULT_ORGANIZATION.to_owned());
         let token = match &self.token_file {
             Some(file) => Some((read_value(Some(file))?, format!("`{}`", file.display()))),
             None => text("TFE_TOKEN").map(|token| (token.into(), "TFE_TOKEN".to_owned())),
@@ -70,9 +81,13 @@ impl ServerArgs {
             (token.is_none() && host != DEFAULT_HOST) || !addresses_of(host).is_empty()
         };
         let hostname = defaults.hostname.filter(|host| self.address.is_none() && may_be_told(host));
-        let token = token.or(defaults.token.filter(|_| hostname.is_some()));
-        let address = self.address.clone().or(hostname).or_else(|| text("TF_CLOUD_HOSTNAME"));
-        let server = locate(address.as_deref(), token)?;
+        let address = self.address.clone().or_else(|| text("TF_CLOUD_HOSTNAME"));
+        let usual = || locate(address.as_deref(), token.clone());
+        let server = match hostname.map(|it| locate(Some(&it), token.clone().or(defaults.token))) {
+            Some(Err(problem)) if defaults.is_optional => usual().map_err(|_| problem)?,
+            Some(found) => found?,
+            None => usual()?,
+        };
         Ok(Api::new(network(self.ca_file.clone()).client()?, server, organization))
     }
 }

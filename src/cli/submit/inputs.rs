@@ -16,15 +16,18 @@ use crate::protocol::Variable;
 pub struct Submitted {
     directory: PathBuf,
     readings: Vec<Module>,
+    /// A validation reads no state, so any workspace will do for it.
+    only_validates: bool,
 }
 
 impl Submitted {
-    pub fn read(directory: &Path) -> Result<Self> {
+    pub fn read(directory: &Path, only_validates: bool) -> Result<Self> {
         if !directory.is_dir() {
             return Err(Problem::new(format!("`{}` is not a directory", directory.display()))
                 .hint("name the folder that holds the .tf files"));
         }
-        Ok(Self { directory: directory.to_owned(), readings: Module::readings(directory, None)? })
+        let readings = Module::readings(directory, None)?;
+        Ok(Self { directory: directory.to_owned(), readings, only_validates })
     }
 
     fn target(&self) -> Option<Target<'_>> {
@@ -40,7 +43,7 @@ impl Submitted {
     }
 
     /// Refuses a workspace that the folder is not for, if that shows without asking the server.
-    pub fn choose_workspace(&self, organization: &str, given: Option<&str>) -> Result<String> {
+    pub fn choose_workspace(&self, given: Option<&str>) -> Result<String> {
         if let (Some(target), None) = (self.target(), given) {
             target.check_against_init()?;
         }
@@ -48,8 +51,10 @@ impl Submitted {
             Problem::new("no workspace is named")
                 .hint("pass --workspace, set TF_WORKSPACE, or name it in a `cloud` block")
         })?;
-        if let (Some(target), [_]) = (self.target(), &self.readings[..]) {
-            target.check_names(organization, &name)?;
+        if let (Some(target), [_]) = (self.target(), &self.readings[..])
+            && !self.only_validates
+        {
+            target.check_name(&name)?;
         }
         Ok(name)
     }
@@ -66,8 +71,8 @@ impl Submitted {
         let directory = upload::root(&top, working_directory).join(working_directory);
         let engine = serde_json::from_value(workspace.attributes["engine"].clone()).ok();
         let root = RootModule { readings: Module::readings(&directory, engine)?, top };
-        for target in root.targets() {
-            target.check_names(&api.organization, name)?;
+        for target in root.targets().filter(|_| !self.only_validates) {
+            target.check_name(name)?;
             target.check_workspace(api, workspace).await?;
         }
         Ok(root)
@@ -85,8 +90,27 @@ impl RootModule {
         self.readings.iter().filter_map(Target::of)
     }
 
-    pub fn check_server(&self, api: &Api, own_url: &str) -> Result<()> {
-        self.targets().try_for_each(|target| target.check_server(api, own_url))
+    /// A block that leads elsewhere is harmless once the state has moved here, or if nothing is applied.
+    pub async fn check_server(
+        &self,
+        api: &Api,
+        workspace: &Resource,
+        own_url: &str,
+        may_apply: bool,
+    ) -> Result<()> {
+        let Some(conflict) = self.targets().find_map(|target| target.elsewhere(api, own_url))
+        else {
+            return Ok(());
+        };
+        let name = workspace.text("name");
+        if may_apply && stray_state::newest(api, workspace).await?.is_none() {
+            return Err(Problem::new(format!(
+                "{conflict}, where `{name}` has no state, so the run could build everything again"
+            ))
+            .hint("nothing was run; move the state in, or replace the block in an override file; if the two are one server, say so with a `host` block in the CLI configuration"));
+        }
+        tracing::warn!("{conflict}; the run uses only the state that `{name}` has here");
+        Ok(())
     }
 
     pub async fn check_for_state(&self, api: &Api, workspace: &Resource) -> Result<()> {

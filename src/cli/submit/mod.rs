@@ -21,7 +21,7 @@ use tracing::level_filters::LevelFilter;
 use self::follow::Follower;
 use self::inputs::Submitted;
 use self::report::Report;
-use super::connect::ServerArgs;
+use super::connect::{Defaults, ServerArgs};
 use super::inherited_flags::{InheritedFlags, commands};
 use super::plan_args::PlanArgs;
 use super::signals::stop_on_signals;
@@ -89,7 +89,7 @@ pub struct Args {
 
 pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> {
     crate::telemetry::start_log(LevelFilter::WARN, false);
-    let folder = match Submitted::read(&args.directory) {
+    let folder = match Submitted::read(&args.directory, args.validate) {
         // A stage that only applies needs nothing of the folder, and may have none of its own.
         Err(_) if args.apply_run.is_some() => Submitted::default(),
         folder => folder.map_err(BadUsage)?,
@@ -102,10 +102,13 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> 
     let name = if args.apply_run.is_some() {
         folder.workspace_name(given)?.unwrap_or_default()
     } else {
-        let organization = args.server.organization(&folder.defaults());
-        folder.choose_workspace(&organization, given).map_err(BadUsage)?
+        folder.choose_workspace(given).map_err(BadUsage)?
     };
-    let mut api = args.server.connect_with(folder.defaults()).map_err(BadUsage)?;
+    // A command that names its workspace or its run does not depend on the folder's block.
+    let is_optional = given.is_some() || args.apply_run.is_some();
+    let defaults = Defaults { is_optional, ..folder.defaults() };
+    let mut api = args.server.connect_with(defaults).map_err(BadUsage)?;
+    args.server.settle_organization(&mut api).await;
 
     let (workspace, request) = match &args.apply_run {
         Some(run) => saved_run(&api, run, given.map(|given| [given, &name])).await?,

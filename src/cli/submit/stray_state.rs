@@ -32,6 +32,12 @@ fn outline(file: &Path) -> Option<Outline> {
     serde_json::from_reader(reader).ok()
 }
 
+pub async fn newest(api: &Api, workspace: &Resource) -> Result<Option<Resource>> {
+    let route = ["workspaces", &workspace.id, "state-versions"];
+    let newest = api.items(&route, &[("filter[status]", "finalized")], 1).await?.pop();
+    newest.map(Resource::of).transpose()
+}
+
 /// As after an apply of nothing, or a destroy.
 async fn is_empty(api: &Api, stored: &Resource) -> Result<bool> {
     if stored.attributes["size"].as_u64() > Some(MAX_EMPTY_BYTES as u64) {
@@ -60,9 +66,7 @@ pub async fn check(api: &Api, workspace: &Resource, module: &Module, top: &Path)
         if local.as_ref().is_some_and(|local| local.resources.is_empty()) {
             continue;
         }
-        let route = ["workspaces", &workspace.id, "state-versions"];
-        let newest = api.items(&route, &[("filter[status]", "finalized")], 1).await?.pop();
-        let stored = newest.map(Resource::of).transpose()?;
+        let stored = newest(api, workspace).await?;
         let file = file.display();
         let conflict = match (stored, local) {
             (None, _) if !workspace.is("own-backend") => {

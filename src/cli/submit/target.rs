@@ -44,6 +44,7 @@ impl<'a> Target<'a> {
             hostname: self.known("hostname").map(str::to_owned),
             organization: self.organization(),
             token: self.known("token").map(|token| (token.into(), self.block.title())),
+            is_optional: false,
         }
     }
 
@@ -73,13 +74,11 @@ impl<'a> Target<'a> {
         self.block.check_against_init().hint(hint)
     }
 
-    pub fn check_names(self, organization: &str, workspace: &str) -> Result<()> {
+    /// Letter case is left to [`Self::check_workspace`].
+    pub fn check_name(self, workspace: &str) -> Result<()> {
         let title = self.block.title();
-        let conflict = if let Some(own) = self.organization().filter(|own| own != organization) {
-            format!(
-                "{title} leads to the organization `{own}`, and the run was to go to `{organization}`"
-            )
-        } else if let Some(own) = self.known("name").filter(|own| *own != workspace) {
+        let other = self.known("name").filter(|own| !own.eq_ignore_ascii_case(workspace));
+        let conflict = if let Some(own) = other {
             format!(
                 "{title} names the workspace `{own}`, and --workspace or TF_WORKSPACE names `{workspace}`"
             )
@@ -98,6 +97,14 @@ impl<'a> Target<'a> {
             if let Err(problem) = self.block.setting(name) {
                 tracing::warn!("{problem}, so it is not compared with where this run goes");
             }
+        }
+        // A server may hold a pair of workspaces whose names differ only in case.
+        if let Some(own) = self.known("name").filter(|own| *own != workspace.text("name"))
+            && api.workspace(own).await?.id != workspace.id
+        {
+            let (title, other) = (self.block.title(), workspace.text("name"));
+            let conflict = format!("{title} names the workspace `{own}`, and not `{other}`");
+            return Err(Problem::new(conflict).hint(ELSEWHERE));
         }
         let Some(tags) = self.block.tags.as_ref().filter(|tags| !tags.is_empty()) else {
             return Ok(());
@@ -121,15 +128,25 @@ impl<'a> Target<'a> {
         .hint("nothing was run; choose another workspace, or tag this one"))
     }
 
+    /// Says where the block leads, if that is another server or organization than the run's.
     /// A server may have several addresses. `own_url` is one that it made, under its public name.
-    pub fn check_server(self, api: &Api, own_url: &str) -> Result<()> {
-        let Some(hostname) = self.known("hostname").map(comparable) else { return Ok(()) };
+    pub fn elsewhere(self, api: &Api, own_url: &str) -> Option<String> {
+        let title = self.block.title();
+        self.other_host(api, own_url).or_else(|| {
+            let own = self.organization().filter(|own| *own != api.organization)?;
+            let ours = &api.organization;
+            Some(format!("{title} leads to the organization `{own}`, and this run's is `{ours}`"))
+        })
+    }
+
+    fn other_host(self, api: &Api, own_url: &str) -> Option<String> {
+        let hostname = self.known("hostname").map(comparable)?;
         let host_of = |url: &str| Some(comparable(Url::parse(url).ok()?.authority()));
         let ours = [host_of(&api.address), host_of(own_url)];
         let configured = addresses_of(&hostname);
         let mut theirs = configured.iter().filter_map(|it| host_of(it)).chain([hostname.clone()]);
         if theirs.any(|host| ours.contains(&Some(host))) {
-            return Ok(());
+            return None;
         }
         let conflict = format!(
             "{} leads to the host `{hostname}`, and this run's server is {}",
@@ -137,14 +154,12 @@ impl<'a> Target<'a> {
             api.address
         );
         if hostname != DEFAULT_HOST {
-            return Err(Problem::new(conflict).hint(format!(
-                "{ELSEWHERE}; if the two are one server, say so with a `host` block in the CLI configuration"
-            )));
+            return Some(conflict);
         }
         // Every server answers to this name.
         if let Some(other) = configured.first() {
             tracing::warn!("{conflict}, while the CLI configuration has that host at {other}");
         }
-        Ok(())
+        None
     }
 }

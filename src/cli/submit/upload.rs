@@ -37,7 +37,7 @@ pub(super) async fn upload(
     let route = ["workspaces", &workspace.id, "configuration-versions"];
     let version = api.create(&route, data).await.explain(CANNOT_UPLOAD)?;
     let (url, size) = (version.text("upload-url"), file.metadata()?.len());
-    module.check_server(api, url)?;
+    module.check_server(api, workspace, url, run["plan-only"] != true).await?;
     let put = || send(with_file_body(api.http.put(url), file.clone(), size));
     with_retries(api.patience, Repeat::Idempotent, put).await.explain(CANNOT_UPLOAD)?;
     Ok(version.id)

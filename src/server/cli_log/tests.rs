@@ -60,6 +60,18 @@ fn the_plan_is_left_out_only_for_a_cli_that_draws_it() {
 }
 
 #[test]
+fn what_a_hook_prints_is_never_taken_for_the_plan() {
+    let scan = "──────\n main.tf:3\nPlan: allowed\nDone\n";
+    let plan = "Changes to Outputs:\n  + a = 1\n\n";
+    let before = format!("Outrider 1.0.0: plan of run-a\nRunning the pre-plan hook\n{scan}");
+    let after = format!("Running the post-plan hook\n{scan}{plan}");
+    // A plan is started again when its agent is lost.
+    let log = format!("{before}{plan}{after}").repeat(2);
+    let expected = format!("{before}{after}").repeat(2);
+    assert_eq!(printed(&log, Drawing::ByCli), expected.lines().collect::<Vec<_>>());
+}
+
+#[test]
 fn text_is_not_taken_for_a_style_or_a_message() {
     let log = "\x1b[1;32m+\x1b[0m [default] [_red_] a[0]\n {\"a\": 1}\n";
     assert_eq!(

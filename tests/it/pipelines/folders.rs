@@ -50,13 +50,15 @@ fn a_block_chooses_the_workspace_and_nothing_overrules_it() {
         assert_eq!(queued_in(&mut submit("")), "default/a");
         refused(submit("b").finish().exits(2), "names the workspace `a`");
         refused(site.run("submit f -w b"), "names the workspace `a`");
-        refused(site.run("submit f --organization acme"), "organization `default`");
+        refused(site.run("submit f --organization acme"), "cannot read the workspace");
+        assert_eq!(queued_in(&mut submit("A")), "default/a");
+        assert_eq!(queued_in(&mut site.command("submit f -w b --validate")), "default/b");
     }
     assert_eq!(queued_in(&mut submit("default")), "default/a");
     let json = json!({"terraform": {"cloud": {"workspaces": {"name": "b"}}}});
     let overriding = site.scratch.write("f/override.tf.json", json.to_string());
     assert_eq!(queued_in(&mut submit("")), "default/b");
-    refused(submit("").env("TF_CLOUD_ORGANIZATION", "acme").finish(), "cannot read the workspace");
+    refused(submit("").env("TF_CLOUD_ORGANIZATION", "acme").finish(), "organization `acme`");
     std::fs::remove_file(overriding).unwrap();
 
     let for_tofu = site.scratch.write("f/main.tofu", block("cloud", "name = \"t\""));
@@ -137,7 +139,41 @@ fn a_blocks_host_is_the_server_but_gets_no_pipelines_token() {
 
     let elsewhere = other.address.trim_start_matches("http://");
     at(elsewhere).env("TFE_TOKEN", &site.api.token).finish().exits(2).says("no server is named");
-    refused(site.run("submit f"), &format!("leads to the host `{elsewhere}`"));
+    refused(site.run("submit f --apply"), &format!("leads to the host `{elsewhere}`"));
+}
+
+#[test]
+fn a_block_for_another_control_plane_is_refused_only_where_it_could_build_again() {
+    let site = Site::without_agents(&[]);
+    let workspace = site.api.workspace("a");
+    let former = block("cloud", "name = \"a\"").replace("\"default\"", "\"acme\"");
+    let blocks = [
+        (former.replace("outrider.internal", "127.0.0.1:1"), "host `127.0.0.1:1`"),
+        (former.replace("hostname = \"outrider.internal\"", ""), "organization `acme`"),
+    ];
+    let warns = |command: &mut Command, leads: &str| {
+        let output = command.start().wait_for("/app/default/a/runs/");
+        assert!(output.contains(leads), "{output}");
+    };
+    for (text, leads) in &blocks {
+        site.scratch.write("f/main.tf", text);
+        warns(&mut site.command("submit f -w a"), leads);
+        for stage in ["--apply", "--save-plan"] {
+            let finished = site.run(&format!("submit f -w a {stage}")).says(leads);
+            refused(finished, "could build everything again");
+        }
+    }
+
+    site.ok("workspace lock a");
+    site.api.write_state(&workspace, &state_file("l", 1, &["a"]), false).is(200);
+    site.ok("workspace unlock a");
+    for (text, leads) in &blocks {
+        site.scratch.write("f/main.tf", text);
+        warns(&mut site.command("submit f -w a --apply"), leads);
+        let mut configured = site.scratch.outrider();
+        configured.args(["submit", "f", "-w", "a", "--apply"]);
+        warns(configured.env("TF_CLI_CONFIG_FILE", site.scratch.path("user.tfrc")), leads);
+    }
 }
 
 #[test]

@@ -161,7 +161,10 @@ fn a_forgotten_resource_is_listed_and_every_plan_has_its_json() {
         let project = site.project(engine, engine, before);
         project.run(&["apply", "-auto-approve"]).succeeds();
         project.write("main.tf", after);
-        project.run(&["plan"]).succeeds().says("terraform_data.kept will");
+        let plan = project.run(&["plan"]).succeeds().says("terraform_data.kept will");
+        let count =
+            |line: &str| plan.stdout.lines().filter(|it| it.trim().starts_with(line)).count();
+        assert_eq!([count("}"), count("Plan: ")], [1, 1], "{}", plan.stdout);
         let run = newest_run(&site, engine);
 
         let list = reader.get(&format!("runs/{run}/plan/changes")).is(200).json();
