@@ -11,7 +11,7 @@ use super::dictionary::{Dictionary, MAX_PIECE_BYTES, MIN_PIECE_BYTES};
 use super::layout::Layout;
 use super::seams::Seams;
 use super::{forms, parts, url_password};
-use crate::hcl::Expression;
+use crate::hcl::{Expression, check_constant, without_bom};
 
 const MASK: &[u8] = b"***";
 
@@ -67,9 +67,20 @@ impl Secrets {
     pub(crate) fn add_expression(&self, value: Expression) {
         self.add_parts(parts::of_expression(value));
         // The engine quotes the source when it refuses it, escapes and all.
-        let source = value.source().trim();
+        let source = value.source().trim().trim_matches('"');
+        // A short number is no part worth masking, but here it is the whole value.
         if source.contains('\\') || source.parse::<f64>().is_ok() {
-            self.add(source.trim_matches('"'));
+            self.add(source);
+        }
+    }
+
+    /// Masks a value's source if the engine will refuse it, as it does a password without quotes.
+    pub(crate) fn add_if_refused(&self, value: Expression) {
+        let source = without_bom(value.source()).trim();
+        if !value.is_json() && check_constant(source).is_err() {
+            self.add(source);
+            // The engine underlines a part of the line that it quotes, and so cuts it in pieces.
+            source.split(|c: char| !c.is_alphanumeric()).for_each(|word| self.add(word));
         }
     }
 

@@ -97,7 +97,15 @@ pub fn check_expression(key: &str, source: &str) -> Result<()> {
         .hint("put a string in double quotes, or do not mark the variable as HCL")
 }
 
+/// For a variable that the engine is about to read.
 pub fn mask_variable(secrets: &Secrets, variable: &Variable) {
+    mask_value(secrets, variable);
+    if variable.hcl {
+        secrets.add_if_refused(Expression::native(variable.value.expose()));
+    }
+}
+
+pub fn mask_value(secrets: &Secrets, variable: &Variable) {
     if variable.hcl {
         secrets.add_expression(Expression::native(variable.value.expose()));
     } else {

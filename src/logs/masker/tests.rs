@@ -182,3 +182,21 @@ fn of_a_credential_only_the_keys_are_masked_alone() {
     secrets.add_credential(r#"{"project": "shop-123456", "key": "a1b2c3d4e5f6g7h8"}"#);
     assert_eq!(secrets.mask("shop-123456 a1b2c3d4e5f6g7h8"), "shop-123456 ***");
 }
+
+#[test]
+fn a_refused_value_is_masked_around_what_the_engine_underlines() {
+    let secrets = Secrets::default();
+    secrets.add_if_refused(Expression::native("Tr0ub4dor&horse#staple"));
+    secrets.add_if_refused(Expression::native("{ region = true }"));
+    let quoted = "region: Tr0ub4dor\x1b[4m&\x1b[0mhorse#staple";
+    assert_eq!(secrets.mask(quoted), "region: ***\x1b[4m&\x1b[0m***#***");
+}
+
+#[test]
+fn a_short_number_is_masked_only_as_a_whole_value() {
+    let secrets = Secrets::default();
+    for source in ["\"73914\"", "2468", "{ port = \"5432\" }"] {
+        secrets.add_expression(Expression::native(source));
+    }
+    assert_eq!(secrets.mask("73914 2468 5432"), "*** *** 5432");
+}

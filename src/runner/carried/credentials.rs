@@ -31,7 +31,7 @@ pub(super) fn is_a_store(path: &Path) -> bool {
     in_home.is_ok_and(|path| STORES.split_whitespace().any(|store| path == Path::new(store)))
 }
 
-/// The values to search for, as they are and in Base64.
+/// The values to search for: as they are, in Base64, and decoded from it.
 pub(crate) struct Needles(Vec<Finder<'static>>);
 
 impl Needles {
@@ -66,8 +66,12 @@ impl Needles {
                 let value = value.trim();
                 // The last, partial group of Base64 depends on what follows the value.
                 let whole_groups = &value.as_bytes()[..value.len() / 3 * 3];
-                [value.to_owned(), BASE64_STANDARD.encode(whole_groups)]
+                // A key file is often given in Base64, for a hook to decode.
+                let decoded = BASE64_STANDARD.decode(String::from_iter(value.split_whitespace()));
+                let decoded = decoded.unwrap_or_default().trim_ascii().to_vec();
+                [value.into(), BASE64_STANDARD.encode(whole_groups).into_bytes(), decoded]
             })
+            .filter(|form| form.len() >= MIN_NEEDLE_BYTES)
             .collect();
         Self(forms.iter().map(|form| Finder::new(form).into_owned()).collect())
     }

@@ -14,13 +14,13 @@ use self::values::Names;
 use super::files::blocking;
 use super::prepare::Prepared;
 use super::root_module::RootModule;
-use super::variables::mask_variable;
+use super::variables::mask_value;
 use super::workdir::CONFIG;
 
 /// Call it before any step.
 pub async fn begin(job: &Prepared<'_>) {
     let context = job.session.context;
-    context.job.former_values.iter().for_each(|value| mask_variable(context.secrets, value));
+    context.job.former_values.iter().for_each(|value| mask_value(context.secrets, value));
     let has_sensitive =
         mask_values(job).await || !marks::given_as_sensitive(context.job).is_empty();
     let may_matter = has_sensitive || context.secrets.may_spell_a_name();

@@ -91,8 +91,10 @@ pub(super) fn mask_files(
             continue;
         };
         let body = Body::of_file(&name, &text);
-        let values = body.attributes().filter(|(name, _)| names.include(name));
-        values.for_each(|(_, value)| secrets.add_expression(value));
+        for (_, value) in body.attributes().filter(|(name, _)| names.include(name)) {
+            secrets.add_expression(value);
+            secrets.add_if_refused(value);
+        }
         if let Some(fault) = body.fault() {
             mask_whole_file(secrets, &name, &text);
             warnings.push(format!(

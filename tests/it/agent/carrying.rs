@@ -8,10 +8,12 @@ use super::other_plane::*;
 use crate::support::*;
 
 const PRE_PLAN_HOOK: &str = "plan/hooks/terraform-pre-plan";
+/// `a key file`, with a newline.
+const ENCODED_KEY: &str = "YSBrZXkgZmlsZQo=";
 
 fn job(plane: &OtherPlane, phase: &str, token: &str) -> Value {
     let mut job = plane.job(phase);
-    job["data"]["environment"] = json!({"CLOUD_TOKEN": token});
+    job["data"]["environment"] = json!({"CLOUD_TOKEN": token, "DEPLOY_SECRET": ENCODED_KEY});
     job
 }
 
@@ -21,11 +23,13 @@ fn the_plans_files_are_carried_and_its_credentials_are_not() {
         for place in "$HOME" "$TMPDIR" .terraform; do
           mkdir "$place/out"; echo "built in the plan" > "$place/out/zip"
           echo "token = $CLOUD_TOKEN" > "$place/out/login"; echo "$CLOUD_TOKEN" | base64 > "$place/encoded"
+          echo "$DEPLOY_SECRET" | base64 -d > "$place/decoded"
         done
         mkdir -p ~/.aws/cli/cache; echo traded-for-keys > ~/.aws/cli/cache/role.json; echo {}"#;
     let check = r#"set -ex; test ! -e ~/.aws/cli/cache
         for place in "$HOME" "$TMPDIR" .terraform; do
           grep built "$place/out/zip"; test ! -e "$place/out/login"; test ! -e "$place/encoded"
+          test ! -e "$place/decoded"
         done"#;
     let plane = OtherPlane::with(&format!(
         "data \"external\" \"build\" {{ program = [\"sh\", \"-c\", {build:?}] }}\n{}",

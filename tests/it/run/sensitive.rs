@@ -194,3 +194,24 @@ fn a_sensitive_default_is_masked_in_any_module() {
     folder.configure("m/main.tf", &declared("hunter2-module"));
     folder.plan().finish().succeeds().says("k = \"***\"").never_says("hunter2");
 }
+
+#[test]
+fn a_value_stays_hidden_when_the_engine_quotes_its_line() {
+    let folder = Folder::with(
+        r#"
+        variable "p" {
+          type      = list(string)
+          sensitive = true
+        }"#,
+    );
+    for source in ["hunter2secret", "{ pw = hunter2secret }", "upper(hunter2) secret"] {
+        let assignment = format!("p = {source}\n");
+        folder.configure("terraform.tfvars", "");
+        folder.write("v.tfvars", &assignment);
+        let given = folder.plan().args(["--var-file", "v.tfvars"]).finish();
+        folder.configure("terraform.tfvars", &assignment);
+        for run in [given, folder.plan().finish()] {
+            run.exits(1).says("tfvars line 1").never_says("hunter2");
+        }
+    }
+}
