@@ -2,6 +2,7 @@
 //!
 //! Whoever reads `terraform_data.***` can guess the word, so masking there would hide only the plan.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use super::dictionary::{Dictionary, MAX_PIECE_BYTES};
@@ -59,6 +60,8 @@ const ENGINE_PHRASES: &[&str] = &[
 pub(super) struct Layout {
     /// Unset until a phrase is added, since only a plan's log has a layout.
     phrases: Option<Dictionary>,
+    /// The secrets that are plain words, and whether each may show inside a longer word.
+    words: HashMap<Vec<u8>, bool>,
 }
 
 impl Layout {
@@ -70,6 +73,13 @@ impl Layout {
             phrases
         });
         insert(phrases, phrase);
+    }
+
+    /// A part such as `main` is not what `domain` holds. Once a word is not a `mere_part`, it never is.
+    pub fn note_word(&mut self, secret: &str, mere_part: bool) {
+        if secret.len() <= MAX_WORD_BYTES && secret.bytes().all(|byte| byte.is_ascii_lowercase()) {
+            *self.words.entry(secret.into()).or_insert(true) &= mere_part;
+        }
     }
 
     /// Drops from `found`, which are ranges of `text` in order, those that lie within the layout.
@@ -92,11 +102,15 @@ impl Layout {
             while let Some(span) = spans.next_if(|span| span.start <= word.start) {
                 reach = reach.max(span.end);
             }
-            let is_name = is_in_attribute_name(&whole, &word).or(at_end.then_some(false));
-            if word.end <= reach || is_name == Some(true) {
+            let is_part = self.words.get(&whole[word.clone()]) == Some(&true);
+            let is_inside = if is_part { is_in_longer_word(&whole, &word) } else { Some(false) };
+            let answers = [is_in_attribute_name(&whole, &word), is_inside];
+            if word.end <= reach || answers.contains(&Some(true)) {
                 return false;
             }
-            if is_name.is_none() || unfinished.is_some_and(|start| start <= word.start) {
+            if (!at_end && answers.contains(&None))
+                || unfinished.is_some_and(|start| start <= word.start)
+            {
                 undecided.get_or_insert(range.start);
             }
             true
@@ -109,6 +123,16 @@ fn insert(phrases: &mut Dictionary, phrase: &str) {
     if phrase.len() <= MAX_PIECE_BYTES {
         phrases.insert(phrase.as_bytes(), std::iter::once(0..phrase.len()));
     }
+}
+
+/// `None` if the text ends too early to tell.
+fn is_in_longer_word(text: &[u8], word: &Range<usize>) -> Option<bool> {
+    // A single letter may be the end of a colour's code or of an escape.
+    let before = text[..word.start].last_chunk::<2>();
+    if before.is_some_and(|pair| pair.iter().all(u8::is_ascii_lowercase)) {
+        return Some(true);
+    }
+    text.get(word.end).map(u8::is_ascii_lowercase)
 }
 
 /// As in `+ admin_user = …` or `+ admin {`. `None` if the text ends too early to tell.

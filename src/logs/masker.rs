@@ -45,7 +45,9 @@ impl Known {
 impl Secrets {
     /// Masks a value from now on, unless it is shorter than four bytes once trimmed.
     pub fn add(&self, secret: &str) {
-        self.0.lock().learn(secret);
+        let mut known = self.0.lock();
+        known.layout.note_word(secret.trim(), false);
+        known.learn(secret);
     }
 
     /// Masks what a provider signs in with, and the keys in it. Its other parts, such as a project's
@@ -53,19 +55,22 @@ impl Secrets {
     pub(crate) fn add_credential(&self, value: &str) {
         self.add(value);
         let is_key = |part: &&String| *part != value && forms::random_words(part).next().is_some();
-        parts::of_text(value).iter().filter(is_key).for_each(|part| self.add(part));
+        let parts = parts::of_text(value);
+        let named = parts::surely_secret(value, &parts);
+        let named = named.iter().filter(|part| *part != value.trim());
+        parts.iter().filter(is_key).chain(named).for_each(|part| self.add(part));
     }
 
     /// Masks a string that a configuration gets, with its parts and what is usually made of them.
     pub(crate) fn add_value(&self, value: &str) {
-        self.add_parts(parts::of_text(value));
+        self.add_parts(value, parts::of_text(value));
         // Its parts are trimmed, and its digests are of all its bytes.
         forms::learn_digests(&mut self.0.lock().dictionary, value);
     }
 
     /// The same for each string in an expression.
     pub(crate) fn add_expression(&self, value: Expression) {
-        self.add_parts(parts::of_expression(value));
+        self.add_parts(value.source(), parts::of_expression(value));
         // The engine quotes the source when it refuses it, escapes and all.
         let source = value.source().trim().trim_matches('"');
         // A short number is no part worth masking, but here it is the whole value.
@@ -92,9 +97,11 @@ impl Secrets {
         }
     }
 
-    fn add_parts(&self, parts: BTreeSet<String>) {
+    fn add_parts(&self, source: &str, parts: BTreeSet<String>) {
+        let sure = parts::surely_secret(source, &parts);
         let known = &mut *self.0.lock();
-        for part in &parts {
+        for part in parts.union(&sure) {
+            known.layout.note_word(part, !sure.contains(part));
             if !known.parts.insert(Sha256::digest(part).into()) {
                 continue;
             }

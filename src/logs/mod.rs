@@ -10,6 +10,8 @@ mod seams;
 #[cfg(feature = "server")]
 mod section;
 mod shipper;
+#[cfg(feature = "server")]
+mod sieve;
 mod spool;
 mod url_password;
 
@@ -19,3 +21,5 @@ pub use plan_lines::{announced, opens_changes};
 #[cfg(feature = "server")]
 pub(crate) use section::Section;
 pub use shipper::{Log, Shipper, Sink};
+#[cfg(feature = "server")]
+pub(crate) use sieve::Sieve;

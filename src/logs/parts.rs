@@ -6,6 +6,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use percent_encoding::percent_decode_str;
 
+use super::dictionary::MIN_PIECE_BYTES;
+use super::forms::random_words;
 use crate::hcl::Expression;
 
 /// How often a value may be wrapped, as JSON is in base64 in JSON.
@@ -13,8 +15,15 @@ const MAX_WRAPPINGS: usize = 4;
 /// A longer text is taken apart only if it is JSON or base64.
 const MAX_SPLIT_BYTES: usize = 64 << 10;
 /// Shorter fields and numbers are too often something else.
-const MIN_FIELD_BYTES: usize = 8;
+pub(super) const MIN_FIELD_BYTES: usize = 8;
 const MIN_NUMBER_DIGITS: usize = 6;
+/// A longer value is found as a field or a string, whatever its name.
+const MAX_NAMED_BYTES: usize = 256;
+/// How the name of a secret field ends, in lower case and without separators.
+const SECRET_ENDINGS: [&str; 8] =
+    ["password", "passwd", "passphrase", "secret", "token", "apikey", "accesskey", "secretkey"];
+/// These count only as a name's last word, since `bypass` is none.
+const SECRET_WORDS: [&str; 4] = ["pass", "pw", "pwd", "pin"];
 
 /// The value itself, and all that it holds.
 pub(super) fn of_text(value: &str) -> BTreeSet<String> {
@@ -27,6 +36,47 @@ pub(super) fn of_expression(value: Expression) -> BTreeSet<String> {
     let mut parts = BTreeSet::new();
     collect_literals(value, MAX_WRAPPINGS, &mut parts);
     parts
+}
+
+/// What is secret however short or plain it is: the value itself, each field whose name says so,
+/// and each key that looks random. `source` is the value as it is written.
+pub(super) fn surely_secret(source: &str, parts: &BTreeSet<String>) -> BTreeSet<String> {
+    let whole = [source.trim(), source.trim().trim_matches('"')];
+    let mut found: BTreeSet<_> = whole.iter().filter_map(|it| parts.get(*it)).cloned().collect();
+    for text in parts.iter().map(String::as_str).chain([source]) {
+        for (at, _) in text.match_indices(['=', ':']) {
+            let before = text[..at].trim_end_matches([' ', '"', '\'']);
+            let is_outside = |c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-';
+            let name = before.rsplit(is_outside).next().unwrap_or_default();
+            found.extend(random_words(name).map(str::to_owned));
+            if names_a_secret(name) {
+                found.extend(leading_value(&text[at + 1..]));
+            }
+        }
+    }
+    found.retain(|it| it.len() >= MIN_PIECE_BYTES && !matches!(&**it, "true" | "false" | "null"));
+    found
+}
+
+fn names_a_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let joined = name.replace(['_', '-'], "");
+    SECRET_ENDINGS.iter().any(|ending| joined.ends_with(ending))
+        || name.rsplit(['_', '-']).next().is_some_and(|word| SECRET_WORDS.contains(&word))
+}
+
+/// The string or the bare word with which `text` begins, in JSON, YAML, HCL or settings.
+fn leading_value(text: &str) -> Option<String> {
+    let text = text.trim_start_matches([' ', '\t']);
+    let text = &text[..text.floor_char_boundary(MAX_NAMED_BYTES)];
+    match text.chars().next()? {
+        '"' => serde_json::Deserializer::from_str(text).into_iter().next()?.ok(),
+        '\'' => text[1..].split_once('\'').map(|(value, _)| value.to_owned()),
+        '{' | '[' | '<' => None,
+        _ => {
+            text.split(|c: char| c.is_whitespace() || ",;&}]\"".contains(c)).next().map(Into::into)
+        }
+    }
 }
 
 fn collect_literals(value: Expression, wrappings: usize, parts: &mut BTreeSet<String>) {

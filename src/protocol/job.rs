@@ -157,6 +157,9 @@ pub struct PlanOptions {
     /// Write configuration for what is imported and has none.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub generate_config: bool,
+    /// Declare no variable sensitive that the configuration does not.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keep_declarations: bool,
 }
 
 /// A Terraform input variable.

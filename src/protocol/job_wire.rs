@@ -189,6 +189,7 @@ impl Fields<'_> {
             skip_refresh: self.flag("skip_refresh")?,
             validate_only: self.flag("validate_only")?,
             generate_config: self.flag("generate_config")?,
+            keep_declarations: self.flag("keep_declarations")?,
             target_addrs: self.strings("target_addrs")?,
             exclude_addrs: self.strings("exclude_addrs")?,
             replace_addrs: self.strings("replace_addrs")?,

@@ -73,7 +73,8 @@ pub struct Settings {
     /// The root module, relative to the uploaded folder
     #[arg(long, value_name = "DIR")]
     working_directory: Option<String>,
-    /// remote to run jobs in its pool, or local to keep only state and locks on the server
+    /// remote; agent, which is remote in a pool of its own; or local, to keep only state and locks
+    /// on the server
     #[arg(long, value_name = "MODE")]
     execution_mode: Option<String>,
     /// The agent pool that runs its jobs
@@ -198,7 +199,11 @@ impl Settings {
             None | Some("*") => None,
             Some(names) => Some(identifiers(api, &items(names)).await?),
         };
-        let data = resource("workspaces", self.attributes(pool));
+        // From `local`, a workspace goes back to the pool that it had.
+        let leaves_pool = pool.is_none()
+            && self.execution_mode.as_deref() == Some("remote")
+            && existing.as_ref().is_some_and(|old| old.text("execution-mode") == "agent");
+        let data = resource("workspaces", self.attributes(pool.or(leaves_pool.then(String::new))));
         let (verb, workspace) = match existing {
             Some(old) => ("Updated", api.update(&["workspaces", &old.id], data).await?),
             None => ("Created", api.create(&api.all("workspaces"), data).await?),
@@ -215,22 +220,20 @@ impl Settings {
                 .await
                 .explain(format_args!("{partly} --share-state-with"))?;
         }
-        Ok(Output::done(format!("{verb} the workspace {}.", self.name), &workspace))
+        let moved = if leaves_pool { " It is now in the default pool." } else { "" };
+        Ok(Output::done(format!("{verb} the workspace {}.{moved}", self.name), &workspace))
     }
 
     fn attributes(&self, pool: Option<String>) -> Value {
         let drift =
             self.drift.as_deref().map(|text| Some(text).filter(|text| !["", "off"].contains(text)));
-        // In the API, `remote` would also take the workspace out of its pool.
-        let mode =
-            self.execution_mode.as_deref().map(|it| if it == "remote" { "agent" } else { it });
         json!({
             "name": self.name,
             "description": self.description,
             "engine": self.engine,
             "terraform-version": self.engine_version,
             "working-directory": self.working_directory,
-            "execution-mode": mode,
+            "execution-mode": self.execution_mode,
             "agent-pool-id": pool,
             "image": self.image,
             "timeout": self.timeout,

@@ -200,3 +200,30 @@ fn a_short_number_is_masked_only_as_a_whole_value() {
     }
     assert_eq!(secrets.mask("73914 2468 5432"), "*** *** 5432");
 }
+
+#[test]
+fn a_field_that_is_named_as_a_secret_is_masked_however_short() {
+    let secrets = Secrets::default();
+    secrets
+        .add_credential(r#"{"clientSecret": "a&b\u0026c", "token_uri": "uris", "bypass": "none"}"#);
+    secrets.add_value("users:\n- {token: tok-1, db_pass: 'two words'}\n  use_token: true\n");
+    secrets.add_expression(Expression::native("{ pin = 4821, port = 5432, a1b2c3d4e5f6g7h8 = 1 }"));
+    for hidden in ["a&b&c", "tok-1", "two words", "4821", "a1b2c3d4e5f6g7h8"] {
+        assert_eq!(secrets.mask(hidden), "***", "{hidden}");
+    }
+    assert_eq!(secrets.mask("uris none true 5432"), "uris none true 5432");
+}
+
+#[test]
+fn a_plain_part_shows_inside_a_longer_word_unless_it_is_the_secret() {
+    let secrets = Secrets::default();
+    secrets.add_expression(Expression::native(r#"{ a = "main", b = "prod", password = "fish" }"#));
+    secrets.add_expression(Expression::native(r#"["word"]"#));
+    secrets.add_value("word");
+    secrets.keep_readable("var.db");
+    let text = "production domain prod-main \x1b[1mmain \\nmain swordfish main";
+    let masked = "production domain ***-*** \x1b[1m*** \\n*** s*** ***";
+    for step in 1..=text.len() {
+        assert_eq!(streamed(&secrets, text, step), masked, "{step}");
+    }
+}

@@ -19,7 +19,7 @@ pub(in crate::runner) async fn mark(job: &Prepared<'_>, root: &RootModule) -> Re
     let context = job.session.context;
     let mut names = given_as_sensitive(context.job);
     names.retain(|name| root.variables.contains(name) && !root.sensitive_variables.contains(name));
-    if names.is_empty() {
+    if names.is_empty() || context.job.options.keep_declarations {
         return Ok(());
     }
     let (modules, directory) = (Modules::of(job).await?, job.manifest.module_dir.clone());

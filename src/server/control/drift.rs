@@ -2,7 +2,7 @@
 
 use super::change::Change;
 use super::{Caller, Control, NewRun};
-use crate::protocol::WorkspaceId;
+use crate::protocol::{PlanOptions, WorkspaceId};
 use crate::server::failure::{Failure, Result};
 use crate::server::notifier::Topic;
 use crate::server::runs::{Mode, Status};
@@ -43,13 +43,17 @@ impl Change<'_> {
         let baseline = checkable(&self.workspace).cloned().map_err(|reason| {
             Failure::conflict(format!("{name} cannot be checked for drift: {reason}"))
         })?;
+        let applied = self.db.run(&baseline.run).await?;
+        // The engine would count a mark that the state lacks as a change.
+        let keep_declarations = !applied.declares_variables;
         let new = NewRun {
+            options: PlanOptions { keep_declarations, ..PlanOptions::default() },
             configuration: Some(baseline.configuration),
             mode: Some(Mode::Speculative),
             message: "Drift check".to_owned(),
             variables: self.db.baseline_variables(&self.workspace.id).await?,
             json_plan: Some(false),
-            cli: self.db.run(&baseline.run).await?.engine,
+            cli: applied.engine,
             drift_check: true,
             ..NewRun::of(self.workspace.id.clone())
         };

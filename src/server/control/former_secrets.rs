@@ -99,3 +99,20 @@ pub(super) async fn for_job(
     values.retain(|former| !current.contains(former.value.expose()));
     Ok(limited(values))
 }
+
+/// The secret inputs that a workspace has or had, less those that have been made public.
+pub(super) async fn past_and_present(
+    db: &mut Db,
+    workspace: &WorkspaceId,
+) -> Result<Vec<Variable>> {
+    let mut values = limited(db.former_secrets_for(workspace).await?);
+    let stored = super::effective_variables(db, workspace).await?;
+    for public in stored.iter().filter(|it| !it.sensitive) {
+        let public = db.value_of(public)?;
+        values.retain(|former| former.value.expose() != public.expose());
+    }
+    for variable in &stored {
+        values.extend(secret_input(db, variable)?);
+    }
+    Ok(values)
+}

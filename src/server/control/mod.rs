@@ -51,6 +51,7 @@ pub use caller::Caller;
 pub use change::STALE;
 pub use configurations::NewConfiguration;
 pub use drift::checkable;
+pub(crate) use identity::PROJECT;
 pub use identity::{CLAIMS, IdentityKey, KeyChange};
 pub use outputs::Output;
 pub use precedence::effective_variables;

@@ -6,10 +6,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::Control;
 use super::state_format::{self, STATE_OPAQUE, Unreadable};
+use super::{Caller, Control, former_secrets};
+use crate::logs::Sieve;
 use crate::server::failure::{Failure, Result};
-use crate::server::store::StateVersionId;
+use crate::server::store::{Access, StateVersionId, Workspace};
 
 #[derive(Deserialize)]
 pub struct Output {
@@ -22,6 +23,31 @@ pub struct Output {
 }
 
 impl Control {
+    /// For one who may not read the state, an output is also sensitive if it holds a sensitive
+    /// variable's value. The engine does not know that of a variable which is not declared so.
+    pub(crate) async fn outputs_for(
+        &self,
+        caller: &Caller,
+        workspace: &Workspace,
+        version: &StateVersionId,
+    ) -> Result<BTreeMap<String, Output>> {
+        let mut outputs = self.outputs(version).await?;
+        if caller.require_or_state_reader(Access::Plan, workspace).is_ok() {
+            return Ok(outputs);
+        }
+        let secrets =
+            former_secrets::past_and_present(&mut self.store.read(), &workspace.id).await?;
+        let sift = move || {
+            let mut sieve = Sieve::default();
+            secrets.iter().for_each(|secret| sieve.add(secret));
+            for output in outputs.values_mut().filter(|output| !output.sensitive) {
+                output.sensitive = sieve.catches(output.value.get());
+            }
+            outputs
+        };
+        tokio::task::spawn_blocking(sift).await.map_err(Failure::storage)
+    }
+
     pub async fn outputs(&self, version: &StateVersionId) -> Result<BTreeMap<String, Output>> {
         #[derive(Deserialize)]
         struct State {

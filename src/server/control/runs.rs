@@ -110,6 +110,7 @@ impl Change<'_> {
             engine: new.cli,
             from_cli: new.cli.is_some() && !new.drift_check,
             drift_check: new.drift_check,
+            declares_variables: true,
             allow_empty_apply: new.allow_empty_apply,
             life: Life::new(mode, self.control.settings.deadlines.attempts),
             progress: Progress {

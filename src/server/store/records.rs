@@ -64,6 +64,9 @@ pub struct Run {
     pub drawing_cli: Option<Release>,
     #[serde(default)]
     pub drift_check: bool,
+    /// False for a run of an earlier release, whose agents told the engine of no sensitive variable.
+    #[serde(default)]
+    pub declares_variables: bool,
     /// Whether a stock CLI queued it. Other runs may have an `engine` too.
     #[serde(default)]
     pub from_cli: bool,

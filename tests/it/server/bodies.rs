@@ -110,12 +110,38 @@ fn a_workspace_is_what_its_request_says() {
     let admin = api.user("owner", json!({"app": "admin"}));
     admin.update(&path, json!({"execution-mode": "remote"})).is(403).says("the pool");
 
-    // The command's flag only chooses between agents and the user's machine, since it has `--pool`.
-    for (flag, mode) in [("local", "local"), ("remote", "agent")] {
+    // The released command sends this, and its users choose the pool with `--pool` alone.
+    let released = api.request(Method::PATCH, &path).header("user-agent", "outrider/0.1.0");
+    let shown = Reply::to(released.json(&document(json!({"execution-mode": "remote"})))).is(200);
+    assert_eq!(shown.attribute("agent-pool-id"), json!(pool));
+    for (user, flag, mode) in
+        [(&admin, "local", "local"), (&admin, "remote", "agent"), (api, "remote", "remote")]
+    {
         let mut update = site.scratch.outrider();
         update.args(["workspace", "update", "app", "--execution-mode", flag]);
-        update.env("TFE_ADDRESS", &site.address).env("TFE_TOKEN", &admin.token).finish().succeeds();
+        update.env("TFE_ADDRESS", &site.address).env("TFE_TOKEN", &user.token);
+        assert_eq!(update.finish().succeeds().output().contains("default pool"), mode == "remote");
         assert_eq!(api.get(&path).attribute("execution-mode"), mode);
+    }
+}
+
+#[test]
+fn a_cloud_block_creates_a_workspace_in_no_project_but_the_default() {
+    let site = Site::without_agents(&[]);
+    for engine in ENGINES {
+        let init = |project: &str| {
+            let folder = site.bare_project(engine, engine, "");
+            let cloud = std::fs::read_to_string(folder.dir.join("cloud.tf")).unwrap();
+            let named = format!("{{\n project = \"{project}\"\n name = \"{engine}\"\n}}");
+            let plain = format!("{{ name = \"{engine}\" }}");
+            folder.write("cloud.tf", &cloud.replace(&plain, &named));
+            folder.run(&["init"])
+        };
+        init("network").exits(1).says("project network").says("TF_CLOUD_PROJECT");
+        site.api.get(&format!("organizations/default/workspaces/{engine}")).is(404);
+        init("Default Project").succeeds();
+        // A CLI does not move a workspace that exists, so its block asks for nothing.
+        init("network").succeeds();
     }
 }
 

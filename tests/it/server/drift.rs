@@ -165,3 +165,28 @@ fn who_may_only_plan_cannot_change_what_counts_as_applied() {
     assert_eq!(result(api, &workspace).is(200).attribute("drifted"), true);
     assess(api, &workspace).is(201);
 }
+
+#[test]
+fn a_state_from_before_variables_were_declared_sensitive_has_not_drifted() {
+    let site = Site::start(&[]);
+    let (api, app) = (&site.api, site.api.workspace("app"));
+    let vars = format!("workspaces/{app}/vars");
+    let variable = api.create(&vars, json!({"key": "p", "value": "hunter-2"})).is(201).id();
+    let main_tf = "variable \"p\" {}\nresource \"terraform_data\" \"a\" { input = var.p }\n";
+    let project = site.project("terraform", "app", main_tf);
+    project.run(&["apply", "-auto-approve"]).succeeds();
+    // This is how the earlier release left a sensitive variable: without a mark in the state.
+    api.update(&format!("{vars}/{variable}"), json!({"sensitive": true})).is(200);
+    site.sql("UPDATE runs SET body = replace(body, 'declares_variables', 'unknown')");
+
+    let has_drifted = || {
+        assert!(assess(api, &app).status < 300);
+        let ended = || Some(result(api, &app)).filter(|it| it.status == 200);
+        let check = eventually("the check ends", ended);
+        assert_eq!(check.attribute("succeeded"), true);
+        check.attribute("drifted")
+    };
+    assert_eq!(has_drifted(), false);
+    project.run(&["apply", "-auto-approve"]).succeeds().says("1 changed");
+    assert_eq!(has_drifted(), false);
+}

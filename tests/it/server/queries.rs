@@ -42,7 +42,9 @@ same(workspaces(exclude_tags="keep", sort="-name"), ["pr-2", "pr-1", "apr-1"])
 same(workspaces(current_run_status="planned,cost_estimated"), ["prod"])
 same(workspaces(sort="-current-run.created-at")[:2], ["prod", "pr-1"])
 same(workspaces(sort="-latest-change-at")[0], "prod")
-refused("filter[project][id]", lambda: workspaces(project_id="prj-1"))
+[project] = tfe.projects.list("default", ProjectListOptions(name="Default Project"))
+same(list(tfe.projects.list("default", ProjectListOptions(query="other"))), [])
+same((workspaces(project_id=project.id), workspaces(project_id="prj-1")), (workspaces(), []))
 refused("colour", lambda: workspaces(sort="colour"))
 
 prod = tfe.workspaces.read_with_options(

@@ -195,3 +195,39 @@ fn an_ssh_key_with_a_passphrase_is_refused() {
         }
     }
 }
+
+#[test]
+fn an_output_that_holds_a_sensitive_variable_is_kept_from_those_who_may_only_read() {
+    let site = Site::without_agents(&[]);
+    let (api, app) = (&site.api, site.api.workspace("app"));
+    let (vars, (file, _)) = (format!("workspaces/{app}/vars"), key_file());
+    api.create(&vars, secret("file", &file)).is(201);
+    let mut object = secret("db", r#"{ user = "postgres", password = "swordfish" }"#);
+    object["hcl"] = true.into();
+    api.create(&vars, object).is(201);
+    let rotated = format!("{vars}/{}", api.create(&vars, secret("p", "old-password")).id());
+    api.update(&rotated, json!({"value": "new-password"})).is(200);
+    let key = serde_json::from_str::<Value>(&file).unwrap()["private_key"].take();
+    let outputs = [
+        ("file", json!(file)),
+        ("key", json!({"pem": key})),
+        ("old", json!(["old-password"])),
+        ("url", json!("db://postgres:swordfish@host")),
+        ("user", json!("postgres")),
+    ];
+    let outputs = outputs.map(|(name, value)| (name, json!({"type": "dynamic", "value": value})));
+    let state =
+        json!({"version": 4, "lineage": "l", "serial": 1, "outputs": Value::from_iter(outputs)});
+    api.write_state(&app, &state.to_string(), false);
+
+    let path = format!("workspaces/{app}/current-state-version-outputs");
+    let shown = |api: &Api, path: &str, list: &str| -> Vec<String> {
+        let all = api.get(path).is(200).json()[list].take();
+        let all = all.as_array().unwrap().iter().map(|output| &output["attributes"]);
+        all.filter(|it| !it["value"].is_null()).map(|it| text(&it["name"])).collect()
+    };
+    let reader = api.user("reader", json!({"app": "read"}));
+    assert_eq!(shown(&reader, &path, "data"), ["user"]);
+    assert_eq!(shown(&reader, &format!("workspaces/{app}?include=outputs"), "included"), ["user"]);
+    assert_eq!(shown(&api.user("planner", json!({"app": "plan"})), &path, "data").len(), 5);
+}

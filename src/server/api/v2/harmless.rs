@@ -35,6 +35,7 @@ pub(super) const WORKSPACE: Harmless = Harmless {
     only: &[
         ("hyok-enabled", "false"),
         ("organization", ORGANIZATION),
+        ("project", super::projects::ID),
         ("project-remote-state", "false"),
     ],
 };

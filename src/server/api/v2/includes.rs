@@ -6,7 +6,7 @@ use crate::server::api::query::{bad_query, items};
 use crate::server::failure::Result;
 
 const MAX_DEPTH: usize = 3;
-/// The type of what no resource here ever has, such as a project. Its `included` is rightly empty.
+/// The type of what no resource here ever has, such as a cost estimate. Nothing is included for it.
 const NONE: &str = "";
 
 /// From a type of resource, by a relationship, to a type.
@@ -15,7 +15,7 @@ const RELATIONSHIPS: &[(&str, &str, &str)] = &[
     ("agent-pools", "hyok-configurations", NONE),
     ("configuration-versions", "run", "runs"),
     ("configuration-versions", "ingress-attributes", NONE),
-    ("organizations", "default-project", NONE),
+    ("organizations", "default-project", "projects"),
     ("organizations", "subscription", NONE),
     ("projects", "effective-tag-bindings", NONE),
     ("run-events", "actor", NONE),
@@ -43,7 +43,7 @@ const RELATIONSHIPS: &[(&str, &str, &str)] = &[
     ("workspaces", "locked-by", "users"),
     ("workspaces", "organization", "organizations"),
     ("workspaces", "outputs", "workspace-outputs"),
-    ("workspaces", "project", NONE),
+    ("workspaces", "project", "projects"),
     ("workspaces", "readme", NONE),
 ];
 

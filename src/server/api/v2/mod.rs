@@ -15,6 +15,7 @@ mod locks;
 mod organizations;
 mod outputs;
 mod pools;
+mod projects;
 mod related;
 mod run_documents;
 mod run_lists;
@@ -53,6 +54,7 @@ pub fn routes() -> Vec<Route> {
         json_plans::routes(),
         locks::routes(),
         organizations::routes(),
+        projects::routes(),
         outputs::routes(),
         pools::routes(),
         run_lists::routes(),

@@ -17,16 +17,6 @@ pub fn routes() -> Vec<Route> {
             .including("organizations"),
         Route::get("/organizations/{org}", Need::User, read).including("organizations"),
         Route::get("/organizations/{org}/entitlement-set", Need::AnyToken, entitlements),
-        // There are none, but a `cloud` block that names one works all the same.
-        Route::get("/organizations/{org}/projects", Need::User, async || jsonapi::all([]))
-            .taking(&[
-                "filter[names]",
-                "filter[tagged][N][key]",
-                "filter[tagged][N][value]",
-                "q",
-                "sort",
-            ])
-            .including("projects"),
     ]
 }
 

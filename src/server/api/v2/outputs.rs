@@ -8,9 +8,9 @@ use serde_json::value::RawValue;
 
 use crate::server::api::body::Named;
 use crate::server::api::{Asker, Client, Document, Need, Route, Shared, Subject};
-use crate::server::control::{Control, Output, STATE_OPAQUE};
+use crate::server::control::{Caller, Control, Output, STATE_OPAQUE};
 use crate::server::failure::{Failure, Result};
-use crate::server::store::{Access, StateVersionId};
+use crate::server::store::{Access, StateVersionId, Workspace};
 
 pub fn routes() -> Vec<Route> {
     let (may_read, may_plan) = (Need::Right(Access::Read), Need::Right(Access::Plan));
@@ -89,9 +89,11 @@ pub fn parse_id(id: &str) -> Result<(StateVersionId, String)> {
 /// Without sensitive values.
 pub(super) async fn resources(
     control: &Control,
+    caller: &Caller,
+    workspace: &Workspace,
     version: &StateVersionId,
 ) -> Result<Vec<Resource>> {
-    let outputs = control.outputs(version).await?.into_iter();
+    let outputs = control.outputs_for(caller, workspace, version).await?.into_iter();
     Ok(outputs.map(|(name, output)| resource(version, name, output, false)).collect())
 }
 
@@ -109,13 +111,14 @@ fn cue_to_download(version: &StateVersionId) -> Resource {
 
 async fn list(
     State(control): Shared,
+    Extension(caller): Asker,
     Extension(workspace): Subject,
     client: Client,
 ) -> Result<Document<Envelope<Vec<Resource>>>> {
     let Some(version) = &workspace.current_state else {
         return Ok(Document(Envelope { data: Vec::new() }));
     };
-    let data = match resources(&control, version).await {
+    let data = match resources(&control, &caller, &workspace, version).await {
         Err(failure) if failure.code == Some(STATE_OPAQUE) && client.cli.is_some() => {
             vec![cue_to_download(version)]
         }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    configurations, organizations, outputs, parse, run_documents, states, tags, variables,
-    workspace_documents,
+    configurations, organizations, outputs, parse, projects, run_documents, states, tags,
+    variables, workspace_documents,
 };
 use crate::protocol::{Phase, RunId, WorkspaceId};
 use crate::server::api::Client;
@@ -13,7 +13,7 @@ use crate::server::control::{Caller, Control};
 use crate::server::failure::Result;
 use crate::server::store::{
     Access, Actor, ConfigurationId, Drawing, Lock, PoolId, StateVersionId, VariableOwner,
-    VariableSetId,
+    VariableSetId, Workspace,
 };
 
 pub(super) enum Related {
@@ -42,6 +42,7 @@ impl Finder<'_> {
         }
         match kind {
             "workspaces" => self.of_workspace(&parse(id)?, name).await,
+            "organizations" => Ok(Related::One(Some(projects::resource()))),
             "runs" => self.of_run(&parse(id)?, name).await.map(Related::One),
             "state-versions" => self.of_state(&parse(id)?, name).await,
             "varsets" => self.of_variable_set(&parse(id)?, name).await.map(Related::Many),
@@ -58,7 +59,7 @@ impl Finder<'_> {
         let workspace = self.control.store.read().workspace(id).await?;
         let state = workspace.current_state.as_ref();
         Ok(Related::One(match name {
-            "outputs" => return self.outputs(state, "workspace-outputs").await,
+            "outputs" => return self.outputs(&workspace, state, "workspace-outputs").await,
             "effective-tag-bindings" => {
                 // Two workspaces may bind one key to different values.
                 let own = |mut binding: Value| {
@@ -69,6 +70,7 @@ impl Finder<'_> {
                 return Ok(Related::Many(tags::binding_resources(&workspace).map(own).collect()));
             }
             "organization" => Some(organizations::resource(&workspace.organization)),
+            "project" => Some(projects::resource()),
             "current-run" => self.run(workspace.current_run()).await?,
             "current-configuration-version" => {
                 self.configuration(workspace.current_configuration.as_ref()).await?
@@ -115,7 +117,10 @@ impl Finder<'_> {
     async fn of_state(&self, id: &StateVersionId, name: &str) -> Result<Related> {
         let version = self.control.store.read().state_version(id).await?;
         match name {
-            "outputs" => self.outputs(Some(id), "state-version-outputs").await,
+            "outputs" => {
+                let workspace = self.control.store.read().workspace(&version.workspace).await?;
+                self.outputs(&workspace, Some(id), "state-version-outputs").await
+            }
             "run" => self.run(version.run.as_ref()).await.map(Related::One),
             "created-by" => Ok(Related::One(user(&version.created_by))),
             _ => Ok(Related::One(None)),
@@ -155,9 +160,14 @@ impl Finder<'_> {
         Ok(Some(configurations::resource(&self.control.store.read().configuration(id).await?)))
     }
 
-    async fn outputs(&self, of: Option<&StateVersionId>, kind: &'static str) -> Result<Related> {
+    async fn outputs(
+        &self,
+        workspace: &Workspace,
+        of: Option<&StateVersionId>,
+        kind: &'static str,
+    ) -> Result<Related> {
         let Some(version) = of else { return Ok(Related::Outputs(Vec::new())) };
-        let mut found = outputs::resources(self.control, version).await?;
+        let mut found = outputs::resources(self.control, self.caller, workspace, version).await?;
         found.iter_mut().for_each(|output| output.kind = kind);
         Ok(Related::Outputs(found))
     }

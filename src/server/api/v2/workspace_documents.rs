@@ -24,6 +24,7 @@ pub fn resource(workspace: &Workspace, caller: &Caller) -> Value {
     let assessment = workspace.drift.result.as_ref().map(Assessment::id);
     let relationships = [
         ("organization", "organizations", Some(workspace.organization.as_str())),
+        ("project", "projects", Some(super::projects::ID)),
         ("current-run", "runs", workspace.current_run().map(|id| id.as_str())),
         ("current-configuration-version", "configuration-versions", configuration),
         ("current-assessment-result", "assessment-results", assessment.as_deref()),

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::jsonapi::Paging;
 use super::workspace_documents::resource;
-use super::{run_lists, tags};
+use super::{projects, run_lists, tags};
 use crate::server::api::body::{Named, Params};
 use crate::server::api::query::order;
 use crate::server::api::{Asker, Document, Need, Route, Shared};
@@ -16,8 +16,10 @@ use crate::server::failure::Result;
 use crate::server::store::{Access, Db, Run, Workspace};
 
 const RUN_STATUS: &str = "filter[current-run][status]";
+const IN_PROJECT: &str = "filter[project][id]";
 const PARAMETERS: &[&str] = &[
     RUN_STATUS,
+    IN_PROJECT,
     "filter[tagged][N][key]",
     "filter[tagged][N][value]",
     "search[exclude-tags]",
@@ -59,10 +61,13 @@ async fn list(
     let statuses = run_lists::statuses(RUN_STATUS, value(RUN_STATUS).unwrap_or_default())?;
     tags::check_query(&query)?;
     let (part, pattern) = (value("search[name]"), value("search[wildcard-name]"));
+    let is_in_project = value(IN_PROJECT).is_none_or(|id| ["", projects::ID].contains(&id));
     let mut db = control.store.read();
     let mut found = Vec::new();
     for workspace in db.search_workspaces(&organization, part, pattern).await? {
-        if !caller.may(Access::Read, &workspace.name) || !tags::satisfy(&workspace.settings, &query)
+        if !is_in_project
+            || !caller.may(Access::Read, &workspace.name)
+            || !tags::satisfy(&workspace.settings, &query)
         {
             continue;
         }

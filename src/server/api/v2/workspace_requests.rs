@@ -8,6 +8,7 @@ use super::jsonapi::{Data, Identifier, named};
 use super::tags::{Binding, Tag};
 use super::workspace_documents::UNPINNED;
 use crate::protocol::EngineKind;
+use crate::server::api::Client;
 use crate::server::failure::{Failure, Result};
 use crate::server::store::{PoolId, SshKeyId, WorkspaceSettings};
 
@@ -103,7 +104,7 @@ fn period(name: &str, text: Option<Option<String>>) -> Result<Option<Option<Dura
 
 impl Request {
     /// Where the runs are carried out, which a request can say in five ways.
-    fn place(&self, settings: &mut WorkspaceSettings) -> Result<()> {
+    fn place(&self, settings: &mut WorkspaceSettings, client: &Client) -> Result<()> {
         let new = &self.attributes;
         let old_pool = settings.execution.pool.clone();
         let link = self.relationships.agent_pool.as_ref();
@@ -118,7 +119,8 @@ impl Request {
             new.setting_overwrites.unwrap_or_default();
         let mode =
             new.execution_mode.or((own_mode == Some(false)).then_some(ExecutionMode::Remote));
-        let is_remote = mode == Some(ExecutionMode::Remote);
+        // `outrider workspace update` has always named the pool when it means to change it.
+        let is_remote = mode == Some(ExecutionMode::Remote) && !client.is_outrider;
         // A pool that is named wins over `remote`, unless it only came back with the whole document.
         if is_remote && repeats_link && pool.as_ref() == Some(&old_pool) {
             return Err(Failure::invalid(
@@ -141,11 +143,11 @@ impl Request {
     }
 
     /// The `terraform-version` that a stock CLI sends by itself is no pin, and is not read.
-    pub fn apply_to(self, settings: &mut WorkspaceSettings, from_cli: bool) -> Result<()> {
-        self.place(settings)?;
+    pub fn apply_to(self, settings: &mut WorkspaceSettings, client: &Client) -> Result<()> {
+        self.place(settings, client)?;
         let Self { attributes: new, relationships } = self;
         let execution = &mut settings.execution;
-        let version = new.terraform_version.filter(|_| !from_cli);
+        let version = new.terraform_version.filter(|_| client.cli.is_none());
         set(&mut execution.engine_version, version.map(|pin| pin.filter(|pin| pin != UNPINNED)));
         set(&mut execution.engine, new.engine);
         set(&mut execution.working_directory, new.working_directory.map(Option::unwrap_or_default));

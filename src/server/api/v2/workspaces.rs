@@ -43,7 +43,7 @@ async fn create(
     let request: Request = jsonapi::changes(body, &harmless::WORKSPACE, &unlocked).await?;
     let name = request.attributes.name.clone().unwrap_or_default();
     let from_cli = client.cli.is_some();
-    let edit = |settings: &mut WorkspaceSettings| request.apply_to(settings, from_cli);
+    let edit = |settings: &mut WorkspaceSettings| request.apply_to(settings, &client);
     let created = control.create_workspace(&caller, organization.clone(), name.clone(), edit);
     let workspace = match created.await? {
         Some(workspace) => workspace,
@@ -80,7 +80,7 @@ async fn update(
     {
         return Err(Failure::invalid("a workspace cannot be renamed"));
     }
-    let edit = |settings: &mut WorkspaceSettings| request.apply_to(settings, client.cli.is_some());
+    let edit = |settings: &mut WorkspaceSettings| request.apply_to(settings, &client);
     Ok(one(resource(&control.update_workspace(&caller, &workspace.id, edit).await?, &caller)))
 }
 

@@ -12,8 +12,8 @@ use crate::server::failure::Result;
 
 pub use keys::{IdentityKey, KeyChange};
 
-/// There are no projects. Trust policies that were written for Terraform Enterprise name this one.
-const PROJECT: &str = "Default Project";
+/// The only project. Trust policies that were written for Terraform Enterprise name it.
+pub(crate) const PROJECT: &str = "Default Project";
 
 /// How far behind ours a verifier's clock may be.
 const CLOCK_SKEW_SECONDS: i64 = 60;

@@ -1,0 +1,53 @@
+//! The one project, which every workspace is in.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::jsonapi::{self, link};
+use crate::server::api::body::Params;
+use crate::server::api::query::{items, order};
+use crate::server::api::{Document, Need, Route};
+use crate::server::cli_config::ORGANIZATION;
+use crate::server::control::PROJECT;
+use crate::server::failure::{Failure, Result};
+
+pub(super) const ID: &str = "prj-default";
+const PARAMETERS: &[&str] =
+    &["filter[names]", "filter[tagged][N][key]", "filter[tagged][N][value]", "q", "sort"];
+
+pub fn routes() -> Vec<Route> {
+    let path = "/organizations/{org}/projects";
+    vec![
+        Route::get(path, Need::User, list).taking(PARAMETERS).including("projects"),
+        Route::post(path, Need::User, create),
+    ]
+}
+
+pub(super) fn resource() -> Value {
+    json!({
+        "type": "projects",
+        "id": ID,
+        "attributes": {"name": PROJECT},
+        "relationships": {"organization": link("organizations", ORGANIZATION)},
+    })
+}
+
+async fn list(Params(query): Params<BTreeMap<String, String>>) -> Result<Document> {
+    order(query.get("sort").map_or("", String::as_str), &[("name", ())])?;
+    let mut given = query.iter().filter(|(_, value)| !value.is_empty());
+    let is_wanted = given.all(|(name, value)| match name.as_str() {
+        "filter[names]" => items(value).any(|name| name.eq_ignore_ascii_case(PROJECT)),
+        "q" => PROJECT.to_lowercase().contains(&value.to_lowercase()),
+        _ => !name.starts_with("filter[tagged]"),
+    });
+    Ok(jsonapi::all(is_wanted.then(resource)))
+}
+
+/// A CLI asks for this before it creates a workspace. After a 404 it would drop the project in silence.
+async fn create() -> Result<Document> {
+    Err(Failure::invalid(format!(
+        "this server has only the project `{PROJECT}`; name that one, or take `project` out of the \
+         `cloud` block and unset TF_CLOUD_PROJECT"
+    )))
+}
