@@ -1,4 +1,4 @@
-# An image of the programs in dist/: outrider, and any engine. See docs/deploy.md.
+# An image of the programs in dist/: outrider, and any engine. See docs/guides/deploy.md.
 ARG BASE=debian:stable-slim
 FROM ${BASE}
 

@@ -1,4 +1,4 @@
-# The server dispatches one child of this job for each plan and each apply. See docs/deploy.md.
+# The server dispatches one child of this job for each plan and each apply. See docs/guides/deploy.md.
 
 variable "namespace" {
   description = "A namespace for agents alone, since capabilities cover all of one."

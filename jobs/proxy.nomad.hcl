@@ -1,5 +1,5 @@
 # nginx on each node of a pool: it ends TLS and balances over the server's replicas. It reads `cert`
-# and `key` from the Nomad Variable nomad/jobs/outrider-proxy/proxy. See docs/deploy.md.
+# and `key` from the Nomad Variable nomad/jobs/outrider-proxy/proxy. See docs/guides/deploy.md.
 
 variable "hostname" {
   description = "As for the server. Any port in it is the one to listen on."

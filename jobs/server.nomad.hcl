@@ -1,4 +1,4 @@
-# The control plane, with the dispatcher inside it. See docs/deploy.md.
+# The control plane, with the dispatcher inside it. See docs/guides/deploy.md.
 #
 # With `hostname`, it reads two Nomad Variables:
 #   nomad/jobs/outrider-server          each item becomes an environment variable

@@ -46,7 +46,8 @@ fn the_built_in_keys_are_the_documented_ones_and_their_own_signatures_hold() {
     for kind in [EngineKind::Terraform, EngineKind::Tofu] {
         let [key] = &Keyring::built_in(kind).0[..] else { panic!("{kind} needs one key") };
         let fingerprint = hex::encode_upper(key.fingerprint().as_bytes());
-        assert!(include_str!("../../../docs/cache.md").contains(&fingerprint), "{fingerprint}");
+        let manual = include_str!("../../../docs/reference/cache.md");
+        assert!(manual.contains(&fingerprint), "{fingerprint}");
         key.verify_bindings().unwrap();
     }
 }
