@@ -1,5 +1,5 @@
 # `outrider dispatch`, for a control plane that cannot dispatch. Each item of the Nomad Variable
-# nomad/jobs/outrider-dispatcher becomes an environment variable. See docs/reference/nomad.md.
+# nomad/jobs/outrider-dispatcher becomes an environment variable. See docs/guides/dispatch.md.
 
 variable "namespace" {
   default = "outrider"

@@ -1,6 +1,6 @@
 # `outrider dispatch` starts children of this job, which serve another control plane's agent pool.
 # They read `address` and `token` from the Nomad Variable nomad/jobs/outrider-pool-agent. The job
-# takes no meta, so whoever may dispatch it cannot send the token elsewhere. See docs/reference/nomad.md.
+# takes no meta, so whoever may dispatch it cannot send the token elsewhere. See docs/guides/dispatch.md.
 
 variable "namespace" {
   description = "A namespace for agents alone, since capabilities cover all of one."

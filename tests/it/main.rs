@@ -6,6 +6,7 @@ mod nomad;
 mod pages;
 #[cfg(feature = "server")]
 mod pipelines;
+mod reference;
 mod run;
 mod sandbox;
 #[cfg(feature = "server")]

@@ -90,7 +90,7 @@ fn the_manual_gives_an_installation_that_outlives_its_replicas_needs_docker() {
     apply.wait_for("at-step-2");
 
     operator.values.push(("image", next_image.0.clone()));
-    operator.follow("Upgrade");
+    operator.follow("Upgrading");
     assert!(replicas(&cluster).iter().all(|new| both.iter().all(|old| old["ID"] != new["ID"])));
     std::fs::write(gates.join("2"), "").unwrap();
     apply.wait_for("at-step-3");
