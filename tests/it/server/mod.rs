@@ -8,6 +8,7 @@ mod bodies;
 mod checks;
 mod commands;
 mod crowd;
+mod documents;
 mod doubtful_states;
 mod drift;
 mod empty_applies;
@@ -59,6 +60,7 @@ mod on_postgres {
     mod access;
     mod backup;
     mod crowd;
+    mod documents;
     mod drift;
     mod encryption;
     mod faults;

@@ -6,6 +6,7 @@ mod api;
 mod project;
 mod receiver;
 mod storage;
+mod transcript;
 mod twin;
 mod visitor;
 
@@ -21,6 +22,7 @@ pub use agent::*;
 pub use api::*;
 pub use project::*;
 pub use receiver::*;
+pub use transcript::*;
 pub use twin::*;
 pub use visitor::*;
 
