@@ -7,6 +7,7 @@ pub mod archive;
 pub mod cache;
 pub mod checks;
 pub mod cli;
+mod cli_args;
 mod cli_config;
 pub mod client;
 pub mod dispatch;

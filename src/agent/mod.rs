@@ -1,7 +1,7 @@
 //! The single-shot agent: register, claim one job, run it, report, leave.
 
+mod control_plane;
 mod heartbeat;
-mod home;
 mod link;
 mod log_sink;
 mod state_api;
@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 pub use link::Connection;
 
-use self::home::ControlPlane;
+use self::control_plane::ControlPlane;
 use self::link::Link;
 use self::log_sink::LogUpload;
 use crate::logs::{Log, Secrets};

@@ -1,9 +1,9 @@
 //! The flags that the caller's `TF_CLI_ARGS*` would add, were it the engine that they had started.
 
+use crate::cli_args::{CliArgs, Flag};
 use crate::folder::Module;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{PlanOptions, Variable};
-use crate::runner::cli_args::{CliArgs, Flag};
 use crate::runner::read_variable_file;
 
 /// These shape the engine's dialogue and output, and not what it plans.

@@ -3,9 +3,9 @@
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use super::syntax::{self, Body};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::EngineKind;
-use crate::providers::syntax::{self, Body};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 

@@ -2,6 +2,7 @@
 
 pub mod files;
 mod helper;
+pub mod syntax;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,9 +10,9 @@ use std::path::{Path, PathBuf};
 use url::Url;
 
 use self::helper::Helper;
+use self::syntax::{Body, Value};
 use crate::problem::Result;
 use crate::protocol::Secret;
-use crate::providers::syntax::{Body, Value};
 
 /// A token, and where it came from.
 pub type Found = (Secret, String);

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
+use crate::cli_config::syntax::{self, Value};
 use crate::hcl::{Body, Expression};
 use crate::problem::{Problem, Result};
-use crate::providers::syntax::{self, Value};
 
 const SETTINGS: [&str; 5] = ["hostname", "organization", "token", "path", "workspace_dir"];
 const IN_WORKSPACES: [&str; 2] = ["name", "prefix"];

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use super::{Backend, text_of};
+use super::Backend;
+use super::text::text_of;
+use crate::cli_args::CliArgs;
 use crate::hcl::Body;
 use crate::problem::{Problem, Result};
-use crate::runner::cli_args::CliArgs;
 
 const VARIABLE: &str = "TF_CLI_ARGS_init";
 

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Backend, text_of};
+use super::Backend;
+use super::text::text_of;
 use crate::cli_config::files::path_in;
 use crate::hcl::without_bom;
 use crate::problem::{Problem, Result};

@@ -4,18 +4,19 @@ mod backend;
 mod backend_config;
 mod data_dir;
 mod local_state;
+mod text;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use self::text::text_of;
+use crate::hcl::{Body, Expression, module_files};
+use crate::problem::{Problem, Result};
+use crate::protocol::{EngineKind, Variable};
+
 pub use self::backend::{Backend, Tag};
 pub use self::data_dir::{DEFAULT_WORKSPACE, selected_workspace, workspace_on_record};
 pub use self::local_state::{STATE_FILE, has_content};
-use crate::hcl::{Body, Expression, module_files};
-use crate::problem::{Explain, Problem, Result};
-use crate::protocol::{EngineKind, Variable};
-
-const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// A root module, as one of the engines reads it.
 pub struct Module {
@@ -126,16 +127,4 @@ impl Module {
 fn is_primitive(kind: Expression) -> bool {
     let word = kind.source().trim_matches(|c: char| "\"()".contains(c) || c.is_whitespace());
     ["string", "number", "bool"].contains(&word)
-}
-
-/// `None` for what is no file, such as a directory or a broken link.
-fn text_of(file: &Path) -> Result<Option<String>> {
-    let Some(found) = file.metadata().ok().filter(|found| found.is_file()) else { return Ok(None) };
-    if found.len() > MAX_FILE_BYTES {
-        let size = MAX_FILE_BYTES >> 20;
-        return Err(Problem::new(format!("`{}` is larger than {size} MiB", file.display()))
-            .hint("split it"));
-    }
-    let bytes = fs_err::read(file).hint("make it readable")?;
-    Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
 }

@@ -1,28 +1,11 @@
 //! The content of a file or of a block, whichever syntax it is written in.
 
-use std::borrow::Cow;
-
+use super::item::{Block, Item};
 use super::{Expression, Fault, json, native, without_bom};
-
-pub(super) const MAX_ITEMS: usize = 1_000_000;
-pub(super) const TOO_MANY_ITEMS: &str = "it has more than 1,000,000 blocks and attributes";
 
 pub(crate) struct Body<'a> {
     pub(super) items: Vec<Item<'a>>,
     pub(super) fault: Option<Fault>,
-}
-
-pub(super) enum Item<'a> {
-    /// In JSON this may also stand for blocks: only whoever asks for it knows.
-    Attribute(Cow<'a, str>, Expression<'a>),
-    Block(&'a str, Block<'a>),
-}
-
-#[derive(Clone)]
-pub(crate) struct Block<'a> {
-    pub labels: Vec<String>,
-    pub(super) text: &'a str,
-    pub(super) is_json: bool,
 }
 
 impl<'a> Body<'a> {

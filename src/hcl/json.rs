@@ -5,7 +5,8 @@ use std::fmt;
 use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::body::{Block, Body, Item, MAX_ITEMS, TOO_MANY_ITEMS};
+use super::Body;
+use super::item::{Block, Item, MAX_ITEMS, TOO_MANY_ITEMS};
 use super::{Expression, Fault};
 
 pub(super) fn scan(text: &str) -> Body<'_> {

@@ -6,6 +6,7 @@
 mod body;
 mod expression;
 mod grammar;
+mod item;
 mod json;
 mod literal;
 mod module;
@@ -15,9 +16,10 @@ mod tokens;
 
 use std::fmt;
 
-pub(crate) use body::{Block, Body};
+pub(crate) use body::Body;
 pub(crate) use expression::Expression;
 pub(crate) use grammar::check_constant;
+pub(crate) use item::Block;
 pub(crate) use module::{is_override, module_files};
 pub(crate) use references::Reference;
 

@@ -2,7 +2,8 @@
 
 use std::iter::Peekable;
 
-use super::body::{Block, Body, Item, MAX_ITEMS, TOO_MANY_ITEMS};
+use super::Body;
+use super::item::{Block, Item, MAX_ITEMS, TOO_MANY_ITEMS};
 use super::tokens::{Kind, Token, Tokens};
 use super::{Expression, Fault};
 

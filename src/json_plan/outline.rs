@@ -7,13 +7,15 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::schemas::SchemaName;
 use super::walk::{Choice, malformed, walk};
 use crate::logs::Secrets;
 use crate::problem::Result;
 use crate::protocol::{ChangeList, ListedChange, MAX_LISTED_CHANGES};
 
 const MAX_ADDRESS_CHARS: usize = 250;
+
+/// The provider, the group such as `resource_schemas`, and the type.
+pub(super) type SchemaName = [String; 3];
 
 #[derive(Default)]
 pub struct Outline {

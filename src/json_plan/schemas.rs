@@ -10,9 +10,6 @@ use super::Outline;
 use super::walk::{Choice, malformed, walk};
 use crate::problem::{Problem, Result};
 
-/// The provider, the group such as `resource_schemas`, and the type.
-pub(super) type SchemaName = [String; 3];
-
 type Map<T> = BTreeMap<String, T>;
 
 #[derive(Serialize)]

@@ -2,37 +2,19 @@
 
 mod folder;
 mod placement;
+mod request;
 mod state_file;
 
-use std::io::Write;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use async_trait::async_trait;
-use bytes::Bytes;
-
 use self::folder::Folder;
-use crate::logs::{Log, Secrets, Sink};
+use crate::logs::{Log, Secrets};
 use crate::problem::Result;
 use crate::protocol::{Job, JobStatus, MAX_LOG_BYTES, Outcome, Phase};
-use crate::runner::{self, Context, Settings, Stop, blocking};
+use crate::runner::{self, Context, Settings, Stop};
 
-pub struct LocalRun {
-    pub directory: PathBuf,
-    /// The state file, if the user named one.
-    pub state: Option<PathBuf>,
-    pub apply: bool,
-    /// The plan job. The apply job is the same but for its phase.
-    pub job: Job,
-    pub log_to: Stream,
-}
-
-#[derive(Clone, Copy)]
-pub enum Stream {
-    Stdout,
-    Stderr,
-}
+pub use self::request::{LocalRun, Stream};
 
 /// Plans, then applies if asked to and there is anything to apply. Returns the last job's outcome.
 pub async fn run(
@@ -64,19 +46,4 @@ pub async fn run(
     }
     let timeout = run.job.timeout.saturating_sub(started.elapsed());
     execute(Job { phase: Phase::Apply, timeout, ..run.job.clone() }).await
-}
-
-#[async_trait]
-impl Sink for Stream {
-    async fn append(&self, _offset: u64, chunk: Bytes) -> Result<()> {
-        let stream = *self;
-        blocking(move || {
-            let mut out: Box<dyn Write> = match stream {
-                Self::Stdout => Box::new(std::io::stdout()),
-                Self::Stderr => Box::new(std::io::stderr()),
-            };
-            Ok(out.write_all(&chunk).and_then(|()| out.flush())?)
-        })
-        .await
-    }
 }

@@ -9,7 +9,6 @@ use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 
 use super::dictionary::{Dictionary, MAX_PIECE_BYTES, MIN_PIECE_BYTES};
-use super::parts::is_mixed;
 use crate::protocol::{ETX, STX};
 
 /// Longer text is looked for in pieces of this size, which bounds what a log holds back.
@@ -228,4 +227,8 @@ fn escaped(text: &str, other: impl Fn(char, &mut String) -> std::fmt::Result) ->
         }
     }
     out
+}
+
+pub fn is_mixed(word: &str) -> bool {
+    word.contains(|c: char| c.is_ascii_digit()) && word.contains(char::is_alphabetic)
 }

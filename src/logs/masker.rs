@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::dictionary::{Dictionary, MAX_PIECE_BYTES, MIN_PIECE_BYTES};
 use super::layout::Layout;
-use super::seams::Seams;
+use super::wrapped_secrets::Seams;
 use super::{forms, parts, url_password};
 use crate::hcl::{Expression, check_constant, without_bom};
 

@@ -6,7 +6,6 @@ mod layout;
 mod masker;
 mod parts;
 mod plan_lines;
-mod seams;
 #[cfg(feature = "server")]
 mod section;
 mod shipper;
@@ -14,6 +13,7 @@ mod shipper;
 mod sieve;
 mod spool;
 mod url_password;
+mod wrapped_secrets;
 
 pub use masker::Secrets;
 pub(crate) use plan_lines::heading;

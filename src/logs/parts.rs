@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use percent_encoding::percent_decode_str;
 
 use super::dictionary::MIN_PIECE_BYTES;
-use super::forms::random_words;
+use super::forms::{is_mixed, random_words};
 use crate::hcl::Expression;
 
 /// How often a value may be wrapped, as JSON is in base64 in JSON.
@@ -133,8 +133,4 @@ fn fields(line: &str) -> Vec<&str> {
     let words = line.split(|c: char| c.is_whitespace() || ",;&=:@\"'".contains(c));
     fields.extend(words.filter(|word| is_mixed(word) && !word.starts_with('/')));
     fields.into_iter().map(bare).filter(|field| field.len() >= MIN_FIELD_BYTES).collect()
-}
-
-pub(super) fn is_mixed(word: &str) -> bool {
-    word.contains(|c: char| c.is_ascii_digit()) && word.contains(char::is_alphabetic)
 }

@@ -1,7 +1,8 @@
 //! Tells whether a value holds a sensitive variable's, where a mask would make it a wrong value.
 
 use super::dictionary::{Dictionary, MAX_PIECE_BYTES};
-use super::parts::{self, MIN_FIELD_BYTES, is_mixed};
+use super::forms::is_mixed;
+use super::parts::{self, MIN_FIELD_BYTES};
 use crate::hcl::Expression;
 use crate::protocol::Variable;
 

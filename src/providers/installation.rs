@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::mirror;
-use super::syntax::{self, Body, Value};
+use crate::cli_config::syntax::{self, Body, Value};
 use crate::cli_config::{files, values};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::EngineKind;

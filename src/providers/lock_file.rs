@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::mirror::is_address;
-use super::syntax::{self, Value};
+use crate::cli_config::syntax::{self, Value};
 
 #[derive(Default)]
 pub struct LockFile {

@@ -3,7 +3,7 @@
 //! The engine downloads and verifies them. The cache is offered to it as a mirror, and is filled
 //! afterwards from what a clean `init` fetched.
 
-mod held;
+mod cached_provider;
 mod installation;
 mod launcher;
 mod lock_file;
@@ -11,7 +11,9 @@ mod mirror;
 mod module;
 mod offer;
 mod package;
-pub(crate) mod syntax;
 
 pub use installation::Installation;
 pub use offer::{Locking, Offer};
+
+#[cfg(feature = "server")]
+pub(crate) use crate::cli_config::syntax;

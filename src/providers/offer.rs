@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::held::{Held, link};
+use super::cached_provider::{Held, link};
 use super::installation::{Installation, Method};
 use super::launcher::Launcher;
 use super::lock_file::{LockFile, Locked};

@@ -15,8 +15,9 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use tokio_util::task::TaskTracker;
 
 use super::answers::Answers;
+use super::assignment::Brief;
 use super::handshake::Handshake;
-use super::{Brief, grpc, tls};
+use super::{grpc, tls};
 use crate::problem::Result;
 
 /// For what the provider said last to reach the engine.

@@ -5,6 +5,7 @@
 //! reports are the provider's own. The relay is its child, and ends when it does.
 
 mod answers;
+mod assignment;
 mod forward;
 mod grpc;
 mod handshake;
@@ -16,15 +17,17 @@ mod tls;
 use std::ffi::OsString;
 use std::io::{self, BufRead, Write};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use rustix::process::{getppid, getsid};
-use serde::{Deserialize, Serialize};
 
+use self::assignment::Brief;
 use self::handshake::Handshake;
 use self::tls::Identity;
 use crate::problem::Result;
+
+pub use self::assignment::Assignment;
 
 /// The first argument that makes this binary start the provider that follows it, behind a relay.
 pub const ARGUMENT: &str = "__relay";
@@ -36,27 +39,6 @@ pub const ASSIGNMENT_VARIABLE: &str = "OUTRIDER_RELAY_ASSIGNMENT";
 
 /// Whose calls a provider takes.
 const CLIENT_CERTIFICATE: &str = "PLUGIN_CLIENT_CERT";
-
-/// Paths are as the run sees them.
-#[derive(Serialize, Deserialize)]
-pub struct Assignment {
-    pub module_dir: PathBuf,
-    /// For notes that the apply gets too, and for those that end with the job.
-    pub lasting_notes: PathBuf,
-    pub passing_notes: PathBuf,
-    /// The state that is planned against. Without it, the schema is not narrowed.
-    pub state: Option<PathBuf>,
-}
-
-/// The first line of the relay's input. What the provider prints follows it.
-#[derive(Serialize, Deserialize)]
-struct Brief {
-    assignment: Assignment,
-    /// Tells the run's providers apart.
-    provider: PathBuf,
-    engine_certificate: String,
-    identity: Identity,
-}
 
 /// `arguments` follow [`ARGUMENT`]: a provider and its own, or none for the relay itself.
 pub fn main(arguments: &[OsString]) -> ExitCode {

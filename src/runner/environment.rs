@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::Context;
-use super::cli_args::{self, CliArgs};
+use super::context::Context;
+use super::local_backend;
 use super::workdir::{HOME, INPUTS, TMP, Workdir};
+use crate::cli_args::{self, CliArgs};
 use crate::problem::{Problem, Result};
 use crate::protocol::EnvVar;
 
@@ -185,7 +186,7 @@ fn admit(context: Context<'_>, variables: &[EnvVar], into: &mut Variables) -> Re
             context.log.line(&format!("warning: {warning}"));
         }
         let carries_state = context.job.carries_state();
-        super::backend::refuse_encryption(
+        local_backend::refuse_encryption(
             carries_state && name == "TF_ENCRYPTION" && !value.is_empty(),
         )?;
         // In a backend of its own, the job chooses among that backend's workspaces.

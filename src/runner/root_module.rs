@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
-use super::files::open_regular;
+use super::workdir::files::open_regular;
 use crate::hcl::{Block, Body, is_override, module_files};
 use crate::problem::{Problem, Result};
 use crate::protocol::EngineKind;
@@ -144,7 +144,7 @@ impl RootModule {
 }
 
 /// The engine converts `"true"` and evaluates `1 > 0`, so all but `false` counts as true.
-pub(super) fn is_set(block: &Body, flag: &str) -> bool {
+pub fn is_set(block: &Body, flag: &str) -> bool {
     block.attribute(flag).is_some_and(|it| it.source().trim_matches(['"', '(', ')']) != "false")
 }
 

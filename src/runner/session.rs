@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::Context;
+use super::context::Context;
 use super::environment::Variables;
 use super::summary::Summary;
 use crate::problem::{Explain, Problem, Result};

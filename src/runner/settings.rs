@@ -1,11 +1,11 @@
 //! What the operator decides. Nothing in a job can change it.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use super::{EngineChoice, HookTimeouts};
 use crate::cache::EngineSources;
 use crate::net::Network;
-use crate::protocol::EnvVar;
+use crate::protocol::{EngineKind, EnvVar};
 use crate::sandbox::{Grant, User};
 
 pub struct Settings {
@@ -43,4 +43,21 @@ impl Settings {
     pub fn work_dir(&self) -> PathBuf {
         self.data_dir.join("work")
     }
+}
+
+/// The operator's default engine.
+#[derive(Clone, Debug)]
+pub enum EngineChoice {
+    OnPath(EngineKind),
+    Program(PathBuf),
+}
+
+pub const MAX_HOOK_TIMEOUT: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy, Debug)]
+pub struct HookTimeouts {
+    pub pre_plan: Duration,
+    pub post_plan: Duration,
+    pub pre_apply: Duration,
+    pub post_apply: Duration,
 }

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::files::write_private;
-use super::inputs::input;
-use super::workdir::Workdir;
+use super::workdir::files::write_private;
+use super::workdir::{Workdir, input};
 use crate::hcl::{Body, Expression, is_identifier, without_bom};
 use crate::logs::Secrets;
 use crate::problem::{Explain, Problem, Result};

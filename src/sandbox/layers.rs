@@ -1,19 +1,13 @@
-//! Which layers of the sandbox this machine can give.
+//! The layers of a sandbox: Landlock, namespaces and an unprivileged user.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rustix::process::{DumpableBehavior, geteuid, set_dumpable_behavior};
-use rustix::thread::{CapabilitySet, capabilities};
+use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use serde::{Deserialize, Serialize};
 
-use super::{Policy, Sandbox, sys, system_grants};
-use crate::problem::{Explain, Problem, Result};
-
-const NOBODY: User = User { uid: 65534, gid: 65534 };
-const OPT_OUT: &str = "to run code that you trust without a sandbox, pass --no-sandbox or set OUTRIDER_NO_SANDBOX=true";
+use crate::problem::{Explain, Result};
 
 /// The first Landlock versions that can forbid signals, and connections to a socket's path.
 const LANDLOCK_SIGNALS: u32 = 6;
@@ -36,32 +30,6 @@ pub struct User {
 }
 
 impl Layers {
-    /// Finds the strongest sandbox by building one, since container runtimes and security modules
-    /// refuse namespaces at many different points.
-    pub async fn strongest(run_as: Option<User>) -> Result<Self> {
-        let landlock = sys::landlock_version()
-            .explain("this kernel cannot confine a run's files with Landlock")
-            .hint(format!(
-                "use Linux 5.13 or later with `landlock` in its `lsm=` list; {OPT_OUT}"
-            ))?;
-        let user = unprivileged_user(run_as)?;
-        let mut layers = Self { landlock: Some(landlock), namespaces: true, user };
-        if let Err(problem) = layers.rehearse().await {
-            tracing::debug!("no namespaces: {problem}");
-            layers.namespaces = false;
-            layers.rehearse().await.explain("cannot build the sandbox").hint(OPT_OUT)?;
-        }
-        Ok(layers)
-    }
-
-    async fn rehearse(self) -> Result<()> {
-        // What is refused is refused for a whole file system, so one path of each will do.
-        let (mut grants, mut devices) = (system_grants(), BTreeSet::new());
-        grants.retain(|grant| grant.source.metadata().is_ok_and(|file| devices.insert(file.dev())));
-        let policy = Policy { layers: self, grants, hidden: Vec::new() };
-        Sandbox::start(policy).await?.rehearse().await
-    }
-
     /// Whether file modes let the run get to `path`, once it is granted.
     pub fn can_reach(&self, path: &Path) -> bool {
         let Some(user) = self.user.filter(|_| !self.namespaces) else { return true };
@@ -97,38 +65,6 @@ impl fmt::Display for Layers {
         }
         Ok(())
     }
-}
-
-/// Root steps down if it can; in a container without capabilities it has nothing to step down from.
-fn unprivileged_user(chosen: Option<User>) -> Result<Option<User>> {
-    let needed = CapabilitySet::SETUID
-        | CapabilitySet::SETGID
-        | CapabilitySet::CHOWN
-        | CapabilitySet::DAC_OVERRIDE
-        | CapabilitySet::FOWNER
-        | CapabilitySet::KILL;
-    let user = chosen.unwrap_or(NOBODY);
-    let able = geteuid().is_root()
-        && capabilities(None).is_ok_and(|held| held.effective.contains(needed))
-        && is_mapped(user.uid);
-    match (able, chosen) {
-        (true, _) => Ok(Some(user)),
-        (false, None) => Ok(None),
-        (false, Some(_)) => {
-            Err(Problem::new(format!("cannot run the engine as user {}", user.uid)).hint(
-                "start the agent as root with its default capabilities, or unset OUTRIDER_RUN_AS",
-            ))
-        }
-    }
-}
-
-/// Whether `uid` exists in this user namespace.
-fn is_mapped(uid: u32) -> bool {
-    let Ok(map) = std::fs::read_to_string("/proc/self/uid_map") else { return true };
-    map.lines().any(|line| {
-        let numbers: Vec<u64> = line.split_whitespace().flat_map(str::parse).collect();
-        matches!(numbers[..], [first, _, count] if (first..first + count).contains(&uid.into()))
-    })
 }
 
 /// Closes this process's memory and environment to other processes of the same user.

@@ -11,6 +11,7 @@ mod landlock;
 mod layers;
 mod namespaces;
 mod policy;
+mod probe;
 mod reaper;
 mod seccomp;
 mod supervisor;

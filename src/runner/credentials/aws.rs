@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::{describe, export, identity, place, role, write};
+use super::installer::{describe, export, identity, place, role, write};
 use crate::problem::{Problem, Result};
 use crate::protocol::Service;
-use crate::runner::prepare::Prepared;
+use crate::runner::workbench::Prepared;
 
 /// The most that STS takes.
 const MAX_SESSION_NAME_CHARS: usize = 64;

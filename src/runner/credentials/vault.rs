@@ -9,14 +9,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{describe, export, identity, place, role, write};
+use super::installer::{DIRECTORY, describe, export, identity, place, role, write};
 use crate::logs::Log;
 use crate::net::{CallError, Network, Repeat, read_body, send, with_retries};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Login, Secret, Service};
-use crate::runner::prepare::Prepared;
+use crate::runner::workbench::Prepared;
+use crate::runner::workdir::{Workdir, input};
 
-pub(super) const TOKEN_FILE: &str = "vault-token";
+pub const TOKEN_FILE: &str = "vault-token";
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const REVOKE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -195,4 +196,13 @@ impl VaultSession {
             log.line(&format!("warning: the Vault token lives until it expires, since it could not be revoked: {cause}"));
         }
     }
+}
+
+/// The tokens that this job's logins to Vault gave.
+pub fn vault_tokens(workdir: &Workdir) -> Vec<String> {
+    let files = workdir.real(input(DIRECTORY)).read_dir().into_iter().flatten().flatten();
+    files
+        .filter(|file| file.file_name().to_string_lossy().starts_with(TOKEN_FILE))
+        .flat_map(|file| std::fs::read_to_string(file.path()))
+        .collect()
 }

@@ -4,13 +4,15 @@ use std::path::Path;
 
 use semver::Version;
 
+use super::build::Build;
 use super::clues::Clues;
-use super::{Build, Engine, EngineChoice, all_installed, find};
+use super::find::{Engine, all_installed, find};
 use crate::cache::{Cache, cached_releases, published_releases};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Constraint, EngineKind, EngineRequest, Pin};
-use crate::runner::Context;
-use crate::runner::files::blocking;
+use crate::runner::context::Context;
+use crate::runner::settings::EngineChoice;
+use crate::runner::workdir::files::blocking;
 
 /// How far the choice gets while the configuration and the state are on their way.
 pub enum Search {

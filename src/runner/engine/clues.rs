@@ -5,13 +5,14 @@ use std::path::Path;
 
 use memchr::memmem;
 
+use super::build::Build;
+use super::find::{Engine, all_installed};
 use super::required::Required;
 use super::version_file::{self, VersionFile};
-use super::{Build, Engine, all_installed};
 use crate::cache::Cache;
 use crate::problem::{Problem, Result};
 use crate::protocol::{EngineKind, EngineRequest, FROM_FILE, Phase, Pin};
-use crate::runner::Context;
+use crate::runner::context::Context;
 use crate::runner::root_module::read_inside;
 
 /// A state names its version first, and a provider with each resource.
@@ -80,7 +81,7 @@ impl Clues {
 
     /// A state without providers is OpenTofu's if it has the installed OpenTofu's version, and not
     /// that of `default`.
-    pub(super) async fn compare_versions(&mut self, default: Option<&Engine>, cache: &Cache) {
+    pub async fn compare_versions(&mut self, default: Option<&Engine>, cache: &Cache) {
         let (None, Some(version)) = (self.state_writer, &self.state_version) else { return };
         let wrote =
             |engine: &Engine| engine.build.as_ref().is_some_and(|it| it.version == *version);
@@ -92,7 +93,7 @@ impl Clues {
     }
 
     /// Terraform needs no suggesting, since it is looked for first.
-    pub(super) fn suggested_kind(&self) -> Option<EngineKind> {
+    pub fn suggested_kind(&self) -> Option<EngineKind> {
         let only_tofu = self.for_tofu.has_files && !self.for_terraform.has_files;
         let by_lock = self.lock_writer.filter(|_| self.state_version.is_none());
         let kind = only_tofu.then_some(EngineKind::Tofu).or(self.state_writer).or(by_lock);
@@ -100,11 +101,11 @@ impl Clues {
     }
 
     /// Whether an engine has worked on this configuration before.
-    pub(super) fn has_history(&self) -> bool {
+    pub fn has_history(&self) -> bool {
         self.state_version.is_some() || self.lock_writer.is_some() || !self.version_files.is_empty()
     }
 
-    pub(super) fn required(&self, kind: EngineKind) -> &Required {
+    pub fn required(&self, kind: EngineKind) -> &Required {
         if kind == EngineKind::Tofu { &self.for_tofu } else { &self.for_terraform }
     }
 
@@ -112,7 +113,7 @@ impl Clues {
         self.version_files.iter().find(|file| file.kind == kind)
     }
 
-    pub(super) fn follow_version_file(
+    pub fn follow_version_file(
         &self,
         request: &EngineRequest,
     ) -> Result<(EngineKind, Option<Pin>)> {

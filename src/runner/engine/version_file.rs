@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Build;
+use super::build::Build;
 use crate::problem::{Problem, Result};
 use crate::protocol::{Constraint, EngineKind, Pin};
 use crate::runner::root_module::read_inside;

@@ -10,13 +10,12 @@ use sha2::{Digest, Sha256};
 use crate::hcl::is_identifier;
 use crate::problem::{Problem, Result};
 use crate::protocol::{EnvVar, Variable};
-use crate::runner::Context;
+use crate::runner::context::Context;
 use crate::runner::engine::Build;
 use crate::runner::environment::{Environment, is_secret};
-use crate::runner::files::write_private;
-use crate::runner::inputs::input;
 use crate::runner::variables::{assignment, check_expression, mask_variable, quoted};
-use crate::runner::workdir::Workdir;
+use crate::runner::workdir::files::write_private;
+use crate::runner::workdir::{Workdir, input};
 
 const CONFIG_FILE: &str = "outrider.tfbackend";
 const S3_KEY_FILE: &str = "backend-keys";

@@ -11,9 +11,10 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{LiveState, MAX_STATE_BYTES};
+use super::MAX_STATE_BYTES;
+use super::fetch::LiveState;
 use crate::problem::Result;
-use crate::runner::files::{blocking, open_regular};
+use crate::runner::workdir::files::{blocking, open_regular};
 
 /// In a saved plan: the state that its apply starts from, and the one that the plan found.
 const REFRESHED_STATE: &str = "tfstate";
@@ -54,7 +55,7 @@ fn content_of(state: impl Read) -> io::Result<Content> {
 
 /// Whether the apply of a plan without changes would still change the state, as it does for a new
 /// `depends_on` or a refreshed value. `plan` is a directory and a path beneath it. In doubt it would.
-pub(crate) async fn is_outdated(plan: (PathBuf, PathBuf), live: Option<LiveState>) -> bool {
+pub async fn is_outdated(plan: (PathBuf, PathBuf), live: Option<LiveState>) -> bool {
     let compared = blocking(move || {
         let mut plan = zip::ZipArchive::new(open_regular(&plan.0, &plan.1)?)?;
         // The plan's own copy has already been upgraded to the providers' newest schemas.
@@ -69,7 +70,7 @@ pub(crate) async fn is_outdated(plan: (PathBuf, PathBuf), live: Option<LiveState
 }
 
 /// How many resource instances a state has.
-pub(crate) async fn count_objects(file: Arc<File>) -> Result<u64> {
+pub async fn count_objects(file: Arc<File>) -> Result<u64> {
     #[derive(Deserialize)]
     struct State {
         resources: Vec<Counted>,

@@ -12,23 +12,13 @@ use tempfile::NamedTempFile;
 
 use super::MAX_STATE_BYTES;
 use crate::protocol::{RunId, StateStamp};
+use crate::runner::job_source::StateCopy;
 
 /// Tried in turn when the rescue directory is full or unwritable.
 const SPARE_DIRECTORIES: [&str; 2] = ["/dev/shm", "/tmp"];
 
 /// The engines write the serial within this many bytes of the start.
 const HEADER_BYTES: u64 = 4096;
-
-/// A whole state that nothing writes to any more.
-#[derive(Clone)]
-pub struct StateCopy {
-    /// Shared, so read it by offset.
-    pub file: Arc<File>,
-    pub size: u64,
-    pub stamp: StateStamp,
-    /// Where it outlives the job, if any directory had room.
-    pub(super) kept_at: Option<PathBuf>,
-}
 
 pub enum Caught {
     New(StateCopy),
@@ -144,15 +134,6 @@ impl Copier {
 
     fn stamp_of(&self, file: &File) -> Option<StateStamp> {
         StateStamp::read(file).ok().filter(|stamp| stamp.lineage == self.initial.lineage)
-    }
-}
-
-impl StateCopy {
-    /// Removes the kept file, once something better holds the state.
-    pub(super) fn discard(&self) {
-        if let Some(Err(error)) = self.kept_at.as_ref().map(fs_err::remove_file) {
-            tracing::warn!("a copy of the state was left behind: {error}");
-        }
     }
 }
 

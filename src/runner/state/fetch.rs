@@ -6,9 +6,9 @@ use serde_json::json;
 
 use crate::problem::{Explain, Result};
 use crate::protocol::StateStamp;
-use crate::runner::Context;
-use crate::runner::files::{blocking, write_private};
+use crate::runner::context::Context;
 use crate::runner::snapshot::Manifest;
+use crate::runner::workdir::files::{blocking, write_private};
 
 pub struct FetchedState {
     file: PathBuf,

@@ -19,10 +19,11 @@ use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use tokio::sync::watch;
 
 use super::copy::{Caught, Copier};
-use super::{LiveState, StateCopy};
+use super::fetch::LiveState;
 use crate::problem::{Explain, Result};
-use crate::runner::Context;
-use crate::runner::files::open_regular;
+use crate::runner::context::Context;
+use crate::runner::job_source::StateCopy;
+use crate::runner::workdir::files::open_regular;
 
 /// The pause after a good copy, so that copying never competes with the engine for long.
 const REST: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };

@@ -6,8 +6,8 @@ mod fetch;
 mod follow;
 mod store;
 
-pub(super) use content::{count_objects, is_outdated};
-pub use copy::{StateCopy, rescue};
+pub use content::{count_objects, is_outdated};
+pub use copy::rescue;
 pub use fetch::{FetchedState, LiveState, new_lineage};
 pub use follow::{Follower, LastState};
 pub use store::{store_checkpoints, store_final, whereabouts};

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use tokio::sync::watch;
 
-use super::StateCopy;
 use crate::problem::{Problem, Result};
-use crate::runner::{Context, StateStoreError, StateVersion, StopReason, this_node};
+use crate::runner::context::{Context, this_node};
+use crate::runner::job_source::{StateCopy, StateStoreError, StateVersion};
+use crate::runner::stop::StopReason;
 
 /// Stores the newest copy whenever there is one, and never returns. The engine does not wait for it.
 pub async fn store_checkpoints<Never>(

@@ -1,0 +1,22 @@
+//! What a scanner finds in a body: attributes and blocks.
+
+use std::borrow::Cow;
+
+use super::Expression;
+
+pub(super) const MAX_ITEMS: usize = 1_000_000;
+
+pub(super) const TOO_MANY_ITEMS: &str = "it has more than 1,000,000 blocks and attributes";
+
+pub(super) enum Item<'a> {
+    /// In JSON this may also stand for blocks: only whoever asks for it knows.
+    Attribute(Cow<'a, str>, Expression<'a>),
+    Block(&'a str, Block<'a>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Block<'a> {
+    pub labels: Vec<String>,
+    pub(super) text: &'a str,
+    pub(super) is_json: bool,
+}

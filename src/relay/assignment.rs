@@ -1,0 +1,28 @@
+//! What a relay is told: by the agent, and by the process that starts it.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::tls::Identity;
+
+/// Paths are as the run sees them.
+#[derive(Serialize, Deserialize)]
+pub struct Assignment {
+    pub module_dir: PathBuf,
+    /// For notes that the apply gets too, and for those that end with the job.
+    pub lasting_notes: PathBuf,
+    pub passing_notes: PathBuf,
+    /// The state that is planned against. Without it, the schema is not narrowed.
+    pub state: Option<PathBuf>,
+}
+
+/// The first line of the relay's input. What the provider prints follows it.
+#[derive(Serialize, Deserialize)]
+pub struct Brief {
+    pub assignment: Assignment,
+    /// Tells the run's providers apart.
+    pub provider: PathBuf,
+    pub engine_certificate: String,
+    pub identity: Identity,
+}

@@ -1,0 +1,163 @@
+//! Finds the engine that a job asks for.
+
+use std::ffi::OsStr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use super::build::Build;
+use crate::cache::{Cache, CachedEngine, fetch_engine};
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::{EngineKind, EngineRequest};
+use crate::runner::settings::{EngineChoice, Settings};
+
+const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Every real engine is larger. Anything smaller is a version manager's shim, or a wrapper.
+const MIN_ENGINE_BYTES: u64 = 20 << 20;
+
+pub struct Engine {
+    pub program: PathBuf,
+    /// The real engine, if `program` only starts it.
+    pub wrapped: Option<PathBuf>,
+    /// Unknown for a download, which is never executed outside the sandbox.
+    pub build: Option<Build>,
+    /// Whether the operator gave its path, and so wants no other in its place.
+    pub is_named: bool,
+    _cached: Option<CachedEngine>,
+}
+
+impl Engine {
+    fn installed(program: PathBuf, wrapped: Option<PathBuf>, build: Build) -> Self {
+        Self { program, wrapped, build: Some(build), is_named: false, _cached: None }
+    }
+}
+
+/// The job's URL; else the installed engine, if it is what the job pins; else that version's release.
+#[tracing::instrument(skip_all, fields(metric = "terraform.setup_terraform_binary"))]
+pub async fn find(request: &EngineRequest, settings: &Settings, cache: &Cache) -> Result<Engine> {
+    if request.url.is_none() {
+        let installed = installed(request, settings.engine.as_ref(), cache).await;
+        let Some(version) = &request.version else { return installed };
+        if let Ok(engine) = installed
+            && engine
+                .build
+                .as_ref()
+                .is_some_and(|build| build.version == version.trim_start_matches('v'))
+        {
+            return Ok(engine);
+        }
+    }
+    let cached = fetch_engine(cache, &settings.client, &settings.engine_sources, request).await?;
+    Ok(Engine {
+        program: cached.program().to_owned(),
+        wrapped: None,
+        build: None,
+        is_named: false,
+        _cached: Some(cached),
+    })
+}
+
+async fn installed(
+    request: &EngineRequest,
+    choice: Option<&EngineChoice>,
+    cache: &Cache,
+) -> Result<Engine> {
+    if let Some(EngineChoice::Program(program)) = choice {
+        let engine = examine(program, cache).await?;
+        if request.kind.is_none() || request.kind == engine.build.as_ref().map(|build| build.kind) {
+            return Ok(Engine { is_named: true, ..engine });
+        }
+    }
+    let kinds: Vec<_> = match request.kind {
+        Some(kind) => vec![kind],
+        None => {
+            request.preferred.into_iter().chain([EngineKind::Terraform, EngineKind::Tofu]).collect()
+        }
+    };
+    let program =
+        kinds.iter().find_map(|kind| on_path(kind.program()).next()).ok_or_else(|| {
+            let wanted =
+                request.kind.map_or("neither `terraform` nor `tofu` is".to_owned(), |kind| {
+                    format!("`{}` is not", kind.program())
+                });
+            Problem::new(format!("{wanted} on PATH"))
+                .hint("install it, or give its path with --engine or OUTRIDER_ENGINE")
+        })?;
+    examine_on_path(&program, cache).await
+}
+
+/// Every engine of this kind on `PATH` that works.
+pub async fn all_installed(kind: EngineKind, cache: &Cache) -> Vec<Engine> {
+    let mut all = Vec::new();
+    for program in on_path(kind.program()) {
+        all.extend(examine_on_path(&program, cache).await);
+    }
+    all
+}
+
+async fn examine_on_path(program: &Path, cache: &Cache) -> Result<Engine> {
+    let mut engine = examine(program, cache).await?;
+    // A version manager cannot work without the operator's home, so the run gets the engine itself.
+    engine.program = engine.wrapped.take().unwrap_or(engine.program);
+    Ok(engine)
+}
+
+fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
+    let executable = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    let path = std::env::var_os("PATH");
+    let directories: Vec<_> = path.iter().flat_map(std::env::split_paths).collect();
+    directories.into_iter().map(move |directory| directory.join(name)).filter(executable)
+}
+
+/// Asks a program that the operator installed what it is.
+async fn examine(program: &Path, cache: &Cache) -> Result<Engine> {
+    let examined = async {
+        let program = std::path::absolute(program)?;
+        let is_wrapper = fs_err::metadata(&program)?.len() < MIN_ENGINE_BYTES;
+        // A wrapper may start another engine tomorrow without changing itself.
+        let note = cache.version_of(&program).filter(|_| !is_wrapper);
+        if let Some(build) = Build::recall(note.as_ref()) {
+            return Ok(Engine::installed(program, None, build));
+        }
+        let is_setting = |name: &OsStr| {
+            ["TF_", "TFC_", "NOMAD_"]
+                .iter()
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        };
+        let output = tokio::process::Command::new(&program)
+            .arg("version")
+            .env_clear()
+            .envs(std::env::vars_os().filter(|(name, _)| !is_setting(name)))
+            .envs([
+                ("CHECKPOINT_DISABLE", "1"),
+                ("TF_LOG", "info"),
+                ("TF_CLI_CONFIG_FILE", "/dev/null"),
+            ])
+            .stdin(Stdio::null())
+            .process_group(0)
+            .kill_on_drop(true)
+            .output();
+        let output = tokio::time::timeout(VERSION_TIMEOUT, output)
+            .await
+            .explain("its `version` command hangs")??;
+        let build = Build::parse_and_remember(&String::from_utf8_lossy(&output.stdout), note)?;
+        let wrapped =
+            logged_program(&String::from_utf8_lossy(&output.stderr)).filter(|_| is_wrapper);
+        Ok::<_, Problem>(Engine::installed(program, wrapped, build))
+    };
+    examined
+        .await
+        .explain(format_args!("cannot use `{}` as the engine", program.display()))
+        .hint("give `terraform`, `tofu` or the path of either with --engine or OUTRIDER_ENGINE")
+}
+
+/// At log level `info`, an engine says by which path it was started.
+fn logged_program(log: &str) -> Option<PathBuf> {
+    let (_, arguments) = log.split_once("CLI args: []string{\"")?;
+    let path = PathBuf::from(arguments.split_once('"')?.0);
+    (path.is_absolute() && path.is_file()).then_some(path)
+}

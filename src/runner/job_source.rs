@@ -1,0 +1,99 @@
+//! Where a job's inputs come from and its results go: a control plane, or a local folder.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::oneshot;
+
+use crate::problem::{Problem, Result};
+use crate::protocol::{Changes, Secret, StateStamp};
+
+/// Every path given to these methods is out of run code's reach. The methods do their own retries.
+#[async_trait]
+pub trait Home: Send + Sync {
+    /// Fills the empty directory `into`. `download` is a free path for the archive.
+    async fn fetch_configuration(&self, into: &Path, download: &Path) -> Result<()>;
+
+    async fn fetch_snapshot(&self, to: &Path) -> Result<()>;
+
+    /// Writes the workspace's state to `to`, and says whether there is any.
+    async fn fetch_state(&self, to: &Path) -> Result<bool>;
+
+    /// Decides what to plan against when the configuration names a backend, which runs do not use.
+    /// Planning from the wrong state would build everything twice.
+    fn state_for_backend(&self, backend: &str, has_state: bool) -> Result<StateSource>;
+
+    fn wants(&self, artifact: Artifact) -> bool;
+
+    /// Set if a plan's JSON may come after its result, which is then handed to this.
+    fn early_result(&self) -> Option<oneshot::Sender<Changes>> {
+        None
+    }
+
+    async fn store(&self, artifact: Artifact, file: &Path) -> Result<()>;
+
+    async fn store_state(
+        &self,
+        state: &StateCopy,
+        version: StateVersion,
+    ) -> Result<(), StateStoreError>;
+
+    /// How long a change of state may wait for later ones, so that they are stored together.
+    fn checkpoint_delay(&self) -> Duration;
+
+    /// How a person stores the state that was rescued to `file`.
+    fn rescue_advice(&self, file: &Path) -> String;
+
+    /// The host of a private registry, and a token with which to fetch modules and providers from it.
+    fn registry_login(&self) -> Option<(String, Secret)>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Artifact {
+    Snapshot,
+    JsonPlan,
+    ProviderSchemas,
+    ChangeList,
+    RedactedPlan,
+}
+
+pub enum StateSource {
+    Fetched,
+    /// With what to tell the user about it.
+    Empty(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StateVersion {
+    Checkpoint,
+    Final,
+}
+
+pub enum StateStoreError {
+    /// The state is kept for a person, but is not current.
+    SetAside(Problem),
+    Failed(Problem),
+}
+
+/// A whole state that nothing writes to any more.
+#[derive(Clone)]
+pub struct StateCopy {
+    /// Shared, so read it by offset.
+    pub file: Arc<File>,
+    pub size: u64,
+    pub stamp: StateStamp,
+    /// Where it outlives the job, if any directory had room.
+    pub(super) kept_at: Option<PathBuf>,
+}
+
+impl StateCopy {
+    /// Removes the kept file, once something better holds the state.
+    pub(super) fn discard(&self) {
+        if let Some(Err(error)) = self.kept_at.as_ref().map(fs_err::remove_file) {
+            tracing::warn!("a copy of the state was left behind: {error}");
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Files that the agent writes for the run to read: CA roots, SSH settings and the engine's own name.
+
+use std::path::{Path, PathBuf};
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use rustls::pki_types::CertificateDer;
+
+use super::path_grants::Reach;
+use crate::problem::Result;
+use crate::protocol::EngineKind;
+use crate::runner::context::Context;
+use crate::runner::environment::Variables;
+use crate::runner::workdir::files::{own_directory, write_private_parts};
+use crate::runner::workdir::{Workdir, input};
+
+const STANDARD_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Each of these names the CA bundle for the engine, git, or a tool that provisioners often call.
+const CA_VARIABLES: &[&str] = &[
+    "SSL_CERT_FILE",
+    "GIT_SSL_CAINFO",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+];
+
+/// The run's `PATH`: the engine, under its usual name, then whatever of the agent's the run can read.
+pub fn search_path(workdir: &Workdir, reach: &Reach<'_>) -> Result<Vec<PathBuf>> {
+    own_directory(&workdir.real(input("bin")), 0o700)?;
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let mut path = vec![workdir.seen(input("bin"))];
+    for directory in std::env::split_paths(&inherited).chain(std::env::split_paths(STANDARD_PATH)) {
+        if directory.is_absolute() && !path.contains(&directory) && reach.covers(&directory) {
+            path.push(directory);
+        }
+    }
+    Ok(path)
+}
+
+pub fn link_engine(workdir: &Workdir, program: &Path, kind: EngineKind) -> Result<()> {
+    Ok(fs_err::os::unix::fs::symlink(program, workdir.real(input("bin")).join(kind.program()))?)
+}
+
+/// Gives the run the roots that the agent trusts, if they are not simply the system's.
+pub fn trusted_roots(context: Context<'_>, workdir: &Workdir) -> Result<Variables> {
+    let network = &context.settings.network;
+    if !network.has_own_roots() {
+        return Ok(Variables::new());
+    }
+    let as_pem = |certificate: CertificateDer| {
+        let lines = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n");
+        let lines = String::from_iter(lines);
+        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+    };
+    let bundle = network.trusted_roots()?.into_iter().map(as_pem);
+    write_private_parts(&workdir.real(input("ca.pem")), bundle)?;
+    Ok(CA_VARIABLES
+        .iter()
+        .map(|&name| (name.to_owned(), workdir.seen_text(input("ca.pem"))))
+        .collect())
+}

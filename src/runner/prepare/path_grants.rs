@@ -1,0 +1,144 @@
+//! Collects what a run may reach beyond its own directories, and makes the sandbox's policy of it.
+
+use std::path::{Path, PathBuf};
+
+use crate::cache::Cache;
+use crate::problem::{Explain, Problem, Result};
+use crate::runner::context::Context;
+use crate::runner::settings::Settings;
+use crate::runner::workdir::files::own_directory;
+use crate::runner::workdir::{HOME, INPUTS, PRIVATE_TMPS, Workdir};
+use crate::sandbox::{Access, Grant, Layers, Policy, system_grants};
+
+pub struct Reach<'a> {
+    context: Context<'a>,
+    workdir: &'a Workdir,
+    layers: Layers,
+    grants: Vec<Grant>,
+}
+
+impl<'a> Reach<'a> {
+    /// Starts from the system's programs and the operator's grants.
+    pub fn new(context: Context<'a>, workdir: &'a Workdir, layers: Layers) -> Result<Self> {
+        let mut reach = Self { context, workdir, layers, grants: system_grants() };
+        for grant in &context.settings.grants {
+            reach.link_into_home(&grant.source)?;
+            reach.add(grant.clone());
+        }
+        Ok(reach)
+    }
+
+    pub fn allow_reading(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        for path in paths.into_iter().filter(|path| path.exists()) {
+            self.add(Grant::new(path, Access::Read));
+        }
+    }
+
+    /// Lets the run execute `program`, and returns the path by which it can.
+    pub fn allow_running(&mut self, program: &Path) -> Result<PathBuf> {
+        if self.layers.can_reach(program) {
+            self.add(Grant::new(program, Access::Read));
+            return Ok(program.to_owned());
+        }
+        let copies = Path::new(INPUTS).join("copies");
+        own_directory(&self.workdir.real(&copies), 0o700)?;
+        let copy = copies.join(program.file_name().unwrap_or_default());
+        fs_err::copy(program, self.workdir.real(&copy))?;
+        Ok(self.workdir.seen(copy))
+    }
+
+    /// Shows the run `file` in place of the system's `path`. This takes namespaces.
+    pub fn replace(&mut self, path: PathBuf, file: PathBuf) {
+        self.grants.retain(|grant| grant.source != path);
+        self.grants.push(Grant::new(file, Access::Read).seen_at(path));
+    }
+
+    pub fn covers(&self, path: &Path) -> bool {
+        let Ok(path) = path.canonicalize() else { return false };
+        self.layers.landlock.is_none() || self.grant_over(&path).is_some()
+    }
+
+    pub fn into_policy(mut self) -> Result<Policy> {
+        let Settings { rescue_dir, task_secrets_dir, .. } = self.context.settings;
+        let mut hidden = vec![self.context.settings.work_dir(), rescue_dir.clone()];
+        hidden.extend(task_secrets_dir.clone());
+        if self.layers.namespaces {
+            for (name, path) in PRIVATE_TMPS {
+                let is_granted = self.grant_over(Path::new(path)).is_some();
+                // A grant may lead through such a link, which must then stay one.
+                let is_needed_link = Path::new(path).is_symlink()
+                    && self.grants.iter().any(|grant| grant.source.starts_with(path));
+                if !is_granted && !is_needed_link {
+                    self.grants.push(self.workdir.private_tmp(name, path)?);
+                }
+            }
+        } else if self.layers.landlock.is_some() {
+            hidden.iter().try_for_each(|directory| self.check_exposure(directory))?;
+        }
+        self.grants.extend(self.workdir.grants());
+        Ok(Policy { layers: self.layers, grants: self.grants, hidden })
+    }
+
+    /// Landlock alone cannot except a directory from a grant above it.
+    fn check_exposure(&self, directory: &Path) -> Result<()> {
+        let Some(grant) = directory.canonicalize().ok().and_then(|path| self.grant_over(&path))
+        else {
+            return Ok(());
+        };
+        let exposure = format!(
+            "runs may read `{}`, which holds `{}`",
+            grant.source.display(),
+            directory.display()
+        );
+        if self.context.settings.task_secrets_dir.as_deref() == Some(directory) {
+            return Err(Problem::new(exposure)
+                .hint("grant a narrower path, or move Nomad's data directory"));
+        }
+        self.context.log.line(&format!("warning: {exposure}"));
+        Ok(())
+    }
+
+    fn grant_over(&self, resolved: &Path) -> Option<&Grant> {
+        let above = |grant: &&Grant| {
+            grant.source.canonicalize().is_ok_and(|source| resolved.starts_with(source))
+        };
+        self.grants.iter().find(above)
+    }
+
+    fn add(&mut self, grant: Grant) {
+        if !self.layers.can_reach(&grant.source) {
+            self.context.log.line(&format!(
+                "warning: file modes keep the run's user out of `{}`; open them, or set OUTRIDER_RUN_AS",
+                grant.source.display()
+            ));
+        }
+        self.grants.push(grant.as_owner());
+    }
+
+    /// The run has a home of its own, where tools must still find a granted `~/.aws`.
+    fn link_into_home(&self, granted: &Path) -> Result<()> {
+        let home = self.context.settings.operator_home.as_deref();
+        let Some(relative) = home.and_then(|home| granted.strip_prefix(home).ok()) else {
+            return Ok(());
+        };
+        let link = self.workdir.real(HOME).join(relative);
+        let beneath_a_link = link.ancestors().take(relative.iter().count()).any(Path::is_symlink);
+        if beneath_a_link || link.exists() || relative.iter().any(|part| part == "..") {
+            return Ok(());
+        }
+        link.parent().map_or(Ok(()), fs_err::create_dir_all)?;
+        Ok(fs_err::os::unix::fs::symlink(granted, link)?)
+    }
+}
+
+/// The node's cache, or a stand-in if the run's user could not get to it, as under root's home.
+pub fn open_cache(settings: &Settings, layers: Layers) -> Result<Cache> {
+    let mut directory = settings.cache_dir.clone();
+    if !directory.ancestors().find(|path| path.exists()).is_some_and(|path| layers.can_reach(path))
+    {
+        directory = PathBuf::from("/tmp/outrider.cache");
+        own_directory(&directory, 0o755)
+            .hint("set TFC_AGENT_CACHE_DIR to a directory that every user can read")?;
+    }
+    Cache::open(&directory, settings.cache_bytes)
+}

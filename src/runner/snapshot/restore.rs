@@ -1,0 +1,47 @@
+//! Puts the carried files where the plan had them.
+
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::carried::TREES;
+use crate::problem::{Explain, Result};
+use crate::runner::workdir::files::{open_directory, remove};
+use crate::runner::workdir::{STAGING, Workdir};
+
+/// Call it after the sandbox stands and before any run code starts. The links and mount points that
+/// this job was given are then in place, and no file of the plan's can displace or redirect them.
+pub fn restore(workdir: &Workdir) -> Result<()> {
+    let staging = workdir.real(STAGING);
+    for tree in TREES {
+        if open_directory(&staging, Path::new(tree)).is_ok() && workdir.real(tree).is_dir() {
+            workdir.hand_over(Path::new(STAGING).join(tree))?;
+            merge(&staging.join(tree), &workdir.real(tree))
+                .explain("cannot restore the files that the plan wrote")?;
+        }
+    }
+    remove(&staging)
+}
+
+/// Moves what `from` holds into `into`, whose own entries stay. It follows no link.
+fn merge(from: &Path, into: &Path) -> io::Result<()> {
+    let writable = Permissions::from_mode(0o700);
+    fs_err::set_permissions(from, writable.clone())?;
+    for entry in fs_err::read_dir(from)?.collect::<io::Result<Vec<_>>>()? {
+        let (source, target) = (entry.path(), into.join(entry.file_name()));
+        let found = fs_err::symlink_metadata(&source)?;
+        match target.symlink_metadata() {
+            Ok(present) if present.is_dir() && found.is_dir() => merge(&source, &target)?,
+            Ok(_) => {}
+            Err(_) if found.is_dir() => {
+                // Only a writable directory can be moved to another parent.
+                fs_err::set_permissions(&source, writable.clone())?;
+                fs_err::rename(&source, &target)?;
+                fs_err::set_permissions(&target, found.permissions())?;
+            }
+            Err(_) => fs_err::rename(&source, &target)?,
+        }
+    }
+    Ok(())
+}

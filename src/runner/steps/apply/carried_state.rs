@@ -1,0 +1,50 @@
+//! An apply whose state the agent follows and stores.
+
+use super::checks;
+use super::command::{command, emergency_file, was_killed};
+use crate::problem::{Problem, Result};
+use crate::protocol::Changes;
+use crate::runner::outcome::{Failure, StateFate};
+use crate::runner::state::{self, Follower, LiveState};
+use crate::runner::workbench::Prepared;
+
+/// Once the engine has started, every way out of here goes through storing its state.
+#[tracing::instrument(skip_all, fields(metric = "terraform.terraform_apply"))]
+pub async fn apply(job: &mut Prepared<'_>, state: LiveState) -> Result<Changes, Failure> {
+    let context = job.session.context;
+    // To lock the file the engine opens it at once, and from then on writes to the one that the
+    // follower holds, whatever becomes of its name.
+    let command = command(job, &["-lock=true", "-backup=-"])?;
+    let emergency = emergency_file(job)?;
+    context.stop.check()?;
+    let follower = Follower::start(context, state)?;
+
+    let ended = tokio::select! {
+        ended = job.session.run(command) => ended,
+        never = state::store_checkpoints(context, follower.copies()) => never,
+    };
+
+    job.stopwatch.begin("saving");
+    let last = follower.finish(emergency).await;
+    let killed = was_killed(&ended);
+    let result = ended.and_then(|ended| ended.success());
+    if let Some(copy) = &last.copy
+        && let Err(problem) = state::store_final(context, copy).await
+    {
+        return Err(Failure { problem, state: StateFate::NotStored });
+    }
+    if killed || !last.is_engines_last_word {
+        let cause =
+            result.err().unwrap_or_else(|| Problem::new("the engine's state file is damaged"));
+        let problem = cause
+            .also("the last whole state was saved, but may lack the resources that were changing");
+        return Err(Failure { problem, state: StateFate::MayLackResources });
+    }
+    let (summary, planned) = (result?, job.manifest.planned);
+    let stored = checks::against_state(summary.completed.unwrap_or_default(), &last).await;
+    let done = checks::against_plan(&summary, planned);
+    let Err(unstored) = stored else { return Ok(done?) };
+    let had_work = planned.is_none_or(|planned| planned.has_changes);
+    let state = if had_work { StateFate::MayLackResources } else { StateFate::Whole };
+    Err(Failure { problem: done.err().unwrap_or(unstored), state })
+}

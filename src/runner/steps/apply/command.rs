@@ -1,0 +1,55 @@
+//! The engine's `apply` command, and what it leaves behind, whichever backend has the state.
+
+use std::path::PathBuf;
+
+use crate::problem::Result;
+use crate::runner::environment::Variables;
+use crate::runner::local_backend::EMERGENCY_STATE_FILE;
+use crate::runner::session::{Command, Ended};
+use crate::runner::steps::relay_env;
+use crate::runner::workbench::Prepared;
+use crate::runner::workdir::files::remove;
+use crate::runner::workdir::{CONFIG, plan_file};
+use crate::sandbox::Exit;
+
+pub fn command(job: &Prepared<'_>, state_flags: &[&str]) -> Result<Command> {
+    let mut env = relay_env::added_to(job.environment.all(), job);
+    if job.manifest.engine.rereads_variables_at_apply() {
+        repeat_plan_variables(job, &mut env)?;
+    }
+    let mut command = job.engine_command(&[&["apply"], state_flags].concat(), env);
+    command.args.extend(job.parallelism_flag("apply"));
+    command.args.extend(job.apply_variable_flags.clone());
+    command.args.push(job.workdir.seen_text(plan_file()));
+    Ok(Command { changes_infrastructure: true, ..command })
+}
+
+/// Gives the apply the variables that only the plan was given, in the same place among the others.
+fn repeat_plan_variables(job: &Prepared<'_>, env: &mut Variables) -> Result<()> {
+    let of_plan = job.environment.cli_args("TF_CLI_ARGS_plan");
+    let flags = of_plan.only(|flag| matches!(flag, "var" | "var-file"))?;
+    if flags.is_empty() {
+        return Ok(());
+    }
+    // A secret may now be quoted in another way.
+    let secrets = job.session.context.secrets;
+    if job.environment.get("TF_CLI_ARGS_plan").is_some_and(|text| secrets.mask(text) != text) {
+        secrets.add(&flags);
+    }
+    env.entry("TF_CLI_ARGS_apply".to_owned()).or_default().insert_str(0, &format!("{flags} "));
+    Ok(())
+}
+
+/// Clears the place where the engine leaves state that it cannot write, and returns it as a directory
+/// and a path beneath it.
+pub fn emergency_file(job: &Prepared<'_>) -> Result<(PathBuf, PathBuf)> {
+    remove(&job.module_dir()?.join(EMERGENCY_STATE_FILE))?;
+    Ok((job.workdir.real(CONFIG), job.manifest.module_dir.join(EMERGENCY_STATE_FILE)))
+}
+
+pub fn was_killed(ended: &Result<Ended>) -> bool {
+    // An interrupt ends the engine outright only before it has begun any work.
+    !ended
+        .as_ref()
+        .is_ok_and(|ended| matches!(ended.exit, Exit::Code(0 | 1) | Exit::Signal(libc::SIGINT)))
+}

@@ -1,0 +1,48 @@
+//! An apply whose state the engine writes to the workspace's own backend.
+
+use super::checks;
+use super::command::{command, emergency_file, was_killed};
+use crate::problem::Problem;
+use crate::protocol::Changes;
+use crate::runner::outcome::{Failure, StateFate};
+use crate::runner::state;
+use crate::runner::workbench::Prepared;
+use crate::runner::workdir::files::{blocking, open_regular};
+
+/// Long enough to outwait a plan that somebody runs beside Outrider.
+const LOCK_TIMEOUT: &str = "-lock-timeout=2m";
+
+#[tracing::instrument(skip_all, fields(metric = "terraform.terraform_apply"))]
+pub async fn apply(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
+    let context = job.session.context;
+    let waits = !job.environment.passes("apply", "lock-timeout");
+    let command = command(job, waits.then_some(LOCK_TIMEOUT).as_slice())?;
+    let (root, emergency) = emergency_file(job)?;
+    context.stop.check()?;
+
+    let ended = job.session.run(command).await;
+    let killed = was_killed(&ended);
+    let cause = match ended.and_then(|ended| ended.success()) {
+        Ok(summary) => return Ok(checks::against_plan(&summary, job.manifest.planned)?),
+        Err(cause) => cause,
+    };
+    if let Ok(unsent) = open_regular(&root, &emergency) {
+        let (directory, run) = (context.settings.rescue_dir.clone(), context.job.run_id.clone());
+        let lost = Problem::new("the backend did not take the state");
+        let problem = match blocking(move || Ok(state::rescue(&directory, &run, &unsent)?)).await {
+            Ok(path) => lost.also(state::whereabouts(&path)).hint(format!(
+                "once the backend works, run `terraform state push {}` against it, then unlock the workspace",
+                path.display()
+            )),
+            Err(unsaved) => lost
+                .also(format_args!("nor could it be rescued: {}", unsaved.message()))
+                .hint("import the resources that the log shows as created"),
+        };
+        return Err(Failure { problem, state: StateFate::NotStored });
+    }
+    if killed {
+        let problem = cause.also("the backend's state may lack resources, and may still be locked");
+        return Err(Failure { problem, state: StateFate::MayLackResources });
+    }
+    Err(cause.into())
+}

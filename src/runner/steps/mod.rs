@@ -1,0 +1,15 @@
+//! The steps of a job. Each works on the [`Workbench`](super::workbench::Workbench), and
+//! `runner/mod.rs` calls them in order.
+
+pub mod apply;
+pub mod backend;
+pub mod export;
+mod hook_exports;
+pub mod hooks;
+pub mod init;
+mod override_file;
+pub mod plan;
+mod relay_env;
+pub mod sensitive;
+pub mod store_snapshot;
+pub mod validate;

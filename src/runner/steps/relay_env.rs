@@ -1,0 +1,42 @@
+//! Has the launchers of large providers put a [`relay`] between them and the engine.
+
+use std::path::Path;
+
+use crate::protocol::Phase;
+use crate::providers::Offer;
+use crate::relay::{self, Assignment};
+use crate::runner::environment::Variables;
+use crate::runner::local_backend;
+use crate::runner::workbench::Prepared;
+use crate::runner::workdir::{NOTES, PLAN, passing_notes};
+
+/// In the run's environment, with any value.
+const OPT_OUT: &str = "OUTRIDER_NO_RELAY";
+
+/// For a command that makes the plan or reads it. Any other may want a provider's whole schema.
+pub fn added_to(mut env: Variables, job: &Prepared<'_>) -> Variables {
+    env.extend(variables(job).into_iter().flatten());
+    env
+}
+
+fn variables(job: &Prepared<'_>) -> Option<[(String, String); 2]> {
+    let is_wanted = job.offer.as_ref().is_some_and(Offer::has_launchers)
+        && job.manifest.engine.asks_for_schemas_once()
+        && job.environment.get(OPT_OUT).is_none_or(str::is_empty);
+    let program = job.relay.as_ref().filter(|_| is_wanted)?.to_str()?;
+    let (workdir, run) = (&job.workdir, job.session.context.job);
+    let may_narrow = run.carries_state()
+        && run.phase == Phase::Plan
+        && job.manifest.engine.needs_only_mentioned_schemas();
+    let state = local_backend::state_file(&run.workspace).ok().map(|file| workdir.seen(file));
+    let assignment = Assignment {
+        module_dir: job.session.directory.clone(),
+        lasting_notes: workdir.seen(Path::new(PLAN).join(NOTES)),
+        passing_notes: workdir.seen(passing_notes()),
+        state: state.filter(|_| may_narrow),
+    };
+    Some([
+        (relay::PROGRAM_VARIABLE.to_owned(), program.to_owned()),
+        (relay::ASSIGNMENT_VARIABLE.to_owned(), serde_json::to_string(&assignment).ok()?),
+    ])
+}

@@ -1,0 +1,83 @@
+//! Keeps the values of sensitive variables out of a run's log, and the rest of the plan in it.
+
+mod declarations;
+mod marks;
+mod modules;
+mod state;
+mod trace;
+mod uses;
+mod values;
+
+pub use self::marks::mark;
+use self::modules::Modules;
+use self::values::Names;
+use crate::runner::root_module::RootModule;
+use crate::runner::variables::mask_value;
+use crate::runner::workbench::Prepared;
+use crate::runner::workdir::CONFIG;
+use crate::runner::workdir::files::blocking;
+
+/// Call it before any step.
+pub async fn begin(job: &Prepared<'_>) {
+    let context = job.session.context;
+    context.job.former_values.iter().for_each(|value| mask_value(context.secrets, value));
+    let has_sensitive =
+        mask_values(job).await || !marks::given_as_sensitive(context.job).is_empty();
+    let may_matter = has_sensitive || context.secrets.may_spell_a_name();
+    if let Some(state) = job.state.clone().filter(|_| may_matter) {
+        let secrets = context.secrets.clone();
+        // What is wrong with a state is for the engine to say.
+        let _ = blocking(move || state::learn(&secrets, &state)).await;
+    }
+    read_modules(job).await;
+}
+
+/// Call it whenever a hook may have added a file or an export.
+pub async fn mask(job: &Prepared<'_>) {
+    mask_values(job).await;
+    read_modules(job).await;
+}
+
+/// Call it again once more modules have been fetched.
+pub async fn read_modules(job: &Prepared<'_>) {
+    let Ok(modules) = Modules::of(job).await else { return };
+    let secrets = job.session.context.secrets.clone();
+    let read = blocking(move || {
+        declarations::mask_defaults(&secrets, &modules);
+        if secrets.may_spell_a_name() {
+            declarations::keep_names(&secrets, &modules);
+        }
+        Ok(())
+    });
+    let _ = read.await;
+}
+
+/// Returns whether the root module has, or may have, a sensitive variable.
+async fn mask_values(job: &Prepared<'_>) -> bool {
+    let (log, secrets) = (job.session.context.log, job.session.context.secrets);
+    let (tree, directory) = (job.workdir.real(CONFIG), job.manifest.module_dir.clone());
+    let (place, engine) = ((tree.clone(), directory.clone()), job.manifest.engine.kind);
+    let module = blocking(move || RootModule::inspect(&place.0, &place.1, engine)).await;
+    let mut module = module.unwrap_or_else(|problem| RootModule {
+        doubt: Some(problem.message().to_owned()),
+        ..RootModule::default()
+    });
+    module.sensitive_variables.extend(job.manifest.sensitive_variables.iter().cloned());
+    values::mask_defaults(secrets, &module.defaults, &module.sensitive_variables);
+    let names = match module.doubt {
+        Some(doubt) => {
+            log.line(&format!("warning: {doubt}; so every variable is masked"));
+            Names::All
+        }
+        None if module.sensitive_variables.is_empty() => return false,
+        None => Names::Only(module.sensitive_variables),
+    };
+    let (files, secrets) = (values::mask_given(job, &names), secrets.clone());
+    let warnings = blocking(move || {
+        Ok(values::mask_files(&secrets, (&tree.canonicalize()?, &directory), files, &names))
+    });
+    for warning in warnings.await.into_iter().flatten() {
+        log.line(&format!("warning: {warning}"));
+    }
+    true
+}

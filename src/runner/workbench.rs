@@ -1,0 +1,96 @@
+//! What a step may use.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::engine::Engine;
+use super::environment::{Environment, Variables};
+use super::session::{Command, Session};
+use super::snapshot::Manifest;
+use super::state::LiveState;
+use super::stopwatch::Stopwatch;
+use super::workdir::files::open_directory;
+use super::workdir::{CONFIG, Scratch, Workdir};
+use crate::cache::Cache;
+use crate::problem::{Explain, Result};
+use crate::providers::{Installation, Offer};
+
+/// A job whose sandbox stands, and in which no run code has started.
+pub struct Prepared<'a> {
+    pub session: Session<'a>,
+    pub stopwatch: &'a Stopwatch,
+    pub environment: Environment,
+    pub manifest: Manifest,
+    pub hooks: Hooks,
+    /// Absent unless the agent carries the state.
+    pub state: Option<LiveState>,
+    /// The engine, as the run sees it.
+    pub program: PathBuf,
+    /// This binary, if the run can start it.
+    pub relay: Option<PathBuf>,
+    /// The `-var-file` flags.
+    pub variable_flags: Vec<String>,
+    /// The same for the variables that the engine wants again beside a saved plan.
+    pub apply_variable_flags: Vec<String>,
+    pub cache: Cache,
+    pub installation: Installation,
+    /// These two keep what the run uses from being evicted from the cache.
+    pub offer: Option<Offer>,
+    pub _engine: Engine,
+    pub workdir: Workdir,
+    /// Out of the run's sight: downloads, and files on their way home.
+    pub private: Scratch,
+}
+
+impl Prepared<'_> {
+    /// The root module's directory, as the agent sees it. Run code may have swapped it for a link.
+    pub fn module_dir(&self) -> Result<PathBuf> {
+        let relative = Path::new(CONFIG).join(&self.manifest.module_dir);
+        open_directory(self.workdir.root(), &relative)
+            .explain("the run has removed or replaced its own working directory")?;
+        Ok(self.workdir.real(relative))
+    }
+
+    /// `words` are the subcommand and its first flags.
+    pub fn engine_command(&self, words: &[&str], env: Variables) -> Command {
+        let name = format!("`{} {}`", self.manifest.engine.kind.program(), words[0]);
+        let mut args: Vec<_> = words.iter().map(|&word| word.to_owned()).collect();
+        if !self.session.context.settings.colour {
+            args.push("-no-color".to_owned());
+        }
+        Command::new(name, &self.program, args, env)
+    }
+
+    /// The job's `-parallelism`, unless the environment has its own.
+    pub fn parallelism_flag(&self, command: &str) -> Option<String> {
+        let from_job = self.session.context.job.options.parallelism.map(|count| count.to_string());
+        let count = self.environment.get("TFE_PARALLELISM").map(str::to_owned).or(from_job)?;
+        (!self.environment.passes(command, "parallelism")).then(|| format!("-parallelism={count}"))
+    }
+
+    /// Ends every process, then removes every file.
+    pub async fn close(self) {
+        self.session.sandbox.close().await;
+        let directories = (self.workdir, self.private);
+        let _ = tokio::task::spawn_blocking(move || drop(directories)).await;
+    }
+}
+
+pub struct Hooks {
+    pub before: Option<Hook>,
+    pub after: Option<Hook>,
+}
+
+pub struct Hook {
+    pub name: String,
+    pub program: PathBuf,
+    pub timeout: Duration,
+}
+
+pub fn early_variables(job: &Prepared<'_>) -> Vec<String> {
+    if job.manifest.engine.evaluates_variables_early() {
+        job.variable_flags.clone()
+    } else {
+        Vec::new()
+    }
+}

@@ -1,0 +1,50 @@
+//! The names in a work directory. Paths are relative to it unless they say otherwise.
+
+use std::path::{Path, PathBuf};
+
+/// The uploaded tree.
+pub const CONFIG: &str = "config";
+
+pub const PLAN: &str = "plan";
+
+pub const HOME: &str = "home";
+
+pub const TMP: &str = "tmp";
+
+pub const STATE: &str = "state";
+
+/// What the agent writes for the run. Read-only there, and never part of a snapshot.
+pub const INPUTS: &str = "inputs";
+
+pub const SHARED_TMP: &str = "/tmp";
+
+/// For scripts that ignore `TMPDIR`: each directory's name, and where a run with namespaces sees it.
+pub const PRIVATE_TMPS: [(&str, &str); 2] = [("root-tmp", SHARED_TMP), ("var-tmp", "/var/tmp")];
+
+/// Where the carried trees wait in the work directory until the sandbox stands.
+pub const STAGING: &str = "snapshot";
+
+pub const DATA_DIR: &str = ".terraform";
+
+/// What the engine keeps in its data directory, apart from modules.
+pub const ENGINES_OWN: [&str; 5] =
+    ["environment", "plugin_path", "plugins", "providers", "terraform.tfstate"];
+
+/// Where `init` records the backend and its settings, relative to the root module.
+pub const BACKEND_RECORD: &str = ".terraform/terraform.tfstate";
+
+pub const NOTES: &str = "relay-v1";
+
+/// What the relay remembers within one job, relative to the work directory.
+pub fn passing_notes() -> PathBuf {
+    Path::new(TMP).join(NOTES)
+}
+
+pub fn input(name: &str) -> PathBuf {
+    Path::new(INPUTS).join(name)
+}
+
+/// The saved plan, relative to the work directory.
+pub fn plan_file() -> PathBuf {
+    Path::new(PLAN).join("tfplan")
+}

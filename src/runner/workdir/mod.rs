@@ -1,0 +1,208 @@
+//! The directories of one job, and where the run sees them.
+//!
+//! The run always sees `/tmp/outrider-<hash of the workspace>`: a path that is the same from run to
+//! run, and short enough for the providers' sockets. With namespaces the files are mounted there from
+//! the data directory. Without, they really are there.
+
+pub mod files;
+mod layout;
+mod scratch;
+
+pub use layout::*;
+pub use scratch::Scratch;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use sha2::{Digest, Sha256};
+
+use self::files::{hand_over, own_directory};
+use self::scratch::sweep;
+use crate::logs::Log;
+use crate::problem::{Explain, Problem, Result};
+use crate::protocol::Job;
+use crate::sandbox::{Access, Grant, Layers};
+
+const SHARED_MEMORY: &str = "/dev/shm";
+
+/// How many jobs of one workspace can run at once on a node without namespaces.
+const MAX_PLACES: u32 = 1000;
+
+/// How long an apply waits for a job of another Unix user to leave the plan's place. Its lock cannot
+/// be opened, so a running job looks like one that was killed.
+const OTHER_USER_WAIT: Duration = Duration::from_secs(600);
+const OTHER_USER_POLL: Duration = Duration::from_millis(50);
+
+/// Room that `/dev/shm` must have, beyond a multiple of the state's size, for the state to grow.
+const STATE_HEADROOM_BYTES: u64 = 48 << 20;
+
+const WRITABLE: [&str; 4] = [CONFIG, PLAN, HOME, TMP];
+
+pub struct Workdir {
+    /// The last component of the path that the run sees.
+    pub name: String,
+    root: Scratch,
+    /// Holds the engine's state file, if there is room in memory.
+    memory: Option<Scratch>,
+    layers: Layers,
+}
+
+impl Workdir {
+    /// `name` is the plan's, for an apply. Without namespaces this waits until no other job has it.
+    pub fn create(
+        job: &Job,
+        name: Option<String>,
+        work_dir: &Path,
+        layers: Layers,
+        log: &Log,
+    ) -> Result<Self> {
+        let (name, root) = match (layers.namespaces, name) {
+            (true, name) => {
+                (name.unwrap_or_else(|| place_name(job, 0)), Scratch::within(work_dir)?)
+            }
+            (false, name) => {
+                take_shared_place(job, name, log).hint("the agent needs a writable /tmp")?
+            }
+        };
+        for directory in WRITABLE.into_iter().chain([INPUTS]) {
+            own_directory(&root.path().join(directory), 0o700)?;
+        }
+        Ok(Self { name, root, memory: None, layers })
+    }
+
+    /// Makes the directory for the engine's state file, and returns its parent.
+    ///
+    /// It goes in memory where it can: an engine that cannot write its state to a full disk has
+    /// nowhere left to put it but the log.
+    pub fn create_state_dir(&mut self, state_bytes: u64) -> Result<PathBuf> {
+        let free = rustix::fs::statvfs(SHARED_MEMORY)
+            .map_or(0, |space| space.f_bavail.saturating_mul(space.f_frsize));
+        if free > STATE_HEADROOM_BYTES + 4 * state_bytes {
+            self.memory = Scratch::within(Path::new(SHARED_MEMORY)).ok();
+        }
+        if self.layers.namespaces {
+            // The run gets in by a mount, so nobody else of its user needs to.
+            own_directory(self.state_parent(), 0o700)?;
+        }
+        let directory = self.state_parent().join(STATE);
+        own_directory(&directory, 0o700)?;
+        if self.memory.is_some() && !self.layers.namespaces {
+            fs_err::os::unix::fs::symlink(&directory, self.real(STATE))?;
+        }
+        Ok(self.state_parent().to_owned())
+    }
+
+    fn state_parent(&self) -> &Path {
+        self.memory.as_ref().unwrap_or(&self.root).path()
+    }
+
+    pub fn root(&self) -> &Path {
+        self.root.path()
+    }
+
+    /// Where the agent finds `relative`.
+    pub fn real(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.root().join(relative)
+    }
+
+    /// Where the run finds `relative`.
+    pub fn seen(&self, relative: impl AsRef<Path>) -> PathBuf {
+        let relative = relative.as_ref();
+        let in_private_tmp = PRIVATE_TMPS
+            .iter()
+            .find_map(|(name, path)| Some(Path::new(path).join(relative.strip_prefix(name).ok()?)));
+        let path = in_private_tmp.unwrap_or(Path::new(SHARED_TMP).join(&self.name).join(relative));
+        path.components().collect()
+    }
+
+    pub fn seen_text(&self, relative: impl AsRef<Path>) -> String {
+        self.seen(relative).to_string_lossy().into_owned()
+    }
+
+    pub fn hand_over(&self, relative: impl AsRef<Path>) -> Result<()> {
+        hand_over(&self.real(relative), self.layers.user)
+    }
+
+    pub fn hand_over_all(&self) -> Result<()> {
+        WRITABLE.into_iter().chain([INPUTS]).try_for_each(|directory| self.hand_over(directory))?;
+        hand_over(&self.state_parent().join(STATE), self.layers.user)
+    }
+
+    pub fn grants(&self) -> Vec<Grant> {
+        let place = |source: PathBuf, access, seen| match self.layers.namespaces {
+            true => Grant::new(source, access).seen_at(seen),
+            false => Grant::new(source, access),
+        };
+        let mut grants: Vec<_> = WRITABLE
+            .into_iter()
+            .map(|name| place(self.real(name), Access::Write, self.seen(name)))
+            .collect();
+        grants.push(place(self.state_parent().join(STATE), Access::Write, self.seen(STATE)));
+        grants.push(place(self.real(INPUTS), Access::Read, self.seen(INPUTS)));
+        grants
+    }
+
+    /// Makes one of [`PRIVATE_TMPS`].
+    pub fn private_tmp(&self, name: &str, path: &str) -> Result<Grant> {
+        let directory = self.real(name);
+        own_directory(&directory, 0o1777)?;
+        Ok(Grant::new(directory, Access::Write).seen_at(path))
+    }
+}
+
+fn place_name(job: &Job, index: u32) -> String {
+    Scratch::name(&Sha256::digest(format!("{}/{}/{index}", job.organization, job.workspace)))
+}
+
+fn take_shared_place(job: &Job, name: Option<String>, log: &Log) -> Result<(String, Scratch)> {
+    let shared = Path::new(SHARED_TMP);
+    sweep(shared);
+    if let Some(name) = name {
+        let place = wait_for_place(&shared.join(&name), OTHER_USER_WAIT, |line| log.line(line));
+        return Ok((name, place.explain("cannot work where the plan did")?));
+    }
+    for name in (0..MAX_PLACES).map(|index| place_name(job, index)) {
+        if let Some(place) = Scratch::take(&shared.join(&name))? {
+            return Ok((name, place));
+        }
+    }
+    Err(Problem::new(format!("{MAX_PLACES} jobs of this workspace are running here")))
+}
+
+/// The path depends on the workspace alone, so any user's job may have taken it since the plan.
+fn wait_for_place(path: &Path, patience: Duration, say: impl Fn(&str)) -> Result<Scratch> {
+    if let Some(place) = Scratch::take(path)? {
+        return Ok(place);
+    }
+    say(&format!("Waiting for another job to leave `{}`, where the plan worked", path.display()));
+    let mut deadline = None;
+    loop {
+        if let Some(place) = Scratch::wait_for(path)? {
+            return Ok(place);
+        }
+        if Instant::now() >= *deadline.get_or_insert_with(|| Instant::now() + patience)
+            && let Ok(found) = path.symlink_metadata()
+        {
+            let (path, user) = (path.display(), found.uid());
+            return Err(Problem::new(format!("user {user} still has `{path}`")).hint(
+                "nothing was changed; plan again, and remove that directory if no job of that user runs",
+            ));
+        }
+        std::thread::sleep(OTHER_USER_POLL);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_wait_for_a_place_that_is_never_given_up_ends() {
+        let taken = tempfile::NamedTempFile::new().unwrap();
+        let Err(problem) = wait_for_place(taken.path(), Duration::ZERO, |_| {}) else {
+            panic!("a file was taken for a directory");
+        };
+        assert!(problem.to_string().contains("still has"), "{problem}");
+    }
+}
