@@ -4,19 +4,23 @@ use super::item::{Block, Item};
 use super::{Expression, Fault, json, native, without_bom};
 
 pub(crate) struct Body<'a> {
-    pub(super) items: Vec<Item<'a>>,
-    pub(super) fault: Option<Fault>,
+    items: Vec<Item<'a>>,
+    fault: Option<Fault>,
 }
 
 impl<'a> Body<'a> {
     /// The name decides the syntax, as it does for the engines.
     pub fn of_file(name: &str, text: &'a str) -> Self {
-        let text = without_bom(text);
-        if name.ends_with(".json") { json::scan(text) } else { native::scan(text) }
+        Self::scan(without_bom(text), name.ends_with(".json"))
     }
 
     pub fn native(text: &'a str) -> Self {
-        native::scan(text)
+        Self::scan(text, false)
+    }
+
+    fn scan(text: &'a str, is_json: bool) -> Self {
+        let (items, fault) = if is_json { json::scan(text) } else { native::scan(text) };
+        Self { items, fault }
     }
 
     /// The first reason why something may have been missed. Expressions are not checked.
@@ -69,6 +73,6 @@ impl<'a> Block<'a> {
 
     /// Scans the block's text again. The line of a fault counts from the block's first.
     pub fn body(&self) -> Body<'a> {
-        if self.is_json { json::scan(self.text) } else { native::scan(self.text) }
+        Body::scan(self.text, self.is_json)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::Expression;
+use super::{Expression, Fault};
 
 pub(super) const MAX_ITEMS: usize = 1_000_000;
 
@@ -20,3 +20,6 @@ pub(crate) struct Block<'a> {
     pub(super) text: &'a str,
     pub(super) is_json: bool,
 }
+
+/// The items that a scanner found, and the first reason why it may have missed some.
+pub(super) type Scanned<'a> = (Vec<Item<'a>>, Option<Fault>);

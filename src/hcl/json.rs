@@ -5,16 +5,15 @@ use std::fmt;
 use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::Body;
-use super::item::{Block, Item, MAX_ITEMS, TOO_MANY_ITEMS};
+use super::item::{Block, Item, MAX_ITEMS, Scanned, TOO_MANY_ITEMS};
 use super::{Expression, Fault};
 
-pub(super) fn scan(text: &str) -> Body<'_> {
+pub(super) fn scan(text: &str) -> Scanned<'_> {
     let mut items = Vec::new();
     let mut reader = serde_json::Deserializer::from_str(text);
     let read = reader.deserialize_any(Members(&mut items)).and_then(|()| reader.end());
     let what = if items.len() == MAX_ITEMS { TOO_MANY_ITEMS } else { "it is not a JSON object" };
-    Body { items, fault: read.err().map(|error| Fault { line: error.line(), what }) }
+    (items, read.err().map(|error| Fault { line: error.line(), what }))
 }
 
 /// The blocks that a member's value stands for, where each has `count` labels.
@@ -28,9 +27,10 @@ pub(super) fn blocks(value: &str, count: usize) -> Vec<Block<'_>> {
         return bodies.map(|text| Block { labels: Vec::new(), text, is_json: true }).collect();
     };
     let mut all = Vec::new();
-    for (label, value) in scan(value).attributes() {
+    for item in scan(value).0 {
+        let Item::Attribute(label, value) = item else { continue };
         for mut block in blocks(value.source(), count) {
-            block.labels.insert(0, label.to_owned());
+            block.labels.insert(0, label.to_string());
             all.push(block);
         }
     }

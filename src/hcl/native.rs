@@ -2,14 +2,13 @@
 
 use std::iter::Peekable;
 
-use super::Body;
-use super::item::{Block, Item, MAX_ITEMS, TOO_MANY_ITEMS};
+use super::item::{Block, Item, MAX_ITEMS, Scanned, TOO_MANY_ITEMS};
 use super::tokens::{Kind, Token, Tokens};
 use super::{Expression, Fault};
 
 const NO_ITEM: &str = "neither `name = value` nor a block begins here";
 
-pub(super) fn scan(text: &str) -> Body<'_> {
+pub(super) fn scan(text: &str) -> Scanned<'_> {
     let mut scanner = Scanner { text, tokens: Tokens::new(text).peekable(), fault: None };
     let mut items = Vec::new();
     while let Some(first) = scanner.tokens.next() {
@@ -21,7 +20,7 @@ pub(super) fn scan(text: &str) -> Body<'_> {
             items.extend(scanner.item(first));
         }
     }
-    Body { items, fault: scanner.fault }
+    (items, scanner.fault)
 }
 
 struct Scanner<'a> {

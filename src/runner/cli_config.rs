@@ -12,7 +12,7 @@ use crate::providers::Installation;
 const CLI_CONFIG: &str = "cli.tfrc";
 
 /// Starts the run's CLI configuration. An `init` adds the cached providers to it.
-pub fn cli_config(job: &Job, workdir: &Workdir, operators: &Installation) -> Result<Variables> {
+pub fn create(job: &Job, workdir: &Workdir, operators: &Installation) -> Result<Variables> {
     write_cli_config(job, workdir, &operators.render())?;
     Ok(Variables::from([("TF_CLI_CONFIG_FILE".to_owned(), workdir.seen_text(input(CLI_CONFIG)))]))
 }

@@ -1,4 +1,8 @@
-//! One job, from its inputs to its outcome. It talks to the world through one trait, [`Home`].
+//! Runs one job, from its inputs to its outcome. This file is the whole sequence.
+//!
+//! `prepare` fetches the inputs and builds the sandbox. It yields a `Workbench`, on which the `steps`
+//! work. The other modules are what those two use, and import neither. Inputs come from a
+//! [`JobSource`], and results go back to it.
 
 mod cli_config;
 mod context;
@@ -40,21 +44,22 @@ pub(crate) use crate::cli_args;
 use tracing::Instrument;
 
 use self::credentials::Credentials;
-use self::outcome::{Failure, StateFate};
-use self::steps::{apply, plan, sensitive, validate};
+use self::outcome::Failure;
 use self::stopwatch::Stopwatch;
-use crate::protocol::{Changes, JobStatus, Outcome, Phase};
+use self::workbench::Prepared;
+use crate::problem::Problem;
+use crate::protocol::{Changes, Outcome, Phase};
 
-/// Runs the job. When this returns, no process and no file of the job is left, but for rescued state.
+/// Runs the job. When this returns, no process and no file of the job is left, except rescued state.
 pub async fn run(context: Context<'_>) -> Outcome {
-    let Context { job, log, secrets, stop, .. } = context;
+    let job = context.job;
     let span = tracing::info_span!(
         "job", metric = "terraform.execute", run_id = %job.run_id, operation = %job.phase,
         organization = job.organization, workspace = job.workspace,
     );
     let timeout = async {
         tokio::time::sleep(job.timeout).await;
-        stop.request(StopReason::TimedOut(job.timeout));
+        context.stop.request(StopReason::TimedOut(job.timeout));
         std::future::pending().await
     };
     let stopwatch = Stopwatch::start();
@@ -62,39 +67,87 @@ pub async fn run(context: Context<'_>) -> Outcome {
         result = execute(context, &stopwatch).instrument(span) => result,
         never = timeout => never,
     };
-    let outcome = match result {
-        Ok(changes) => Outcome::finished(changes),
-        Err(Failure { problem, state }) => {
-            let canceled =
-                stop.reason().is_some_and(StopReason::is_cancel) && state != StateFate::NotStored;
-            log.line(&format!("\nerror: {problem}"));
-            Outcome {
-                status: if canceled { JobStatus::Canceled } else { JobStatus::Errored },
-                error: Some(secrets.mask(&problem.to_string())),
-                changes: Changes::default(),
-                state_incomplete: state != StateFate::Whole,
-            }
-        }
-    };
-    log.line(&format!("\n{}", stopwatch.report()));
+    let outcome = result.map_or_else(|failure| failure.report(context), Outcome::finished);
+    context.log.line(&format!("\n{}", stopwatch.report()));
     outcome
 }
 
 async fn execute(context: Context<'_>, stopwatch: &Stopwatch) -> Result<Changes, Failure> {
-    let mut prepared = context.stop.unless_requested(prepare::prepare(context, stopwatch)).await?;
-    sensitive::begin(&prepared).await;
+    let Context { job, stop, .. } = context;
+    let mut bench = stop.unless_requested(prepare::run(context, stopwatch)).await?;
+    steps::sensitive::begin(&bench).await;
+
     let mut credentials = Credentials::default();
     let result = async {
-        context.stop.unless_requested(credentials.install(&mut prepared)).await?;
-        match context.job.phase {
-            _ if context.job.options.validate_only => validate::run(&mut prepared).await,
-            Phase::Plan => plan::run(&mut prepared).await,
-            Phase::Apply => apply::run(&mut prepared).await,
+        let install = credentials.install(context, &bench.workdir, &mut bench.environment);
+        stop.unless_requested(install).await?;
+        match job.phase {
+            _ if job.options.validate_only => validate(&mut bench).await,
+            Phase::Plan => plan(&mut bench).await,
+            Phase::Apply => apply(&mut bench).await,
         }
     }
     .await;
+
     stopwatch.begin("clean-up");
-    prepared.close().await;
-    let _ = context.stop.unless_out_of_time(credentials.revoke()).await;
+    bench.close().await;
+    let _ = stop.unless_out_of_time(credentials.revoke()).await;
     result
+}
+
+/// A job that only validates touches no state, gets no identity and runs no hook.
+async fn validate(bench: &mut Prepared<'_>) -> Result<Changes, Failure> {
+    steps::init::run(bench).await?;
+    steps::validate::run(bench).await?;
+    Ok(Changes::default())
+}
+
+async fn plan(bench: &mut Prepared<'_>) -> Result<Changes, Failure> {
+    let early_result = steps::export::early_result(bench);
+    let planned: Result<Changes, Problem> = async {
+        steps::hooks::before(bench).await?;
+        steps::init::run(bench).await?;
+        steps::backend::connect(bench).await?;
+        let changes = steps::plan::run(bench).await;
+        if changes.is_err() && steps::plan::has_generated_config(bench) {
+            // The engine refused configuration that it generated. The user needs that, to correct it.
+            steps::export::run(bench).await?;
+        }
+        let changes = changes?;
+        if early_result.is_none() {
+            steps::export::run(bench).await?;
+        }
+        steps::store_snapshot::run(bench).await?;
+        Ok(changes)
+    }
+    .await;
+    let hooked = steps::hooks::after(bench).await;
+    let changes = planned?;
+    hooked?;
+
+    if let Some(early_result) = early_result {
+        // Sending the result closes the log, so the timings go in first.
+        bench.context.log.line(&format!("\n{}", bench.stopwatch.report()));
+        let _ = early_result.send(changes);
+        steps::export::run(bench).await?;
+    }
+    Ok(changes)
+}
+
+async fn apply(bench: &mut Prepared<'_>) -> Result<Changes, Failure> {
+    let applied = async {
+        steps::hooks::before(bench).await?;
+        if bench.manifest.uses_providers {
+            steps::init::run(bench).await?;
+        }
+        steps::apply::run(bench).await
+    }
+    .await;
+    let hooked = steps::hooks::after(bench).await;
+    let changes = applied?;
+    // A stop that arrives after everything was applied fails the hook, but not the job.
+    if bench.context.stop.reason().is_none() {
+        hooked?;
+    }
+    Ok(changes)
 }

@@ -10,7 +10,7 @@ use crate::problem::{Explain, Result};
 
 /// Makes git's `ssh` check host keys and never prompt. It also gets the run's own `~/.ssh`, which it
 /// would look for in the home that the password file names.
-pub fn ssh_command(context: Context<'_>, workdir: &Workdir) -> Result<Variables> {
+pub fn configure(context: Context<'_>, workdir: &Workdir) -> Result<Variables> {
     let known_hosts = match &context.settings.ssh_known_hosts_file {
         Some(file) => fs_err::read_to_string(file).hint("correct OUTRIDER_SSH_KNOWN_HOSTS_FILE")?,
         None => String::new(),

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::context::Context;
 use super::engine::Engine;
 use super::environment::{Environment, Variables};
 use super::session::{Command, Session};
@@ -17,6 +18,7 @@ use crate::providers::{Installation, Offer};
 
 /// A job whose sandbox stands, and in which no run code has started.
 pub struct Prepared<'a> {
+    pub context: Context<'a>,
     pub session: Session<'a>,
     pub stopwatch: &'a Stopwatch,
     pub environment: Environment,
@@ -55,7 +57,7 @@ impl Prepared<'_> {
     pub fn engine_command(&self, words: &[&str], env: Variables) -> Command {
         let name = format!("`{} {}`", self.manifest.engine.kind.program(), words[0]);
         let mut args: Vec<_> = words.iter().map(|&word| word.to_owned()).collect();
-        if !self.session.context.settings.colour {
+        if !self.context.settings.colour {
             args.push("-no-color".to_owned());
         }
         Command::new(name, &self.program, args, env)
@@ -63,9 +65,18 @@ impl Prepared<'_> {
 
     /// The job's `-parallelism`, unless the environment has its own.
     pub fn parallelism_flag(&self, command: &str) -> Option<String> {
-        let from_job = self.session.context.job.options.parallelism.map(|count| count.to_string());
+        let from_job = self.context.job.options.parallelism.map(|count| count.to_string());
         let count = self.environment.get("TFE_PARALLELISM").map(str::to_owned).or(from_job)?;
         (!self.environment.passes(command, "parallelism")).then(|| format!("-parallelism={count}"))
+    }
+
+    /// The `-var-file` flags for a command that loads modules, if the engine takes variables there.
+    pub fn early_variable_flags(&self) -> Vec<String> {
+        if self.manifest.engine.evaluates_variables_early() {
+            self.variable_flags.clone()
+        } else {
+            Vec::new()
+        }
     }
 
     /// Ends every process, then removes every file.
@@ -85,12 +96,4 @@ pub struct Hook {
     pub name: String,
     pub program: PathBuf,
     pub timeout: Duration,
-}
-
-pub fn early_variables(job: &Prepared<'_>) -> Vec<String> {
-    if job.manifest.engine.evaluates_variables_early() {
-        job.variable_flags.clone()
-    } else {
-        Vec::new()
-    }
 }

@@ -2,18 +2,17 @@
 
 use serde_json::json;
 
-use super::installer::{describe, export, identity, place, role, write};
+use super::installer::{Installer, identity, place, role};
 use crate::problem::{Problem, Result};
 use crate::protocol::Service;
-use crate::runner::workbench::Prepared;
 
 /// The most that STS takes.
 const MAX_SESSION_NAME_CHARS: usize = 64;
 
-pub fn install(prepared: &mut Prepared<'_>) -> Result<()> {
-    let context = prepared.session.context;
+pub fn install(installer: &mut Installer<'_>) -> Result<()> {
+    let context = installer.context;
     let logins = context.job.logins(Service::Aws);
-    if !logins.is_empty() && prepared.environment.get("AWS_ACCESS_KEY_ID").is_some() {
+    if !logins.is_empty() && installer.environment.get("AWS_ACCESS_KEY_ID").is_some() {
         context.log.line("warning: AWS_ACCESS_KEY_ID is set, and the AWS provider prefers it to the job's identity");
     }
     let mut session = format!("terraform-{}", context.job.run_id);
@@ -27,22 +26,22 @@ pub fn install(prepared: &mut Prepared<'_>) -> Result<()> {
                 .hint("write it as arn:aws:iam::ACCOUNT:role/NAME"));
         }
         let identity = identity(context.job, login.audience())?;
-        let token_file = write(prepared, &place(login, "aws-identity")?, identity.expose())?;
+        let token_file = installer.write(&place(login, "aws-identity")?, identity.expose())?;
         let profile = format!(
             "[default]\nrole_arn = {role}\nrole_session_name = {session}\nweb_identity_token_file = {token_file}\n"
         );
-        let config_file = write(prepared, &place(login, "aws-config")?, profile)?;
+        let config_file = installer.write(&place(login, "aws-config")?, profile)?;
         match (login.tag(), logins.len()) {
             (None, 1) => {
-                export(prepared, "AWS_ROLE_ARN", role)?;
-                export(prepared, "AWS_ROLE_SESSION_NAME", &session)?;
-                export(prepared, "AWS_WEB_IDENTITY_TOKEN_FILE", &token_file)?;
+                installer.export("AWS_ROLE_ARN", role)?;
+                installer.export("AWS_ROLE_SESSION_NAME", &session)?;
+                installer.export("AWS_WEB_IDENTITY_TOKEN_FILE", &token_file)?;
             }
             // The three above would outrank the files of the aliases.
-            (None, _) => export(prepared, "AWS_CONFIG_FILE", &config_file)?,
+            (None, _) => installer.export("AWS_CONFIG_FILE", &config_file)?,
             (Some(_), _) => {}
         }
         described.push((*login, json!({"shared_config_file": config_file})));
     }
-    describe(prepared, Service::Aws, described)
+    installer.describe(Service::Aws, described)
 }

@@ -6,12 +6,56 @@ use serde_json::{Map, Value, json};
 
 use crate::problem::{Problem, Result};
 use crate::protocol::{EnvVar, Job, Login, Secret, Service};
-use crate::runner::variables;
-use crate::runner::workbench::Prepared;
+use crate::runner::context::Context;
+use crate::runner::environment::Environment;
+use crate::runner::variables::json_as_hcl;
 use crate::runner::workdir::files::{own_directory, write_private};
-use crate::runner::workdir::input;
+use crate::runner::workdir::{Workdir, input};
 
 pub const DIRECTORY: &str = "credentials";
+
+pub struct Installer<'a> {
+    pub context: Context<'a>,
+    pub workdir: &'a Workdir,
+    pub environment: &'a mut Environment,
+}
+
+impl Installer<'_> {
+    pub fn export(&mut self, name: &str, value: &str) -> Result<()> {
+        let variable = EnvVar { key: name.to_owned(), value: value.into(), sensitive: false };
+        self.environment.request(self.context, &[variable])
+    }
+
+    /// Writes a file at `place`, and returns the path by which the run reads it.
+    pub fn write(&self, place: &Path, content: impl AsRef<[u8]>) -> Result<String> {
+        let directory = input(DIRECTORY);
+        if !self.workdir.real(&directory).exists() {
+            own_directory(&self.workdir.real(&directory), 0o700)?;
+        }
+        write_private(&self.workdir.real(place), content)?;
+        self.workdir.hand_over(directory)?;
+        Ok(self.workdir.seen_text(place))
+    }
+
+    /// Sets the variable `tfc_<service>_dynamic_credentials`, for a configuration that declares it.
+    pub fn describe(&mut self, service: Service, logins: Vec<(Login<'_>, Value)>) -> Result<()> {
+        if logins.is_empty() {
+            return Ok(());
+        }
+        let (mut default, mut aliases) = (Value::Null, Map::new());
+        for (login, fields) in logins {
+            match login.tag() {
+                Some(tag) => drop(aliases.insert(tag.to_owned(), fields)),
+                None => default = fields,
+            }
+        }
+        let name = format!("TF_VAR_tfc_{}_dynamic_credentials", service.word().to_lowercase());
+        let value = json!({"default": default, "aliases": aliases}).to_string();
+        // The value holds only paths, but its name would get it masked as a credential.
+        self.environment.set_plain(name, json_as_hcl(&value)?);
+        Ok(())
+    }
+}
 
 pub fn identity<'a>(job: &'a Job, audience: &str) -> Result<&'a Secret> {
     job.identities.get(audience).ok_or_else(|| {
@@ -32,11 +76,6 @@ pub fn role<'a>(login: &Login<'a>, noun: &str) -> Result<&'a str> {
     })
 }
 
-pub fn export(prepared: &mut Prepared<'_>, name: &str, value: &str) -> Result<()> {
-    let variable = EnvVar { key: name.to_owned(), value: value.into(), sensitive: false };
-    prepared.environment.request(prepared.session.context, &[variable])
-}
-
 /// Where a file of `login` goes, relative to the work directory. It is the same in plan and apply.
 pub fn place(login: &Login<'_>, name: &str) -> Result<PathBuf> {
     let tag = login.tag().unwrap_or_default();
@@ -45,38 +84,4 @@ pub fn place(login: &Login<'_>, name: &str) -> Result<PathBuf> {
             .hint("use up to 100 letters, digits, `_` and `-`"));
     }
     Ok(input(DIRECTORY).join(format!("{name}.{tag}").trim_end_matches('.')))
-}
-
-/// Returns the path by which the run reads the file.
-pub fn write(prepared: &Prepared<'_>, place: &Path, content: impl AsRef<[u8]>) -> Result<String> {
-    let directory = input(DIRECTORY);
-    if !prepared.workdir.real(&directory).exists() {
-        own_directory(&prepared.workdir.real(&directory), 0o700)?;
-    }
-    write_private(&prepared.workdir.real(place), content)?;
-    prepared.workdir.hand_over(directory)?;
-    Ok(prepared.workdir.seen_text(place))
-}
-
-/// Sets `tfc_<service>_dynamic_credentials`, for a configuration that declares it.
-pub fn describe(
-    prepared: &mut Prepared<'_>,
-    service: Service,
-    logins: Vec<(Login<'_>, Value)>,
-) -> Result<()> {
-    if logins.is_empty() {
-        return Ok(());
-    }
-    let (mut default, mut aliases) = (Value::Null, Map::new());
-    for (login, fields) in logins {
-        match login.tag() {
-            Some(tag) => drop(aliases.insert(tag.to_owned(), fields)),
-            None => default = fields,
-        }
-    }
-    let name = format!("TF_VAR_tfc_{}_dynamic_credentials", service.word().to_lowercase());
-    let value = json!({"default": default, "aliases": aliases}).to_string();
-    // The name would pass for a credential's, and the paths in it are none.
-    prepared.environment.set_plain(name, variables::json_as_hcl(&value)?);
-    Ok(())
 }

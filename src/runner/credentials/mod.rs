@@ -9,9 +9,11 @@ mod vault;
 
 pub use vault::vault_tokens;
 
-use self::installer::{export, identity};
+use self::installer::{Installer, identity};
 use self::vault::VaultSession;
-use super::workbench::Prepared;
+use super::context::Context;
+use super::environment::Environment;
+use super::workdir::Workdir;
 use crate::problem::{Problem, Result};
 use crate::protocol::{Job, MAX_AUDIENCES};
 
@@ -34,20 +36,26 @@ pub struct Credentials {
 
 impl Credentials {
     /// Call it before any run code has started.
-    pub async fn install(&mut self, prepared: &mut Prepared<'_>) -> Result<()> {
-        let job = prepared.session.context.job;
+    pub async fn install(
+        &mut self,
+        context: Context<'_>,
+        workdir: &Workdir,
+        environment: &mut Environment,
+    ) -> Result<()> {
+        let job = context.job;
         if job.options.validate_only {
             return Ok(());
         }
         refuse_unsupported(job)?;
+        let installer = &mut Installer { context, workdir, environment };
         for (name, audience) in job.plain_identities() {
             // Another control plane may send the identity in this variable itself.
             if job.identities.contains_key(audience) || job.env_value(&name).is_none() {
-                export(prepared, &name, identity(job, audience)?.expose())?;
+                installer.export(&name, identity(job, audience)?.expose())?;
             }
         }
-        aws::install(prepared)?;
-        vault::install(prepared, &mut self.vault_sessions).await
+        aws::install(installer)?;
+        vault::install(installer, &mut self.vault_sessions).await
     }
 
     /// Call it once no run code is left.

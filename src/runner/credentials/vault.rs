@@ -9,12 +9,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::installer::{DIRECTORY, describe, export, identity, place, role, write};
+use super::installer::{DIRECTORY, Installer, identity, place, role};
 use crate::logs::Log;
 use crate::net::{CallError, Network, Repeat, read_body, send, with_retries};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Login, Secret, Service};
-use crate::runner::workbench::Prepared;
 use crate::runner::workdir::{Workdir, input};
 
 pub const TOKEN_FILE: &str = "vault-token";
@@ -46,12 +45,15 @@ struct Grant {
 }
 
 /// Adds each session to `sessions` as it begins, so that it is ended even if a later login fails.
-pub async fn install(prepared: &mut Prepared<'_>, sessions: &mut Vec<VaultSession>) -> Result<()> {
-    let context = prepared.session.context;
+pub async fn install(
+    installer: &mut Installer<'_>,
+    sessions: &mut Vec<VaultSession>,
+) -> Result<()> {
+    let context = installer.context;
     let mut described = Vec::new();
     for login in context.job.logins(Service::Vault) {
         let (role, identity) = (role(&login, "ROLE")?, identity(context.job, login.audience())?);
-        let (client, ca_file) = client(prepared, &login)?;
+        let (client, ca_file) = client(installer, &login)?;
         let vault = Vault::at(&login, client)?;
         let mount = login.setting("AUTH_PATH").unwrap_or("jwt").trim_matches('/');
         let grant = vault
@@ -69,7 +71,7 @@ pub async fn install(prepared: &mut Prepared<'_>, sessions: &mut Vec<VaultSessio
             renewal: AbortOnDropHandle::new(renewal),
         });
 
-        let token_file = write(prepared, &place(&login, TOKEN_FILE)?, token.expose())?;
+        let token_file = installer.write(&place(&login, TOKEN_FILE)?, token.expose())?;
         if login.tag().is_none() {
             let variables = [
                 ("VAULT_ADDR", vault.address.as_str()),
@@ -78,10 +80,10 @@ pub async fn install(prepared: &mut Prepared<'_>, sessions: &mut Vec<VaultSessio
                 ("VAULT_CACERT", &ca_file),
             ];
             for (name, value) in variables.into_iter().filter(|(_, value)| !value.is_empty()) {
-                export(prepared, name, value)?;
+                installer.export(name, value)?;
             }
             // The token is short-lived already, and its role may not be allowed to make others.
-            export(prepared, "TERRAFORM_VAULT_SKIP_CHILD_TOKEN", "true")?;
+            installer.export("TERRAFORM_VAULT_SKIP_CHILD_TOKEN", "true")?;
         }
         let fields = json!({
             "token_filename": token_file, "address": vault.address,
@@ -89,12 +91,12 @@ pub async fn install(prepared: &mut Prepared<'_>, sessions: &mut Vec<VaultSessio
         });
         described.push((login, fields));
     }
-    describe(prepared, Service::Vault, described)
+    installer.describe(Service::Vault, described)
 }
 
 /// A client that trusts the login's own CA, and the run's path to that CA, or an empty one.
-fn client(prepared: &Prepared<'_>, login: &Login<'_>) -> Result<(Client, String)> {
-    let settings = prepared.session.context.settings;
+fn client(installer: &Installer<'_>, login: &Login<'_>) -> Result<(Client, String)> {
+    let settings = installer.context.settings;
     let Some(encoded) = login.setting("ENCODED_CACERT") else {
         return Ok((settings.client.clone(), String::new()));
     };
@@ -104,9 +106,9 @@ fn client(prepared: &Prepared<'_>, login: &Login<'_>) -> Result<(Client, String)
     };
     let encoded: String = encoded.split_whitespace().collect();
     let place = place(login, "vault-ca")?;
-    let seen = write(prepared, &place, BASE64_STANDARD.decode(encoded).map_err(|_| refused())?)?;
+    let seen = installer.write(&place, BASE64_STANDARD.decode(encoded).map_err(|_| refused())?)?;
     let network =
-        Network { ca_file: Some(prepared.workdir.real(place)), ..settings.network.clone() };
+        Network { ca_file: Some(installer.workdir.real(place)), ..settings.network.clone() };
     Ok((network.client().map_err(|_| refused())?, seen))
 }
 

@@ -1,21 +1,54 @@
 //! Fetches what a job starts from: its state, its files and its engine.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tracing::Instrument;
 
 use crate::cache::Cache;
-use crate::problem::Result;
+use crate::problem::{Explain, Result};
 use crate::protocol::Phase;
 use crate::runner::context::Context;
-use crate::runner::engine::{self, Search};
+use crate::runner::engine::{self, Clues, Engine, Search};
+use crate::runner::settings::Settings;
 use crate::runner::snapshot::{self, Manifest};
-use crate::runner::workdir::files::blocking;
-use crate::runner::workdir::{CONFIG, Workdir};
+use crate::runner::state::FetchedState;
+use crate::runner::workdir::files::{blocking, own_directory};
+use crate::runner::workdir::{CONFIG, Scratch, Workdir};
 use crate::sandbox::Layers;
 
+pub struct Fetched {
+    /// Holds the uploaded configuration, or the unpacked snapshot.
+    pub workdir: Workdir,
+    /// For an apply, what its plan recorded.
+    pub planned: Option<Manifest>,
+    pub state: FetchedState,
+    /// The directory beneath which the engine's state file goes.
+    pub state_parent: PathBuf,
+    pub engine: Engine,
+    pub clues: Clues,
+    pub cache: Cache,
+    /// A directory that the run cannot see.
+    pub private: Scratch,
+}
+
+/// Fetches the state and the files side by side, then settles on the engine that fits them.
+pub async fn run(context: Context<'_>, layers: Layers) -> Result<Fetched> {
+    let work_dir = context.settings.work_dir();
+    let private = blocking(move || Scratch::within(&work_dir)).await?;
+    own_directory(private.path(), 0o700)?;
+    let cache = open_cache(context.settings, layers)?;
+    let (state, (mut workdir, search, planned)) = tokio::try_join!(
+        FetchedState::fetch(context, private.path()),
+        fetch_tree(context, layers, &cache, private.path())
+    )?;
+    let upload = workdir.real(CONFIG);
+    let (engine, clues) = engine::settle(context, search, (&upload, state.file()), &cache).await?;
+    let state_parent = workdir.create_state_dir(state.size())?;
+    Ok(Fetched { workdir, planned, state, state_parent, engine, clues, cache, private })
+}
+
 /// The work directory with the configuration or the snapshot in it, and the search for its engine.
-pub async fn fetch_tree(
+async fn fetch_tree(
     context: Context<'_>,
     layers: Layers,
     cache: &Cache,
@@ -56,4 +89,16 @@ pub async fn fetch_tree(
     let build = planned.as_ref().map(|plan| &plan.engine);
     let (workdir, search) = tokio::try_join!(tree, engine::begin(context, build, cache))?;
     Ok((workdir, search, planned))
+}
+
+/// The node's cache, or a stand-in if the run's user could not get to it, as under root's home.
+fn open_cache(settings: &Settings, layers: Layers) -> Result<Cache> {
+    let mut directory = settings.cache_dir.clone();
+    if !directory.ancestors().find(|path| path.exists()).is_some_and(|path| layers.can_reach(path))
+    {
+        directory = PathBuf::from("/tmp/outrider.cache");
+        own_directory(&directory, 0o755)
+            .hint("set TFC_AGENT_CACHE_DIR to a directory that every user can read")?;
+    }
+    Cache::open(&directory, settings.cache_bytes)
 }

@@ -10,29 +10,27 @@ use crate::protocol::Phase;
 use crate::runner::context::Context;
 use crate::runner::workbench::{Hook, Hooks};
 
-impl Hooks {
-    pub fn find(context: Context<'_>, reach: &mut Reach<'_>) -> Result<Self> {
-        let (directory, timeouts) =
-            (context.settings.data_dir.join("hooks"), context.settings.hook_timeouts);
-        let phase = context.job.phase;
-        let (before, after) = match phase {
-            Phase::Plan => (timeouts.pre_plan, timeouts.post_plan),
-            Phase::Apply => (timeouts.pre_apply, timeouts.post_apply),
-        };
-        for name in misnamed(&directory) {
-            context.log.line(&format!(
+pub fn find(context: Context<'_>, reach: &mut Reach<'_>) -> Result<Hooks> {
+    let (directory, timeouts) =
+        (context.settings.data_dir.join("hooks"), context.settings.hook_timeouts);
+    let phase = context.job.phase;
+    let (before, after) = match phase {
+        Phase::Plan => (timeouts.pre_plan, timeouts.post_plan),
+        Phase::Apply => (timeouts.pre_apply, timeouts.post_apply),
+    };
+    for name in misnamed(&directory) {
+        context.log.line(&format!(
                 "warning: the hook {name:?} is not run; hooks are named terraform-{{pre,post}}-{{plan,apply}}"
             ));
-        }
-        let hooks = Self {
-            before: Hook::find(&directory, format!("pre-{phase}"), before, reach)?,
-            after: Hook::find(&directory, format!("post-{phase}"), after, reach)?,
-        };
-        if hooks.before.is_some() || hooks.after.is_some() {
-            reach.allow_reading([directory]);
-        }
-        Ok(hooks)
     }
+    let hooks = Hooks {
+        before: find_one(&directory, format!("pre-{phase}"), before, reach)?,
+        after: find_one(&directory, format!("post-{phase}"), after, reach)?,
+    };
+    if hooks.before.is_some() || hooks.after.is_some() {
+        reach.allow_reading([directory]);
+    }
+    Ok(hooks)
 }
 
 /// Files such as `pre-plan.sh`, which stand where a hook is missing. Other files may be helpers.
@@ -48,28 +46,23 @@ fn misnamed(directory: &Path) -> Vec<String> {
     names.iter().filter(stands_in).cloned().collect()
 }
 
-impl Hook {
-    fn find(
-        directory: &Path,
-        name: String,
-        timeout: Duration,
-        reach: &mut Reach<'_>,
-    ) -> Result<Option<Self>> {
-        let path = directory.join(format!("terraform-{name}"));
-        if path.symlink_metadata().is_err() {
-            return Ok(None);
-        }
-        // A hook may be a policy check, so one that cannot run must not be passed over.
-        if !path
-            .metadata()
-            .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-        {
-            return Err(Problem::new(format!(
-                "the hook `{}` is not an executable file",
-                path.display()
-            ))
-            .hint("run `chmod +x` on it, or remove it"));
-        }
-        Ok(Some(Self { name, program: reach.allow_running(&path)?, timeout }))
+fn find_one(
+    directory: &Path,
+    name: String,
+    timeout: Duration,
+    reach: &mut Reach<'_>,
+) -> Result<Option<Hook>> {
+    let path = directory.join(format!("terraform-{name}"));
+    if path.symlink_metadata().is_err() {
+        return Ok(None);
     }
+    // A hook may be a policy check, so one that cannot run must not be passed over.
+    if !path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0) {
+        return Err(Problem::new(format!(
+            "the hook `{}` is not an executable file",
+            path.display()
+        ))
+        .hint("run `chmod +x` on it, or remove it"));
+    }
+    Ok(Some(Hook { name, program: reach.allow_running(&path)?, timeout }))
 }

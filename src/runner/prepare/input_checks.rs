@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use super::fetch::Fetched;
 use crate::problem::{Problem, Result};
 use crate::runner::context::Context;
 use crate::runner::engine::Build;
@@ -16,9 +17,22 @@ use crate::runner::workdir::{CONFIG, Workdir};
 
 pub const PLAN_AGAIN: &str = "nothing was changed; plan again";
 
+/// Returns the job's manifest: a new one for a plan, and the plan's own for an apply.
+pub async fn run(context: Context<'_>, fetched: &mut Fetched, engine: Build) -> Result<Manifest> {
+    if let Some(planned) = fetched.planned.take() {
+        return check_against_plan(context, planned, &engine, &fetched.state);
+    }
+    let mut manifest = check_upload(context, &fetched.workdir, engine, &fetched.state).await?;
+    if fetched.engine.wrapped.is_some() {
+        // A wrapper may start the engine several times, and each start needs the override file.
+        manifest.hidden_override = None;
+    }
+    Ok(manifest)
+}
+
 /// Checks an upload, gives it our backend, and notes what its apply will need to know.
 #[tracing::instrument(skip_all, fields(metric = "terraform.setup_backend"))]
-pub async fn take_in_configuration(
+async fn check_upload(
     context: Context<'_>,
     workdir: &Workdir,
     engine: Build,
@@ -91,7 +105,7 @@ fn resolve_working_directory(tree: &Path, asked: &str) -> Result<PathBuf> {
 }
 
 /// Refuses an apply that would not be the one that was planned.
-pub fn check_against_plan(
+fn check_against_plan(
     context: Context<'_>,
     plan: Manifest,
     engine: &Build,

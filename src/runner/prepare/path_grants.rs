@@ -2,10 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::cache::Cache;
 use crate::problem::{Explain, Problem, Result};
 use crate::runner::context::Context;
-use crate::runner::settings::Settings;
 use crate::runner::workdir::files::own_directory;
 use crate::runner::workdir::{HOME, INPUTS, PRIVATE_TMPS, Workdir};
 use crate::sandbox::{Access, Grant, Layers, Policy, system_grants};
@@ -129,16 +127,4 @@ impl<'a> Reach<'a> {
         link.parent().map_or(Ok(()), fs_err::create_dir_all)?;
         Ok(fs_err::os::unix::fs::symlink(granted, link)?)
     }
-}
-
-/// The node's cache, or a stand-in if the run's user could not get to it, as under root's home.
-pub fn open_cache(settings: &Settings, layers: Layers) -> Result<Cache> {
-    let mut directory = settings.cache_dir.clone();
-    if !directory.ancestors().find(|path| path.exists()).is_some_and(|path| layers.can_reach(path))
-    {
-        directory = PathBuf::from("/tmp/outrider.cache");
-        own_directory(&directory, 0o755)
-            .hint("set TFC_AGENT_CACHE_DIR to a directory that every user can read")?;
-    }
-    Cache::open(&directory, settings.cache_bytes)
 }

@@ -2,15 +2,93 @@
 
 use std::path::{Path, PathBuf};
 
+use super::fetch::Fetched;
+use super::path_grants::Reach;
+use super::{account, hooks, inputs};
 use crate::cache::KnownVersion;
 use crate::problem::{Explain, Result};
+use crate::providers::Installation;
+use crate::runner::context::Context;
 use crate::runner::engine::Build;
-use crate::runner::environment::Variables;
+use crate::runner::environment::{Environment, Variables};
 use crate::runner::session::{Command, Session};
-use crate::sandbox::Layers;
+use crate::runner::workbench::Hooks;
+use crate::runner::{cli_config, ssh};
+use crate::sandbox::{Layers, Sandbox};
+
+/// A running sandbox in which nothing has been started.
+pub struct Sandboxed<'a> {
+    pub session: Session<'a>,
+    pub environment: Environment,
+    pub hooks: Hooks,
+    /// The engine's path as the run sees it.
+    pub program: PathBuf,
+    pub relay: Option<PathBuf>,
+    pub installation: Installation,
+}
+
+pub async fn choose_layers(Context { settings, log, .. }: Context<'_>) -> Result<Layers> {
+    let layers = if settings.sandbox {
+        Layers::strongest(settings.run_as).await?
+    } else {
+        Layers::default()
+    };
+    log.line(&format!("Sandbox: {layers}"));
+    Ok(layers)
+}
+
+pub async fn build<'a>(
+    context: Context<'a>,
+    layers: Layers,
+    fetched: &Fetched,
+) -> Result<Sandboxed<'a>> {
+    let Context { job, settings, .. } = context;
+    let Fetched { workdir, engine, cache, .. } = fetched;
+    let installation = Installation::of_operator(
+        settings.cli_config.as_deref(),
+        settings.operator_home.as_deref(),
+    )?;
+
+    let mut grants = Reach::new(context, workdir, layers)?;
+    let program = grants.allow_running(&engine.program)?;
+    let relay = relay_program(layers);
+    grants.allow_reading(engine.wrapped.iter().chain(&relay).cloned());
+    grants.allow_reading(installation.readable_paths().into_iter().chain(cache.readable_paths()));
+    let hooks = hooks::find(context, &mut grants)?;
+
+    // Each of these writes files for the run, and returns the variables that point at them.
+    let mut variables = inputs::trusted_roots(context, workdir)?;
+    variables.extend(ssh::configure(context, workdir)?);
+    variables.extend(cli_config::create(job, workdir, &installation)?);
+    variables.extend(account::set_up(workdir, layers, &mut grants)?);
+    let path = inputs::search_path(workdir, &grants)?;
+    let environment = Environment::new(context, workdir, &path, variables)?;
+
+    let sandbox =
+        Sandbox::start(grants.into_policy()?).await.explain("cannot build the sandbox")?;
+    let session = Session { context, sandbox, directory: PathBuf::from("/") };
+    Ok(Sandboxed { session, environment, hooks, program, relay, installation })
+}
+
+/// Finds out which build the engine is, logs that, and puts the engine on the run's `PATH`. This
+/// waits for the sandbox because a downloaded engine is never started outside it.
+pub async fn identify_engine(sandboxed: &mut Sandboxed<'_>, fetched: &Fetched) -> Result<Build> {
+    let Sandboxed { session, program, .. } = sandboxed;
+    let build = match &fetched.engine.build {
+        Some(build) => build.clone(),
+        None => {
+            let note = fetched.cache.version_of(&fetched.engine.program);
+            ask_version(session, program, fetched.private.path(), note).await?
+        }
+    };
+    session.context.log.line(&format!("Engine: {build}\n"));
+    fetched.clues.remark_on(&build, session.context);
+    inputs::link_engine(&fetched.workdir, program, build.kind)?;
+    Ok(build)
+}
 
 #[tracing::instrument(skip_all, fields(metric = "terraform.terraform_version"))]
-pub async fn ask_version(
+async fn ask_version(
     session: &mut Session<'_>,
     program: &Path,
     private: &Path,
@@ -35,6 +113,6 @@ pub async fn ask_version(
 }
 
 /// This binary, unless an upgrade has replaced it or the run's user cannot get to it.
-pub fn program(layers: Layers) -> Option<PathBuf> {
+fn relay_program(layers: Layers) -> Option<PathBuf> {
     std::env::current_exe().ok().filter(|path| path.is_file() && layers.can_reach(path))
 }

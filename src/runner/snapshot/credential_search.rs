@@ -9,9 +9,6 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use memchr::memmem::Finder;
 
-use crate::runner::credentials::vault_tokens;
-use crate::runner::environment::is_secret;
-use crate::runner::workbench::Prepared;
 use crate::runner::workdir::HOME;
 
 /// A shorter value, such as `false`, is in too many files by chance.
@@ -35,31 +32,7 @@ pub fn is_a_store(path: &Path) -> bool {
 pub struct Needles(Vec<Finder<'static>>);
 
 impl Needles {
-    /// Of Terraform variables only the ephemeral ones count, since the saved plan holds the others.
-    pub fn of(prepared: &Prepared<'_>) -> Self {
-        let (job, settings) = (prepared.session.context.job, prepared.session.context.settings);
-        let is_ephemeral = |name: &str| prepared.manifest.ephemeral_variables.contains(name);
-        let is_marked = |name: &str| job.environment.iter().any(|v| v.sensitive && v.key == name);
-        let mut environment = prepared.environment.all();
-        environment.retain(|name, value| match name.strip_prefix("TF_VAR_") {
-            Some(variable) => is_ephemeral(variable),
-            None => is_secret(name, value, is_marked(name)),
-        });
-        let backend = job.backend.iter().flatten();
-        let backend = backend.filter(|v| is_secret(&v.key, v.value.expose(), v.sensitive));
-        let ephemeral = job.variables.iter().filter(|variable| is_ephemeral(&variable.key));
-        let given = (backend.chain(ephemeral).map(|variable| &variable.value))
-            .chain(&job.token)
-            .chain(&job.ssh_key)
-            .chain(job.shared_states.as_ref().map(|shared| &shared.token))
-            .chain(job.identities.values())
-            .map(|secret| secret.expose().to_owned());
-        let operators_key = settings.ssh_key_file.iter().flat_map(std::fs::read_to_string);
-        let from_files = operators_key.chain(vault_tokens(&prepared.workdir));
-        Self::new(given.chain(environment.into_values()).chain(from_files))
-    }
-
-    fn new(values: impl Iterator<Item = String>) -> Self {
+    pub fn new(values: impl Iterator<Item = String>) -> Self {
         let forms: BTreeSet<_> = values
             .filter(|value| value.trim().len() >= MIN_NEEDLE_BYTES)
             .flat_map(|value| {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::problem::{Explain, Problem, Result};
 use crate::runner::own_backend::{BackendSettings, OwnBackend};
-use crate::runner::workbench::{Prepared, early_variables};
+use crate::runner::workbench::Prepared;
 use crate::runner::workdir::BACKEND_RECORD;
 use crate::runner::workdir::files::open_regular;
 
@@ -14,19 +14,19 @@ const MAX_RECORD_BYTES: u64 = 16 << 20;
 /// A step of its own, after the providers: it needs the job's credentials, and these can name a
 /// program to run, so nothing that it fetched could be cached.
 #[tracing::instrument(skip_all, fields(metric = "terraform.setup_backend"))]
-pub async fn connect(job: &mut Prepared<'_>) -> Result<()> {
-    let Some(OwnBackend { kind, .. }) = job.manifest.own_backend.clone() else { return Ok(()) };
-    let flag = BackendSettings::flag(&job.workdir);
+pub async fn connect(bench: &mut Prepared<'_>) -> Result<()> {
+    let Some(OwnBackend { kind, .. }) = bench.manifest.own_backend.clone() else { return Ok(()) };
+    let flag = BackendSettings::flag(&bench.workdir);
     let mut command =
-        job.engine_command(&["init", "-get=false", &flag], job.environment.without_cli_args());
-    command.args.extend(early_variables(job));
-    let ended = job.session.run(command).await?;
+        bench.engine_command(&["init", "-get=false", &flag], bench.environment.without_cli_args());
+    command.args.extend(bench.early_variable_flags());
+    let ended = bench.session.run(command).await?;
     ended
         .success()
         .explain(format_args!("cannot use the `{kind}` backend"))
         .hint("check the workspace's backend settings")?;
     // A hook may have changed the files, and the engine's parser has the last word on them anyway.
-    match recorded_backend(&job.module_dir()?).as_deref() == Some(&kind) {
+    match recorded_backend(&bench.module_dir()?).as_deref() == Some(&kind) {
         true => Ok(()),
         false => Err(Problem::new(format!("the engine did not take up the `{kind}` backend"))
             .hint("keep one backend block in the root module, and let no hook replace it")),

@@ -4,34 +4,45 @@ use std::io::{BufReader, BufWriter};
 use std::path::{Path, PathBuf};
 
 use fs_err::File;
+use tokio::sync::oneshot;
 use tracing::Instrument;
 
 use super::relay_env;
 use crate::json_plan::{Outline, Schemas, write_redacted};
 use crate::problem::{Explain, Result};
-use crate::protocol::Release;
+use crate::protocol::{Changes, Release};
 use crate::runner::context::Context;
 use crate::runner::job_source::Artifact;
 use crate::runner::session::Command;
-use crate::runner::workbench::{Prepared, early_variables};
+use crate::runner::workbench::Prepared;
 use crate::runner::workdir::files::blocking;
 use crate::runner::workdir::plan_file;
 
+/// Takes the channel for the plan's result, if that result may go out before the exports.
+///
+/// It may not if the plan generates configuration: that travels in the exports, and is what the
+/// user is waiting for.
+pub fn early_result(bench: &Prepared<'_>) -> Option<oneshot::Sender<Changes>> {
+    let source = bench.context.home;
+    let has_exports = source.wants(Artifact::JsonPlan) || source.wants(Artifact::RedactedPlan);
+    source.early_result().filter(|_| has_exports && !bench.context.job.options.generate_config)
+}
+
 /// Stores each form that is wanted. What a person may be waiting for goes first.
-pub async fn run(job: &mut Prepared<'_>) -> Result<()> {
-    let context = job.session.context;
+pub async fn run(bench: &mut Prepared<'_>) -> Result<()> {
+    let context = bench.context;
     let wants = |artifact| context.home.wants(artifact);
     if wants(Artifact::JsonPlan) || wants(Artifact::RedactedPlan) {
-        let plan = show(job).await?;
+        let plan = show(bench).await?;
         let redacted =
-            if wants(Artifact::RedactedPlan) { redact(job, &plan).await } else { Ok(()) };
+            if wants(Artifact::RedactedPlan) { redact(bench, &plan).await } else { Ok(()) };
         store(context, Artifact::JsonPlan, &plan)
             .instrument(span("terraform.plan_json.upload"))
             .await?;
         redacted.explain("cannot redact the plan")?;
     }
     if wants(Artifact::ProviderSchemas) {
-        let schemas = list_schemas(job, Scope::All).await?;
+        let schemas = list_schemas(bench, Scope::All).await?;
         store(context, Artifact::ProviderSchemas, &schemas)
             .instrument(span("terraform.provider_schemas_json.upload"))
             .await?;
@@ -39,32 +50,33 @@ pub async fn run(job: &mut Prepared<'_>) -> Result<()> {
     Ok(())
 }
 
-async fn redact(job: &mut Prepared<'_>, plan: &Path) -> Result<()> {
-    let context = job.session.context;
+async fn redact(bench: &mut Prepared<'_>, plan: &Path) -> Result<()> {
+    let context = bench.context;
     let (reader, secrets) = (BufReader::new(File::open(plan)?), context.secrets.clone());
     let mut outline = blocking(move || Outline::read(reader, &secrets)).await?;
-    outline.list.engine = Release::parse(job.manifest.engine.kind, &job.manifest.engine.version);
-    let file = job.private.path().join("changes.json");
+    outline.list.engine =
+        Release::parse(bench.manifest.engine.kind, &bench.manifest.engine.version);
+    let file = bench.private.path().join("changes.json");
     fs_err::write(&file, serde_json::to_vec(&outline.list)?)?;
     store(context, Artifact::ChangeList, &file).await?;
 
     let mut schemas = Schemas::default();
     if outline.needs_schemas() {
-        let reader = BufReader::new(File::open(list_schemas(job, Scope::Planned).await?)?);
+        let reader = BufReader::new(File::open(list_schemas(bench, Scope::Planned).await?)?);
         schemas = blocking(move || Schemas::read(reader, &outline)).await?;
     }
-    let file = job.private.path().join("redacted.json");
+    let file = bench.private.path().join("redacted.json");
     let (reader, secrets) = (BufReader::new(File::open(plan)?), context.secrets.clone());
     let writer = BufWriter::new(File::create(&file)?);
     blocking(move || write_redacted(reader, &schemas, &secrets, writer)).await?;
     store(context, Artifact::RedactedPlan, &file).await
 }
 
-async fn show(job: &mut Prepared<'_>) -> Result<PathBuf> {
-    let env = relay_env::added_to(job.environment.without_cli_args(), job);
-    let mut command = job.engine_command(&["show", "-json"], env);
-    command.args.push(job.workdir.seen_text(plan_file()));
-    capture(job, command, "plan.json").instrument(span("terraform.plan_json.generate")).await
+async fn show(bench: &mut Prepared<'_>) -> Result<PathBuf> {
+    let env = relay_env::added_to(bench.environment.without_cli_args(), bench);
+    let mut command = bench.engine_command(&["show", "-json"], env);
+    command.args.push(bench.workdir.seen_text(plan_file()));
+    capture(bench, command, "plan.json").instrument(span("terraform.plan_json.generate")).await
 }
 
 enum Scope {
@@ -73,22 +85,22 @@ enum Scope {
     Planned,
 }
 
-async fn list_schemas(job: &mut Prepared<'_>, scope: Scope) -> Result<PathBuf> {
+async fn list_schemas(bench: &mut Prepared<'_>, scope: Scope) -> Result<PathBuf> {
     let env = match scope {
-        Scope::All => job.environment.without_cli_args(),
-        Scope::Planned => relay_env::added_to(job.environment.without_cli_args(), job),
+        Scope::All => bench.environment.without_cli_args(),
+        Scope::Planned => relay_env::added_to(bench.environment.without_cli_args(), bench),
     };
-    let mut command = job.engine_command(&["providers", "schema", "-json"], env);
-    command.args.extend(early_variables(job));
+    let mut command = bench.engine_command(&["providers", "schema", "-json"], env);
+    command.args.extend(bench.early_variable_flags());
     let span = span("terraform.provider_schemas_json.generate");
-    capture(job, command, "schemas.json").instrument(span).await
+    capture(bench, command, "schemas.json").instrument(span).await
 }
 
-async fn capture(job: &mut Prepared<'_>, command: Command, name: &str) -> Result<PathBuf> {
-    job.stopwatch.begin("JSON");
-    let file = job.private.path().join(name);
+async fn capture(bench: &mut Prepared<'_>, command: Command, name: &str) -> Result<PathBuf> {
+    bench.stopwatch.begin("JSON");
+    let file = bench.private.path().join(name);
     let capture = Some(File::create(&file)?.into_file());
-    job.session.run(Command { capture, ..command }).await?.success()?;
+    bench.session.run(Command { capture, ..command }).await?.success()?;
     Ok(file)
 }
 

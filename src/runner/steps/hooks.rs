@@ -14,31 +14,41 @@ use crate::runner::workdir::files::{open_directory, open_regular, remove, write_
 
 const MAX_EXPORT_BYTES: u64 = 1 << 20;
 
+pub async fn before(bench: &mut Prepared<'_>) -> Result<()> {
+    let hook = bench.hooks.before.take();
+    run(bench, hook).await
+}
+
+pub async fn after(bench: &mut Prepared<'_>) -> Result<()> {
+    let hook = bench.hooks.after.take();
+    run(bench, hook).await
+}
+
 /// Runs a hook, and adds what it wrote to `$TFC_AGENT_ENV` to the environment of later steps.
-pub async fn run(job: &mut Prepared<'_>, hook: Option<Hook>) -> Result<()> {
+async fn run(bench: &mut Prepared<'_>, hook: Option<Hook>) -> Result<()> {
     let Some(Hook { name, program, timeout }) = hook else { return Ok(()) };
-    let context = job.session.context;
+    let context = bench.context;
     context.stop.check()?;
-    job.stopwatch.begin("hooks");
+    bench.stopwatch.begin("hooks");
     let exports = Path::new(TMP).join(format!("{name}.env"));
-    open_directory(job.workdir.root(), Path::new(TMP))?;
-    write_private(&job.workdir.real(&exports), "")?;
-    job.workdir.hand_over(&exports)?;
-    let mut env = job.environment.all();
-    env.insert("TFC_AGENT_ENV".to_owned(), job.workdir.seen_text(&exports));
+    open_directory(bench.workdir.root(), Path::new(TMP))?;
+    write_private(&bench.workdir.real(&exports), "")?;
+    bench.workdir.hand_over(&exports)?;
+    let mut env = bench.environment.all();
+    env.insert("TFC_AGENT_ENV".to_owned(), bench.workdir.seen_text(&exports));
 
     context.log.line(&format!("Running the {name} hook"));
     let command = Command::new(format!("the {name} hook"), &program, Vec::new(), env);
-    let ended = job.session.run(Command { time_limit: Some(timeout), ..command }).await;
+    let ended = bench.session.run(Command { time_limit: Some(timeout), ..command }).await;
     ended.hint("check the hook's `#!` line, and that it has Unix line endings")?.success()?;
 
-    let exported = read_exports(job.workdir.root(), &exports)
+    let exported = read_exports(bench.workdir.root(), &exports)
         .explain(format_args!("cannot read what the {name} hook exported"))?;
     // The file may hold credentials, and the directory is carried to the apply.
-    remove(&job.workdir.real(&exports))?;
-    job.environment.request(context, &exported.variables)?;
+    remove(&bench.workdir.real(&exports))?;
+    bench.environment.request(context, &exported.variables)?;
     exported.warnings.iter().for_each(|warning| context.log.line(&format!("warning: {warning}")));
-    sensitive::mask(job).await;
+    sensitive::mask(bench).await;
     Ok(())
 }
 

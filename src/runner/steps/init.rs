@@ -13,45 +13,45 @@ use crate::runner::cli_config::write_cli_config;
 use crate::runner::environment::Variables;
 use crate::runner::root_module::RootModule;
 use crate::runner::ssh::SshKey;
-use crate::runner::workbench::{Prepared, early_variables};
+use crate::runner::workbench::Prepared;
 use crate::runner::workdir::files::{blocking, open_directory, own_directory, remove};
 use crate::runner::workdir::{BACKEND_RECORD, CONFIG, DATA_DIR, ENGINES_OWN, INPUTS, input};
 
 const MIRROR: &str = "providers";
 
 #[tracing::instrument(name = "init", skip_all, fields(metric = "terraform.terraform_init"))]
-pub async fn run(job: &mut Prepared<'_>) -> Result<()> {
-    job.stopwatch.begin("init");
-    let mut module = inspect(job).await?;
-    if job.session.context.job.phase == Phase::Plan && module.may_call_modules {
-        get_modules(job).await?;
-        module = inspect(job).await?;
-        sensitive::read_modules(job).await;
+pub async fn run(bench: &mut Prepared<'_>) -> Result<()> {
+    bench.stopwatch.begin("init");
+    let mut module = inspect(bench).await?;
+    if bench.context.job.phase == Phase::Plan && module.may_call_modules {
+        get_modules(bench).await?;
+        module = inspect(bench).await?;
+        sensitive::read_modules(bench).await;
     }
     // An `encryption` block can name a program for `init` to run.
     let runs_no_code = !module.uncertain && !module.encrypts_state;
-    get_providers(job, runs_no_code).await?;
-    let asked = job.session.context.job;
+    get_providers(bench, runs_no_code).await?;
+    let asked = bench.context.job;
     if asked.phase == Phase::Plan && !asked.options.validate_only {
-        sensitive::mark(job, &module).await?;
+        sensitive::mark(bench, &module).await?;
     }
     Ok(())
 }
 
-async fn inspect(job: &Prepared<'_>) -> Result<RootModule> {
-    job.module_dir()?;
+async fn inspect(bench: &Prepared<'_>) -> Result<RootModule> {
+    bench.module_dir()?;
     let (tree, directory, engine) =
-        (job.workdir.real(CONFIG), job.manifest.module_dir.clone(), job.manifest.engine.kind);
+        (bench.workdir.real(CONFIG), bench.manifest.module_dir.clone(), bench.manifest.engine.kind);
     blocking(move || RootModule::inspect(&tree, &directory, engine)).await
 }
 
-async fn get_modules(job: &mut Prepared<'_>) -> Result<()> {
-    let mut command =
-        job.engine_command(&["get"], with_registry_token(job, job.environment.without_cli_args()));
-    command.args.extend(job.environment.passes("init", "upgrade").then(|| "-update".to_owned()));
-    command.args.extend(early_variables(job));
-    let key = SshKey::install(job.session.context, &job.workdir)?;
-    let ended = job.session.run(command).await;
+async fn get_modules(bench: &mut Prepared<'_>) -> Result<()> {
+    let mut command = bench
+        .engine_command(&["get"], with_registry_token(bench, bench.environment.without_cli_args()));
+    command.args.extend(bench.environment.passes("init", "upgrade").then(|| "-update".to_owned()));
+    command.args.extend(bench.early_variable_flags());
+    let key = SshKey::install(bench.context, &bench.workdir)?;
+    let ended = bench.session.run(command).await;
     key.map_or(Ok(()), SshKey::remove)?;
     let ended = ended?;
     if ended.summary.misses_module {
@@ -68,28 +68,28 @@ async fn get_modules(job: &mut Prepared<'_>) -> Result<()> {
     Ok(())
 }
 
-async fn get_providers(job: &mut Prepared<'_>, runs_no_code: bool) -> Result<()> {
-    let context = job.session.context;
+async fn get_providers(bench: &mut Prepared<'_>, runs_no_code: bool) -> Result<()> {
+    let context = bench.context;
     let is_apply = context.job.phase == Phase::Apply;
-    let module_dir = job.module_dir()?;
+    let module_dir = bench.module_dir()?;
     clear_data_dir(&module_dir)?;
-    let locking = match job.environment.passes("init", "upgrade") {
+    let locking = match bench.environment.passes("init", "upgrade") {
         _ if is_apply => Locking::ReadOnly,
         true => Locking::Upgrade,
         false => Locking::Complete,
     };
-    let mut offer = offer_cache(job, &module_dir, locking).await?;
+    let mut offer = offer_cache(bench, &module_dir, locking).await?;
     if is_apply && offer.install_locked()? {
-        job.workdir.hand_over(module_dir.join(DATA_DIR))?;
-        job.offer = Some(offer);
+        bench.workdir.hand_over(module_dir.join(DATA_DIR))?;
+        bench.offer = Some(offer);
         return Ok(());
     }
 
     // `init` would set up the recorded backend, and that can name a program to run.
     remove(&module_dir.join(BACKEND_RECORD))?;
-    let clean = job.environment.for_clean_init(&job.workdir).filter(|_| runs_no_code);
+    let clean = bench.environment.for_clean_init(&bench.workdir).filter(|_| runs_no_code);
     let may_cache = clean.is_some();
-    let mut env = with_registry_token(job, clean.unwrap_or_else(|| job.environment.all()));
+    let mut env = with_registry_token(bench, clean.unwrap_or_else(|| bench.environment.all()));
     let mut words = vec!["init", "-get=false"];
     if !context.job.carries_state() {
         words.push("-backend=false");
@@ -99,16 +99,16 @@ async fn get_providers(job: &mut Prepared<'_>, runs_no_code: bool) -> Result<()>
         words.push("-lockfile=readonly");
         for name in ["TF_CLI_ARGS", "TF_CLI_ARGS_init"] {
             if let Some(arguments) = env.get_mut(name) {
-                *arguments = job.environment.cli_args(name).only(|flag| flag != "upgrade")?;
+                *arguments = bench.environment.cli_args(name).only(|flag| flag != "upgrade")?;
             }
         }
     }
-    let mut command = job.engine_command(&words, env);
-    command.args.extend(early_variables(job));
-    job.session.run(command).await?.success()?;
+    let mut command = bench.engine_command(&words, env);
+    command.args.extend(bench.early_variable_flags());
+    bench.session.run(command).await?.success()?;
 
-    let module_dir = job.module_dir()?;
-    job.manifest.uses_providers =
+    let module_dir = bench.module_dir()?;
+    bench.manifest.uses_providers =
         module_dir.join(DATA_DIR).join("providers").symlink_metadata().is_ok();
     if !is_apply {
         offer.complete_lock_file()?;
@@ -122,7 +122,7 @@ async fn get_providers(job: &mut Prepared<'_>, runs_no_code: bool) -> Result<()>
                 .line(&format!("warning: the providers were not cached: {}", problem.message()));
         }
     }
-    job.offer = Some(offer);
+    bench.offer = Some(offer);
     Ok(())
 }
 
@@ -138,29 +138,29 @@ fn clear_data_dir(module_dir: &Path) -> Result<()> {
     paths.filter(|path| *path != record).try_for_each(|path| remove(&path))
 }
 
-async fn offer_cache(job: &Prepared<'_>, module_dir: &Path, locking: Locking) -> Result<Offer> {
-    let (mirror, seen) = (job.workdir.real(input(MIRROR)), job.workdir.seen(input(MIRROR)));
+async fn offer_cache(bench: &Prepared<'_>, module_dir: &Path, locking: Locking) -> Result<Offer> {
+    let (mirror, seen) = (bench.workdir.real(input(MIRROR)), bench.workdir.seen(input(MIRROR)));
     own_directory(&mirror, 0o700)?;
     let (cache, installation, directory) =
-        (job.cache.clone(), job.installation.clone(), module_dir.to_owned());
-    let tree = job.workdir.real(CONFIG);
+        (bench.cache.clone(), bench.installation.clone(), module_dir.to_owned());
+    let tree = bench.workdir.real(CONFIG);
     let offer = blocking(move || {
         Offer::prepare(&cache, &installation, &tree, &directory, &mirror, &seen, locking)
     })
     .await?;
-    write_cli_config(job.session.context.job, &job.workdir, &offer.cli_config())?;
-    job.workdir.hand_over(INPUTS)?;
+    write_cli_config(bench.context.job, &bench.workdir, &offer.cli_config())?;
+    bench.workdir.hand_over(INPUTS)?;
     // The offer may have added a hash to the lock file.
     let lock_file = module_dir.join(".terraform.lock.hcl");
     if lock_file.symlink_metadata().is_ok_and(|file| file.is_file()) {
-        job.workdir.hand_over(lock_file)?;
+        bench.workdir.hand_over(lock_file)?;
     }
     Ok(offer)
 }
 
 /// Only these two steps get the token; no provider or provisioner runs in either.
-fn with_registry_token(job: &Prepared<'_>, mut env: Variables) -> Variables {
-    if let Some((host, token)) = job.session.context.home.registry_login() {
+fn with_registry_token(bench: &Prepared<'_>, mut env: Variables) -> Variables {
+    if let Some((host, token)) = bench.context.home.registry_login() {
         let name = format!("TF_TOKEN_{}", host.replace('-', "__").replace('.', "_"));
         env.entry(name).or_insert_with(|| token.expose().to_owned());
     }

@@ -31,10 +31,10 @@ pub struct OverrideFile {
 }
 
 impl OverrideFile {
-    fn of(job: &Prepared<'_>) -> Result<Option<Self>> {
-        let Some(name) = job.manifest.hidden_override.clone() else { return Ok(None) };
-        let module_dir = open_directory(&job.module_dir()?, Path::new(""))?;
-        Ok(Some(Self { module_dir, name, aside: job.workdir.real("override") }))
+    fn of(bench: &Prepared<'_>) -> Result<Option<Self>> {
+        let Some(name) = bench.manifest.hidden_override.clone() else { return Ok(None) };
+        let module_dir = open_directory(&bench.module_dir()?, Path::new(""))?;
+        Ok(Some(Self { module_dir, name, aside: bench.workdir.real("override") }))
     }
 
     fn move_away(&self) -> io::Result<()> {
@@ -49,28 +49,28 @@ impl OverrideFile {
 }
 
 /// For an apply whose plan did not see the file. Returns it, unless a hook has removed it.
-pub fn move_away(job: &Prepared<'_>) -> Result<Option<OverrideFile>> {
-    Ok(OverrideFile::of(job)?.filter(|file| file.move_away().is_ok()))
+pub fn move_away(bench: &Prepared<'_>) -> Result<Option<OverrideFile>> {
+    Ok(OverrideFile::of(bench)?.filter(|file| file.move_away().is_ok()))
 }
 
 /// Runs the plan `command`, and notes in the manifest whether the file was out of its sight.
-pub async fn plan_without(job: &mut Prepared<'_>, command: Command) -> Result<Ended> {
-    let record = read_record(&job.module_dir()?);
-    let (Some(file), Some(record)) = (OverrideFile::of(job)?, record) else {
-        job.manifest.hidden_override = None;
-        return job.session.run(command).await;
+pub async fn plan_without(bench: &mut Prepared<'_>, command: Command) -> Result<Ended> {
+    let record = read_record(&bench.module_dir()?);
+    let (Some(file), Some(record)) = (OverrideFile::of(bench)?, record) else {
+        bench.manifest.hidden_override = None;
+        return bench.session.run(command).await;
     };
-    let gate = Gate::set(job, record).explain("cannot hide the backend's override file")?;
+    let gate = Gate::set(bench, record).explain("cannot hide the backend's override file")?;
     let fifo = gate.fifo.clone();
     let passed = tokio::task::spawn_blocking(move || {
         gate.let_through(|| file.move_away().is_ok().then_some(file))
     });
-    let ended = job.session.run(command).await;
+    let ended = bench.session.run(command).await;
     // The engine may have ended before it came to the gate.
     let _reader = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(fifo)?;
     match passed.await?.explain("cannot hide the backend's override file")? {
         Some(moved) => moved.put_back()?,
-        None => job.manifest.hidden_override = None,
+        None => bench.manifest.hidden_override = None,
     }
     ended
 }
@@ -96,9 +96,10 @@ impl Gate {
         Path::new(BACKEND_RECORD).file_name().unwrap_or_default()
     }
 
-    fn set(job: &Prepared<'_>, record: Vec<u8>) -> Result<Self> {
-        let data_dir = open_directory(&job.module_dir()?, Path::new(DATA_DIR))?;
-        let (fifo, record_aside) = (job.workdir.real("gate"), job.workdir.real("backend-record"));
+    fn set(bench: &Prepared<'_>, record: Vec<u8>) -> Result<Self> {
+        let data_dir = open_directory(&bench.module_dir()?, Path::new(DATA_DIR))?;
+        let (fifo, record_aside) =
+            (bench.workdir.real("gate"), bench.workdir.real("backend-record"));
         mkfifoat(CWD, &fifo, Mode::empty())?;
         fs_err::set_permissions(&fifo, Permissions::from_mode(0o644))?;
         renameat(&data_dir, Self::record_name(), CWD, &record_aside)?;

@@ -14,23 +14,23 @@ use crate::runner::workdir::{NOTES, PLAN, passing_notes};
 const OPT_OUT: &str = "OUTRIDER_NO_RELAY";
 
 /// For a command that makes the plan or reads it. Any other may want a provider's whole schema.
-pub fn added_to(mut env: Variables, job: &Prepared<'_>) -> Variables {
-    env.extend(variables(job).into_iter().flatten());
+pub fn added_to(mut env: Variables, bench: &Prepared<'_>) -> Variables {
+    env.extend(variables(bench).into_iter().flatten());
     env
 }
 
-fn variables(job: &Prepared<'_>) -> Option<[(String, String); 2]> {
-    let is_wanted = job.offer.as_ref().is_some_and(Offer::has_launchers)
-        && job.manifest.engine.asks_for_schemas_once()
-        && job.environment.get(OPT_OUT).is_none_or(str::is_empty);
-    let program = job.relay.as_ref().filter(|_| is_wanted)?.to_str()?;
-    let (workdir, run) = (&job.workdir, job.session.context.job);
+fn variables(bench: &Prepared<'_>) -> Option<[(String, String); 2]> {
+    let is_wanted = bench.offer.as_ref().is_some_and(Offer::has_launchers)
+        && bench.manifest.engine.asks_for_schemas_once()
+        && bench.environment.get(OPT_OUT).is_none_or(str::is_empty);
+    let program = bench.relay.as_ref().filter(|_| is_wanted)?.to_str()?;
+    let (workdir, run) = (&bench.workdir, bench.context.job);
     let may_narrow = run.carries_state()
         && run.phase == Phase::Plan
-        && job.manifest.engine.needs_only_mentioned_schemas();
+        && bench.manifest.engine.needs_only_mentioned_schemas();
     let state = local_backend::state_file(&run.workspace).ok().map(|file| workdir.seen(file));
     let assignment = Assignment {
-        module_dir: job.session.directory.clone(),
+        module_dir: bench.session.directory.clone(),
         lasting_notes: workdir.seen(Path::new(PLAN).join(NOTES)),
         passing_notes: workdir.seen(passing_notes()),
         state: state.filter(|_| may_narrow),

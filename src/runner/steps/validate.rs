@@ -1,15 +1,12 @@
-//! The steps of a job that only validates. It touches no state, gets no identity and runs no hook.
+//! Runs the engine's `validate`.
 
-use super::init;
-use crate::protocol::Changes;
-use crate::runner::outcome::Failure;
-use crate::runner::workbench::{Prepared, early_variables};
+use crate::problem::Result;
+use crate::runner::workbench::Prepared;
 
-pub async fn run(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
-    init::run(job).await?;
-    job.stopwatch.begin("validate");
-    let mut command = job.engine_command(&["validate"], job.environment.without_cli_args());
-    command.args.extend(early_variables(job));
-    job.session.run(command).await?.success()?;
-    Ok(Changes::default())
+pub async fn run(bench: &mut Prepared<'_>) -> Result<()> {
+    bench.stopwatch.begin("validate");
+    let mut command = bench.engine_command(&["validate"], bench.environment.without_cli_args());
+    command.args.extend(bench.early_variable_flags());
+    bench.session.run(command).await?.success()?;
+    Ok(())
 }

@@ -10,21 +10,21 @@ use crate::runner::workbench::Prepared;
 
 /// Once the engine has started, every way out of here goes through storing its state.
 #[tracing::instrument(skip_all, fields(metric = "terraform.terraform_apply"))]
-pub async fn apply(job: &mut Prepared<'_>, state: LiveState) -> Result<Changes, Failure> {
-    let context = job.session.context;
+pub async fn apply(bench: &mut Prepared<'_>, state: LiveState) -> Result<Changes, Failure> {
+    let context = bench.context;
     // To lock the file the engine opens it at once, and from then on writes to the one that the
     // follower holds, whatever becomes of its name.
-    let command = command(job, &["-lock=true", "-backup=-"])?;
-    let emergency = emergency_file(job)?;
+    let command = command(bench, &["-lock=true", "-backup=-"])?;
+    let emergency = emergency_file(bench)?;
     context.stop.check()?;
     let follower = Follower::start(context, state)?;
 
     let ended = tokio::select! {
-        ended = job.session.run(command) => ended,
+        ended = bench.session.run(command) => ended,
         never = state::store_checkpoints(context, follower.copies()) => never,
     };
 
-    job.stopwatch.begin("saving");
+    bench.stopwatch.begin("saving");
     let last = follower.finish(emergency).await;
     let killed = was_killed(&ended);
     let result = ended.and_then(|ended| ended.success());
@@ -40,7 +40,7 @@ pub async fn apply(job: &mut Prepared<'_>, state: LiveState) -> Result<Changes, 
             .also("the last whole state was saved, but may lack the resources that were changing");
         return Err(Failure { problem, state: StateFate::MayLackResources });
     }
-    let (summary, planned) = (result?, job.manifest.planned);
+    let (summary, planned) = (result?, bench.manifest.planned);
     let stored = checks::against_state(summary.completed.unwrap_or_default(), &last).await;
     let done = checks::against_plan(&summary, planned);
     let Err(unstored) = stored else { return Ok(done?) };

@@ -12,28 +12,28 @@ use crate::runner::workdir::files::remove;
 use crate::runner::workdir::{CONFIG, plan_file};
 use crate::sandbox::Exit;
 
-pub fn command(job: &Prepared<'_>, state_flags: &[&str]) -> Result<Command> {
-    let mut env = relay_env::added_to(job.environment.all(), job);
-    if job.manifest.engine.rereads_variables_at_apply() {
-        repeat_plan_variables(job, &mut env)?;
+pub fn command(bench: &Prepared<'_>, state_flags: &[&str]) -> Result<Command> {
+    let mut env = relay_env::added_to(bench.environment.all(), bench);
+    if bench.manifest.engine.rereads_variables_at_apply() {
+        repeat_plan_variables(bench, &mut env)?;
     }
-    let mut command = job.engine_command(&[&["apply"], state_flags].concat(), env);
-    command.args.extend(job.parallelism_flag("apply"));
-    command.args.extend(job.apply_variable_flags.clone());
-    command.args.push(job.workdir.seen_text(plan_file()));
+    let mut command = bench.engine_command(&[&["apply"], state_flags].concat(), env);
+    command.args.extend(bench.parallelism_flag("apply"));
+    command.args.extend(bench.apply_variable_flags.clone());
+    command.args.push(bench.workdir.seen_text(plan_file()));
     Ok(Command { changes_infrastructure: true, ..command })
 }
 
 /// Gives the apply the variables that only the plan was given, in the same place among the others.
-fn repeat_plan_variables(job: &Prepared<'_>, env: &mut Variables) -> Result<()> {
-    let of_plan = job.environment.cli_args("TF_CLI_ARGS_plan");
+fn repeat_plan_variables(bench: &Prepared<'_>, env: &mut Variables) -> Result<()> {
+    let of_plan = bench.environment.cli_args("TF_CLI_ARGS_plan");
     let flags = of_plan.only(|flag| matches!(flag, "var" | "var-file"))?;
     if flags.is_empty() {
         return Ok(());
     }
     // A secret may now be quoted in another way.
-    let secrets = job.session.context.secrets;
-    if job.environment.get("TF_CLI_ARGS_plan").is_some_and(|text| secrets.mask(text) != text) {
+    let secrets = bench.context.secrets;
+    if bench.environment.get("TF_CLI_ARGS_plan").is_some_and(|text| secrets.mask(text) != text) {
         secrets.add(&flags);
     }
     env.entry("TF_CLI_ARGS_apply".to_owned()).or_default().insert_str(0, &format!("{flags} "));
@@ -42,9 +42,9 @@ fn repeat_plan_variables(job: &Prepared<'_>, env: &mut Variables) -> Result<()> 
 
 /// Clears the place where the engine leaves state that it cannot write, and returns it as a directory
 /// and a path beneath it.
-pub fn emergency_file(job: &Prepared<'_>) -> Result<(PathBuf, PathBuf)> {
-    remove(&job.module_dir()?.join(EMERGENCY_STATE_FILE))?;
-    Ok((job.workdir.real(CONFIG), job.manifest.module_dir.join(EMERGENCY_STATE_FILE)))
+pub fn emergency_file(bench: &Prepared<'_>) -> Result<(PathBuf, PathBuf)> {
+    remove(&bench.module_dir()?.join(EMERGENCY_STATE_FILE))?;
+    Ok((bench.workdir.real(CONFIG), bench.manifest.module_dir.join(EMERGENCY_STATE_FILE)))
 }
 
 pub fn was_killed(ended: &Result<Ended>) -> bool {

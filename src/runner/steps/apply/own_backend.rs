@@ -13,17 +13,17 @@ use crate::runner::workdir::files::{blocking, open_regular};
 const LOCK_TIMEOUT: &str = "-lock-timeout=2m";
 
 #[tracing::instrument(skip_all, fields(metric = "terraform.terraform_apply"))]
-pub async fn apply(job: &mut Prepared<'_>) -> Result<Changes, Failure> {
-    let context = job.session.context;
-    let waits = !job.environment.passes("apply", "lock-timeout");
-    let command = command(job, waits.then_some(LOCK_TIMEOUT).as_slice())?;
-    let (root, emergency) = emergency_file(job)?;
+pub async fn apply(bench: &mut Prepared<'_>) -> Result<Changes, Failure> {
+    let context = bench.context;
+    let waits = !bench.environment.passes("apply", "lock-timeout");
+    let command = command(bench, waits.then_some(LOCK_TIMEOUT).as_slice())?;
+    let (root, emergency) = emergency_file(bench)?;
     context.stop.check()?;
 
-    let ended = job.session.run(command).await;
+    let ended = bench.session.run(command).await;
     let killed = was_killed(&ended);
     let cause = match ended.and_then(|ended| ended.success()) {
-        Ok(summary) => return Ok(checks::against_plan(&summary, job.manifest.planned)?),
+        Ok(summary) => return Ok(checks::against_plan(&summary, bench.manifest.planned)?),
         Err(cause) => cause,
     };
     if let Ok(unsent) = open_regular(&root, &emergency) {

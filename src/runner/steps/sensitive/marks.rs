@@ -15,14 +15,14 @@ use crate::runner::workdir::files::{blocking, write_private};
 const OVERRIDE_FILE: &str = "zzz_outrider_sensitive_override.tf";
 
 /// Call it once the modules are fetched. The plan then carries the marks to its apply.
-pub async fn mark(job: &Prepared<'_>, root: &RootModule) -> Result<()> {
-    let context = job.session.context;
+pub async fn mark(bench: &Prepared<'_>, root: &RootModule) -> Result<()> {
+    let context = bench.context;
     let mut names = given_as_sensitive(context.job);
     names.retain(|name| root.variables.contains(name) && !root.sensitive_variables.contains(name));
     if names.is_empty() || context.job.options.keep_declarations {
         return Ok(());
     }
-    let (modules, directory) = (Modules::of(job).await?, job.manifest.module_dir.clone());
+    let (modules, directory) = (Modules::of(bench).await?, bench.manifest.module_dir.clone());
     let traced = blocking(move || {
         let mut texts = modules.files(&directory).filter_map(|(_, text)| text);
         let listed = texts.any(|text| may_list_override(&text));
@@ -48,9 +48,9 @@ pub async fn mark(job: &Prepared<'_>, root: &RootModule) -> Result<()> {
     if blocks.is_empty() {
         return Ok(());
     }
-    let file = job.module_dir()?.join(OVERRIDE_FILE);
+    let file = bench.module_dir()?.join(OVERRIDE_FILE);
     write_private(&file, blocks)?;
-    job.workdir.hand_over(file)
+    bench.workdir.hand_over(file)
 }
 
 /// Only a call that plainly names a subdirectory or another extension is sure not to.

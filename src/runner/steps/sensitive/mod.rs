@@ -18,30 +18,30 @@ use crate::runner::workdir::CONFIG;
 use crate::runner::workdir::files::blocking;
 
 /// Call it before any step.
-pub async fn begin(job: &Prepared<'_>) {
-    let context = job.session.context;
+pub async fn begin(bench: &Prepared<'_>) {
+    let context = bench.context;
     context.job.former_values.iter().for_each(|value| mask_value(context.secrets, value));
     let has_sensitive =
-        mask_values(job).await || !marks::given_as_sensitive(context.job).is_empty();
+        mask_values(bench).await || !marks::given_as_sensitive(context.job).is_empty();
     let may_matter = has_sensitive || context.secrets.may_spell_a_name();
-    if let Some(state) = job.state.clone().filter(|_| may_matter) {
+    if let Some(state) = bench.state.clone().filter(|_| may_matter) {
         let secrets = context.secrets.clone();
         // What is wrong with a state is for the engine to say.
         let _ = blocking(move || state::learn(&secrets, &state)).await;
     }
-    read_modules(job).await;
+    read_modules(bench).await;
 }
 
 /// Call it whenever a hook may have added a file or an export.
-pub async fn mask(job: &Prepared<'_>) {
-    mask_values(job).await;
-    read_modules(job).await;
+pub async fn mask(bench: &Prepared<'_>) {
+    mask_values(bench).await;
+    read_modules(bench).await;
 }
 
 /// Call it again once more modules have been fetched.
-pub async fn read_modules(job: &Prepared<'_>) {
-    let Ok(modules) = Modules::of(job).await else { return };
-    let secrets = job.session.context.secrets.clone();
+pub async fn read_modules(bench: &Prepared<'_>) {
+    let Ok(modules) = Modules::of(bench).await else { return };
+    let secrets = bench.context.secrets.clone();
     let read = blocking(move || {
         declarations::mask_defaults(&secrets, &modules);
         if secrets.may_spell_a_name() {
@@ -53,16 +53,16 @@ pub async fn read_modules(job: &Prepared<'_>) {
 }
 
 /// Returns whether the root module has, or may have, a sensitive variable.
-async fn mask_values(job: &Prepared<'_>) -> bool {
-    let (log, secrets) = (job.session.context.log, job.session.context.secrets);
-    let (tree, directory) = (job.workdir.real(CONFIG), job.manifest.module_dir.clone());
-    let (place, engine) = ((tree.clone(), directory.clone()), job.manifest.engine.kind);
+async fn mask_values(bench: &Prepared<'_>) -> bool {
+    let (log, secrets) = (bench.context.log, bench.context.secrets);
+    let (tree, directory) = (bench.workdir.real(CONFIG), bench.manifest.module_dir.clone());
+    let (place, engine) = ((tree.clone(), directory.clone()), bench.manifest.engine.kind);
     let module = blocking(move || RootModule::inspect(&place.0, &place.1, engine)).await;
     let mut module = module.unwrap_or_else(|problem| RootModule {
         doubt: Some(problem.message().to_owned()),
         ..RootModule::default()
     });
-    module.sensitive_variables.extend(job.manifest.sensitive_variables.iter().cloned());
+    module.sensitive_variables.extend(bench.manifest.sensitive_variables.iter().cloned());
     values::mask_defaults(secrets, &module.defaults, &module.sensitive_variables);
     let names = match module.doubt {
         Some(doubt) => {
@@ -72,7 +72,7 @@ async fn mask_values(job: &Prepared<'_>) -> bool {
         None if module.sensitive_variables.is_empty() => return false,
         None => Names::Only(module.sensitive_variables),
     };
-    let (files, secrets) = (values::mask_given(job, &names), secrets.clone());
+    let (files, secrets) = (values::mask_given(bench, &names), secrets.clone());
     let warnings = blocking(move || {
         Ok(values::mask_files(&secrets, (&tree.canonicalize()?, &directory), files, &names))
     });

@@ -36,9 +36,9 @@ struct Fetched {
 }
 
 impl Modules {
-    pub async fn of(job: &Prepared<'_>) -> Result<Self> {
-        let (tree, root) = (job.workdir.real(CONFIG), job.manifest.module_dir.clone());
-        let engine = job.manifest.engine.kind;
+    pub async fn of(bench: &Prepared<'_>) -> Result<Self> {
+        let (tree, root) = (bench.workdir.real(CONFIG), bench.manifest.module_dir.clone());
+        let engine = bench.manifest.engine.kind;
         blocking(move || {
             let tree = fs_err::canonicalize(tree)?;
             let record = read_inside(&tree, &root.join(RECORD)).unwrap_or_default();

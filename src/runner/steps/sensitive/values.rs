@@ -27,11 +27,11 @@ impl Names {
 }
 
 /// Masks what the job, the environment and `-var` give. Returns the files that `-var-file` names.
-pub fn mask_given(job: &Prepared<'_>, names: &Names) -> Vec<PathBuf> {
-    let context = job.session.context;
+pub fn mask_given(bench: &Prepared<'_>, names: &Names) -> Vec<PathBuf> {
+    let context = bench.context;
     let variables = context.job.variables.iter().filter(|variable| names.include(&variable.key));
     variables.for_each(|variable| mask_variable(context.secrets, variable));
-    for (key, value) in job.environment.all() {
+    for (key, value) in bench.environment.all() {
         // The agent's own variables name the run and its workspace.
         let name = key.strip_prefix("TF_VAR_").filter(|name| !is_about_run(name));
         if name.is_some_and(|name| names.include(name)) {
@@ -40,7 +40,7 @@ pub fn mask_given(job: &Prepared<'_>, names: &Names) -> Vec<PathBuf> {
     }
 
     let arguments = ["TF_CLI_ARGS", "TF_CLI_ARGS_init", "TF_CLI_ARGS_plan", "TF_CLI_ARGS_apply"];
-    let arguments = arguments.map(|name| job.environment.cli_args(name));
+    let arguments = arguments.map(|name| bench.environment.cli_args(name));
     let values_of = |name: &'static str| {
         let flags = arguments.iter().flat_map(|arguments| arguments.flags());
         flags.filter(move |flag| flag.name == name).filter_map(|flag| flag.value)
