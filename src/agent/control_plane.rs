@@ -1,4 +1,4 @@
-//! A control plane as the job's [`Home`].
+//! A control plane as the job's [`JobSource`].
 
 use std::io::BufReader;
 use std::path::Path;
@@ -17,7 +17,7 @@ use crate::net::{download, send, with_file_body};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Changes, Job, STATE_SET_ASIDE, Secret};
 use crate::runner::{
-    Artifact, Home, MAX_ARCHIVE_BYTES, StateCopy, StateSource, StateStoreError, StateVersion,
+    Artifact, JobSource, MAX_ARCHIVE_BYTES, StateCopy, StateSource, StateStoreError, StateVersion,
     blocking,
 };
 
@@ -95,7 +95,7 @@ impl<'a> ControlPlane<'a> {
 }
 
 #[async_trait]
-impl Home for ControlPlane<'_> {
+impl JobSource for ControlPlane<'_> {
     async fn fetch_configuration(&self, into: &Path, download: &Path) -> Result<()> {
         self.download(
             "the configuration",

@@ -29,7 +29,7 @@ const HOLD: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What every call still gets once an outage has used up the agent's patience.
-const LAST_PATIENCE: Duration = Duration::from_secs(2);
+const MIN_RETRY_BUDGET: Duration = Duration::from_secs(2);
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Connection {
@@ -104,9 +104,9 @@ impl Link {
         };
 
         let request = || link.control(Method::POST, "register", Duration::ZERO).json(&registration);
-        let patience = link.connection.connect_timeout;
-        let reply = with_retries(patience, Repeat::Idempotent, || {
-            link.call(request().timeout(patience.min(CALL_TIMEOUT)))
+        let retry_budget = link.connection.connect_timeout;
+        let reply = with_retries(retry_budget, Repeat::Idempotent, || {
+            link.call(request().timeout(retry_budget.min(CALL_TIMEOUT)))
         })
         .await;
         let origin = link.connection.address.origin().ascii_serialization();
@@ -138,7 +138,7 @@ impl Link {
                     .header(header::ACCEPT, &self.connection.accept)
             };
             let payload =
-                with_retries(self.patience(), self.repeat(), || self.call(request())).await;
+                with_retries(self.retry_budget(), self.repeat(), || self.call(request())).await;
             let payload =
                 payload.map_err(advise).explain("cannot get a job from the control plane")?;
             if !payload.is_empty() {
@@ -177,7 +177,7 @@ impl Link {
         }
         let report =
             StatusReport { status: AgentStatus::Idle, job: Some(result), signal_seen: None };
-        with_retries(self.patience(), self.repeat(), || {
+        with_retries(self.retry_budget(), self.repeat(), || {
             self.call(self.status(&report, Duration::ZERO))
         })
         .await?;
@@ -210,15 +210,15 @@ impl Link {
         F: Future<Output = Result<T, CallError>>,
     {
         let attempt = || attempt().map_err(|error| self.interpret(error));
-        with_retries(self.patience(), Repeat::Idempotent, attempt).await
+        with_retries(self.retry_budget(), Repeat::Idempotent, attempt).await
     }
 
     /// How long a call may be retried. One outage has one budget, however many calls wait it out.
-    pub fn patience(&self) -> Duration {
-        self.patience_left().max(LAST_PATIENCE)
+    pub fn retry_budget(&self) -> Duration {
+        self.retry_budget_left().max(MIN_RETRY_BUDGET)
     }
 
-    pub fn patience_left(&self) -> Duration {
+    pub fn retry_budget_left(&self) -> Duration {
         let outage = self.health().failing_since.map_or(Duration::ZERO, |since| since.elapsed());
         self.connection.retry_for.saturating_sub(outage)
     }

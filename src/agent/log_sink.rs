@@ -41,11 +41,11 @@ impl LogUpload {
         };
         tokio::select! {
             flushed = flush => flushed,
-            () = self.hopeless() => Err(Problem::new("the control plane does not take it")),
+            () = self.stalled() => Err(Problem::new("the control plane does not take it")),
         }
     }
 
-    async fn hopeless(&self) {
+    async fn stalled(&self) {
         let signs = || (self.chunks_sent.load(Ordering::Relaxed), self.link.health());
         let (mut last_signs, mut unchanged_for) = (signs(), Duration::ZERO);
         loop {
@@ -53,7 +53,7 @@ impl LogUpload {
             unchanged_for =
                 if signs() == last_signs { unchanged_for + PROGRESS_CHECK } else { Duration::ZERO };
             last_signs = signs();
-            if unchanged_for >= STUCK_AFTER || self.link.patience_left().is_zero() {
+            if unchanged_for >= STUCK_AFTER || self.link.retry_budget_left().is_zero() {
                 return;
             }
         }

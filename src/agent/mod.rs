@@ -77,9 +77,9 @@ async fn work(
             Err(problem) => return report(link, job, stop, Outcome::errored(&problem)).await,
         };
     let (early_result, early) = oneshot::channel();
-    let home = ControlPlane::new(link, job, secrets, early_result);
+    let source = ControlPlane::new(link, job, secrets, early_result);
     let mut run =
-        pin!(runner::run(Context { job, home: &home, settings, log: &log, secrets, stop }));
+        pin!(runner::run(Context { job, home: &source, settings, log: &log, secrets, stop }));
     let until_result = async {
         let (outcome, goes_on) = tokio::select! {
             biased;

@@ -123,9 +123,9 @@ impl<'a> StateApi<'a> {
     fn hosted(&self, method: Method, version: &Value, attribute: &str) -> Option<RequestBuilder> {
         let url = version["attributes"][attribute].as_str().filter(|url| !url.is_empty())?;
         let url = self.link.address().join(url).ok()?;
-        let is_home = url.origin() == self.link.address().origin();
+        let is_control_plane = url.origin() == self.link.address().origin();
         let request = self.link.client.request(method, url);
-        Some(if is_home { self.authorized(request) } else { request })
+        Some(if is_control_plane { self.authorized(request) } else { request })
     }
 
     fn authorized(&self, request: RequestBuilder) -> RequestBuilder {

@@ -98,14 +98,14 @@ impl<'a> Marked<'a> {
     }
 }
 
-pub struct Hider<'a> {
+pub struct Redactor<'a> {
     secrets: &'a Secrets,
     schema_names: &'a HashSet<&'a str>,
     /// For each stand-in, the values that it stands for, numbered from 0 as they were met.
     met: HashMap<String, HashMap<String, usize>>,
 }
 
-impl<'a> Hider<'a> {
+impl<'a> Redactor<'a> {
     pub fn new(secrets: &'a Secrets, schema_names: &'a HashSet<&'a str>) -> Self {
         Self { secrets, schema_names, met: HashMap::new() }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{Read, Write};
 
 use super::Schemas;
-use super::hide::{Hider, Marked, Node};
+use super::hide::{Marked, Node, Redactor};
 use super::outline::Subject;
 use super::walk::{Choice, walk};
 use crate::logs::Secrets;
@@ -73,7 +73,7 @@ pub fn write_redacted(
             write!(out, "{}:", serde_json::json!(name))?;
         }
         let entry = Node::parse(entry)?;
-        let hidden = redact(&entry, &mut Hider::new(secrets, &names));
+        let hidden = redact(&entry, &mut Redactor::new(secrets, &names));
         Ok(serde_json::to_writer(&mut out, &hidden)?)
     })?;
     write!(out, "{}}}", open.1)?;
@@ -81,13 +81,13 @@ pub fn write_redacted(
 }
 
 /// A field that a later engine adds is masked like a value.
-fn redact<'n>(entry: &'n Node<'n>, hider: &mut Hider<'_>) -> Node<'n> {
+fn redact<'n>(entry: &'n Node<'n>, redactor: &mut Redactor<'_>) -> Node<'n> {
     let Node::Object(fields) = entry else { return Node::Made(serde_json::json!(entry)) };
     let marked = |value, marks| Marked { value: entry.field(value), marks: entry.field(marks) };
     let mut hidden = BTreeMap::new();
     for [value, marks, other, other_marks] in SIDES {
         if fields.contains_key(value) {
-            let (side, new_marks) = hider.side(marked(value, marks), marked(other, other_marks));
+            let (side, new_marks) = redactor.side(marked(value, marks), marked(other, other_marks));
             hidden.extend([(value.to_owned(), side), (marks.to_owned(), Node::Made(new_marks))]);
         }
     }
@@ -95,9 +95,9 @@ fn redact<'n>(entry: &'n Node<'n>, hider: &mut Hider<'_>) -> Node<'n> {
         let value = match name.as_str() {
             _ if hidden.contains_key(name) => continue,
             name if PUBLIC_FIELDS.contains(&name) => Node::Made(serde_json::json!(value)),
-            name if NESTED_FIELDS.contains(&name) => redact(value, hider),
-            name if KEY_FIELDS.contains(&name) => hider.keys(value),
-            _ => hider.side(Marked { value, ..Marked::NOTHING }, Marked::NOTHING).0,
+            name if NESTED_FIELDS.contains(&name) => redact(value, redactor),
+            name if KEY_FIELDS.contains(&name) => redactor.keys(value),
+            _ => redactor.side(Marked { value, ..Marked::NOTHING }, Marked::NOTHING).0,
         };
         hidden.insert(name.clone(), value);
     }

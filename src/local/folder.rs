@@ -1,4 +1,4 @@
-//! A local folder as the job's [`Home`].
+//! A local folder as the job's [`JobSource`].
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::archive;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
 use crate::runner::{
-    Artifact, Home, Scratch, Settings, StateCopy, StateSource, StateStoreError, StateVersion,
+    Artifact, JobSource, Scratch, Settings, StateCopy, StateSource, StateStoreError, StateVersion,
     blocking,
 };
 
@@ -73,7 +73,7 @@ impl Folder {
 }
 
 #[async_trait]
-impl Home for Folder {
+impl JobSource for Folder {
     async fn fetch_configuration(&self, into: &Path, _download: &Path) -> Result<()> {
         let (from, into, left_out) =
             (self.directory.clone(), into.to_owned(), self.left_out.clone());

@@ -24,7 +24,7 @@ pub async fn run(
     stop: &Stop,
 ) -> Result<(Phase, Outcome)> {
     let started = Instant::now();
-    let home = Folder::open(&run, settings)?;
+    let source = Folder::open(&run, settings)?;
     let execute = async |job: Job| -> Result<(Phase, Outcome)> {
         let (log, shipper) =
             Log::start(&settings.work_dir(), secrets.clone(), Arc::new(run.log_to), MAX_LOG_BYTES)?;
@@ -32,7 +32,7 @@ pub async fn run(
             log.line("");
         }
         let outcome =
-            runner::run(Context { job: &job, home: &home, settings, log: &log, secrets, stop })
+            runner::run(Context { job: &job, home: &source, settings, log: &log, secrets, stop })
                 .await;
         // A reader that has gone, as after `| head`, changes nothing about the run.
         let _ = shipper.finish().await;

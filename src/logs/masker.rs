@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::dictionary::{Dictionary, MAX_PIECE_BYTES, MIN_PIECE_BYTES};
 use super::layout::Layout;
-use super::wrapped_secrets::Seams;
+use super::wrapped_secrets::WrappedSecrets;
 use super::{forms, parts, url_password};
 use crate::hcl::{Expression, check_constant, without_bom};
 
@@ -139,7 +139,7 @@ pub struct Masker {
     released: u64,
     /// The last of them.
     before: Vec<u8>,
-    seams: Seams,
+    wrapped: WrappedSecrets,
     /// Ranges of `pending` that are already known to be secret.
     carried: Vec<Range<usize>>,
     /// Whether the last thing put out was a mask, which then stands for what touches it too.
@@ -149,8 +149,8 @@ pub struct Masker {
 impl Masker {
     pub fn new(secrets: Secrets) -> Self {
         let (pending, before, carried) = Default::default();
-        let seams = Seams::default();
-        Self { secrets, pending, released: 0, before, seams, carried, in_mask: false }
+        let wrapped = WrappedSecrets::default();
+        Self { secrets, pending, released: 0, before, wrapped, carried, in_mask: false }
     }
 
     /// Returns what is now safe to show.
@@ -202,15 +202,15 @@ impl Masker {
         let mut hidden = std::mem::take(&mut self.carried);
         let index = |position: u64| position.saturating_sub(self.released) as usize;
         let mut hide = |range: Range<u64>| hidden.push(index(range.start)..index(range.end));
-        self.seams.read(new, &dictionary, &mut hide);
+        self.wrapped.read(new, &dictionary, &mut hide);
         if at_end {
-            self.seams.finish(&dictionary, &mut hide);
+            self.wrapped.finish(&dictionary, &mut hide);
         }
         let mut passwords = Vec::new();
         let open_url = url_password::find(text, |url, password| passwords.push((url, password)));
         let decided = match at_end {
             true => None,
-            false => [open_url, dictionary.unfinished(text), self.seams.undecided().map(index)]
+            false => [open_url, dictionary.unfinished(text), self.wrapped.undecided().map(index)]
                 .into_iter()
                 .flatten()
                 .min(),

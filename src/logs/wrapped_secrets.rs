@@ -19,7 +19,7 @@ const MAX_SOURCES: usize = 256;
 type Source = Vec<u8>;
 
 #[derive(Default)]
-pub struct Seams {
+pub struct WrappedSecrets {
     /// The current line, or only the end of a long one, and its position in the stream.
     line: Vec<u8>,
     start: u64,
@@ -37,7 +37,7 @@ struct Open {
     held: Vec<Range<u64>>,
 }
 
-impl Seams {
+impl WrappedSecrets {
     /// Takes the next bytes, and reports positions in the stream to hide.
     pub fn read(&mut self, bytes: &[u8], secrets: &Sorted, hide: &mut impl FnMut(Range<u64>)) {
         let mut from = 0;
@@ -127,15 +127,15 @@ fn gaps(source: &[u8]) -> &'static [&'static [u8]] {
 
 fn source_and_margin(line: &[u8]) -> (&[u8], usize) {
     let head = &line[..line.len().min(MAX_PREFIX_BYTES)];
-    let plain = without_colours(head);
+    let plain = skip_colours(head);
     let (source, rest) = match memchr::memmem::find(plain, PROVISIONER) {
-        Some(at) => (&plain[..at], without_colours(&plain[at + PROVISIONER.len()..])),
-        None => (&[][..], without_colours(plain.strip_prefix("│".as_bytes()).unwrap_or(plain))),
+        Some(at) => (&plain[..at], skip_colours(&plain[at + PROVISIONER.len()..])),
+        None => (&[][..], skip_colours(plain.strip_prefix("│".as_bytes()).unwrap_or(plain))),
     };
-    (source, head.len() - without_colours(rest.strip_prefix(b" ").unwrap_or(rest)).len())
+    (source, head.len() - skip_colours(rest.strip_prefix(b" ").unwrap_or(rest)).len())
 }
 
-fn without_colours(mut text: &[u8]) -> &[u8] {
+fn skip_colours(mut text: &[u8]) -> &[u8] {
     while let Some(code) = text.strip_prefix(b"\x1b[") {
         let length = code.iter().take_while(|byte| byte.is_ascii_digit() || **byte == b';').count();
         let Some(rest) = code[length..].strip_prefix(b"m") else { break };

@@ -9,14 +9,14 @@ use super::launcher::Launcher;
 use super::package::Package;
 use crate::cache::Entry;
 
-pub struct Held {
+pub struct CachedProvider {
     pub package: Package,
     pub entry: Entry,
     pub dir: PathBuf,
     pub launcher: Option<Launcher>,
 }
 
-impl Held {
+impl CachedProvider {
     /// The hashes that a lock file needs, here and on a node whose cache is cold.
     pub fn hashes(&self) -> impl Iterator<Item = &str> {
         let launcher = self.launcher.as_ref().map(|launcher| launcher.h1.as_str());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::cached_provider::{Held, link};
+use super::cached_provider::{CachedProvider, link};
 use super::installation::{Installation, Method};
 use super::launcher::Launcher;
 use super::lock_file::{LockFile, Locked};
@@ -16,7 +16,7 @@ use crate::problem::{Explain, Problem, Result};
 const MAX_UNLOCKED_OFFERS: usize = 200;
 
 /// A provider's address, its place in a lock file, and the build that is on offer for it.
-type LockedOffer<'a> = (&'a str, &'a Locked, &'a Held);
+type LockedOffer<'a> = (&'a str, &'a Locked, &'a CachedProvider);
 
 /// What `init` may do to the lock file.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +39,7 @@ pub struct Offer {
     /// The lock file as `init` will find it, or `None` if nothing may be learnt from that `init`.
     lock_before: Option<LockFile>,
     /// By their place in the mirror.
-    held: BTreeMap<PathBuf, Held>,
+    on_offer: BTreeMap<PathBuf, CachedProvider>,
 }
 
 impl Offer {
@@ -65,7 +65,7 @@ impl Offer {
             cli_config: String::new(),
             bundled: module.bundled_providers(),
             lock_before: None,
-            held: BTreeMap::new(),
+            on_offer: BTreeMap::new(),
             module,
         };
         let mut settled = BTreeSet::new();
@@ -74,8 +74,8 @@ impl Offer {
             settled = offer.settle(&lock).explain("cannot update the run's lock file")?;
             offer.lock_before = offer.module.has_plain_data_dir().then_some(lock);
         }
-        for (place, held) in &offer.held {
-            held.put_in(mirror_dir, place).explain("cannot offer cached providers")?;
+        for (place, provider) in &offer.on_offer {
+            provider.put_in(mirror_dir, place).explain("cannot offer cached providers")?;
         }
         if locking == Locking::Upgrade {
             settled.clear();
@@ -91,7 +91,7 @@ impl Offer {
 
     /// Whether the engine is given a script in place of any provider.
     pub fn has_launchers(&self) -> bool {
-        self.held.values().any(|held| held.launcher.is_some())
+        self.on_offer.values().any(|provider| provider.launcher.is_some())
     }
 
     /// Does what `init` would, if every locked provider is on offer. False if `init` is needed.
@@ -99,7 +99,7 @@ impl Offer {
         let Some(lock) = &self.lock_before else { return Ok(false) };
         let places = lock.providers.iter().map(|(address, locked)| {
             let place = place_of(address, &locked.version);
-            locked.hashes.contains(&self.held.get(&place)?.package.h1).then_some(place)
+            locked.hashes.contains(&self.on_offer.get(&place)?.package.h1).then_some(place)
         });
         let places: Option<Vec<_>> = places.collect();
         let Some(places) = places.filter(|places| !places.is_empty() && lock.is_understood) else {
@@ -114,8 +114,8 @@ impl Offer {
     /// Gives a lock file that `init` wrote the hashes that the apply may need on another node.
     pub fn complete_lock_file(&self) -> Result<()> {
         let Some(lock) = self.module.lock_file() else { return Ok(()) };
-        let launched = self.locked(&lock).filter(|(_, locked, held)| {
-            held.launcher.as_ref().is_some_and(|launcher| locked.hashes.contains(&launcher.h1))
+        let launched = self.locked(&lock).filter(|(_, locked, provider)| {
+            provider.launcher.as_ref().is_some_and(|launcher| locked.hashes.contains(&launcher.h1))
         });
         self.add_hashes(&lock, launched).explain("cannot update the run's lock file")
     }
@@ -149,25 +149,30 @@ impl Offer {
                         || hashes.is_some_and(|set| set.contains(&launcher.h1))
                 });
                 let place = place_of(&package.address, &package.version);
-                let held = Held { package, entry, dir: files.root().to_owned(), launcher };
-                ambiguous.extend(self.held.insert(place.clone(), held).map(|_| place));
+                let provider =
+                    CachedProvider { package, entry, dir: files.root().to_owned(), launcher };
+                ambiguous.extend(self.on_offer.insert(place.clone(), provider).map(|_| place));
             }
         }
         // A version that was published twice: only its source knows which build is current.
-        self.held.retain(|place, _| !ambiguous.contains(place));
+        self.on_offer.retain(|place, _| !ambiguous.contains(place));
     }
 
     /// Returns the locked providers that are on offer. The engine checks an unpacked provider by
     /// `h1:` alone, so that is added where a download would have added it.
     fn settle(&self, lock: &LockFile) -> std::io::Result<BTreeSet<String>> {
         self.add_hashes(lock, self.locked(lock))?;
-        self.locked(lock).for_each(|(_, _, held)| held.entry.mark_used());
+        self.locked(lock).for_each(|(_, _, provider)| provider.entry.mark_used());
         Ok(self.locked(lock).map(|(address, ..)| address.to_owned()).collect())
     }
 
     fn locked<'a>(&'a self, lock: &'a LockFile) -> impl Iterator<Item = LockedOffer<'a>> {
         lock.providers.iter().filter_map(|(address, locked)| {
-            Some((address.as_str(), locked, self.held.get(&place_of(address, &locked.version))?))
+            Some((
+                address.as_str(),
+                locked,
+                self.on_offer.get(&place_of(address, &locked.version))?,
+            ))
         })
     }
 
@@ -177,9 +182,10 @@ impl Offer {
         providers: impl Iterator<Item = LockedOffer<'a>>,
     ) -> std::io::Result<()> {
         let mut added = Vec::new();
-        for (address, locked, held) in providers.filter(|(_, locked, _)| !locked.hashes.is_empty())
+        for (address, locked, provider) in
+            providers.filter(|(_, locked, _)| !locked.hashes.is_empty())
         {
-            let missing = held.hashes().filter(|hash| !locked.hashes.contains(*hash));
+            let missing = provider.hashes().filter(|hash| !locked.hashes.contains(*hash));
             added.extend(missing.map(|hash| (address, hash)));
         }
         match added.is_empty() {
@@ -191,7 +197,8 @@ impl Offer {
     /// The engine asks every method that matches for its versions, so those that need not be asked
     /// exclude the provider.
     fn methods(&self, operator: &Installation, settled: &BTreeSet<String>) -> Installation {
-        let cached = self.held.values().map(|held| held.package.address.clone()).collect();
+        let cached =
+            self.on_offer.values().map(|provider| provider.package.address.clone()).collect();
         let mut methods = Vec::new();
         for (dir, addresses) in
             [(Path::new(BUNDLED_MIRROR), &self.bundled), (&self.mirror, &cached)]
@@ -215,10 +222,10 @@ impl Offer {
     /// `.terraform/providers`, and before any run code has started.
     pub fn keep_downloads(&mut self) -> Result<()> {
         let Some(after) = self.module.lock_file() else { return Ok(()) };
-        self.held.retain(|_, Held { package, .. }| {
+        self.on_offer.retain(|_, CachedProvider { package, .. }| {
             after.providers.get(&package.address).is_some_and(|l| l.version == package.version)
         });
-        self.held.values().for_each(|held| held.entry.mark_used());
+        self.on_offer.values().for_each(|provider| provider.entry.mark_used());
         let mut outcome = Ok(());
         if let Some(before) = self.lock_before.take().filter(|_| self.module.has_plain_data_dir()) {
             for (address, locked) in &after.providers {
@@ -233,7 +240,7 @@ impl Offer {
     fn keep(&self, address: &str, after: &Locked, before: Option<&Locked>) -> Result<()> {
         let place = place_of(address, &after.version);
         let mirrored_at = self.module.linked(&place).filter(|dir| {
-            !self.held.contains_key(&place)
+            !self.on_offer.contains_key(&place)
                 && self.operator_mirrors.iter().any(|mirror| dir.starts_with(mirror))
         });
         let files = match (&mirrored_at, self.module.unpacked(&place)) {

@@ -8,7 +8,7 @@ use hyper::client::conn::http2::SendRequest;
 use hyper::{Request, Response};
 use tokio::task::spawn_blocking;
 
-use super::grpc::{self, Body, Whole};
+use super::grpc::{self, Body, Buffered};
 use super::mentions::Mentions;
 use super::notes::Note;
 use super::{Assignment, schema};
@@ -65,7 +65,7 @@ impl Answers {
         let answer = ask(provider, call).await?;
         let Some(whole) = answer.body().answer().filter(|whole| schema::may_be_remembered(whole))
         else {
-            return Ok(answer.map(Whole::into_body));
+            return Ok(answer.map(Buffered::into_body));
         };
         let narrowed = mentions.await?.and_then(|mentions| schema::narrowed(whole, &mentions));
         let schema = narrowed.as_deref().unwrap_or(whole);
@@ -92,16 +92,16 @@ impl Answers {
         if fields.is_some_and(|fields| fields.iter().all(|field| field.number != DIAGNOSTICS)) {
             note.write(&[]);
         }
-        Ok(answer.map(Whole::into_body))
+        Ok(answer.map(Buffered::into_body))
     }
 }
 
-async fn read(call: Request<Incoming>) -> Result<Request<Whole>> {
+async fn read(call: Request<Incoming>) -> Result<Request<Buffered>> {
     let (head, body) = call.into_parts();
-    Ok(Request::from_parts(head, Whole::read(body).await?))
+    Ok(Request::from_parts(head, Buffered::read(body).await?))
 }
 
-async fn ask(mut provider: Provider, call: Request<Whole>) -> Result<Response<Whole>> {
-    let (head, body) = provider.send_request(call.map(Whole::into_body)).await?.into_parts();
-    Ok(Response::from_parts(head, Whole::read(body).await?))
+async fn ask(mut provider: Provider, call: Request<Buffered>) -> Result<Response<Buffered>> {
+    let (head, body) = provider.send_request(call.map(Buffered::into_body)).await?.into_parts();
+    Ok(Response::from_parts(head, Buffered::read(body).await?))
 }

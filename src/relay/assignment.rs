@@ -19,7 +19,7 @@ pub struct Assignment {
 
 /// The first line of the relay's input. What the provider prints follows it.
 #[derive(Serialize, Deserialize)]
-pub struct Brief {
+pub struct Setup {
     pub assignment: Assignment,
     /// Tells the run's providers apart.
     pub provider: PathBuf,

@@ -15,13 +15,13 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use tokio_util::task::TaskTracker;
 
 use super::answers::Answers;
-use super::assignment::Brief;
+use super::assignment::Setup;
 use super::handshake::Handshake;
 use super::{grpc, tls};
 use crate::problem::Result;
 
 /// For what the provider said last to reach the engine.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 const STREAM_WINDOW_BYTES: u32 = 4 << 20;
 const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
 /// As the two ends allow: an error's whole text travels in a header.
@@ -34,16 +34,16 @@ struct Relay {
     answers: Answers,
 }
 
-pub async fn serve(brief: Brief, handshake: Handshake, provider_ended: impl Future) -> Result<()> {
+pub async fn serve(setup: Setup, handshake: Handshake, provider_ended: impl Future) -> Result<()> {
     // A provider ignores it too, since the engine decides how to stop.
     let _ignored = signal(SignalKind::interrupt())?;
     let socket = tempfile::Builder::new().prefix("relay").make(|path| UnixListener::bind(path))?;
-    let line = handshake.redirected(socket.path(), &tls::from_pem(&brief.identity.certificate)?);
+    let line = handshake.redirected(socket.path(), &tls::from_pem(&setup.identity.certificate)?);
     let relay = Arc::new(Relay {
-        engine: brief.identity.accepting(tls::from_pem(&brief.engine_certificate)?)?,
-        provider: brief.identity.connecting(handshake.certificate.clone())?,
+        engine: setup.identity.accepting(tls::from_pem(&setup.engine_certificate)?)?,
+        provider: setup.identity.connecting(handshake.certificate.clone())?,
         handshake,
-        answers: Answers::new(brief.assignment, brief.provider),
+        answers: Answers::new(setup.assignment, setup.provider),
     });
     writeln!(std::io::stdout(), "{line}")?;
 
@@ -55,7 +55,7 @@ pub async fn serve(brief: Brief, handshake: Handshake, provider_ended: impl Futu
         };
     }
     connections.close();
-    let _ = tokio::time::timeout(LAST_WORDS, connections.wait()).await;
+    let _ = tokio::time::timeout(DRAIN_TIMEOUT, connections.wait()).await;
     Ok(())
 }
 

@@ -19,12 +19,12 @@ const UNAVAILABLE: HeaderValue = HeaderValue::from_static("14");
 pub type Body = BoxBody<Bytes, hyper::Error>;
 
 /// The body of a call or an answer that is no stream.
-pub struct Whole {
+pub struct Buffered {
     pub bytes: Bytes,
     trailers: Option<HeaderMap>,
 }
 
-impl Whole {
+impl Buffered {
     pub async fn read(body: Incoming) -> Result<Self> {
         let body = Limited::new(body, MAX_MESSAGE_BYTES).collect().await;
         let body = body.map_err(|error| Problem::new(error.to_string()))?;
@@ -57,7 +57,7 @@ pub fn success(message: &[u8]) -> Response<Body> {
     bytes.put(message);
     let mut trailers = HeaderMap::new();
     trailers.insert(STATUS, OK);
-    response(Whole { bytes: bytes.into(), trailers: Some(trailers) }.into_body())
+    response(Buffered { bytes: bytes.into(), trailers: Some(trailers) }.into_body())
 }
 
 /// What the engine gets when a provider dies.

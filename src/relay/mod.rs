@@ -22,7 +22,7 @@ use std::process::{Command, ExitCode};
 
 use rustix::process::{getppid, getsid};
 
-use self::assignment::Brief;
+use self::assignment::Setup;
 use self::handshake::Handshake;
 use self::tls::Identity;
 use crate::problem::Result;
@@ -57,15 +57,15 @@ fn become_provider(provider: &Path, arguments: &[OsString]) -> Result<()> {
     let mut command = Command::new(provider);
     command.args(arguments).env_remove(PROGRAM_VARIABLE).env_remove(ASSIGNMENT_VARIABLE);
     // Without a relay the provider is only slower.
-    if let Some(brief) = brief(provider)
-        && let Ok(relay) = start_relay(&brief)
+    if let Some(setup) = setup(provider)
+        && let Ok(relay) = start_relay(&setup)
     {
-        command.stdout(relay).env(CLIENT_CERTIFICATE, brief.identity.certificate);
+        command.stdout(relay).env(CLIENT_CERTIFICATE, setup.identity.certificate);
     }
     Err(command.exec().into())
 }
 
-fn brief(provider: &Path) -> Option<Brief> {
+fn setup(provider: &Path) -> Option<Setup> {
     let variable = |name| std::env::var(name).ok();
     let assignment: Assignment = serde_json::from_str(&variable(ASSIGNMENT_VARIABLE)?).ok()?;
     // An engine that a provisioner starts inherits the assignment, but has other files and state.
@@ -73,7 +73,7 @@ fn brief(provider: &Path) -> Option<Brief> {
     let is_for_this_engine = getppid() == Some(getsid(None).ok()?)
         && std::env::current_dir().ok()? == assignment.module_dir.canonicalize().ok()?;
     let speaks_plain_grpc = variable("PLUGIN_MULTIPLEX_GRPC").is_none();
-    (is_for_this_engine && speaks_plain_grpc).then_some(Brief {
+    (is_for_this_engine && speaks_plain_grpc).then_some(Setup {
         assignment,
         provider: provider.to_owned(),
         engine_certificate: variable(CLIENT_CERTIFICATE)?,
@@ -82,16 +82,16 @@ fn brief(provider: &Path) -> Option<Brief> {
 }
 
 /// Returns the relay's input.
-fn start_relay(brief: &Brief) -> Result<io::PipeWriter> {
+fn start_relay(setup: &Setup) -> Result<io::PipeWriter> {
     let (output, mut input) = io::pipe()?;
     Command::new(std::env::var(PROGRAM_VARIABLE)?).arg(ARGUMENT).stdin(output).spawn()?;
-    input.write_all((serde_json::to_string(brief)? + "\n").as_bytes())?;
+    input.write_all((serde_json::to_string(setup)? + "\n").as_bytes())?;
     Ok(input)
 }
 
 fn relay() -> Result<()> {
     let mut lines = io::stdin().lock().lines();
-    let brief: Brief = serde_json::from_str(&lines.next().transpose()?.unwrap_or_default())?;
+    let setup: Setup = serde_json::from_str(&lines.next().transpose()?.unwrap_or_default())?;
     let Some(line) = lines.next().transpose()? else { return Ok(()) };
     drop(lines);
     let Some(handshake) = Handshake::parse(&line) else {
@@ -99,7 +99,7 @@ fn relay() -> Result<()> {
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let provider_ended = runtime.spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink()));
-    let served = runtime.block_on(forward::serve(brief, handshake, provider_ended));
+    let served = runtime.block_on(forward::serve(setup, handshake, provider_ended));
     runtime.shutdown_background();
     served
 }

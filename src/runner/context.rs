@@ -1,6 +1,6 @@
 //! What every part of the runner is given: the job, its source, the settings and the log.
 
-use super::job_source::Home;
+use super::job_source::JobSource;
 use super::settings::Settings;
 use super::stop::Stop;
 use crate::logs::{Log, Secrets};
@@ -10,12 +10,19 @@ use crate::protocol::Job;
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub job: &'a Job,
-    pub home: &'a dyn Home,
+    /// The job's source. The field's name is part of the released interface.
+    pub home: &'a dyn JobSource,
     pub settings: &'a Settings,
     pub log: &'a Log,
     /// The secrets that `log` masks. The job's own are added as they become known.
     pub secrets: &'a Secrets,
     pub stop: &'a Stop,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn source(&self) -> &'a dyn JobSource {
+        self.home
+    }
 }
 
 /// Where to look for this agent and its rescued state. A container's host name is not its node's,

@@ -13,7 +13,7 @@ use crate::protocol::{Changes, Secret, StateStamp};
 
 /// Every path given to these methods is out of run code's reach. The methods do their own retries.
 #[async_trait]
-pub trait Home: Send + Sync {
+pub trait JobSource: Send + Sync {
     /// Fills the empty directory `into`. `download` is a free path for the archive.
     async fn fetch_configuration(&self, into: &Path, download: &Path) -> Result<()>;
 

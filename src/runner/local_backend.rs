@@ -46,7 +46,7 @@ pub fn refuse_encryption(encrypts_state: bool) -> Result<()> {
 pub fn remove_uploaded_state(module_dir: &Path) -> Result<()> {
     [STATE_FILE, "terraform.tfstate.d", EMERGENCY_STATE_FILE]
         .into_iter()
-        .try_for_each(|stray| remove(&module_dir.join(stray)))
+        .try_for_each(|name| remove(&module_dir.join(name)))
 }
 
 /// Returns the override file's name. Call it before any run code has touched `module_dir`.

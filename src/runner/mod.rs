@@ -29,7 +29,9 @@ mod workbench;
 mod workdir;
 
 pub use context::Context;
-pub use job_source::{Artifact, Home, StateCopy, StateSource, StateStoreError, StateVersion};
+#[doc(hidden)]
+pub use job_source::JobSource as Home;
+pub use job_source::{Artifact, JobSource, StateCopy, StateSource, StateStoreError, StateVersion};
 pub use settings::{EngineChoice, HookTimeouts, MAX_HOOK_TIMEOUT, Settings};
 pub use snapshot::MAX_ARCHIVE_BYTES;
 pub use state::MAX_STATE_BYTES;
@@ -46,7 +48,7 @@ use tracing::Instrument;
 use self::credentials::Credentials;
 use self::outcome::Failure;
 use self::stopwatch::Stopwatch;
-use self::workbench::Prepared;
+use self::workbench::Workbench;
 use crate::problem::Problem;
 use crate::protocol::{Changes, Outcome, Phase};
 
@@ -96,13 +98,13 @@ async fn execute(context: Context<'_>, stopwatch: &Stopwatch) -> Result<Changes,
 }
 
 /// A job that only validates touches no state, gets no identity and runs no hook.
-async fn validate(bench: &mut Prepared<'_>) -> Result<Changes, Failure> {
+async fn validate(bench: &mut Workbench<'_>) -> Result<Changes, Failure> {
     steps::init::run(bench).await?;
     steps::validate::run(bench).await?;
     Ok(Changes::default())
 }
 
-async fn plan(bench: &mut Prepared<'_>) -> Result<Changes, Failure> {
+async fn plan(bench: &mut Workbench<'_>) -> Result<Changes, Failure> {
     let early_result = steps::export::early_result(bench);
     let planned: Result<Changes, Problem> = async {
         steps::hooks::before(bench).await?;
@@ -134,7 +136,7 @@ async fn plan(bench: &mut Prepared<'_>) -> Result<Changes, Failure> {
     Ok(changes)
 }
 
-async fn apply(bench: &mut Prepared<'_>) -> Result<Changes, Failure> {
+async fn apply(bench: &mut Workbench<'_>) -> Result<Changes, Failure> {
     let applied = async {
         steps::hooks::before(bench).await?;
         if bench.manifest.uses_providers {

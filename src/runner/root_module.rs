@@ -32,7 +32,7 @@ pub struct RootModule {
     /// Something in a file may have been missed. The engine will say why, if it agrees.
     pub uncertain: bool,
     /// The first such file, and what is wrong with it.
-    pub doubt: Option<String>,
+    pub parse_problem: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -62,9 +62,9 @@ impl RootModule {
             let is_large = || tree.join(&path).metadata().is_ok_and(|it| it.len() > MAX_FILE_BYTES);
             match read_inside(&tree, &path) {
                 Some(text) => module.note_file(&name, &text),
-                None if !is_large() => module.note_doubt(format!("`{name}` cannot be read")),
+                None if !is_large() => module.note_problem(format!("`{name}` cannot be read")),
                 None if engine == EngineKind::Terraform => {
-                    module.note_doubt(format!("`{name}` is larger than 64 MiB"));
+                    module.note_problem(format!("`{name}` is larger than 64 MiB"));
                 }
                 None => {
                     return Err(Problem::new(format!(
@@ -97,9 +97,9 @@ impl RootModule {
         }
         self.may_call_modules |= !file.blocks("module", 1).is_empty();
         match file.fault() {
-            Some(fault) => self.note_doubt(format!("`{name}` is not understood at {fault}")),
+            Some(fault) => self.note_problem(format!("`{name}` is not understood at {fault}")),
             None if is_whole => return,
-            None => self.note_doubt(format!("a block in `{name}` is not understood")),
+            None => self.note_problem(format!("a block in `{name}` is not understood")),
         }
         self.encrypts_state |= text.lines().any(|line| {
             let rest = line.trim_start().strip_prefix("encryption");
@@ -107,10 +107,10 @@ impl RootModule {
         });
     }
 
-    fn note_doubt(&mut self, why: String) {
+    fn note_problem(&mut self, why: String) {
         self.uncertain = true;
         self.may_call_modules = true;
-        self.doubt.get_or_insert(why);
+        self.parse_problem.get_or_insert(why);
     }
 
     fn note_settings(&mut self, settings: &Body) {

@@ -17,7 +17,7 @@ use crate::problem::{Explain, Result};
 use crate::providers::{Installation, Offer};
 
 /// A job whose sandbox stands, and in which no run code has started.
-pub struct Prepared<'a> {
+pub struct Workbench<'a> {
     pub context: Context<'a>,
     pub session: Session<'a>,
     pub stopwatch: &'a Stopwatch,
@@ -44,7 +44,7 @@ pub struct Prepared<'a> {
     pub private: Scratch,
 }
 
-impl Prepared<'_> {
+impl Workbench<'_> {
     /// The root module's directory, as the agent sees it. Run code may have swapped it for a link.
     pub fn module_dir(&self) -> Result<PathBuf> {
         let relative = Path::new(CONFIG).join(&self.manifest.module_dir);

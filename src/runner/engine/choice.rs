@@ -80,8 +80,8 @@ pub async fn settle(
     if request.kind.or(request.preferred) != first_choice || range.is_some() {
         installed = find(&request, context.settings, cache).await;
     }
-    let fitting = Fitting { context, cache, clues: &clues, request: &request, range };
-    Ok((fitting.choose(installed).await?, clues))
+    let versions = VersionSearch { context, cache, clues: &clues, request: &request, range };
+    Ok((versions.choose(installed).await?, clues))
 }
 
 fn request_of(context: Context<'_>) -> EngineRequest {
@@ -123,7 +123,7 @@ async fn as_planned(context: Context<'_>, build: &Build, cache: &Cache) -> Resul
 }
 
 /// The search for an engine that both the pin and `required_version` admit.
-struct Fitting<'a> {
+struct VersionSearch<'a> {
     context: Context<'a>,
     cache: &'a Cache,
     clues: &'a Clues,
@@ -131,7 +131,7 @@ struct Fitting<'a> {
     range: Option<Constraint>,
 }
 
-impl Fitting<'_> {
+impl VersionSearch<'_> {
     async fn choose(&self, installed: Result<Engine>) -> Result<Engine> {
         let installed = match installed {
             Ok(engine) if self.fits(&engine) => return Ok(engine),

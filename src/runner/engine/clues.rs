@@ -134,7 +134,7 @@ impl Clues {
     }
 
     /// Says where `build` is not what the state, the job or a version file calls for.
-    pub fn remark_on(&self, build: &Build, context: Context<'_>) {
+    pub fn warn_of_mismatches(&self, build: &Build, context: Context<'_>) {
         let Context { job, log, .. } = context;
         let (kind, asked) = (build.kind, &job.engine);
         let other = |wanted: &EngineKind| *wanted != kind;
@@ -151,9 +151,9 @@ impl Clues {
             ));
         }
         let file = self.version_file(kind).or(self.version_files.first());
-        if let Some(objection) = file.and_then(|file| file.objection(build)) {
+        if let Some(mismatch) = file.and_then(|file| file.mismatch(build)) {
             log.line(&format!(
-                "warning: {objection}\n\
+                "warning: {mismatch}\n\
                  hint: to follow the file, give `outrider workspace update` or `outrider run` --engine-version {FROM_FILE}\n"
             ));
         }

@@ -51,7 +51,7 @@ impl VersionFile {
     }
 
     /// What to say if `build` is not what the file asks for.
-    pub fn objection(&self, build: &Build) -> Option<String> {
+    pub fn mismatch(&self, build: &Build) -> Option<String> {
         let version = build.version.parse().ok();
         let agrees = match self.pin() {
             Err(problem) => return Some(problem.message().to_owned()),

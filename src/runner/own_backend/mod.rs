@@ -31,7 +31,7 @@ impl OwnBackend {
     }
 
     /// Notes a plan's settings. An apply with others is refused, since the engine would ignore them.
-    pub fn hold_to(&mut self, settings: &BackendSettings) -> Result<()> {
+    pub fn record_or_compare(&mut self, settings: &BackendSettings) -> Result<()> {
         let digest = settings.digest();
         match *self.settings_digest.get_or_insert_with(|| digest.clone()) == digest {
             true => Ok(()),

@@ -46,7 +46,7 @@ pub struct BackendSettings {
 
 impl BackendSettings {
     /// Also tells the masker of every secret among them.
-    pub fn sort(
+    pub fn new(
         context: Context<'_>,
         workdir: &Workdir,
         kind: &str,
@@ -58,7 +58,7 @@ impl BackendSettings {
         for setting in latest.into_values() {
             let is_secret = is_secret(&setting.key, setting.value.expose(), setting.sensitive);
             let expression = expression(context, setting, is_secret)?;
-            if setting.hcl || !sorted.divert(setting, kind, engine)? {
+            if setting.hcl || !sorted.keep_out_of_plan(setting, kind, engine)? {
                 if is_secret {
                     context.log.line(&format!(
                         "warning: the saved plan holds the backend setting `{}`; give it as an environment variable to keep it out",
@@ -77,7 +77,7 @@ impl BackendSettings {
     }
 
     /// Says whether the setting found a way round the plan.
-    fn divert(&mut self, setting: &Variable, kind: &str, engine: &Build) -> Result<bool> {
+    fn keep_out_of_plan(&mut self, setting: &Variable, kind: &str, engine: &Build) -> Result<bool> {
         let key = setting.key.as_str();
         if let Some((.., name)) = BY_ENVIRONMENT.iter().find(|row| (row.0, row.1) == (kind, key)) {
             let (value, sensitive) = (setting.value.clone(), setting.sensitive);

@@ -3,7 +3,7 @@
 
 use rustix::process::{getegid, geteuid};
 
-use super::path_grants::Reach;
+use super::path_grants::PathGrants;
 use crate::problem::Result;
 use crate::runner::environment::Variables;
 use crate::runner::workdir::files::write_private;
@@ -16,7 +16,7 @@ const SHELL: &str = "/bin/sh";
 
 /// Returns the variables that name the user. With namespaces, also shows the run a password file in
 /// which that user has the run's home and a shell.
-pub fn set_up(workdir: &Workdir, layers: Layers, reach: &mut Reach<'_>) -> Result<Variables> {
+pub fn set_up(workdir: &Workdir, layers: Layers, grants: &mut PathGrants<'_>) -> Result<Variables> {
     let User { uid, gid } =
         layers.user.unwrap_or(User { uid: geteuid().as_raw(), gid: getegid().as_raw() });
     let users = read_table("passwd");
@@ -24,7 +24,7 @@ pub fn set_up(workdir: &Workdir, layers: Layers, reach: &mut Reach<'_>) -> Resul
     if layers.namespaces {
         let mut show = |table: &str, text: String| {
             write_private(&workdir.real(input(table)), text)?;
-            reach.replace(format!("/etc/{table}").into(), workdir.real(input(table)));
+            grants.replace(format!("/etc/{table}").into(), workdir.real(input(table)));
             Result::<()>::Ok(())
         };
         let own = format!("{name}:x:{uid}:{gid}::{}:{SHELL}\n", workdir.seen_text(HOME));

@@ -54,12 +54,12 @@ async fn fetch_tree(
     cache: &Cache,
     private: &Path,
 ) -> Result<(Workdir, Search, Option<Manifest>)> {
-    let Context { job, home, settings, .. } = context;
+    let (Context { job, settings, .. }, source) = (context, context.source());
     let archive = private.join("download.tar.gz");
     let planned = match job.phase {
         Phase::Plan => None,
         Phase::Apply => {
-            home.fetch_snapshot(&archive).await?;
+            source.fetch_snapshot(&archive).await?;
             let archive = archive.clone();
             Some(blocking(move || snapshot::read_manifest(&archive)).await?)
         }
@@ -75,7 +75,10 @@ async fn fetch_tree(
                     "configuration",
                     metric = "terraform.setup_terraform_config"
                 );
-                home.fetch_configuration(&workdir.real(CONFIG), &archive).instrument(span).await?;
+                source
+                    .fetch_configuration(&workdir.real(CONFIG), &archive)
+                    .instrument(span)
+                    .await?;
                 Ok(workdir)
             }
             Phase::Apply => {

@@ -4,13 +4,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use super::path_grants::Reach;
-use crate::problem::{Problem, Result};
+use super::path_grants::PathGrants;
+use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Phase;
 use crate::runner::context::Context;
 use crate::runner::workbench::{Hook, Hooks};
 
-pub fn find(context: Context<'_>, reach: &mut Reach<'_>) -> Result<Hooks> {
+pub fn find(context: Context<'_>, grants: &mut PathGrants<'_>) -> Result<Hooks> {
     let (directory, timeouts) =
         (context.settings.data_dir.join("hooks"), context.settings.hook_timeouts);
     let phase = context.job.phase;
@@ -18,23 +18,23 @@ pub fn find(context: Context<'_>, reach: &mut Reach<'_>) -> Result<Hooks> {
         Phase::Plan => (timeouts.pre_plan, timeouts.post_plan),
         Phase::Apply => (timeouts.pre_apply, timeouts.post_apply),
     };
-    for name in misnamed(&directory) {
+    for name in misnamed_hooks(&directory) {
         context.log.line(&format!(
                 "warning: the hook {name:?} is not run; hooks are named terraform-{{pre,post}}-{{plan,apply}}"
             ));
     }
     let hooks = Hooks {
-        before: find_one(&directory, format!("pre-{phase}"), before, reach)?,
-        after: find_one(&directory, format!("post-{phase}"), after, reach)?,
+        before: find_one(&directory, format!("pre-{phase}"), before, grants)?,
+        after: find_one(&directory, format!("post-{phase}"), after, grants)?,
     };
     if hooks.before.is_some() || hooks.after.is_some() {
-        reach.allow_reading([directory]);
+        grants.allow_reading([directory]);
     }
     Ok(hooks)
 }
 
 /// Files such as `pre-plan.sh`, which stand where a hook is missing. Other files may be helpers.
-fn misnamed(directory: &Path) -> Vec<String> {
+fn misnamed_hooks(directory: &Path) -> Vec<String> {
     let entries = directory.read_dir().into_iter().flatten().flatten();
     let names: Vec<_> = entries.flat_map(|entry| entry.file_name().into_string()).collect();
     let stands_in = |name: &&String| {
@@ -50,7 +50,7 @@ fn find_one(
     directory: &Path,
     name: String,
     timeout: Duration,
-    reach: &mut Reach<'_>,
+    grants: &mut PathGrants<'_>,
 ) -> Result<Option<Hook>> {
     let path = directory.join(format!("terraform-{name}"));
     if path.symlink_metadata().is_err() {
@@ -64,5 +64,5 @@ fn find_one(
         ))
         .hint("run `chmod +x` on it, or remove it"));
     }
-    Ok(Some(Hook { name, program: reach.allow_running(&path)?, timeout }))
+    Ok(Some(Hook { name, program: grants.allow_running(&path)?, timeout }))
 }

@@ -56,7 +56,7 @@ async fn check_upload(
         local_backend::refuse_encryption(module.encrypts_state)?;
         if let Some(name) = &module.backend
             && let StateSource::Empty(notice) =
-                context.home.state_for_backend(name, state.is_some())?
+                context.source().state_for_backend(name, state.is_some())?
         {
             context.log.line(&notice);
             state = None;

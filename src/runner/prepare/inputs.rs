@@ -6,7 +6,7 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use rustls::pki_types::CertificateDer;
 
-use super::path_grants::Reach;
+use super::path_grants::PathGrants;
 use crate::problem::Result;
 use crate::protocol::EngineKind;
 use crate::runner::context::Context;
@@ -26,12 +26,12 @@ const CA_VARIABLES: &[&str] = &[
 ];
 
 /// The run's `PATH`: the engine, under its usual name, then whatever of the agent's the run can read.
-pub fn search_path(workdir: &Workdir, reach: &Reach<'_>) -> Result<Vec<PathBuf>> {
+pub fn search_path(workdir: &Workdir, grants: &PathGrants<'_>) -> Result<Vec<PathBuf>> {
     own_directory(&workdir.real(input("bin")), 0o700)?;
     let inherited = std::env::var_os("PATH").unwrap_or_default();
     let mut path = vec![workdir.seen(input("bin"))];
     for directory in std::env::split_paths(&inherited).chain(std::env::split_paths(STANDARD_PATH)) {
-        if directory.is_absolute() && !path.contains(&directory) && reach.covers(&directory) {
+        if directory.is_absolute() && !path.contains(&directory) && grants.covers(&directory) {
             path.push(directory);
         }
     }

@@ -15,13 +15,13 @@ use std::path::Path;
 
 use super::context::{Context, this_node};
 use super::stopwatch::Stopwatch;
-use super::workbench::Prepared;
+use super::workbench::Workbench;
 use super::workdir::files::blocking;
 use super::workdir::{CONFIG, Workdir};
 use super::{environment, local_backend, snapshot};
 use crate::problem::Result;
 
-pub async fn run<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Result<Prepared<'a>> {
+pub async fn run<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Result<Workbench<'a>> {
     mask_job_secrets(context);
     announce(context);
 
@@ -48,7 +48,7 @@ pub async fn run<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Result<P
     };
     let workdir = finish_workdir(fetched.workdir).await?;
 
-    Ok(Prepared {
+    Ok(Workbench {
         context,
         session: sandboxed.session,
         stopwatch,

@@ -8,22 +8,22 @@ use crate::runner::workdir::files::own_directory;
 use crate::runner::workdir::{HOME, INPUTS, PRIVATE_TMPS, Workdir};
 use crate::sandbox::{Access, Grant, Layers, Policy, system_grants};
 
-pub struct Reach<'a> {
+pub struct PathGrants<'a> {
     context: Context<'a>,
     workdir: &'a Workdir,
     layers: Layers,
     grants: Vec<Grant>,
 }
 
-impl<'a> Reach<'a> {
+impl<'a> PathGrants<'a> {
     /// Starts from the system's programs and the operator's grants.
     pub fn new(context: Context<'a>, workdir: &'a Workdir, layers: Layers) -> Result<Self> {
-        let mut reach = Self { context, workdir, layers, grants: system_grants() };
+        let mut grants = Self { context, workdir, layers, grants: system_grants() };
         for grant in &context.settings.grants {
-            reach.link_into_home(&grant.source)?;
-            reach.add(grant.clone());
+            grants.link_into_home(&grant.source)?;
+            grants.add(grant.clone());
         }
-        Ok(reach)
+        Ok(grants)
     }
 
     pub fn allow_reading(&mut self, paths: impl IntoIterator<Item = PathBuf>) {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::fetch::Fetched;
-use super::path_grants::Reach;
+use super::path_grants::PathGrants;
 use super::{account, hooks, inputs};
 use crate::cache::KnownVersion;
 use crate::problem::{Explain, Result};
@@ -49,7 +49,7 @@ pub async fn build<'a>(
         settings.operator_home.as_deref(),
     )?;
 
-    let mut grants = Reach::new(context, workdir, layers)?;
+    let mut grants = PathGrants::new(context, workdir, layers)?;
     let program = grants.allow_running(&engine.program)?;
     let relay = relay_program(layers);
     grants.allow_reading(engine.wrapped.iter().chain(&relay).cloned());
@@ -82,7 +82,7 @@ pub async fn identify_engine(sandboxed: &mut Sandboxed<'_>, fetched: &Fetched) -
         }
     };
     session.context.log.line(&format!("Engine: {build}\n"));
-    fetched.clues.remark_on(&build, session.context);
+    fetched.clues.warn_of_mismatches(&build, session.context);
     inputs::link_engine(&fetched.workdir, program, build.kind)?;
     Ok(build)
 }

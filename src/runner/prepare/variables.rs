@@ -32,7 +32,7 @@ pub fn write_backend_settings(
     environment: &mut Environment,
 ) -> Result<()> {
     let Some(backend) = &mut manifest.own_backend else { return Ok(()) };
-    let settings = BackendSettings::sort(context, workdir, &backend.kind, &manifest.engine)?;
-    backend.hold_to(&settings).hint(PLAN_AGAIN)?;
+    let settings = BackendSettings::new(context, workdir, &backend.kind, &manifest.engine)?;
+    backend.record_or_compare(&settings).hint(PLAN_AGAIN)?;
     settings.install(context, workdir, environment)
 }

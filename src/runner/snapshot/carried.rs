@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::credential_search::{self, Needles};
+use super::credential_search::{self, CredentialSearch};
 use crate::logs::Log;
 use crate::runner::workdir::files::{open_directory, open_regular};
-use crate::runner::workdir::{CONFIG, DATA_DIR, ENGINES_OWN, HOME, PRIVATE_TMPS, TMP, Workdir};
+use crate::runner::workdir::{CONFIG, DATA_DIR, ENGINE_ENTRIES, HOME, PRIVATE_TMPS, TMP, Workdir};
 
 /// The directories that are carried, relative to the work directory.
 pub const TREES: [&str; 4] = [HOME, TMP, PRIVATE_TMPS[0].0, PRIVATE_TMPS[1].0];
@@ -33,11 +33,11 @@ struct Size {
 
 impl LeftBehind {
     /// Examines the work directory `root`. No process may be writing to it.
-    pub fn find(root: &Path, module_dir: &Path, needles: &Needles) -> Self {
+    pub fn find(root: &Path, module_dir: &Path, credentials: &CredentialSearch) -> Self {
         let (mut left, mut size) = (Self::default(), Size::default());
         let data_dir = Path::new(CONFIG).join(module_dir).join(DATA_DIR);
         let is_the_engines = |path: &PathBuf| {
-            ENGINES_OWN.iter().chain(&["modules"]).any(|name| *path == data_dir.join(name))
+            ENGINE_ENTRIES.iter().chain(&["modules"]).any(|name| *path == data_dir.join(name))
         };
         for tree in TREES.map(PathBuf::from).into_iter().chain([data_dir.clone()]) {
             if open_directory(root, &tree).is_err() {
@@ -48,7 +48,7 @@ impl LeftBehind {
                     None => drop(left.0.insert(top, TOO_LARGE)),
                     Some((files, new_size)) => {
                         size = new_size;
-                        files.into_iter().for_each(|file| left.search(root, file, needles));
+                        files.into_iter().for_each(|file| left.search(root, file, credentials));
                     }
                 }
             }
@@ -96,7 +96,7 @@ impl LeftBehind {
             match root.join(&path).symlink_metadata() {
                 Err(_) => drop(self.0.insert(path, UNREADABLE)),
                 Ok(found) if found.is_symlink() => {}
-                Ok(_) if credential_search::is_a_store(&path) => {
+                Ok(_) if credential_search::is_login_store(&path) => {
                     self.0.insert(path, HOLDS_CREDENTIALS);
                 }
                 Ok(found) if found.is_dir() => pending.extend(self.list(root, &path)),
@@ -113,8 +113,8 @@ impl LeftBehind {
         Some((files, size))
     }
 
-    fn search(&mut self, root: &Path, file: PathBuf, needles: &Needles) {
-        let why = match open_regular(root, &file).and_then(|f| needles.are_in(f)) {
+    fn search(&mut self, root: &Path, file: PathBuf, credentials: &CredentialSearch) {
+        let why = match open_regular(root, &file).and_then(|f| credentials.finds_any_in(f)) {
             Ok(false) => return,
             Ok(true) => HOLDS_CREDENTIALS,
             Err(_) => UNREADABLE,

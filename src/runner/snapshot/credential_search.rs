@@ -12,29 +12,29 @@ use memchr::memmem::Finder;
 use crate::runner::workdir::HOME;
 
 /// A shorter value, such as `false`, is in too many files by chance.
-const MIN_NEEDLE_BYTES: usize = 6;
+const MIN_SEARCHED_BYTES: usize = 6;
 const READ_BYTES: u64 = 256 << 10;
 
 /// Where tools keep logins beneath the home directory. The agent does not know these values, since
 /// they were fetched with the job's.
-const STORES: &str = ".aws/boto/cache .aws/cli/cache .aws/credentials .aws/login .aws/sso/cache \
+const LOGIN_STORES: &str = ".aws/boto/cache .aws/cli/cache .aws/credentials .aws/login .aws/sso/cache \
     .azure .config/gcloud .config/gh/hosts.yml .config/helm/registry/config.json \
     .docker/config.json .git-credentials .kube/cache .kube/gke_gcloud_auth_plugin_cache .netrc \
     .ssh/id_ecdsa .ssh/id_ed25519 .ssh/id_rsa .terraform.d/credentials.tfrc.json .vault-token";
 
 /// `path` is relative to the work directory.
-pub fn is_a_store(path: &Path) -> bool {
+pub fn is_login_store(path: &Path) -> bool {
     let in_home = path.strip_prefix(HOME);
-    in_home.is_ok_and(|path| STORES.split_whitespace().any(|store| path == Path::new(store)))
+    in_home.is_ok_and(|path| LOGIN_STORES.split_whitespace().any(|store| path == Path::new(store)))
 }
 
 /// The values to search for: as they are, in Base64, and decoded from it.
-pub struct Needles(Vec<Finder<'static>>);
+pub struct CredentialSearch(Vec<Finder<'static>>);
 
-impl Needles {
+impl CredentialSearch {
     pub fn new(values: impl Iterator<Item = String>) -> Self {
         let forms: BTreeSet<_> = values
-            .filter(|value| value.trim().len() >= MIN_NEEDLE_BYTES)
+            .filter(|value| value.trim().len() >= MIN_SEARCHED_BYTES)
             .flat_map(|value| {
                 let value = value.trim();
                 // The last, partial group of Base64 depends on what follows the value.
@@ -44,12 +44,12 @@ impl Needles {
                 let decoded = decoded.unwrap_or_default().trim_ascii().to_vec();
                 [value.into(), BASE64_STANDARD.encode(whole_groups).into_bytes(), decoded]
             })
-            .filter(|form| form.len() >= MIN_NEEDLE_BYTES)
+            .filter(|form| form.len() >= MIN_SEARCHED_BYTES)
             .collect();
         Self(forms.iter().map(|form| Finder::new(form).into_owned()).collect())
     }
 
-    pub fn are_in(&self, mut file: impl Read) -> io::Result<bool> {
+    pub fn finds_any_in(&self, mut file: impl Read) -> io::Result<bool> {
         let Some(longest) = self.0.iter().map(|finder| finder.needle().len()).max() else {
             return Ok(false);
         };
@@ -70,11 +70,12 @@ mod tests {
 
     #[test]
     fn a_value_is_found_across_two_reads_and_a_short_one_nowhere() {
-        let needles = Needles::new(["a-long-token\n", "true"].map(str::to_owned).into_iter());
+        let search =
+            CredentialSearch::new(["a-long-token\n", "true"].map(str::to_owned).into_iter());
         for before in READ_BYTES as usize - 13..=READ_BYTES as usize {
             let text = " ".repeat(before) + "a-long-token";
-            assert!(needles.are_in(text.as_bytes()).unwrap());
+            assert!(search.finds_any_in(text.as_bytes()).unwrap());
         }
-        assert!(!needles.are_in(&b"true a-long-toke"[..]).unwrap());
+        assert!(!search.finds_any_in(&b"true a-long-toke"[..]).unwrap());
     }
 }

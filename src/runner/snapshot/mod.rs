@@ -9,7 +9,7 @@ mod manifest;
 mod restore;
 
 pub use carried::LeftBehind;
-pub use credential_search::Needles;
+pub use credential_search::CredentialSearch;
 pub use manifest::Manifest;
 pub use restore::restore;
 
@@ -20,7 +20,7 @@ use flate2::bufread::GzDecoder;
 use serde::{Deserialize, Serialize};
 
 use super::workdir::files::{open_directory, own_directory, write_private};
-use super::workdir::{BACKEND_RECORD, CONFIG, PLAN, STAGING, Scratch, passing_notes};
+use super::workdir::{BACKEND_RECORD, CONFIG, PLAN, STAGING, Scratch, job_relay_notes};
 use crate::archive::{self, Links};
 use crate::problem::{Explain, Problem, Result};
 
@@ -45,7 +45,7 @@ pub fn pack(root: &Path, manifest: &Manifest, left: &LeftBehind, to: &Path) -> R
         serde_json::to_vec(&Versioned { format: FORMAT, content: manifest })?,
     )?;
     let module_dir = Path::new(CONFIG).join(&manifest.module_dir);
-    let mut left_out = vec![module_dir.join(".terraform/providers"), passing_notes()];
+    let mut left_out = vec![module_dir.join(".terraform/providers"), job_relay_notes()];
     // The record of the workspace's own backend holds its settings.
     left_out.extend(manifest.own_backend.as_ref().map(|_| module_dir.join(BACKEND_RECORD)));
     let kept = [&[MANIFEST, CONFIG, PLAN][..], &carried::TREES[..]].concat();

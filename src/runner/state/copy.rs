@@ -20,7 +20,7 @@ const SPARE_DIRECTORIES: [&str; 2] = ["/dev/shm", "/tmp"];
 /// The engines write the serial within this many bytes of the start.
 const HEADER_BYTES: u64 = 4096;
 
-pub enum Caught {
+pub enum Attempt {
     New(StateCopy),
     Unchanged,
     /// Empty, half written, or not this workspace's state.
@@ -56,13 +56,13 @@ impl Copier {
         self.last.as_ref().is_none_or(|(_, md5)| *md5 == self.initial.md5)
     }
 
-    /// `is_news` says that `source` may differ from the initial state even if its serial does not.
-    pub fn catch(&mut self, source: &File, is_news: bool) -> io::Result<Caught> {
+    /// `is_rewritten` says that `source` may differ from the initial state even if its serial does not.
+    pub fn try_copy(&mut self, source: &File, is_rewritten: bool) -> io::Result<Attempt> {
         let mut failure = io::Error::other("no directory to copy the state to");
         for directory in self.directories.clone() {
-            match self.catch_in(&directory, source, is_news) {
+            match self.try_copy_in(&directory, source, is_rewritten) {
                 Err(error) => failure = error,
-                caught => return caught,
+                attempt => return attempt,
             }
         }
         Err(failure)
@@ -80,28 +80,33 @@ impl Copier {
         })
     }
 
-    fn catch_in(&mut self, directory: &Path, source: &File, is_news: bool) -> io::Result<Caught> {
+    fn try_copy_in(
+        &mut self,
+        directory: &Path,
+        source: &File,
+        is_rewritten: bool,
+    ) -> io::Result<Attempt> {
         let version =
             |file: &File| file.metadata().map(|file| (file.len(), file.mtime(), file.mtime_nsec()));
         let before @ (size, ..) = version(source)?;
         if size == 0 || size > MAX_STATE_BYTES {
-            return Ok(Caught::NotWhole);
+            return Ok(Attempt::NotWhole);
         }
         let mut candidate = copy_to(directory, &[], source, 0)?;
         // A rewrite during the copy could splice two states into one that parses.
         if version(source)? != before {
-            return Ok(Caught::NotWhole);
+            return Ok(Attempt::NotWhole);
         }
         let Some(mut stamp) = self.stamp_of(candidate.as_file()) else {
-            return Ok(Caught::NotWhole);
+            return Ok(Attempt::NotWhole);
         };
         let written_md5 = stamp.md5.clone();
         let previous_serial = match &self.last {
-            Some((_, md5)) if *md5 == written_md5 => return Ok(Caught::Unchanged),
+            Some((_, md5)) if *md5 == written_md5 => return Ok(Attempt::Unchanged),
             Some((copy, _)) => copy.stamp.serial,
-            None if written_md5 == self.initial.md5 => return Ok(Caught::Unchanged),
-            None if stamp.serial <= self.initial.serial && !is_news => {
-                return Ok(Caught::Unchanged);
+            None if written_md5 == self.initial.md5 => return Ok(Attempt::Unchanged),
+            None if stamp.serial <= self.initial.serial && !is_rewritten => {
+                return Ok(Attempt::Unchanged);
             }
             None => self.initial.serial,
         };
@@ -111,7 +116,7 @@ impl Copier {
             candidate =
                 with_serial(directory, candidate.as_file(), previous_serial.saturating_add(1))?;
             let Some(raised) = self.stamp_of(candidate.as_file()) else {
-                return Ok(Caught::NotWhole);
+                return Ok(Attempt::NotWhole);
             };
             stamp = raised;
         }
@@ -129,7 +134,7 @@ impl Copier {
         {
             older.discard();
         }
-        Ok(Caught::New(copy))
+        Ok(Attempt::New(copy))
     }
 
     fn stamp_of(&self, file: &File) -> Option<StateStamp> {
@@ -192,22 +197,24 @@ mod tests {
         let rescue = tempfile::tempdir().unwrap();
         let initial = StateStamp::read(state(8, "l", "a").as_bytes()).unwrap();
         let mut copier = Copier::new(rescue.path(), &"run-1".parse().unwrap(), initial);
-        let mut catch = |text: &str| {
+        let mut try_copy = |text: &str| {
             let mut file = tempfile::tempfile().unwrap();
             file.write_all(text.as_bytes()).unwrap();
-            copier.catch(&file, false).unwrap()
+            copier.try_copy(&file, false).unwrap()
         };
         let rescued = || fs_err::read_to_string(rescue.path().join("run-1.tfstate")).unwrap();
 
-        assert!(matches!(catch(&state(8, "l", "a")), Caught::Unchanged));
-        assert!(matches!(catch(&state(9, "l", "")), Caught::New(_)));
+        assert!(matches!(try_copy(&state(8, "l", "a")), Attempt::Unchanged));
+        assert!(matches!(try_copy(&state(9, "l", "")), Attempt::New(_)));
         for broken in ["", &state(10, "l", "b")[..40], &state(10, "other", "b")] {
-            assert!(matches!(catch(broken), Caught::NotWhole));
+            assert!(matches!(try_copy(broken), Attempt::NotWhole));
         }
         assert_eq!(rescued(), state(9, "l", ""));
 
-        assert!(matches!(catch(&state(9, "l", "a")), Caught::New(copy) if copy.stamp.serial == 10));
-        assert!(matches!(catch(&state(9, "l", "a")), Caught::Unchanged));
+        assert!(
+            matches!(try_copy(&state(9, "l", "a")), Attempt::New(copy) if copy.stamp.serial == 10)
+        );
+        assert!(matches!(try_copy(&state(9, "l", "a")), Attempt::Unchanged));
         assert_eq!(rescued(), state(10, "l", "a"));
         assert_eq!(rescue.path().read_dir().unwrap().count(), 1);
     }

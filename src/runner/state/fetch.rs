@@ -28,7 +28,8 @@ pub struct LiveState {
 impl FetchedState {
     pub async fn fetch(context: Context<'_>, private: &Path) -> Result<Self> {
         let file = private.join("fetched.tfstate");
-        let stamp = match context.job.carries_state() && context.home.fetch_state(&file).await? {
+        let stamp = match context.job.carries_state() && context.source().fetch_state(&file).await?
+        {
             false => None,
             true => Some(
                 read_stamp(file.clone())

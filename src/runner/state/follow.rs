@@ -18,7 +18,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use tokio::sync::watch;
 
-use super::copy::{Caught, Copier};
+use super::copy::{Attempt, Copier};
 use super::fetch::LiveState;
 use crate::problem::{Explain, Result};
 use crate::runner::context::Context;
@@ -26,7 +26,7 @@ use crate::runner::job_source::StateCopy;
 use crate::runner::workdir::files::open_regular;
 
 /// The pause after a good copy, so that copying never competes with the engine for long.
-const REST: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const PAUSE_AFTER_COPY: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
 pub struct Follower {
     /// Closing it ends the thread.
@@ -44,7 +44,7 @@ pub struct LastState {
     /// `None` if the engine changed nothing.
     pub copy: Option<StateCopy>,
     /// False if the engine left a damaged file, so that `copy` is an earlier one.
-    pub is_engines_last_word: bool,
+    pub is_final: bool,
     /// The engine ends every apply by writing its state, even one that has not changed.
     pub was_written: bool,
     pub is_as_before: bool,
@@ -88,13 +88,13 @@ impl Follower {
         let last = tokio::task::spawn_blocking(move || {
             let mut copier = thread.join().ok()?;
             let emergency = open_regular(&emergency.0, &emergency.1).ok();
-            let from_emergency = emergency.and_then(|file| last_word(&mut copier, file, true));
+            let from_emergency = emergency.and_then(|file| final_state(&mut copier, file, true));
             from_emergency.or_else(|| {
                 let was_written = held.metadata().ok()?.modified().ok()? != installed_at;
                 // A wrapper may have moved the engine's state into place.
                 let named = open_regular(&live.root, &live.file).ok().filter(|_| !was_written);
                 // A newer engine restamps a state without raising its serial.
-                let last = last_word(&mut copier, named.unwrap_or(held), was_written)?;
+                let last = final_state(&mut copier, named.unwrap_or(held), was_written)?;
                 Some(LastState { was_written: was_written || last.was_written, ..last })
             })
         });
@@ -104,15 +104,15 @@ impl Follower {
 }
 
 /// `None` if `source` is no whole state.
-fn last_word(copier: &mut Copier, source: File, is_news: bool) -> Option<LastState> {
-    let (copy, is_as_before) = match copier.catch(&source, is_news) {
-        Ok(Caught::New(_) | Caught::Unchanged) => (copier.last(), copier.is_as_before()),
-        Ok(Caught::NotWhole) => return None,
+fn final_state(copier: &mut Copier, source: File, is_rewritten: bool) -> Option<LastState> {
+    let (copy, is_as_before) = match copier.try_copy(&source, is_rewritten) {
+        Ok(Attempt::New(_) | Attempt::Unchanged) => (copier.last(), copier.is_as_before()),
+        Ok(Attempt::NotWhole) => return None,
         Err(_) => (Some(copier.adopt(source.try_clone().ok()?)?), false),
     };
     let file = Some(copy.as_ref().map_or_else(|| Arc::new(source), |copy| copy.file.clone()));
     let was_written = copy.is_some();
-    Some(LastState { copy, is_engines_last_word: true, was_written, is_as_before, file })
+    Some(LastState { copy, is_final: true, was_written, is_as_before, file })
 }
 
 /// The watch is on the file itself, and so outlasts its name.
@@ -141,11 +141,11 @@ fn follow(
         {
             return copier;
         }
-        match copier.catch(source, false) {
-            Ok(Caught::Unchanged | Caught::NotWhole) => continue,
-            Ok(Caught::New(copy)) => drop(publish.send_replace(Some(copy))),
+        match copier.try_copy(source, false) {
+            Ok(Attempt::Unchanged | Attempt::NotWhole) => continue,
+            Ok(Attempt::New(copy)) => drop(publish.send_replace(Some(copy))),
             Err(error) => tracing::warn!("cannot copy the state for a checkpoint: {error}"),
         }
-        let _ = poll(&mut sources[..1], Some(&REST));
+        let _ = poll(&mut sources[..1], Some(&PAUSE_AFTER_COPY));
     }
 }

@@ -10,6 +10,6 @@ pub use content::{count_objects, is_outdated};
 pub use copy::rescue;
 pub use fetch::{FetchedState, LiveState, new_lineage};
 pub use follow::{Follower, LastState};
-pub use store::{store_checkpoints, store_final, whereabouts};
+pub use store::{rescue_location, store_checkpoints, store_final};
 
 pub const MAX_STATE_BYTES: u64 = 1 << 30;

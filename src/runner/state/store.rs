@@ -15,9 +15,9 @@ pub async fn store_checkpoints<Never>(
     mut copies: watch::Receiver<Option<StateCopy>>,
 ) -> Never {
     while copies.changed().await.is_ok() {
-        tokio::time::sleep(context.home.checkpoint_delay()).await;
+        tokio::time::sleep(context.source().checkpoint_delay()).await;
         let Some(newest) = copies.borrow_and_update().clone() else { continue };
-        match context.home.store_state(&newest, StateVersion::Checkpoint).await {
+        match context.source().store_state(&newest, StateVersion::Checkpoint).await {
             Ok(()) => {}
             Err(StateStoreError::Failed(problem)) => {
                 tracing::warn!("a checkpoint was not stored: {}", problem.message())
@@ -35,8 +35,10 @@ pub async fn store_checkpoints<Never>(
 /// On failure the state stays where it was rescued to, and the error says how to push it.
 #[tracing::instrument(skip_all, fields(metric = "terraform.persist_state"))]
 pub async fn store_final(context: Context<'_>, state: &StateCopy) -> Result<()> {
-    let stored =
-        context.stop.unless_out_of_time(context.home.store_state(state, StateVersion::Final)).await;
+    let stored = context
+        .stop
+        .unless_out_of_time(context.source().store_state(state, StateVersion::Final))
+        .await;
     let problem = match stored {
         Ok(Ok(())) => {
             state.discard();
@@ -57,9 +59,9 @@ pub async fn store_final(context: Context<'_>, state: &StateCopy) -> Result<()> 
     if let Err(error) = state.file.sync_all() {
         tracing::warn!("the rescued state may not survive a power cut: {error}");
     }
-    Err(cause.also(whereabouts(path)).hint(context.home.rescue_advice(path)))
+    Err(cause.also(rescue_location(path)).hint(context.source().rescue_advice(path)))
 }
 
-pub fn whereabouts(rescued: &Path) -> String {
+pub fn rescue_location(rescued: &Path) -> String {
     format!("it is kept in `{}` on {}", rescued.display(), this_node())
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::problem::{Explain, Problem, Result};
 use crate::runner::own_backend::{BackendSettings, OwnBackend};
-use crate::runner::workbench::Prepared;
+use crate::runner::workbench::Workbench;
 use crate::runner::workdir::BACKEND_RECORD;
 use crate::runner::workdir::files::open_regular;
 
@@ -14,7 +14,7 @@ const MAX_RECORD_BYTES: u64 = 16 << 20;
 /// A step of its own, after the providers: it needs the job's credentials, and these can name a
 /// program to run, so nothing that it fetched could be cached.
 #[tracing::instrument(skip_all, fields(metric = "terraform.setup_backend"))]
-pub async fn connect(bench: &mut Prepared<'_>) -> Result<()> {
+pub async fn connect(bench: &mut Workbench<'_>) -> Result<()> {
     let Some(OwnBackend { kind, .. }) = bench.manifest.own_backend.clone() else { return Ok(()) };
     let flag = BackendSettings::flag(&bench.workdir);
     let mut command =

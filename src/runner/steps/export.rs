@@ -14,7 +14,7 @@ use crate::protocol::{Changes, Release};
 use crate::runner::context::Context;
 use crate::runner::job_source::Artifact;
 use crate::runner::session::Command;
-use crate::runner::workbench::Prepared;
+use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::blocking;
 use crate::runner::workdir::plan_file;
 
@@ -22,16 +22,16 @@ use crate::runner::workdir::plan_file;
 ///
 /// It may not if the plan generates configuration: that travels in the exports, and is what the
 /// user is waiting for.
-pub fn early_result(bench: &Prepared<'_>) -> Option<oneshot::Sender<Changes>> {
-    let source = bench.context.home;
+pub fn early_result(bench: &Workbench<'_>) -> Option<oneshot::Sender<Changes>> {
+    let source = bench.context.source();
     let has_exports = source.wants(Artifact::JsonPlan) || source.wants(Artifact::RedactedPlan);
     source.early_result().filter(|_| has_exports && !bench.context.job.options.generate_config)
 }
 
 /// Stores each form that is wanted. What a person may be waiting for goes first.
-pub async fn run(bench: &mut Prepared<'_>) -> Result<()> {
+pub async fn run(bench: &mut Workbench<'_>) -> Result<()> {
     let context = bench.context;
-    let wants = |artifact| context.home.wants(artifact);
+    let wants = |artifact| context.source().wants(artifact);
     if wants(Artifact::JsonPlan) || wants(Artifact::RedactedPlan) {
         let plan = show(bench).await?;
         let redacted =
@@ -50,7 +50,7 @@ pub async fn run(bench: &mut Prepared<'_>) -> Result<()> {
     Ok(())
 }
 
-async fn redact(bench: &mut Prepared<'_>, plan: &Path) -> Result<()> {
+async fn redact(bench: &mut Workbench<'_>, plan: &Path) -> Result<()> {
     let context = bench.context;
     let (reader, secrets) = (BufReader::new(File::open(plan)?), context.secrets.clone());
     let mut outline = blocking(move || Outline::read(reader, &secrets)).await?;
@@ -72,7 +72,7 @@ async fn redact(bench: &mut Prepared<'_>, plan: &Path) -> Result<()> {
     store(context, Artifact::RedactedPlan, &file).await
 }
 
-async fn show(bench: &mut Prepared<'_>) -> Result<PathBuf> {
+async fn show(bench: &mut Workbench<'_>) -> Result<PathBuf> {
     let env = relay_env::added_to(bench.environment.without_cli_args(), bench);
     let mut command = bench.engine_command(&["show", "-json"], env);
     command.args.push(bench.workdir.seen_text(plan_file()));
@@ -85,7 +85,7 @@ enum Scope {
     Planned,
 }
 
-async fn list_schemas(bench: &mut Prepared<'_>, scope: Scope) -> Result<PathBuf> {
+async fn list_schemas(bench: &mut Workbench<'_>, scope: Scope) -> Result<PathBuf> {
     let env = match scope {
         Scope::All => bench.environment.without_cli_args(),
         Scope::Planned => relay_env::added_to(bench.environment.without_cli_args(), bench),
@@ -96,7 +96,7 @@ async fn list_schemas(bench: &mut Prepared<'_>, scope: Scope) -> Result<PathBuf>
     capture(bench, command, "schemas.json").instrument(span).await
 }
 
-async fn capture(bench: &mut Prepared<'_>, command: Command, name: &str) -> Result<PathBuf> {
+async fn capture(bench: &mut Workbench<'_>, command: Command, name: &str) -> Result<PathBuf> {
     bench.stopwatch.begin("JSON");
     let file = bench.private.path().join(name);
     let capture = Some(File::create(&file)?.into_file());
@@ -105,10 +105,10 @@ async fn capture(bench: &mut Prepared<'_>, command: Command, name: &str) -> Resu
 }
 
 async fn store(context: Context<'_>, artifact: Artifact, file: &Path) -> Result<()> {
-    if !context.home.wants(artifact) {
+    if !context.source().wants(artifact) {
         return Ok(());
     }
-    context.stop.unless_requested(context.home.store(artifact, file)).await
+    context.stop.unless_requested(context.source().store(artifact, file)).await
 }
 
 fn span(metric: &str) -> tracing::Span {

@@ -8,24 +8,24 @@ use super::hook_exports::Exports;
 use super::sensitive;
 use crate::problem::{Explain, Problem, Result};
 use crate::runner::session::Command;
-use crate::runner::workbench::{Hook, Prepared};
+use crate::runner::workbench::{Hook, Workbench};
 use crate::runner::workdir::TMP;
 use crate::runner::workdir::files::{open_directory, open_regular, remove, write_private};
 
 const MAX_EXPORT_BYTES: u64 = 1 << 20;
 
-pub async fn before(bench: &mut Prepared<'_>) -> Result<()> {
+pub async fn before(bench: &mut Workbench<'_>) -> Result<()> {
     let hook = bench.hooks.before.take();
     run(bench, hook).await
 }
 
-pub async fn after(bench: &mut Prepared<'_>) -> Result<()> {
+pub async fn after(bench: &mut Workbench<'_>) -> Result<()> {
     let hook = bench.hooks.after.take();
     run(bench, hook).await
 }
 
 /// Runs a hook, and adds what it wrote to `$TFC_AGENT_ENV` to the environment of later steps.
-async fn run(bench: &mut Prepared<'_>, hook: Option<Hook>) -> Result<()> {
+async fn run(bench: &mut Workbench<'_>, hook: Option<Hook>) -> Result<()> {
     let Some(Hook { name, program, timeout }) = hook else { return Ok(()) };
     let context = bench.context;
     context.stop.check()?;

@@ -13,14 +13,14 @@ use crate::runner::cli_config::write_cli_config;
 use crate::runner::environment::Variables;
 use crate::runner::root_module::RootModule;
 use crate::runner::ssh::SshKey;
-use crate::runner::workbench::Prepared;
+use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::{blocking, open_directory, own_directory, remove};
-use crate::runner::workdir::{BACKEND_RECORD, CONFIG, DATA_DIR, ENGINES_OWN, INPUTS, input};
+use crate::runner::workdir::{BACKEND_RECORD, CONFIG, DATA_DIR, ENGINE_ENTRIES, INPUTS, input};
 
 const MIRROR: &str = "providers";
 
 #[tracing::instrument(name = "init", skip_all, fields(metric = "terraform.terraform_init"))]
-pub async fn run(bench: &mut Prepared<'_>) -> Result<()> {
+pub async fn run(bench: &mut Workbench<'_>) -> Result<()> {
     bench.stopwatch.begin("init");
     let mut module = inspect(bench).await?;
     if bench.context.job.phase == Phase::Plan && module.may_call_modules {
@@ -38,14 +38,14 @@ pub async fn run(bench: &mut Prepared<'_>) -> Result<()> {
     Ok(())
 }
 
-async fn inspect(bench: &Prepared<'_>) -> Result<RootModule> {
+async fn inspect(bench: &Workbench<'_>) -> Result<RootModule> {
     bench.module_dir()?;
     let (tree, directory, engine) =
         (bench.workdir.real(CONFIG), bench.manifest.module_dir.clone(), bench.manifest.engine.kind);
     blocking(move || RootModule::inspect(&tree, &directory, engine)).await
 }
 
-async fn get_modules(bench: &mut Prepared<'_>) -> Result<()> {
+async fn get_modules(bench: &mut Workbench<'_>) -> Result<()> {
     let mut command = bench
         .engine_command(&["get"], with_registry_token(bench, bench.environment.without_cli_args()));
     command.args.extend(bench.environment.passes("init", "upgrade").then(|| "-update".to_owned()));
@@ -68,7 +68,7 @@ async fn get_modules(bench: &mut Prepared<'_>) -> Result<()> {
     Ok(())
 }
 
-async fn get_providers(bench: &mut Prepared<'_>, runs_no_code: bool) -> Result<()> {
+async fn get_providers(bench: &mut Workbench<'_>, runs_no_code: bool) -> Result<()> {
     let context = bench.context;
     let is_apply = context.job.phase == Phase::Apply;
     let module_dir = bench.module_dir()?;
@@ -134,11 +134,11 @@ fn clear_data_dir(module_dir: &Path) -> Result<()> {
         return remove(&data_dir);
     }
     let record = module_dir.join(BACKEND_RECORD);
-    let paths = ENGINES_OWN.iter().map(|name| data_dir.join(name));
+    let paths = ENGINE_ENTRIES.iter().map(|name| data_dir.join(name));
     paths.filter(|path| *path != record).try_for_each(|path| remove(&path))
 }
 
-async fn offer_cache(bench: &Prepared<'_>, module_dir: &Path, locking: Locking) -> Result<Offer> {
+async fn offer_cache(bench: &Workbench<'_>, module_dir: &Path, locking: Locking) -> Result<Offer> {
     let (mirror, seen) = (bench.workdir.real(input(MIRROR)), bench.workdir.seen(input(MIRROR)));
     own_directory(&mirror, 0o700)?;
     let (cache, installation, directory) =
@@ -159,8 +159,8 @@ async fn offer_cache(bench: &Prepared<'_>, module_dir: &Path, locking: Locking) 
 }
 
 /// Only these two steps get the token; no provider or provisioner runs in either.
-fn with_registry_token(bench: &Prepared<'_>, mut env: Variables) -> Variables {
-    if let Some((host, token)) = bench.context.home.registry_login() {
+fn with_registry_token(bench: &Workbench<'_>, mut env: Variables) -> Variables {
+    if let Some((host, token)) = bench.context.source().registry_login() {
         let name = format!("TF_TOKEN_{}", host.replace('-', "__").replace('.', "_"));
         env.entry(name).or_insert_with(|| token.expose().to_owned());
     }

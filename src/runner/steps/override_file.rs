@@ -16,7 +16,7 @@ use rustix::fs::{AtFlags, CWD, Mode, linkat, mkfifoat, renameat};
 
 use crate::problem::{Explain, Result};
 use crate::runner::session::{Command, Ended};
-use crate::runner::workbench::Prepared;
+use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::{open_directory, open_regular};
 use crate::runner::workdir::{BACKEND_RECORD, DATA_DIR};
 
@@ -31,7 +31,7 @@ pub struct OverrideFile {
 }
 
 impl OverrideFile {
-    fn of(bench: &Prepared<'_>) -> Result<Option<Self>> {
+    fn of(bench: &Workbench<'_>) -> Result<Option<Self>> {
         let Some(name) = bench.manifest.hidden_override.clone() else { return Ok(None) };
         let module_dir = open_directory(&bench.module_dir()?, Path::new(""))?;
         Ok(Some(Self { module_dir, name, aside: bench.workdir.real("override") }))
@@ -49,12 +49,12 @@ impl OverrideFile {
 }
 
 /// For an apply whose plan did not see the file. Returns it, unless a hook has removed it.
-pub fn move_away(bench: &Prepared<'_>) -> Result<Option<OverrideFile>> {
+pub fn move_away(bench: &Workbench<'_>) -> Result<Option<OverrideFile>> {
     Ok(OverrideFile::of(bench)?.filter(|file| file.move_away().is_ok()))
 }
 
 /// Runs the plan `command`, and notes in the manifest whether the file was out of its sight.
-pub async fn plan_without(bench: &mut Prepared<'_>, command: Command) -> Result<Ended> {
+pub async fn plan_without(bench: &mut Workbench<'_>, command: Command) -> Result<Ended> {
     let record = read_record(&bench.module_dir()?);
     let (Some(file), Some(record)) = (OverrideFile::of(bench)?, record) else {
         bench.manifest.hidden_override = None;
@@ -96,7 +96,7 @@ impl Gate {
         Path::new(BACKEND_RECORD).file_name().unwrap_or_default()
     }
 
-    fn set(bench: &Prepared<'_>, record: Vec<u8>) -> Result<Self> {
+    fn set(bench: &Workbench<'_>, record: Vec<u8>) -> Result<Self> {
         let data_dir = open_directory(&bench.module_dir()?, Path::new(DATA_DIR))?;
         let (fifo, record_aside) =
             (bench.workdir.real("gate"), bench.workdir.real("backend-record"));

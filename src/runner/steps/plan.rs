@@ -7,7 +7,7 @@ use crate::problem::{Problem, Result};
 use crate::protocol::Changes;
 use crate::runner::job_source::Artifact;
 use crate::runner::state;
-use crate::runner::workbench::Prepared;
+use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::open_regular;
 use crate::runner::workdir::{TMP, plan_file};
 use crate::sandbox::Exit;
@@ -16,7 +16,7 @@ use crate::telemetry;
 const MISSING_FILE: &str = "a run has only the uploaded folder, less what `.terraformignore` names, and a home of its own; move the file into the folder, set the working directory, or pass the content as a variable";
 
 #[tracing::instrument(skip_all, fields(metric = "terraform.terraform_plan"))]
-pub async fn run(bench: &mut Prepared<'_>) -> Result<Changes> {
+pub async fn run(bench: &mut Workbench<'_>) -> Result<Changes> {
     bench.stopwatch.begin("plan");
     let options = &bench.context.job.options;
     let (engine, has_exclusions) = (&bench.manifest.engine, !options.exclude_addrs.is_empty());
@@ -60,7 +60,7 @@ pub async fn run(bench: &mut Prepared<'_>) -> Result<Changes> {
     let has_changes = ended.exit == Exit::Code(2) || ended.summary.changes != Changes::default();
     let updates_state = !has_changes
         && !ended.summary.lists_changes
-        && bench.context.home.wants(Artifact::Snapshot)
+        && bench.context.source().wants(Artifact::Snapshot)
         && state::is_outdated((bench.workdir.root().to_owned(), plan_file()), bench.state.clone())
             .await;
     let changes = Changes { has_changes, updates_state, has_exclusions, ..ended.summary.changes };
@@ -72,10 +72,10 @@ pub async fn run(bench: &mut Prepared<'_>) -> Result<Changes> {
 }
 
 /// Whether the engine saved a plan with generated configuration in it, even if it then failed.
-pub fn has_generated_config(bench: &Prepared<'_>) -> bool {
+pub fn has_generated_config(bench: &Workbench<'_>) -> bool {
     bench.context.job.options.generate_config && is_saved(bench)
 }
 
-fn is_saved(bench: &Prepared<'_>) -> bool {
+fn is_saved(bench: &Workbench<'_>) -> bool {
     open_regular(bench.workdir.root(), &plan_file()).is_ok()
 }

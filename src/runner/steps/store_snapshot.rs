@@ -4,26 +4,26 @@ use crate::problem::Result;
 use crate::runner::credentials::vault_tokens;
 use crate::runner::environment::is_secret;
 use crate::runner::job_source::Artifact;
-use crate::runner::snapshot::{self, LeftBehind, Needles};
-use crate::runner::workbench::Prepared;
+use crate::runner::snapshot::{self, CredentialSearch, LeftBehind};
+use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::blocking;
 
 #[tracing::instrument(skip_all, fields(metric = "terraform.persist_filesystem"))]
-pub async fn run(bench: &Prepared<'_>) -> Result<()> {
+pub async fn run(bench: &Workbench<'_>) -> Result<()> {
     let context = bench.context;
     let store = async {
-        if context.home.wants(Artifact::Snapshot) {
+        if context.source().wants(Artifact::Snapshot) {
             bench.stopwatch.begin("saving");
             let file = bench.private.path().join("snapshot.tar.gz");
             let (root, manifest, to) =
                 (bench.workdir.root().to_owned(), bench.manifest.clone(), file.clone());
-            let needles = credentials_of(bench);
+            let search = credentials_of(bench);
             let pack = move || {
-                let left = LeftBehind::find(&root, &manifest.module_dir, &needles);
+                let left = LeftBehind::find(&root, &manifest.module_dir, &search);
                 snapshot::pack(&root, &manifest, &left, &to).map(|()| left)
             };
             blocking(pack).await?.report(&bench.workdir, context.log);
-            context.home.store(Artifact::Snapshot, &file).await?;
+            context.source().store(Artifact::Snapshot, &file).await?;
         }
         Ok(())
     };
@@ -32,7 +32,7 @@ pub async fn run(bench: &Prepared<'_>) -> Result<()> {
 
 /// The job's credentials. Of Terraform variables only the ephemeral ones count, since the saved plan
 /// holds the others anyway.
-fn credentials_of(bench: &Prepared<'_>) -> Needles {
+fn credentials_of(bench: &Workbench<'_>) -> CredentialSearch {
     let (job, settings) = (bench.context.job, bench.context.settings);
     let is_ephemeral = |name: &str| bench.manifest.ephemeral_variables.contains(name);
     let is_marked = |name: &str| job.environment.iter().any(|v| v.sensitive && v.key == name);
@@ -52,5 +52,5 @@ fn credentials_of(bench: &Prepared<'_>) -> Needles {
         .map(|secret| secret.expose().to_owned());
     let operators_key = settings.ssh_key_file.iter().flat_map(std::fs::read_to_string);
     let from_files = operators_key.chain(vault_tokens(&bench.workdir));
-    Needles::new(given.chain(environment.into_values()).chain(from_files))
+    CredentialSearch::new(given.chain(environment.into_values()).chain(from_files))
 }

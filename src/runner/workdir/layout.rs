@@ -27,17 +27,17 @@ pub const STAGING: &str = "snapshot";
 pub const DATA_DIR: &str = ".terraform";
 
 /// What the engine keeps in its data directory, apart from modules.
-pub const ENGINES_OWN: [&str; 5] =
+pub const ENGINE_ENTRIES: [&str; 5] =
     ["environment", "plugin_path", "plugins", "providers", "terraform.tfstate"];
 
 /// Where `init` records the backend and its settings, relative to the root module.
 pub const BACKEND_RECORD: &str = ".terraform/terraform.tfstate";
 
-pub const NOTES: &str = "relay-v1";
+pub const RELAY_NOTES: &str = "relay-v1";
 
 /// What the relay remembers within one job, relative to the work directory.
-pub fn passing_notes() -> PathBuf {
-    Path::new(TMP).join(NOTES)
+pub fn job_relay_notes() -> PathBuf {
+    Path::new(TMP).join(RELAY_NOTES)
 }
 
 pub fn input(name: &str) -> PathBuf {

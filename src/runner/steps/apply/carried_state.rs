@@ -6,11 +6,11 @@ use crate::problem::{Problem, Result};
 use crate::protocol::Changes;
 use crate::runner::outcome::{Failure, StateFate};
 use crate::runner::state::{self, Follower, LiveState};
-use crate::runner::workbench::Prepared;
+use crate::runner::workbench::Workbench;
 
 /// Once the engine has started, every way out of here goes through storing its state.
 #[tracing::instrument(skip_all, fields(metric = "terraform.terraform_apply"))]
-pub async fn apply(bench: &mut Prepared<'_>, state: LiveState) -> Result<Changes, Failure> {
+pub async fn apply(bench: &mut Workbench<'_>, state: LiveState) -> Result<Changes, Failure> {
     let context = bench.context;
     // To lock the file the engine opens it at once, and from then on writes to the one that the
     // follower holds, whatever becomes of its name.
@@ -33,7 +33,7 @@ pub async fn apply(bench: &mut Prepared<'_>, state: LiveState) -> Result<Changes
     {
         return Err(Failure { problem, state: StateFate::NotStored });
     }
-    if killed || !last.is_engines_last_word {
+    if killed || !last.is_final {
         let cause =
             result.err().unwrap_or_else(|| Problem::new("the engine's state file is damaged"));
         let problem = cause

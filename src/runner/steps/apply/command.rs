@@ -7,12 +7,12 @@ use crate::runner::environment::Variables;
 use crate::runner::local_backend::EMERGENCY_STATE_FILE;
 use crate::runner::session::{Command, Ended};
 use crate::runner::steps::relay_env;
-use crate::runner::workbench::Prepared;
+use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::remove;
 use crate::runner::workdir::{CONFIG, plan_file};
 use crate::sandbox::Exit;
 
-pub fn command(bench: &Prepared<'_>, state_flags: &[&str]) -> Result<Command> {
+pub fn command(bench: &Workbench<'_>, state_flags: &[&str]) -> Result<Command> {
     let mut env = relay_env::added_to(bench.environment.all(), bench);
     if bench.manifest.engine.rereads_variables_at_apply() {
         repeat_plan_variables(bench, &mut env)?;
@@ -25,7 +25,7 @@ pub fn command(bench: &Prepared<'_>, state_flags: &[&str]) -> Result<Command> {
 }
 
 /// Gives the apply the variables that only the plan was given, in the same place among the others.
-fn repeat_plan_variables(bench: &Prepared<'_>, env: &mut Variables) -> Result<()> {
+fn repeat_plan_variables(bench: &Workbench<'_>, env: &mut Variables) -> Result<()> {
     let of_plan = bench.environment.cli_args("TF_CLI_ARGS_plan");
     let flags = of_plan.only(|flag| matches!(flag, "var" | "var-file"))?;
     if flags.is_empty() {
@@ -42,7 +42,7 @@ fn repeat_plan_variables(bench: &Prepared<'_>, env: &mut Variables) -> Result<()
 
 /// Clears the place where the engine leaves state that it cannot write, and returns it as a directory
 /// and a path beneath it.
-pub fn emergency_file(bench: &Prepared<'_>) -> Result<(PathBuf, PathBuf)> {
+pub fn emergency_file(bench: &Workbench<'_>) -> Result<(PathBuf, PathBuf)> {
     remove(&bench.module_dir()?.join(EMERGENCY_STATE_FILE))?;
     Ok((bench.workdir.real(CONFIG), bench.manifest.module_dir.join(EMERGENCY_STATE_FILE)))
 }

@@ -9,9 +9,9 @@ use super::override_file::{self, OverrideFile};
 use crate::problem::Result;
 use crate::protocol::Changes;
 use crate::runner::outcome::Failure;
-use crate::runner::workbench::Prepared;
+use crate::runner::workbench::Workbench;
 
-pub async fn run(bench: &mut Prepared<'_>) -> Result<Changes, Failure> {
+pub async fn run(bench: &mut Workbench<'_>) -> Result<Changes, Failure> {
     bench.stopwatch.begin("apply");
     let moved = override_file::move_away(bench)?;
     let applied = match bench.state.clone() {

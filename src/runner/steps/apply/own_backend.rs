@@ -6,14 +6,14 @@ use crate::problem::Problem;
 use crate::protocol::Changes;
 use crate::runner::outcome::{Failure, StateFate};
 use crate::runner::state;
-use crate::runner::workbench::Prepared;
+use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::{blocking, open_regular};
 
 /// Long enough to outwait a plan that somebody runs beside Outrider.
 const LOCK_TIMEOUT: &str = "-lock-timeout=2m";
 
 #[tracing::instrument(skip_all, fields(metric = "terraform.terraform_apply"))]
-pub async fn apply(bench: &mut Prepared<'_>) -> Result<Changes, Failure> {
+pub async fn apply(bench: &mut Workbench<'_>) -> Result<Changes, Failure> {
     let context = bench.context;
     let waits = !bench.environment.passes("apply", "lock-timeout");
     let command = command(bench, waits.then_some(LOCK_TIMEOUT).as_slice())?;
@@ -30,7 +30,7 @@ pub async fn apply(bench: &mut Prepared<'_>) -> Result<Changes, Failure> {
         let (directory, run) = (context.settings.rescue_dir.clone(), context.job.run_id.clone());
         let lost = Problem::new("the backend did not take the state");
         let problem = match blocking(move || Ok(state::rescue(&directory, &run, &unsent)?)).await {
-            Ok(path) => lost.also(state::whereabouts(&path)).hint(format!(
+            Ok(path) => lost.also(state::rescue_location(&path)).hint(format!(
                 "once the backend works, run `terraform state push {}` against it, then unlock the workspace",
                 path.display()
             )),

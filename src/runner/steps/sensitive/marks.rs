@@ -9,13 +9,13 @@ use crate::hcl::Expression;
 use crate::problem::Result;
 use crate::protocol::Job;
 use crate::runner::root_module::RootModule;
-use crate::runner::workbench::Prepared;
+use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::{blocking, write_private};
 
 const OVERRIDE_FILE: &str = "zzz_outrider_sensitive_override.tf";
 
 /// Call it once the modules are fetched. The plan then carries the marks to its apply.
-pub async fn mark(bench: &Prepared<'_>, root: &RootModule) -> Result<()> {
+pub async fn mark(bench: &Workbench<'_>, root: &RootModule) -> Result<()> {
     let context = bench.context;
     let mut names = given_as_sensitive(context.job);
     names.retain(|name| root.variables.contains(name) && !root.sensitive_variables.contains(name));

@@ -13,12 +13,12 @@ use self::modules::Modules;
 use self::values::Names;
 use crate::runner::root_module::RootModule;
 use crate::runner::variables::mask_value;
-use crate::runner::workbench::Prepared;
+use crate::runner::workbench::Workbench;
 use crate::runner::workdir::CONFIG;
 use crate::runner::workdir::files::blocking;
 
 /// Call it before any step.
-pub async fn begin(bench: &Prepared<'_>) {
+pub async fn begin(bench: &Workbench<'_>) {
     let context = bench.context;
     context.job.former_values.iter().for_each(|value| mask_value(context.secrets, value));
     let has_sensitive =
@@ -33,13 +33,13 @@ pub async fn begin(bench: &Prepared<'_>) {
 }
 
 /// Call it whenever a hook may have added a file or an export.
-pub async fn mask(bench: &Prepared<'_>) {
+pub async fn mask(bench: &Workbench<'_>) {
     mask_values(bench).await;
     read_modules(bench).await;
 }
 
 /// Call it again once more modules have been fetched.
-pub async fn read_modules(bench: &Prepared<'_>) {
+pub async fn read_modules(bench: &Workbench<'_>) {
     let Ok(modules) = Modules::of(bench).await else { return };
     let secrets = bench.context.secrets.clone();
     let read = blocking(move || {
@@ -53,20 +53,20 @@ pub async fn read_modules(bench: &Prepared<'_>) {
 }
 
 /// Returns whether the root module has, or may have, a sensitive variable.
-async fn mask_values(bench: &Prepared<'_>) -> bool {
+async fn mask_values(bench: &Workbench<'_>) -> bool {
     let (log, secrets) = (bench.context.log, bench.context.secrets);
     let (tree, directory) = (bench.workdir.real(CONFIG), bench.manifest.module_dir.clone());
     let (place, engine) = ((tree.clone(), directory.clone()), bench.manifest.engine.kind);
     let module = blocking(move || RootModule::inspect(&place.0, &place.1, engine)).await;
     let mut module = module.unwrap_or_else(|problem| RootModule {
-        doubt: Some(problem.message().to_owned()),
+        parse_problem: Some(problem.message().to_owned()),
         ..RootModule::default()
     });
     module.sensitive_variables.extend(bench.manifest.sensitive_variables.iter().cloned());
     values::mask_defaults(secrets, &module.defaults, &module.sensitive_variables);
-    let names = match module.doubt {
-        Some(doubt) => {
-            log.line(&format!("warning: {doubt}; so every variable is masked"));
+    let names = match module.parse_problem {
+        Some(parse_problem) => {
+            log.line(&format!("warning: {parse_problem}; so every variable is masked"));
             Names::All
         }
         None if module.sensitive_variables.is_empty() => return false,

@@ -9,7 +9,7 @@ use crate::hcl::module_files;
 use crate::problem::Result;
 use crate::protocol::EngineKind;
 use crate::runner::root_module::read_inside;
-use crate::runner::workbench::Prepared;
+use crate::runner::workbench::Workbench;
 use crate::runner::workdir::CONFIG;
 use crate::runner::workdir::files::blocking;
 
@@ -36,7 +36,7 @@ struct Fetched {
 }
 
 impl Modules {
-    pub async fn of(bench: &Prepared<'_>) -> Result<Self> {
+    pub async fn of(bench: &Workbench<'_>) -> Result<Self> {
         let (tree, root) = (bench.workdir.real(CONFIG), bench.manifest.module_dir.clone());
         let engine = bench.manifest.engine.kind;
         blocking(move || {

@@ -18,7 +18,7 @@ type Traced<T> = Result<T, String>;
 
 /// What a module's caller sees of a sensitive argument.
 #[derive(Clone, Default)]
-pub struct Reach {
+pub struct Exposure {
     outputs: BTreeSet<String>,
     marks_a_resource: bool,
 }
@@ -28,32 +28,32 @@ pub struct Tracer<'a> {
     /// By directory, since a module may be called many times.
     uses: BTreeMap<&'a std::path::Path, Traced<Rc<Uses>>>,
     /// By the module's key and the variable's name.
-    reaches: BTreeMap<(String, String), Traced<Reach>>,
+    exposures: BTreeMap<(String, String), Traced<Exposure>>,
     source_bytes: usize,
     comparisons: usize,
 }
 
 impl<'a> Tracer<'a> {
     pub fn new(modules: &'a Modules) -> Self {
-        let (uses, reaches) = Default::default();
-        Self { modules, uses, reaches, source_bytes: 0, comparisons: 0 }
+        let (uses, exposures) = Default::default();
+        Self { modules, uses, exposures, source_bytes: 0, comparisons: 0 }
     }
 
     /// `key` names the module whose variable it is.
-    pub fn follow(&mut self, key: &str, variable: &str) -> Traced<Reach> {
+    pub fn follow(&mut self, key: &str, variable: &str) -> Traced<Exposure> {
         let slot = (key.to_owned(), variable.to_owned());
-        if let Some(known) = self.reaches.get(&slot) {
+        if let Some(known) = self.exposures.get(&slot) {
             return known.clone();
         }
-        let reach = self.follow_anew(key, variable);
-        self.reaches.insert(slot, reach.clone());
-        reach
+        let exposure = self.follow_anew(key, variable);
+        self.exposures.insert(slot, exposure.clone());
+        exposure
     }
 
-    fn follow_anew(&mut self, key: &str, variable: &str) -> Traced<Reach> {
+    fn follow_anew(&mut self, key: &str, variable: &str) -> Traced<Exposure> {
         let uses = self.uses_of(key)?;
-        let (mut reach, mut marked, mut updated) =
-            (Reach::default(), Pending::default(), Pending::default());
+        let (mut exposure, mut marked, mut updated) =
+            (Exposure::default(), Pending::default(), Pending::default());
         marked.add(steps(&["var".to_owned(), variable.to_owned()]));
         while let Some(value) = marked.queue.pop() {
             for (address, item, used) in self.readers(&uses, &value)? {
@@ -80,18 +80,18 @@ impl<'a> Tracer<'a> {
                             "it reaches the output `{last}`, which is not sensitive"
                         ));
                     }
-                    Effect::Output => drop(reach.outputs.insert(last.to_owned())),
+                    Effect::Output => drop(exposure.outputs.insert(last.to_owned())),
                     Effect::Refused(place) => {
                         return Err(format!("it reaches {place} in {}", named(key, address)));
                     }
                 }
                 if is_updated {
-                    reach.marks_a_resource = true;
+                    exposure.marks_a_resource = true;
                     updated.add(steps(address));
                 }
             }
         }
-        self.refuse_watchers(key, &uses, updated).map(|()| reach)
+        self.refuse_watchers(key, &uses, updated).map(|()| exposure)
     }
 
     /// The engine plans an update for a resource whose value has become sensitive. That alone changes

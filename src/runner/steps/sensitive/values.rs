@@ -7,7 +7,7 @@ use crate::hcl::{Body, Expression};
 use crate::logs::Secrets;
 use crate::runner::root_module::{DefaultValue, read_inside};
 use crate::runner::variables::mask_variable;
-use crate::runner::workbench::Prepared;
+use crate::runner::workbench::Workbench;
 
 /// The variables to mask.
 #[derive(Clone)]
@@ -27,7 +27,7 @@ impl Names {
 }
 
 /// Masks what the job, the environment and `-var` give. Returns the files that `-var-file` names.
-pub fn mask_given(bench: &Prepared<'_>, names: &Names) -> Vec<PathBuf> {
+pub fn mask_given(bench: &Workbench<'_>, names: &Names) -> Vec<PathBuf> {
     let context = bench.context;
     let variables = context.job.variables.iter().filter(|variable| names.include(&variable.key));
     variables.for_each(|variable| mask_variable(context.secrets, variable));
@@ -73,7 +73,7 @@ pub fn mask_files(
 ) -> Vec<String> {
     let entries = tree.join(module).read_dir().into_iter().flatten().flatten();
     let present = entries.filter_map(|entry| entry.file_name().into_string().ok());
-    files.extend(present.filter(|name| is_loaded_unasked(name)).map(PathBuf::from));
+    files.extend(present.filter(|name| is_auto_loaded(name)).map(PathBuf::from));
     let mut warnings = Vec::new();
     for file in files {
         let (name, path) = (file.to_string_lossy(), module.join(&file));
@@ -111,7 +111,7 @@ fn mask_whole_file(secrets: &Secrets, name: &str, text: &str) {
     }
 }
 
-fn is_loaded_unasked(name: &str) -> bool {
+fn is_auto_loaded(name: &str) -> bool {
     let name = name.strip_suffix(".json").unwrap_or(name);
     name == "terraform.tfvars" || name.ends_with(".auto.tfvars")
 }
