@@ -27,3 +27,4 @@ pub mod sandbox;
 #[cfg(feature = "server")]
 pub mod server;
 pub mod telemetry;
+mod tree;

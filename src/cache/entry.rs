@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::key_for;
 use super::lock::Lock;
+use crate::tree;
 
 const CONTENT: &str = "content";
 const SEAL: &str = "seal";
@@ -42,15 +43,19 @@ impl Entry {
 
     /// Makes the content read-only and durable, and records its outline.
     pub(super) fn seal(&self) -> io::Result<()> {
-        walk(&self.content(), &mut |path, found| {
+        for entry in tree::walk(&self.content()) {
+            let entry = entry?;
+            let (path, found) = (entry.path(), entry.metadata()?);
             let mode = match found.permissions().mode() & 0o100 {
                 _ if found.is_dir() => 0o755,
                 0 => 0o444,
                 _ => 0o555,
             };
             fs_err::set_permissions(path, Permissions::from_mode(mode))?;
-            if found.is_file() { fs_err::File::open(path)?.sync_all() } else { Ok(()) }
-        })?;
+            if found.is_file() {
+                fs_err::File::open(path)?.sync_all()?;
+            }
+        }
         self.write_note(SEAL, outline(&self.dir)?.as_bytes())?;
         fs_err::set_permissions(&self.dir, Permissions::from_mode(0o755))
     }
@@ -71,38 +76,21 @@ pub(super) fn size_of(dir: &Path) -> u64 {
 /// The content's size in bytes, then a hash of its listing.
 fn outline(dir: &Path) -> io::Result<String> {
     let (mut total, mut listing) = (0, Vec::new());
-    walk(&dir.join(CONTENT), &mut |path, found| {
+    for entry in tree::walk(&dir.join(CONTENT)) {
+        let entry = entry?;
+        let (path, found) = (entry.path(), entry.metadata()?);
         let size = if found.is_file() { found.len() } else { 0 };
         let name = path.strip_prefix(dir).unwrap_or(path).display();
         listing.push(format!("{name} {size} {:o}", found.permissions().mode() & 0o777));
         total += size;
-        Ok(())
-    })?;
+    }
     listing.sort();
     Ok(format!("{total} {}\n", key_for(&listing.join("\n"))))
 }
 
-fn walk(
-    path: &Path,
-    visit: &mut dyn FnMut(&Path, &std::fs::Metadata) -> io::Result<()>,
-) -> io::Result<()> {
-    let found = fs_err::symlink_metadata(path)?;
-    visit(path, &found)?;
-    if found.is_dir() {
-        for child in fs_err::read_dir(path)? {
-            walk(&child?.path(), visit)?;
-        }
-    }
-    Ok(())
-}
-
 /// Removes an entry, even one whose directories have lost their permissions.
 pub(super) fn remove(dir: &Path) {
-    let _ = walk(dir, &mut |path, found| match found.is_dir() {
-        true => std::fs::set_permissions(path, Permissions::from_mode(0o700)),
-        false => Ok(()),
-    });
-    match fs_err::remove_dir_all(dir) {
+    match tree::remove(dir) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
             tracing::warn!(%error, "cannot clean the cache");
         }

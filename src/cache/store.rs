@@ -17,11 +17,14 @@ use crate::problem::{Explain, Problem, Result};
 
 const LOCKS: &str = "locks-v1";
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
 pub(crate) enum Bucket {
+    #[strum(serialize = "engines-v1")]
     Engines,
+    #[strum(serialize = "providers-v1")]
     Providers,
     /// Entries on their way in or out.
+    #[strum(serialize = "staging-v1")]
     Staging,
 }
 
@@ -29,11 +32,7 @@ impl Bucket {
     const PUBLISHED: [Self; 2] = [Self::Engines, Self::Providers];
 
     fn name(self) -> &'static str {
-        match self {
-            Self::Engines => "engines-v1",
-            Self::Providers => "providers-v1",
-            Self::Staging => "staging-v1",
-        }
+        self.into()
     }
 }
 

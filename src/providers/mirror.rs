@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use walkdir::WalkDir;
+
 /// Host, namespace, type, version, platform, file.
 const MIRROR_DEPTH: usize = 6;
 const MAX_NAMES: usize = 10_000;
@@ -22,10 +24,10 @@ pub fn is_address(text: &str) -> bool {
 
 /// The providers of which a filesystem mirror has any version.
 pub fn addresses_in(mirror: &Path) -> BTreeSet<String> {
-    let real_children = |dir: PathBuf| children(&dir).filter(|child| !child.is_symlink());
-    let providers =
-        real_children(mirror.to_owned()).flat_map(real_children).flat_map(real_children);
+    let providers = WalkDir::new(mirror).min_depth(3).max_depth(3).into_iter().flatten();
     providers
+        .filter(|entry| !entry.path_is_symlink())
+        .map(|entry| entry.into_path())
         .take(MAX_NAMES)
         .filter(|provider| children(provider).next().is_some())
         .filter_map(|provider| Some(provider.strip_prefix(mirror).ok()?.to_str()?.to_lowercase()))
@@ -36,16 +38,12 @@ pub fn addresses_in(mirror: &Path) -> BTreeSet<String> {
 /// A mirror of the operator's, and wherever the links in it lead.
 pub fn with_link_targets(mirror: &Path) -> BTreeSet<PathBuf> {
     let Ok(real) = mirror.canonicalize() else { return BTreeSet::new() };
-    let mut level = vec![real.clone()];
-    let mut paths = BTreeSet::from([mirror.to_owned(), real.clone()]);
-    for _ in 0..MIRROR_DEPTH {
-        level = level.iter().flat_map(|dir| children(dir)).take(MAX_NAMES).collect();
-        let links = level.iter().filter(|path| path.is_symlink());
-        let targets = links.filter_map(|link| link.canonicalize().ok());
-        // A stray link to a parent would open far more than providers.
-        paths.extend(targets.filter(|to| !to.starts_with(&real) && !real.starts_with(to)));
-    }
-    paths
+    let entries = WalkDir::new(&real).follow_links(true).max_depth(MIRROR_DEPTH).into_iter();
+    let links = entries.take(MIRROR_DEPTH * MAX_NAMES).flatten().filter(|it| it.path_is_symlink());
+    let targets = links.filter_map(|link| link.path().canonicalize().ok());
+    // A link to a parent of the mirror would give the run far more than providers.
+    let outside = targets.filter(|to| !to.starts_with(&real) && !real.starts_with(to));
+    outside.chain([mirror.to_owned(), real.clone()]).collect()
 }
 
 pub fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
 
 use super::mirror;
 use crate::cache::{Bucket, Cache, Entry, identity_of, key_for, platform, sha256_of};
@@ -125,20 +126,17 @@ pub fn h1_of<'a>(files: impl IntoIterator<Item = (&'a str, String)>) -> String {
 impl Files {
     pub fn below(root: &Path) -> Result<Self> {
         let (mut identities, mut bytes) = (BTreeMap::new(), 0_u64);
-        let (mut dirs, mut seen) = (vec![PathBuf::new()], 0);
-        while let Some(dir) = dirs.pop() {
-            for entry in fs_err::read_dir(root.join(&dir))? {
-                let entry = entry?;
-                let (name, found) = (dir.join(entry.file_name()), entry.metadata()?);
-                match name.to_str().filter(|name| found.is_file() && !name.contains('\n')) {
-                    Some(name) => drop(identities.insert(name.to_owned(), identity_of(&found))),
-                    None if found.is_dir() => dirs.push(name),
-                    None => return Err(Problem::new(format!("{name:?} is not a plain file"))),
-                }
-                (seen, bytes) = (seen + 1, bytes.saturating_add(found.len()));
-                if seen > MAX_FILES || bytes > MAX_BYTES {
-                    return Err(Problem::new("it has more than 10,000 files or 4 GiB"));
-                }
+        for (entry, count) in WalkDir::new(root).min_depth(1).into_iter().zip(1..) {
+            let entry = entry?;
+            let (name, found) = (entry.path().strip_prefix(root)?, entry.metadata()?);
+            match name.to_str().filter(|name| found.is_file() && !name.contains('\n')) {
+                Some(name) => drop(identities.insert(name.to_owned(), identity_of(&found))),
+                None if found.is_dir() => {}
+                None => return Err(Problem::new(format!("{name:?} is not a plain file"))),
+            }
+            bytes = bytes.saturating_add(found.len());
+            if count > MAX_FILES || bytes > MAX_BYTES {
+                return Err(Problem::new("it has more than 10,000 files or 4 GiB"));
             }
         }
         let identity = key_for(&serde_json::to_string(&identities)?);

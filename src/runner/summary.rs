@@ -41,7 +41,7 @@ impl Summary {
             self.misses_module |= line.contains("Unreadable module directory");
             self.misses_file |= line.contains("no file exists at");
             if line.starts_with(['\x1b', 'P', 'A', 'C', 'D', '{']) {
-                let line = without_colour(&line);
+                let line = anstream::adapter::strip_str(&line).to_string();
                 let text = message_of(&line).unwrap_or(&line);
                 self.lists_changes |=
                     line.starts_with("Plan: ") || line.starts_with("Changes to Outputs:");
@@ -60,14 +60,6 @@ impl Summary {
 /// The text of a line that `-json` printed. The line may have been cut short, so it is not parsed.
 fn message_of(line: &str) -> Option<&str> {
     line.strip_prefix(r#"{"@level":"info","@message":""#)?.split('"').next()
-}
-
-fn without_colour(line: &str) -> String {
-    let mut pieces = line.split('\x1b');
-    let first = pieces.next().unwrap_or_default();
-    pieces.fold(first.to_owned(), |text, piece| {
-        text + piece.split_once('m').map_or(piece, |(_, rest)| rest)
-    })
 }
 
 fn counts(line: &str) -> Option<Changes> {

@@ -14,9 +14,6 @@ use crate::runner::settings::{EngineChoice, Settings};
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Every real engine is larger. Anything smaller is a version manager's shim, or a wrapper.
-const MIN_ENGINE_BYTES: u64 = 20 << 20;
-
 pub struct Engine {
     pub program: PathBuf,
     /// The real engine, if `program` only starts it.
@@ -117,9 +114,8 @@ fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
 async fn examine(program: &Path, cache: &Cache) -> Result<Engine> {
     let examined = async {
         let program = std::path::absolute(program)?;
-        let is_wrapper = fs_err::metadata(&program)?.len() < MIN_ENGINE_BYTES;
-        // A wrapper may start another engine tomorrow without changing itself.
-        let note = cache.version_of(&program).filter(|_| !is_wrapper);
+        let real_path = fs_err::canonicalize(&program)?;
+        let note = cache.version_of(&program);
         if let Some(build) = Build::recall(note.as_ref()) {
             return Ok(Engine::installed(program, None, build));
         }
@@ -144,9 +140,12 @@ async fn examine(program: &Path, cache: &Cache) -> Result<Engine> {
         let output = tokio::time::timeout(VERSION_TIMEOUT, output)
             .await
             .explain("its `version` command hangs")??;
+        let started = logged_program(&String::from_utf8_lossy(&output.stderr));
+        let is_engine = started.iter().flat_map(|it| it.canonicalize()).any(|it| it == real_path);
+        // A wrapper's answer is not remembered: it can start another engine without changing itself.
+        let note = note.filter(|_| is_engine);
         let build = Build::parse_and_remember(&String::from_utf8_lossy(&output.stdout), note)?;
-        let wrapped =
-            logged_program(&String::from_utf8_lossy(&output.stderr)).filter(|_| is_wrapper);
+        let wrapped = started.filter(|_| !is_engine);
         Ok::<_, Problem>(Engine::installed(program, wrapped, build))
     };
     examined

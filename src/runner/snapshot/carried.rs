@@ -1,12 +1,14 @@
 //! What a plan wrote beside the configuration, such as an archive in `TMPDIR`, on its way to the apply.
 
 use std::collections::BTreeMap;
+use std::fs::ReadDir;
 use std::path::{Path, PathBuf};
 
-use super::credential_search::{self, CredentialSearch};
+use super::credential_search::{CredentialSearch, is_login_store};
 use crate::logs::Log;
 use crate::runner::workdir::files::{open_directory, open_regular};
 use crate::runner::workdir::{CONFIG, DATA_DIR, ENGINE_ENTRIES, HOME, PRIVATE_TMPS, TMP, Workdir};
+use crate::tree;
 
 /// The directories that are carried, relative to the work directory.
 pub const TREES: [&str; 4] = [HOME, TMP, PRIVATE_TMPS[0].0, PRIVATE_TMPS[1].0];
@@ -39,11 +41,11 @@ impl LeftBehind {
         let is_the_engines = |path: &PathBuf| {
             ENGINE_ENTRIES.iter().chain(&["modules"]).any(|name| *path == data_dir.join(name))
         };
-        for tree in TREES.map(PathBuf::from).into_iter().chain([data_dir.clone()]) {
-            if open_directory(root, &tree).is_err() {
+        for directory in TREES.map(PathBuf::from).into_iter().chain([data_dir.clone()]) {
+            if open_directory(root, &directory).is_err() {
                 continue;
             }
-            for top in left.list(root, &tree).into_iter().filter(|top| !is_the_engines(top)) {
+            for top in left.list(root, &directory).into_iter().filter(|top| !is_the_engines(top)) {
                 match left.files_within_limits(root, &top, size) {
                     None => drop(left.0.insert(top, TOO_LARGE)),
                     Some((files, new_size)) => {
@@ -70,10 +72,9 @@ impl LeftBehind {
         }
     }
 
+    /// The entries of `directory`, sorted so that the limits always cut off the same ones.
     fn list(&mut self, root: &Path, directory: &Path) -> Vec<PathBuf> {
-        // With the dot, this also takes the right to enter the directory, as packing it does.
-        let listed = root.join(directory).join(".").read_dir();
-        let Some(entries) = listed.ok().filter(|_| directory.iter().count() <= MAX_DEPTH) else {
+        let Some(entries) = open_for_packing(root, directory) else {
             self.0.insert(directory.to_owned(), UNREADABLE);
             return Vec::new();
         };
@@ -83,24 +84,33 @@ impl LeftBehind {
         paths
     }
 
-    /// The regular files at or beneath `top`, and `size` with them added.
+    /// The regular files at or beneath `top`, and `size` with them added. `None` past a limit.
     fn files_within_limits(
         &mut self,
         root: &Path,
         top: &Path,
         mut size: Size,
     ) -> Option<(Vec<PathBuf>, Size)> {
-        let (mut pending, mut files) = (vec![top.to_owned()], Vec::new());
-        while let Some(path) = pending.pop() {
+        let relative = |path: &Path| path.strip_prefix(root).unwrap_or(top).to_owned();
+        let (mut entries, mut files) = (tree::walk(&root.join(top)), Vec::new());
+        while let Some(entry) = entries.next() {
             size.entries += 1;
-            match root.join(&path).symlink_metadata() {
-                Err(_) => drop(self.0.insert(path, UNREADABLE)),
-                Ok(found) if found.is_symlink() => {}
-                Ok(_) if credential_search::is_login_store(&path) => {
-                    self.0.insert(path, HOLDS_CREDENTIALS);
+            match entry.and_then(|entry| Ok((relative(entry.path()), entry.metadata()?))) {
+                Err(error) => {
+                    drop(self.0.insert(relative(error.path().unwrap_or(top)), UNREADABLE))
                 }
-                Ok(found) if found.is_dir() => pending.extend(self.list(root, &path)),
-                Ok(found) if found.is_file() => {
+                Ok((_, found)) if found.is_symlink() => {}
+                Ok((path, found)) if is_login_store(&path) => {
+                    self.0.insert(path, HOLDS_CREDENTIALS);
+                    if found.is_dir() {
+                        entries.skip_current_dir();
+                    }
+                }
+                Ok((path, found)) if found.is_dir() && open_for_packing(root, &path).is_none() => {
+                    self.0.insert(path, UNREADABLE);
+                    entries.skip_current_dir();
+                }
+                Ok((path, found)) if found.is_file() => {
                     size.bytes = size.bytes.saturating_add(found.len());
                     files.push(path);
                 }
@@ -121,4 +131,11 @@ impl LeftBehind {
         };
         self.0.insert(file, why);
     }
+}
+
+/// `None` if the directory is too deep, or if packing could not read it.
+fn open_for_packing(root: &Path, directory: &Path) -> Option<ReadDir> {
+    // Opening `directory/.` takes the right to enter the directory, which packing needs too.
+    let entries = root.join(directory).join(".").read_dir().ok();
+    entries.filter(|_| directory.iter().count() <= MAX_DEPTH)
 }

@@ -10,6 +10,7 @@ use rustix::fs::{Mode, OFlags};
 
 use crate::problem::{Explain, Problem, Result};
 use crate::sandbox::User;
+use crate::tree;
 
 /// Runs file work off the runtime's threads, which have heartbeats and signals to see to.
 pub async fn blocking<T: Send + 'static>(
@@ -81,38 +82,17 @@ pub fn remove(path: &Path) -> Result<()> {
     let removed = match path.symlink_metadata() {
         Err(_) => Ok(()),
         Ok(found) if !found.is_dir() => fs_err::remove_file(path),
-        Ok(_) => fs_err::remove_dir_all(path).or_else(|_| {
-            let writable = Permissions::from_mode(0o700);
-            walk(path, |path, is_dir| match is_dir {
-                true => fs_err::set_permissions(path, writable.clone()),
-                false => Ok(()),
-            })?;
-            fs_err::remove_dir_all(path)
-        }),
+        Ok(_) => tree::remove(path),
     };
     Ok(removed?)
 }
 
 /// Gives a tree to the run's user, if that is not the agent's. No process may be writing to it.
-pub fn hand_over(tree: &Path, user: Option<User>) -> Result<()> {
+pub fn hand_over(root: &Path, user: Option<User>) -> Result<()> {
     let Some(User { uid, gid }) = user else { return Ok(()) };
-    walk(tree, |path, _| fs_err::os::unix::fs::lchown(path, Some(uid), Some(gid)))
+    tree::walk(root)
+        .try_for_each(|entry| fs_err::os::unix::fs::lchown(entry?.path(), Some(uid), Some(gid)))
         .explain("cannot hand the work directory to the run's user")
-}
-
-/// Visits each entry before what it contains.
-fn walk(root: &Path, visit: impl Fn(&Path, bool) -> io::Result<()>) -> io::Result<()> {
-    let mut pending = vec![(root.to_owned(), root.symlink_metadata()?.is_dir())];
-    while let Some((path, is_dir)) = pending.pop() {
-        visit(&path, is_dir)?;
-        if is_dir {
-            for entry in fs_err::read_dir(&path)? {
-                let entry = entry?;
-                pending.push((entry.path(), entry.file_type()?.is_dir()));
-            }
-        }
-    }
-    Ok(())
 }
 
 #[cfg(test)]
