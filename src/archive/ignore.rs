@@ -71,9 +71,10 @@ impl Rules {
     fn last_match(&self, path: &[char]) -> Verdict {
         match self.0.iter().rposition(|rule| rule.matches(path)).map(|at| &self.0[at..]) {
             Some([rule, later @ ..]) if !rule.includes => {
-                match later.iter().any(|rule| rule.includes) {
-                    true => Verdict::Excluded,
-                    false => Verdict::ExcludedForGood,
+                if later.iter().any(|rule| rule.includes) {
+                    Verdict::Excluded
+                } else {
+                    Verdict::ExcludedForGood
                 }
             }
             _ => Verdict::Included,

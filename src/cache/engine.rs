@@ -185,12 +185,13 @@ impl<'a> Wanted<'a> {
         };
         let draft = cache.draft()?;
         let zip = draft.dir().join("download.zip");
-        download::zip(cache, client, &url, &zip, &self.title()).await.map_err(
-            |error| match error.problem.message().starts_with("cannot write") {
-                true => cache.unwritable(error),
-                false => self.unreachable(error),
-            },
-        )?;
+        download::zip(cache, client, &url, &zip, &self.title()).await.map_err(|error| {
+            if error.problem.message().starts_with("cannot write") {
+                cache.unwritable(error)
+            } else {
+                self.unreachable(error)
+            }
+        })?;
         let cache = cache.clone();
         tokio::task::spawn_blocking(move || {
             extract(&cache, &zip, &checksum, &draft)?;

@@ -43,9 +43,10 @@ impl Keyring {
         // The parser stops at the end of the first armoured block.
         let text = String::from_utf8_lossy(file);
         let blocks = text.split(BLOCK_START).skip(1).map(|block| format!("{BLOCK_START}{block}"));
-        match text.contains(BLOCK_START) {
-            true => Self(blocks.flat_map(|block| keys_in(block.as_bytes())).collect()),
-            false => Self(keys_in(file)),
+        if text.contains(BLOCK_START) {
+            Self(blocks.flat_map(|block| keys_in(block.as_bytes())).collect())
+        } else {
+            Self(keys_in(file))
         }
     }
 

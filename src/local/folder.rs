@@ -102,15 +102,16 @@ impl JobSource for Folder {
             "the configuration keeps its state in a `{backend}` backend, which a local run does not use"
         );
         let advice = "save a copy with `terraform state pull > FILE`, and pass --state FILE";
-        match (self.state_was_named, &self.between_jobs) {
-            (true, _) => Ok(StateSource::Fetched),
-            (false, None) => Ok(StateSource::Empty(format!(
+        if self.state_was_named {
+            Ok(StateSource::Fetched)
+        } else if self.between_jobs.is_none() {
+            Ok(StateSource::Empty(format!(
                 "note: {named}, so this plan starts from empty state\nhint: {advice}\n"
-            ))),
-            (false, Some(_)) => Err(Problem::new(format!(
-                "{named}, so --apply would build everything again"
+            )))
+        } else {
+            Err(Problem::new(format!("{named}, so --apply would build everything again")).hint(
+                format!("{advice}; afterwards send it back with `terraform state push FILE`"),
             ))
-            .hint(format!("{advice}; afterwards send it back with `terraform state push FILE`"))),
         }
     }
 

@@ -192,9 +192,12 @@ fn url_encoded(text: &str, kept: &str, space: &str, digits: &[u8; 16]) -> String
 }
 
 fn json_escaped(text: &str, also_escapes: fn(char) -> bool) -> String {
-    escaped(text, |c, out| match c < ' ' || also_escapes(c) {
-        true => c.encode_utf16(&mut [0; 2]).iter().try_for_each(|n| write!(out, "\\u{n:04x}")),
-        false => out.write_char(c),
+    escaped(text, |c, out| {
+        if c < ' ' || also_escapes(c) {
+            c.encode_utf16(&mut [0; 2]).iter().try_for_each(|n| write!(out, "\\u{n:04x}"))
+        } else {
+            out.write_char(c)
+        }
     })
 }
 

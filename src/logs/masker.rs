@@ -208,12 +208,13 @@ impl Masker {
         }
         let mut passwords = Vec::new();
         let open_url = url_password::find(text, |url, password| passwords.push((url, password)));
-        let decided = match at_end {
-            true => None,
-            false => [open_url, dictionary.unfinished(text), self.wrapped.undecided().map(index)]
+        let decided = if at_end {
+            None
+        } else {
+            [open_url, dictionary.unfinished(text), self.wrapped.undecided().map(index)]
                 .into_iter()
                 .flatten()
-                .min(),
+                .min()
         };
         let decided = decided.unwrap_or(text.len());
         let mut found = Vec::new();

@@ -58,9 +58,10 @@ impl Launcher {
         fs_err::write(dir.join(&self.name), &self.script)?;
         fs_err::set_permissions(dir.join(&self.name), Permissions::from_mode(0o555))?;
         // One build may be on offer under two addresses.
-        match mirror.join(&self.link).is_symlink() {
-            true => Ok(()),
-            false => fs_err::os::unix::fs::symlink(provider_dir, mirror.join(&self.link)),
+        if mirror.join(&self.link).is_symlink() {
+            Ok(())
+        } else {
+            fs_err::os::unix::fs::symlink(provider_dir, mirror.join(&self.link))
         }
     }
 }

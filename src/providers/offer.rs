@@ -188,9 +188,10 @@ impl Offer {
             let missing = provider.hashes().filter(|hash| !locked.hashes.contains(*hash));
             added.extend(missing.map(|hash| (address, hash)));
         }
-        match added.is_empty() {
-            true => Ok(()),
-            false => self.module.write_lock_file(&lock.with_hashes(&added)),
+        if added.is_empty() {
+            Ok(())
+        } else {
+            self.module.write_lock_file(&lock.with_hashes(&added))
         }
     }
 

@@ -41,12 +41,11 @@ impl Buffered {
     pub fn into_body(self) -> Body {
         let data = Some(self.bytes).filter(|bytes| !bytes.is_empty()).map(Frame::data);
         let frames: Vec<_> = data.into_iter().chain(self.trailers.map(Frame::trailers)).collect();
-        match frames.is_empty() {
+        if frames.is_empty() {
             // A failure is all headers, which must then end the stream.
-            true => empty(),
-            false => {
-                StreamBody::new(futures_util::stream::iter(frames.into_iter().map(Ok))).boxed()
-            }
+            empty()
+        } else {
+            StreamBody::new(futures_util::stream::iter(frames.into_iter().map(Ok))).boxed()
         }
     }
 }

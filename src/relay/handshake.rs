@@ -33,12 +33,11 @@ impl Handshake {
     }
 
     pub async fn connect(&self) -> io::Result<Either<TcpStream, UnixStream>> {
-        match self.is_tcp {
-            true => {
-                let stream = TcpStream::connect(&self.address).await?;
-                stream.set_nodelay(true).map(|()| Either::Left(stream))
-            }
-            false => UnixStream::connect(&self.address).await.map(Either::Right),
+        if self.is_tcp {
+            let stream = TcpStream::connect(&self.address).await?;
+            stream.set_nodelay(true).map(|()| Either::Left(stream))
+        } else {
+            UnixStream::connect(&self.address).await.map(Either::Right)
         }
     }
 

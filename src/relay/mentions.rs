@@ -151,10 +151,7 @@ fn follow_escape(escaped: &mut Vec<u8>) -> io::Result<()> {
     }
     let code = u8::from_str_radix(&String::from_utf8_lossy(&escaped[2..]), 16);
     escaped.clear();
-    match code.is_ok_and(is_in_word) {
-        true => Err(ErrorKind::Unsupported.into()),
-        false => Ok(()),
-    }
+    if code.is_ok_and(is_in_word) { Err(ErrorKind::Unsupported.into()) } else { Ok(()) }
 }
 
 #[cfg(test)]

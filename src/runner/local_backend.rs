@@ -33,12 +33,13 @@ pub fn state_file(workspace: &str) -> Result<PathBuf> {
 }
 
 pub fn refuse_encryption(encrypts_state: bool) -> Result<()> {
-    match encrypts_state {
-        false => Ok(()),
-        true => Err(Problem::new(
+    if encrypts_state {
+        Err(Problem::new(
             "the configuration encrypts its state, and Outrider must read state to keep it safe",
         )
-        .hint("let the workspace keep its own backend; or move the state in decrypted, then remove the `encryption` block and TF_ENCRYPTION")),
+        .hint("let the workspace keep its own backend; or move the state in decrypted, then remove the `encryption` block and TF_ENCRYPTION"))
+    } else {
+        Ok(())
     }
 }
 

@@ -170,11 +170,10 @@ impl Capture {
     fn write(&mut self, bytes: &[u8]) {
         let Some(file) = self.file.as_mut().filter(|_| self.failure.is_none()) else { return };
         self.bytes += bytes.len() as u64;
-        self.failure = match self.bytes > MAX_CAPTURED_BYTES {
-            true => {
-                Some(Problem::new(format!("it is larger than {} GiB", MAX_CAPTURED_BYTES >> 30)))
-            }
-            false => file.write_all(bytes).err().map(Problem::from),
+        self.failure = if self.bytes > MAX_CAPTURED_BYTES {
+            Some(Problem::new(format!("it is larger than {} GiB", MAX_CAPTURED_BYTES >> 30)))
+        } else {
+            file.write_all(bytes).err().map(Problem::from)
         };
     }
 }

@@ -39,9 +39,10 @@ impl VariableFiles {
             if variable.sensitive || declared_sensitive.contains(key) {
                 mask_variable(secrets, variable);
             }
-            let (file, other) = match variable.hcl {
-                true => (&mut files.expressions, &mut files.strings),
-                false => (&mut files.strings, &mut files.expressions),
+            let (file, other) = if variable.hcl {
+                (&mut files.expressions, &mut files.strings)
+            } else {
+                (&mut files.strings, &mut files.expressions)
             };
             other.remove(key);
             file.insert(key.clone(), value.to_owned());

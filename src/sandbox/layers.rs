@@ -35,10 +35,12 @@ impl Layers {
         let Some(user) = self.user.filter(|_| !self.namespaces) else { return true };
         let permits = |path: &Path, bits: u32| {
             path.metadata().is_ok_and(|file| {
-                let shift = match (file.uid() == user.uid, file.gid() == user.gid) {
-                    (true, _) => 6,
-                    (_, true) => 3,
-                    _ => 0,
+                let shift = if file.uid() == user.uid {
+                    6
+                } else if file.gid() == user.gid {
+                    3
+                } else {
+                    0
                 };
                 (file.mode() >> shift) & bits == bits
             })

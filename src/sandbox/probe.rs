@@ -53,15 +53,12 @@ fn unprivileged_user(chosen: Option<User>) -> Result<Option<User>> {
     let able = geteuid().is_root()
         && capabilities(None).is_ok_and(|held| held.effective.contains(needed))
         && is_mapped(user.uid);
-    match (able, chosen) {
-        (true, _) => Ok(Some(user)),
-        (false, None) => Ok(None),
-        (false, Some(_)) => {
-            Err(Problem::new(format!("cannot run the engine as user {}", user.uid)).hint(
-                "start the agent as root with its default capabilities, or unset OUTRIDER_RUN_AS",
-            ))
-        }
+    if !able && chosen.is_some() {
+        return Err(Problem::new(format!("cannot run the engine as user {}", user.uid)).hint(
+            "start the agent as root with its default capabilities, or unset OUTRIDER_RUN_AS",
+        ));
     }
+    Ok(able.then_some(user))
 }
 
 /// Whether `uid` exists in this user namespace.

@@ -33,14 +33,11 @@ impl OwnBackend {
     /// Notes a plan's settings. An apply with others is refused, since the engine would ignore them.
     pub fn record_or_compare(&mut self, settings: &BackendSettings) -> Result<()> {
         let digest = settings.digest();
-        match *self.settings_digest.get_or_insert_with(|| digest.clone()) == digest {
-            true => Ok(()),
-            false => {
-                Err(Problem::new("the backend's settings differ from those in the saved plan")
-                    .hint(
-                        "nothing was changed; of these settings only credentials can be apply-only",
-                    ))
-            }
+        if *self.settings_digest.get_or_insert_with(|| digest.clone()) == digest {
+            Ok(())
+        } else {
+            Err(Problem::new("the backend's settings differ from those in the saved plan")
+                .hint("nothing was changed; of these settings only credentials can be apply-only"))
         }
     }
 }

@@ -85,9 +85,10 @@ fn parse(document: Versioned<serde_json::Value>) -> Result<Manifest> {
         .hint("upgrade this agent, or plan again"));
     }
     let manifest: Manifest = serde_json::from_value(document.content)?;
-    match Scratch::is_name(&manifest.workdir_name) {
-        true => Ok(manifest),
-        false => Err(Problem::new("it names no valid work directory")),
+    if Scratch::is_name(&manifest.workdir_name) {
+        Ok(manifest)
+    } else {
+        Err(Problem::new("it names no valid work directory"))
     }
 }
 

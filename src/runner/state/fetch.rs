@@ -28,15 +28,15 @@ pub struct LiveState {
 impl FetchedState {
     pub async fn fetch(context: Context<'_>, private: &Path) -> Result<Self> {
         let file = private.join("fetched.tfstate");
-        let stamp = match context.job.carries_state() && context.source().fetch_state(&file).await?
-        {
-            false => None,
-            true => Some(
+        let stamp = if context.job.carries_state() && context.source().fetch_state(&file).await? {
+            Some(
                 read_stamp(file.clone())
                     .await
                     .explain("cannot use the workspace's state")
                     .hint("restore an earlier version; state must be unencrypted JSON in UTF-8")?,
-            ),
+            )
+        } else {
+            None
         };
         Ok(Self { file, stamp })
     }

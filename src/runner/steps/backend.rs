@@ -26,10 +26,11 @@ pub async fn connect(bench: &mut Workbench<'_>) -> Result<()> {
         .explain(format_args!("cannot use the `{kind}` backend"))
         .hint("check the workspace's backend settings")?;
     // A hook may have changed the files, and the engine's parser has the last word on them anyway.
-    match recorded_backend(&bench.module_dir()?).as_deref() == Some(&kind) {
-        true => Ok(()),
-        false => Err(Problem::new(format!("the engine did not take up the `{kind}` backend"))
-            .hint("keep one backend block in the root module, and let no hook replace it")),
+    if recorded_backend(&bench.module_dir()?).as_deref() == Some(&kind) {
+        Ok(())
+    } else {
+        Err(Problem::new(format!("the engine did not take up the `{kind}` backend"))
+            .hint("keep one backend block in the root module, and let no hook replace it"))
     }
 }
 

@@ -73,10 +73,12 @@ async fn get_providers(bench: &mut Workbench<'_>, runs_no_code: bool) -> Result<
     let is_apply = context.job.phase == Phase::Apply;
     let module_dir = bench.module_dir()?;
     clear_data_dir(&module_dir)?;
-    let locking = match bench.environment.passes("init", "upgrade") {
-        _ if is_apply => Locking::ReadOnly,
-        true => Locking::Upgrade,
-        false => Locking::Complete,
+    let locking = if is_apply {
+        Locking::ReadOnly
+    } else if bench.environment.passes("init", "upgrade") {
+        Locking::Upgrade
+    } else {
+        Locking::Complete
     };
     let mut offer = offer_cache(bench, &module_dir, locking).await?;
     if is_apply && offer.install_locked()? {

@@ -42,10 +42,7 @@ pub fn open_regular(root: &Path, relative: &Path) -> io::Result<File> {
         flags,
         Mode::empty(),
     )?);
-    match file.metadata()?.is_file() {
-        true => Ok(file),
-        false => Err(io::Error::other("not a regular file")),
-    }
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
 }
 
 /// Replaces whatever is at `path` with a file that only its owner can read.

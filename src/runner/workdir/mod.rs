@@ -57,13 +57,10 @@ impl Workdir {
         layers: Layers,
         log: &Log,
     ) -> Result<Self> {
-        let (name, root) = match (layers.namespaces, name) {
-            (true, name) => {
-                (name.unwrap_or_else(|| place_name(job, 0)), Scratch::within(work_dir)?)
-            }
-            (false, name) => {
-                take_shared_place(job, name, log).hint("the agent needs a writable /tmp")?
-            }
+        let (name, root) = if layers.namespaces {
+            (name.unwrap_or_else(|| place_name(job, 0)), Scratch::within(work_dir)?)
+        } else {
+            take_shared_place(job, name, log).hint("the agent needs a writable /tmp")?
         };
         for directory in WRITABLE.into_iter().chain([INPUTS]) {
             own_directory(&root.path().join(directory), 0o700)?;
@@ -130,9 +127,12 @@ impl Workdir {
     }
 
     pub fn grants(&self) -> Vec<Grant> {
-        let place = |source: PathBuf, access, seen| match self.layers.namespaces {
-            true => Grant::new(source, access).seen_at(seen),
-            false => Grant::new(source, access),
+        let place = |source: PathBuf, access, seen| {
+            if self.layers.namespaces {
+                Grant::new(source, access).seen_at(seen)
+            } else {
+                Grant::new(source, access)
+            }
         };
         let mut grants: Vec<_> = WRITABLE
             .into_iter()
