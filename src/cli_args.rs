@@ -7,7 +7,7 @@ const FOR_ALL_COMMANDS: &str = "TF_CLI_ARGS";
 /// The commands of a run that get these variables.
 const COMMANDS: [&str; 4] = ["init", "validate", "plan", "apply"];
 
-/// Written without `=`, each of these takes the next word.
+/// Flags that take the next word as their value when they are written without `=`.
 const TAKE_A_VALUE: &[&str] = &[
     "backend-config",
     "backup",
@@ -34,16 +34,16 @@ const TAKE_A_VALUE: &[&str] = &[
     "var-file",
 ];
 
-/// These would send state where the agent does not look for it.
+/// Flags that would send the state where the agent does not look for it.
 const MOVE_STATE: &[&str] = &["backend", "backend-config", "from-module", "state", "state-out"];
 
-/// With one of these the engine prints a text in place of its work, and exits with 0.
+/// Flags with which the engine prints a text, does no work, and exits with 0.
 const ONLY_PRINT: &[&str] = &["h", "help", "v", "version"];
 
-/// The agent's own flags come later on the command line, and win.
+/// Flags that have no effect, because the agent sets them later on the command line.
 const OVERRULED: &[&str] = &["backup", "detailed-exitcode", "out"];
 
-/// The apply of a saved plan accepts these, and does what the plan says all the same.
+/// Flags that the apply of a saved plan accepts and ignores.
 const SHAPE_THE_PLAN: &[&str] = &[
     "destroy",
     "exclude",
@@ -55,11 +55,11 @@ const SHAPE_THE_PLAN: &[&str] = &[
     "target-file",
 ];
 
-/// The words of one variable.
+/// The value of one such variable, split into words.
 #[derive(Default)]
 pub(crate) struct CliArgs {
     words: Vec<String>,
-    /// The character at which the engine stops reading.
+    /// The unquoted character, such as `;`, at which the engine stops reading the value.
     cut_at: Option<char>,
 }
 
@@ -99,7 +99,8 @@ impl CliArgs {
     }
 }
 
-/// Rewrites the few places in which the engine's rules are not a shell's.
+/// Rewrites `text` so that `shlex` splits it as the engine does, whose rules differ from a shell's
+/// in a few places. Also returns the character at which the engine stops reading, if any.
 fn in_shell_syntax(text: &str) -> Option<(String, Option<char>)> {
     let (mut shell, mut quote) = (String::new(), None);
     let mut characters = text.chars();
@@ -140,8 +141,8 @@ fn in_shell_syntax(text: &str) -> Option<(String, Option<char>)> {
     Some((shell, None))
 }
 
-/// Refuses a variable that would defeat the run, and returns a warning for each part of it that
-/// has no effect. Neither quotes a flag's value, which may be a secret.
+/// Refuses a `TF_CLI_ARGS*` variable that would break the run, and returns a warning for each flag
+/// that has no effect. No message quotes a flag's value, which may be a secret.
 pub(crate) fn check(name: &str, text: &str) -> Result<Vec<String>> {
     let command = name.strip_prefix("TF_CLI_ARGS_");
     if name != FOR_ALL_COMMANDS && !command.is_some_and(|command| COMMANDS.contains(&command)) {
@@ -153,7 +154,7 @@ pub(crate) fn check(name: &str, text: &str) -> Result<Vec<String>> {
     let arguments = CliArgs::split(text).ok_or_else(|| {
         refuse("cannot be split into flags", "close every quote, and put parentheses in quotes")
     })?;
-    // The engine looks for these before it tells flags from their values.
+    // The engine acts on `-help` and `-version` even where they stand as another flag's value.
     let bare = arguments.words.iter().filter_map(|word| word.strip_prefix('-'));
     let mut bare = bare.map(|word| word.trim_start_matches('-'));
     if let Some(flag) = bare.find(|flag| ONLY_PRINT.contains(flag)) {
@@ -169,7 +170,7 @@ pub(crate) fn check(name: &str, text: &str) -> Result<Vec<String>> {
         } else if flag == "chdir" {
             return Err(refuse(&passes, "remove that flag, and set the working directory"));
         } else if value.is_none() && TAKE_A_VALUE.contains(&flag) {
-            // It would take one of the agent's flags for its value.
+            // The flag would take the agent's next flag as its value.
             return Err(refuse(&format!("{passes} without a value"), "give it one, or remove it"));
         } else if OVERRULED.contains(&flag) {
             warnings.push(format!("-{flag} in {name} is ignored, since the agent decides it"));

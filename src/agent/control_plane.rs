@@ -21,8 +21,8 @@ use crate::runner::{
     blocking,
 };
 
-/// Outrider's server keeps one checkpoint for each job. Others keep them all, so they get as few as
-/// the engine itself would send.
+/// How long a checkpoint waits for later changes. Outrider's server keeps only a job's newest.
+/// Other control planes keep them all, so they get one every 20 s, as from the engine itself.
 const CHECKPOINT_DELAY: Duration = Duration::from_millis(400);
 const KEPT_CHECKPOINT_DELAY: Duration = Duration::from_secs(20);
 
@@ -173,7 +173,7 @@ impl JobSource for ControlPlane<'_> {
         )
     }
 
-    /// Outrider's server has no registry, so there the engine gets no token at all.
+    /// Outrider's server has no registry, so its jobs give the engine no token.
     fn registry_login(&self) -> Option<(String, Secret)> {
         let host =
             self.link.address()[url::Position::BeforeHost..url::Position::AfterPort].to_owned();

@@ -10,7 +10,8 @@ use super::link::Link;
 use crate::protocol::{Job, JobReport, JobReportData, JobStatus, Signal};
 use crate::runner::{Stop, StopReason};
 
-/// The least time between two heartbeats: held ones, unheld ones, and after a failure.
+/// The least time between two heartbeats: if the control plane holds each until it has a signal, if
+/// it answers at once, and after a failure.
 const HELD_INTERVAL: Duration = Duration::from_millis(100);
 const UNHELD_INTERVAL: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);

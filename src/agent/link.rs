@@ -1,4 +1,5 @@
-//! The three control calls, and what they tell about the control plane's health.
+//! The agent protocol's three calls (register, jobs and status), and their retries during an
+//! outage.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -18,22 +19,22 @@ use crate::protocol::{
 };
 use crate::runner::Settings;
 
-/// For a call that the control plane answers at once.
+/// The timeout of a call that the control plane answers at once.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 pub const MAX_REPLY_BYTES: usize = 16 << 20;
 
 /// How long the control plane may hold a claim or a heartbeat.
 const HOLD: Duration = Duration::from_secs(10);
 
-/// Between claims, for a control plane that holds none.
+/// The pause between two claims, for a control plane that answers at once when it has no job.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// What every call still gets once an outage has used up the agent's patience.
+/// How long each call is still retried after an outage has used up the retry budget.
 const MIN_RETRY_BUDGET: Duration = Duration::from_secs(2);
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Connection {
-    /// Ends in a slash.
+    /// The control plane's address, which ends in a slash.
     pub address: Url,
     pub token: Secret,
     pub name: String,
@@ -42,7 +43,7 @@ pub struct Connection {
     /// Where Nomad puts the task's workload identity, if the job gives it one.
     pub identity_file: Option<PathBuf>,
     pub connect_timeout: Duration,
-    /// The longest outage that is ridden out.
+    /// How long calls are retried during an outage.
     pub retry_for: Duration,
     pub idle_timeout: Option<Duration>,
 }
@@ -50,7 +51,8 @@ pub struct Connection {
 pub struct Link {
     pub client: Client,
     connection: Connection,
-    /// Known to this process alone, so that a twin with the same ticket cannot pass for it.
+    /// A secret of this process alone, so that a second agent with the same ticket cannot pass for
+    /// it.
     instance: Secret,
     id: Option<AgentId>,
     /// Whether the control plane agreed to Outrider's additions.
@@ -149,14 +151,15 @@ impl Link {
             }
             sleep(POLL_INTERVAL.saturating_sub(asked.elapsed()).min(idle_time_left())).await;
             if !self.extended {
-                // Such a control plane takes only this call for a sign of life.
+                // Other control planes count only a status call as a sign of life, and not a claim.
                 let idle = StatusReport { status: AgentStatus::Idle, job: None, signal_seen: None };
                 let _ = self.call(self.status(&idle, Duration::ZERO)).await;
             }
         }
     }
 
-    /// One heartbeat. It returns early only with a signal stronger than `signal_seen`.
+    /// Sends one heartbeat. The control plane may hold it until it has a signal stronger than
+    /// `signal_seen`.
     pub async fn beat(
         &self,
         job: JobReport,
@@ -184,7 +187,8 @@ impl Link {
         Ok(())
     }
 
-    /// A courtesy: a control plane that misses it finds the agent gone soon enough.
+    /// Says that the agent is exiting. A failure is ignored, since the control plane notices
+    /// anyway.
     pub async fn leave(&self) {
         let report = StatusReport { status: AgentStatus::Exited, job: None, signal_seen: None };
         let _ = self.call(self.status(&report, Duration::ZERO).timeout(LEAVE_TIMEOUT)).await;
@@ -194,17 +198,19 @@ impl Link {
         &self.connection.address
     }
 
-    /// For the calls that only Outrider's additions make safe to repeat.
+    /// The retry policy for calls that are idempotent only with Outrider's additions to the
+    /// protocol.
     pub fn repeat(&self) -> Repeat {
         if self.extended { Repeat::Idempotent } else { Repeat::OnlyIfUnheard }
     }
 
-    /// Only Outrider's server is known to explain each of its refusals.
+    /// Outrider's server explains every refusal, so on its route a bare 404 comes from a gateway, and
+    /// is retried.
     pub fn interpret(&self, error: CallError) -> CallError {
         if self.extended { error.unless_unrouted() } else { error }
     }
 
-    /// Repeats a call that any control plane can bear twice, for as long as an outage is waited out.
+    /// Retries a call that is idempotent on every control plane, within the retry budget.
     pub async fn persist<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, CallError>
     where
         F: Future<Output = Result<T, CallError>>,
@@ -213,7 +219,7 @@ impl Link {
         with_retries(self.retry_budget(), Repeat::Idempotent, attempt).await
     }
 
-    /// How long a call may be retried. One outage has one budget, however many calls wait it out.
+    /// How long a call may be retried. All calls during one outage share one budget.
     pub fn retry_budget(&self) -> Duration {
         self.retry_budget_left().max(MIN_RETRY_BUDGET)
     }

@@ -15,7 +15,8 @@ use crate::net::{CallError, send, with_retries};
 use crate::problem::{Problem, Result};
 use crate::protocol::{ETX, STX, Secret, header};
 
-/// Longer than any one call, so that in an outage some call fails within it.
+/// How long the end of a log may make no progress before it is given up. This exceeds a call's
+/// timeout, so an outage shows as a failed call first.
 const STUCK_AFTER: Duration = Duration::from_secs(30);
 const PROGRESS_CHECK: Duration = Duration::from_secs(1);
 
@@ -30,7 +31,8 @@ impl LogUpload {
         Self { link, url, chunks_sent: 0.into() }
     }
 
-    /// Sends the rest. It waits out an outage, but a log that alone is refused must not hold back the result.
+    /// Sends the rest of the log. This waits out an outage, but gives up if only the log is
+    /// refused, so that the job's result is not held back.
     pub async fn finish(&self, shipper: Shipper) -> Result<()> {
         let flush = async {
             shipper.finish().await?;
@@ -59,7 +61,8 @@ impl LogUpload {
         }
     }
 
-    /// While the job runs the log waits on disk, so there is no reason to give up.
+    /// Sends one chunk, and retries without a limit: while the job runs, the rest of the log waits
+    /// on disk.
     async fn patch(&self, offset: Option<u64>, body: Bytes) -> Result<(), CallError> {
         let Some(url) = &self.url else { return Ok(()) };
         let attempt = || {
@@ -88,7 +91,8 @@ impl Sink for LogUpload {
         }
         let body = if offset == 0 { [&[STX], &chunk[..]].concat().into() } else { chunk };
         match self.patch(None, body).await {
-            // Without offsets a repeat could duplicate the chunk, so a gap is risked instead.
+            // Other control planes take no offset, so a retry could duplicate the chunk. Risk a gap
+            // instead.
             Err(error) if !error.is_lasting() => {
                 tracing::warn!("part of the job's log may be missing: {}", error.problem.message());
                 Ok(())

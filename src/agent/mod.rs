@@ -23,11 +23,12 @@ use crate::protocol::{BadJob, Job, JobReport, JobReportData, JobStatus, MAX_LOG_
 use crate::runner::{self, Context, Settings, Stop};
 use crate::telemetry;
 
-/// How long a claim that is under way may still bring a job after the agent was told to stop. A job
-/// that is reported as canceled is better than one that is claimed and never heard of.
+/// How long the agent still waits for the answer to a claim after it was told to stop. It can then
+/// report the job as canceled, where otherwise the job would stay claimed with no result.
 const CLAIM_GRACE: Duration = Duration::from_millis(500);
 
-/// Succeeds if the control plane has the result, whatever that is, or if there was no job.
+/// Serves one job. Succeeds if the result was delivered, even that of a failed job, or if no job
+/// came.
 pub async fn serve(
     connection: Connection,
     settings: &Settings,
@@ -86,7 +87,7 @@ async fn work(
             Ok(changes) = early => (Outcome::finished(changes), true),
             outcome = &mut run => (outcome, false),
         };
-        // Said here too, since the job's log may never arrive.
+        // Put the error in the agent's own log too, since the job's log may never arrive.
         if let Some(error) = &outcome.error {
             tracing::warn!("the job did not finish: {error}");
         }

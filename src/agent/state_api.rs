@@ -32,7 +32,7 @@ impl<'a> StateApi<'a> {
         Self { link, job, workspace_id: OnceCell::new_with(job.workspace_id.clone()) }
     }
 
-    /// Says whether the workspace has a state.
+    /// Downloads the current state to `to`, and returns whether the workspace has any.
     pub async fn fetch(&self, to: &Path) -> Result<bool> {
         let path = format!("workspaces/{}/current-state-version", self.workspace_id().await?);
         let fetch = || async {
@@ -61,7 +61,7 @@ impl<'a> StateApi<'a> {
         }
         let run = json!({"data": {"type": "runs", "id": self.job.run_id}});
         let data = json!({"type": "state-versions", "attributes": attributes, "relationships": {"run": run}});
-        // The CLI repeats these calls too, so every control plane has to bear it.
+        // Retrying is safe on any control plane, since the stock CLI retries these calls too.
         self.link.persist(|| self.store_once(&path, &data, state)).await
     }
 
@@ -75,7 +75,7 @@ impl<'a> StateApi<'a> {
             document(self.api(Method::POST, path).body(json!({"data": data}).to_string())).await;
         let upload = match created {
             Ok(version) => self.hosted(Method::PUT, &version, "hosted-state-upload-url"),
-            // This is how a control plane without upload URLs asks for the state inline.
+            // A control plane without upload URLs answers 422, and wants the state inline.
             Err(error)
                 if error.status == Some(StatusCode::UNPROCESSABLE_ENTITY)
                     && !self.link.extended =>

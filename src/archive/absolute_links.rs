@@ -1,14 +1,16 @@
 //! Makes an upload's absolute links relative.
 //!
-//! The stock CLI replaces a link that leads out of the folder with a copy, but keeps an absolute link
-//! that stays inside. The archive does not say where the folder was, so the links' targets must.
+//! The stock CLI replaces a link that leads out of the folder with a copy, but keeps an absolute
+//! link that stays inside. The archive does not say where the folder was, so that is inferred from
+//! the links' targets.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::links::{relative_target, stays_inside};
 
-/// Changes nothing unless exactly one folder explains all the absolute ones among `links`.
+/// Makes the absolute ones among `links` relative, if exactly one original folder fits all their
+/// targets.
 pub(super) fn make_relative(root: &Path, links: &[PathBuf]) -> io::Result<()> {
     let mut absolute: Vec<_> = links
         .iter()

@@ -12,7 +12,8 @@ const MAGIC: u8 = 0x1f;
 /// Reads every gzip member and ignores padding after the last, as `gzip` does.
 pub struct Gunzip<'a, R> {
     member: Option<GzDecoder<BufReader<R>>>,
-    /// How much more may be read. The tar reader holds names in memory, however long they are.
+    /// How many more bytes may be read. This bounds the tar reader, which holds a name of any
+    /// length in memory.
     allowance: &'a Cell<u64>,
 }
 

@@ -1,5 +1,6 @@
-//! `.terraformignore`, as the stock CLI reads it. It is not quite Git's dialect: a pattern with a
-//! slash in the middle matches at any depth, and only a trailing slash takes in what is below.
+//! `.terraformignore`, as the stock CLI reads it. It differs from Git's dialect: a pattern with a
+//! slash in the middle matches at any depth, and only a trailing slash also matches a directory's
+//! content.
 
 use std::io::{ErrorKind, Read};
 use std::ops::RangeInclusive;
@@ -15,7 +16,7 @@ pub struct Rules(Vec<Rule>);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
     Included,
-    /// A later rule may still bring back something below it.
+    /// Excluded, but a later rule may still include something below it.
     Excluded,
     ExcludedForGood,
 }
@@ -100,7 +101,8 @@ impl Rule {
     }
 
     fn matches(&self, path: &[char]) -> bool {
-        // Which lengths of the path the tokens so far can account for.
+        // `reached[n]` says whether the tokens so far can match the first `n` characters of the
+        // path.
         let mut reached = vec![false; path.len() + 1];
         reached[0] = true;
         for token in &self.tokens {

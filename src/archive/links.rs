@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-/// More than Linux follows, so a longer chain leads nowhere.
+/// More links than Linux follows in one path, so a longer chain leads nowhere.
 const MAX_HOPS: u32 = 64;
 
 /// Which symbolic links an archive may hold. Nothing is ever written through one.
@@ -33,7 +33,7 @@ pub fn stays_inside(root: &Path, path: &Path) -> bool {
                     hops += 1;
                     rest = target.join(rest);
                 }
-                // What is too long to examine could be a link all the same.
+                // A path that is too long to examine could still be a link that leads out.
                 Err(error) if error.kind() == std::io::ErrorKind::InvalidFilename => return false,
                 Err(_) => reached.push(name),
             },

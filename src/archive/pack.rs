@@ -16,7 +16,10 @@ use super::quota::Quota;
 use crate::problem::{Explain, Problem, Result};
 
 /// Packs all that is below `root`, except the relative paths that `skip` picks and what is below
-/// them. Everything is opened through its directory's descriptor, and no link is followed.
+/// them.
+///
+/// No link is followed. Each entry is opened through its directory's descriptor, which a walk by
+/// path, such as `walkdir`'s, does not do.
 pub fn pack(root: &Path, out: impl Write, skip: &dyn Fn(&Path) -> bool) -> Result<()> {
     let gzip = BufWriter::with_capacity(64 << 10, GzEncoder::new(out, Compression::fast()));
     let mut packer = Packer { tar: Builder::new(gzip), quota: Quota::default(), skip };
@@ -58,7 +61,7 @@ impl<W: Write> Packer<'_, W> {
         Ok(())
     }
 
-    /// Returns the entry if it is a directory.
+    /// Packs one entry. If it is a directory, returns it opened, so that its entries can follow.
     fn add(&mut self, dir: &OwnedFd, name: &OsStr, path: &Path) -> Result<Option<OwnedFd>> {
         let stat = rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?;
         match FileType::from_raw_mode(stat.st_mode) {
@@ -75,7 +78,8 @@ impl<W: Write> Packer<'_, W> {
                 self.quota.admit(path, 0)?;
                 let target = rustix::fs::readlinkat(dir, name, Vec::new())?;
                 let mut header = header(EntryType::Symlink, &stat);
-                // `append_link` tidies a short target, and the text has to stay as it is.
+                // Set the target literally where it fits in the header, since `append_link` would
+                // normalize it.
                 match header.set_link_name_literal(target.as_bytes()) {
                     Ok(()) => self.tar.append_data(&mut header, path, io::empty())?,
                     Err(_) => {

@@ -15,12 +15,13 @@ use super::links::{Links, stays_inside};
 use super::quota::Quota;
 use crate::problem::{Explain, Problem, Result};
 
-/// The most that may stand between two entries, or after the last.
+/// The most header or padding data between two entries, or after the last.
 const MAX_HEADER_BYTES: u64 = 4 << 20;
 
 const REPACK: &str = "upload the configuration again, as a whole .tar.gz of its directory";
 
-/// Nothing else may write to `into` meanwhile. After an error, the caller discards it.
+/// Unpacks into `into`, which nothing else may write to meanwhile. After an error, the caller must
+/// discard it.
 pub fn unpack(tar_gz: impl Read, into: &Path, links: Links) -> Result<()> {
     let allowance = Cell::new(MAX_HEADER_BYTES);
     let mut archive = Archive::new(Gunzip::new(tar_gz, &allowance).hint(REPACK)?);
@@ -40,7 +41,7 @@ pub fn unpack(tar_gz: impl Read, into: &Path, links: Links) -> Result<()> {
         io::copy(&mut entry, &mut io::sink()).map_err(damaged)?;
         allowance.set(MAX_HEADER_BYTES);
     }
-    // The checksum comes last.
+    // Read to the end, so that gzip's checksum is verified.
     io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(damaged)?;
     tree.finish()
 }
@@ -59,8 +60,8 @@ struct Tree<'a> {
     root: &'a Path,
     links: Links,
     quota: Quota,
-    /// Known to be real directories, which no later entry can replace. Their attributes are set
-    /// last, because they may be read-only.
+    /// The paths known to be real directories, which no later entry can replace. Their attributes
+    /// are set last, because they may be read-only.
     directories: BTreeMap<PathBuf, Option<Attributes>>,
     symlinks: Vec<PathBuf>,
 }
@@ -124,9 +125,10 @@ impl Tree<'_> {
         self.make_parents(&target).explain(&linked)?;
         let original = self.root.join(&target);
         match std::fs::read_link(&original) {
-            // `tar` writes this when it is given one file twice.
+            // `tar` writes a hard link to itself when it is given one file twice.
             _ if target == path => Ok(()),
-            // The same text means something else in another directory, so it is checked anew.
+            // A hard link to a symbolic link leads elsewhere from its new directory, so it is
+            // checked as a new symbolic link.
             Ok(text) => self.add_symlink(path, &text),
             Err(_) => std::fs::hard_link(original, self.vacate(&path)?).explain(linked),
         }
@@ -155,7 +157,8 @@ impl Tree<'_> {
         Ok(())
     }
 
-    /// Of two entries with one name the later wins, unless the earlier is a directory.
+    /// Removes an earlier entry of the same name, and returns the free path. Fails if that entry is
+    /// a directory.
     fn vacate(&self, path: &Path) -> Result<PathBuf> {
         let place = self.root.join(path);
         match std::fs::remove_file(&place) {
@@ -164,7 +167,8 @@ impl Tree<'_> {
         }
     }
 
-    /// An upload gets the `needed` permissions, whatever its maker's system recorded.
+    /// An entry's mode and time. An upload also gets the `needed` mode bits, whatever the archive
+    /// says.
     fn attributes(&self, header: &Header, needed: u32) -> Attributes {
         let needed = if self.links == Links::InsideOnly { needed } else { 0 };
         let seconds = header.mtime().ok().map(Duration::from_secs);
@@ -178,7 +182,7 @@ impl Tree<'_> {
         if self.links == Links::InsideOnly {
             super::absolute_links::make_relative(self.root, &self.symlinks)?;
         }
-        // Only now, because a later link can change where an earlier one leads.
+        // Links are checked last, because a later link can change where an earlier one leads.
         let leaves = |link: &&PathBuf| !stays_inside(self.root, link);
         if self.links == Links::InsideOnly
             && let Some(link) = self.symlinks.iter().find(leaves)

@@ -32,7 +32,8 @@ struct Copier<'a> {
     rules: Rules,
     skip: &'a dyn Fn(&Path) -> bool,
     quota: Quota,
-    /// The real paths of the directories being copied; meeting one again would never end.
+    /// The real paths of the directories being copied. A link back to one is skipped, or the copy
+    /// would never end.
     open: Vec<PathBuf>,
 }
 
@@ -115,7 +116,8 @@ impl Copier<'_> {
         Ok(fs_err::os::unix::fs::symlink(target, self.place(path, 0)?)?)
     }
 
-    /// Where an entry goes. Its directory may have been excluded, and so not exist yet.
+    /// Counts an entry and returns its destination. Its parent is created, since that may have been
+    /// excluded.
     fn place(&mut self, path: &Path, bytes: u64) -> Result<PathBuf> {
         self.quota.admit(path, bytes).explain(cannot_copy(path))?;
         let place = self.into.join(path);

@@ -13,7 +13,8 @@ const MAX_ZIP_BYTES: u64 = 1 << 30;
 const MAX_SMALL_FILE_BYTES: usize = 1 << 20;
 const MAX_INDEX_BYTES: usize = 32 << 20;
 const PATIENCE: Duration = Duration::from_secs(20);
-/// A run has other ways to an engine than the list, so a node that is offline soon goes on.
+/// How long the release index is retried. This is short, so that an offline node soon tries other
+/// ways to find an engine.
 const INDEX_PATIENCE: Duration = Duration::from_secs(5);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -41,7 +42,7 @@ async fn in_memory(
     .await
 }
 
-/// Shows progress on standard error if that is a terminal.
+/// Downloads a release zip, with a progress bar if standard error is a terminal.
 pub async fn zip(
     cache: &Cache,
     client: &Client,

@@ -21,7 +21,7 @@ const TOFU_RELEASES: &str = "https://github.com/opentofu/opentofu/releases/downl
 const TOFU_INDEX: &str = "https://get.opentofu.org/tofu/api.json";
 const MAX_PROGRAM_BYTES: u64 = 2 << 30;
 
-/// Names the release that an entry holds, since its key is a hash.
+/// The file that names the release in an entry, whose key is only a hash.
 const VERSION_NOTE: &str = "version";
 
 /// After this long, an agent stops waiting for another's download and makes its own.
@@ -91,7 +91,8 @@ pub(crate) fn cached_releases(
     cache.keys(Bucket::Engines).into_iter().filter_map(noted).collect()
 }
 
-/// The list is not signed. It only names versions, each of which is verified when it is fetched.
+/// The versions in the maker's release index. The index is not signed, but each release is verified
+/// when it is fetched.
 pub(crate) async fn published_releases(
     client: &Client,
     sources: &EngineSources,
@@ -151,7 +152,8 @@ impl<'a> Wanted<'a> {
         Ok(Self::Release(Release { kind, version, site: sources.site(kind) }))
     }
 
-    /// Signing keys are no part of this, so a verified engine outlives a change of keys.
+    /// The cache key. It leaves out the signing keys, so a verified engine stays cached when they
+    /// change.
     fn key(&self) -> String {
         match self {
             Self::Zip { checksum, .. } => checksum.clone(),
@@ -263,7 +265,8 @@ impl Release {
 async fn wait_for_turn(cache: &Cache, key: &str) -> Result<Option<Lock>> {
     let (cache, key) = (cache.clone(), key.to_owned());
     let (sender, turn) = tokio::sync::oneshot::channel();
-    // Not on the runtime's pool, which would keep a cancelled agent from exiting.
+    // Wait on a plain thread: a blocked task in the runtime's pool would keep a canceled agent from
+    // exiting.
     std::thread::Builder::new()
         .spawn(move || drop(sender.send(cache.turn_to_fetch(Bucket::Engines, &key))))?;
     match tokio::time::timeout(MAX_WAIT_FOR_TURN, turn).await {

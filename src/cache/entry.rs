@@ -1,4 +1,5 @@
-//! One cache entry: its `content/`, a `seal` that says it is whole, and its user's notes.
+//! One cache entry: its `content/`, a `seal` file that shows it is complete, and small notes about
+//! it.
 
 use std::fs::Permissions;
 use std::io::{self, Write};
@@ -41,7 +42,8 @@ impl Entry {
         Ok(file.persist(self.dir.join(name)).map(drop)?)
     }
 
-    /// Makes the content read-only and durable, and records its outline.
+    /// Makes the content read-only and durable, and writes its size and a hash of its listing to
+    /// the seal.
     pub(super) fn seal(&self) -> io::Result<()> {
         for entry in tree::walk(&self.content()) {
             let entry = entry?;
@@ -62,7 +64,8 @@ impl Entry {
 }
 
 /// Whether the entry in `dir` still has the names, sizes and modes that it was sealed with. A crash
-/// or a cleaner of old files may have taken some; hashing the content would cost each run seconds.
+/// or a cleaner of old files may have removed some. The content is not hashed, which would cost
+/// each run seconds.
 pub(super) fn is_whole(dir: &Path) -> bool {
     let seal = std::fs::read_to_string(dir.join(SEAL));
     seal.is_ok_and(|seal| outline(dir).is_ok_and(|outline| outline == seal))

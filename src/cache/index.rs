@@ -1,4 +1,4 @@
-//! The lists in which the makers name their releases.
+//! The release indexes of Terraform and OpenTofu.
 
 use std::collections::BTreeMap;
 
@@ -31,7 +31,7 @@ struct TofuRelease {
     files: Option<Vec<String>>,
 }
 
-/// Leaves out the releases that are known to have no build for this platform.
+/// The versions in an index, except those that are known to have no build for this platform.
 pub fn versions(kind: EngineKind, index: &[u8]) -> Result<Vec<Version>> {
     let malformed = |_| Problem::new(format!("it is not a list of {kind}'s releases"));
     let platform = platform();

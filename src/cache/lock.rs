@@ -34,19 +34,20 @@ impl Lock {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 locked => locked?,
             }
-            // The holder before us may have removed the file, and then it guards nothing.
+            // The previous holder may have removed the file, and a lock on a removed file guards
+            // nothing.
             if file.metadata()?.nlink() > 0 {
                 return Ok(Self { file, path: path.to_owned() });
             }
         }
     }
 
-    /// The time on an entry's lock file says when the entry was last used.
+    /// Records a use of the entry, as the modification time of its lock file.
     pub fn touch(&self) {
         let _ = self.file.set_modified(SystemTime::now());
     }
 
-    /// Only for an exclusive lock.
+    /// Removes the lock file. The lock must be exclusive.
     pub fn remove(self) {
         let _ = std::fs::remove_file(&self.path);
     }

@@ -31,7 +31,7 @@ pub(crate) fn platform() -> String {
     format!("linux_{processor}")
 }
 
-/// A file name that stands for `text`.
+/// A hash of `text` that is safe as a file name.
 pub(crate) fn key_for(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..16])
 }

@@ -14,7 +14,7 @@ const BLOCK_START: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 const REPLACE_KEYS: &str =
     "if the maker has a new key, save it to a file and name that in OUTRIDER_SIGNING_KEYS";
 
-/// Every block of a key file. One key may be there twice, before and after it was renewed.
+/// The keys in a key file. One key may be there twice, from before and after its renewal.
 pub struct Keyring(Vec<SignedPublicKey>);
 
 impl Keyring {
@@ -40,7 +40,7 @@ impl Keyring {
             Ok((keys, _)) => keys.map_while(Result::ok).collect(),
             Err(_) => Vec::new(),
         };
-        // The parser stops at the end of the first armoured block.
+        // Split the file, because the parser stops at the end of the first armoured block.
         let text = String::from_utf8_lossy(file);
         let blocks = text.split(BLOCK_START).skip(1).map(|block| format!("{BLOCK_START}{block}"));
         if text.contains(BLOCK_START) {
@@ -73,7 +73,7 @@ impl Keyring {
     }
 }
 
-/// The part of `key` that made the signature, and when that part expires.
+/// The fingerprint and expiry of the primary key or subkey of `key` that made the signature.
 fn signer(
     key: &SignedPublicKey,
     signature: &Signature,
@@ -97,7 +97,7 @@ fn signer(
     Some((subkey.key.fingerprint(), primary_end.into_iter().chain(subkey_end).min()))
 }
 
-/// The newest of a key's self-signatures says how long it lives.
+/// When a key expires, according to its newest self-signature.
 fn expiry<'a>(
     key: &impl KeyDetails,
     self_signatures: impl Iterator<Item = &'a Signature>,

@@ -23,7 +23,7 @@ pub(crate) enum Bucket {
     Engines,
     #[strum(serialize = "providers-v1")]
     Providers,
-    /// Entries on their way in or out.
+    /// Entries that are being built or removed.
     #[strum(serialize = "staging-v1")]
     Staging,
 }
@@ -60,10 +60,10 @@ impl Drop for Draft {
 }
 
 impl Cache {
-    /// Touches nothing on disk: a run that needs no cache works without one.
+    /// Creates nothing on disk, so that a run which needs no cache works without a writable one.
     pub fn open(dir: &Path, max_bytes: u64) -> Result<Self> {
         let dir = std::path::absolute(dir).explain("cannot find the cache directory")?;
-        // A sandbox shows real paths only.
+        // Resolve links in the part that exists, since the sandbox mounts real paths.
         let real = dir.ancestors().find_map(|known| {
             let rest = dir.strip_prefix(known).ok()?.components();
             Some(known.canonicalize().ok()?.components().chain(rest).collect())
@@ -202,14 +202,14 @@ impl Cache {
         }
     }
 
-    /// Takes an entry away in one step, so that dying here leaves no half of it.
+    /// Renames an entry aside before removing it, so that a crash leaves no partial entry.
     fn discard(&self, dir: &Path) {
         let aside = self.dir_of(Bucket::Staging, &random_key());
-        // A full disk may refuse even a rename; the seal then gives a half away.
+        // A full disk may refuse even a rename. The seal then shows up a partly removed entry.
         entry::remove(if std::fs::rename(dir, &aside).is_ok() { &aside } else { dir });
     }
 
-    /// Removes what killed agents left behind, and the locks of what is gone.
+    /// Removes the drafts of killed agents, and the lock files of entries that are gone.
     fn sweep(&self) {
         for key in names_in(&self.root.join(Bucket::Staging.name())) {
             if let Some(_abandoned) = Lock::if_free(&self.lock_of(Bucket::Staging, &key)) {
@@ -235,7 +235,8 @@ fn names_in(dir: &Path) -> Vec<String> {
     entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
 }
 
-/// Creates a directory and its parents, whatever the umask: the engine may be another user.
+/// Creates a directory and its parents with fixed modes, whatever the umask, since the engine may
+/// run as another user.
 pub(super) fn create_dir(dir: &Path, mode: u32) -> io::Result<()> {
     if let Some(parent) = dir.parent().filter(|parent| !parent.exists()) {
         create_dir(parent, 0o755)?;

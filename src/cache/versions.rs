@@ -1,11 +1,11 @@
-//! What each engine answered to `version`, which otherwise costs every job a start of the engine.
+//! Remembers each engine's answer to `version`, which saves every job one start of the engine.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::{Cache, identity_of, key_for};
 
-/// Knows one program, as it was when this value was made.
+/// The note about one program. It is valid only while the program's file is unchanged.
 pub struct KnownVersion {
     file: PathBuf,
     identity: String,
@@ -24,7 +24,7 @@ impl KnownVersion {
         Some(note.strip_prefix(&self.identity)?.strip_prefix('\n')?.to_owned())
     }
 
-    /// A cache that cannot be written to only costs time.
+    /// Stores the answer. A failure is only logged, since it costs nothing but time.
     pub fn remember(&self, answer: &str) {
         let write = || {
             let dir = self.file.parent().unwrap_or(&self.file);

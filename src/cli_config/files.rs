@@ -13,7 +13,7 @@ pub fn path_in(variable: &str) -> Option<PathBuf> {
     std::env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
-/// The file that takes the place of all others, and the variable that names it.
+/// The file that a variable names in place of all others, and that variable.
 pub fn named_file() -> Option<(PathBuf, &'static str)> {
     ["TF_CLI_CONFIG_FILE", "TERRAFORM_CONFIG"]
         .into_iter()
@@ -24,12 +24,12 @@ fn tofu_directory(home: &Path) -> PathBuf {
     path_in("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config")).join("opentofu")
 }
 
-/// Terraform knows the first of these alone.
+/// The possible main configuration files. Terraform reads only the first.
 pub fn main_files(home: &Path) -> [PathBuf; 3] {
     [home.join(".terraformrc"), home.join(".tofurc"), tofu_directory(home).join("tofurc")]
 }
 
-/// Holds further files, among them the one that `login` writes.
+/// The directory of further configuration files, among them the one that `login` writes.
 pub fn directory(engine: EngineKind, home: &Path) -> PathBuf {
     let usual = home.join(".terraform.d");
     if engine == EngineKind::Tofu && !usual.exists() { tofu_directory(home) } else { usual }
@@ -46,7 +46,7 @@ pub fn files_in(directory: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// All that `engine` reads. Where two of them name one host, the later wins.
+/// The files that `engine` reads, in order. Where two of them name one host, the later wins.
 pub fn files_of(engine: EngineKind, home: &Path) -> Vec<PathBuf> {
     let [terraformrc, tofurc, xdg] = main_files(home);
     let main = match engine {

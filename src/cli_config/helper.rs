@@ -14,7 +14,8 @@ pub struct Helper {
 }
 
 impl Helper {
-    /// `plugins` is the directory in which the CLI looks for the program.
+    /// Asks the helper for a host's token. `plugins` is the directory in which the CLI looks for
+    /// the program.
     pub fn token_for(&self, host: &str, plugins: &Path) -> Result<Option<Secret>> {
         let ask = || {
             let program = self.program(plugins).ok_or_else(|| {
@@ -35,7 +36,7 @@ impl Helper {
             .hint("mend it, or set TFE_TOKEN")
     }
 
-    /// Its name may end in a version, and the newest is taken.
+    /// Finds the helper's program. Its name may end in a version, and the newest is taken.
     fn program(&self, plugins: &Path) -> Option<PathBuf> {
         let stem = format!("terraform-credentials-{}", self.name);
         let directories = [plugins.to_owned(), plugins.join(crate::cache::platform())];

@@ -20,14 +20,14 @@ pub type Found = (Secret, String);
 /// What one CLI knows. Its maps are by [`comparable`] host name.
 #[derive(Default)]
 pub struct CliConfig {
-    /// Unset for a `host` block without the v2 API.
+    /// The v2 API of each `host` block, or `None` for a block without one.
     apis: BTreeMap<String, Option<Url>>,
     tokens: BTreeMap<String, Found>,
     helper: Option<Helper>,
     plugins: PathBuf,
 }
 
-/// A host's name without its letter case and the port of HTTPS.
+/// Normalizes a host's name: lower case, and without the port 443.
 pub fn comparable(host: &str) -> String {
     match Url::parse(&format!("https://{host}")) {
         Ok(url) if url.path() == "/" && url.username().is_empty() => url.authority().to_owned(),
@@ -41,7 +41,7 @@ impl CliConfig {
         Self { plugins: directory.join("plugins"), ..Self::default() }
     }
 
-    /// Its blocks replace those of the same host from earlier files.
+    /// Adds a file, whose blocks replace those for the same host from earlier files.
     pub fn add(&mut self, body: &Body, file: &Path) {
         for (host, block) in labelled(body, "host") {
             let service = |id| labelled_values(block, "services").rfind(|(name, _)| *name == id);
@@ -79,7 +79,8 @@ impl CliConfig {
         self.tokens.get(&comparable(host)).cloned()
     }
 
-    /// The environment's, else a file's, else the helper's.
+    /// The token for `host`: from the environment, else from a file, else from the credentials
+    /// helper.
     pub fn token_for(&self, host: &str) -> Result<Option<Found>> {
         let stored = token_in_environment(host).or_else(|| self.written_token(host));
         let (None, Some(helper)) = (&stored, &self.helper) else { return Ok(stored) };
@@ -96,7 +97,7 @@ fn token_in_environment(host: &str) -> Option<Found> {
     })
 }
 
-/// The CLIs take these keywords in any letter case.
+/// The values of `key`, which the CLIs match in any letter case.
 pub fn values<'a>(body: &'a Body, key: &'a str) -> impl DoubleEndedIterator<Item = &'a Value> {
     body.iter().filter(move |(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value)
 }

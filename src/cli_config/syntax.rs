@@ -1,6 +1,7 @@
-//! The engines' CLI configuration (HCL 1 or JSON) and their lock file.
+//! A parser for the engines' CLI configuration (HCL 1 or JSON) and their lock file.
 //!
-//! An HCL 2 parser refuses the quoted keys of `dev_overrides`, and sets no limit on nesting.
+//! An HCL 2 parser would not do: it refuses the quoted keys of `dev_overrides`, and sets no limit
+//! on nesting.
 
 use std::fmt::Write;
 
@@ -73,7 +74,7 @@ pub fn quote(text: &str) -> String {
     quoted + "\""
 }
 
-/// The error is a line number only, since the file may hold credentials.
+/// Parses a file. The error is only a line number, since the file may hold credentials.
 pub fn parse(file: &str) -> Result<Body, usize> {
     let mut parser = Parser { file, rest: file.trim_start_matches('\u{feff}') };
     let is_json = parser.eat("{");

@@ -15,9 +15,10 @@ const IN_WORKSPACES: [&str; 2] = ["name", "prefix"];
 pub struct Backend {
     /// The backend's type, or `cloud`.
     pub kind: String,
-    /// `None` stands for an expression, which OpenTofu allows here.
+    /// The settings by name. `None` is a value that is not a plain string, which OpenTofu allows
+    /// here.
     settings: BTreeMap<&'static str, Option<String>>,
-    /// Those that are written out.
+    /// The workspace tags that are written as plain strings.
     pub tags: Option<Vec<Tag>>,
     /// A setting for which `init` last had another value, and that value.
     disputed: Option<(&'static str, String)>,
@@ -30,7 +31,7 @@ pub struct Tag {
 }
 
 impl Backend {
-    /// The last one in the file. It replaces that of an earlier file whole.
+    /// The last backend in a file. It replaces that of an earlier file entirely.
     pub(super) fn in_file(body: &Body) -> Option<Self> {
         body.blocks("terraform", 0).into_iter().rev().find_map(|settings| {
             let settings = settings.body();
@@ -47,7 +48,7 @@ impl Backend {
         Self { kind: kind.to_owned(), settings: BTreeMap::new(), tags: None, disputed: None }
     }
 
-    /// Takes the block's own body, or that of a file for `-backend-config`.
+    /// Reads settings from the block's own body, or from a `-backend-config` file.
     pub(super) fn read(&mut self, body: &Body) {
         self.note(body, &SETTINGS);
         for workspaces in body.blocks("workspaces", 0) {
@@ -58,7 +59,7 @@ impl Backend {
         }
     }
 
-    /// As `-backend-config=NAME=VALUE` does.
+    /// Sets one setting, as `-backend-config=NAME=VALUE` does.
     pub(super) fn set(&mut self, name: &str, value: &str) {
         if let Some(name) = SETTINGS.into_iter().find(|known| *known == name) {
             self.settings.insert(name, Some(value.to_owned()));
@@ -74,7 +75,7 @@ impl Backend {
         }
     }
 
-    /// From the `backend` of the record that `init` keeps.
+    /// Reads the `backend` object of the record that `init` keeps.
     pub(super) fn recorded(record: &Json) -> Option<Self> {
         let config = &record["config"];
         let workspaces = config["workspaces"].get(0).unwrap_or(&config["workspaces"]);
@@ -88,7 +89,8 @@ impl Backend {
         Some(Self { settings: settings.collect(), ..Self::new(record["type"].as_str()?) })
     }
 
-    /// Adds what `init -backend-config` has given, which a `cloud` block does not take.
+    /// Adds the settings that an earlier `init -backend-config` recorded. A `cloud` block takes
+    /// none.
     pub(super) fn complete_from(&mut self, recorded: Option<Self>) {
         let Some(recorded) = recorded.filter(|it| it.kind == self.kind && it.kind != "cloud")
         else {
@@ -110,8 +112,9 @@ impl Backend {
         }
     }
 
-    /// Either `-backend-config` overruled the block, or the block has changed and the engine wants
-    /// `init` again. In neither case would the engine go where the block leads.
+    /// Fails if `init` recorded a setting that the block contradicts. Either `-backend-config`
+    /// overruled the block, or the block has changed and needs a new `init`. In neither case would
+    /// the engine use the block as it stands.
     pub fn check_against_init(&self) -> Result<()> {
         let Some((name, value)) = &self.disputed else { return Ok(()) };
         Err(Problem::new(format!(
@@ -132,7 +135,7 @@ impl Backend {
         }
     }
 
-    /// An error if only the engine can tell the value.
+    /// A setting's value. Fails if it is an expression that only the engine can evaluate.
     pub fn setting(&self, name: &str) -> Result<Option<&str>> {
         let unknown =
             || Problem::new(format!("`{name}` in {} is not a plain string", self.title()));
@@ -144,7 +147,8 @@ fn is_set(value: &Expression) -> bool {
     !["null", "\"\""].contains(&value.source())
 }
 
-/// A list of strings, or a map of them, is written in the same way in the CLI's configuration.
+/// Reads `tags` with the CLI configuration's parser, whose lists and maps of strings have the same
+/// syntax.
 fn tags_in(tags: Expression) -> Vec<Tag> {
     let plain = |value: &Value| value.text().filter(|text| !text.contains("${")).map(str::to_owned);
     match syntax::parse(&format!("tags = {}", tags.source())).unwrap_or_default().pop() {

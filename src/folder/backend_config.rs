@@ -10,7 +10,7 @@ use crate::problem::{Problem, Result};
 
 const VARIABLE: &str = "TF_CLI_ARGS_init";
 
-/// They outrank the block. A `cloud` block takes none, and another backend's are not needed here.
+/// Applies the flags, which override the block. Only the `local` and `remote` backends matter here.
 pub(super) fn apply(backend: &mut Backend, module: &Path) -> Result<()> {
     let is_read = ["local", "remote"].contains(&backend.kind.as_str());
     let Some(text) = std::env::var_os(VARIABLE).filter(|_| is_read) else { return Ok(()) };

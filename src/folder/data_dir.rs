@@ -21,7 +21,7 @@ pub(super) fn backend_on_record(module: &Path) -> Option<Backend> {
     Backend::recorded(&record["backend"])
 }
 
-/// The one that `workspace select` chose.
+/// The workspace that `workspace select` chose.
 pub fn workspace_on_record(module: &Path) -> Result<Option<String>> {
     let text = text_in(module, "environment")?.unwrap_or_default();
     Ok(Some(without_bom(&text).trim().to_owned()).filter(|name| !name.is_empty()))

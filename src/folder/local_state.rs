@@ -18,7 +18,8 @@ impl Module {
         self.backend.as_ref().is_none_or(|backend| backend.kind == "local")
     }
 
-    /// Under another backend, this is the file that `init` would offer to copy into it.
+    /// The workspace's local state file. With another backend, `init` would offer to migrate this
+    /// file.
     pub fn state_file(&self, workspace: &str) -> Result<PathBuf> {
         self.state_file_under(self.backend.as_ref(), workspace)
     }
@@ -33,7 +34,8 @@ impl Module {
         Ok(self.directory.join(workspaces).join(workspace).join(STATE_FILE))
     }
 
-    /// Refuses, as the engine does, a local backend into which `init` has yet to move the state.
+    /// Fails, as the engine does, if the backend has changed and `init` has not yet migrated the
+    /// state.
     pub fn check_state_has_moved(&self, workspace: &str) -> Result<()> {
         let recorded = backend_on_record(&self.directory);
         if let Some(other) = recorded.as_ref().filter(|backend| backend.kind != "local") {

@@ -21,15 +21,16 @@ pub use self::local_state::{STATE_FILE, has_content};
 /// A root module, as one of the engines reads it.
 pub struct Module {
     pub directory: PathBuf,
-    /// Unset for the implied local one.
+    /// Unset if the module names no backend, and so uses the local one.
     pub backend: Option<Backend>,
     /// For each declared variable, whether a value given as text is read as an expression.
     variables: BTreeMap<String, bool>,
 }
 
 impl Module {
-    /// Terraform's reading, then OpenTofu's: as many as `engine` leaves open and as differ in their
-    /// backend. A directory that does not exist has none.
+    /// Reads the module as `engine` does, or else as both engines do. Returns two readings,
+    /// Terraform's first, only if they differ in their backend, and none if the directory does not
+    /// exist.
     pub fn readings(directory: &Path, engine: Option<EngineKind>) -> Result<Vec<Self>> {
         let kinds = [EngineKind::Terraform, EngineKind::Tofu].into_iter();
         let mut lists = Vec::new();

@@ -6,7 +6,7 @@ use crate::problem::{Explain, Problem, Result};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
-/// `None` for what is no file, such as a directory or a broken link.
+/// `None` if the path is not a file, as for a directory or a broken link.
 pub fn text_of(file: &Path) -> Result<Option<String>> {
     let Some(found) = file.metadata().ok().filter(|found| found.is_file()) else { return Ok(None) };
     if found.len() > MAX_FILE_BYTES {

@@ -9,7 +9,7 @@ pub(crate) struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    /// The name decides the syntax, as it does for the engines.
+    /// Scans a file. Its name decides the syntax, as it does for the engines.
     pub fn of_file(name: &str, text: &'a str) -> Self {
         Self::scan(without_bom(text), name.ends_with(".json"))
     }
@@ -56,7 +56,7 @@ impl<'a> Body<'a> {
         blocks
     }
 
-    /// Every block with its kind. JSON has none that can be told from an attribute.
+    /// Every block with its kind. A JSON body yields none, since its blocks look like attributes.
     pub fn native_blocks(&self) -> impl Iterator<Item = (&'a str, &Block<'a>)> {
         self.items.iter().filter_map(|item| match item {
             Item::Block(kind, block) => Some((*kind, block)),
@@ -66,12 +66,12 @@ impl<'a> Body<'a> {
 }
 
 impl<'a> Block<'a> {
-    /// All of its text, for asking what that refers to.
+    /// The block's whole text as one expression, for finding its references.
     pub fn as_expression(&self) -> Expression<'a> {
         if self.is_json { Expression::json(self.text) } else { Expression::native(self.text) }
     }
 
-    /// Scans the block's text again. The line of a fault counts from the block's first.
+    /// Scans the block's content. A fault's line number counts from the block's first line.
     pub fn body(&self) -> Body<'a> {
         Body::scan(self.text, self.is_json)
     }

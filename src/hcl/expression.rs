@@ -18,7 +18,7 @@ impl<'a> Expression<'a> {
         Self { source, is_json: true }
     }
 
-    /// As it is written, without the spaces and comments around it.
+    /// The source text, without the spaces and comments around it.
     pub fn source(self) -> &'a str {
         self.source
     }
@@ -50,7 +50,8 @@ impl<'a> Expression<'a> {
             return json_literals(self.source);
         }
         let (mut found, mut text) = (Vec::new(), String::new());
-        // Where the last string's text is in `found`, and whether a `?` came before it.
+        // `first` is where the last string's text starts in `found`, to drop it if it is a key.
+        // After a `?` a string is a branch of a conditional, and the `:` that follows marks no key.
         let (mut first, mut is_branch) = (0, false);
         let mut previous: Option<Token> = None;
         for token in Tokens::new(self.source).filter(|token| token.kind != Kind::Newline) {
@@ -86,7 +87,8 @@ fn unindented(lines: &[String]) -> String {
         .collect()
 }
 
-/// It takes any nesting, and text that is only nearly JSON.
+/// The string and number values in JSON. This accepts any nesting, and text that is only nearly
+/// JSON.
 fn json_literals(mut rest: &str) -> Vec<String> {
     let mut found = Vec::new();
     while let Some(start) = rest.find(|c: char| c == '"' || c.is_ascii_digit()) {

@@ -1,6 +1,6 @@
 //! Whether a text can be a variable's value: one expression that needs no variable and no function.
 //!
-//! It refuses only what every engine refuses. Types and arithmetic are not looked at.
+//! The check refuses only what every engine refuses. It ignores types and arithmetic.
 
 use std::iter::Peekable;
 
@@ -8,7 +8,7 @@ use super::Fault;
 use super::literal::decode;
 use super::tokens::{Kind, Token, Tokens};
 
-/// What lies deeper is left to the engine, which bounds the recursion.
+/// The limit of the recursion. A deeper expression is accepted, and left to the engine.
 const MAX_DEPTH: usize = 64;
 
 const OPERATORS: [&str; 13] =
@@ -37,7 +37,8 @@ struct Checker<'a> {
     /// Whether the end of a line ends an expression here.
     lines_count: bool,
     depth: usize,
-    /// The first variable or function that the engine is sure to look for.
+    /// The first variable or function that the engine is sure to evaluate, as an offset and a
+    /// message.
     unknown: Option<(usize, &'static str)>,
 }
 
@@ -88,7 +89,8 @@ impl<'a> Checker<'a> {
         part(self).inspect(|()| self.lines_count = outside)
     }
 
-    /// For a part that has names of its own, or that the engine may never evaluate.
+    /// Checks the syntax of `part` but allows names in it, because it has names of its own or may
+    /// never be evaluated.
     fn perhaps(&mut self, part: impl FnOnce(&mut Self) -> Step) -> Step {
         let before = self.unknown;
         part(self).inspect(|()| self.unknown = before)
@@ -201,7 +203,7 @@ impl<'a> Checker<'a> {
             if self.take("}") {
                 return Ok(());
             }
-            // A word without quotes is a key's own text.
+            // As a key, a bare word is a string and not a variable.
             if self.peek().is_some_and(|token| token.kind == Kind::Name) {
                 self.perhaps(Self::expression)?;
             } else {
@@ -217,7 +219,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// What follows `for`, up to the collection's end.
+    /// Reads what follows `for`, up to the end of the collection.
     fn loop_head(&mut self) -> Step {
         self.expect_kind(Kind::Name, "a name must follow `for`")?;
         if self.take(",") {

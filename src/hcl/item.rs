@@ -9,7 +9,7 @@ pub(super) const MAX_ITEMS: usize = 1_000_000;
 pub(super) const TOO_MANY_ITEMS: &str = "it has more than 1,000,000 blocks and attributes";
 
 pub(super) enum Item<'a> {
-    /// In JSON this may also stand for blocks: only whoever asks for it knows.
+    /// In JSON an attribute may also stand for blocks. Only the caller knows which is meant.
     Attribute(Cow<'a, str>, Expression<'a>),
     Block(&'a str, Block<'a>),
 }

@@ -1,7 +1,7 @@
 //! Finds the blocks and attributes of HCL files, in the native syntax and in JSON.
 //!
-//! Nothing here evaluates: what a value means is the engine's business. A file is read in time
-//! proportional to its size and without recursion, and a fault hides as little of the rest as it can.
+//! Nothing here evaluates a value. A file is read in time proportional to its size and without
+//! recursion, and scanning goes on after a syntax error wherever it can.
 
 mod body;
 mod expression;

@@ -31,7 +31,7 @@ fn split_extension(name: &str) -> Option<(&str, &str)> {
     EXTENSIONS.into_iter().find_map(|extension| Some((name.strip_suffix(extension)?, extension)))
 }
 
-/// Only OpenTofu reads `.tofu` files, and it then passes over the `.tf` file of the same name.
+/// Only OpenTofu reads `.tofu` files, and it then ignores the `.tf` file of the same name.
 fn is_loaded(name: &str, names: &BTreeSet<String>, engine: EngineKind) -> bool {
     let Some((stem, extension)) = split_extension(name).filter(|_| !name.starts_with('.')) else {
         return false;

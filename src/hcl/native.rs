@@ -35,7 +35,7 @@ impl<'a> Scanner<'a> {
         self.fault.get_or_insert_with(|| Fault::at(self.text, token.start, what));
     }
 
-    /// Lines that end inside a bracket or a string do not count.
+    /// The next token of this line. A newline inside a bracket or a string does not end the line.
     fn next_in_line(&mut self) -> Option<Token<'a>> {
         let token = self.tokens.next_if(|token| token.kind != Kind::Newline || token.depth > 0)?;
         if let Kind::Invalid(what) = token.kind {
@@ -49,7 +49,7 @@ impl<'a> Scanner<'a> {
         std::iter::from_fn(|| self.next_in_line()).find(|token| token.depth == 0)
     }
 
-    /// Reads to the end of the line, whatever it finds.
+    /// Reads one attribute or block. It always consumes the whole line, even after a fault.
     fn item(&mut self, first: Token<'a>) -> Option<Item<'a>> {
         let item = match first.kind {
             Kind::Name if self.tokens.next_if(|token| token.is("=")).is_some() => {

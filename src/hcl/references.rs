@@ -7,7 +7,8 @@ use super::tokens::{Kind, Tokens};
 pub(crate) type Reference = Vec<Option<String>>;
 
 impl Expression<'_> {
-    /// Errs towards too many: keywords, functions, keys and a `for`'s own names are among them.
+    /// Every reference, and possibly more: keywords, functions, keys and a `for`'s own names count
+    /// too.
     pub fn references(self) -> Vec<Reference> {
         if !self.is_json() {
             return references_in(self.source());
@@ -22,7 +23,8 @@ impl Expression<'_> {
 
 fn references_in(code: &str) -> Vec<Reference> {
     let mut found: Vec<Reference> = Vec::new();
-    // The one that the next step would extend, and those that go on after an index's `]`.
+    // `current` is the reference that the next step would extend. `indexed` holds those that
+    // continue after the `]` of an index.
     let (mut current, mut indexed) = (None::<usize>, Vec::new());
     let mut follows_dot = false;
     for token in Tokens::new(code).filter(|token| token.kind != Kind::Newline) {

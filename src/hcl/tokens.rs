@@ -1,6 +1,6 @@
 //! Cuts the native syntax into tokens, and keeps track of what is open.
 
-/// What lies deeper is not read, which bounds the memory for open brackets.
+/// The deepest nesting that is read, which bounds the memory for open brackets.
 const MAX_DEPTH: usize = 100_000;
 
 const LONG_SIGNS: [&str; 9] = ["...", "==", "!=", "<=", ">=", "&&", "||", "::", "=>"];
@@ -46,7 +46,7 @@ impl Token<'_> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Open<'a> {
-    /// Holds the byte that closes it.
+    /// A bracket, with the byte that closes it.
     Bracket(u8),
     Sequence,
     Quote,
@@ -56,7 +56,7 @@ enum Open<'a> {
 pub(super) struct Tokens<'a> {
     text: &'a str,
     at: usize,
-    /// Each with the place where it began.
+    /// The open brackets and strings, each with its offset.
     open: Vec<(Open<'a>, usize)>,
 }
 
@@ -182,7 +182,8 @@ fn sign_length(rest: &str) -> usize {
     LONG_SIGNS.iter().find(|sign| rest.starts_with(**sign)).map_or(1, |sign| sign.len())
 }
 
-/// Takes any letter beyond ASCII, since engines differ in the Unicode that they know.
+/// The length of the name at the start of `text`. Any character beyond ASCII counts, since engines
+/// differ in their Unicode versions.
 fn name_length(text: &str) -> usize {
     if text.starts_with(|c: char| c == '-' || c.is_ascii_digit()) {
         return 0;
@@ -208,7 +209,7 @@ fn number_length(bytes: &[u8]) -> usize {
     }
 }
 
-/// The marker, and the length of the line that names it.
+/// If a heredoc starts here, its marker and the length of its opening line.
 fn heredoc_opening(text: &str) -> Option<(&str, usize)> {
     let rest = text.strip_prefix("<<")?;
     let rest = rest.strip_prefix('-').unwrap_or(rest);
@@ -217,7 +218,7 @@ fn heredoc_opening(text: &str) -> Option<(&str, usize)> {
     (!marker.is_empty()).then_some((marker, text.len() - rest.len()))
 }
 
-/// Where a line's text ends.
+/// The length of a line without its carriage return.
 fn ending(line: &str) -> usize {
     line.strip_suffix('\r').unwrap_or(line).len()
 }

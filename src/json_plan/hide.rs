@@ -101,7 +101,8 @@ impl<'a> Marked<'a> {
 pub struct Redactor<'a> {
     secrets: &'a Secrets,
     schema_names: &'a HashSet<&'a str>,
-    /// For each stand-in, the values that it stands for, numbered from 0 as they were met.
+    /// For each masked text, the original values that became it, numbered from 0 in order of
+    /// appearance.
     met: HashMap<String, HashMap<String, usize>>,
 }
 
@@ -116,7 +117,8 @@ impl<'a> Redactor<'a> {
         *values.entry(value.to_owned()).or_insert(next)
     }
 
-    /// The second text that comes out the same has `***#2` for `***`, and so on.
+    /// Keeps different values different after masking: the second value with the same masked text
+    /// gets `***#2` for `***`, and so on.
     fn told_apart(&mut self, text: &str, masked: String) -> String {
         if !masked.contains(MASK) {
             return masked;
@@ -135,7 +137,7 @@ impl<'a> Redactor<'a> {
         if self.schema_names.contains(key) { key.to_owned() } else { self.text(key) }
     }
 
-    /// For a tree whose texts are all keys: marks, and paths.
+    /// Masks a tree whose strings are all keys, such as sensitivity marks and attribute paths.
     pub fn keys<'n>(&mut self, node: &'n Node<'n>) -> Node<'n> {
         match node {
             Node::Text(key) => Node::Text(self.key(key)),
@@ -148,12 +150,14 @@ impl<'a> Redactor<'a> {
         }
     }
 
-    /// One side of a change and its new marks. What the other side marks is hidden on this one too.
+    /// Redacts one side of a change, and returns it with its new marks. What the other side marks
+    /// as sensitive is hidden on this side too.
     pub fn side<'n>(&mut self, side: Marked<'n>, other: Marked<'n>) -> (Node<'n>, Value) {
         self.hide(side, other, false)
     }
 
-    /// Within a list, the two sides of one place may be unrelated.
+    /// `in_list` says that the two sides may be unrelated elements, so the other side's mark counts
+    /// only if the values are equal.
     fn hide<'n>(&mut self, own: Marked<'n>, other: Marked<'n>, in_list: bool) -> (Node<'n>, Value) {
         let is_marked = own.marks.is_true();
         let is_hidden = is_marked
@@ -171,7 +175,7 @@ impl<'a> Redactor<'a> {
             }
             Node::Object(fields) => {
                 let (mut hidden, mut marks) = (BTreeMap::new(), serde_json::Map::new());
-                // A value that is not known yet is absent, and has its mark all the same.
+                // A value that is unknown until the apply is absent, but still has its mark.
                 if let Node::Object(all) = own.marks {
                     let absent = all.iter().filter(|(key, _)| !fields.contains_key(*key));
                     for (key, mark) in absent {

@@ -1,5 +1,5 @@
-//! Makes of an engine's JSON plan the two documents that show no secret: the list of changes, and
-//! the redacted plan from which a CLI draws. Only one change is in memory at a time.
+//! Turns an engine's JSON plan into two documents without secrets: the list of changes, and the
+//! redacted plan that a CLI renders. Only one change is in memory at a time.
 
 mod hide;
 mod outline;

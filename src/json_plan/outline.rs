@@ -1,4 +1,4 @@
-//! A first pass over a plan: what it changes, and which schemas it takes to draw that.
+//! A first pass over a plan: what it changes, and which schemas a CLI needs to render that.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -30,7 +30,7 @@ pub(super) struct Subject {
     address: String,
     previous_address: Option<String>,
     deposed: Option<String>,
-    /// An action has none.
+    /// `managed`, `data` or `ephemeral`. An action has no mode.
     mode: Option<String>,
     #[serde(rename = "type")]
     kind: String,
@@ -50,7 +50,7 @@ impl Subject {
         serde_json::from_str(entry.get()).map_err(malformed)
     }
 
-    /// `None` for what the engines do not show either.
+    /// The name of what happens to the subject, or `None` if the engines would not show it.
     pub fn action(&self) -> Option<&'static str> {
         let actions: Vec<_> = self.change.actions.iter().map(String::as_str).collect();
         let has_moved = self.previous_address.as_ref().is_some_and(|old| *old != self.address);

@@ -1,4 +1,4 @@
-//! Writes the document that a CLI draws a plan from.
+//! Writes the redacted plan, which a CLI renders.
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
@@ -10,7 +10,8 @@ use super::walk::{Choice, walk};
 use crate::logs::Secrets;
 use crate::problem::Result;
 
-/// These hold the engine's words, and names from the configuration.
+/// Fields that are copied as they are: they hold the engine's keywords, or names from the
+/// configuration.
 const PUBLIC_FIELDS: [&str; 10] = [
     "action_reason",
     "action_trigger_event",
@@ -23,19 +24,21 @@ const PUBLIC_FIELDS: [&str; 10] = [
     "type",
     "unknown",
 ];
-/// These hold further fields.
+/// Fields whose own fields are redacted by these same rules.
 const NESTED_FIELDS: [&str; 5] =
     ["change", "importing", "invoke_action_trigger", "lifecycle_action_trigger", "resource_change"];
-/// These hold the keys of values, and no values.
+/// Fields that hold only keys and paths, and no values.
 const KEY_FIELDS: [&str; 4] = ["after_unknown", "attribute", "config_unknown", "replace_paths"];
-/// Each field that holds a value, the one with its marks, and the same for its other side.
+/// Each field that holds a value, the field with its sensitivity marks, and the same two for the
+/// other side of the change.
 const SIDES: [[&str; 4]; 3] = [
     ["before", "before_sensitive", "after", "after_sensitive"],
     ["after", "after_sensitive", "before", "before_sensitive"],
     ["config_values", "config_sensitive", "", ""],
 ];
 
-/// Leaves out the state, the configuration, the variables, and the resources that stay as they are.
+/// Writes the redacted plan. It leaves out the state, the configuration, the variables, and
+/// unchanged resources.
 pub fn write_redacted(
     plan: impl Read,
     schemas: &Schemas,
@@ -80,7 +83,7 @@ pub fn write_redacted(
     Ok(out.flush()?)
 }
 
-/// A field that a later engine adds is masked like a value.
+/// Redacts one entry. An unknown field, which a later engine may add, is masked like a value.
 fn redact<'n>(entry: &'n Node<'n>, redactor: &mut Redactor<'_>) -> Node<'n> {
     let Node::Object(fields) = entry else { return Node::Made(serde_json::json!(entry)) };
     let marked = |value, marks| Marked { value: entry.field(value), marks: entry.field(marks) };

@@ -25,7 +25,8 @@ impl Default for Schemas {
 }
 
 impl Schemas {
-    /// Reads what `providers schema -json` prints. A CLI would crash on a type without a schema.
+    /// Picks the schemas that `outline` needs from the output of `providers schema -json`. Fails if
+    /// one is missing, since a CLI would crash on that.
     pub fn read(all: impl Read, outline: &Outline) -> Result<Self> {
         let name = |parts: [&str; 3]| parts.map(str::to_owned);
         let choose = |path: &[&str]| match *path {
@@ -57,7 +58,8 @@ impl Schemas {
         }
     }
 
-    /// Every attribute's and block's name. A CLI would not show one that was masked.
+    /// The names of all attributes and blocks. They are never masked, since a CLI would then omit
+    /// them.
     pub(super) fn names(&self) -> HashSet<&str> {
         let groups = self.provider_schemas.values().flat_map(Map::values);
         let mut pending: Vec<&Value> = groups.flat_map(Map::values).collect();

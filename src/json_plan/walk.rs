@@ -14,7 +14,7 @@ pub enum Choice {
     Take,
 }
 
-/// Hands `take` each value for whose path `choose` says so. In a path, a list's element is `""`.
+/// Calls `take` for each value whose path `choose` selects. In a path, a list's element is `""`.
 pub fn walk(
     document: impl Read,
     choose: impl Fn(&[&str]) -> Choice,
@@ -31,7 +31,7 @@ pub fn walk(
     walked.map_err(malformed)
 }
 
-/// The parser's own message may quote a value.
+/// Replaces the parser's error, whose message may quote a secret value.
 pub fn malformed(error: serde_json::Error) -> Problem {
     if error.is_io() {
         return error.into();

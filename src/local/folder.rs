@@ -20,7 +20,7 @@ const CHECKPOINT_DELAY: Duration = Duration::from_millis(400);
 
 pub struct Folder {
     directory: PathBuf,
-    /// Paths inside `directory` that are ours rather than part of the configuration.
+    /// Paths inside `directory` that are Outrider's own, and not part of the configuration.
     left_out: Vec<PathBuf>,
     state: Arc<StateFile>,
     state_was_named: bool,
@@ -36,11 +36,12 @@ impl Folder {
             Some(named) => named.clone(),
             None => placement::state_file(run, settings)?,
         };
-        // As the engine does for a workspace's first state.
+        // Create the directory of a workspace's first state, as the engine does.
         if let Some(parent) = state_path.parent().filter(|_| run.apply && run.state.is_none()) {
             fs_err::create_dir_all(parent)?;
         }
-        // A mistyped name must not pass for a state that is empty.
+        // Only an existing file counts as named, so that a mistyped path does not pass for empty
+        // state.
         let state_was_named = run.state.as_ref().is_some_and(|file| file.exists());
         let state = Arc::new(StateFile::open(&state_path, run.apply)?);
         let ours = [

@@ -1,4 +1,4 @@
-//! The dry-run: the agent's own pipeline, with a folder in place of the control plane.
+//! `outrider run`: the agent's own pipeline, with a folder in place of the control plane.
 
 mod folder;
 mod placement;
@@ -34,7 +34,7 @@ pub async fn run(
         let outcome =
             runner::run(Context { job: &job, home: &source, settings, log: &log, secrets, stop })
                 .await;
-        // A reader that has gone, as after `| head`, changes nothing about the run.
+        // A closed output, as after `| head`, does not fail the run.
         let _ = shipper.finish().await;
         Ok((job.phase, outcome))
     };

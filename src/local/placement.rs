@@ -9,7 +9,8 @@ use crate::runner::{EngineChoice, Settings};
 
 const SAY_WHICH: &str = "say which one to use with --state";
 
-/// The engine's own file, but that a working directory without a backend has its state at the top.
+/// The file that the engine itself would use, with one exception: a working directory without a
+/// backend keeps its state at the top of the folder.
 pub fn state_file(run: &LocalRun, settings: &Settings) -> Result<PathBuf> {
     let directory = run.directory.join(&run.job.working_directory);
     let default_kind = match settings.engine {

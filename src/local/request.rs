@@ -16,7 +16,7 @@ pub struct LocalRun {
     /// The state file, if the user named one.
     pub state: Option<PathBuf>,
     pub apply: bool,
-    /// The plan job. The apply job is the same but for its phase.
+    /// The plan job. The apply job differs only in its phase.
     pub job: Job,
     pub log_to: Stream,
 }

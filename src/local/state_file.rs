@@ -1,8 +1,8 @@
 //! The user's state file, locked and rewritten as the engine itself would.
 //!
 //! The lock is a POSIX one, which a process loses on closing any descriptor of the file. So all
-//! access goes through one descriptor, and the file is rewritten in place: an engine that waits for
-//! the lock would otherwise get it on a file that is no longer there.
+//! access goes through one descriptor. The file is rewritten in place, since an engine that waits
+//! for the lock would otherwise get it on a file that has been replaced.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -30,7 +30,7 @@ pub struct StateFile {
 
 struct Open {
     file: File,
-    /// The serial last written here. A checkpoint that was abandoned may still arrive after the end.
+    /// The serial last written. It keeps an abandoned checkpoint from overwriting the final state.
     written: Option<u64>,
 }
 
@@ -68,7 +68,7 @@ impl StateFile {
             locked => locked.explain(format_args!("cannot lock `{}`", self.path.display()))?,
         }
         self.locked = true;
-        // What an engine shows to a user who runs into the lock.
+        // An engine shows this to a user who runs into the lock.
         let info = json!({
             "ID": format!("outrider-{}", std::process::id()), "Operation": "OperationTypeApply",
             "Who": "outrider run", "Created": jiff::Timestamp::now(), "Path": self.path.to_string_lossy(),
@@ -92,7 +92,7 @@ impl StateFile {
         ))
     }
 
-    /// Says whether there was any state to copy.
+    /// Copies the state to `to`, and returns whether there was any.
     pub fn copy_to(&self, to: &Path) -> Result<bool> {
         let open = self.open.lock();
         let Some(mut file) = open.as_ref().map(|open| &open.file) else { return Ok(false) };
@@ -116,7 +116,7 @@ impl StateFile {
         if written.is_none() && old_size > 0 {
             copy_over(file, old_size, &create_private(&self.backup_path())?)?;
         }
-        // A full disk must show before the old state is touched.
+        // Reserve the space first, so that a full disk fails before the old state is touched.
         match fallocate(&*file, FallocateFlags::KEEP_SIZE, 0, state.size) {
             Ok(()) | Err(Errno::OPNOTSUPP) => {}
             Err(error) => return Err(error.into()),

@@ -14,7 +14,8 @@ pub struct Dictionary {
     text: Vec<u8>,
     pieces: Vec<Piece>,
     unsorted: bool,
-    /// One bit for the hash of each piece's first four bytes, which spares most searches.
+    /// A bit for the hash of each piece's first four bytes. A clear bit rules out a match without a
+    /// search.
     filter: Vec<u8>,
 }
 
@@ -101,7 +102,8 @@ impl Sorted<'_> {
             if text.starts_with(nearest) {
                 return Some(nearest.len());
             }
-            // Any piece that starts the text sorts before this one, and so starts it too.
+            // A piece that is a prefix of the text is also a prefix of `nearest`, so only their
+            // common prefix need be searched.
             text = &text[..nearest.iter().zip(text).take_while(|(a, b)| a == b).count()];
         }
         None

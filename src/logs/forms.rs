@@ -1,4 +1,4 @@
-//! The shapes in which a secret may reach a log.
+//! The encodings and variations in which a secret may reach a log.
 
 use std::fmt::Write;
 
@@ -21,7 +21,7 @@ const MIN_PUNCTUATION_BYTES: usize = 16;
 const MAX_VARIED_BYTES: usize = 16 << 10;
 /// A shorter word in other letter case is too often something else.
 const MIN_RECASED_BYTES: usize = 6;
-/// So many bytes in a row of a random-looking word are masked alone.
+/// Any run of this many bytes from a random-looking word is masked, even without the rest.
 const EXCERPT_BYTES: usize = 12;
 const MIN_RANDOM_BYTES: usize = 16;
 
@@ -37,7 +37,7 @@ const URL_STYLES: [(&str, &str); 7] = [
 ];
 
 pub fn learn(dictionary: &mut Dictionary, secret: &str) {
-    // The log drops these two before it masks.
+    // The log removes STX and ETX before it masks, so learn the secret without them too.
     let frame = [STX, ETX].map(char::from);
     if secret.contains(frame) {
         learn(dictionary, &secret.replace(frame, ""));
@@ -52,7 +52,7 @@ pub fn learn(dictionary: &mut Dictionary, secret: &str) {
             learn_text(dictionary, form.as_bytes(), MAX_PIECE_BYTES);
         }
     }
-    // The engine indents or prefixes each line that it passes on, so lines count alone.
+    // The engine indents or prefixes each line that it passes on, so each line is masked by itself.
     let lines = secret.split(['\r', '\n']).map(str::trim);
     for line in lines.filter(|line| !is_trivial(line)) {
         for form in spellings(line) {
@@ -61,7 +61,7 @@ pub fn learn(dictionary: &mut Dictionary, secret: &str) {
     }
 }
 
-/// What `upper`, `lower`, `title` and `substr` make of a secret.
+/// Learns what `upper`, `lower`, `title` and `substr` make of a secret.
 pub fn learn_variations(dictionary: &mut Dictionary, secret: &str) {
     if !(MIN_RECASED_BYTES..=MAX_VARIED_BYTES).contains(&secret.len()) {
         return;
@@ -82,7 +82,7 @@ pub fn random_words(text: &str) -> impl Iterator<Item = &str> {
     words.filter(|word| word.len() >= MIN_RANDOM_BYTES && is_mixed(word))
 }
 
-/// What `md5`, `sha256` and their kin make of a secret, from which a weak one is soon guessed.
+/// Learns a secret's MD5 and SHA digests, from which a weak secret is soon guessed.
 pub fn learn_digests(dictionary: &mut Dictionary, secret: &str) {
     if secret.len() < MIN_PIECE_BYTES {
         return;
@@ -118,7 +118,7 @@ fn learn_text(dictionary: &mut Dictionary, text: &[u8], piece_bytes: usize) {
     let last = text.len().saturating_sub(piece_bytes);
     let starts = (0..last).step_by(piece_bytes).chain([last]);
     let pieces = starts.map(|start| start..text.len().min(start + piece_bytes));
-    // Where a line breaks beside a piece, the spaces at its edge are dropped.
+    // Also learn each piece without its outer spaces, which a line break next to it would drop.
     let trimmed = pieces.clone().filter_map(|piece| {
         let bytes = &text[piece.clone()];
         let (start, length) =
@@ -132,7 +132,7 @@ fn learn_text(dictionary: &mut Dictionary, text: &[u8], piece_bytes: usize) {
 fn learn_base64(dictionary: &mut Dictionary, secret: &[u8]) {
     for lead in 0..3 {
         let shifted = [&[0; 2][..lead], secret].concat();
-        // The characters outside this range also depend on the secret's neighbours.
+        // The characters outside this range also depend on the bytes around the secret.
         let (first, end) = ((lead * 8).div_ceil(6), shifted.len() * 8 / 6);
         let (standard, url_safe) = (STANDARD.encode(&shifted), URL_SAFE.encode(&shifted));
         let pairs = (0..end - 4).step_by(4).map(|at| at.max(first)..end.min(at + 8));

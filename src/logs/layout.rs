@@ -1,6 +1,7 @@
 //! The text that lays out a plan, which stays readable though a secret may spell some of it.
 //!
-//! Whoever reads `terraform_data.***` can guess the word, so masking there would hide only the plan.
+//! A reader of `terraform_data.***` can guess the word, so masking it would make the plan
+//! unreadable and protect nothing.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -60,7 +61,7 @@ const ENGINE_PHRASES: &[&str] = &[
 pub(super) struct Layout {
     /// Unset until a phrase is added, since only a plan's log has a layout.
     phrases: Option<Dictionary>,
-    /// The secrets that are plain words, and whether each may show inside a longer word.
+    /// The secrets that are plain words, and whether each may stay visible inside a longer word.
     words: HashMap<Vec<u8>, bool>,
 }
 
@@ -75,15 +76,18 @@ impl Layout {
         insert(phrases, phrase);
     }
 
-    /// A part such as `main` is not what `domain` holds. Once a word is not a `mere_part`, it never is.
+    /// Records a secret that is a plain word. A `mere_part` of a value, such as `main`, stays
+    /// visible inside a longer word, such as `domain`. A word that was ever recorded as a whole
+    /// secret does not.
     pub fn note_word(&mut self, secret: &str, mere_part: bool) {
         if secret.len() <= MAX_WORD_BYTES && secret.bytes().all(|byte| byte.is_ascii_lowercase()) {
             *self.words.entry(secret.into()).or_insert(true) &= mere_part;
         }
     }
 
-    /// Drops from `found`, which are ranges of `text` in order, those that lie within the layout.
-    /// `before` is what preceded `text`. Returns the start of the first that later bytes must decide.
+    /// Drops from `found`, which are ordered ranges of `text`, those that lie within the layout.
+    /// `before` is what preceded `text`. Returns the start of the first range that cannot be judged
+    /// without more bytes.
     pub fn spare(
         &mut self,
         found: &mut Vec<Range<usize>>,
@@ -125,9 +129,10 @@ fn insert(phrases: &mut Dictionary, phrase: &str) {
     }
 }
 
-/// `None` if the text ends too early to tell.
+/// Whether `word` is part of a longer word. `None` if the text ends too early to tell.
 fn is_in_longer_word(text: &[u8], word: &Range<usize>) -> Option<bool> {
-    // A single letter may be the end of a colour's code or of an escape.
+    // Require two letters: a single one may be the end of a colour code or of an escape such as
+    // `\n`.
     let before = text[..word.start].last_chunk::<2>();
     if before.is_some_and(|pair| pair.iter().all(u8::is_ascii_lowercase)) {
         return Some(true);
@@ -135,7 +140,8 @@ fn is_in_longer_word(text: &[u8], word: &Range<usize>) -> Option<bool> {
     text.get(word.end).map(u8::is_ascii_lowercase)
 }
 
-/// As in `+ admin_user = …` or `+ admin {`. `None` if the text ends too early to tell.
+/// Whether `word` is in an attribute's name, as in `+ admin_user = …` or `+ admin {`. `None` if the
+/// text ends too early to tell.
 fn is_in_attribute_name(text: &[u8], word: &Range<usize>) -> Option<bool> {
     let is_letter = |byte: &u8| byte.is_ascii_lowercase() || *byte == b'_';
     if word.len() > MAX_WORD_BYTES || !text[word.clone()].iter().all(is_letter) {

@@ -15,10 +15,10 @@ use crate::hcl::{Expression, check_constant, without_bom};
 
 const MASK: &[u8] = b"***";
 
-/// Of a value with more parts, none is masked in other letter case or in excerpts.
+/// If a value has more parts than this, their variations and digests are not masked.
 const MAX_VARIED_PARTS: usize = 1000;
 
-/// A longer secret is not expected to be a word of an address.
+/// A longer secret is unlikely to be part of a resource's address.
 const MAX_NAME_BYTES: usize = 32;
 
 /// The values that no log may show. Clones share one set.
@@ -28,7 +28,7 @@ pub struct Secrets(Arc<Mutex<Known>>);
 #[derive(Default)]
 struct Known {
     dictionary: Dictionary,
-    /// The digest of each part in the dictionary, since a job names its values again and again.
+    /// The digest of each part already learnt, since a job adds the same values many times.
     parts: HashSet<[u8; 32]>,
     layout: Layout,
     has_short_secret: bool,
@@ -50,8 +50,8 @@ impl Secrets {
         known.learn(secret);
     }
 
-    /// Masks what a provider signs in with, and the keys in it. Its other parts, such as a project's
-    /// name, are all over a plan.
+    /// Masks a provider's credential, and the keys inside it. Its other parts, such as a project's
+    /// name, appear all over a plan and stay visible.
     pub(crate) fn add_credential(&self, value: &str) {
         self.add(value);
         let is_key = |part: &&String| *part != value && forms::random_words(part).next().is_some();
@@ -61,19 +61,19 @@ impl Secrets {
         parts.iter().filter(is_key).chain(named).for_each(|part| self.add(part));
     }
 
-    /// Masks a string that a configuration gets, with its parts and what is usually made of them.
+    /// Masks a variable's string value, with its parts and their usual variations.
     pub(crate) fn add_value(&self, value: &str) {
         self.add_parts(value, parts::of_text(value));
-        // Its parts are trimmed, and its digests are of all its bytes.
+        // The parts are trimmed, but a configuration would hash the value with its white space.
         forms::learn_digests(&mut self.0.lock().dictionary, value);
     }
 
-    /// The same for each string in an expression.
+    /// Does what [`Self::add_value`] does, for each string in an expression.
     pub(crate) fn add_expression(&self, value: Expression) {
         self.add_parts(value.source(), parts::of_expression(value));
         // The engine quotes the source when it refuses it, escapes and all.
         let source = value.source().trim().trim_matches('"');
-        // A short number is no part worth masking, but here it is the whole value.
+        // A short number is not masked as a part, but here it is the whole value.
         if source.contains('\\') || source.parse::<f64>().is_ok() {
             self.add(source);
         }
@@ -89,7 +89,8 @@ impl Secrets {
         }
     }
 
-    /// For text that the engine takes as a string or as an expression, as the variable's type says.
+    /// Masks text that the engine may read as a string or as an expression, depending on the
+    /// variable's type.
     pub(crate) fn add_untyped(&self, value: &str) {
         self.add_value(value);
         if value.trim_start().starts_with(['{', '[', '"', '(', '<']) {
@@ -113,12 +114,13 @@ impl Secrets {
         }
     }
 
-    /// Whether there is any use in [`Self::keep_readable`].
+    /// Whether any secret is short enough to be part of a name. If not, [`Self::keep_readable`] is
+    /// not needed.
     pub(crate) fn may_spell_a_name(&self) -> bool {
         self.0.lock().has_short_secret
     }
 
-    /// Shows this phrase from now on, and the engine's own, even where a secret is part of one.
+    /// Keeps this phrase and the engine's own phrases visible, even where a secret is part of one.
     pub(crate) fn keep_readable(&self, phrase: &str) {
         self.0.lock().layout.add(phrase);
     }
@@ -137,12 +139,12 @@ pub struct Masker {
     pending: Vec<u8>,
     /// How many bytes came before `pending`.
     released: u64,
-    /// The last of them.
+    /// The last bytes that came before `pending`.
     before: Vec<u8>,
     wrapped: WrappedSecrets,
     /// Ranges of `pending` that are already known to be secret.
     carried: Vec<Range<usize>>,
-    /// Whether the last thing put out was a mask, which then stands for what touches it too.
+    /// Whether the output ends in a mask, into which an adjacent secret is then merged.
     in_mask: bool,
 }
 
@@ -194,7 +196,8 @@ impl Masker {
         }
     }
 
-    /// How much of `pending` no later byte can change, and the secrets that start there, in order.
+    /// Returns how many bytes of `pending` no later byte can affect, and the secrets that start
+    /// within them, in order.
     fn search(&mut self, new: &[u8], at_end: bool) -> (usize, Vec<Range<usize>>) {
         let text = self.pending.as_slice();
         let Known { dictionary, layout, .. } = &mut *self.secrets.0.lock();

@@ -10,22 +10,23 @@ use super::dictionary::MIN_PIECE_BYTES;
 use super::forms::{is_mixed, random_words};
 use crate::hcl::Expression;
 
-/// How often a value may be wrapped, as JSON is in base64 in JSON.
+/// How many layers of encoding are undone, as for JSON in Base64 in JSON.
 const MAX_WRAPPINGS: usize = 4;
 /// A longer text is taken apart only if it is JSON or base64.
 const MAX_SPLIT_BYTES: usize = 64 << 10;
 /// Shorter fields and numbers are too often something else.
 pub(super) const MIN_FIELD_BYTES: usize = 8;
 const MIN_NUMBER_DIGITS: usize = 6;
-/// A longer value is found as a field or a string, whatever its name.
+/// The longest value that is taken from after a secret's name. A longer one is found as a field or
+/// a string anyway.
 const MAX_NAMED_BYTES: usize = 256;
 /// How the name of a secret field ends, in lower case and without separators.
 const SECRET_ENDINGS: [&str; 8] =
     ["password", "passwd", "passphrase", "secret", "token", "apikey", "accesskey", "secretkey"];
-/// These count only as a name's last word, since `bypass` is none.
+/// Words that mark a secret only as a name's whole last word, so that `bypass` does not.
 const SECRET_WORDS: [&str; 4] = ["pass", "pw", "pwd", "pin"];
 
-/// The value itself, and all that it holds.
+/// The value itself, and every part inside it.
 pub(super) fn of_text(value: &str) -> BTreeSet<String> {
     let mut parts = BTreeSet::new();
     collect(value, MAX_WRAPPINGS, &mut parts);
@@ -38,8 +39,8 @@ pub(super) fn of_expression(value: Expression) -> BTreeSet<String> {
     parts
 }
 
-/// What is secret however short or plain it is: the value itself, each field whose name says so,
-/// and each key that looks random. `source` is the value as it is written.
+/// The parts that are secret however short or plain they are: the whole value, each field with a
+/// name such as `password`, and each key that looks random. `source` is the value as it is written.
 pub(super) fn surely_secret(source: &str, parts: &BTreeSet<String>) -> BTreeSet<String> {
     let whole = [source.trim(), source.trim().trim_matches('"')];
     let mut found: BTreeSet<_> = whole.iter().filter_map(|it| parts.get(*it)).cloned().collect();
@@ -90,7 +91,7 @@ fn collect_literals(value: Expression, wrappings: usize, parts: &mut BTreeSet<St
 
 fn collect(text: &str, wrappings: usize, parts: &mut BTreeSet<String>) {
     let text = crate::hcl::without_bom(text).trim();
-    // Masking one of these everywhere would only tell which it is.
+    // Masking every `true`, `false` or `null` in a log would give the value away.
     if matches!(text, "true" | "false" | "null") || !parts.insert(text.to_owned()) {
         return;
     }

@@ -1,6 +1,6 @@
 //! The lines by which the engines' human output lays out a plan.
 
-/// How the engines end the line that announces a resource, and what we call that.
+/// The endings of the lines that announce a resource, each with the name of its action.
 pub(super) const ACTIONS: [(&str, &str); 11] = [
     (" will be created", "create"),
     (" will be updated in-place", "update"),
@@ -23,8 +23,8 @@ pub fn opens_changes(line: &str) -> bool {
     })
 }
 
-/// What follows the `#` of a line that may announce a resource. Terraform indents one that it
-/// forgets less than the others.
+/// What follows the `#` of a line that may announce a resource. Terraform indents the line of a
+/// forgotten resource by one space less.
 pub(crate) fn heading(line: &str) -> Option<&str> {
     line.strip_prefix("  # ").or(line.strip_prefix(" # "))
 }

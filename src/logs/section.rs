@@ -1,4 +1,4 @@
-//! Tells the lines in which an engine draws a plan from those around them.
+//! Tells the lines in which an engine renders a plan (the drawing) from the lines around them.
 
 /// How the paragraphs begin that open a drawing, with `ENGINE` for the engine's name.
 const OPENINGS: [&str; 6] = [
@@ -10,7 +10,8 @@ const OPENINGS: [&str; 6] = [
     "Changes to Outputs:",
 ];
 
-/// These only continue one. Other programs, such as a hook's scanner, print rules and totals too.
+/// Paragraphs that continue a drawing but never open one, since other programs, such as a hook's
+/// scanner, print rules and totals too.
 const SEQUELS: [&str; 6] = [
     "ENGINE detected the following changes",
     "Unless you have made equivalent changes",
@@ -32,8 +33,8 @@ pub(crate) enum Section {
 }
 
 impl Section {
-    /// The section of `line`, which has no colours and follows a line of this section. A line that
-    /// is not known to belong to a drawing does not.
+    /// The section of `line`, which has no colours and follows a line of this section. A line
+    /// counts as part of a drawing only if it is recognized as one.
     pub fn after(self, line: &str) -> Self {
         let opens = |opening: &&str| match opening.strip_prefix("ENGINE") {
             Some(rest) => ["Terraform", "OpenTofu"]

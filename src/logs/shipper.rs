@@ -15,10 +15,11 @@ use super::spool::Spool;
 use crate::problem::{Explain, Result};
 use crate::protocol::{ETX, STX};
 
-/// The engine writes a message in several parts; this wait lets them share a request.
+/// How long to wait for more output before sending, so that the parts of one message share a
+/// request.
 const GATHER: Duration = Duration::from_millis(3);
 
-/// Bounds the copies that one huge write makes.
+/// A large write is masked in slices of this size, which bounds the memory that it takes.
 const SLICE_BYTES: usize = 64 << 10;
 
 /// Where a log goes.
@@ -96,7 +97,8 @@ impl Log {
         self.0.changed.notify_one();
     }
 
-    /// Releases what was held back as the possible start of a secret, when its writers have all gone.
+    /// Releases the bytes held back as the possible start of a secret. Call it when a step's
+    /// processes have all ended.
     pub fn end_output(&self) {
         let mut state = self.0.state.lock();
         let mut masker = std::mem::replace(&mut state.masker, Masker::new(self.0.secrets.clone()));
@@ -104,8 +106,8 @@ impl Log {
         self.0.changed.notify_one();
     }
 
-    /// Adds a message of the agent's, on a line of its own. Until `end_output`, what could be the
-    /// first half of a secret stays held back, and so comes after it.
+    /// Adds a message of the agent's, on a line of its own. Output that is held back as the
+    /// possible start of a secret appears after the message.
     pub fn line(&self, text: &str) {
         let text = self.0.secrets.mask(&text.replace([char::from(STX), char::from(ETX)], ""));
         let mut state = self.0.state.lock();

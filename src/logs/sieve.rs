@@ -1,4 +1,5 @@
-//! Tells whether a value holds a sensitive variable's, where a mask would make it a wrong value.
+//! Detects a sensitive variable's value inside another value, such as an output, that cannot be
+//! masked without making it wrong.
 
 use super::dictionary::{Dictionary, MAX_PIECE_BYTES};
 use super::forms::is_mixed;
@@ -10,7 +11,7 @@ use crate::protocol::Variable;
 pub(crate) struct Sieve(Dictionary);
 
 impl Sieve {
-    /// A part that is a plain word, such as a user's name, does not count.
+    /// Learns a variable's value and its parts, except plain words such as a user's name.
     pub fn add(&mut self, variable: &Variable) {
         let source = variable.value.expose();
         let parts = if variable.hcl {
@@ -28,7 +29,7 @@ impl Sieve {
 
     pub fn catches(&mut self, json: &str) -> bool {
         let (dictionary, mut is_caught) = (self.0.sorted(), false);
-        // The keys of objects are only in the text itself.
+        // Search the raw text too, since `literals` leaves out the keys of objects.
         for text in Expression::json(json).literals().iter().map(String::as_str).chain([json]) {
             dictionary.find(text.as_bytes(), |_| is_caught = true);
         }

@@ -10,11 +10,11 @@ use crate::protocol::MAX_LOG_CHUNK_BYTES;
 const MAX_TAIL_BYTES: u64 = 1 << 20;
 const MAX_MARK_BYTES: u64 = 200;
 
-/// A tail starts at a line, if one starts this soon.
+/// The kept tail starts at a line break, if there is one within this many bytes.
 const LINE_SEARCH_BYTES: usize = 4096;
 
-/// The head of a log leaves as it is written. Once the head is at its limit, or the disk is full,
-/// only the newest bytes are kept, and they leave when the log ends.
+/// A log's unsent bytes. The head of a log is sent as it is written. Once the head is at its limit,
+/// or the disk is full, only the newest bytes are kept, and they are sent when the log ends.
 pub struct Spool {
     /// The oldest unsent bytes. While the sink keeps up, the disk is not touched.
     front: VecDeque<u8>,

@@ -7,8 +7,8 @@ const MAX_AUTHORITY_BYTES: usize = 4096;
 /// A user name of this length is taken for a token, as in `https://TOKEN@host`.
 const MIN_TOKEN_BYTES: usize = 32;
 
-/// Reports the credentials in `text`, each with the position of its URL's `://`, and returns that
-/// position for a URL that may not be complete.
+/// Reports the credentials in `text`, each with the position of its URL's `://`. Returns that
+/// position for a URL that more text could still extend.
 pub fn find(text: &[u8], mut found: impl FnMut(usize, Range<usize>)) -> Option<usize> {
     let mut unfinished = None;
     for separator in memchr::memmem::find_iter(text, b"://") {

@@ -1,8 +1,9 @@
 //! Secrets that the engine breaks across two lines.
 //!
-//! It wraps diagnostics at spaces, so words that could start a secret wait for the next line. It also
-//! passes on a provisioner's unfinished line, under a prefix, as soon as the program pauses. The rest
-//! of that may come much later or never, so there the start of a secret is masked at once.
+//! The engine wraps diagnostics at spaces, so words that could start a secret are held back until
+//! the next line. It also passes on a provisioner's unfinished line, under a prefix, as soon as the
+//! program pauses. The rest of that line may come much later or never, so there the start of a
+//! secret is masked at once.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -12,7 +13,7 @@ use super::dictionary::{MAX_PIECE_BYTES, MIN_PIECE_BYTES, Sorted};
 /// Ends `ADDRESS (local-exec):` and `ADDRESS (remote-exec):`.
 const PROVISIONER: &[u8] = b"-exec):";
 const MAX_PREFIX_BYTES: usize = 1024;
-/// Provisioners that run at once.
+/// How many provisioners are tracked at once.
 const MAX_SOURCES: usize = 256;
 
 /// A provisioner's prefix, or nothing for any other line.
@@ -23,17 +24,17 @@ pub struct WrappedSecrets {
     /// The current line, or only the end of a long one, and its position in the stream.
     line: Vec<u8>,
     start: u64,
-    /// Known once a line is so long that its beginning has been dealt with.
+    /// The source of a long line whose beginning has already been processed and dropped.
     long_line_of: Option<Source>,
     open: VecDeque<Open>,
 }
 
-/// The start of a secret, with which a source's last line ended.
+/// The possible start of a secret, with which a source's last line ended.
 #[derive(Default)]
 struct Open {
     source: Source,
     begun: Vec<u8>,
-    /// Where that is in the stream, if it has been neither shown nor hidden.
+    /// Where `begun` is in the stream, while it has been neither shown nor hidden.
     held: Vec<Range<u64>>,
 }
 
@@ -67,7 +68,8 @@ impl WrappedSecrets {
         self.open.iter().flat_map(|open| &open.held).map(|range| range.start).chain(line).min()
     }
 
-    /// Hides the rest of a secret. Returns what the line's source had open, and where its text starts.
+    /// Hides a secret that this line completes. Returns what the line's source had open, and the
+    /// offset of the line's text after its margin.
     fn begin_line(&mut self, secrets: &Sorted, hide: &mut impl FnMut(Range<u64>)) -> (Open, usize) {
         if let Some(source) = self.long_line_of.take() {
             return (Open { source, ..Open::default() }, 0);
@@ -120,7 +122,7 @@ impl WrappedSecrets {
     }
 }
 
-/// What the engine may have dropped at the end of a line.
+/// The spaces that the engine may have dropped where it broke a line.
 fn gaps(source: &[u8]) -> &'static [&'static [u8]] {
     if source.is_empty() { &[b" ", b"  "] } else { &[b"", b" ", b"  "] }
 }

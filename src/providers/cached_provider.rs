@@ -17,7 +17,8 @@ pub struct CachedProvider {
 }
 
 impl CachedProvider {
-    /// The hashes that a lock file needs, here and on a node whose cache is cold.
+    /// The hashes that a lock file needs: the provider's own, for a node that has not cached it,
+    /// and the launcher's.
     pub fn hashes(&self) -> impl Iterator<Item = &str> {
         let launcher = self.launcher.as_ref().map(|launcher| launcher.h1.as_str());
         [self.package.h1.as_str()].into_iter().chain(launcher)

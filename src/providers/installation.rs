@@ -40,7 +40,8 @@ impl Installation {
             .map(|home| files::files_in(&files::directory(EngineKind::Tofu, home)));
         let main = named.or_else(|| home.map(|home| files::main_files(home).into()));
         let main = main.into_iter().flatten().map(|file| (files::read(&file), file));
-        // Most of the further files hold only tokens, so one that cannot be read stops no run.
+        // The files in the configuration directory mostly hold tokens, so an unreadable one is only
+        // a warning.
         let further = further.into_iter().flatten().filter_map(|file| {
             let body = files::read(&file).inspect_err(|problem| tracing::warn!("{problem}"));
             Some((Ok(body.ok()?), file))
@@ -76,7 +77,7 @@ impl Installation {
     }
 
     pub(crate) fn render(&self) -> String {
-        // The engine wants the overrides first.
+        // The engine requires `dev_overrides` to come first.
         let (first, rest): (Vec<_>, _) = self.methods.iter().partition(|m| m.kind == DEV_OVERRIDES);
         let blocks = first.into_iter().chain(rest).map(|method| {
             format!("  {} {}\n", method.kind, Value::Block(method.settings.clone()).render())
@@ -91,7 +92,7 @@ impl Method {
         Self { kind: FILESYSTEM_MIRROR.to_owned(), settings: vec![path] }
     }
 
-    /// Lengthens the `include` or `exclude` list.
+    /// Adds addresses to the `include` or `exclude` list.
     pub fn add_to(&mut self, list: &str, addresses: &BTreeSet<String>) {
         if addresses.is_empty() || self.kind == DEV_OVERRIDES {
             return;
@@ -110,7 +111,7 @@ impl Method {
         for (name, value) in &mut settings {
             if is_path(kind, name) {
                 let wrong = || Problem::new(format!("`{name}` in `{kind}` is not a path"));
-                // The run has another working directory.
+                // Make the path absolute, since the run has another working directory.
                 let path = std::path::absolute(value.text().ok_or_else(wrong)?);
                 *value = Value::Text(path.map_err(|_| wrong())?.to_string_lossy().into_owned());
             } else if matches!(name.as_str(), "include" | "exclude") && value.texts().is_none() {

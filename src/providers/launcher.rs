@@ -20,17 +20,18 @@ const SHELL: &str = "/bin/sh";
 pub struct Launcher {
     name: String,
     script: String,
-    /// A link to the provider, at the top of the mirror. It is named for the provider's hash, so that
-    /// a lock file that admits the script admits no other build.
+    /// The name of a link to the provider, at the top of the mirror. It is derived from the
+    /// provider's hash, so that a lock file that admits the script admits no other build.
     link: String,
     pub h1: String,
 }
 
 impl Launcher {
-    /// `mirror` is where the run sees the mirror. `None` if the provider is better given as it is.
+    /// `mirror` is the mirror's path as the run sees it. `None` if the provider is small, or no
+    /// script can start it.
     pub fn of(package: &Package, files: &Files, mirror: &Path) -> Option<Self> {
         let program = format!("terraform-provider-{}", package.address.rsplit('/').next()?);
-        // The engine takes the first of these.
+        // The engine runs the first file with such a name.
         let name = files.names().find(|name| {
             let rest = name.strip_prefix(&program).filter(|rest| !rest.contains('/'));
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['_', '.']))
@@ -39,7 +40,8 @@ impl Launcher {
         let target = mirror.join(&link).join(name);
         let target = target.to_str().filter(|target| !target.contains('\''))?;
         let relay = format!("\"${}\" {}", relay::PROGRAM_VARIABLE, relay::ARGUMENT);
-        // An upgrade may have replaced the relay's program with one that the run may not execute.
+        // The script probes the relay first, since an upgrade may have replaced it with a file that
+        // the run may not execute. Saved plans hold the script's hash, so keep its bytes stable.
         let script = format!(
             "#!{SHELL}\nset -- '{target}' \"$@\"\n{relay} {} 2>/dev/null && exec {relay} \"$@\"\nexec \"$@\"\n",
             relay::PROBE

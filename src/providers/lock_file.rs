@@ -9,7 +9,7 @@ use crate::cli_config::syntax::{self, Value};
 pub struct LockFile {
     text: String,
     pub providers: BTreeMap<String, Locked>,
-    /// Whether `providers` has every one that the file names.
+    /// Whether `providers` has every provider that the file names.
     pub is_understood: bool,
 }
 
@@ -21,7 +21,8 @@ pub struct Locked {
 }
 
 impl LockFile {
-    /// `None` for anything that the engine might read differently; it then does as it sees fit.
+    /// Parses a lock file. `None` if the engine might read it differently, in which case the cache
+    /// is not used.
     pub fn parse(text: String) -> Option<Self> {
         let (mut providers, mut is_understood) = (BTreeMap::new(), true);
         for (_, labelled) in syntax::parse(&text).ok()?.iter().filter(|(k, _)| k == "provider") {
@@ -46,7 +47,7 @@ impl LockFile {
         Some(Self { text, providers, is_understood })
     }
 
-    /// The file with more hashes, each given after its provider's address.
+    /// The file's text with the `added` hashes, each given as a provider's address and a hash.
     pub fn with_hashes(&self, added: &[(&str, &str)]) -> String {
         let places = added.iter().filter_map(|(address, hash)| {
             Some((self.providers.get(*address)?.hashes_start, syntax::quote(hash)))

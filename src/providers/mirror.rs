@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-/// Host, namespace, type, version, platform, file.
+/// The levels of an unpacked mirror: host, namespace, type, version, platform and file.
 const MIRROR_DEPTH: usize = 6;
 const MAX_NAMES: usize = 10_000;
 
-/// Whether `text` is `host/namespace/type` in the one spelling that engines reduce it to. Such an
-/// address is safe in a path, and means to the engine what it means here.
+/// Whether `text` is `host/namespace/type` in the engines' normalized spelling. Such an address is
+/// safe in a path, and means the same to the engine as it does here.
 pub fn is_address(text: &str) -> bool {
     let is_label = |label: &str| {
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
@@ -35,7 +35,7 @@ pub fn addresses_in(mirror: &Path) -> BTreeSet<String> {
         .collect()
 }
 
-/// A mirror of the operator's, and wherever the links in it lead.
+/// An operator's mirror, and the targets of the links in it.
 pub fn with_link_targets(mirror: &Path) -> BTreeSet<PathBuf> {
     let Ok(real) = mirror.canonicalize() else { return BTreeSet::new() };
     let entries = WalkDir::new(&real).follow_links(true).max_depth(MIRROR_DEPTH).into_iter();

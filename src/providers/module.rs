@@ -1,4 +1,5 @@
-//! The run's working directory. No run process is alive while it is read, but one has been.
+//! The provider files in a run's root module. No run process is alive while they are read, but an
+//! earlier one may have tampered with them.
 
 use std::collections::BTreeSet;
 use std::io::{Read, Write};
@@ -28,7 +29,7 @@ impl Module {
         self.dir.join(name).canonicalize().ok().filter(|real| real.starts_with(&self.upload))
     }
 
-    /// Empty if there is no lock file; `None` if there is one that cannot be understood.
+    /// The lock file: empty if there is none, and `None` if it cannot be understood.
     pub fn lock_file(&self) -> Option<LockFile> {
         if self.dir.join(LOCK_FILE).symlink_metadata().is_err() {
             return Some(LockFile::default());
@@ -75,7 +76,8 @@ impl Module {
         dir.canonicalize().ok().filter(|real| *real == dir && real.is_dir())
     }
 
-    /// For a provider from an unpacked mirror, the cache included, the engine made a link instead.
+    /// The target of the link that the engine makes for a provider from an unpacked mirror, such as
+    /// the cache.
     pub fn linked(&self, place: &Path) -> Option<PathBuf> {
         self.providers_dir().join(place).read_link().ok()
     }

@@ -1,4 +1,5 @@
-//! The cache's providers as one run sees them. A run must end the same with or without them.
+//! Offers the cached providers to one run, as a mirror. The run must end the same with or without
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -12,10 +13,10 @@ use super::package::{self, Files, Package, place_of};
 use crate::cache::{Bucket, Cache, key_for, platform};
 use crate::problem::{Explain, Problem, Result};
 
-/// Each entry on offer takes a file descriptor.
+/// How many providers that the lock file does not pin are offered. Each takes a file descriptor.
 const MAX_UNLOCKED_OFFERS: usize = 200;
 
-/// A provider's address, its place in a lock file, and the build that is on offer for it.
+/// A provider's address, its entry in the lock file, and the cached build for it.
 type LockedOffer<'a> = (&'a str, &'a Locked, &'a CachedProvider);
 
 /// What `init` may do to the lock file.
@@ -26,19 +27,21 @@ pub enum Locking {
     ReadOnly,
 }
 
-/// Holds its entries in the cache, so it has to live until the job's last engine has exited.
+/// The providers on offer to a run. They stay in the cache while this value lives, so keep it until
+/// the job's last engine has exited.
 pub struct Offer {
     cache: Cache,
     module: Module,
     source: String,
-    /// The operator's unpacked mirrors, and ours as the run sees it.
+    /// The operator's unpacked mirrors, and the cache's mirror as the run sees it.
     operator_mirrors: Vec<PathBuf>,
     mirror: PathBuf,
     cli_config: String,
     bundled: BTreeSet<String>,
-    /// The lock file as `init` will find it, or `None` if nothing may be learnt from that `init`.
+    /// The lock file as it was before `init`, or `None` if what that `init` fetches may not be
+    /// cached.
     lock_before: Option<LockFile>,
-    /// By their place in the mirror.
+    /// The offered providers, by their path in the mirror.
     on_offer: BTreeMap<PathBuf, CachedProvider>,
 }
 
@@ -94,7 +97,8 @@ impl Offer {
         self.on_offer.values().any(|provider| provider.launcher.is_some())
     }
 
-    /// Does what `init` would, if every locked provider is on offer. False if `init` is needed.
+    /// Links the providers as `init` would, if every locked one is on offer. Returns false if
+    /// `init` is needed.
     pub fn install_locked(&self) -> Result<bool> {
         let Some(lock) = &self.lock_before else { return Ok(false) };
         let places = lock.providers.iter().map(|(address, locked)| {
@@ -154,12 +158,12 @@ impl Offer {
                 ambiguous.extend(self.on_offer.insert(place.clone(), provider).map(|_| place));
             }
         }
-        // A version that was published twice: only its source knows which build is current.
+        // Offer neither of two builds of one version: only its registry knows which is current.
         self.on_offer.retain(|place, _| !ambiguous.contains(place));
     }
 
-    /// Returns the locked providers that are on offer. The engine checks an unpacked provider by
-    /// `h1:` alone, so that is added where a download would have added it.
+    /// Adds the `h1:` hashes of the locked providers on offer to the lock file, as a download
+    /// would, and returns their addresses. The engine checks an unpacked provider by `h1:` alone.
     fn settle(&self, lock: &LockFile) -> std::io::Result<BTreeSet<String>> {
         self.add_hashes(lock, self.locked(lock))?;
         self.locked(lock).for_each(|(_, _, provider)| provider.entry.mark_used());
@@ -195,8 +199,8 @@ impl Offer {
         }
     }
 
-    /// The engine asks every method that matches for its versions, so those that need not be asked
-    /// exclude the provider.
+    /// The installation methods for the run. The engine asks every matching method for its
+    /// versions, so the operator's methods exclude the providers that are `settled` or bundled.
     fn methods(&self, operator: &Installation, settled: &BTreeSet<String>) -> Installation {
         let cached =
             self.on_offer.values().map(|provider| provider.package.address.clone()).collect();
@@ -219,7 +223,7 @@ impl Offer {
 
     /// Caches what `init` downloaded, and lets go of the entries that it did not use.
     ///
-    /// Only for an `init` that succeeded, with the operator's environment, from an empty
+    /// Call it only after an `init` that succeeded, with the operator's environment, from an empty
     /// `.terraform/providers`, and before any run code has started.
     pub fn keep_downloads(&mut self) -> Result<()> {
         let Some(after) = self.module.lock_file() else { return Ok(()) };
@@ -246,7 +250,7 @@ impl Offer {
         });
         let files = match (&mirrored_at, self.module.unpacked(&place)) {
             _ if self.bundled.contains(address) => None,
-            // A mirror may hold links, and is then hashed by the engine alone.
+            // A provider with links among its files is not cached. The engine hashes it each time.
             (Some(dir), _) => Files::below(dir).ok(),
             (None, unpacked) => unpacked.map(|dir| Files::below(&dir)).transpose()?,
         };
@@ -266,7 +270,7 @@ impl Offer {
         entry.mark_used();
         match before.filter(|before| before.version == after.version && !before.hashes.is_empty()) {
             _ if package.mirrored_at.is_some() => Ok(()),
-            // The engine needed no zip hash, so those that came with the upload are unproven.
+            // The engine matched the `h1:` hash, so it never checked the uploaded zip hashes.
             Some(before) if before.hashes.contains(&package.h1) => Ok(()),
             Some(before) => package::record_accepted(&entry, &before.zip_hashes()),
             None => package::record_accepted(&entry, &after.zip_hashes()),

@@ -22,16 +22,18 @@ const MAX_HASHES_IN_SET: usize = 256;
 const MAX_FILES: usize = 10_000;
 const MAX_BYTES: u64 = 4 << 30;
 
-/// What an entry holds. Its key is the hash of all this.
+/// Describes the provider in a cache entry. The entry's key is the hash of all these fields.
 #[derive(Serialize, Deserialize)]
 pub struct Package {
-    /// Stands for the operator's settings: another mirror may have other bytes under one name.
+    /// A hash of the operator's installation settings, since another mirror may have other bytes
+    /// under the same name.
     pub source: String,
     pub address: String,
     pub version: String,
     pub platform: String,
     pub h1: String,
-    /// For a provider that stays in the operator's unpacked mirror; its entry only vouches for `h1`.
+    /// Set for a provider that stays in the operator's unpacked mirror. Its entry then only records
+    /// `h1`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mirrored_at: Option<PathBuf>,
 }
@@ -85,7 +87,8 @@ impl Package {
     }
 }
 
-/// Records that the entry's zip has one of these hashes, though not which.
+/// Records that the engine accepted the entry's zip against these hashes. Which of them matched is
+/// unknown.
 pub fn record_accepted(entry: &Entry, zip_hashes: &BTreeSet<String>) -> Result<()> {
     if (1..=MAX_HASHES_IN_SET).contains(&zip_hashes.len())
         && accepted_sets(entry).count() < MAX_ACCEPTED_SETS
@@ -112,11 +115,11 @@ pub struct Files {
     root: PathBuf,
     names: BTreeSet<String>,
     bytes: u64,
-    /// Of the files as they were when they were listed.
+    /// A hash of the files' identities when they were listed, which shows any later change.
     identity: String,
 }
 
-/// The hash of what `sha256sum` would print for these names and digests.
+/// The engines' `h1:` hash: that of what `sha256sum` would print for these names and digests.
 pub fn h1_of<'a>(files: impl IntoIterator<Item = (&'a str, String)>) -> String {
     let mut listing = Sha256::new();
     files.into_iter().for_each(|(name, digest)| listing.update(format!("{digest}  {name}\n")));

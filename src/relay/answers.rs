@@ -15,7 +15,8 @@ use super::{Assignment, schema};
 use crate::cache::sha256_of;
 use crate::problem::Result;
 
-/// In the answer to a validation. Its other field has not been used since Terraform 0.15.
+/// The field number of the diagnostics in a validation's answer. The answer's other field has not
+/// been used since Terraform 0.15.
 const DIAGNOSTICS: usize = 2;
 
 type Provider = SendRequest<Body>;
@@ -41,7 +42,8 @@ impl Answers {
             "/tfplugin5.Provider/GetSchema" | "/tfplugin6.Provider/GetProviderSchema" => {
                 self.schema(call, provider).await
             }
-            // A provider that needs the schema call first may need this one too.
+            // Skip validations only for a provider that declared its schema call optional. Any
+            // other may depend on getting every call.
             "/tfplugin5.Provider/PrepareProviderConfig"
             | "/tfplugin6.Provider/ValidateProviderConfig"
                 if self.schema.exists() =>
@@ -52,7 +54,8 @@ impl Answers {
         }
     }
 
-    /// The engine takes longer to read a large schema than the provider takes to build it.
+    /// Answers the schema call from a note, or asks the provider and narrows its answer. The engine
+    /// takes longer to read a large schema than the provider takes to build it.
     async fn schema(&self, call: Request<Incoming>, provider: Provider) -> Result<Response<Body>> {
         let call = read(call).await?;
         if let Some(schema) = self.schema.read() {
@@ -73,9 +76,9 @@ impl Answers {
         Ok(grpc::success(schema))
     }
 
-    /// A plan has each provider's configuration validated twice, and a provider may check its whole
-    /// schema each time. The apply is told nothing of it: the result may depend on the environment,
-    /// and the note's name on a secret.
+    /// Answers a repeated validation from a note. A plan validates each provider's configuration
+    /// twice, and a provider may check its whole schema each time. The note does not reach the
+    /// apply: the result may depend on the environment, and the note's name on a secret.
     async fn validation(
         &self,
         call: Request<Incoming>,

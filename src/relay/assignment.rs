@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::tls::Identity;
 
-/// Paths are as the run sees them.
+/// What the agent tells the relay about the run. Paths are as the run sees them.
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
     pub module_dir: PathBuf,
-    /// For notes that the apply gets too, and for those that end with the job.
+    /// The directories for notes that are carried to the apply, and for notes that end with the
+    /// job.
     pub lasting_notes: PathBuf,
     pub passing_notes: PathBuf,
     /// The state that is planned against. Without it, the schema is not narrowed.
@@ -21,7 +22,7 @@ pub struct Assignment {
 #[derive(Serialize, Deserialize)]
 pub struct Setup {
     pub assignment: Assignment,
-    /// Tells the run's providers apart.
+    /// The provider's path, which tells the run's providers apart.
     pub provider: PathBuf,
     pub engine_certificate: String,
     pub identity: Identity,

@@ -1,4 +1,5 @@
-//! Takes the engine's connections, and gives each one of its own to the provider.
+//! Accepts the engine's connections, and forwards each over a connection of its own to the
+//! provider.
 
 use std::convert::Infallible;
 use std::io::Write;
@@ -20,11 +21,11 @@ use super::handshake::Handshake;
 use super::{grpc, tls};
 use crate::problem::Result;
 
-/// For what the provider said last to reach the engine.
+/// How long the provider's last answers have to reach the engine after the provider has ended.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 const STREAM_WINDOW_BYTES: u32 = 4 << 20;
 const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
-/// As the two ends allow: an error's whole text travels in a header.
+/// The header limit of the engine and of providers. An error's whole text travels in a header.
 const MAX_HEADER_BYTES: u32 = 16 << 20;
 
 struct Relay {
@@ -35,7 +36,7 @@ struct Relay {
 }
 
 pub async fn serve(setup: Setup, handshake: Handshake, provider_ended: impl Future) -> Result<()> {
-    // A provider ignores it too, since the engine decides how to stop.
+    // Ignore SIGINT, as providers do: the engine decides how to stop.
     let _ignored = signal(SignalKind::interrupt())?;
     let socket = tempfile::Builder::new().prefix("relay").make(|path| UnixListener::bind(path))?;
     let line = handshake.redirected(socket.path(), &tls::from_pem(&setup.identity.certificate)?);
@@ -60,7 +61,8 @@ pub async fn serve(setup: Setup, handshake: Handshake, provider_ended: impl Futu
 }
 
 impl Relay {
-    /// A failure closes the connection, which the engine reports as it would the provider's.
+    /// Forwards one connection. A failure closes it, which the engine reports as a failure of the
+    /// provider.
     async fn carry(self: Arc<Self>, engine: UnixStream) -> Result<()> {
         let engine = self.engine.accept(engine).await?;
         let provider = self.handshake.connect().await?;
@@ -79,7 +81,8 @@ impl Relay {
                 Ok::<_, Infallible>(answer.unwrap_or_else(|problem| grpc::unavailable(&problem)))
             }
         });
-        // The limits guard against strangers. The engine may make, and cancel, any number of calls.
+        // Lift the limits that guard a public server, since the engine may make and cancel any
+        // number of calls.
         let to_engine = server::Builder::new(TokioExecutor::new())
             .initial_stream_window_size(STREAM_WINDOW_BYTES)
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)

@@ -1,4 +1,4 @@
-//! As much of gRPC and Protocol Buffers as it takes to pass on, unchanged, what is not understood.
+//! Just enough gRPC and Protocol Buffers to read a few fields and pass on the rest unchanged.
 
 use bytes::{BufMut, Bytes};
 use http_body_util::combinators::BoxBody;
@@ -10,7 +10,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::problem::{Problem, Result};
 
-/// No less than an engine takes.
+/// The largest message, which is at least what an engine accepts.
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
 const STATUS: &str = "grpc-status";
 const OK: HeaderValue = HeaderValue::from_static("0");
@@ -18,7 +18,7 @@ const UNAVAILABLE: HeaderValue = HeaderValue::from_static("14");
 
 pub type Body = BoxBody<Bytes, hyper::Error>;
 
-/// The body of a call or an answer that is no stream.
+/// The complete body of a unary call or of its answer.
 pub struct Buffered {
     pub bytes: Bytes,
     trailers: Option<HeaderMap>,
@@ -42,7 +42,7 @@ impl Buffered {
         let data = Some(self.bytes).filter(|bytes| !bytes.is_empty()).map(Frame::data);
         let frames: Vec<_> = data.into_iter().chain(self.trailers.map(Frame::trailers)).collect();
         if frames.is_empty() {
-            // A failure is all headers, which must then end the stream.
+            // A gRPC error has only headers, which must then end the stream.
             empty()
         } else {
             StreamBody::new(futures_util::stream::iter(frames.into_iter().map(Ok))).boxed()
@@ -59,7 +59,7 @@ pub fn success(message: &[u8]) -> Response<Body> {
     response(Buffered { bytes: bytes.into(), trailers: Some(trailers) }.into_body())
 }
 
-/// What the engine gets when a provider dies.
+/// The `UNAVAILABLE` status, which the engine also gets when a provider dies.
 pub fn unavailable(problem: &Problem) -> Response<Body> {
     let mut response = response(empty());
     response.headers_mut().insert(STATUS, UNAVAILABLE);
@@ -83,11 +83,11 @@ fn response(body: Body) -> Response<Body> {
 pub struct Field<'a> {
     pub number: usize,
     pub value: &'a [u8],
-    /// With its tag.
+    /// The whole encoded field, with its tag.
     pub encoded: &'a [u8],
 }
 
-/// `None` if `message` is malformed.
+/// Splits a message into its fields. `None` if it is malformed.
 pub fn fields(mut message: &[u8]) -> Option<Vec<Field<'_>>> {
     let number = |bytes: &mut &[u8]| prost::decode_length_delimiter(bytes).ok();
     let mut fields = Vec::new();

@@ -1,6 +1,7 @@
 //! Which types of resource a plan can need: those whose names stand in its modules or its state.
 //!
-//! It goes by words and parses nothing, so no syntax, present or future, can hide a name from it.
+//! The search goes by words and parses nothing, so no syntax, present or future, can hide a name
+//! from it.
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
@@ -17,7 +18,7 @@ const MAX_WORDS: usize = 200_000;
 #[derive(Default)]
 pub struct Mentions {
     names: HashSet<String>,
-    /// Those that follow the keyword of a block.
+    /// The names that follow a block's keyword, such as `resource`.
     declared: HashSet<String>,
 }
 
@@ -34,7 +35,7 @@ struct Module {
 }
 
 impl Mentions {
-    /// In the root module and in all that it calls.
+    /// Collects the names in the root module and in every module that it calls.
     pub fn in_modules(root: &Path) -> io::Result<Self> {
         let mut dirs = HashSet::from([root.to_owned()]);
         match std::fs::File::open(root.join(MODULE_LIST)) {
@@ -137,7 +138,8 @@ fn read_words(
     }
 }
 
-/// Empties `escaped` once the escape in it is over. Fails if that spelt a letter of a name.
+/// Empties `escaped` once the escape sequence in it is complete. Fails if it encodes a character of
+/// a name, which the search would miss.
 fn follow_escape(escaped: &mut Vec<u8>) -> io::Result<()> {
     let digits = match escaped[..] {
         [_] => return Ok(()),

@@ -1,5 +1,5 @@
-//! Stands between the engine and a large provider, and spares both work whose result is known
-//! (`docs/performance.md`). It runs inside the sandbox, as run code, and serves one run alone.
+//! A proxy between the engine and a large provider, which answers calls whose result is already
+//! known (`docs/performance.md`). It runs inside the sandbox, as run code, and serves one run only.
 //!
 //! The process that the engine starts becomes the provider, so signals, exit statuses and crash
 //! reports are the provider's own. The relay is its child, and ends when it does.
@@ -31,16 +31,18 @@ pub use self::assignment::Assignment;
 
 /// The first argument that makes this binary start the provider that follows it, behind a relay.
 pub const ARGUMENT: &str = "__relay";
-/// In place of a provider, it asks only whether this binary runs and has a relay.
+/// Given in place of a provider, this only checks that the binary runs and has a relay.
 pub const PROBE: &str = "--probe";
-/// In the engine's environment: this binary, and the [`Assignment`] as JSON.
+/// The variables in the engine's environment that hold this binary's path, and the [`Assignment`]
+/// as JSON.
 pub const PROGRAM_VARIABLE: &str = "OUTRIDER_RELAY_PROGRAM";
 pub const ASSIGNMENT_VARIABLE: &str = "OUTRIDER_RELAY_ASSIGNMENT";
 
-/// Whose calls a provider takes.
+/// The variable with the one client certificate that a provider accepts.
 const CLIENT_CERTIFICATE: &str = "PLUGIN_CLIENT_CERT";
 
-/// `arguments` follow [`ARGUMENT`]: a provider and its own, or none for the relay itself.
+/// `arguments` follow [`ARGUMENT`]: a provider and its arguments, or nothing to run the relay
+/// itself.
 pub fn main(arguments: &[OsString]) -> ExitCode {
     let outcome = match arguments {
         [probe] if probe == PROBE => Ok(()),
@@ -48,7 +50,8 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
         [] => relay(),
     };
     let Err(problem) = outcome else { return ExitCode::SUCCESS };
-    // The engine shows the line that it gets in place of a handshake.
+    // Print to standard output: the engine shows the user a line that it gets in place of a
+    // handshake.
     let _ = writeln!(io::stdout(), "the provider's relay failed: {}", problem.message());
     ExitCode::FAILURE
 }
@@ -56,7 +59,7 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
 fn become_provider(provider: &Path, arguments: &[OsString]) -> Result<()> {
     let mut command = Command::new(provider);
     command.args(arguments).env_remove(PROGRAM_VARIABLE).env_remove(ASSIGNMENT_VARIABLE);
-    // Without a relay the provider is only slower.
+    // If the relay cannot start, the provider runs without it and is only slower.
     if let Some(setup) = setup(provider)
         && let Ok(relay) = start_relay(&setup)
     {
@@ -69,7 +72,7 @@ fn setup(provider: &Path) -> Option<Setup> {
     let variable = |name| std::env::var(name).ok();
     let assignment: Assignment = serde_json::from_str(&variable(ASSIGNMENT_VARIABLE)?).ok()?;
     // An engine that a provisioner starts inherits the assignment, but has other files and state.
-    // Only a step's own process leads its session.
+    // The step's own engine is recognized by being the session leader.
     let is_for_this_engine = getppid() == Some(getsid(None).ok()?)
         && std::env::current_dir().ok()? == assignment.module_dir.canonicalize().ok()?;
     let speaks_plain_grpc = variable("PLUGIN_MULTIPLEX_GRPC").is_none();
@@ -81,7 +84,7 @@ fn setup(provider: &Path) -> Option<Setup> {
     })
 }
 
-/// Returns the relay's input.
+/// Starts the relay's process, and returns the pipe to its standard input.
 fn start_relay(setup: &Setup) -> Result<io::PipeWriter> {
     let (output, mut input) = io::pipe()?;
     Command::new(std::env::var(PROGRAM_VARIABLE)?).arg(ARGUMENT).stdin(output).spawn()?;

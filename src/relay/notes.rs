@@ -8,7 +8,8 @@ use crate::cache::key_for;
 pub struct Note(PathBuf);
 
 impl Note {
-    /// The path of a launched provider names its build.
+    /// The note on `subject`. It is specific to the provider's build, since the provider's path
+    /// holds its hash.
     pub fn about(provider: &Path, subject: &str, dir: &Path) -> Self {
         Self(dir.join(format!("{subject}-{}", key_for(&provider.to_string_lossy()))))
     }
@@ -21,7 +22,7 @@ impl Note {
         std::fs::read(&self.0).ok()
     }
 
-    /// Readers see all of it or nothing.
+    /// Writes the note atomically, and ignores a failure.
     pub fn write(&self, content: &[u8]) {
         let Some(dir) = self.0.parent() else { return };
         let _ = std::fs::create_dir_all(dir).and_then(|()| {

@@ -9,19 +9,21 @@ const RESOURCES: usize = 2;
 const DATA_SOURCES: usize = 3;
 const DIAGNOSTICS: usize = 4;
 const CAPABILITIES: usize = 6;
-/// Ephemeral resources, list resources and actions, which are few and small.
+/// The fields for ephemeral resources, list resources and actions. These are few and small, and
+/// always kept.
 const OTHER_TYPES: [usize; 3] = [8, 9, 11];
 const SCHEMA_CALL_IS_OPTIONAL: usize = 2;
 const MAP_KEY: usize = 1;
 
-/// Whether the provider reports nothing, and declares that it works without having been asked.
+/// Whether the answer has no diagnostics, and declares that the provider works without the schema
+/// call.
 pub fn may_be_remembered(schema: &[u8]) -> bool {
     let optional = field(schema, CAPABILITIES).and_then(|all| field(all, SCHEMA_CALL_IS_OPTIONAL));
     optional == Some(&[1]) && field(schema, DIAGNOSTICS).is_none()
 }
 
-/// Without the types of resource and data source that nothing mentions. `None` if the engine needs
-/// them all, to suggest what a misspelt one may have meant.
+/// The schema without the resources and data sources that nothing mentions. `None` if a declared
+/// type looks misspelt, since the engine then needs them all to suggest a correction.
 pub fn narrowed(schema: &[u8], mentions: &Mentions) -> Option<Vec<u8>> {
     let fields = fields(schema)?;
     let names: HashSet<_> = fields.iter().filter_map(type_name).collect();

@@ -21,7 +21,7 @@ use crate::problem::Result;
 /// The name that the engine expects in a provider's certificate.
 pub const HOST: &str = "localhost";
 
-/// One relay's, in PEM.
+/// One relay's certificate and key, in PEM.
 #[derive(Serialize, Deserialize)]
 pub struct Identity {
     pub certificate: String,
@@ -62,7 +62,8 @@ pub fn from_pem(certificate: &str) -> Result<CertificateDer<'static>> {
     Ok(CertificateDer::from_pem_slice(certificate.as_bytes())?)
 }
 
-/// The peers' certificates call themselves authorities, which the usual verifier refuses of a leaf.
+/// Accepts exactly one certificate. The usual verifier would refuse the peers', which are marked as
+/// CA certificates.
 #[derive(Debug)]
 struct Pinned {
     certificate: CertificateDer<'static>,
@@ -80,7 +81,7 @@ impl Pinned {
     }
 }
 
-/// Both traits ask for these.
+/// The methods that both verifier traits require.
 macro_rules! signature_checks {
     () => {
         fn verify_tls12_signature(

@@ -11,7 +11,8 @@ use crate::providers::Installation;
 
 const CLI_CONFIG: &str = "cli.tfrc";
 
-/// Starts the run's CLI configuration. An `init` adds the cached providers to it.
+/// Writes the first version of the file, and returns the variable that points at it. The `init`
+/// step writes it again with the cached providers.
 pub fn create(job: &Job, workdir: &Workdir, operators: &Installation) -> Result<Variables> {
     write_cli_config(job, workdir, &operators.render())?;
     Ok(Variables::from([("TF_CLI_CONFIG_FILE".to_owned(), workdir.seen_text(input(CLI_CONFIG)))]))
@@ -21,7 +22,8 @@ pub fn write_cli_config(job: &Job, workdir: &Workdir, providers: &str) -> Result
     write_private(&workdir.real(input(CLI_CONFIG)), shared_state_hosts(job) + providers)
 }
 
-/// Leads `terraform_remote_state` to the control plane, by the way that the agent came.
+/// `host` and `credentials` blocks that lead `terraform_remote_state` to the control plane, at the
+/// address that the agent uses.
 fn shared_state_hosts(job: &Job) -> String {
     let Some(shared) = &job.shared_states else { return String::new() };
     let (api, token) = (json!(shared.api), json!(shared.token));

@@ -25,8 +25,8 @@ impl<'a> Context<'a> {
     }
 }
 
-/// Where to look for this agent and its rescued state. A container's host name is not its node's,
-/// so under Nomad the allocation is named too.
+/// Names this node, so that a person can find the agent and its rescued state. A container's host
+/// name is not its node's, so under Nomad the allocation is named too.
 pub fn this_node() -> String {
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     match std::env::var("NOMAD_ALLOC_ID") {

@@ -15,7 +15,8 @@ pub type Variables = BTreeMap<String, String>;
 /// The kernel's limit for one `NAME=value`.
 const MAX_ENTRY_BYTES: usize = (128 << 10) - 1;
 
-/// The agent's control over state and providers rests on these.
+/// Variables that a job may not set, because the agent's control of state and providers rests on
+/// them.
 const RESERVED: &[&str] = &[
     "PWD",
     "TERRAFORM_CONFIG",
@@ -28,7 +29,8 @@ const RESERVED: &[&str] = &[
     "TOFU_CONFIG",
 ];
 
-/// Control planes often do not say which variables are credentials, but their names do.
+/// Words that mark a variable as a credential. Control planes often do not flag credentials as
+/// sensitive.
 const CREDENTIAL_WORDS: &[&str] = &[
     "ACCESS_KEY",
     "API_KEY",
@@ -47,7 +49,7 @@ const MIN_GUESSED_SECRET_BYTES: usize = 8;
 pub struct Environment {
     /// Set by the agent and its operator.
     trusted: Variables,
-    /// Set by the job and by hooks. These win.
+    /// Set by the job and by hooks. These override the trusted ones.
     requested: Variables,
 }
 
@@ -99,12 +101,12 @@ impl Environment {
         admit(context, variables, &mut self.requested)
     }
 
-    /// For a value of the agent's own that needs no masking, whatever its name suggests.
+    /// Sets a value of the agent's own without masking it, whatever its name suggests.
     pub fn set_plain(&mut self, name: String, value: String) {
         self.requested.insert(name, value);
     }
 
-    /// Defaults, which yield to the operator's values and the job's.
+    /// Sets defaults, which the operator's values and the job's override.
     pub fn suggest(&mut self, variables: Variables) {
         for (name, value) in variables {
             self.trusted.entry(name).or_insert(value);
@@ -115,13 +117,15 @@ impl Environment {
         self.trusted.clone().into_iter().chain(self.requested.clone()).collect()
     }
 
-    /// For commands that the user never typed, to which `TF_CLI_ARGS` may not apply.
+    /// The environment without `TF_CLI_ARGS*`, for commands that the user never typed and that may
+    /// reject those flags.
     pub fn without_cli_args(&self) -> Variables {
         self.all().into_iter().filter(|(name, _)| !name.starts_with("TF_CLI_ARGS")).collect()
     }
 
-    /// An environment in which `init` gets providers only as the operator would, so that they may be
-    /// cached for other runs. `None` if the job asks for something that changes how `init` works.
+    /// An environment in which `init` fetches providers only by the operator's settings, so that
+    /// they may be cached for other runs. `None` if the job sets a variable that changes how `init`
+    /// works.
     pub fn for_clean_init(&self, workdir: &Workdir) -> Option<Variables> {
         let harmless = |name: &str| {
             name.starts_with("TF_VAR_") || name.starts_with("TF_TOKEN_") || name == "TF_LOG"
@@ -134,7 +138,8 @@ impl Environment {
             return None;
         }
         let kept = self.requested.clone().into_iter().filter(|(name, _)| harmless(name));
-        // Earlier steps could write to the run's own home, where a credential helper can be named.
+        // Use a read-only home: in the run's own, an earlier step could have named a credentials
+        // helper.
         let home = ("HOME".to_owned(), workdir.seen_text(INPUTS));
         Some(self.trusted.clone().into_iter().chain(kept).chain([home]).collect())
     }
@@ -143,7 +148,7 @@ impl Environment {
         self.requested.get(name).or(self.trusted.get(name)).map(String::as_str)
     }
 
-    /// The words of `name`, which is `TF_CLI_ARGS` or one of its kind.
+    /// Splits the variable `name`, which is `TF_CLI_ARGS` or `TF_CLI_ARGS_<command>`.
     pub fn cli_args(&self, name: &str) -> CliArgs {
         self.get(name).and_then(CliArgs::split).unwrap_or_default()
     }
@@ -189,7 +194,8 @@ fn admit(context: Context<'_>, variables: &[EnvVar], into: &mut Variables) -> Re
         local_backend::refuse_encryption(
             carries_state && name == "TF_ENCRYPTION" && !value.is_empty(),
         )?;
-        // In a backend of its own, the job chooses among that backend's workspaces.
+        // With its own backend, a job may set `TF_WORKSPACE` to choose among that backend's
+        // workspaces.
         if RESERVED.contains(&name) && (carries_state || name != "TF_WORKSPACE") {
             context.log.line(&format!("warning: {name} is ignored, since the agent decides it"));
         } else {

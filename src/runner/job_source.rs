@@ -11,6 +11,8 @@ use tokio::sync::oneshot;
 use crate::problem::{Problem, Result};
 use crate::protocol::{Changes, Secret, StateStamp};
 
+/// The source of a job's inputs, and the destination of its results.
+///
 /// Every path given to these methods is out of run code's reach. The methods do their own retries.
 #[async_trait]
 pub trait JobSource: Send + Sync {
@@ -22,13 +24,13 @@ pub trait JobSource: Send + Sync {
     /// Writes the workspace's state to `to`, and says whether there is any.
     async fn fetch_state(&self, to: &Path) -> Result<bool>;
 
-    /// Decides what to plan against when the configuration names a backend, which runs do not use.
-    /// Planning from the wrong state would build everything twice.
+    /// Decides which state to plan against when the configuration names a backend that the run does
+    /// not use. Planning from the wrong state would build everything twice.
     fn state_for_backend(&self, backend: &str, has_state: bool) -> Result<StateSource>;
 
     fn wants(&self, artifact: Artifact) -> bool;
 
-    /// Set if a plan's JSON may come after its result, which is then handed to this.
+    /// A channel for the plan's result, if the source accepts the result before the JSON plan.
     fn early_result(&self) -> Option<oneshot::Sender<Changes>> {
         None
     }
@@ -44,7 +46,7 @@ pub trait JobSource: Send + Sync {
     /// How long a change of state may wait for later ones, so that they are stored together.
     fn checkpoint_delay(&self) -> Duration;
 
-    /// How a person stores the state that was rescued to `file`.
+    /// Tells a person how to store the state that was rescued to `file`.
     fn rescue_advice(&self, file: &Path) -> String;
 
     /// The host of a private registry, and a token with which to fetch modules and providers from it.
@@ -62,7 +64,7 @@ pub enum Artifact {
 
 pub enum StateSource {
     Fetched,
-    /// With what to tell the user about it.
+    /// Plan from empty state, and show the user this notice.
     Empty(String),
 }
 
@@ -73,24 +75,24 @@ pub enum StateVersion {
 }
 
 pub enum StateStoreError {
-    /// The state is kept for a person, but is not current.
+    /// The source kept the state for a person to review, but did not make it the current one.
     SetAside(Problem),
     Failed(Problem),
 }
 
-/// A whole state that nothing writes to any more.
+/// A complete copy of a state, which nothing writes to any more.
 #[derive(Clone)]
 pub struct StateCopy {
-    /// Shared, so read it by offset.
+    /// Clones share the file's position, so read it by offset.
     pub file: Arc<File>,
     pub size: u64,
     pub stamp: StateStamp,
-    /// Where it outlives the job, if any directory had room.
+    /// The path at which the copy outlives the job, if any directory had room.
     pub(super) kept_at: Option<PathBuf>,
 }
 
 impl StateCopy {
-    /// Removes the kept file, once something better holds the state.
+    /// Removes the rescued file, once the state is stored or a newer copy exists.
     pub(super) fn discard(&self) {
         if let Some(Err(error)) = self.kept_at.as_ref().map(fs_err::remove_file) {
             tracing::warn!("a copy of the state was left behind: {error}");

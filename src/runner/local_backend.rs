@@ -17,7 +17,8 @@ const WORKSPACES: &str = "workspaces";
 /// Where the engine leaves its state when it cannot write the state file.
 pub const EMERGENCY_STATE_FILE: &str = "errored.tfstate";
 
-/// Where that backend keeps the state of `workspace`, relative to the state directory's parent.
+/// Where the local backend keeps the state of `workspace`, relative to the state directory's
+/// parent.
 pub fn state_file(workspace: &str) -> Result<PathBuf> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     if workspace.is_empty() || workspace.starts_with('.') || !workspace.chars().all(allowed) {
@@ -43,14 +44,15 @@ pub fn refuse_encryption(encrypts_state: bool) -> Result<()> {
     }
 }
 
-/// Uploaded state must not pass for the workspace's, nor make `init` ask about migrating it.
+/// Removes state files that came with the upload, so that the engine neither uses them nor asks
+/// about migrating them.
 pub fn remove_uploaded_state(module_dir: &Path) -> Result<()> {
     [STATE_FILE, "terraform.tfstate.d", EMERGENCY_STATE_FILE]
         .into_iter()
         .try_for_each(|name| remove(&module_dir.join(name)))
 }
 
-/// Returns the override file's name. Call it before any run code has touched `module_dir`.
+/// Writes the override file, and returns its name. No run code may have touched `module_dir` yet.
 pub fn install(workdir: &Workdir, module_dir: &Path, module: &RootModule) -> Result<String> {
     let state = Path::new(STATE);
     let backend = json!({"terraform": {"backend": {"local": {
@@ -61,7 +63,8 @@ pub fn install(workdir: &Workdir, module_dir: &Path, module: &RootModule) -> Res
     write_private(&module_dir.join(&name), backend.to_string()).map(|()| name)
 }
 
-/// Overrides apply in the order of their names, and a name sorts after its own beginning.
+/// A name that sorts after every uploaded override, since the last one wins. A name always sorts
+/// after its own prefix.
 fn override_name(last_uploaded: Option<&str>) -> String {
     let stem =
         last_uploaded.filter(|&name| name >= USUAL_OVERRIDE_STEM).unwrap_or(USUAL_OVERRIDE_STEM);

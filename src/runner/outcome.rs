@@ -14,7 +14,7 @@ pub struct Failure {
 #[derive(Clone, Copy, PartialEq)]
 pub enum StateFate {
     Whole,
-    /// The last whole copy was stored, but the engine may have known more.
+    /// The last complete copy was stored, but the engine may have made changes after it.
     MayLackResources,
     NotStored,
 }

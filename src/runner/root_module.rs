@@ -19,19 +19,19 @@ pub struct RootModule {
     pub encrypts_state: bool,
     pub may_call_modules: bool,
     pub provider_blocks: u64,
-    /// A provider block has `for_each`.
+    /// Whether a provider block has `for_each`.
     pub repeats_a_provider: bool,
     pub variables: BTreeSet<String>,
-    /// Those that the engine needs before it plans, and so refuses to treat as sensitive.
+    /// Variables declared `const`, which the engine refuses to treat as sensitive.
     pub constant_variables: BTreeSet<String>,
     pub sensitive_variables: BTreeSet<String>,
     pub ephemeral_variables: BTreeSet<String>,
     pub defaults: Vec<DefaultValue>,
     /// The override file that the engine applies last.
     pub last_override: Option<String>,
-    /// Something in a file may have been missed. The engine will say why, if it agrees.
+    /// Whether a file was not fully understood, so that something in it may have been missed.
     pub uncertain: bool,
-    /// The first such file, and what is wrong with it.
+    /// The first file that was not understood, and what is wrong with it.
     pub parse_problem: Option<String>,
 }
 
@@ -143,7 +143,8 @@ impl RootModule {
     }
 }
 
-/// The engine converts `"true"` and evaluates `1 > 0`, so all but `false` counts as true.
+/// Whether a Boolean attribute is set. The engine accepts `"true"` and `1 > 0` too, so anything but
+/// `false` counts as true.
 pub fn is_set(block: &Body, flag: &str) -> bool {
     block.attribute(flag).is_some_and(|it| it.source().trim_matches(['"', '(', ')']) != "false")
 }

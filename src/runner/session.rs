@@ -16,7 +16,7 @@ use crate::sandbox::{Event, Exit, Sandbox, Step};
 /// The most that a step may print as JSON.
 const MAX_CAPTURED_BYTES: u64 = 2 << 30;
 
-/// How long an interrupted step has when nothing is lost by killing it.
+/// How long an interrupted step that changes no infrastructure has before it is killed.
 const SHORT_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Session<'a> {
@@ -27,15 +27,16 @@ pub struct Session<'a> {
 }
 
 pub struct Command {
-    /// What to call it in an error.
+    /// What to call the command in an error.
     pub name: String,
     pub program: PathBuf,
     pub args: Vec<String>,
     pub env: Variables,
-    /// Takes standard output in place of the log.
+    /// A file that receives standard output in place of the log.
     pub capture: Option<File>,
     pub time_limit: Option<Duration>,
-    /// Whether it changes infrastructure, and so must be given time to record that.
+    /// Whether the command changes infrastructure, and so must be given time to save state when
+    /// stopped.
     pub changes_infrastructure: bool,
 }
 
@@ -74,7 +75,7 @@ struct Followed {
 }
 
 impl Session<'_> {
-    /// No step starts once a stop has been requested.
+    /// Runs a command to its end. Fails without starting it if a stop has been requested.
     pub async fn run(&mut self, command: Command) -> Result<Ended> {
         let Context { stop, log, .. } = self.context;
         let Command { name, program, args, mut env, capture, time_limit, changes_infrastructure } =
@@ -92,7 +93,7 @@ impl Session<'_> {
 
         let mut capture = Capture { file: capture, bytes: 0, failure: None };
         let followed = self.follow(&mut capture, time_limit, changes_infrastructure).await;
-        // No process outlives its step.
+        // No process outlives its step, so the masker can release what it held back.
         log.end_output();
         let Followed { exit, summary, killed } = followed?;
         capture
@@ -159,7 +160,8 @@ async fn kill_due(context: Context<'_>, own_deadline: Option<Instant>) {
     }
 }
 
-/// After a failure it discards, so that the step can still end.
+/// Writes captured output to a file. After a failure it discards the rest, so that the step can
+/// end.
 struct Capture {
     file: Option<File>,
     bytes: u64,

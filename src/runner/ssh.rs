@@ -8,8 +8,8 @@ use super::workdir::files::{remove, write_private};
 use super::workdir::{HOME, Workdir, input};
 use crate::problem::{Explain, Result};
 
-/// Makes git's `ssh` check host keys and never prompt. It also gets the run's own `~/.ssh`, which it
-/// would look for in the home that the password file names.
+/// Makes git's `ssh` check host keys and never prompt. It is also pointed at the run's own
+/// `~/.ssh`, because `ssh` takes the home directory from the password file and not from `HOME`.
 pub fn configure(context: Context<'_>, workdir: &Workdir) -> Result<Variables> {
     let known_hosts = match &context.settings.ssh_known_hosts_file {
         Some(file) => fs_err::read_to_string(file).hint("correct OUTRIDER_SSH_KNOWN_HOSTS_FILE")?,
@@ -22,7 +22,8 @@ pub fn configure(context: Context<'_>, workdir: &Workdir) -> Result<Variables> {
     let keys = ["ed25519", "ecdsa", "rsa"].map(|kind| format!("IdentityFile {own}/id_{kind}\n"));
     write_private(&workdir.real(&config), format!("Include {own}/config\n{}", keys.concat()))?;
     let config = workdir.seen_text(config);
-    // The shell reads this line. The paths are ours, and hold only letters, digits and `/-_.`.
+    // A shell reads this line. The agent made the paths, and they hold only letters, digits and
+    // `/-_.`.
     let command = format!(
         "ssh -F {config} -o BatchMode=yes -o StrictHostKeyChecking=yes -o ConnectTimeout=30 \
          -o 'UserKnownHostsFile={known_hosts} {own}/known_hosts' -o IdentitiesOnly=yes -o IdentityFile={key}"
@@ -30,7 +31,7 @@ pub fn configure(context: Context<'_>, workdir: &Workdir) -> Result<Variables> {
     Ok(Variables::from([("GIT_SSH_COMMAND".to_owned(), command)]))
 }
 
-/// The key for fetching modules. It is on disk only while this lives, so providers never see it.
+/// The key for fetching modules. It is on disk only during `get`, so providers never see it.
 pub struct SshKey(PathBuf);
 
 impl SshKey {
@@ -54,7 +55,7 @@ impl SshKey {
     }
 }
 
-/// OpenSSH takes no BOM, no CRLF and no key without a last newline.
+/// Normalizes a file for OpenSSH, which rejects a BOM, CRLF, and a key without a final newline.
 fn unix_text(text: &str) -> String {
     crate::hcl::without_bom(text).trim().lines().flat_map(|line| [line, "\n"]).collect()
 }

@@ -1,4 +1,5 @@
-//! Requests to end a job early. They only ever tighten, so their order does not matter.
+//! Requests to end a job early. A request can only bring a deadline forward, so their order does
+//! not matter.
 
 use std::time::Duration;
 
@@ -10,7 +11,8 @@ use crate::problem::{Problem, Result};
 /// How long an engine that has run out of time gets to finish the changes that it has begun.
 const TIMEOUT_GRACE: Duration = Duration::from_secs(120);
 
-/// Of the time until the agent is killed, the share and the most that is kept for saving state.
+/// The part of the agent's kill timeout that is kept for saving state: this share, up to the
+/// maximum.
 const SAVING_SHARE: f64 = 0.4;
 const MAX_SAVING_TIME: Duration = Duration::from_secs(30);
 const EXIT_TIME: Duration = Duration::from_millis(250);
@@ -102,7 +104,8 @@ impl Stop {
         let _ = self.0.subscribe().wait_for(|requests| requests.first.is_some()).await;
     }
 
-    /// Abandons `work` at the first request. Only for work that changes nothing outside the job.
+    /// Abandons `work` at the first request to stop. Use it only for work that changes nothing
+    /// outside the job.
     pub async fn unless_requested<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::select! {
             biased;

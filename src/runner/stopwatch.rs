@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// Each stage lasts until the next begins.
+/// Times a job's stages. Each lasts until the next begins.
 pub struct Stopwatch {
     begun: Mutex<Vec<(&'static str, Instant)>>,
 }

@@ -2,16 +2,17 @@
 
 use crate::protocol::Changes;
 
-/// The lines looked for are far shorter.
+/// How much of a line is kept. The lines that matter are far shorter.
 const MAX_LINE_BYTES: usize = 512;
 
 #[derive(Default)]
 pub struct Summary {
     /// The counts of the last `Plan:` or `Apply complete!` line.
     pub changes: Changes,
-    /// The counts of the first `Apply complete!` line. An output's value may imitate one after it.
+    /// The counts of the first `Apply complete!` line. A later one may be part of an output's
+    /// value.
     pub completed: Option<Changes>,
-    /// Whether it printed a list of changes, which may have no counts.
+    /// Whether the engine listed changes. A plan that changes only outputs has no counts.
     pub lists_changes: bool,
     pub mentions_ssh: bool,
     pub misses_module: bool,
@@ -34,7 +35,7 @@ impl Summary {
     }
 
     fn end_line(&mut self) {
-        // Only the engine's own lines matter, and nearly all of them hold a colon.
+        // Every line of interest holds a colon, so other lines are skipped cheaply.
         if memchr::memchr(b':', &self.line).is_some() {
             let line = String::from_utf8_lossy(&self.line);
             self.mentions_ssh |= line.contains("ssh://");

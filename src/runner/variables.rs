@@ -10,7 +10,8 @@ use crate::logs::Secrets;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{MAX_JOB_BYTES, Variable};
 
-/// The content of the two files. Strings go in JSON, where `${` and `%{` mean nothing.
+/// The content of two variable files: one of HCL expressions, and one of strings in JSON, where
+/// `${` and `%{` mean nothing.
 #[derive(Debug, Default)]
 pub struct VariableFiles {
     strings: BTreeMap<String, String>,
@@ -77,7 +78,7 @@ impl VariableFiles {
 }
 
 pub fn assignment(key: &str, source: &str) -> String {
-    // A file's last newline, or a first one typed into a form, is no part of the expression.
+    // Trim the source: a newline around it, as from a file or a form, is no part of the expression.
     let newline = if source.contains("\r\n") { "\r\n" } else { "\n" };
     format!("{key} = {}{newline}", without_bom(source).trim())
 }
@@ -97,7 +98,8 @@ pub fn check_expression(key: &str, source: &str) -> Result<()> {
         .hint("put a string in double quotes, or do not mark the variable as HCL")
 }
 
-/// For a variable that the engine is about to read.
+/// Masks a variable that the engine is about to read, and its source too if the engine will quote
+/// that in a syntax error.
 pub fn mask_variable(secrets: &Secrets, variable: &Variable) {
     mask_value(secrets, variable);
     if variable.hcl {
@@ -128,7 +130,8 @@ pub fn read_variable_file(path: &Path) -> Result<Vec<Variable>> {
         .hint("give a file of `name = value` lines, or a `.json` file with one object")
 }
 
-/// Each value keeps its own text, so that the engine decides what it means.
+/// Parses a variable file. Each value keeps its source text, so that the engine decides what it
+/// means.
 fn parse_variable_file(path: &Path, text: &str) -> Result<Vec<Variable>> {
     let body = Body::of_file(&path.to_string_lossy(), text);
     if let Some(fault) = body.fault() {
@@ -149,7 +152,8 @@ fn parse_variable_file(path: &Path, text: &str) -> Result<Vec<Variable>> {
     body.attributes().map(variable).collect()
 }
 
-/// JSON is HCL but for its strings. Numbers keep their digits, however many.
+/// Converts JSON to an HCL expression. Only strings need rewriting, so numbers keep all their
+/// digits.
 pub fn json_as_hcl(json: &str) -> Result<String> {
     let (mut hcl, mut rest) = (String::new(), json);
     let unbroken = |between: &str| between.replace(['\r', '\n'], " ");

@@ -16,7 +16,7 @@ use crate::cache::Cache;
 use crate::problem::{Explain, Result};
 use crate::providers::{Installation, Offer};
 
-/// A job whose sandbox stands, and in which no run code has started.
+/// Everything that a job's steps work with: its sandbox, files, environment and engine.
 pub struct Workbench<'a> {
     pub context: Context<'a>,
     pub session: Session<'a>,
@@ -24,28 +24,29 @@ pub struct Workbench<'a> {
     pub environment: Environment,
     pub manifest: Manifest,
     pub hooks: Hooks,
-    /// Absent unless the agent carries the state.
+    /// The engine's state file. Absent unless the agent carries the state.
     pub state: Option<LiveState>,
     /// The engine, as the run sees it.
     pub program: PathBuf,
-    /// This binary, if the run can start it.
+    /// The provider relay, which is this binary, if the run can start it.
     pub relay: Option<PathBuf>,
     /// The `-var-file` flags.
     pub variable_flags: Vec<String>,
-    /// The same for the variables that the engine wants again beside a saved plan.
+    /// The `-var-file` flags for the variables that the apply of a saved plan needs again.
     pub apply_variable_flags: Vec<String>,
     pub cache: Cache,
     pub installation: Installation,
-    /// These two keep what the run uses from being evicted from the cache.
+    /// `offer` and `_engine` keep the run's providers and engine from being evicted from the cache.
     pub offer: Option<Offer>,
     pub _engine: Engine,
     pub workdir: Workdir,
-    /// Out of the run's sight: downloads, and files on their way home.
+    /// A directory that the run cannot see, for downloads and for files that wait to be uploaded.
     pub private: Scratch,
 }
 
 impl Workbench<'_> {
-    /// The root module's directory, as the agent sees it. Run code may have swapped it for a link.
+    /// The root module's directory, as the agent sees it. Fails if run code has swapped it for a
+    /// link.
     pub fn module_dir(&self) -> Result<PathBuf> {
         let relative = Path::new(CONFIG).join(&self.manifest.module_dir);
         open_directory(self.workdir.root(), &relative)
@@ -53,7 +54,7 @@ impl Workbench<'_> {
         Ok(self.workdir.real(relative))
     }
 
-    /// `words` are the subcommand and its first flags.
+    /// A command of the engine. `words` are the subcommand and its first flags.
     pub fn engine_command(&self, words: &[&str], env: Variables) -> Command {
         let name = format!("`{} {}`", self.manifest.engine.kind.program(), words[0]);
         let mut args: Vec<_> = words.iter().map(|&word| word.to_owned()).collect();

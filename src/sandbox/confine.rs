@@ -17,7 +17,7 @@ pub struct Confinement {
 }
 
 impl Confinement {
-    /// Call it once the file system looks as the run will see it.
+    /// Builds the rules and filters. The file system must already look as the run will see it.
     pub fn prepare(policy: &Policy) -> Result<Self> {
         Ok(Self {
             user: policy.layers.user,
@@ -42,7 +42,8 @@ impl Confinement {
 
 fn drop_privileges(user: Option<User>) -> io::Result<()> {
     for bit in 0..u64::BITS {
-        // This takes a capability itself. Without it, "no new privileges" keeps the set from mattering.
+        // Dropping needs CAP_SETPCAP. If that is missing, `no_new_privs` makes the bounding set
+        // harmless.
         let _ =
             thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit));
     }

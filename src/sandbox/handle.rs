@@ -16,10 +16,10 @@ use crate::problem::{Explain, Problem, Result};
 /// The default capacity of a pipe.
 const READ_BYTES: usize = 64 << 10;
 
-/// Enough to empty the largest pipe. More would mean a writer outside the sandbox.
+/// Enough reads to empty the largest pipe. More data would mean a writer outside the sandbox.
 const MAX_READS_AFTER_END: usize = 32;
 
-/// Dropping it ends every process inside.
+/// A running sandbox. Dropping it ends every process inside.
 pub struct Sandbox {
     supervisor: Child,
     requests: OwnedWriteHalf,
@@ -33,7 +33,7 @@ pub struct Sandbox {
 pub enum Event {
     Log(Vec<u8>),
     Captured(Vec<u8>),
-    /// Always last: all output has been delivered, and no process of the step is left.
+    /// The step's last event: all output has been delivered, and no process of the step is left.
     Ended(Exit),
 }
 
@@ -161,12 +161,13 @@ impl Pipe {
         Ok(bytes)
     }
 
-    /// What is in the pipe at this moment. It asks the kernel, since the runtime's view may lag.
+    /// Reads what is in the pipe without waiting. It asks the kernel, since the runtime's readiness
+    /// may lag.
     fn read_now(&self) -> Option<Vec<u8>> {
         self.try_read().ok().filter(|bytes| !bytes.is_empty())
     }
 
-    /// `None` once every writer has gone.
+    /// Waits for output. `None` once every writer has gone.
     async fn read(&self) -> Option<Vec<u8>> {
         loop {
             self.0.readable().await.ok()?;

@@ -19,7 +19,8 @@ use super::{Policy, User, sys};
 pub struct OwnerMaps(HashMap<(u32, u32), File>);
 
 impl OwnerMaps {
-    /// Where the kernel refuses, the path's ordinary modes decide.
+    /// Creates the namespaces. Where the kernel refuses one, the path's ordinary modes decide
+    /// access.
     pub fn prepare(policy: &Policy) -> Self {
         let mut maps = Self::default();
         let Some(user) = policy.layers.user else { return maps };
@@ -47,7 +48,8 @@ fn owner(path: &Path) -> Option<(u32, u32)> {
     path.metadata().ok().map(|file| (file.uid(), file.gid()))
 }
 
-/// A namespace needs a process in it to be made, so a child holds it until it is mapped and opened.
+/// Creates a user namespace that maps the owner to `user`. A namespace needs a process in it, so a
+/// child holds it until it is mapped and opened.
 fn user_namespace((uid, gid): (u32, u32), user: User) -> io::Result<File> {
     let (mut parent_end, mut child_end) = UnixStream::pair()?;
     let Some(child) = sys::fork()? else {

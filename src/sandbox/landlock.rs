@@ -10,7 +10,7 @@ use landlock::{
 use super::{Access, Policy};
 use crate::problem::Result;
 
-/// The newest version whose rights have been thought through here.
+/// The newest Landlock version whose rights these rules account for.
 const VERSION: ABI = ABI::V9;
 
 pub fn ruleset(policy: &Policy) -> Result<RulesetCreated> {
@@ -18,12 +18,13 @@ pub fn ruleset(policy: &Policy) -> Result<RulesetCreated> {
         policy.grants.iter().map(|grant| (grant.inside(), rights(grant.access))).collect();
     rules.push((Path::new("/proc"), AccessFs::ReadFile | AccessFs::ReadDir));
     if policy.layers.namespaces {
-        // These are the run's own.
+        // With namespaces, these mounts are private to the run.
         rules.push((Path::new("/"), AccessFs::ReadDir.into()));
         rules.push((Path::new("/dev/shm"), rights(Access::Write)));
         rules.push((Path::new("/dev/pts"), rights(Access::Device)));
     } else if Path::new("/dev/ptmx").exists() {
-        // This only makes a terminal. Using it takes a grant of /dev/pts, which holds other people's.
+        // This only lets a run create a terminal. Using one needs a grant of /dev/pts, which also
+        // holds other people's terminals.
         rules.push((Path::new("/dev/ptmx"), rights(Access::Device)));
     }
 

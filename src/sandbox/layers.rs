@@ -19,7 +19,7 @@ pub struct Layers {
     /// The kernel's Landlock version. With it come seccomp and the loss of all privileges.
     pub landlock: Option<u32>,
     pub namespaces: bool,
-    /// Whom steps run as, if not as the agent.
+    /// The user that steps run as, if that is not the agent's.
     pub user: Option<User>,
 }
 

@@ -8,10 +8,12 @@ use super::idmap::OwnerMaps;
 use super::{Policy, sys, view};
 use crate::problem::{Explain, Result};
 
-/// Returns in a new process, which is PID 1 there: when it ends, the kernel ends all the others.
+/// Enters the namespaces, and returns in a new process that is PID 1 there. When that ends, the
+/// kernel ends all the others.
 pub fn enter(policy: &Policy) -> Result<()> {
     let owner_maps = OwnerMaps::prepare(policy);
-    // Root needs real privileges to change user later; anyone else borrows them from a user namespace.
+    // Root must keep its real privileges to change user later. Anyone else gets the privileges for
+    // mounting from a user namespace.
     if policy.layers.user.is_none() {
         enter_user_namespace().explain("cannot enter a user namespace")?;
     }

@@ -10,7 +10,7 @@ use super::Layers;
 pub struct Policy {
     pub layers: Layers,
     pub grants: Vec<Grant>,
-    /// Directories that stay out of sight even beneath a grant. This takes namespaces.
+    /// Directories that stay hidden even beneath a grant. This needs namespaces.
     pub hidden: Vec<PathBuf>,
 }
 
@@ -29,10 +29,10 @@ pub enum Access {
 pub struct Grant {
     /// An absolute path outside the sandbox.
     pub source: PathBuf,
-    /// Where the run finds it, if elsewhere. This takes namespaces.
+    /// Where the run sees the path, if that is elsewhere. This needs namespaces.
     pub seen_at: Option<PathBuf>,
     pub access: Access,
-    /// Let the unprivileged user in as the path's owner, as far as `access` goes.
+    /// Whether the unprivileged user counts as the path's owner, within the limits of `access`.
     pub as_owner: bool,
 }
 

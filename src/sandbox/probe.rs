@@ -33,7 +33,7 @@ impl Layers {
     }
 
     async fn rehearse(self) -> Result<()> {
-        // What is refused is refused for a whole file system, so one path of each will do.
+        // A mount is refused for a whole file system, so one path from each is enough to try.
         let (mut grants, mut devices) = (system_grants(), BTreeSet::new());
         grants.retain(|grant| grant.source.metadata().is_ok_and(|file| devices.insert(file.dev())));
         let policy = Policy { layers: self, grants, hidden: Vec::new() };
@@ -41,7 +41,8 @@ impl Layers {
     }
 }
 
-/// Root steps down if it can; in a container without capabilities it has nothing to step down from.
+/// The user to run steps as. Root switches to an unprivileged one if it has the capabilities for
+/// that. In a container without them, it has no privileges to give up.
 fn unprivileged_user(chosen: Option<User>) -> Result<Option<User>> {
     let needed = CapabilitySet::SETUID
         | CapabilitySet::SETGID

@@ -7,7 +7,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::Exit;
 
-/// Reaps every child that has ended, and says how `main` did if it is among them.
+/// Reaps every child that has ended, and returns the exit of `main` if it is among them.
 pub fn reap(main: Option<Pid>) -> Option<Exit> {
     let mut exit = None;
     while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
@@ -21,7 +21,7 @@ pub fn reap(main: Option<Pid>) -> Option<Exit> {
     exit
 }
 
-/// Returns once no descendant is left.
+/// Kills every descendant, and returns once none is left.
 pub fn kill_all() -> io::Result<()> {
     loop {
         if matches!(process::wait(WaitOptions::NOHANG), Err(Errno::CHILD)) {
@@ -31,7 +31,7 @@ pub fn kill_all() -> io::Result<()> {
             // Process group 1 stands for every other process in the supervisor's own PID namespace.
             let _ = process::kill_process_group(Pid::INIT, Signal::KILL);
         } else {
-            // A child's id cannot pass to a stranger before it is reaped here.
+            // A child's id cannot be reused before it is reaped here, so no other process is hit.
             for child in children()? {
                 let _ = process::kill_process_group(child, Signal::KILL);
                 let _ = process::kill_process(child, Signal::KILL);

@@ -33,7 +33,7 @@ const FORBIDDEN: &[libc::c_long] = &[
     libc::SYS_keyctl,
     libc::SYS_add_key,
     libc::SYS_request_key,
-    // The usual ways into the kernel.
+    // Common ways to attack the kernel.
     libc::SYS_bpf,
     libc::SYS_perf_event_open,
     libc::SYS_userfaultfd,
@@ -41,7 +41,7 @@ const FORBIDDEN: &[libc::c_long] = &[
     libc::SYS_syslog,
 ];
 
-/// It has this number on every architecture.
+/// The number of `fchmodat2`, which is the same on every architecture.
 const FCHMODAT2: libc::c_long = 452;
 
 /// Calls that give a file its mode, and which of their arguments that is.
@@ -64,11 +64,12 @@ const MODE_ARGUMENTS: &[(libc::c_long, u8)] = &[
 pub fn filters(policy: &Policy) -> Result<[BpfProgram; 2]> {
     let mut rules: BTreeMap<_, _> = FORBIDDEN.iter().map(|&call| (call, Vec::new())).collect();
     rules.insert(libc::SYS_clone, vec![has_bit(0, libc::CLONE_NEWUSER as u64)?]);
-    // Lowering the agent's limits would keep it from saving state.
+    // Allow `prlimit` only on the caller itself. Lowering the agent's limits could keep it from
+    // saving state.
     rules.insert(libc::SYS_prlimit64, vec![when(0, SeccompCmpOp::Ne, 0)?]);
     let mut opaque = vec![libc::SYS_clone3];
     if policy.writes_as_another_user() {
-        // Such a file would be a set-user-id program of its owner, for anyone outside the sandbox.
+        // Refuse set-id bits: anyone outside the sandbox could run such a file as its owner.
         for &(call, mode) in MODE_ARGUMENTS {
             rules.insert(
                 call,
@@ -100,8 +101,9 @@ fn has_bit(argument: u8, bit: u64) -> Result<SeccompRule> {
     when(argument, SeccompCmpOp::MaskedEq(bit), bit)
 }
 
-/// Answers "no such call" to `calls`, whose arguments a filter cannot see, so that programs fall back
-/// to older ones; and to all x32 calls, which would pass the other filter under different numbers.
+/// A filter that answers `ENOSYS` to `calls`, whose arguments seccomp cannot inspect, so that
+/// programs fall back to older calls. It does the same for all x32 calls, which would pass the
+/// other filter under different numbers.
 fn not_implemented(calls: &[libc::c_long]) -> BpfProgram {
     const FIRST_X32_CALL: u32 = 0x4000_0000;
     let instruction = |code: u32, k: u32, jf: u8| sock_filter { code: code as u16, jt: 0, jf, k };

@@ -19,7 +19,8 @@ use crate::problem::{Explain, Problem, Result};
 /// The first argument that makes this binary a supervisor.
 pub const SUPERVISOR_ARGUMENT: &str = "__supervise";
 
-/// Only the agent decides when a run ends, also when a service manager signals every process.
+/// The supervisor blocks these, since only the agent decides when a run ends, even if a service
+/// manager signals every process. It reads SIGCHLD from a descriptor.
 const BLOCKED_SIGNALS: &[libc::c_int] =
     &[libc::SIGCHLD, libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 
@@ -115,7 +116,7 @@ impl Supervisor {
 
     fn signal(&self, signal: Signal) {
         if let Some(pid) = self.running {
-            // It may have just ended, which is no failure.
+            // The process may have just ended, which is no failure.
             let _ = process::kill_process(pid, signal);
         }
     }
@@ -130,7 +131,8 @@ impl Supervisor {
             self.confinement = Some(Arc::new(Confinement::prepare(policy)?));
         }
         if let Some(user) = policy.layers.user {
-            // So that a script can open /dev/stdout and /dev/stderr.
+            // Give the pipes to the run's user, so that a script can open /dev/stdout and
+            // /dev/stderr.
             std::os::unix::fs::fchown(io::stdout(), Some(user.uid), None)?;
             std::os::unix::fs::fchown(io::stderr(), Some(user.uid), None)?;
         }
@@ -148,7 +150,7 @@ impl Supervisor {
             sys::block_signals(&[])?;
             process::setsid()?;
             confinement.as_deref().map_or(Ok(()), Confinement::apply)?;
-            // A change of user clears this, so it comes after.
+            // A change of user clears the parent-death signal, so it is set afterwards.
             process::set_parent_process_death_signal(Some(Signal::KILL))?;
             // Run code may have put a link here, so it is followed with the run's rights only.
             std::env::set_current_dir(&step.directory)

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::{Access, Grant};
 
-/// `/opt` and `/var` are absent because Nomad keeps its data there, every task's secrets included.
+/// Directories of programs and libraries. `/opt` and most of `/var` are left out, because Nomad
+/// keeps its data there, with every task's secrets.
 const PROGRAMS: &[&str] = &[
     "/bin",
     "/lib",
@@ -18,7 +19,8 @@ const PROGRAMS: &[&str] = &[
     "/var/lib/ca-certificates",
 ];
 
-/// Named one by one, since `/etc` also holds other services' tokens. `*` ends a prefix.
+/// The readable entries of `/etc`. They are named one by one, since `/etc` also holds other
+/// services' tokens. A trailing `*` matches any ending.
 const SETTINGS: &str = "alternatives ca-certificates ca-certificates.conf crypto-policies \
     debian_version fonts gai.conf gitattributes gitconfig gnutls group host.conf hostname hosts \
     inputrc java* ld-musl* ld.so.* locale.* localtime lsb-release magic mime.types networks \
@@ -26,11 +28,12 @@ const SETTINGS: &str = "alternatives ca-certificates ca-certificates.conf crypto
     pki/tls/openssl.cnf profile protocols python* redhat-release resolv.conf services shells \
     ssh/ssh_known_hosts ssl/ca-bundle.pem ssl/cert.pem ssl/certs ssl/openssl.cnf terminfo timezone";
 
-/// A step has a session of its own, so `/dev/tty` is never the agent's terminal.
+/// The usable devices. A step has a session of its own, so `/dev/tty` is never the agent's
+/// terminal.
 const DEVICES: &[&str] =
     &["/dev/full", "/dev/null", "/dev/random", "/dev/tty", "/dev/urandom", "/dev/zero"];
 
-/// Those of the paths above that exist here.
+/// Grants for those of the system's programs, settings and devices that exist on this node.
 pub fn system_grants() -> Vec<Grant> {
     let readable = PROGRAMS.iter().map(PathBuf::from).chain(settings());
     let devices = DEVICES.iter().map(|path| Grant::new(path, Access::Device));

@@ -14,7 +14,7 @@ use crate::problem::{Explain, Result};
 
 const MAX_LINK_DEPTH: usize = 40;
 
-/// The new root is assembled on top of this, after every source has been opened.
+/// The new root is assembled on a mount over this directory, after every source has been opened.
 const STAGE: &str = "/dev";
 
 enum Node {
@@ -27,7 +27,8 @@ enum Node {
     Terminals,
 }
 
-/// Sorted, so that a parent comes before what is mounted beneath it.
+/// What to put at each path. The map is sorted, so a parent comes before what is mounted beneath
+/// it.
 type Layout = BTreeMap<PathBuf, Node>;
 
 pub fn build(policy: &Policy, owner_maps: &OwnerMaps) -> Result<()> {
@@ -72,7 +73,7 @@ fn lay_out(policy: &Policy) -> Result<Layout> {
         ("/dev/shm".into(), Node::SharedMemory),
     ]);
     let mut grants: Vec<_> = policy.grants.iter().collect();
-    // Of two grants for one path, the wider comes last and stands.
+    // Of two grants for one path, the wider one comes last and wins.
     grants.sort_by_key(|grant| grant.access);
     for grant in grants {
         let path = match &grant.seen_at {
@@ -169,7 +170,7 @@ fn attach(source: &OwnedFd, target: &Path) -> io::Result<()> {
 }
 
 fn link(destination: &Path, target: &Path) -> io::Result<()> {
-    // Beneath another grant, the original is there already.
+    // Beneath another grant, the original link is already there.
     if target.symlink_metadata().is_ok() {
         return Ok(());
     }

@@ -6,7 +6,7 @@ use super::installer::{Installer, identity, place, role};
 use crate::problem::{Problem, Result};
 use crate::protocol::Service;
 
-/// The most that STS takes.
+/// The longest role session name that AWS STS accepts.
 const MAX_SESSION_NAME_CHARS: usize = 64;
 
 pub fn install(installer: &mut Installer<'_>) -> Result<()> {
@@ -37,7 +37,8 @@ pub fn install(installer: &mut Installer<'_>) -> Result<()> {
                 installer.export("AWS_ROLE_SESSION_NAME", &session)?;
                 installer.export("AWS_WEB_IDENTITY_TOKEN_FILE", &token_file)?;
             }
-            // The three above would outrank the files of the aliases.
+            // With aliases, use a file: the three variables above would override each alias's own
+            // file.
             (None, _) => installer.export("AWS_CONFIG_FILE", &config_file)?,
             (Some(_), _) => {}
         }

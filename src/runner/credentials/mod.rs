@@ -17,7 +17,8 @@ use super::workdir::Workdir;
 use crate::problem::{Problem, Result};
 use crate::protocol::{Job, MAX_AUDIENCES};
 
-/// Passing over one of these would leave the provider with whatever identity the node has.
+/// Variables that ask for credentials which the agent cannot get. Ignoring one would leave the
+/// provider with whatever identity the node has.
 const UNSUPPORTED_SWITCHES: [&str; 7] = [
     "TFC_AZURE_PROVIDER_AUTH",
     "TFC_GCP_PROVIDER_AUTH",
@@ -28,14 +29,14 @@ const UNSUPPORTED_SWITCHES: [&str; 7] = [
     "TFC_VAULT_BACKED_GCP_AUTH",
 ];
 
-/// What must be given back when the job ends.
+/// The credentials that must be revoked when the job ends.
 #[derive(Default)]
 pub struct Credentials {
     vault_sessions: Vec<VaultSession>,
 }
 
 impl Credentials {
-    /// Call it before any run code has started.
+    /// Gets the credentials and gives them to the run. No run code may have started yet.
     pub async fn install(
         &mut self,
         context: Context<'_>,
@@ -58,7 +59,7 @@ impl Credentials {
         vault::install(installer, &mut self.vault_sessions).await
     }
 
-    /// Call it once no run code is left.
+    /// Revokes the job's Vault tokens. No run code may be running any more.
     pub async fn revoke(self) {
         futures_util::future::join_all(self.vault_sessions.into_iter().map(VaultSession::end))
             .await;

@@ -44,7 +44,8 @@ struct Grant {
     renewable: bool,
 }
 
-/// Adds each session to `sessions` as it begins, so that it is ended even if a later login fails.
+/// Logs in for each Vault provider configuration. Each session is added to `sessions` at once, so
+/// that it is revoked even if a later login fails.
 pub async fn install(
     installer: &mut Installer<'_>,
     sessions: &mut Vec<VaultSession>,
@@ -94,7 +95,8 @@ pub async fn install(
     installer.describe(Service::Vault, described)
 }
 
-/// A client that trusts the login's own CA, and the run's path to that CA, or an empty one.
+/// Returns an HTTP client that trusts the login's own CA, and the run's path to that CA's file. The
+/// path is empty if the login has no CA.
 fn client(installer: &Installer<'_>, login: &Login<'_>) -> Result<(Client, String)> {
     let settings = installer.context.settings;
     let Some(encoded) = login.setting("ENCODED_CACERT") else {
@@ -165,7 +167,8 @@ impl Vault {
         Ok(answer.auth)
     }
 
-    /// Renews at half of each lease. A failure is tried again for as long as the token lives.
+    /// Renews the token halfway through each lease. A failed renewal is retried until the token
+    /// expires.
     async fn keep_alive(self, first: Grant, log: Log) {
         let Grant { client_token: token, lease_duration, renewable } = first;
         if !renewable || lease_duration == 0 {
@@ -200,7 +203,7 @@ impl VaultSession {
     }
 }
 
-/// The tokens that this job's logins to Vault gave.
+/// The tokens that this job got by logging in to Vault.
 pub fn vault_tokens(workdir: &Workdir) -> Vec<String> {
     let files = workdir.real(input(DIRECTORY)).read_dir().into_iter().flatten().flatten();
     files

@@ -64,13 +64,13 @@ impl Build {
         self.is_at_least(self.kind, (1, 6))
     }
 
-    /// Whether it lets a provider declare that it works without the schema call.
+    /// Whether the engine skips repeated schema calls to a provider that declares them optional.
     pub fn asks_for_schemas_once(&self) -> bool {
         self.is_at_least(self.kind, (1, 6))
     }
 
-    /// Whether it needs the schemas of no types but those in the modules and the state. This is known
-    /// up to the releases that were tested; in Terraform 1.16 a policy may name others.
+    /// Whether the engine needs only the schemas of the types in the modules and the state. This is
+    /// known for the releases that were tested. In Terraform 1.16, a policy may name other types.
     pub fn needs_only_mentioned_schemas(&self) -> bool {
         !self.is_at_least(EngineKind::Terraform, (1, 16))
             && !self.is_at_least(EngineKind::Tofu, (1, 12))

@@ -14,14 +14,16 @@ use crate::runner::context::Context;
 use crate::runner::settings::EngineChoice;
 use crate::runner::workdir::files::blocking;
 
-/// How far the choice gets while the configuration and the state are on their way.
+/// The result of the search that runs while the configuration and the state are downloaded.
 pub enum Search {
     Done(Engine),
-    /// With the installed engine, which most jobs end up with.
+    /// The choice depends on the upload. This holds the installed engine, which most jobs end up
+    /// with.
     Open(Result<Engine>),
 }
 
-/// `planned` is set for an apply.
+/// Finds the engine as far as the job alone decides it. For an apply, `planned` is the plan's
+/// build.
 pub async fn begin(context: Context<'_>, planned: Option<&Build>, cache: &Cache) -> Result<Search> {
     let mut request = request_of(context);
     request.preferred = planned.map(|build| build.kind).or(request.preferred);
@@ -40,7 +42,8 @@ pub async fn begin(context: Context<'_>, planned: Option<&Build>, cache: &Cache)
     }
 }
 
-/// `tree` is the upload, which no run code has touched yet. An apply gets no clues.
+/// Finishes the search by what the upload in `tree` and the `state` call for. No run code may have
+/// touched `tree` yet. An apply's clues are empty.
 pub async fn settle(
     context: Context<'_>,
     search: Search,
@@ -111,7 +114,8 @@ fn release(kind: EngineKind, version: String) -> EngineRequest {
     EngineRequest { kind: Some(kind), version: Some(version), ..EngineRequest::default() }
 }
 
-/// A newer release may fit the pin by now, and this node may have another installed.
+/// Finds exactly the build that made the plan. The pin alone is not enough: a newer release may fit
+/// it by the time of the apply, and this node may have another one installed.
 async fn as_planned(context: Context<'_>, build: &Build, cache: &Cache) -> Result<Engine> {
     let installed = all_installed(build.kind, cache).await;
     if let Some(engine) = installed.into_iter().find(|engine| is(engine, build)) {
@@ -156,7 +160,8 @@ impl VersionSearch<'_> {
                 self.context.log.line(&format!("note: {refusal}, so this run takes one that does"));
                 Ok(other)
             }
-            // The engine has the last word on its own constraints, and shows where they stand.
+            // Run the installed engine anyway: it judges `required_version` itself, and its error
+            // shows the file and line.
             Err(problem) => {
                 self.context.log.line(&format!("warning: {refusal}, and {problem}"));
                 Ok(engine)
@@ -164,7 +169,8 @@ impl VersionSearch<'_> {
         }
     }
 
-    /// The first apply settles whose state it is, so the other engine is the last resort.
+    /// Searches among the releases of `kind`, and falls back on an installed OpenTofu only as a
+    /// last resort: the first apply ties the state to its engine.
     async fn search(&self, kind: EngineKind) -> Result<Engine> {
         let found = self.search_among(kind).await;
         if let Err(problem) = &found
@@ -178,7 +184,8 @@ impl VersionSearch<'_> {
         found
     }
 
-    /// The newest that fits: of the installed ones, else of the cached, else of the published.
+    /// The newest fitting release: an installed one if there is any, else a cached one, else a
+    /// published one.
     async fn search_among(&self, kind: EngineKind) -> Result<Engine> {
         let settings = self.context.settings;
         if let Some(engine) = self.installed(kind).await {
@@ -190,7 +197,7 @@ impl VersionSearch<'_> {
             let published = published_releases(&settings.client, &settings.engine_sources, kind);
             version = match published.await {
                 Ok(published) => self.newest(kind, published),
-                // A mirror need not have the list to serve a release that is named outright.
+                // A mirror without a release index can still serve a version that is named exactly.
                 Err(problem) => Some(self.newest(kind, self.named(kind)).ok_or(problem)?),
             };
         }
@@ -207,7 +214,8 @@ impl VersionSearch<'_> {
         find(&release(kind, version.to_string()), settings, self.cache).await
     }
 
-    /// Terraform is only the default while nothing says that the job is Terraform's.
+    /// Whether Terraform is merely the default: the job names no engine, and none has worked on the
+    /// configuration.
     fn may_change_kind(&self) -> bool {
         self.request.kind.or(self.request.preferred).is_none() && !self.clues.has_history()
     }

@@ -15,13 +15,13 @@ use crate::protocol::{EngineKind, EngineRequest, FROM_FILE, Phase, Pin};
 use crate::runner::context::Context;
 use crate::runner::root_module::read_inside;
 
-/// A state names its version first, and a provider with each resource.
+/// How much of a state is searched. Its version comes first, and every resource names a provider.
 const SEARCHED_STATE_BYTES: u64 = 4 << 20;
 const KINDS: [EngineKind; 2] = [EngineKind::Terraform, EngineKind::Tofu];
 
 #[derive(Default)]
 pub struct Clues {
-    /// Whether these are a plan's. The default is an apply's, which knows its engine.
+    /// False for an apply, which takes its engine from the plan and gathers nothing.
     gathered: bool,
     state_version: Option<String>,
     state_writer: Option<EngineKind>,
@@ -31,7 +31,8 @@ pub struct Clues {
     for_tofu: Required,
 }
 
-/// Each engine writes its own registry into the providers' addresses that name none.
+/// Tells which engine wrote `text` by the provider addresses that follow `before`: each engine
+/// fills in its own registry's host.
 fn writer_by_registry(text: &[u8], before: &str) -> Option<EngineKind> {
     let has = |host: &str| memmem::find(text, format!("{before}{host}/").as_bytes()).is_some();
     let registries = [
@@ -49,7 +50,8 @@ fn version_in(state: &[u8]) -> Option<String> {
 }
 
 impl Clues {
-    /// What cannot be read gives no clue; later checks say what is wrong with it.
+    /// Reads the upload and the state. An unreadable file is skipped here, and reported by later
+    /// checks.
     pub fn gather(phase: Phase, tree: &Path, working_directory: &str, state: &Path) -> Self {
         let places = || {
             let tree = tree.canonicalize().ok()?;
@@ -79,8 +81,8 @@ impl Clues {
         }
     }
 
-    /// A state without providers is OpenTofu's if it has the installed OpenTofu's version, and not
-    /// that of `default`.
+    /// Guesses who wrote a state that names no provider: OpenTofu, if an installed OpenTofu has the
+    /// state's version and the `default` engine does not.
     pub async fn compare_versions(&mut self, default: Option<&Engine>, cache: &Cache) {
         let (None, Some(version)) = (self.state_writer, &self.state_version) else { return };
         let wrote =
@@ -92,7 +94,7 @@ impl Clues {
         }
     }
 
-    /// Terraform needs no suggesting, since it is looked for first.
+    /// OpenTofu if the clues point to it, else `None`: Terraform is the default anyway.
     pub fn suggested_kind(&self) -> Option<EngineKind> {
         let only_tofu = self.for_tofu.has_files && !self.for_terraform.has_files;
         let by_lock = self.lock_writer.filter(|_| self.state_version.is_none());
@@ -133,7 +135,7 @@ impl Clues {
         Ok((file.kind, file.pin()?))
     }
 
-    /// Says where `build` is not what the state, the job or a version file calls for.
+    /// Warns if `build` is not the engine that the state, the job or a version file calls for.
     pub fn warn_of_mismatches(&self, build: &Build, context: Context<'_>) {
         let Context { job, log, .. } = context;
         let (kind, asked) = (build.kind, &job.engine);

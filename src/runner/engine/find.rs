@@ -18,9 +18,10 @@ pub struct Engine {
     pub program: PathBuf,
     /// The real engine, if `program` only starts it.
     pub wrapped: Option<PathBuf>,
-    /// Unknown for a download, which is never executed outside the sandbox.
+    /// Unset for a downloaded engine, which may be asked for its version only inside the sandbox.
     pub build: Option<Build>,
-    /// Whether the operator gave its path, and so wants no other in its place.
+    /// Whether the operator named this engine by its path. It is then not swapped for one that fits
+    /// better.
     pub is_named: bool,
     _cached: Option<CachedEngine>,
 }
@@ -31,7 +32,8 @@ impl Engine {
     }
 }
 
-/// The job's URL; else the installed engine, if it is what the job pins; else that version's release.
+/// Downloads the job's URL if it has one. Otherwise takes the installed engine if that has the
+/// pinned version, or else downloads that release.
 #[tracing::instrument(skip_all, fields(metric = "terraform.setup_terraform_binary"))]
 pub async fn find(request: &EngineRequest, settings: &Settings, cache: &Cache) -> Result<Engine> {
     if request.url.is_none() {
@@ -110,7 +112,7 @@ fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
     directories.into_iter().map(move |directory| directory.join(name)).filter(executable)
 }
 
-/// Asks a program that the operator installed what it is.
+/// Runs an installed program's `version` command, to learn its build and whether it is a wrapper.
 async fn examine(program: &Path, cache: &Cache) -> Result<Engine> {
     let examined = async {
         let program = std::path::absolute(program)?;
@@ -154,7 +156,7 @@ async fn examine(program: &Path, cache: &Cache) -> Result<Engine> {
         .hint("give `terraform`, `tofu` or the path of either with --engine or OUTRIDER_ENGINE")
 }
 
-/// At log level `info`, an engine says by which path it was started.
+/// The path by which the engine was started, which it logs at level `info`.
 fn logged_program(log: &str) -> Option<PathBuf> {
     let (_, arguments) = log.split_once("CLI args: []string{\"")?;
     let path = PathBuf::from(arguments.split_once('"')?.0);

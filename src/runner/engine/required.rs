@@ -10,7 +10,7 @@ use crate::hcl::{Body, is_override, module_files};
 use crate::protocol::{Constraint, EngineKind};
 use crate::runner::root_module::read_inside;
 
-/// The constraints of further modules are left to the engine.
+/// How many modules are read. The engine itself checks the constraints of any others.
 const MAX_MODULES: usize = 1000;
 const MAX_SHOWN: usize = 5;
 
@@ -32,7 +32,8 @@ struct Written {
 }
 
 impl Required {
-    /// Terraform's, then OpenTofu's. `root` is relative to `tree`, which is a real path.
+    /// Returns the requirements for Terraform, then those for OpenTofu. `root` is relative to
+    /// `tree`, which must be canonical.
     pub fn read(tree: &Path, root: &Path) -> (Self, Self) {
         let (for_tofu, has_tofu_files) = Self::for_engine(tree, root, EngineKind::Tofu);
         if has_tofu_files {
@@ -41,7 +42,7 @@ impl Required {
         (Self { is_for_tofu: false, ..for_tofu.clone() }, for_tofu)
     }
 
-    /// Also says whether it has read a file that only OpenTofu does.
+    /// Returns the requirements for `kind`, and whether any `.tofu` file was read.
     fn for_engine(tree: &Path, root: &Path, kind: EngineKind) -> (Self, bool) {
         let mut required = Self { is_for_tofu: kind == EngineKind::Tofu, ..Self::default() };
         let (mut waiting, mut seen) = (vec![root.to_owned()], BTreeSet::new());
@@ -103,7 +104,7 @@ fn constraints_in(body: &Body, kind: EngineKind, in_tofu_file: bool) -> Vec<Writ
     all
 }
 
-/// By the name of the call, so that an override file replaces it.
+/// Each module call's name and source. The name lets an override file replace the source.
 fn sources_in(body: &Body) -> Vec<(String, String)> {
     let calls = body.blocks("module", 1).into_iter();
     calls

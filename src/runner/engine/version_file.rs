@@ -7,7 +7,7 @@ use crate::problem::{Problem, Result};
 use crate::protocol::{Constraint, EngineKind, Pin};
 use crate::runner::root_module::read_inside;
 
-/// These leave the choice to `required_version`.
+/// Values that name no version, and so leave the choice to `required_version`.
 const ANY: [&str; 3] = ["latest", "latest-allowed", "latest-stable"];
 
 pub struct VersionFile {
@@ -24,7 +24,7 @@ pub fn name_for(kind: EngineKind) -> &'static str {
 }
 
 impl VersionFile {
-    /// The nearest one, from the root module up to the root of the upload.
+    /// Finds the nearest version file, from the root module up to the root of the upload.
     pub fn find(tree: &Path, module: &Path, kind: EngineKind) -> Option<Self> {
         module.ancestors().find_map(|directory| {
             let path = directory.join(name_for(kind));
@@ -36,7 +36,7 @@ impl VersionFile {
         })
     }
 
-    /// `None` if any version will do. A bare `1.9` stands for its patch releases here.
+    /// The version that the file asks for, or `None` if any will do. `1.9` means any 1.9.x.
     pub fn pin(&self) -> Result<Option<Pin>> {
         if ANY.contains(&self.line.as_str()) {
             return Ok(None);
@@ -50,7 +50,7 @@ impl VersionFile {
         })
     }
 
-    /// What to say if `build` is not what the file asks for.
+    /// A warning, if `build` is not what the file asks for.
     pub fn mismatch(&self, build: &Build) -> Option<String> {
         let version = build.version.parse().ok();
         let agrees = match self.pin() {

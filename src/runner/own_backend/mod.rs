@@ -13,7 +13,7 @@ pub use self::settings::BackendSettings;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct OwnBackend {
     pub kind: String,
-    /// Of the settings that the saved plan holds.
+    /// A digest of the backend settings that the saved plan holds.
     settings_digest: Option<String>,
 }
 
@@ -30,7 +30,8 @@ impl OwnBackend {
             .hint("name the backend that holds the state, as in `terraform { backend \"http\" {} }`, or let Outrider keep the state"))
     }
 
-    /// Notes a plan's settings. An apply with others is refused, since the engine would ignore them.
+    /// Records a plan's settings. Refuses an apply with other settings, since the engine would use
+    /// the saved ones without a word.
     pub fn record_or_compare(&mut self, settings: &BackendSettings) -> Result<()> {
         let digest = settings.digest();
         if *self.settings_digest.get_or_insert_with(|| digest.clone()) == digest {

@@ -1,7 +1,7 @@
 //! Hands the workspace's backend settings to the engine, none of them on a command line.
 //!
-//! A saved plan freezes whatever `-backend-config` gave. So credentials go round it where the backend
-//! has another way to take them: they stay out of the snapshot, and the apply gets its own.
+//! A saved plan stores whatever `-backend-config` gave. So credentials are passed in another way
+//! where the backend has one: they then stay out of the snapshot, and the apply gets its own.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,8 @@ const CONFIG_FILE: &str = "outrider.tfbackend";
 const S3_KEY_FILE: &str = "backend-keys";
 const S3_PROFILE: &str = "outrider-backend";
 
-/// Backend, setting and variable. No provider reads these variables.
+/// Settings that are passed in the environment: the backend, the setting and its variable. No
+/// provider reads these variables.
 const BY_ENVIRONMENT: [(&str, &str, &str); 4] = [
     ("http", "username", "TF_HTTP_USERNAME"),
     ("http", "password", "TF_HTTP_PASSWORD"),
@@ -29,7 +30,8 @@ const BY_ENVIRONMENT: [(&str, &str, &str); 4] = [
     ("s3", "sse_customer_key", "AWS_SSE_CUSTOMER_KEY"),
 ];
 
-/// These go in a profile of their own, since the AWS provider would take them from the environment.
+/// S3 settings that go in an AWS profile of their own. In the environment, the AWS provider would
+/// use them too.
 const S3_KEYS: [(&str, &str); 3] = [
     ("access_key", "aws_access_key_id"),
     ("secret_key", "aws_secret_access_key"),
@@ -38,14 +40,15 @@ const S3_KEYS: [(&str, &str); 3] = [
 
 #[derive(Default)]
 pub struct BackendSettings {
-    /// HCL expressions, by setting.
+    /// The settings that the saved plan will hold, as HCL expressions by name.
     frozen: BTreeMap<String, String>,
     environment: Vec<EnvVar>,
     s3_keys: String,
 }
 
 impl BackendSettings {
-    /// Also tells the masker of every secret among them.
+    /// Decides how each of the job's backend settings reaches the engine, and masks the secret
+    /// ones.
     pub fn new(
         context: Context<'_>,
         workdir: &Workdir,
@@ -76,7 +79,8 @@ impl BackendSettings {
         Ok(sorted)
     }
 
-    /// Says whether the setting found a way round the plan.
+    /// Passes a credential in the environment or a profile. Returns false if the backend has no
+    /// such way.
     fn keep_out_of_plan(&mut self, setting: &Variable, kind: &str, engine: &Build) -> Result<bool> {
         let key = setting.key.as_str();
         if let Some((.., name)) = BY_ENVIRONMENT.iter().find(|row| (row.0, row.1) == (kind, key)) {
@@ -126,7 +130,7 @@ impl BackendSettings {
     }
 }
 
-/// Checks a setting, so that it cannot set another.
+/// Returns the setting as an HCL expression, checked so that it cannot set a second setting.
 fn expression(context: Context<'_>, setting: &Variable, is_secret: bool) -> Result<String> {
     let (key, value) = (&setting.key, setting.value.expose());
     if !is_identifier(key) {

@@ -10,7 +10,7 @@ use crate::runner::workdir::files::write_private;
 use crate::runner::workdir::{HOME, Workdir, input};
 use crate::sandbox::{Layers, User};
 
-/// For a user or a group that the node does not list.
+/// The name of a user or group that the node's files do not list.
 const FALLBACK_NAME: &str = "outrider";
 const SHELL: &str = "/bin/sh";
 
@@ -39,7 +39,7 @@ pub fn set_up(workdir: &Workdir, layers: Layers, grants: &mut PathGrants<'_>) ->
     Ok(variables.map(|(variable, value)| (variable.to_owned(), value.to_owned())).into())
 }
 
-/// A minimal image may have no such file.
+/// Reads `/etc/passwd` or `/etc/group`. A minimal image may lack either, which counts as empty.
 fn read_table(name: &str) -> String {
     String::from_utf8_lossy(&std::fs::read(format!("/etc/{name}")).unwrap_or_default()).into_owned()
 }

@@ -47,7 +47,8 @@ pub async fn run(context: Context<'_>, layers: Layers) -> Result<Fetched> {
     Ok(Fetched { workdir, planned, state, state_parent, engine, clues, cache, private })
 }
 
-/// The work directory with the configuration or the snapshot in it, and the search for its engine.
+/// Creates the work directory and fills it with the configuration or the snapshot, while the search
+/// for the engine begins. For an apply, also returns the plan's manifest.
 async fn fetch_tree(
     context: Context<'_>,
     layers: Layers,
@@ -94,7 +95,8 @@ async fn fetch_tree(
     Ok((workdir, search, planned))
 }
 
-/// The node's cache, or a stand-in if the run's user could not get to it, as under root's home.
+/// Opens the node's cache, or one in `/tmp` if the run's user cannot reach that, as under root's
+/// home.
 fn open_cache(settings: &Settings, layers: Layers) -> Result<Cache> {
     let mut directory = settings.cache_dir.clone();
     if !directory.ancestors().find(|path| path.exists()).is_some_and(|path| layers.can_reach(path))

@@ -10,14 +10,16 @@ use crate::runner::environment::Variables;
 const GOGC: &str = "800";
 const MIB: u64 = 1 << 20;
 
-/// A process that needs more than its limit collects all the time, so a tight limit is not set at all.
+/// A process that needs more than its limit collects garbage all the time, so no limit below this
+/// is set.
 const MIN_SHARE: u64 = 512 * MIB;
 const HEAP_PER_STATE_BYTE: u64 = 40;
 
-/// Without a limit of its own, a job takes no more than this, and half of what is free.
+/// A task without a memory limit is given half of the free memory, up to this much.
 const MAX_UNLIMITED: u64 = 4096 * MIB;
 
-/// `provider_processes` is `None` if there is no telling how many there will be.
+/// Returns `GOGC` and `GOMEMLIMIT`, unless memory is too tight. The agent's own values win.
+/// `provider_processes` is `None` if the providers cannot be counted.
 pub fn variables(provider_processes: Option<u64>, state_bytes: u64) -> Variables {
     let share = task_memory()
         .zip(provider_processes)
@@ -30,14 +32,15 @@ pub fn variables(provider_processes: Option<u64>, state_bytes: u64) -> Variables
         .collect()
 }
 
-/// A quarter is left for what is not heap, for small providers and for provisioners.
+/// The memory for each Go process. A quarter of the task's is kept for stacks, small providers and
+/// provisioners.
 fn share(memory: u64, provider_processes: u64, state_bytes: u64) -> Option<u64> {
     let share = memory / 4 * 3 / (provider_processes.max(1) + 1);
     (share >= MIN_SHARE.max(state_bytes.saturating_mul(HEAP_PER_STATE_BYTE))).then_some(share)
 }
 
 fn task_memory() -> Option<u64> {
-    // Not NOMAD_MEMORY_MAX_LIMIT: what lies above the reservation may be another task's.
+    // NOMAD_MEMORY_MAX_LIMIT is not used: memory above the reservation may belong to another task.
     let reserved = std::env::var("NOMAD_MEMORY_LIMIT").ok().and_then(|mib| mib.parse::<u64>().ok());
     let available = available_memory(&std::fs::read_to_string("/proc/meminfo").ok()?)?;
     let memory = reserved.map_or(MAX_UNLIMITED.min(available / 2), |mib| mib.saturating_mul(MIB));
@@ -50,7 +53,7 @@ fn available_memory(meminfo: &str) -> Option<u64> {
     kib.parse::<u64>().ok()?.checked_mul(1024)
 }
 
-/// The limits of the process's control group and of those above it, in either version.
+/// The memory limits of this process's cgroup and of its ancestors, under cgroups v1 or v2.
 fn cgroup_limits(mount: &Path, groups: &str) -> Vec<u64> {
     let mut limits = Vec::new();
     for line in groups.lines() {

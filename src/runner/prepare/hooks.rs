@@ -33,7 +33,8 @@ pub fn find(context: Context<'_>, grants: &mut PathGrants<'_>) -> Result<Hooks> 
     Ok(hooks)
 }
 
-/// Files such as `pre-plan.sh`, which stand where a hook is missing. Other files may be helpers.
+/// Files such as `pre-plan.sh`, which look meant for a hook that is missing. Beside a hook with the
+/// right name, such a file may be its helper.
 fn misnamed_hooks(directory: &Path) -> Vec<String> {
     let entries = directory.read_dir().into_iter().flatten().flatten();
     let names: Vec<_> = entries.flat_map(|entry| entry.file_name().into_string()).collect();
@@ -56,7 +57,7 @@ fn find_one(
     if path.symlink_metadata().is_err() {
         return Ok(None);
     }
-    // A hook may be a policy check, so one that cannot run must not be passed over.
+    // A hook may be a policy check, so one that cannot run fails the job.
     if !path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0) {
         return Err(Problem::new(format!(
             "the hook `{}` is not an executable file",

@@ -1,4 +1,4 @@
-//! Whether what a job was sent may run: an upload for a plan, or a snapshot for an apply.
+//! Checks that a job's inputs may run: the upload for a plan, or the snapshot for an apply.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -30,7 +30,7 @@ pub async fn run(context: Context<'_>, fetched: &mut Fetched, engine: Build) -> 
     Ok(manifest)
 }
 
-/// Checks an upload, gives it our backend, and notes what its apply will need to know.
+/// Checks an upload, gives it the local backend, and records what the apply will need to know.
 #[tracing::instrument(skip_all, fields(metric = "terraform.setup_backend"))]
 async fn check_upload(
     context: Context<'_>,
@@ -42,7 +42,7 @@ async fn check_upload(
     let module_dir = resolve_working_directory(&tree, &context.job.working_directory)?;
     let (inspected, kind) = ((tree.clone(), module_dir.clone()), engine.kind);
     let module = blocking(move || RootModule::inspect(&inspected.0, &inspected.1, kind)).await?;
-    // With our override file beside it, an empty directory would be a plan to destroy everything.
+    // With only the override file in it, an empty directory would plan to destroy everything.
     if !module.has_files && !context.job.options.destroy {
         return Err(Problem::new(format!(
             "there are no configuration files in `{}`",

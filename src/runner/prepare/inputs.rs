@@ -1,4 +1,4 @@
-//! Files that the agent writes for the run to read: CA roots, SSH settings and the engine's own name.
+//! Files that the agent writes for the run to read: the CA bundle, and the engine's link on `PATH`.
 
 use std::path::{Path, PathBuf};
 
@@ -16,7 +16,7 @@ use crate::runner::workdir::{Workdir, input};
 
 const STANDARD_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// Each of these names the CA bundle for the engine, git, or a tool that provisioners often call.
+/// The variables that name a CA bundle for the engine, git, and tools that provisioners call.
 const CA_VARIABLES: &[&str] = &[
     "SSL_CERT_FILE",
     "GIT_SSL_CAINFO",
@@ -25,7 +25,8 @@ const CA_VARIABLES: &[&str] = &[
     "NODE_EXTRA_CA_CERTS",
 ];
 
-/// The run's `PATH`: the engine, under its usual name, then whatever of the agent's the run can read.
+/// The run's `PATH`: the directory with the engine's link, then each directory of the agent's
+/// `PATH` that the run may read.
 pub fn search_path(workdir: &Workdir, grants: &PathGrants<'_>) -> Result<Vec<PathBuf>> {
     own_directory(&workdir.real(input("bin")), 0o700)?;
     let inherited = std::env::var_os("PATH").unwrap_or_default();
@@ -42,7 +43,7 @@ pub fn link_engine(workdir: &Workdir, program: &Path, kind: EngineKind) -> Resul
     Ok(fs_err::os::unix::fs::symlink(program, workdir.real(input("bin")).join(kind.program()))?)
 }
 
-/// Gives the run the roots that the agent trusts, if they are not simply the system's.
+/// Gives the run the CA certificates that the agent trusts, if they differ from the system's.
 pub fn trusted_roots(context: Context<'_>, workdir: &Workdir) -> Result<Variables> {
     let network = &context.settings.network;
     if !network.has_own_roots() {

@@ -1,4 +1,5 @@
-//! Collects what a run may reach beyond its own directories, and makes the sandbox's policy of it.
+//! Collects the paths that a run may use beyond its own directories, and turns them into the
+//! sandbox's policy.
 
 use std::path::{Path, PathBuf};
 
@@ -32,7 +33,8 @@ impl<'a> PathGrants<'a> {
         }
     }
 
-    /// Lets the run execute `program`, and returns the path by which it can.
+    /// Lets the run execute `program`, and returns the path to start it by. That is a copy if file
+    /// modes keep the run's user from the original.
     pub fn allow_running(&mut self, program: &Path) -> Result<PathBuf> {
         if self.layers.can_reach(program) {
             self.add(Grant::new(program, Access::Read));
@@ -45,7 +47,7 @@ impl<'a> PathGrants<'a> {
         Ok(self.workdir.seen(copy))
     }
 
-    /// Shows the run `file` in place of the system's `path`. This takes namespaces.
+    /// Shows the run `file` in place of the system's `path`. This needs namespaces.
     pub fn replace(&mut self, path: PathBuf, file: PathBuf) {
         self.grants.retain(|grant| grant.source != path);
         self.grants.push(Grant::new(file, Access::Read).seen_at(path));
@@ -63,7 +65,7 @@ impl<'a> PathGrants<'a> {
         if self.layers.namespaces {
             for (name, path) in PRIVATE_TMPS {
                 let is_granted = self.grant_over(Path::new(path)).is_some();
-                // A grant may lead through such a link, which must then stay one.
+                // If `/tmp` is a link that a granted path leads through, it must stay a link.
                 let is_needed_link = Path::new(path).is_symlink()
                     && self.grants.iter().any(|grant| grant.source.starts_with(path));
                 if !is_granted && !is_needed_link {
@@ -77,7 +79,8 @@ impl<'a> PathGrants<'a> {
         Ok(Policy { layers: self.layers, grants: self.grants, hidden })
     }
 
-    /// Landlock alone cannot except a directory from a grant above it.
+    /// Warns if a grant covers `directory`, and fails if that holds Nomad's secrets. Without
+    /// namespaces, a directory cannot be hidden beneath a grant.
     fn check_exposure(&self, directory: &Path) -> Result<()> {
         let Some(grant) = directory.canonicalize().ok().and_then(|path| self.grant_over(&path))
         else {
@@ -113,7 +116,7 @@ impl<'a> PathGrants<'a> {
         self.grants.push(grant.as_owner());
     }
 
-    /// The run has a home of its own, where tools must still find a granted `~/.aws`.
+    /// Links a grant such as `~/.aws` into the run's own home, where tools look for it.
     fn link_into_home(&self, granted: &Path) -> Result<()> {
         let home = self.context.settings.operator_home.as_deref();
         let Some(relative) = home.and_then(|home| granted.strip_prefix(home).ok()) else {

@@ -112,7 +112,8 @@ async fn ask_version(
         .hint("check that the job names a release for this node's platform")
 }
 
-/// This binary, unless an upgrade has replaced it or the run's user cannot get to it.
+/// The path of this binary, which is also the provider relay. `None` if an upgrade has replaced it,
+/// or if the run's user cannot reach it.
 fn relay_program(layers: Layers) -> Option<PathBuf> {
     std::env::current_exe().ok().filter(|path| path.is_file() && layers.can_reach(path))
 }

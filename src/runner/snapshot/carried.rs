@@ -1,4 +1,5 @@
-//! What a plan wrote beside the configuration, such as an archive in `TMPDIR`, on its way to the apply.
+//! Decides which of the files that a plan wrote outside the configuration, such as an archive in
+//! `TMPDIR`, are carried to the apply.
 
 use std::collections::BTreeMap;
 use std::fs::ReadDir;
@@ -22,8 +23,8 @@ const HOLDS_CREDENTIALS: &str = "it holds credentials, and each job gets its own
 const UNREADABLE: &str = "it is unreadable, or more than 100 directories deep";
 const TOO_LARGE: &str = "at most 1 GiB in 100,000 files is carried";
 
-/// What stays behind and why, relative to the work directory. None of it fails the plan, since most
-/// such files are caches that no apply needs.
+/// The paths that are not carried, relative to the work directory, each with the reason. They only
+/// cause a warning, since most are caches that no apply needs.
 #[derive(Default)]
 pub struct LeftBehind(BTreeMap<PathBuf, &'static str>);
 

@@ -1,5 +1,5 @@
-//! Finds a plan job's credentials in the files that it wrote. The apply has other credentials, and a
-//! snapshot outlives both jobs.
+//! Finds a plan job's credentials in the files that it wrote. Such files stay out of the snapshot,
+//! which outlives the job, and the apply gets credentials of its own.
 
 use std::collections::BTreeSet;
 use std::io::{self, Read};
@@ -15,14 +15,14 @@ use crate::runner::workdir::HOME;
 const MIN_SEARCHED_BYTES: usize = 6;
 const READ_BYTES: u64 = 256 << 10;
 
-/// Where tools keep logins beneath the home directory. The agent does not know these values, since
-/// they were fetched with the job's.
+/// Where tools keep logins beneath the home directory. The agent cannot search for these values,
+/// since the tools obtained them in exchange for the job's credentials.
 const LOGIN_STORES: &str = ".aws/boto/cache .aws/cli/cache .aws/credentials .aws/login .aws/sso/cache \
     .azure .config/gcloud .config/gh/hosts.yml .config/helm/registry/config.json \
     .docker/config.json .git-credentials .kube/cache .kube/gke_gcloud_auth_plugin_cache .netrc \
     .ssh/id_ecdsa .ssh/id_ed25519 .ssh/id_rsa .terraform.d/credentials.tfrc.json .vault-token";
 
-/// `path` is relative to the work directory.
+/// Whether `path`, relative to the work directory, is where a tool keeps a login.
 pub fn is_login_store(path: &Path) -> bool {
     let in_home = path.strip_prefix(HOME);
     in_home.is_ok_and(|path| LOGIN_STORES.split_whitespace().any(|store| path == Path::new(store)))

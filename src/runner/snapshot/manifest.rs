@@ -19,19 +19,20 @@ pub struct Manifest {
     pub engine: Build,
     /// The state that was planned against, unless there was none.
     pub state: Option<StateStamp>,
-    /// Of that state, or of the empty one that stood in for it.
+    /// The lineage of that state, or of the empty state that stood in for it.
     pub lineage: String,
     pub sensitive_variables: BTreeSet<String>,
-    /// The plan does not hold these, so the apply needs them again.
+    /// The saved plan does not hold ephemeral variables, so the apply must be given them again.
     pub ephemeral_variables: BTreeSet<String>,
     pub uses_providers: bool,
-    /// Each is a process. `None` if they cannot be counted.
+    /// How many provider blocks, and so processes, the root module has. `None` if that is unknown.
     pub provider_blocks: Option<u64>,
     pub own_backend: Option<OwnBackend>,
-    /// The name of the backend's override file, unless the plan could see it.
+    /// The name of the backend's override file, if it was hidden from the plan.
     #[serde(default)]
     pub hidden_override: Option<String>,
-    /// Unset until the plan has ended, and in the snapshots of earlier releases.
+    /// The planned changes. Unset until the plan has ended, and in the snapshots of earlier
+    /// releases.
     #[serde(default)]
     pub planned: Option<Changes>,
 }

@@ -46,7 +46,7 @@ pub fn pack(root: &Path, manifest: &Manifest, left: &LeftBehind, to: &Path) -> R
     )?;
     let module_dir = Path::new(CONFIG).join(&manifest.module_dir);
     let mut left_out = vec![module_dir.join(".terraform/providers"), job_relay_notes()];
-    // The record of the workspace's own backend holds its settings.
+    // The backend record holds the settings of a workspace's own backend, which may be secret.
     left_out.extend(manifest.own_backend.as_ref().map(|_| module_dir.join(BACKEND_RECORD)));
     let kept = [&[MANIFEST, CONFIG, PLAN][..], &carried::TREES[..]].concat();
     let skip = |path: &Path| {
@@ -92,7 +92,7 @@ fn parse(document: Versioned<serde_json::Value>) -> Result<Manifest> {
     }
 }
 
-/// Moves the configuration and the plan into `root`. The rest is for [`carried::restore`].
+/// Unpacks the configuration and the plan into `root`. The carried files wait for [`restore()`].
 pub fn unpack(snapshot: &Path, root: &Path) -> Result<()> {
     let unpack = || {
         let staging = root.join(STAGING);

@@ -10,8 +10,9 @@ use crate::problem::{Explain, Result};
 use crate::runner::workdir::files::{open_directory, remove};
 use crate::runner::workdir::{STAGING, Workdir};
 
-/// Call it after the sandbox stands and before any run code starts. The links and mount points that
-/// this job was given are then in place, and no file of the plan's can displace or redirect them.
+/// Moves the carried files into the work directory. Call it after the sandbox is built and before
+/// any run code starts: this job's own links and mount points are then in place, and no file from
+/// the plan can displace or redirect them.
 pub fn restore(workdir: &Workdir) -> Result<()> {
     let staging = workdir.real(STAGING);
     for tree in TREES {
@@ -24,7 +25,7 @@ pub fn restore(workdir: &Workdir) -> Result<()> {
     remove(&staging)
 }
 
-/// Moves what `from` holds into `into`, whose own entries stay. It follows no link.
+/// Moves the entries of `from` into `into`, where an existing entry wins. No link is followed.
 fn merge(from: &Path, into: &Path) -> io::Result<()> {
     let writable = Permissions::from_mode(0o700);
     fs_err::set_permissions(from, writable.clone())?;

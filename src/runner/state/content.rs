@@ -20,7 +20,7 @@ use crate::runner::workdir::files::{blocking, open_regular};
 const REFRESHED_STATE: &str = "tfstate";
 const PREVIOUS_STATE: &str = "tfstate-prev";
 
-/// Stands for a JSON value, however that was laid out.
+/// A hash of a JSON value that ignores white space and the order of keys.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(from = "Value")]
 struct Fingerprint([u8; 32]);
@@ -32,7 +32,8 @@ impl From<Value> for Fingerprint {
     }
 }
 
-/// All of a state that a later plan depends on. The results of checks are not in a plan's copy.
+/// The parts of a state that a later plan depends on. Check results are left out, since a saved
+/// plan's copy of the state lacks them.
 #[derive(PartialEq, Deserialize)]
 struct Content {
     outputs: Option<Fingerprint>,
@@ -53,12 +54,14 @@ fn content_of(state: impl Read) -> io::Result<Content> {
     Ok(serde_json::from_reader(BufReader::new(state.take(MAX_STATE_BYTES)))?)
 }
 
-/// Whether the apply of a plan without changes would still change the state, as it does for a new
-/// `depends_on` or a refreshed value. `plan` is a directory and a path beneath it. In doubt it would.
+/// Whether applying a plan without changes would still change the state, as it does for a new
+/// `depends_on` or a refreshed value. True if that cannot be told. `plan` is a trusted directory
+/// and a path beneath it.
 pub async fn is_outdated(plan: (PathBuf, PathBuf), live: Option<LiveState>) -> bool {
     let compared = blocking(move || {
         let mut plan = zip::ZipArchive::new(open_regular(&plan.0, &plan.1)?)?;
-        // The plan's own copy has already been upgraded to the providers' newest schemas.
+        // Prefer the real state: the plan's copy is already upgraded to the providers' newest
+        // schemas.
         let stored = match live {
             Some(live) => content_of(open_regular(&live.root, &live.file)?)?,
             None => content_of(plan.by_name(PREVIOUS_STATE)?)?,

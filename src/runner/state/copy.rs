@@ -14,7 +14,7 @@ use super::MAX_STATE_BYTES;
 use crate::protocol::{RunId, StateStamp};
 use crate::runner::job_source::StateCopy;
 
-/// Tried in turn when the rescue directory is full or unwritable.
+/// The directories to try when the rescue directory is full or unwritable.
 const SPARE_DIRECTORIES: [&str; 2] = ["/dev/shm", "/tmp"];
 
 /// The engines write the serial within this many bytes of the start.
@@ -23,7 +23,7 @@ const HEADER_BYTES: u64 = 4096;
 pub enum Attempt {
     New(StateCopy),
     Unchanged,
-    /// Empty, half written, or not this workspace's state.
+    /// The file is empty, half written, or not this workspace's state.
     NotWhole,
 }
 
@@ -56,7 +56,8 @@ impl Copier {
         self.last.as_ref().is_none_or(|(_, md5)| *md5 == self.initial.md5)
     }
 
-    /// `is_rewritten` says that `source` may differ from the initial state even if its serial does not.
+    /// Copies `source` if it holds a complete state that is new. With `is_rewritten`, a state
+    /// counts as new even if its serial is the initial one.
     pub fn try_copy(&mut self, source: &File, is_rewritten: bool) -> io::Result<Attempt> {
         let mut failure = io::Error::other("no directory to copy the state to");
         for directory in self.directories.clone() {
@@ -68,7 +69,8 @@ impl Copier {
         Err(failure)
     }
 
-    /// The last resort when no disk has room, and the engine has ended: its own file as the copy.
+    /// Uses the engine's own file as the copy. This is the last resort when no disk has room, and
+    /// is safe only after the engine has ended.
     pub fn adopt(&mut self, mut source: File) -> Option<StateCopy> {
         source.rewind().ok()?;
         let stamp = self.stamp_of(&source).filter(|stamp| stamp.serial > self.initial.serial)?;
@@ -110,8 +112,8 @@ impl Copier {
             }
             None => self.initial.serial,
         };
-        // The engine does not raise the serial when a replacement brings the state back to how it
-        // began, but by then a checkpoint without that resource has been stored under it.
+        // Raise the serial. The engine reuses one when a replacement brings the state back to how
+        // it began, but a checkpoint without that resource may already be stored under it.
         if stamp.serial <= previous_serial {
             candidate =
                 with_serial(directory, candidate.as_file(), previous_serial.saturating_add(1))?;
@@ -142,7 +144,7 @@ impl Copier {
     }
 }
 
-/// Keeps `source` as it is, where it outlives the job. It is not read, since it may be encrypted.
+/// Copies `source` to where it outlives the job. It is not parsed, since it may be encrypted.
 pub fn rescue(rescue_dir: &Path, run_id: &RunId, source: &File) -> io::Result<PathBuf> {
     let keep_in = |directory: &Path| {
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)?;

@@ -21,7 +21,7 @@ pub struct LiveState {
     /// A directory that run code cannot replace, and the file's path beneath it.
     pub root: PathBuf,
     pub file: PathBuf,
-    /// What it held before the engine started.
+    /// The stamp of the state before the engine started.
     pub initial: StateStamp,
 }
 
@@ -45,7 +45,7 @@ impl FetchedState {
         self.stamp.as_ref()
     }
 
-    /// It exists only if there is state.
+    /// The downloaded file, which exists only if the workspace has state.
     pub fn file(&self) -> &Path {
         &self.file
     }
@@ -56,8 +56,8 @@ impl FetchedState {
 
     /// Puts the state where the engine reads it.
     ///
-    /// Where there is none, plan and apply get the same empty one. Without a file to start from,
-    /// OpenTofu's writes during an apply hold only the latest resource.
+    /// If the workspace has no state, plan and apply get the same empty one. Without a file to
+    /// start from, each of OpenTofu's writes during an apply holds only the latest resource.
     pub async fn install(
         self,
         root: PathBuf,

@@ -3,8 +3,8 @@
 //! The engine truncates the file and then writes it, so in a busy apply it is whole only for moments.
 //! A thread of its own copies it on each write, sooner than the runtime could get to it.
 //!
-//! The engine opens the file once. So does the follower, which therefore sees every write even after
-//! the file has been deleted, renamed or replaced.
+//! The engine opens the file once and keeps it open. The follower does the same, and so sees every
+//! write even after the file has been deleted, renamed or replaced.
 
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
@@ -29,7 +29,7 @@ use crate::runner::workdir::files::open_regular;
 const PAUSE_AFTER_COPY: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
 pub struct Follower {
-    /// Closing it ends the thread.
+    /// Closing this pipe ends the thread.
     engine_running: PipeWriter,
     thread: JoinHandle<Copier>,
     copies: watch::Receiver<Option<StateCopy>>,
@@ -41,14 +41,15 @@ pub struct Follower {
 
 #[derive(Default)]
 pub struct LastState {
-    /// `None` if the engine changed nothing.
+    /// The newest complete copy. `None` if the engine changed nothing.
     pub copy: Option<StateCopy>,
     /// False if the engine left a damaged file, so that `copy` is an earlier one.
     pub is_final: bool,
-    /// The engine ends every apply by writing its state, even one that has not changed.
+    /// Whether the engine wrote the file. It does at the end of every apply, even if nothing
+    /// changed.
     pub was_written: bool,
     pub is_as_before: bool,
-    /// The engine's last word, whether or not it is a change.
+    /// The final state, whether or not it differs from the initial one.
     pub file: Option<Arc<File>>,
 }
 
@@ -80,8 +81,8 @@ impl Follower {
         self.copies.clone()
     }
 
-    /// Call it once the engine has ended. `emergency` is where the engine writes its state if it
-    /// cannot write the state file, as a directory and a path beneath it.
+    /// Takes the final state, after the engine has ended. `emergency` is where the engine writes
+    /// its state if it cannot write the state file, as a trusted directory and a path beneath it.
     pub async fn finish(self, emergency: (PathBuf, PathBuf)) -> LastState {
         let Self { engine_running, thread, copies, live, held, installed_at } = self;
         drop(engine_running);
@@ -93,7 +94,7 @@ impl Follower {
                 let was_written = held.metadata().ok()?.modified().ok()? != installed_at;
                 // A wrapper may have moved the engine's state into place.
                 let named = open_regular(&live.root, &live.file).ok().filter(|_| !was_written);
-                // A newer engine restamps a state without raising its serial.
+                // A newer engine writes its version into a state without raising the serial.
                 let last = final_state(&mut copier, named.unwrap_or(held), was_written)?;
                 Some(LastState { was_written: was_written || last.was_written, ..last })
             })
@@ -103,7 +104,7 @@ impl Follower {
     }
 }
 
-/// `None` if `source` is no whole state.
+/// Takes `source` as the final state. `None` if it does not hold a complete state.
 fn final_state(copier: &mut Copier, source: File, is_rewritten: bool) -> Option<LastState> {
     let (copy, is_as_before) = match copier.try_copy(&source, is_rewritten) {
         Ok(Attempt::New(_) | Attempt::Unchanged) => (copier.last(), copier.is_as_before()),
@@ -115,7 +116,7 @@ fn final_state(copier: &mut Copier, source: File, is_rewritten: bool) -> Option<
     Some(LastState { copy, is_final: true, was_written, is_as_before, file })
 }
 
-/// The watch is on the file itself, and so outlasts its name.
+/// Watches the state file's inode, so the watch survives a rename or deletion.
 fn watch_writes(live: &LiveState) -> io::Result<OwnedFd> {
     let writes = inotify::init(CreateFlags::CLOEXEC)?;
     let flags = WatchFlags::MODIFY | WatchFlags::DONT_FOLLOW;

@@ -1,4 +1,4 @@
-//! Sends copies of the state home, during the apply and after it.
+//! Sends copies of the state to the job's source, during the apply and after it.
 
 use std::path::Path;
 
@@ -22,7 +22,8 @@ pub async fn store_checkpoints<Never>(
             Err(StateStoreError::Failed(problem)) => {
                 tracing::warn!("a checkpoint was not stored: {}", problem.message())
             }
-            // Whatever the engine creates from here on would be missing from the current state.
+            // Stop the apply: whatever it created from here on would be missing from the current
+            // state.
             Err(StateStoreError::SetAside(_)) => {
                 context.stop.request(StopReason::Fenced);
                 break;
@@ -32,7 +33,7 @@ pub async fn store_checkpoints<Never>(
     std::future::pending().await
 }
 
-/// On failure the state stays where it was rescued to, and the error says how to push it.
+/// Stores the final state. On failure the rescued copy stays, and the error says how to push it.
 #[tracing::instrument(skip_all, fields(metric = "terraform.persist_state"))]
 pub async fn store_final(context: Context<'_>, state: &StateCopy) -> Result<()> {
     let stored = context

@@ -11,8 +11,9 @@ use crate::runner::workdir::files::open_regular;
 
 const MAX_RECORD_BYTES: u64 = 16 << 20;
 
-/// A step of its own, after the providers: it needs the job's credentials, and these can name a
-/// program to run, so nothing that it fetched could be cached.
+/// Runs `init` for the backend alone. This is apart from the `init` for providers because it needs
+/// the job's credentials, which can name a program to run. After that, nothing fetched could be
+/// cached.
 #[tracing::instrument(skip_all, fields(metric = "terraform.setup_backend"))]
 pub async fn connect(bench: &mut Workbench<'_>) -> Result<()> {
     let Some(OwnBackend { kind, .. }) = bench.manifest.own_backend.clone() else { return Ok(()) };
@@ -25,7 +26,8 @@ pub async fn connect(bench: &mut Workbench<'_>) -> Result<()> {
         .success()
         .explain(format_args!("cannot use the `{kind}` backend"))
         .hint("check the workspace's backend settings")?;
-    // A hook may have changed the files, and the engine's parser has the last word on them anyway.
+    // Check which backend the engine took: a hook may have changed the files, or the engine may
+    // read them differently from the agent.
     if recorded_backend(&bench.module_dir()?).as_deref() == Some(&kind) {
         Ok(())
     } else {

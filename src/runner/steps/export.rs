@@ -1,4 +1,4 @@
-//! The machine-readable forms of a saved plan.
+//! Exports a saved plan as JSON: whole, redacted, as a list of changes, and with provider schemas.
 
 use std::io::{BufReader, BufWriter};
 use std::path::{Path, PathBuf};
@@ -28,7 +28,8 @@ pub fn early_result(bench: &Workbench<'_>) -> Option<oneshot::Sender<Changes>> {
     source.early_result().filter(|_| has_exports && !bench.context.job.options.generate_config)
 }
 
-/// Stores each form that is wanted. What a person may be waiting for goes first.
+/// Stores each export that the job's source wants. The redacted plan goes first, since a person at
+/// a CLI may be waiting for it.
 pub async fn run(bench: &mut Workbench<'_>) -> Result<()> {
     let context = bench.context;
     let wants = |artifact| context.source().wants(artifact);
@@ -81,7 +82,8 @@ async fn show(bench: &mut Workbench<'_>) -> Result<PathBuf> {
 
 enum Scope {
     All,
-    /// The relay may answer with what the plan used, which saves a large provider seconds.
+    /// Only the types that the plan used. The relay has them ready, which saves seconds for a large
+    /// provider.
     Planned,
 }
 

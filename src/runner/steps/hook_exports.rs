@@ -12,12 +12,12 @@ pub struct Exports {
     pub warnings: Vec<String>,
 }
 
-/// What a shell would make of a text.
+/// How a shell would read a line.
 enum Quoting {
     Plain,
-    /// The text goes on in the next line.
+    /// A quote or a backslash continues the command on the next line.
     Open,
-    /// It would expand or run a part.
+    /// The shell would expand or execute a part of the line.
     Active,
 }
 
@@ -91,7 +91,8 @@ impl Exports {
     }
 }
 
-/// `quote` is the one that is open, before the line and after it.
+/// Reads one line. `quote` holds the quote that is open before it, and is updated for the next
+/// line.
 fn scan(line: &str, quote: &mut Option<char>) -> Quoting {
     let (mut chars, mut starts_word) = (line.chars(), true);
     while let Some(c) = chars.next() {

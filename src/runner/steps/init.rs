@@ -28,7 +28,8 @@ pub async fn run(bench: &mut Workbench<'_>) -> Result<()> {
         module = inspect(bench).await?;
         sensitive::read_modules(bench).await;
     }
-    // An `encryption` block can name a program for `init` to run.
+    // An `encryption` block can name a program for `init` to run, and a file that was not
+    // understood may hold such a block.
     let runs_no_code = !module.uncertain && !module.encrypts_state;
     get_providers(bench, runs_no_code).await?;
     let asked = bench.context.job;
@@ -97,7 +98,7 @@ async fn get_providers(bench: &mut Workbench<'_>, runs_no_code: bool) -> Result<
         words.push("-backend=false");
     }
     if is_apply {
-        // The apply must get the very builds that the plan had.
+        // The apply must get exactly the provider builds that the plan had.
         words.push("-lockfile=readonly");
         for name in ["TF_CLI_ARGS", "TF_CLI_ARGS_init"] {
             if let Some(arguments) = env.get_mut(name) {
@@ -128,8 +129,9 @@ async fn get_providers(bench: &mut Workbench<'_>, runs_no_code: bool) -> Result<
     Ok(())
 }
 
-/// Sees to it that no uploaded or planted provider is taken as installed. The backend's record stays
-/// for now: where no `init` follows, a hook's `terraform output` needs it.
+/// Empties `.terraform`, except for modules, so that no uploaded or planted provider counts as
+/// installed. The backend's record stays too: if no `init` follows, a hook's `terraform output`
+/// needs it.
 fn clear_data_dir(module_dir: &Path) -> Result<()> {
     let data_dir = module_dir.join(DATA_DIR);
     if open_directory(module_dir, Path::new(DATA_DIR)).is_err() {
@@ -160,7 +162,8 @@ async fn offer_cache(bench: &Workbench<'_>, module_dir: &Path, locking: Locking)
     Ok(offer)
 }
 
-/// Only these two steps get the token; no provider or provisioner runs in either.
+/// Adds the private registry's token. Only `get` and `init` are given it, since no provider or
+/// provisioner runs in either.
 fn with_registry_token(bench: &Workbench<'_>, mut env: Variables) -> Variables {
     if let Some((host, token)) = bench.context.source().registry_login() {
         let name = format!("TF_TOKEN_{}", host.replace('-', "__").replace('.', "_"));

@@ -1,10 +1,10 @@
 //! Moves the backend's override file away while the engine evaluates the configuration, so that
 //! `fileset` and `archive_file` find only the user's files.
 //!
-//! An apply takes its backend from the saved plan, and needs no override. A plan needs it until it
-//! has read the backend's block. The engine's next act is to open the record that `init` left, so a
-//! FIFO in the record's place holds the engine while the file is moved. An engine that read the two
-//! in the other order would find that they differ, and refuse to plan.
+//! An apply takes its backend from the saved plan, and needs no override. A plan needs the file
+//! until the engine has read the backend's block. The engine then opens the backend record that
+//! `init` left, so a FIFO in the record's place holds it while the file is moved. An engine that
+//! read the two in the other order would find that they differ, and refuse to plan.
 
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
@@ -20,10 +20,11 @@ use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::{open_directory, open_regular};
 use crate::runner::workdir::{BACKEND_RECORD, DATA_DIR};
 
-/// Any pipe holds this much, so that writing the record never waits for the engine.
+/// The smallest capacity of a pipe, so that writing the record never waits for the engine.
 const MAX_RECORD_BYTES: u64 = 4096;
 
-/// The file's two places. It moves by descriptor, since run code may swap a directory for a link.
+/// The override file, and where it is kept while hidden. It is moved by directory descriptor, since
+/// run code may swap a directory for a link.
 pub struct OverrideFile {
     module_dir: OwnedFd,
     name: String,
@@ -41,19 +42,20 @@ impl OverrideFile {
         Ok(renameat(&self.module_dir, &self.name, CWD, &self.aside)?)
     }
 
-    /// Hooks and later commands of the engine need the file again.
+    /// Restores the file, which hooks and later engine commands need.
     pub fn put_back(self) -> Result<()> {
         renameat(CWD, &self.aside, &self.module_dir, &self.name)
             .explain("cannot put the backend's override file back")
     }
 }
 
-/// For an apply whose plan did not see the file. Returns it, unless a hook has removed it.
+/// Hides the file for an apply, if it was hidden from the plan. `None` if it was not, or if a hook
+/// has removed it.
 pub fn move_away(bench: &Workbench<'_>) -> Result<Option<OverrideFile>> {
     Ok(OverrideFile::of(bench)?.filter(|file| file.move_away().is_ok()))
 }
 
-/// Runs the plan `command`, and notes in the manifest whether the file was out of its sight.
+/// Runs the plan `command` with the file hidden. If it cannot be hidden, the manifest says so.
 pub async fn plan_without(bench: &mut Workbench<'_>, command: Command) -> Result<Ended> {
     let record = read_record(&bench.module_dir()?);
     let (Some(file), Some(record)) = (OverrideFile::of(bench)?, record) else {
@@ -66,7 +68,7 @@ pub async fn plan_without(bench: &mut Workbench<'_>, command: Command) -> Result
         gate.let_through(|| file.move_away().is_ok().then_some(file))
     });
     let ended = bench.session.run(command).await;
-    // The engine may have ended before it came to the gate.
+    // Open the FIFO to release the waiting thread, in case the engine ended without opening it.
     let _reader = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(fifo)?;
     match passed.await?.explain("cannot hide the backend's override file")? {
         Some(moved) => moved.put_back()?,
@@ -84,7 +86,7 @@ fn read_record(module_dir: &Path) -> Option<Vec<u8>> {
 
 /// A FIFO that stands in for the backend's record until the engine opens it.
 struct Gate {
-    /// A second name of the FIFO, which run code cannot replace.
+    /// A hard link to the FIFO, in a directory where run code cannot replace it.
     fifo: PathBuf,
     data_dir: OwnedFd,
     record: Vec<u8>,
@@ -107,7 +109,8 @@ impl Gate {
         Ok(Self { fifo, data_dir, record, record_aside })
     }
 
-    /// Waits for a reader, does `meanwhile`, and only then gives it the record.
+    /// Waits until the FIFO is opened, calls `meanwhile`, and only then writes the record to the
+    /// reader.
     fn let_through<T>(self, meanwhile: impl FnOnce() -> T) -> io::Result<T> {
         let mut pipe = File::options().write(true).open(&self.fifo)?;
         let done = meanwhile();

@@ -49,7 +49,7 @@ pub async fn run(bench: &mut Workbench<'_>) -> Result<Changes> {
     command.args.extend(bench.variable_flags.clone());
 
     let ended = override_file::plan_without(bench, command).await?;
-    // A crash can exit with 2 as well, but saves no plan.
+    // Status 2 means changes, but a crash gives 2 as well. Only a real plan leaves a plan file.
     if !is_saved(bench) || !matches!(ended.exit, Exit::Code(0 | 2)) {
         if ended.summary.misses_file {
             return Err(ended.failure.hint(MISSING_FILE));

@@ -1,4 +1,4 @@
-//! Has the launchers of large providers put a [`relay`] between them and the engine.
+//! The variables that make the launcher of a large provider start it behind a [`relay`].
 
 use std::path::Path;
 
@@ -10,10 +10,11 @@ use crate::runner::local_backend;
 use crate::runner::workbench::Workbench;
 use crate::runner::workdir::{PLAN, RELAY_NOTES, job_relay_notes};
 
-/// In the run's environment, with any value.
+/// Turns the relay off when the run's environment sets it to anything but an empty string.
 const OPT_OUT: &str = "OUTRIDER_NO_RELAY";
 
-/// For a command that makes the plan or reads it. Any other may want a provider's whole schema.
+/// Adds the relay's variables to `env`. Use it only for a command that makes or reads the plan,
+/// since any other may need a provider's whole schema.
 pub fn added_to(mut env: Variables, bench: &Workbench<'_>) -> Variables {
     env.extend(variables(bench).into_iter().flatten());
     env

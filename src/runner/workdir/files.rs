@@ -12,7 +12,7 @@ use crate::problem::{Explain, Problem, Result};
 use crate::sandbox::User;
 use crate::tree;
 
-/// Runs file work off the runtime's threads, which have heartbeats and signals to see to.
+/// Runs blocking file work on another thread, so that heartbeats and signals are still handled.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -60,8 +60,8 @@ pub fn write_private_parts(
         .explain(format_args!("cannot write `{}`", path.display()))
 }
 
-/// Makes a directory with exactly `mode`, whatever the umask, or checks that it is this user's.
-/// That makes a fixed name in a shared directory such as `/tmp` safe to use.
+/// Makes a directory with exactly `mode`, whatever the umask. An existing one must belong to this
+/// user, which makes a fixed name in a shared directory such as `/tmp` safe to use.
 pub fn own_directory(path: &Path, mode: u32) -> Result<()> {
     let made = std::fs::DirBuilder::new().mode(mode).create(path);
     if !matches!(&made, Err(error) if error.kind() == io::ErrorKind::AlreadyExists) {

@@ -18,15 +18,16 @@ pub const INPUTS: &str = "inputs";
 
 pub const SHARED_TMP: &str = "/tmp";
 
-/// For scripts that ignore `TMPDIR`: each directory's name, and where a run with namespaces sees it.
+/// Private `/tmp` and `/var/tmp`, for scripts that ignore `TMPDIR`: each directory's name, and
+/// where a run with namespaces sees it.
 pub const PRIVATE_TMPS: [(&str, &str); 2] = [("root-tmp", SHARED_TMP), ("var-tmp", "/var/tmp")];
 
-/// Where the carried trees wait in the work directory until the sandbox stands.
+/// Where the snapshot's carried files wait until the sandbox is built.
 pub const STAGING: &str = "snapshot";
 
 pub const DATA_DIR: &str = ".terraform";
 
-/// What the engine keeps in its data directory, apart from modules.
+/// The entries that the engine keeps in `.terraform`, apart from `modules`.
 pub const ENGINE_ENTRIES: [&str; 5] =
     ["environment", "plugin_path", "plugins", "providers", "terraform.tfstate"];
 
@@ -35,7 +36,7 @@ pub const BACKEND_RECORD: &str = ".terraform/terraform.tfstate";
 
 pub const RELAY_NOTES: &str = "relay-v1";
 
-/// What the relay remembers within one job, relative to the work directory.
+/// The directory for the relay's notes that are not carried to the apply.
 pub fn job_relay_notes() -> PathBuf {
     Path::new(TMP).join(RELAY_NOTES)
 }

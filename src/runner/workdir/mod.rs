@@ -1,8 +1,8 @@
 //! The directories of one job, and where the run sees them.
 //!
 //! The run always sees `/tmp/outrider-<hash of the workspace>`: a path that is the same from run to
-//! run, and short enough for the providers' sockets. With namespaces the files are mounted there from
-//! the data directory. Without, they really are there.
+//! run, and short enough for the providers' sockets. With namespaces, the files are in the data
+//! directory and mounted at that path. Without them, the files are really at that path.
 
 pub mod files;
 mod layout;
@@ -29,8 +29,8 @@ const SHARED_MEMORY: &str = "/dev/shm";
 /// How many jobs of one workspace can run at once on a node without namespaces.
 const MAX_PLACES: u32 = 1000;
 
-/// How long an apply waits for a job of another Unix user to leave the plan's place. Its lock cannot
-/// be opened, so a running job looks like one that was killed.
+/// How long an apply waits for another Unix user's job to leave the plan's directory. The wait has
+/// a limit because that user's lock cannot be opened, so a running job looks like a killed one.
 const OTHER_USER_WAIT: Duration = Duration::from_secs(600);
 const OTHER_USER_POLL: Duration = Duration::from_millis(50);
 
@@ -49,7 +49,8 @@ pub struct Workdir {
 }
 
 impl Workdir {
-    /// `name` is the plan's, for an apply. Without namespaces this waits until no other job has it.
+    /// Creates the directories. An apply passes its plan's `name`, and without namespaces waits
+    /// until no other job uses that directory.
     pub fn create(
         job: &Job,
         name: Option<String>,
@@ -70,8 +71,8 @@ impl Workdir {
 
     /// Makes the directory for the engine's state file, and returns its parent.
     ///
-    /// It goes in memory where it can: an engine that cannot write its state to a full disk has
-    /// nowhere left to put it but the log.
+    /// The directory is in `/dev/shm` if that has room, because an engine that cannot write its
+    /// state to a full disk prints it to the log.
     pub fn create_state_dir(&mut self, state_bytes: u64) -> Result<PathBuf> {
         let free = rustix::fs::statvfs(SHARED_MEMORY)
             .map_or(0, |space| space.f_bavail.saturating_mul(space.f_frsize));
@@ -79,7 +80,8 @@ impl Workdir {
             self.memory = Scratch::within(Path::new(SHARED_MEMORY)).ok();
         }
         if self.layers.namespaces {
-            // The run gets in by a mount, so nobody else of its user needs to.
+            // The run reaches the directory through a mount, so other processes of its user can be
+            // shut out.
             own_directory(self.state_parent(), 0o700)?;
         }
         let directory = self.state_parent().join(STATE);
@@ -143,7 +145,7 @@ impl Workdir {
         grants
     }
 
-    /// Makes one of [`PRIVATE_TMPS`].
+    /// Creates one of [`PRIVATE_TMPS`], and returns its grant.
     pub fn private_tmp(&self, name: &str, path: &str) -> Result<Grant> {
         let directory = self.real(name);
         own_directory(&directory, 0o1777)?;
@@ -170,7 +172,8 @@ fn take_shared_place(job: &Job, name: Option<String>, log: &Log) -> Result<(Stri
     Err(Problem::new(format!("{MAX_PLACES} jobs of this workspace are running here")))
 }
 
-/// The path depends on the workspace alone, so any user's job may have taken it since the plan.
+/// Waits for the plan's directory. Its path depends on the workspace alone, so any user's job may
+/// have taken it since the plan.
 fn wait_for_place(path: &Path, patience: Duration, say: impl Fn(&str)) -> Result<Scratch> {
     if let Some(place) = Scratch::take(path)? {
         return Ok(place);

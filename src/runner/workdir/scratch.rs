@@ -1,5 +1,5 @@
-//! Directories that belong to one job. Each is locked while in use, so whatever a killed agent left
-//! behind can be told apart and swept.
+//! Directories that belong to one job. Each is locked while in use, so one that a killed agent left
+//! behind can be recognized and removed.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -12,14 +12,14 @@ use crate::problem::{Problem, Result};
 const PREFIX: &str = "outrider-";
 const HEX_DIGITS: usize = 12;
 
-/// Removed when dropped.
+/// A locked directory, which is removed when this value is dropped.
 pub struct Scratch {
     path: PathBuf,
     _lock: File,
 }
 
 impl Scratch {
-    /// A name that `sweep` recognizes.
+    /// Makes a directory name of `bytes`, in the form that `sweep` recognizes.
     pub(super) fn name(bytes: &[u8]) -> String {
         format!("{PREFIX}{}", hex::encode(&bytes[..HEX_DIGITS / 2]))
     }
@@ -50,7 +50,8 @@ impl Scratch {
     }
 
     fn acquire(path: &Path, lock: impl Fn(&File) -> io::Result<bool>) -> Result<Option<Self>> {
-        // Its last holder, or a sweep, may remove the directory at any point before we hold the lock.
+        // Retry, because the previous holder or a sweep may remove the directory before it is
+        // locked.
         const ATTEMPTS: usize = 100;
         let mut last_problem = None;
         for _ in 0..ATTEMPTS {

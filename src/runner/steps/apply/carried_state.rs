@@ -8,12 +8,12 @@ use crate::runner::outcome::{Failure, StateFate};
 use crate::runner::state::{self, Follower, LiveState};
 use crate::runner::workbench::Workbench;
 
-/// Once the engine has started, every way out of here goes through storing its state.
+/// Once the engine has started, this function does not return without trying to store the state.
 #[tracing::instrument(skip_all, fields(metric = "terraform.terraform_apply"))]
 pub async fn apply(bench: &mut Workbench<'_>, state: LiveState) -> Result<Changes, Failure> {
     let context = bench.context;
-    // To lock the file the engine opens it at once, and from then on writes to the one that the
-    // follower holds, whatever becomes of its name.
+    // With `-lock=true` the engine opens the state file at once and keeps it open. It then writes
+    // to the same file that the follower holds, even if run code renames or replaces it.
     let command = command(bench, &["-lock=true", "-backup=-"])?;
     let emergency = emergency_file(bench)?;
     context.stop.check()?;

@@ -24,14 +24,15 @@ pub fn command(bench: &Workbench<'_>, state_flags: &[&str]) -> Result<Command> {
     Ok(Command { changes_infrastructure: true, ..command })
 }
 
-/// Gives the apply the variables that only the plan was given, in the same place among the others.
+/// Copies the `-var` and `-var-file` flags of `TF_CLI_ARGS_plan` to the front of
+/// `TF_CLI_ARGS_apply`, so that they keep their precedence.
 fn repeat_plan_variables(bench: &Workbench<'_>, env: &mut Variables) -> Result<()> {
     let of_plan = bench.environment.cli_args("TF_CLI_ARGS_plan");
     let flags = of_plan.only(|flag| matches!(flag, "var" | "var-file"))?;
     if flags.is_empty() {
         return Ok(());
     }
-    // A secret may now be quoted in another way.
+    // Quoting the flags again can change a secret's spelling, so the masker learns the new text.
     let secrets = bench.context.secrets;
     if bench.environment.get("TF_CLI_ARGS_plan").is_some_and(|text| secrets.mask(text) != text) {
         secrets.add(&flags);
@@ -40,15 +41,15 @@ fn repeat_plan_variables(bench: &Workbench<'_>, env: &mut Variables) -> Result<(
     Ok(())
 }
 
-/// Clears the place where the engine leaves state that it cannot write, and returns it as a directory
-/// and a path beneath it.
+/// Removes any old `errored.tfstate`, to which the engine writes state that it cannot store.
+/// Returns its location as a trusted directory and a path beneath that.
 pub fn emergency_file(bench: &Workbench<'_>) -> Result<(PathBuf, PathBuf)> {
     remove(&bench.module_dir()?.join(EMERGENCY_STATE_FILE))?;
     Ok((bench.workdir.real(CONFIG), bench.manifest.module_dir.join(EMERGENCY_STATE_FILE)))
 }
 
 pub fn was_killed(ended: &Result<Ended>) -> bool {
-    // An interrupt ends the engine outright only before it has begun any work.
+    // SIGINT kills the engine only before it has installed its handler, and so before any work.
     !ended
         .as_ref()
         .is_ok_and(|ended| matches!(ended.exit, Exit::Code(0 | 1) | Exit::Signal(libc::SIGINT)))

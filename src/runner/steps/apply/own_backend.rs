@@ -9,7 +9,7 @@ use crate::runner::state;
 use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::{blocking, open_regular};
 
-/// Long enough to outwait a plan that somebody runs beside Outrider.
+/// How long to wait for the backend's lock: enough for a plan that somebody runs outside Outrider.
 const LOCK_TIMEOUT: &str = "-lock-timeout=2m";
 
 #[tracing::instrument(skip_all, fields(metric = "terraform.terraform_apply"))]

@@ -1,4 +1,5 @@
-//! What the modules declare: defaults to mask, and names to keep readable.
+//! Tells the masker what the modules declare: sensitive defaults to mask, and names to keep
+//! readable.
 
 use std::collections::BTreeSet;
 
@@ -25,7 +26,8 @@ pub fn mask_defaults(secrets: &Secrets, modules: &Modules) {
     }
 }
 
-/// A name that is written in the configuration gives nothing away, though a secret may spell it.
+/// Keeps the names of files and blocks readable, even where a secret happens to spell one. They are
+/// in the configuration, so they give nothing away.
 pub fn keep_names(secrets: &Secrets, modules: &Modules) {
     for directory in BTreeSet::from_iter(modules.directories.values()) {
         for (name, text) in modules.files(directory) {

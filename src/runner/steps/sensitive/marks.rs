@@ -1,5 +1,6 @@
-//! Has the engine treat as sensitive the variables that only the job calls so. It then hides whatever
-//! is computed from them, which no masker can.
+//! Declares `sensitive`, in an override file, the variables that the job marks as sensitive and the
+//! configuration does not. The engine then hides whatever is computed from them, which no masker
+//! can.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +15,8 @@ use crate::runner::workdir::files::{blocking, write_private};
 
 const OVERRIDE_FILE: &str = "zzz_outrider_sensitive_override.tf";
 
-/// Call it once the modules are fetched. The plan then carries the marks to its apply.
+/// Writes the override file. The modules must have been fetched. The saved plan carries the
+/// declarations to its apply.
 pub async fn mark(bench: &Workbench<'_>, root: &RootModule) -> Result<()> {
     let context = bench.context;
     let mut names = given_as_sensitive(context.job);
@@ -53,7 +55,8 @@ pub async fn mark(bench: &Workbench<'_>, root: &RootModule) -> Result<()> {
     bench.workdir.hand_over(file)
 }
 
-/// Only a call that plainly names a subdirectory or another extension is sure not to.
+/// Whether a `fileset` call in `text` might list the override file. Only a call that names a
+/// subdirectory or another extension literally is sure not to.
 fn may_list_override(text: &str) -> bool {
     text.split("fileset").skip(1).filter_map(|rest| rest.trim_start().strip_prefix('(')).any(
         |call| {

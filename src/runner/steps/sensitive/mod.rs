@@ -1,4 +1,5 @@
-//! Keeps the values of sensitive variables out of a run's log, and the rest of the plan in it.
+//! Keeps the values of sensitive variables out of a run's log, without masking the rest of the
+//! plan.
 
 mod declarations;
 mod marks;
@@ -17,7 +18,7 @@ use crate::runner::workbench::Workbench;
 use crate::runner::workdir::CONFIG;
 use crate::runner::workdir::files::blocking;
 
-/// Call it before any step.
+/// Tells the masker of every sensitive value that is known before the first step.
 pub async fn begin(bench: &Workbench<'_>) {
     let context = bench.context;
     context.job.former_values.iter().for_each(|value| mask_value(context.secrets, value));
@@ -26,19 +27,19 @@ pub async fn begin(bench: &Workbench<'_>) {
     let may_matter = has_sensitive || context.secrets.may_spell_a_name();
     if let Some(state) = bench.state.clone().filter(|_| may_matter) {
         let secrets = context.secrets.clone();
-        // What is wrong with a state is for the engine to say.
+        // The error is ignored: the engine reports an unreadable state itself.
         let _ = blocking(move || state::learn(&secrets, &state)).await;
     }
     read_modules(bench).await;
 }
 
-/// Call it whenever a hook may have added a file or an export.
+/// Looks for sensitive values again, after a hook may have added a file or exported a variable.
 pub async fn mask(bench: &Workbench<'_>) {
     mask_values(bench).await;
     read_modules(bench).await;
 }
 
-/// Call it again once more modules have been fetched.
+/// Tells the masker what the modules fetched so far declare.
 pub async fn read_modules(bench: &Workbench<'_>) {
     let Ok(modules) = Modules::of(bench).await else { return };
     let secrets = bench.context.secrets.clone();
@@ -52,7 +53,8 @@ pub async fn read_modules(bench: &Workbench<'_>) {
     let _ = read.await;
 }
 
-/// Returns whether the root module has, or may have, a sensitive variable.
+/// Masks the values of the root module's sensitive variables. Returns whether it has, or may have,
+/// any.
 async fn mask_values(bench: &Workbench<'_>) -> bool {
     let (log, secrets) = (bench.context.log, bench.context.secrets);
     let (tree, directory) = (bench.workdir.real(CONFIG), bench.manifest.module_dir.clone());

@@ -18,7 +18,8 @@ const RECORD: &str = ".terraform/modules/modules.json";
 pub struct Modules {
     pub tree: PathBuf,
     pub engine: EngineKind,
-    /// Relative to the tree. A key is the names of the calls, joined by dots; the root's is empty.
+    /// Each module's directory, relative to `tree`. A key is the names of the module calls, joined
+    /// by dots. The root module's key is empty.
     pub directories: BTreeMap<String, PathBuf>,
 }
 

@@ -1,4 +1,5 @@
-//! What the state tells the masker: values that the engine is about to show, and resources' names.
+//! Tells the masker what the state holds: sensitive values that the engine would show, and the
+//! names of resources to keep readable.
 
 use std::io::BufReader;
 
@@ -69,12 +70,13 @@ impl From<Instance> for Hidden {
 pub fn learn(secrets: &Secrets, state: &LiveState) -> Result<()> {
     let file = BufReader::new(open_regular(&state.root, &state.file)?);
     let State { resources } = serde_json::from_reader(file)?;
-    // This type copies `input` to `output`, where the engine shows it even if it is sensitive.
+    // `terraform_data` copies `input` to `output`, where the engine shows it even if it is
+    // sensitive.
     let copying = resources.iter().filter(|resource| resource.r#type == "terraform_data");
     for value in copying.flat_map(|resource| &resource.instances).flat_map(|hidden| &hidden.0) {
         secrets.add_expression(Expression::json(value));
     }
-    // A resource that is about to be destroyed is named nowhere else.
+    // A resource that is about to be destroyed is named only in the state.
     for resource in resources.iter().filter(|_| secrets.may_spell_a_name()) {
         let kind = if resource.mode == "managed" { "resource" } else { &resource.mode };
         keep_resource(secrets, kind, &resource.r#type, &resource.name);

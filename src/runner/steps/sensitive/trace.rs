@@ -1,5 +1,5 @@
-//! Follows a variable's value through a configuration by names alone, to learn whether the engine
-//! can treat it as sensitive and still do the same. In doubt it cannot.
+//! Follows a variable's value through a configuration by names alone, to learn whether declaring it
+//! sensitive would leave the plan the same. In doubt, the answer is no.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -13,7 +13,7 @@ const MAX_COMPARISONS: usize = 50_000_000;
 const MAX_CALL_DEPTH: usize = 32;
 const TOO_LARGE: &str = "the configuration is too large to follow it through";
 
-/// An error says what stands in the way.
+/// The error is the reason why the variable cannot be declared sensitive.
 type Traced<T> = Result<T, String>;
 
 /// What a module's caller sees of a sensitive argument.
@@ -25,9 +25,9 @@ pub struct Exposure {
 
 pub struct Tracer<'a> {
     modules: &'a Modules,
-    /// By directory, since a module may be called many times.
+    /// What each module uses. The key is its directory, since a module may be called many times.
     uses: BTreeMap<&'a std::path::Path, Traced<Rc<Uses>>>,
-    /// By the module's key and the variable's name.
+    /// The results so far, by the module's key and the variable's name.
     exposures: BTreeMap<(String, String), Traced<Exposure>>,
     source_bytes: usize,
     comparisons: usize,
@@ -39,7 +39,7 @@ impl<'a> Tracer<'a> {
         Self { modules, uses, exposures, source_bytes: 0, comparisons: 0 }
     }
 
-    /// `key` names the module whose variable it is.
+    /// Follows `variable` of the module with this `key`.
     pub fn follow(&mut self, key: &str, variable: &str) -> Traced<Exposure> {
         let slot = (key.to_owned(), variable.to_owned());
         if let Some(known) = self.exposures.get(&slot) {
@@ -94,8 +94,9 @@ impl<'a> Tracer<'a> {
         self.refuse_watchers(key, &uses, updated).map(|()| exposure)
     }
 
-    /// The engine plans an update for a resource whose value has become sensitive. That alone changes
-    /// nothing, but what watches the resource could be replaced.
+    /// Fails if anything reacts to an update of the `updated` resources. The engine plans an update
+    /// for a resource whose value has become sensitive. That is harmless itself, but can replace
+    /// another resource.
     fn refuse_watchers(&mut self, key: &str, uses: &Uses, mut updated: Pending) -> Traced<()> {
         while let Some(value) = updated.queue.pop() {
             for (address, _, used) in self.readers(uses, &value)? {
@@ -150,7 +151,7 @@ impl<'a> Tracer<'a> {
     }
 }
 
-/// Values whose readers are yet to be looked at. Each is queued once.
+/// A queue of values whose uses are yet to be examined. Each value is queued once.
 #[derive(Default)]
 struct Pending {
     queue: Vec<Reference>,
@@ -169,7 +170,7 @@ fn steps(address: &[String]) -> Reference {
     address.iter().cloned().map(Some).collect()
 }
 
-/// Whether one may be the other or a part of it.
+/// Whether one reference may name the same value as the other, or a part of it.
 fn overlap(a: &Reference, b: &Reference) -> bool {
     a.iter().zip(b).all(|(a, b)| a.is_none() || b.is_none() || a == b)
 }

@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 
 use crate::hcl::{Block, Body, Expression, Reference};
 
-/// A block that lies deeper is not looked into.
+/// A block nested deeper than this counts as refusing sensitive values.
 const MAX_DEPTH: usize = 16;
 
-/// By address: `local.a`, `output.b`, `module.c`, `data.d.e`, `terraform_data.f`.
+/// A module's blocks by address, such as `local.a`, `output.b`, `module.c` or `data.d.e`.
 #[derive(Default)]
 pub struct Uses(pub BTreeMap<Vec<String>, Item>);
 
 #[derive(Default)]
 pub struct Item {
     pub uses: Vec<Use>,
-    /// With `count` or `for_each`, an index comes before an attribute's name.
+    /// Whether it has `count` or `for_each`, so that references put an index before the attribute.
     pub is_repeated: bool,
     pub is_managed: bool,
-    /// An output that is not declared sensitive.
+    /// Whether it is an output that is not declared sensitive.
     pub is_plain: bool,
 }
 
@@ -34,10 +34,10 @@ pub enum Effect {
     Nothing,
     Local,
     Attribute(String),
-    /// It becomes a variable of the called module.
+    /// The value becomes this variable of the called module.
     Argument(String),
     Output,
-    /// The engine refuses a sensitive value there, or may. This names the place.
+    /// The engine refuses, or may refuse, a sensitive value in the place that the text names.
     Refused(String),
 }
 
@@ -132,7 +132,7 @@ fn refused(name: &str) -> Effect {
     Effect::Refused(format!("`{name}`"))
 }
 
-/// What is not known to take a sensitive value counts as refusing it.
+/// An attribute that is not known to accept a sensitive value counts as refusing it.
 fn effect_of_attribute(kind: &str, name: &str) -> Effect {
     match (kind, name) {
         (_, "count" | "depends_on") | ("moved", _) | ("import", "to") | ("removed", "from") => {

@@ -13,7 +13,7 @@ use crate::runner::workbench::Workbench;
 #[derive(Clone)]
 pub enum Names {
     Only(BTreeSet<String>),
-    /// It is not known which are sensitive.
+    /// Every variable, because it is not known which are sensitive.
     All,
 }
 
@@ -32,7 +32,7 @@ pub fn mask_given(bench: &Workbench<'_>, names: &Names) -> Vec<PathBuf> {
     let variables = context.job.variables.iter().filter(|variable| names.include(&variable.key));
     variables.for_each(|variable| mask_variable(context.secrets, variable));
     for (key, value) in bench.environment.all() {
-        // The agent's own variables name the run and its workspace.
+        // The variables in which the agent names the run and its workspace are never secret.
         let name = key.strip_prefix("TF_VAR_").filter(|name| !is_about_run(name));
         if name.is_some_and(|name| names.include(name)) {
             context.secrets.add_untyped(&value);
@@ -101,7 +101,8 @@ pub fn mask_files(
     warnings
 }
 
-/// The engine quotes the lines that it refuses, and it cannot be told whose values they hold.
+/// Masks every value in a file with a syntax error. The engine will quote the faulty lines, and the
+/// agent cannot tell which variables they belong to.
 fn mask_whole_file(secrets: &Secrets, name: &str, text: &str) {
     let read = if name.ends_with(".json") { Expression::json } else { Expression::native };
     secrets.add_expression(read(text));
