@@ -34,14 +34,11 @@ pub fn state_file(workspace: &str) -> Result<PathBuf> {
 }
 
 pub fn refuse_encryption(encrypts_state: bool) -> Result<()> {
-    if encrypts_state {
-        Err(Problem::new(
-            "the configuration encrypts its state, and Outrider must read state to keep it safe",
-        )
-        .hint("let the workspace keep its own backend; or move the state in decrypted, then remove the `encryption` block and TF_ENCRYPTION"))
-    } else {
-        Ok(())
+    if !encrypts_state {
+        return Ok(());
     }
+    Err(Problem::new("the configuration encrypts its state, and Outrider must read state to keep it safe")
+        .hint("let the workspace keep its own backend; or move the state in decrypted, then remove the `encryption` block and TF_ENCRYPTION"))
 }
 
 /// Removes state files that came with the upload, so that the engine neither uses them nor asks

@@ -162,3 +162,32 @@ fn logged_program(log: &str) -> Option<PathBuf> {
     let path = PathBuf::from(arguments.split_once('"')?.0);
     (path.is_absolute() && path.is_file()).then_some(path)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_wrapper_of_any_size_is_told_from_its_engine_and_asked_each_time() {
+        let directory = tempfile::tempdir().unwrap();
+        let at = |name: &str| directory.path().join(name);
+        // A shell writes the scripts: a file that this process has open for writing cannot be run.
+        let scripts = r#"
+            cat >engine <<-'END'
+#!/bin/sh
+echo 'OpenTofu v1.9.0'; echo "CLI args: []string{\"$0\"}" >&2
+END
+            printf '#!/bin/sh\nexec %s/engine "$@"\n' "$PWD" >wrapper
+            truncate --size=100M wrapper; chmod +x engine wrapper; ln -s engine link"#;
+        let mut shell = std::process::Command::new("sh");
+        assert!(shell.args(["-ec", scripts]).current_dir(at("")).status().unwrap().success());
+        let cache = Cache::open(&at("cache"), 0).unwrap();
+        let real_engine = at("engine").canonicalize().unwrap();
+
+        for (name, wrapped) in [("engine", None), ("link", None), ("wrapper", Some(real_engine))] {
+            assert_eq!(examine(&at(name), &cache).await.unwrap().wrapped, wrapped, "{name}");
+            let remembered = Build::recall(cache.version_of(&at(name)).as_ref());
+            assert_eq!(remembered.is_some(), wrapped.is_none(), "{name}");
+        }
+    }
+}

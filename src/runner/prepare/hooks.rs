@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::path_grants::PathGrants;
-use crate::problem::{Explain, Problem, Result};
+use crate::problem::{Problem, Result};
 use crate::protocol::Phase;
 use crate::runner::context::Context;
 use crate::runner::workbench::{Hook, Hooks};
@@ -20,8 +20,8 @@ pub fn find(context: Context<'_>, grants: &mut PathGrants<'_>) -> Result<Hooks> 
     };
     for name in misnamed_hooks(&directory) {
         context.log.line(&format!(
-                "warning: the hook {name:?} is not run; hooks are named terraform-{{pre,post}}-{{plan,apply}}"
-            ));
+            "warning: the hook {name:?} is not run; hooks are named terraform-{{pre,post}}-{{plan,apply}}"
+        ));
     }
     let hooks = Hooks {
         before: find_one(&directory, format!("pre-{phase}"), before, grants)?,

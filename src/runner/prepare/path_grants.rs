@@ -3,8 +3,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::problem::{Explain, Problem, Result};
+use crate::problem::{Problem, Result};
 use crate::runner::context::Context;
+use crate::runner::settings::Settings;
 use crate::runner::workdir::files::own_directory;
 use crate::runner::workdir::{HOME, INPUTS, PRIVATE_TMPS, Workdir};
 use crate::sandbox::{Access, Grant, Layers, Policy, system_grants};

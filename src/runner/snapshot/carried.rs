@@ -98,7 +98,7 @@ impl LeftBehind {
             size.entries += 1;
             match entry.and_then(|entry| Ok((relative(entry.path()), entry.metadata()?))) {
                 Err(error) => {
-                    drop(self.0.insert(relative(error.path().unwrap_or(top)), UNREADABLE))
+                    self.0.insert(relative(error.path().unwrap_or(top)), UNREADABLE);
                 }
                 Ok((_, found)) if found.is_symlink() => {}
                 Ok((path, found)) if is_login_store(&path) => {

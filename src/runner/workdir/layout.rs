@@ -5,12 +5,16 @@ use std::path::{Path, PathBuf};
 /// The uploaded tree.
 pub const CONFIG: &str = "config";
 
+/// The saved plan, and what else the apply needs of the plan job.
 pub const PLAN: &str = "plan";
 
+/// The run's `HOME`.
 pub const HOME: &str = "home";
 
+/// The run's `TMPDIR`.
 pub const TMP: &str = "tmp";
 
+/// The local backend's state. It may be a mount of, or a link to, a directory in memory.
 pub const STATE: &str = "state";
 
 /// What the agent writes for the run. Read-only there, and never part of a snapshot.
@@ -25,6 +29,7 @@ pub const PRIVATE_TMPS: [(&str, &str); 2] = [("root-tmp", SHARED_TMP), ("var-tmp
 /// Where the snapshot's carried files wait until the sandbox is built.
 pub const STAGING: &str = "snapshot";
 
+/// The engine's data directory, relative to the root module.
 pub const DATA_DIR: &str = ".terraform";
 
 /// The entries that the engine keeps in `.terraform`, apart from `modules`.
@@ -41,11 +46,12 @@ pub fn job_relay_notes() -> PathBuf {
     Path::new(TMP).join(RELAY_NOTES)
 }
 
+/// The path of a file that the agent writes for the run.
 pub fn input(name: &str) -> PathBuf {
     Path::new(INPUTS).join(name)
 }
 
-/// The saved plan, relative to the work directory.
+/// The saved plan.
 pub fn plan_file() -> PathBuf {
     Path::new(PLAN).join("tfplan")
 }
