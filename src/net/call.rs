@@ -8,6 +8,7 @@ use reqwest::{RequestBuilder, Response, StatusCode};
 use serde_json::Value;
 
 use super::read_body;
+use super::tls::tls_cause;
 use crate::problem::Problem;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
@@ -117,9 +118,9 @@ impl From<reqwest::Error> for CallError {
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
         let problem = Problem::new(match origin {
             Some(origin) if !malformed => format!("no answer from {origin}: {cause}"),
-            _ => cause.clone(),
+            _ => cause,
         });
-        if cause.contains("invalid peer certificate") {
+        if let Some(rustls::Error::InvalidCertificate(_)) = tls_cause(&error) {
             let hint = "if a private CA signed it, name the CA's PEM file in OUTRIDER_CA_FILE";
             return Self::new(problem.hint(hint), Effect::Lasting);
         }

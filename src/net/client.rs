@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy};
 use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 
-use super::roots::LazyRoots;
+use super::tls::read_pem;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
 
@@ -76,27 +75,17 @@ impl Network {
 
     fn private_roots(&self) -> Result<Vec<CertificateDer<'static>>> {
         let Some(path) = &self.ca_file else { return Ok(Vec::new()) };
-        let hint = "point OUTRIDER_CA_FILE at a file of PEM certificates";
-        let pem = fs_err::read(path).hint(hint)?;
-        let pem = pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&pem);
-        let private: Vec<_> = CertificateDer::pem_slice_iter(pem)
-            .collect::<Result<_, _>>()
-            .explain(format_args!("cannot read the certificates in `{}`", path.display()))
-            .hint(hint)?;
-        if private.is_empty() {
-            let message = format!("`{}` holds no certificate", path.display());
-            return Err(Problem::new(message).hint(hint));
-        }
-        Ok(private)
+        read_pem(path, "certificate").hint("point OUTRIDER_CA_FILE at a file of PEM certificates")
     }
 
+    /// Unlike reqwest's default, this accepts a system without roots, where plain HTTP still works.
     fn tls(&self) -> Result<rustls::ClientConfig> {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add_parsable_certificates(self.trusted_roots()?);
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let roots = LazyRoots::new(self.private_roots()?, provider.clone());
         Ok(rustls::ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(roots))
+            .with_root_certificates(roots)
             .with_no_client_auth())
     }
 }

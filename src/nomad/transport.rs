@@ -18,6 +18,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 
 use super::{Error, Fault};
+use crate::net;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
 
@@ -120,22 +121,20 @@ impl Transport {
             }
         };
         let problem = Problem::new(format!("no answer from Nomad at {place}: {cause}"));
-        let mistakes = [
-            (
-                "invalid peer certificate",
+        let remedy = match net::tls_cause(error) {
+            Some(rustls::Error::InvalidCertificate(_)) => {
                 "name the cluster's CA in NOMAD_CACERT and, if the certificate has another name \
-                 than NOMAD_ADDR, that name in NOMAD_TLS_SERVER_NAME",
-            ),
-            (
-                "received fatal alert",
-                "set NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY to a certificate from the cluster's CA",
-            ),
-            ("received corrupt message", "if Nomad has TLS off, begin NOMAD_ADDR with http://"),
-        ];
-        match mistakes.iter().find(|(sign, _)| cause.contains(sign)) {
-            Some((_, remedy)) => Fault::Refused.of(problem.hint(*remedy)),
-            None => Fault::Unavailable.of(problem.hint(hint)),
-        }
+                 than NOMAD_ADDR, that name in NOMAD_TLS_SERVER_NAME"
+            }
+            Some(rustls::Error::AlertReceived(_)) => {
+                "set NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY to a certificate from the cluster's CA"
+            }
+            Some(rustls::Error::InvalidMessage(_)) => {
+                "if Nomad has TLS off, begin NOMAD_ADDR with http://"
+            }
+            _ => return Fault::Unavailable.of(problem.hint(hint)),
+        };
+        Fault::Refused.of(problem.hint(remedy))
     }
 }
 
@@ -203,13 +202,8 @@ impl Tls {
     }
 }
 
-/// At least one item.
-fn read_pem<T: PemObject>(file: &Path, setting: &str, item: &str) -> Result<Vec<T>> {
-    let hint = format!("point {setting} at a PEM file with a {item}");
-    let pem = fs_err::read(file).hint(&hint)?;
-    let pem = pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&pem);
-    match T::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
-        Ok(items) if !items.is_empty() => Ok(items),
-        _ => Err(Problem::new(format!("`{}` holds no readable {item}", file.display())).hint(hint)),
-    }
+/// Reads the file that the variable `setting` names. The list is never empty.
+fn read_pem<T: PemObject>(file: &Path, setting: &str, noun: &str) -> Result<Vec<T>> {
+    net::read_pem(file, &format!("readable {noun}"))
+        .hint(format!("point {setting} at a PEM file with a {noun}"))
 }
