@@ -1,10 +1,11 @@
 //! What a process says about itself: a log on standard error, and OTLP traces and metrics
 //! (`docs/telemetry.md`).
 
+mod export_failure;
 mod exporter;
+mod fields;
 mod layer;
 mod line;
-mod otlp;
 
 use std::path::PathBuf;
 
@@ -22,7 +23,7 @@ pub struct TelemetrySettings {
     pub json: bool,
     /// A collector's gRPC port, as `host:port`.
     pub otlp_address: Option<String>,
-    /// The certificates to trust for it. Without them, the connection is not encrypted.
+    /// The certificates to trust for the collector. Without them, the connection is not encrypted.
     pub otlp_cert_file: Option<PathBuf>,
 }
 
@@ -32,16 +33,15 @@ pub struct Telemetry(Option<Exporter>);
 /// with a field `metric = "NAME"` also gives the timer `tfc-agent.core.NAME.milliseconds`.
 pub fn start(settings: TelemetrySettings, secrets: Secrets) -> Result<Telemetry> {
     let cert_file = settings.otlp_cert_file.as_deref();
-    let exporter = settings.otlp_address.map(|at| Exporter::start(&at, cert_file, secrets.clone()));
+    let exporter = settings.otlp_address.map(|at| Exporter::start(&at, cert_file));
     let exporter = exporter.transpose()?;
-    let queue = exporter.as_ref().map(Exporter::queue);
-    install(Recorder { level: settings.level, json: settings.json, secrets, queue });
+    install(Recorder::new(settings.level, settings.json, secrets, exporter.clone()));
     Ok(Telemetry(exporter))
 }
 
-/// The log alone, for a process that handles no run's variables.
+/// Starts only the log, with nothing to mask, for a process that handles no run's variables.
 pub fn start_log(level: LevelFilter, json: bool) {
-    install(Recorder { level, json, secrets: Secrets::default(), queue: None });
+    install(Recorder::new(level, json, Secrets::default(), None));
 }
 
 fn install(recorder: Recorder) {
