@@ -10,9 +10,9 @@ use reqwest::Url;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use tracing::level_filters::LevelFilter;
 
+use super::error::Failed::{self, BadUsage};
 use super::runner_args::RunnerArgs;
 use super::signals::stop_on_signals;
-use super::{BadUsage, Failed};
 use crate::agent::{self, Connection};
 use crate::logs::Secrets;
 use crate::problem::{Problem, Result};
@@ -86,6 +86,11 @@ struct WithoutEffect {
     hyok: bool,
     #[arg(long, hide = true, env = "TFC_AGENT_OTLP_FORWARD_SPANS")]
     otlp_forward_spans: bool,
+}
+
+/// The agent's flags, for code that needs their names or their variables.
+pub fn command() -> clap::Command {
+    Args::augment_args(clap::Command::new("agent"))
 }
 
 pub async fn main(args: Args) -> Result<(), Failed> {
@@ -221,14 +226,13 @@ impl WithoutEffect {
         for (feature, _) in asked.into_iter().filter(|(_, asked)| *asked) {
             tracing::warn!("{feature} is not supported, and stays off");
         }
-        let command = Args::augment_args(clap::Command::new("agent"));
-        super::settings::warn_of_unknown(&command, &["TFC_AGENT_", "OUTRIDER_"]);
+        super::settings::warn_of_unknown(&command(), &["TFC_AGENT_", "OUTRIDER_"]);
     }
 }
 
 /// Rewrites Go's `-flag` as `--flag`.
 pub fn with_long_flags(args: impl Iterator<Item = OsString>) -> Vec<OsString> {
-    let command = Args::augment_args(clap::Command::new("agent"));
+    let command = command();
     let is_flag = |name: &str| {
         name == "help" || command.get_arguments().any(|arg| arg.get_long() == Some(name))
     };

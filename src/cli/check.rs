@@ -13,7 +13,9 @@ use crate::sandbox::Layers;
 /// It binds no port and takes no lock, so it may run beside the server.
 pub async fn main(setup: Setup, matches: &ArgMatches) -> Result<()> {
     setup.log.start();
-    let (mut findings, agents) = tokio::join!(setup.findings(matches), agent_findings(&setup));
+    let server = super::server::command();
+    let (mut findings, agents) =
+        tokio::join!(setup.findings(&server, matches), agent_findings(&setup));
     findings.extend(agents.unwrap_or_else(|problem| vec![Finding::failed(problem)]));
     let report: String = findings.iter().map(|finding| format!("{finding}\n")).collect();
     std::io::stdout().write_all(report.as_bytes()).explain("cannot print the findings")?;

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::input::read_value;
-use super::settings::setting;
+use super::network::network;
+use super::settings::text;
 use crate::client::{Api, DEFAULT_HOST, addresses_of, locate};
-use crate::net::Network;
 use crate::problem::Result;
 use crate::protocol::Secret;
 
@@ -26,20 +26,6 @@ pub struct ServerArgs {
     /// PEM certificates to trust besides the system's
     #[arg(long, env = "OUTRIDER_CA_FILE", value_name = "FILE", global = true)]
     ca_file: Option<PathBuf>,
-}
-
-fn text(name: &str) -> Option<String> {
-    setting(name).map(|value| value.to_string_lossy().into_owned())
-}
-
-/// The proxies that the environment names.
-pub fn network(ca_file: Option<PathBuf>) -> Network {
-    Network {
-        https_proxy: text("HTTPS_PROXY").map(Secret::from),
-        http_proxy: text("HTTP_PROXY").map(Secret::from),
-        no_proxy: text("NO_PROXY"),
-        ca_file,
-    }
 }
 
 /// What a configuration says of its server, for whatever no flag or variable does.

@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::launch::http_url;
+use super::network::{http_url, network};
 use super::nomad::NomadArgs;
-use super::settings::{setting, warn_of_unknown};
+use super::settings::{text, warn_of_unknown};
 use crate::dispatch::{Demand, Scaler};
-use crate::net::Network;
 use crate::problem::{Problem, Result};
 use crate::protocol::Secret;
 
@@ -62,19 +61,12 @@ pub async fn main(args: Args) -> Result<()> {
     args.log.start();
     let command = <Args as clap::Args>::augment_args(clap::Command::new("dispatcher"));
     warn_of_unknown(&command, &["OUTRIDER_", "TFE_RUN_PIPELINE_"]);
-    let text = |name| setting(name).map(|value| value.to_string_lossy().into_owned());
     let token = text("TFE_TOKEN").map(Secret::from).ok_or_else(|| {
         Problem::new("TFE_TOKEN is not set")
             .hint("set it to an API token that may read the organization's runs")
     })?;
-    let network = Network {
-        https_proxy: text("HTTPS_PROXY").map(Secret::from),
-        http_proxy: text("HTTP_PROXY").map(Secret::from),
-        no_proxy: text("NO_PROXY"),
-        ca_file: args.ca_file,
-    };
     let demand = Demand {
-        client: network.client()?,
+        client: network(args.ca_file).client()?,
         address: args.address,
         token,
         organization: args.organization,

@@ -8,7 +8,7 @@ use rustls::pki_types::ServerName;
 use tokio::net::TcpListener;
 use url::Url;
 
-use super::launch::http_url;
+use super::network::http_url;
 use crate::problem::{Explain, Problem, Result};
 use crate::server::{Certificate, CertificateFiles, Ports};
 

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::CommandFactory;
-
+use super::network::http_url;
 use super::nomad::{NomadArgs, task_secrets_dir};
 use super::settings::setting;
 use crate::dispatch::{
@@ -184,9 +183,9 @@ impl LaunchArgs {
 
 /// An allow-list, so that no secret of the server reaches an agent.
 fn local_environment(address: &str, data_dir: &Path) -> Vec<(OsString, OsString)> {
-    let cli = super::Cli::command();
-    let flags = cli.find_subcommand("agent").into_iter().flat_map(clap::Command::get_arguments);
-    let mut environment: BTreeMap<OsString, OsString> = flags
+    let agent = super::agent::command();
+    let mut environment: BTreeMap<OsString, OsString> = agent
+        .get_arguments()
         .filter_map(|flag| flag.get_env()?.to_str())
         .filter(|name| !matches!(*name, "TFC_ADDRESS" | "TFC_AGENT_TOKEN"))
         .chain(INHERITED.iter().copied())
@@ -209,14 +208,4 @@ fn local_environment(address: &str, data_dir: &Path) -> Vec<(OsString, OsString)
         exceptions.push(host.trim_matches(['[', ']']));
     }
     environment.into_iter().collect()
-}
-
-/// `${` is refused because Nomad would expand it in dispatch meta.
-pub(super) fn http_url(text: &str) -> Result<String, &'static str> {
-    let text = text.trim();
-    let is_http = url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-    match is_http && !text.contains("${") {
-        true => Ok(text.trim_end_matches('/').to_owned()),
-        false => Err("write it as http://HOST:PORT or https://HOST"),
-    }
 }

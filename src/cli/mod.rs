@@ -10,10 +10,12 @@ mod database_url;
 mod dispatch;
 #[cfg(feature = "server")]
 mod endpoint;
+mod error;
 mod inherited_flags;
 mod input;
 pub mod launch;
 mod logging;
+mod network;
 mod nomad;
 mod plan_args;
 mod run;
@@ -31,12 +33,13 @@ mod submit;
 mod unused_settings;
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
-use crate::problem::{Explain, Problem, Result};
+use self::error::Failed::{self, BadUsage};
+use self::error::print_error;
+use crate::problem::{Explain, Result};
 use crate::relay;
 use crate::sandbox::{SUPERVISOR_ARGUMENT, supervise};
 
@@ -70,21 +73,6 @@ enum AgentCommand {
     Agent(Box<agent::Args>),
 }
 
-/// Why a command ends with a status other than 0.
-enum Failed {
-    Because(Problem),
-    BadUsage(Problem),
-    /// The reason has been given in another form.
-    Silently,
-}
-use Failed::BadUsage;
-
-impl From<Problem> for Failed {
-    fn from(problem: Problem) -> Self {
-        Self::Because(problem)
-    }
-}
-
 pub fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();
     if args.get(1).is_some_and(|first| first == SUPERVISOR_ARGUMENT) {
@@ -101,10 +89,6 @@ pub fn main() -> ExitCode {
     };
     print_error(&problem);
     status
-}
-
-fn print_error(problem: &Problem) {
-    let _ = writeln!(std::io::stderr(), "error: {problem}");
 }
 
 /// Called as `tfc-agent` would be, with its variables or its flags, the binary is the agent.

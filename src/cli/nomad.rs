@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::launch::http_url;
+use super::network::http_url;
 use super::settings::setting;
 use crate::dispatch::AgentJob;
 use crate::nomad::{Endpoint, Nomad, Tls};

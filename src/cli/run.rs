@@ -9,12 +9,13 @@ use clap::ArgMatches;
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
 
+use super::error::Failed::{self, BadUsage};
+use super::error::print_error;
 use super::inherited_flags::{InheritedFlags, commands};
 use super::plan_args::PlanArgs;
 use super::runner_args::RunnerArgs;
 use super::settings::setting;
 use super::signals::stop_on_signals;
-use super::{BadUsage, Failed};
 use crate::folder::Module;
 use crate::local::{self, LocalRun, Stream};
 use crate::logs::Secrets;
@@ -96,7 +97,7 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> 
     let run = LocalRun { directory, state, apply, job, log_to };
     let (phase, outcome) =
         local::run(run, &settings, &Secrets::default(), &stop).await.unwrap_or_else(|problem| {
-            super::print_error(&problem);
+            print_error(&problem);
             (Phase::Plan, Outcome::errored(&problem))
         });
     if json {

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use rustix::fs::{Access as Permission, access};
 
-use super::settings::{names, setting};
+use super::network::network;
+use super::settings::{names, setting, text};
 use crate::cache::EngineSources;
-use crate::net::Network;
 use crate::problem::{Explain, Problem, Result};
-use crate::protocol::{EngineKind, EnvVar, Secret};
+use crate::protocol::{EngineKind, EnvVar};
 use crate::runner::{EngineChoice, HookTimeouts, MAX_HOOK_TIMEOUT, Settings, own_directory};
 use crate::sandbox::{Access, Grant, User};
 
@@ -130,13 +130,7 @@ impl RunnerArgs {
         let beneath_data_dir = |given: Option<PathBuf>, name| {
             std::path::absolute(given.unwrap_or_else(|| data_dir.join(name)))
         };
-        let text = |name| setting(name).map(|value| value.to_string_lossy().into_owned());
-        let network = Network {
-            https_proxy: text("HTTPS_PROXY").map(Secret::from),
-            http_proxy: text("HTTP_PROXY").map(Secret::from),
-            no_proxy: text("NO_PROXY"),
-            ca_file: site.ca_file,
-        };
+        let network = network(site.ca_file);
         let passed = ALWAYS_PASSED.into_iter().chain(sandbox.passed_names()?);
         let own = |timeout: Option<Duration>| timeout.unwrap_or(hooks.hook_timeout);
         let settings = Settings {

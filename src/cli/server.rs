@@ -41,6 +41,11 @@ pub struct Args {
     setup: Setup,
 }
 
+/// The server's flags, for code that needs their names or their variables.
+pub fn command() -> clap::Command {
+    <Args as clap::Args>::augment_args(clap::Command::new("server"))
+}
+
 pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
     let setup = &args.setup;
     setup.log.start();
@@ -63,7 +68,7 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
     // If the storage is misnamed, the checks say so.
     let data_dir =
         setup.storage().ok().map(|storage| DataDir::claim(&root, &storage)).transpose()?;
-    crate::checks::enforce(&setup.findings(matches).await)?;
+    crate::checks::enforce(&setup.findings(&command(), matches).await)?;
     let (storage, encryption, settings) =
         (setup.storage()?, setup.s3_encryption()?, setup.settings()?);
     let data_dir = data_dir.map_or_else(|| DataDir::claim(&root, &storage), Ok)?;

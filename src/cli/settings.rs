@@ -28,6 +28,11 @@ pub fn setting(name: &str) -> Option<OsString> {
     lookup(name).map(|(_, value)| value)
 }
 
+/// Like [`setting`], as text.
+pub(super) fn text(name: &str) -> Option<String> {
+    setting(name).map(|value| value.to_string_lossy().into_owned())
+}
+
 /// Names each variable that begins with one of `prefixes` and that `command` does not read.
 pub(super) fn warn_of_unknown(command: &Command, prefixes: &[&str]) {
     for (name, _) in std::env::vars_os() {

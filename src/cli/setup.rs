@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::ArgMatches;
+use clap::{ArgMatches, Command};
 
 use super::endpoint::EndpointArgs;
 use super::launch::LaunchArgs;
@@ -98,7 +98,7 @@ impl Setup {
             agent_address: self.launch.agent_address().map(str::to_owned),
             pool_token: token("OUTRIDER_POOL_TOKEN")?,
             drift_checks: self.drift_checks,
-            network: super::connect::network(self.storage.tls_ca_bundle_file.clone()),
+            network: super::network::network(self.storage.tls_ca_bundle_file.clone()),
         })
     }
 
@@ -107,13 +107,13 @@ impl Setup {
     }
 
     /// All but those of starting agents, which a server must be able to start without.
-    pub async fn findings(&self, matches: &ArgMatches) -> Vec<Finding> {
+    pub async fn findings(&self, server: &Command, matches: &ArgMatches) -> Vec<Finding> {
         let bundle = self.storage.tls_ca_bundle_file.as_deref().map(read_certificates);
         let bundle = bundle.transpose().hint("point TFE_TLS_CA_BUNDLE_FILE at PEM certificates");
         let mistakes = [self.settings().err(), self.admin_token().err(), bundle.err()];
         let mut findings: Vec<_> = mistakes.into_iter().flatten().map(Finding::failed).collect();
         let warnings =
-            [unused_settings::warnings(matches, &self.in_use()), self.storage.warnings()];
+            [unused_settings::warnings(server, matches, &self.in_use()), self.storage.warnings()];
         findings.extend(warnings.into_iter().flatten().map(Finding::warning));
         match self.certificate_files() {
             Ok(files) => findings.extend(files.iter().flat_map(CertificateFiles::check)),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::database_url::DatabaseUrl;
-use super::launch::http_url;
+use super::network::http_url;
 use super::settings::setting;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use clap::parser::ValueSource;
-use clap::{ArgMatches, Command, CommandFactory};
+use clap::{ArgMatches, Command};
 
 use super::settings::setting;
 use crate::problem::Problem;
@@ -69,12 +69,8 @@ impl InUse {
 }
 
 /// A warning for each. None quotes a value, which may be a secret under a misspelt name.
-pub(super) fn warnings(matches: &ArgMatches, in_use: &InUse) -> Vec<Problem> {
-    let cli = super::Cli::command();
-    let flags = |command| {
-        let flags = cli.find_subcommand(command).into_iter().flat_map(Command::get_arguments);
-        flags.filter_map(|flag| Some((flag.get_id().as_str(), flag.get_env()?.to_str()?)))
-    };
+pub(super) fn warnings(server: &Command, matches: &ArgMatches, in_use: &InUse) -> Vec<Problem> {
+    let agent = super::agent::command();
     let is_of = |command, name: &str| flags(command).any(|(_, variable)| variable == name);
     // `outrider check` lacks some of the server's flags.
     let is_given = |id: &str| {
@@ -82,11 +78,11 @@ pub(super) fn warnings(matches: &ArgMatches, in_use: &InUse) -> Vec<Problem> {
             && matches.value_source(id) == Some(ValueSource::CommandLine)
     };
     let mut given = variables();
-    given.extend(flags("server").filter(|(id, _)| is_given(id)).map(|(_, name)| name.to_owned()));
+    given.extend(flags(server).filter(|(id, _)| is_given(id)).map(|(_, name)| name.to_owned()));
     let warning = |name: &String| {
-        let (reason, remedy) = if is_of("server", name) || SECRETS.contains(&name.as_str()) {
+        let (reason, remedy) = if is_of(server, name) || SECRETS.contains(&name.as_str()) {
             (in_use.why_unused(name)?, "change that, or unset it")
-        } else if !is_of("agent", name) {
+        } else if !is_of(&agent, name) {
             ("the server has no such setting", "unset it, or see `outrider server --help`")
         } else if in_use.local_agents {
             return None;
@@ -96,6 +92,12 @@ pub(super) fn warnings(matches: &ArgMatches, in_use: &InUse) -> Vec<Problem> {
         Some(Problem::new(format!("{name} has no effect: {reason}")).hint(remedy))
     };
     given.iter().filter_map(warning).collect()
+}
+
+/// The id and the variable of each flag that has a variable.
+fn flags(command: &Command) -> impl Iterator<Item = (&str, &str)> {
+    let flags = command.get_arguments();
+    flags.filter_map(|flag| Some((flag.get_id().as_str(), flag.get_env()?.to_str()?)))
 }
 
 /// The names of the variables that look like settings of the server, and are set.

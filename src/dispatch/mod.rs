@@ -22,6 +22,7 @@ pub use fleets::*;
 pub use launcher::{Child, Condition, Launcher, Trouble};
 pub use local::{LocalLauncher, LocalSettings};
 pub use nomad::{NomadLauncher, image_name};
-pub use pool::{Limits, Pool};
+pub use pool::Pool;
 pub use queue::*;
+pub use reconciler::Limits;
 pub use scaler::Scaler;

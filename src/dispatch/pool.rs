@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::Notify;
 
-use super::reconciler::Reconciler;
+use super::reconciler::{Limits, Reconciler};
 use super::{Admission, Fleet, Launcher, News, OpenJob, Queue, Stage};
 use crate::checks::{self, Finding};
 use crate::problem::{Problem, Result};
@@ -15,15 +15,6 @@ use crate::protocol::Secret;
 
 /// How long a job waits for an agent that comes by itself before its user is told.
 const PATIENCE: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    pub max_agents: usize,
-    /// The name under which an operator changes `max_agents`.
-    pub cap_setting: &'static str,
-    /// How long a job may wait for an agent that should be on its way.
-    pub start_timeout: Duration,
-}
 
 /// Starts a fresh agent for each job.
 pub struct Pool {

@@ -1,13 +1,15 @@
 //! Outbound HTTP: proxies, private CAs, retries and streamed transfers.
 
+mod body;
 mod call;
 mod client;
+mod error;
 mod tls;
 mod transfer;
 
-pub use call::{CallError, Repeat, send, with_retries};
+pub use body::{read_body, save_body};
+pub use call::{Repeat, send, with_retries};
 pub use client::Network;
+pub use error::CallError;
 pub(crate) use tls::{read_pem, tls_cause};
-pub use transfer::{
-    download, file_chunks, read_body, save_body, with_file_body, with_streamed_body,
-};
+pub use transfer::{download, file_chunks, with_file_body, with_streamed_body};

@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 
+use super::common::Common;
 use super::output::{Columns, Output};
-use super::{Common, moment};
+use super::values::moment;
 use crate::client::Api;
 use crate::problem::Result;
 

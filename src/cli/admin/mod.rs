@@ -1,6 +1,7 @@
 //! The administration commands; one file for each noun.
 
 mod audit;
+mod common;
 mod drift;
 mod identity_key;
 mod output;
@@ -9,19 +10,16 @@ mod ssh_key;
 mod state;
 mod token;
 mod user;
+mod values;
 mod variable;
 mod varset;
 mod webhook;
 mod workspace;
 
-use serde_json::{Value, json};
 use tracing::level_filters::LevelFilter;
 
-use self::output::Output;
-use super::connect::ServerArgs;
-use super::{BadUsage, Failed};
-use crate::client::Api;
-use crate::problem::Result;
+use self::common::Common;
+use super::error::Failed;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Noun {
@@ -66,15 +64,6 @@ pub struct Args<V: clap::Subcommand> {
     common: Common,
 }
 
-#[derive(Debug, clap::Args)]
-struct Common {
-    /// Print JSON
-    #[arg(long, global = true)]
-    json: bool,
-    #[command(flatten)]
-    server: ServerArgs,
-}
-
 pub async fn main(noun: Noun) -> Result<(), Failed> {
     crate::telemetry::start_log(LevelFilter::WARN, false);
     match noun {
@@ -91,40 +80,4 @@ pub async fn main(noun: Noun) -> Result<(), Failed> {
         Noun::IdentityKey(args) => args.common.run(args.verb, identity_key::run).await,
         Noun::Audit(args) => args.common.run(args.filter, audit::run).await,
     }
-}
-
-impl Common {
-    async fn run<V>(
-        self,
-        verb: V,
-        command: impl AsyncFnOnce(&Api, V) -> Result<Output>,
-    ) -> Result<(), Failed> {
-        let api = self.server.connect().map_err(BadUsage)?;
-        Ok(command(&api, verb).await?.print(self.json)?)
-    }
-}
-
-/// A resource to send, with those of `attributes` that were given.
-fn resource(kind: &str, mut attributes: Value) -> Value {
-    if let Some(fields) = attributes.as_object_mut() {
-        fields.retain(|_, value| !value.is_null());
-    }
-    json!({"type": kind, "attributes": attributes})
-}
-
-/// The items of a flag that takes a list with commas.
-fn items(list: &str) -> Vec<&str> {
-    list.split(',').map(str::trim).filter(|item| !item.is_empty()).collect()
-}
-
-/// A date or time in RFC 3339, or a duration, which `from_now` turns into a time.
-fn moment(
-    text: &str,
-    from_now: fn(jiff::Timestamp, std::time::Duration) -> Result<jiff::Timestamp, jiff::Error>,
-) -> Result<jiff::Timestamp, String> {
-    let relative = || from_now(jiff::Timestamp::now(), humantime::parse_duration(text).ok()?).ok();
-    let absolute = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse());
-    absolute.ok().or_else(relative).ok_or_else(|| {
-        "write a duration such as 30d, a date such as 2030-01-31, or a time in RFC 3339".to_owned()
-    })
 }

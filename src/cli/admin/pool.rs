@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::output::{Columns, Output};
-use super::resource;
 use super::token::{self, NewToken};
+use super::values::resource;
 use crate::client::Api;
 use crate::problem::Result;
 

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::output::{Columns, Output};
-use super::{moment, resource, user};
+use super::user;
+use super::values::{moment, resource};
 use crate::client::Api;
 use crate::problem::{Problem, Result};
 

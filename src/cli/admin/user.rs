@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::output::{Columns, Output};
-use super::resource;
+use super::values::resource;
 use crate::client::{Api, Resource};
 use crate::problem::{Explain, Problem, Result};
 

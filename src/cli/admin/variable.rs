@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::output::{Columns, Output};
-use super::resource;
+use super::values::resource;
 use crate::cli::input::read_value;
 use crate::client::{Api, Resource};
 use crate::problem::{Problem, Result};

@@ -6,7 +6,8 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::output::{Columns, Output};
-use super::{resource, workspace};
+use super::values::resource;
+use super::workspace;
 use crate::client::{Api, Resource};
 use crate::problem::Result;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::output::{Columns, Output};
-use super::{items, resource};
+use super::values::{items, resource};
 use crate::cli::input::read_value;
 use crate::client::{Api, Resource};
 use crate::problem::{Problem, Result};

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::output::{Columns, Output};
-use super::{items, resource};
+use super::values::{items, resource};
 use crate::client::{Api, Resource};
 use crate::problem::{Explain, Result};
 

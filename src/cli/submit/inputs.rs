@@ -1,9 +1,9 @@
 //! Reads the submitted folder and the caller's environment as the stock CLI would.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
+use super::stray_state;
 use super::target::Target;
-use super::{stray_state, upload};
 use crate::cli::connect::Defaults;
 use crate::cli::inherited_flags::InheritedFlags;
 use crate::client::{Api, Resource};
@@ -68,7 +68,7 @@ impl Submitted {
     ) -> Result<RootModule> {
         let top = fs_err::canonicalize(&self.directory)?;
         let working_directory = workspace.text("working-directory");
-        let directory = upload::root(&top, working_directory).join(working_directory);
+        let directory = upload_root(&top, working_directory).join(working_directory);
         let engine = serde_json::from_value(workspace.attributes["engine"].clone()).ok();
         let root = RootModule { readings: Module::readings(&directory, engine)?, top };
         for target in root.targets().filter(|_| !self.only_validates) {
@@ -142,4 +142,14 @@ fn from_environment(module: &Module) -> Result<Vec<Variable>> {
         variables.retain(|variable| !in_files.contains(&variable.key));
     }
     Ok(variables)
+}
+
+/// Given the workspace's working directory itself, it is the folder above that goes up, since modules
+/// are often found there.
+pub(super) fn upload_root(directory: &Path, working_directory: &str) -> PathBuf {
+    let parts = Path::new(working_directory).components();
+    let suffix: PathBuf = parts.filter(|part| matches!(part, Component::Normal(_))).collect();
+    let is_inside = !directory.join(&suffix).is_dir() && directory.ends_with(&suffix);
+    let above = directory.ancestors().nth(suffix.components().count());
+    above.filter(|_| is_inside).unwrap_or(directory).to_owned()
 }

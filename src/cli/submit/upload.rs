@@ -1,11 +1,11 @@
 //! Uploads a folder as the stock CLI would.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::inputs::RootModule;
+use super::inputs::{RootModule, upload_root};
 use crate::archive;
 use crate::client::{Api, Resource};
 use crate::net::{Repeat, send, with_file_body, with_retries};
@@ -23,7 +23,7 @@ pub(super) async fn upload(
     run: &Value,
     outputs: &[PathBuf],
 ) -> Result<String> {
-    let root = root(&fs_err::canonicalize(directory)?, workspace.text("working-directory"));
+    let root = upload_root(&fs_err::canonicalize(directory)?, workspace.text("working-directory"));
     let inside =
         |file: &PathBuf| Some(file.canonicalize().ok()?.strip_prefix(&root).ok()?.to_owned());
     let left_out: Vec<_> = outputs.iter().filter_map(inside).collect();
@@ -41,16 +41,6 @@ pub(super) async fn upload(
     let put = || send(with_file_body(api.http.put(url), file.clone(), size));
     with_retries(api.patience, Repeat::Idempotent, put).await.explain(CANNOT_UPLOAD)?;
     Ok(version.id)
-}
-
-/// Given the workspace's working directory itself, it is the folder above that goes up, since modules
-/// are often found there.
-pub(super) fn root(directory: &Path, working_directory: &str) -> PathBuf {
-    let parts = Path::new(working_directory).components();
-    let suffix: PathBuf = parts.filter(|part| matches!(part, Component::Normal(_))).collect();
-    let is_inside = !directory.join(&suffix).is_dir() && directory.ends_with(&suffix);
-    let above = directory.ancestors().nth(suffix.components().count());
-    above.filter(|_| is_inside).unwrap_or(directory).to_owned()
 }
 
 fn pack(root: &Path, left_out: &[PathBuf]) -> Result<std::fs::File> {

@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::fairness::{self, Line};
 use super::launcher::{Child, Condition, Trouble};
-use super::{Launcher, Limits, News, OpenJob, Queue, Stage};
+use super::{Launcher, News, OpenJob, Queue, Stage};
 use crate::problem::{Problem, Result};
 use crate::protocol::JobId;
 
@@ -31,6 +31,15 @@ const EXIT_GRACE: Duration = Duration::from_secs(10);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// Events drive the passes. This only bounds the harm of one that was lost.
 const RESYNC: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub max_agents: usize,
+    /// The name under which an operator changes `max_agents`.
+    pub cap_setting: &'static str,
+    /// How long a job may wait for an agent that should be on its way.
+    pub start_timeout: Duration,
+}
 
 pub(super) struct Reconciler<'a> {
     queue: &'a dyn Queue,
