@@ -10,7 +10,7 @@ use reqwest::Url;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use tracing::level_filters::LevelFilter;
 
-use super::error::Failed::{self, BadUsage};
+use super::error::CommandError::{self, BadUsage};
 use super::runner_args::RunnerArgs;
 use super::signals::stop_on_signals;
 use crate::agent::{self, Connection};
@@ -93,7 +93,7 @@ pub fn command() -> clap::Command {
     Args::augment_args(clap::Command::new("agent"))
 }
 
-pub async fn main(args: Args) -> Result<(), Failed> {
+pub async fn main(args: Args) -> Result<(), CommandError> {
     shield_this_process()?;
     let kill_timeout = args.kill_timeout;
     let stop = stop_on_signals(move |_| StopReason::Terminated(kill_timeout))?;
@@ -133,7 +133,7 @@ pub async fn main(args: Args) -> Result<(), Failed> {
         let problem = Problem::new(secrets.mask(&problem.to_string()));
         if json {
             tracing::error!("{problem}");
-            return Failed::Silently;
+            return CommandError::AlreadyReported;
         }
         problem.into()
     })

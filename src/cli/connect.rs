@@ -45,7 +45,7 @@ impl ServerArgs {
     }
 
     /// The organization of a block that was written for another control plane does not exist here.
-    pub(super) async fn settle_organization(&self, api: &mut Api) {
+    pub(super) async fn fall_back_to_default_organization(&self, api: &mut Api) {
         if self.organization.is_none()
             && api.organization != DEFAULT_ORGANIZATION
             && api.read(&["organizations", &api.organization]).await.is_err()
@@ -63,10 +63,10 @@ impl ServerArgs {
             None => text("TFE_TOKEN").map(|token| (token.into(), "TFE_TOKEN".to_owned())),
         };
         // A repository must not be able to send a pipeline's token to a host of its choice.
-        let may_be_told = |host: &String| {
+        let is_trusted = |host: &String| {
             (token.is_none() && host != DEFAULT_HOST) || !addresses_of(host).is_empty()
         };
-        let hostname = defaults.hostname.filter(|host| self.address.is_none() && may_be_told(host));
+        let hostname = defaults.hostname.filter(|host| self.address.is_none() && is_trusted(host));
         let address = self.address.clone().or_else(|| text("TF_CLOUD_HOSTNAME"));
         let usual = || locate(address.as_deref(), token.clone());
         let server = match hostname.map(|it| locate(Some(&it), token.clone().or(defaults.token))) {

@@ -27,7 +27,7 @@ const PARAMETERS: &[&str] = &[
     "options",
 ];
 /// Parameters that are taken with these values, which ask for what the server does anyway.
-const ALREADY_SO: [(&str, &[&str]); 6] = [
+const NO_OP_PARAMETERS: [(&str, &[&str]); 6] = [
     // The server writes, so it looks for the primary under each of these.
     ("target_session_attrs", &["read-write", "primary", "any"]),
     ("load_balance_hosts", &["disable"]),
@@ -105,7 +105,7 @@ impl DatabaseUrl {
 
     /// The database, and a warning for each parameter that does not do what it would in libpq.
     pub fn resolve(mut self, ca_bundle: Option<&Path>) -> Result<(Database, Vec<Problem>)> {
-        for (key, values) in ALREADY_SO {
+        for (key, values) in NO_OP_PARAMETERS {
             self.take_one_of(key, values)?;
         }
         let mut keys = self.parameters.iter().map(|(key, _)| key.as_str());

@@ -5,16 +5,16 @@ use std::io::Write;
 use crate::problem::Problem;
 
 /// Why a command ends with a status other than 0.
-pub enum Failed {
-    Because(Problem),
+pub enum CommandError {
+    Failed(Problem),
     BadUsage(Problem),
     /// The reason has been given in another form.
-    Silently,
+    AlreadyReported,
 }
 
-impl From<Problem> for Failed {
+impl From<Problem> for CommandError {
     fn from(problem: Problem) -> Self {
-        Self::Because(problem)
+        Self::Failed(problem)
     }
 }
 

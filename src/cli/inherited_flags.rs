@@ -7,7 +7,7 @@ use crate::protocol::{PlanOptions, Variable};
 use crate::runner::read_variable_file;
 
 /// These shape the engine's dialogue and output, and not what it plans.
-const WITHOUT_BEARING: [&str; 9] = [
+const COSMETIC: [&str; 9] = [
     "auto-approve",
     "compact-warnings",
     "concise",
@@ -39,17 +39,17 @@ pub struct InheritedFlags {
 }
 
 impl InheritedFlags {
-    /// `commands` are the engine's that ours stands for. It skips the variables that `is_handed_on`
+    /// `commands` are the engine's that ours stands for. It skips the variables that `reaches_engine`
     /// picks, since the engine itself will read those.
     pub fn read(
         module: &Module,
         commands: &[&str],
-        is_handed_on: impl Fn(&str) -> bool,
+        reaches_engine: impl Fn(&str) -> bool,
     ) -> Result<Self> {
         let mut inherited = Self::default();
         // The engine puts a command's own flags first, so the general ones win.
         let names = commands.iter().map(|command| format!("TF_CLI_ARGS_{command}"));
-        for name in names.chain(["TF_CLI_ARGS".to_owned()]).filter(|name| !is_handed_on(name)) {
+        for name in names.chain(["TF_CLI_ARGS".to_owned()]).filter(|name| !reaches_engine(name)) {
             let Some(text) = std::env::var_os(&name) else { continue };
             let words = text.to_str().and_then(CliArgs::split).ok_or_else(|| {
                 Problem::new(format!("{name} cannot be split into words")).hint("check its quotes")
@@ -95,7 +95,7 @@ impl InheritedFlags {
             name if WITHOUT_EFFECT.contains(&name) => {
                 tracing::warn!("-{name} in TF_CLI_ARGS* has no effect here");
             }
-            name if WITHOUT_BEARING.contains(&name) => {}
+            name if COSMETIC.contains(&name) => {}
             _ => return Err(Problem::new("this command has nothing like it")),
         }
         Ok(())

@@ -37,7 +37,7 @@ use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
-use self::error::Failed::{self, BadUsage};
+use self::error::CommandError::{self, BadUsage};
 use self::error::print_error;
 use crate::problem::{Explain, Result};
 use crate::relay;
@@ -83,8 +83,8 @@ pub fn main() -> ExitCode {
     }
     let (problem, status) = match execute(with_agent_defaults(args)) {
         Ok(status) => return status,
-        Err(Failed::Silently) => return ExitCode::FAILURE,
-        Err(Failed::Because(problem)) => (problem, ExitCode::FAILURE),
+        Err(CommandError::AlreadyReported) => return ExitCode::FAILURE,
+        Err(CommandError::Failed(problem)) => (problem, ExitCode::FAILURE),
         Err(BadUsage(problem)) => (problem, ExitCode::from(2)),
     };
     print_error(&problem);
@@ -113,7 +113,7 @@ fn with_agent_defaults(mut args: Vec<OsString>) -> Vec<OsString> {
     }
 }
 
-fn execute(args: Vec<OsString>) -> Result<ExitCode, Failed> {
+fn execute(args: Vec<OsString>) -> Result<ExitCode, CommandError> {
     let command = match args.get(1).is_some_and(|command| command == "agent") {
         true => AgentCommand::command(),
         false => Cli::command(),
@@ -135,7 +135,7 @@ fn execute(args: Vec<OsString>) -> Result<ExitCode, Failed> {
     status
 }
 
-async fn dispatch_command(cli: Cli, matches: &ArgMatches) -> Result<ExitCode, Failed> {
+async fn dispatch_command(cli: Cli, matches: &ArgMatches) -> Result<ExitCode, CommandError> {
     match cli {
         Cli::Run(args) => return run::main(*args, matches).await,
         Cli::Submit(args) => return submit::main(*args, matches).await,

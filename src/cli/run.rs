@@ -9,7 +9,7 @@ use clap::ArgMatches;
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
 
-use super::error::Failed::{self, BadUsage};
+use super::error::CommandError::{self, BadUsage};
 use super::error::print_error;
 use super::inherited_flags::{InheritedFlags, commands};
 use super::plan_args::PlanArgs;
@@ -73,7 +73,7 @@ pub struct Args {
     runner: RunnerArgs,
 }
 
-pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> {
+pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, CommandError> {
     shield_this_process()?;
     telemetry::start_log(LevelFilter::WARN, false);
     let mut job = args.job(matches).map_err(BadUsage)?;
@@ -167,13 +167,13 @@ fn inherit(job: &mut Job, directory: &Path, applies: bool, settings: &Settings) 
     };
     job.workspace = module.workspace()?;
     let is_passed = |name: &str| settings.passed_environment.iter().any(|it| it.key == name);
-    let is_handed_on =
+    let reaches_engine =
         |name: &str| is_passed(name) || job.environment.iter().any(|it| it.key == name);
-    if setting("TF_ENCRYPTION").is_some() && !is_handed_on("TF_ENCRYPTION") {
+    if setting("TF_ENCRYPTION").is_some() && !reaches_engine("TF_ENCRYPTION") {
         tracing::warn!("TF_ENCRYPTION is not used: a local run keeps its state unencrypted");
     }
     let flags =
-        InheritedFlags::read(&module, commands(applies, job.options.destroy), is_handed_on)?;
+        InheritedFlags::read(&module, commands(applies, job.options.destroy), reaches_engine)?;
     flags.add_to(&mut job.options);
     job.variables.splice(..0, flags.variables);
     let variables = module.variables_in_environment()?.into_iter().map(|variable| EnvVar {

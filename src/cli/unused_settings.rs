@@ -20,7 +20,7 @@ const SECRETS: &[&str] = &[
     "TFE_OBJECT_STORAGE_S3_SECRET_ACCESS_KEY",
 ];
 /// A shell that starts a server often holds these for its other commands.
-const OF_CLIENTS: &[&str] = &["TFE_TOKEN", "TFE_ADDRESS", "OUTRIDER_ORGANIZATION"];
+const CLIENT_VARIABLES: &[&str] = &["TFE_TOKEN", "TFE_ADDRESS", "OUTRIDER_ORGANIZATION"];
 
 /// What the server has, on which the effect of other settings depends.
 pub(super) struct InUse {
@@ -108,7 +108,7 @@ fn variables() -> BTreeSet<String> {
         ["TFE_", "OUTRIDER_", "TFC_AGENT_"]
             .iter()
             .any(|prefix| name.to_ascii_uppercase().starts_with(prefix))
-            && !OF_CLIENTS.contains(&name.as_str())
+            && !CLIENT_VARIABLES.contains(&name.as_str())
             && setting(name).is_some()
     };
     names.filter(is_ours).collect()

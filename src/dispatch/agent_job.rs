@@ -1,7 +1,7 @@
 //! A parameterized Nomad job whose children are agents.
 
 use super::diagnosis;
-use super::launcher::{Condition, LAST_WORDS_BYTES, Trouble, obituary};
+use super::launcher::{Condition, LaunchError, OUTPUT_TAIL_BYTES, describe_exit};
 use crate::nomad::{self, Allocation, ClientStatus, Dispatch, Fault, Nomad};
 use crate::problem::Problem;
 
@@ -12,7 +12,7 @@ pub struct AgentJob {
     pub file: &'static str,
 }
 
-impl From<nomad::Error> for Trouble {
+impl From<nomad::Error> for LaunchError {
     fn from(error: nomad::Error) -> Self {
         match error.fault {
             Fault::Unavailable => Self::Passing(error.problem),
@@ -23,20 +23,20 @@ impl From<nomad::Error> for Trouble {
 
 impl AgentJob {
     /// Checks that the job is registered, and that we could follow a child of it.
-    pub(super) async fn check(&self) -> Result<(), Trouble> {
-        self.nomad.job(&self.id).await.map(drop).map_err(|error| self.undispatchable(error))
+    pub(super) async fn check(&self) -> Result<(), LaunchError> {
+        self.nomad.job(&self.id).await.map(drop).map_err(|error| self.dispatch_error(error))
     }
 
-    pub(super) async fn dispatch(&self, request: &Dispatch<'_>) -> Result<String, Trouble> {
+    pub(super) async fn dispatch(&self, request: &Dispatch<'_>) -> Result<String, LaunchError> {
         self.check().await?;
-        self.nomad.dispatch(&self.id, request).await.map_err(|error| self.undispatchable(error))
+        self.nomad.dispatch(&self.id, request).await.map_err(|error| self.dispatch_error(error))
     }
 
     pub(super) fn title(&self) -> String {
         format!("the Nomad job `{}` in namespace `{}`", self.id, self.nomad.namespace())
     }
 
-    pub(super) fn undispatchable(&self, mut error: nomad::Error) -> Trouble {
+    pub(super) fn dispatch_error(&self, mut error: nomad::Error) -> LaunchError {
         let (job, file) = (self.title(), self.file);
         error.problem = match error.fault {
             Fault::Unavailable => error.problem,
@@ -52,7 +52,7 @@ impl AgentJob {
         error.into()
     }
 
-    pub(super) async fn inspect(&self, child: &str) -> Result<Condition, Trouble> {
+    pub(super) async fn inspect(&self, child: &str) -> Result<Condition, LaunchError> {
         let (allocations, _) = self.nomad.allocations(child, 0).await?;
         let find = |status| allocations.iter().find(|each| each.client_status == status);
         Ok(if find(ClientStatus::Running).is_some() {
@@ -62,41 +62,41 @@ impl AgentJob {
         } else if find(ClientStatus::Unknown).is_some() {
             Condition::Starting(Some("the agent's node has stopped answering".to_owned()))
         } else if find(ClientStatus::Lost).is_some() {
-            Condition::Vanished(went("was lost with its node", child))
+            Condition::Vanished(vanished("was lost with its node", child))
         } else if let Some(first) = allocations.first() {
             // Any later allocation found the ticket spent, and has nothing to tell.
-            Condition::Ended(self.post_mortem(first).await)
+            Condition::Ended(self.explain_exit(first).await)
         } else {
             self.inspect_unplaced(child).await?
         })
     }
 
-    async fn inspect_unplaced(&self, child: &str) -> Result<Condition, Trouble> {
+    async fn inspect_unplaced(&self, child: &str) -> Result<Condition, LaunchError> {
         Ok(match self.nomad.job(child).await {
-            Ok(job) if job.stop => Condition::Vanished(went("was stopped", child)),
+            Ok(job) if job.stop => Condition::Vanished(vanished("was stopped", child)),
             Ok(_) => {
                 Condition::Starting(diagnosis::unplaced(&self.nomad.evaluations(child).await?))
             }
             Err(error) if error.fault == Fault::NotFound => {
-                Condition::Vanished(went("was purged", child))
+                Condition::Vanished(vanished("was purged", child))
             }
             Err(error) => return Err(error.into()),
         })
     }
 
-    pub(super) async fn post_mortem(&self, allocation: &Allocation) -> Problem {
+    pub(super) async fn explain_exit(&self, allocation: &Allocation) -> Problem {
         let ending = diagnosis::ending(allocation);
         let (namespace, id) = (self.nomad.namespace(), &allocation.id);
         let look = format!("see `nomad alloc status -namespace {namespace} {id}`, and its logs");
-        let output = match &ending.speaker {
-            Some(task) => self.nomad.stderr_tail(id, task, LAST_WORDS_BYTES).await.ok(),
+        let output = match &ending.task_to_quote {
+            Some(task) => self.nomad.stderr_tail(id, task, OUTPUT_TAIL_BYTES).await.ok(),
             None => None,
         };
-        obituary(&ending.what, &output.unwrap_or_default(), ending.remedy.unwrap_or(&look))
+        describe_exit(&ending.what, &output.unwrap_or_default(), ending.remedy.unwrap_or(&look))
     }
 
     /// A stopped job is `dead` at once, while its task still saves state; so this follows allocations.
-    pub(super) async fn stop(&self, child: &str) -> Result<(), Trouble> {
+    pub(super) async fn stop(&self, child: &str) -> Result<(), LaunchError> {
         match self.nomad.job(child).await {
             Ok(job) if job.stop || job.status == "dead" => {}
             Ok(_) => self.nomad.stop(child).await?,
@@ -114,6 +114,6 @@ impl AgentJob {
     }
 }
 
-fn went(how: &str, child: &str) -> Problem {
+fn vanished(how: &str, child: &str) -> Problem {
     Problem::new(format!("the agent's Nomad job `{child}` {how}")).hint("start the run again")
 }

@@ -17,7 +17,7 @@ pub const DEFAULT_KILL_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) const IMAGE_KEY: &str = "TFE_RUN_PIPELINE_IMAGE";
 
 /// What the dispatcher asks of its agent job.
-pub(super) struct Needs {
+pub(super) struct Requirements {
     /// The keys that each dispatch sends.
     pub meta: Vec<&'static str>,
     /// Whether an identity is required. `None` if children hold no ticket for one to protect.
@@ -26,11 +26,11 @@ pub(super) struct Needs {
 
 impl AgentJob {
     /// Everything that is wrong, at once.
-    pub(super) async fn examine(&self, needs: &Needs) -> Vec<Finding> {
+    pub(super) async fn examine(&self, requirements: &Requirements) -> Vec<Finding> {
         let mut findings = match self.nomad.specification(&self.id).await {
-            Ok(job) => or_passed(self.flaws(&job, needs), self.title()),
+            Ok(job) => or_passed(self.flaws(&job, requirements), self.title()),
             Err(error) => match error.fault {
-                Fault::NotFound => vec![Failed(self.undispatchable(error).into())],
+                Fault::NotFound => vec![Failed(self.dispatch_error(error).into())],
                 Fault::Denied => vec![Failed(error.problem)],
                 Fault::Unavailable | Fault::Refused => return vec![Failed(error.problem)],
             },
@@ -39,8 +39,9 @@ impl AgentJob {
             let subject = format!("the capabilities in namespace `{}`", self.nomad.namespace());
             findings.extend(or_passed(self.missing_rights().await, subject));
         } else {
-            let lost = "so whoever reaches Nomad, run code included, can read tickets and run jobs";
-            let problem = Problem::new(format!("the Nomad cluster has ACLs off, {lost}"));
+            let consequence =
+                "so whoever reaches Nomad, run code included, can read tickets and run jobs";
+            let problem = Problem::new(format!("the Nomad cluster has ACLs off, {consequence}"));
             findings.push(Warning(problem.hint("enable ACLs: runs are not isolated until then")));
         }
         findings
@@ -57,17 +58,19 @@ impl AgentJob {
         let errors = [list.err(), dispatch.err(), stop.err()].into_iter().flatten();
         let mut findings: Vec<_> = errors.map(|error| Failed(error.problem)).collect();
         let capability = format!("`read-logs` capability in namespace `{}`", nomad.namespace());
-        let lost = "users are not told why an agent failed to start";
+        let consequence = "users are not told why an agent failed to start";
         let message = match logs {
             Some(true) => return findings,
-            Some(false) => format!("no {capability}, so {lost}"),
-            None => format!("the {capability} shows only once an agent has run; without it {lost}"),
+            Some(false) => format!("no {capability}, so {consequence}"),
+            None => format!(
+                "the {capability} shows only once an agent has run; without it {consequence}"
+            ),
         };
         findings.push(Warning(Problem::new(message).hint("jobs/dispatcher.policy.hcl grants it")));
         findings
     }
 
-    fn flaws(&self, job: &Specification, needs: &Needs) -> Vec<Finding> {
+    fn flaws(&self, job: &Specification, requirements: &Requirements) -> Vec<Finding> {
         let Self { file, .. } = self;
         let about = |flaw: String| Problem::new(format!("{} {flaw}", self.title()));
         let mut findings = Vec::new();
@@ -76,7 +79,7 @@ impl AgentJob {
             findings.push(Failed(about("is stopped".to_owned()).hint(remedy)));
         }
         let remedy = format!("give it the `parameterized` block of {file}");
-        let unfit = parameter_flaws(job, &needs.meta).into_iter();
+        let unfit = parameter_flaws(job, &requirements.meta).into_iter();
         findings.extend(unfit.map(|flaw| Failed(about(flaw).hint(&remedy))));
         let Some(task) = job.main_task() else { return findings };
 
@@ -88,11 +91,11 @@ impl AgentJob {
         }
         if !keeps_rescued_state(task) {
             let flaw = "has no volume to rescue state to, so state that cannot be stored during \
-                        an outage is lost with the allocation";
+                        an outage is consequence with the allocation";
             let remedy = format!("put OUTRIDER_RESCUE_DIR on a host volume, as {file} does");
             findings.push(Warning(about(flaw.to_owned()).hint(remedy)));
         }
-        if needs.meta.contains(&IMAGE_KEY) && task.config.get("image").is_none() {
+        if requirements.meta.contains(&IMAGE_KEY) && task.config.get("image").is_none() {
             let flaw = format!("uses the driver {}, so the chosen image is ignored", task.driver);
             let remedy = "register it with `-var driver=docker`, or choose no image";
             findings.push(Warning(about(flaw).hint(remedy)));
@@ -102,7 +105,7 @@ impl AgentJob {
         let block = format!(
             "give its task `identity {{ name = \"{AUDIENCE}\", aud = [\"{AUDIENCE}\"], file = true }}`"
         );
-        findings.extend(match (needs.identity, has_identity(task)) {
+        findings.extend(match (requirements.identity, has_identity(task)) {
             (None, _) | (Some(true), true) => None,
             (Some(true), false) => Some(Failed(
                 about("has no identity, and OUTRIDER_REQUIRE_IDENTITY is set".to_owned())
@@ -140,17 +143,19 @@ fn parameter_flaws(job: &Specification, sent: &[&str]) -> Vec<String> {
 
 fn kill_timeout_flaw(task: &Task) -> Option<String> {
     let given = Duration::from_nanos(task.kill_timeout_nanos);
-    let believed = match task.env.get("OUTRIDER_KILL_TIMEOUT") {
+    let assumed = match task.env.get("OUTRIDER_KILL_TIMEOUT") {
         Some(text) => humantime::parse_duration(text).unwrap_or(given),
         None => DEFAULT_KILL_TIMEOUT,
     };
-    let lost = "so an apply that is stopped or drained may lose its newest state";
-    if believed > given {
-        let [given, believed] = [given, believed].map(format_duration);
-        return Some(format!("kills its agent after {given} but promises it {believed}, {lost}"));
+    let consequence = "so an apply that is stopped or drained may lose its newest state";
+    if assumed > given {
+        let [given, assumed] = [given, assumed].map(format_duration);
+        return Some(format!(
+            "kills its agent after {given} but promises it {assumed}, {consequence}"
+        ));
     }
-    (believed < ADVISED_KILL_TIMEOUT).then(|| {
-        format!("gives its agent only {} to save state, {lost}", format_duration(believed))
+    (assumed < ADVISED_KILL_TIMEOUT).then(|| {
+        format!("gives its agent only {} to save state, {consequence}", format_duration(assumed))
     })
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use url::Url;
 
-use super::launcher::Trouble;
+use super::launcher::LaunchError;
 use crate::net::{self, CallError, Repeat};
 use crate::problem::{Explain, Problem};
 use crate::protocol::Secret;
@@ -19,7 +19,7 @@ const MAX_PAGES: u64 = 20;
 const MAX_PAGE_BYTES: usize = 16 << 20;
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// The longest `Retry-After` that is waited for within one reading.
-const PATIENCE: Duration = Duration::from_secs(120);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 pub struct Demand {
     pub client: reqwest::Client,
@@ -34,20 +34,21 @@ pub struct Demand {
 
 impl Demand {
     /// Counts the runs that have or need an agent, and reads no further page once there are `enough`.
-    pub(super) async fn count(&mut self, enough: usize) -> Result<usize, Trouble> {
-        let mut needs = HashSet::new();
+    pub(super) async fn count(&mut self, enough: usize) -> Result<usize, LaunchError> {
+        let mut slots = HashSet::new();
         for number in 1..=MAX_PAGES {
             tokio::time::sleep_until(self.next_request).await;
             let page =
-                net::with_retries(PATIENCE, Repeat::OnlyIfUnheard, || self.page(number)).await;
+                net::with_retries(LONGEST_RETRY_AFTER, Repeat::OnlyIfUnheard, || self.page(number))
+                    .await;
             self.next_request = Instant::now() + self.interval;
             let page = page.map_err(|error| self.explain(error))?;
-            needs.extend(page["data"].as_array().into_iter().flatten().filter_map(need));
-            if needs.len() >= enough || !page["meta"]["pagination"]["next-page"].is_u64() {
+            slots.extend(page["data"].as_array().into_iter().flatten().filter_map(agent_slot));
+            if slots.len() >= enough || !page["meta"]["pagination"]["next-page"].is_u64() {
                 break;
             }
         }
-        Ok(needs.len().min(enough))
+        Ok(slots.len().min(enough))
     }
 
     async fn page(&self, number: u64) -> Result<Value, CallError> {
@@ -77,7 +78,7 @@ impl Demand {
         Ok(page.ok_or_else(|| Problem::new("the answer is not a list of runs"))?)
     }
 
-    fn explain(&self, error: CallError) -> Trouble {
+    fn explain(&self, error: CallError) -> LaunchError {
         let hint = match error.status.map(|status| status.as_u16()) {
             Some(401 | 403) => {
                 "set TFE_TOKEN to an API token that may read runs, not the pool's token"
@@ -85,14 +86,15 @@ impl Demand {
             Some(404) => "check OUTRIDER_ORGANIZATION, and that TFE_TOKEN may read its runs",
             _ => "check TFC_ADDRESS, and that the control plane is up",
         };
-        let trouble = if error.is_lasting() { Trouble::Lasting } else { Trouble::Passing };
+        let is_lasting = error.is_lasting();
         let what = format!("cannot list the runs of `{}` at {}", self.organization, self.address);
-        trouble(error.problem.within(what).hint(hint))
+        let problem = error.problem.within(what).hint(hint);
+        if is_lasting { LaunchError::Lasting(problem) } else { LaunchError::Passing(problem) }
     }
 }
 
 /// What `run` needs an agent for: itself if it is a plain plan, else its workspace, whose runs go in turn.
-fn need(run: &Value) -> Option<String> {
+fn agent_slot(run: &Value) -> Option<String> {
     let status = run["attributes"]["status"].as_str()?;
     let workspace = run["relationships"]["workspace"]["data"]["id"].as_str();
     let alone = ["plan-only", "save-plan"].iter().any(|flag| run["attributes"][flag] == true);
@@ -109,7 +111,7 @@ mod tests {
     #[test]
     fn each_plain_plan_needs_an_agent_and_a_workspaces_other_runs_share_one() {
         let needed = |status: &str, plan_only: bool| {
-            need(&json!({
+            agent_slot(&json!({
                 "id": "run-1",
                 "attributes": {"status": status, "plan-only": plan_only},
                 "relationships": {"workspace": {"data": {"id": "ws-1"}}},

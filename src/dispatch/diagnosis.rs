@@ -47,11 +47,11 @@ pub(super) struct Ending {
     pub what: String,
     pub remedy: Option<&'static str>,
     /// The task whose own last words would say more.
-    pub speaker: Option<String>,
+    pub task_to_quote: Option<String>,
 }
 
 pub(super) fn ending(allocation: &Allocation) -> Ending {
-    let plain = |what: &str, remedy| Ending { what: what.to_owned(), remedy, speaker: None };
+    let plain = |what: &str, remedy| Ending { what: what.to_owned(), remedy, task_to_quote: None };
     let decisive = ["Terminated", "Killing", "Restart Signaled", "Failed Restoring Task"];
     let found = events(allocation).find(|(_, event)| decisive.contains(&&*event.kind));
     let exit = found.filter(|(_, event)| event.kind == "Terminated");
@@ -76,7 +76,7 @@ pub(super) fn ending(allocation: &Allocation) -> Ending {
         (_, "0") => Ending {
             what: format!("the agent exited with status {}", detail("exit_code")),
             remedy: None,
-            speaker: Some(task.clone()),
+            task_to_quote: Some(task.clone()),
         },
         (_, signal) => plain(&format!("the agent was killed by signal {signal}"), None),
     }

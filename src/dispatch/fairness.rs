@@ -6,7 +6,7 @@ use super::{OpenJob, Stage};
 use crate::protocol::Phase;
 
 /// Workspaces in the order of their next turn. Forgetting it costs each at most one round.
-pub(super) type Line = Vec<String>;
+pub(super) type TurnOrder = Vec<String>;
 
 /// Picks the jobs to start, and returns them with the line as it is afterwards.
 ///
@@ -16,8 +16,8 @@ pub(super) type Line = Vec<String>;
 pub(super) fn choose<'a>(
     jobs: &'a [OpenJob],
     cap: usize,
-    line: &[String],
-) -> (Vec<&'a OpenJob>, Line) {
+    turns: &[String],
+) -> (Vec<&'a OpenJob>, TurnOrder) {
     let mut agents = HashMap::<&str, usize>::new();
     let mut waiting = HashMap::<&str, VecDeque<&OpenJob>>::new();
     for job in jobs {
@@ -31,25 +31,25 @@ pub(super) fn choose<'a>(
         waiting.entry(&job.workspace).or_default().push_back(job);
     }
     let mut seen = HashSet::new();
-    let mut line: Vec<&str> = (line.iter().chain(jobs.iter().map(|job| &job.workspace)))
+    let mut turns: Vec<&str> = (turns.iter().chain(jobs.iter().map(|job| &job.workspace)))
         .map(String::as_str)
         .filter(|workspace| agents.contains_key(workspace) && seen.insert(*workspace))
         .collect();
 
     let mut chosen = Vec::new();
     for _ in agents.values().sum()..cap {
-        let wants = |place: &usize| waiting.get(line[*place]).is_some_and(|jobs| !jobs.is_empty());
-        let Some(place) = (0..line.len()).filter(wants).min_by_key(|place| agents[line[*place]])
+        let wants = |place: &usize| waiting.get(turns[*place]).is_some_and(|jobs| !jobs.is_empty());
+        let Some(place) = (0..turns.len()).filter(wants).min_by_key(|place| agents[turns[*place]])
         else {
             break;
         };
-        let workspace = line.remove(place);
-        line.push(workspace);
+        let workspace = turns.remove(place);
+        turns.push(workspace);
         *agents.entry(workspace).or_default() += 1;
         chosen.extend(waiting.get_mut(workspace).and_then(VecDeque::pop_front));
     }
     chosen.extend(spare.into_iter().take(cap.saturating_sub(agents.values().sum())));
-    (chosen, line.into_iter().map(str::to_owned).collect())
+    (chosen, turns.into_iter().map(str::to_owned).collect())
 }
 
 #[cfg(test)]
@@ -81,14 +81,14 @@ mod tests {
 
     /// The workspaces in the order served, when each batch ends before the next is chosen.
     fn served(mut jobs: Vec<OpenJob>, cap: usize) -> Vec<String> {
-        let (mut order, mut line) = (Vec::new(), Line::new());
+        let (mut order, mut turns) = (Vec::new(), TurnOrder::new());
         while !jobs.is_empty() {
-            let (chosen, next) = choose(&jobs, cap, &line);
+            let (chosen, next) = choose(&jobs, cap, &turns);
             assert_eq!(chosen.len(), cap.min(jobs.len()));
             order.extend(chosen.iter().map(|job| job.workspace.clone()));
             let ended: Vec<_> = chosen.iter().map(|job| job.id.clone()).collect();
             jobs.retain(|job| !ended.contains(&job.id));
-            line = next;
+            turns = next;
         }
         order
     }

@@ -8,22 +8,22 @@ use crate::checks::Finding;
 use crate::problem::Problem;
 use crate::protocol::{JobId, Secret};
 
-const MAX_LAST_WORDS_LINES: usize = 10;
+const MAX_QUOTED_LINES: usize = 10;
 /// How much of the end of a child's output is worth reading.
-pub(super) const LAST_WORDS_BYTES: u64 = 4096;
+pub(super) const OUTPUT_TAIL_BYTES: u64 = 4096;
 
 #[async_trait]
 pub trait Launcher: Send + Sync {
     /// Starts an agent that holds `ticket`, and returns the child's name.
-    async fn launch(&self, job: &OpenJob, ticket: &Secret) -> Result<String, Trouble>;
+    async fn launch(&self, job: &OpenJob, ticket: &Secret) -> Result<String, LaunchError>;
 
     /// The children of this control plane that run or wait to.
-    async fn children(&self) -> Result<Vec<Child>, Trouble>;
+    async fn children(&self) -> Result<Vec<Child>, LaunchError>;
 
-    async fn inspect(&self, child: &str) -> Result<Condition, Trouble>;
+    async fn inspect(&self, child: &str) -> Result<Condition, LaunchError>;
 
     /// Interrupts a child, and returns once it has gone.
-    async fn stop(&self, child: &str) -> Result<(), Trouble>;
+    async fn stop(&self, child: &str) -> Result<(), LaunchError>;
 
     /// Notifies `changed` whenever a child's condition may have. It never returns.
     async fn watch(&self, changed: &Notify);
@@ -55,32 +55,32 @@ pub enum Condition {
 }
 
 #[derive(Clone, Debug)]
-pub enum Trouble {
+pub enum LaunchError {
     Passing(Problem),
     /// It lasts until an operator acts.
     Lasting(Problem),
 }
 
-impl From<Trouble> for Problem {
-    fn from(trouble: Trouble) -> Self {
-        let (Trouble::Passing(problem) | Trouble::Lasting(problem)) = trouble;
+impl From<LaunchError> for Problem {
+    fn from(error: LaunchError) -> Self {
+        let (LaunchError::Passing(problem) | LaunchError::Lasting(problem)) = error;
         problem
     }
 }
 
 /// Describes a child's end, quoting the error with which its `output` closes, if any.
-pub(super) fn obituary(ending: &str, output: &str, remedy: &str) -> Problem {
+pub(super) fn describe_exit(ending: &str, output: &str, remedy: &str) -> Problem {
     let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-    let tail = &lines[lines.len().saturating_sub(MAX_LAST_WORDS_LINES)..];
+    let tail = &lines[lines.len().saturating_sub(MAX_QUOTED_LINES)..];
     let error = tail.iter().rposition(|line| line.starts_with("error: "));
-    let words = tail[error.unwrap_or(0)..].join("\n");
-    match words.strip_prefix("error: ") {
+    let quoted = tail[error.unwrap_or(0)..].join("\n");
+    match quoted.strip_prefix("error: ") {
         Some(error) => {
             let (cause, hint) = error.split_once("\nhint: ").unwrap_or((error, remedy));
             Problem::new(cause).within(ending).hint(hint)
         }
-        None if words.is_empty() => Problem::new(ending).hint(remedy),
-        None => Problem::new(format!("{ending}; its last output was:\n{words}")).hint(remedy),
+        None if quoted.is_empty() => Problem::new(ending).hint(remedy),
+        None => Problem::new(format!("{ending}; its last output was:\n{quoted}")).hint(remedy),
     }
 }
 
@@ -89,8 +89,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_obituary_prefers_the_agents_own_error_and_remedy() {
-        let said = |output| obituary("it ended", output, "look").to_string();
+    fn the_description_of_an_exit_prefers_the_agents_own_error_and_remedy() {
+        let said = |output| describe_exit("it ended", output, "look").to_string();
         assert_eq!(said("INFO up\nerror: no CA\nhint: add it\n"), "it ended: no CA\nhint: add it");
         assert_eq!(said("error: no CA\n"), "it ended: no CA\nhint: look");
         assert_eq!(said("boom\n"), "it ended; its last output was:\nboom\nhint: look");

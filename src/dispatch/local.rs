@@ -18,8 +18,8 @@ use parking_lot::Mutex;
 use rustix::process::Signal;
 use tokio::sync::Notify;
 
-use super::launcher::{Child, Condition, LAST_WORDS_BYTES, Trouble, obituary};
-use super::process::{Process, birthmark};
+use super::launcher::{Child, Condition, LaunchError, OUTPUT_TAIL_BYTES, describe_exit};
+use super::process::{Process, process_identity};
 use super::{Admission, Launcher, OpenJob};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Secret, random_id};
@@ -71,7 +71,7 @@ impl LocalLauncher {
 
     fn find(&self, name: &str) -> io::Result<Option<Process>> {
         match fs_err::read_to_string(self.file(name, "pid")) {
-            Ok(mark) => Process::find(&mark),
+            Ok(identity) => Process::find(&identity),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
         }
@@ -92,12 +92,12 @@ impl LocalLauncher {
         self.own.lock().get_mut(name)?.try_wait().ok()?
     }
 
-    fn spawn(&self, name: &str, ticket: &Secret) -> Result<(), Trouble> {
+    fn spawn(&self, name: &str, ticket: &Secret) -> Result<(), LaunchError> {
         let LocalSettings { program, address, environment, .. } = &self.settings;
         // A file and a process group of its own let the agent outlive the server and its Ctrl-C.
         let mut options = std::fs::File::options();
         let log = options.create_new(true).append(true).mode(0o600).open(self.file(name, "log"));
-        let log = log.map_err(unrecorded)?;
+        let log = log.map_err(records_error)?;
         let mut child = Command::new(program)
             .arg("agent")
             .env_clear()
@@ -105,18 +105,18 @@ impl LocalLauncher {
             .env("NOMAD_META_TFC_ADDRESS", address)
             .env("NOMAD_META_TFC_AGENT_TOKEN", ticket.expose())
             .stdin(Stdio::null())
-            .stdout(log.try_clone().map_err(unrecorded)?)
+            .stdout(log.try_clone().map_err(records_error)?)
             .stderr(log)
             .process_group(0)
             .spawn()
-            .map_err(|error| unstartable(program, error))?;
-        let mark = birthmark(child.id()).unwrap_or_default();
-        if let Err(error) = fs_err::write(self.file(name, "pid"), mark) {
+            .map_err(|error| spawn_error(program, error))?;
+        let identity = process_identity(child.id()).unwrap_or_default();
+        if let Err(error) = fs_err::write(self.file(name, "pid"), identity) {
             let _ = child.kill().and_then(|()| child.wait());
-            return Err(unrecorded(error));
+            return Err(records_error(error));
         }
         self.own.lock().insert(name.to_owned(), child);
-        self.notify_at_end(name).map_err(unrecorded)
+        self.notify_at_end(name).map_err(records_error)
     }
 
     fn prune_logs(&self) -> io::Result<()> {
@@ -134,15 +134,15 @@ impl LocalLauncher {
 
 #[async_trait]
 impl Launcher for LocalLauncher {
-    async fn launch(&self, job: &OpenJob, ticket: &Secret) -> Result<String, Trouble> {
+    async fn launch(&self, job: &OpenJob, ticket: &Secret) -> Result<String, LaunchError> {
         let name = format!("{}.{}", job.id, random_id("process"));
         self.spawn(&name, ticket).map(|()| name)
     }
 
-    async fn children(&self) -> Result<Vec<Child>, Trouble> {
+    async fn children(&self) -> Result<Vec<Child>, LaunchError> {
         let mut children = Vec::new();
-        for name in self.names("pid").map_err(unrecorded)? {
-            if self.find(&name).map_err(unrecorded)?.is_none() {
+        for name in self.names("pid").map_err(records_error)? {
+            if self.find(&name).map_err(records_error)?.is_none() {
                 self.exit_status(&name);
                 let tidied = fs_err::remove_file(self.file(&name, "pid"));
                 if let Err(error) = tidied.and_then(|()| self.prune_logs()) {
@@ -155,10 +155,10 @@ impl Launcher for LocalLauncher {
         Ok(children)
     }
 
-    async fn inspect(&self, child: &str) -> Result<Condition, Trouble> {
+    async fn inspect(&self, child: &str) -> Result<Condition, LaunchError> {
         // A child without a log here is another replica's.
         let log = self.file(child, "log");
-        if !log.exists() || self.find(child).map_err(unrecorded)?.is_some() {
+        if !log.exists() || self.find(child).map_err(records_error)?.is_some() {
             return Ok(Condition::Running);
         }
         let ending = match self.exit_status(child).map(|status| (status.code(), status.signal())) {
@@ -167,15 +167,15 @@ impl Launcher for LocalLauncher {
             _ => "the agent's process has ended".to_owned(),
         };
         let remedy = format!("its log is `{}`, on the server's machine", log.display());
-        Ok(Condition::Ended(obituary(&ending, &tail(&log).unwrap_or_default(), &remedy)))
+        Ok(Condition::Ended(describe_exit(&ending, &tail(&log).unwrap_or_default(), &remedy)))
     }
 
-    async fn stop(&self, child: &str) -> Result<(), Trouble> {
-        let Some(process) = self.find(child).map_err(unrecorded)? else {
+    async fn stop(&self, child: &str) -> Result<(), LaunchError> {
+        let Some(process) = self.find(child).map_err(records_error)? else {
             return Ok(());
         };
         let send = |signal| {
-            process.signal(signal).explain("cannot stop the agent").map_err(Trouble::Lasting)
+            process.signal(signal).explain("cannot stop the agent").map_err(LaunchError::Lasting)
         };
         send(Signal::TERM)?;
         // A frozen agent has state to save too.
@@ -202,24 +202,24 @@ impl Launcher for LocalLauncher {
 
 fn tail(log: &Path) -> io::Result<String> {
     let mut file = std::fs::File::open(log)?;
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LAST_WORDS_BYTES)))?;
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(OUTPUT_TAIL_BYTES)))?;
     let mut bytes = Vec::new();
-    file.take(LAST_WORDS_BYTES).read_to_end(&mut bytes)?;
+    file.take(OUTPUT_TAIL_BYTES).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-fn unrecorded(error: io::Error) -> Trouble {
+fn records_error(error: io::Error) -> LaunchError {
     let problem = Problem::from(error).within("cannot keep track of local agents");
-    Trouble::Passing(problem.hint("check the server's data directory and its free space"))
+    LaunchError::Passing(problem.hint("check the server's data directory and its free space"))
 }
 
-fn unstartable(program: &Path, error: io::Error) -> Trouble {
+fn spawn_error(program: &Path, error: io::Error) -> LaunchError {
     use io::ErrorKind::{ExecutableFileBusy, OutOfMemory, WouldBlock};
     let passing = matches!(error.kind(), ExecutableFileBusy | OutOfMemory | WouldBlock);
     let problem = Problem::from(error).within(format_args!("cannot start `{}`", program.display()));
     match passing {
-        true => Trouble::Passing(problem),
-        false => Trouble::Lasting(
+        true => LaunchError::Passing(problem),
+        false => LaunchError::Lasting(
             problem.hint("point OUTRIDER_LOCAL_AGENT_COMMAND at one program that can be executed"),
         ),
     }

@@ -19,10 +19,12 @@ pub use agent_job::AgentJob;
 pub use checks::DEFAULT_KILL_TIMEOUT;
 pub use demand::Demand;
 pub use fleets::*;
-pub use launcher::{Child, Condition, Launcher, Trouble};
+pub use launcher::{Child, Condition, LaunchError, Launcher};
 pub use local::{LocalLauncher, LocalSettings};
 pub use nomad::{NomadLauncher, image_name};
 pub use pool::Pool;
 pub use queue::*;
 pub use reconciler::Limits;
 pub use scaler::Scaler;
+#[doc(hidden)]
+pub use {launcher::LaunchError as Trouble, queue::LaunchEvent as News};

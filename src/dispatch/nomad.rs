@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use tokio::sync::Notify;
 
-use super::checks::{IMAGE_KEY, Needs};
-use super::launcher::{Child, Condition, Trouble};
+use super::checks::{IMAGE_KEY, Requirements};
+use super::launcher::{Child, Condition, LaunchError};
 use super::{Admission, AgentJob, Launcher, OpenJob};
 use crate::checks::Finding;
 use crate::nomad::{self, AUDIENCE, ClientStatus, Dispatch};
@@ -49,9 +49,9 @@ pub fn image_name(text: &str) -> Result<String, &'static str> {
 }
 
 impl NomadLauncher {
-    fn image_for<'a>(&'a self, job: &'a OpenJob) -> Result<Option<&'a String>, Trouble> {
+    fn image_for<'a>(&'a self, job: &'a OpenJob) -> Result<Option<&'a String>, LaunchError> {
         match &job.image {
-            Some(image) if !self.images.contains(image) => Err(Trouble::Lasting(
+            Some(image) if !self.images.contains(image) => Err(LaunchError::Lasting(
                 Problem::new(format!("the image `{image}` is no longer one of the pool's"))
                     .hint("pick another as the workspace's `image`, and start the run again"),
             )),
@@ -63,9 +63,9 @@ impl NomadLauncher {
         &self,
         job: &OpenJob,
         identity: Option<&Secret>,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), LaunchError> {
         let denied = |problem: Problem| {
-            Trouble::Lasting(problem.hint(format!(
+            LaunchError::Lasting(problem.hint(format!(
                 "give the agent job's task `identity {{ name = \"{AUDIENCE}\", \
                  aud = [\"{AUDIENCE}\"], file = true }}`, as jobs/agent.nomad.hcl does"
             )))
@@ -74,7 +74,7 @@ impl NomadLauncher {
             denied(Problem::new("this pool requires a Nomad workload identity besides the ticket"))
         })?;
         let Some(child) = &job.child else {
-            return Err(Trouble::Passing(Problem::new("the dispatch is not on record yet")));
+            return Err(LaunchError::Passing(Problem::new("the dispatch is not on record yet")));
         };
         let keys = self.job.nomad.signing_keys().await?;
         let claimed = nomad::allocation_of(identity, &keys)
@@ -82,7 +82,7 @@ impl NomadLauncher {
         let (allocations, _) = self.job.nomad.allocations(child, 0).await?;
         match allocations.iter().find(|each| each.id == claimed).map(|each| each.client_status) {
             Some(ClientStatus::Pending | ClientStatus::Running | ClientStatus::Unknown) => Ok(()),
-            _ => Err(Trouble::Lasting(
+            _ => Err(LaunchError::Lasting(
                 Problem::new(
                     "the workload identity is not that of the agent dispatched for this job",
                 )
@@ -94,14 +94,14 @@ impl NomadLauncher {
 
 #[async_trait]
 impl Launcher for NomadLauncher {
-    async fn launch(&self, job: &OpenJob, ticket: &Secret) -> Result<String, Trouble> {
+    async fn launch(&self, job: &OpenJob, ticket: &Secret) -> Result<String, LaunchError> {
         let mut meta =
             BTreeMap::from([(ADDRESS_KEY, self.address.as_str()), (TICKET_KEY, ticket.expose())]);
         meta.extend(self.image_for(job)?.map(|image| (IMAGE_KEY, image.as_str())));
         self.job.dispatch(&Dispatch { id_prefix_template: &label(job), meta }).await
     }
 
-    async fn children(&self) -> Result<Vec<Child>, Trouble> {
+    async fn children(&self) -> Result<Vec<Child>, LaunchError> {
         let children = self.job.nomad.live_children(&self.job.id).await?;
         // Another control plane may dispatch the same job, and its children are not ours to stop.
         let ours =
@@ -112,11 +112,11 @@ impl Launcher for NomadLauncher {
         Ok(ours.filter_map(child).collect())
     }
 
-    async fn inspect(&self, child: &str) -> Result<Condition, Trouble> {
+    async fn inspect(&self, child: &str) -> Result<Condition, LaunchError> {
         self.job.inspect(child).await
     }
 
-    async fn stop(&self, child: &str) -> Result<(), Trouble> {
+    async fn stop(&self, child: &str) -> Result<(), LaunchError> {
         self.job.stop(child).await
     }
 
@@ -130,14 +130,14 @@ impl Launcher for NomadLauncher {
         }
         match self.check_identity(job, identity).await {
             Ok(()) => Admission::Granted,
-            Err(Trouble::Lasting(problem)) => Admission::Denied(problem),
-            Err(Trouble::Passing(problem)) => Admission::Undecided(problem),
+            Err(LaunchError::Lasting(problem)) => Admission::Denied(problem),
+            Err(LaunchError::Passing(problem)) => Admission::Undecided(problem),
         }
     }
 
     async fn check(&self) -> Vec<Finding> {
         let mut meta = vec![ADDRESS_KEY, TICKET_KEY];
         meta.extend(self.images.first().map(|_| IMAGE_KEY));
-        self.job.examine(&Needs { meta, identity: Some(self.require_identity) }).await
+        self.job.examine(&Requirements { meta, identity: Some(self.require_identity) }).await
     }
 }

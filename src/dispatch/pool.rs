@@ -8,13 +8,13 @@ use async_trait::async_trait;
 use tokio::sync::Notify;
 
 use super::reconciler::{Limits, Reconciler};
-use super::{Admission, Fleet, Launcher, News, OpenJob, Queue, Stage};
+use super::{Admission, Fleet, LaunchEvent, Launcher, OpenJob, Queue, Stage};
 use crate::checks::{self, Finding};
 use crate::problem::{Problem, Result};
 use crate::protocol::Secret;
 
 /// How long a job waits for an agent that comes by itself before its user is told.
-const PATIENCE: Duration = Duration::from_secs(3);
+const DELAY_NOTICE_AFTER: Duration = Duration::from_secs(3);
 
 /// Starts a fresh agent for each job.
 pub struct Pool {
@@ -59,7 +59,8 @@ pub(super) struct Unmanaged {
 impl Fleet for Unmanaged {
     async fn serve(&self, queue: &dyn Queue) {
         let Some(reason) = &self.reason_to_wait else { return std::future::pending().await };
-        tell_waiting_jobs(queue, News::Delayed(reason.clone()), PATIENCE).await;
+        report_to_waiting_jobs(queue, LaunchEvent::Delayed(reason.clone()), DELAY_NOTICE_AFTER)
+            .await;
     }
 
     async fn admit(&self, _: &OpenJob, _: Option<&Secret>) -> Admission {
@@ -78,7 +79,8 @@ pub(super) struct Unusable(pub Problem);
 impl Fleet for Unusable {
     async fn serve(&self, queue: &dyn Queue) {
         tracing::error!("{}", self.0);
-        tell_waiting_jobs(queue, News::Unlaunchable(self.0.clone()), Duration::ZERO).await;
+        report_to_waiting_jobs(queue, LaunchEvent::Unlaunchable(self.0.clone()), Duration::ZERO)
+            .await;
     }
 
     async fn admit(&self, _: &OpenJob, _: Option<&Secret>) -> Admission {
@@ -95,20 +97,20 @@ impl Fleet for Unusable {
 }
 
 /// The queue ignores news about a job that an agent has taken in the meantime.
-async fn tell_waiting_jobs(queue: &dyn Queue, news: News, after: Duration) {
-    let (mut changes, mut told) = (queue.changes(), HashSet::new());
+async fn report_to_waiting_jobs(queue: &dyn Queue, event: LaunchEvent, after: Duration) {
+    let (mut changes, mut reported) = (queue.changes(), HashSet::new());
     loop {
         let round = async {
             let mut jobs = queue.open_jobs().await?;
             jobs.retain(|job| job.stage == Stage::Waiting);
             tokio::time::sleep(after).await;
-            for job in jobs.iter().filter(|job| !told.contains(&job.id)) {
-                queue.report(job, news.clone()).await?;
+            for job in jobs.iter().filter(|job| !reported.contains(&job.id)) {
+                queue.report(job, event.clone()).await?;
             }
             Ok::<_, Problem>(jobs.into_iter().map(|job| job.id).collect())
         };
         match round.await {
-            Ok(jobs) => told = jobs,
+            Ok(jobs) => reported = jobs,
             Err(problem) => tracing::warn!("{problem}"),
         }
         if changes.changed().await.is_err() {

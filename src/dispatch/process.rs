@@ -9,7 +9,7 @@ use tokio::net::unix::pipe::Receiver;
 const START_TIME_FIELD: usize = 19;
 
 /// Text that names one process for all time: its id, start time and boot. `None` once it has ended.
-pub(super) fn birthmark(pid: u32) -> Option<String> {
+pub(super) fn process_identity(pid: u32) -> Option<String> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
@@ -23,8 +23,8 @@ pub(super) struct Process(Receiver);
 
 impl Process {
     /// The process with this birthmark, if it still runs.
-    pub fn find(mark: &str) -> io::Result<Option<Self>> {
-        let number = mark.split(' ').next().and_then(|pid| pid.parse::<u32>().ok());
+    pub fn find(identity: &str) -> io::Result<Option<Self>> {
+        let number = identity.split(' ').next().and_then(|pid| pid.parse::<u32>().ok());
         let Some((number, pid)) =
             number.and_then(|n| Some((n, Pid::from_raw(n.try_into().ok()?)?)))
         else {
@@ -32,7 +32,7 @@ impl Process {
         };
         // Opened before the check, so that the id cannot pass to another process in between.
         let handle = pidfd_open(pid, PidfdFlags::empty());
-        if birthmark(number).as_deref() != Some(mark) {
+        if process_identity(number).as_deref() != Some(identity) {
             return Ok(None);
         }
         Ok(Some(Self(Receiver::from_owned_fd_unchecked(handle?)?)))
@@ -56,14 +56,14 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_process_is_found_by_its_birthmark_and_not_by_its_id_alone() {
+    async fn a_process_is_found_by_its_identity_and_not_by_its_id_alone() {
         let mut child = std::process::Command::new("sleep").arg("600").spawn().unwrap();
-        let mark = birthmark(child.id()).unwrap();
+        let identity = process_identity(child.id()).unwrap();
         assert!(Process::find(&format!("{} 1 other-boot", child.id())).unwrap().is_none());
-        let process = Process::find(&mark).unwrap().unwrap();
+        let process = Process::find(&identity).unwrap().unwrap();
         process.signal(Signal::KILL).unwrap();
         process.ended().await;
-        assert!(Process::find(&mark).unwrap().is_none(), "an unreaped process has ended too");
+        assert!(Process::find(&identity).unwrap().is_none(), "an unreaped process has ended too");
         child.wait().unwrap();
     }
 }

@@ -27,7 +27,7 @@ pub trait Queue: Send + Sync {
     /// Records the one child that was started with the job's ticket. The first record stands.
     async fn record_child(&self, seen: &OpenJob, child: &str) -> Result<()>;
 
-    async fn report(&self, seen: &OpenJob, news: News) -> Result<()>;
+    async fn report(&self, seen: &OpenJob, event: LaunchEvent) -> Result<()>;
 }
 
 #[derive(Clone, Debug)]
@@ -58,7 +58,7 @@ pub enum Stage {
 
 /// What the dispatcher has learned about a job.
 #[derive(Clone, Debug)]
-pub enum News {
+pub enum LaunchEvent {
     /// Why no agent has started yet. The waiting user is shown each new reason once.
     Delayed(String),
     /// The launch did not happen, for a reason that may pass, such as a Nomad restart. The ticket is

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::checks::Needs;
-use super::launcher::{Condition, Trouble};
+use super::checks::Requirements;
+use super::launcher::{Condition, LaunchError};
 use super::{AgentJob, Demand};
 use crate::checks;
 use crate::nomad::{ClientStatus, Dispatch, Job};
@@ -38,18 +38,18 @@ impl Scaler {
 
     /// Returns only for a mistake in the settings, found before the first pass has succeeded.
     pub async fn run(mut self) -> Result<()> {
-        let (mut proven, mut last_failure) = (false, None);
+        let (mut has_succeeded, mut last_failure) = (false, None);
         loop {
-            let failure = match self.pass(proven).await {
+            let failure = match self.pass(has_succeeded).await {
                 Ok(()) => None,
-                Err(Trouble::Lasting(problem)) if !proven => return Err(problem),
-                Err(trouble) => Some(Problem::from(trouble)),
+                Err(LaunchError::Lasting(problem)) if !has_succeeded => return Err(problem),
+                Err(error) => Some(Problem::from(error)),
             };
             match &failure {
                 Some(problem) if failure != last_failure => tracing::warn!("{problem}"),
-                None if !proven || last_failure.is_some() => {
+                None if !has_succeeded || last_failure.is_some() => {
                     tracing::info!(pool = self.demand.pool, job = self.job.id, "watching for runs");
-                    proven = true;
+                    has_succeeded = true;
                 }
                 _ => {}
             }
@@ -57,12 +57,13 @@ impl Scaler {
         }
     }
 
-    async fn pass(&mut self, proven: bool) -> Result<(), Trouble> {
+    async fn pass(&mut self, has_succeeded: bool) -> Result<(), LaunchError> {
         let wanted = self.demand.count(self.max_agents).await?;
-        if !proven {
+        if !has_succeeded {
             self.job.check().await?;
-            let needs = Needs { meta: Vec::new(), identity: None };
-            checks::enforce(&self.job.examine(&needs).await).map_err(Trouble::Lasting)?;
+            let requirements = Requirements { meta: Vec::new(), identity: None };
+            checks::enforce(&self.job.examine(&requirements).await)
+                .map_err(LaunchError::Lasting)?;
         }
         let children = self.job.nomad.live_children(&self.job.id).await?;
         self.follow(&children).await?;
@@ -83,24 +84,24 @@ impl Scaler {
     }
 
     /// Logs why a child is held up or has failed, since the control plane cannot be told.
-    async fn follow(&mut self, children: &[Job]) -> Result<(), Trouble> {
+    async fn follow(&mut self, children: &[Job]) -> Result<(), LaunchError> {
         let mut before = std::mem::take(&mut self.followed);
         for child in children {
-            let mut told = before.remove(&child.id).flatten();
+            let mut logged = before.remove(&child.id).flatten();
             if !child.is_placed()
                 && let Condition::Starting(Some(reason)) = self.job.inspect(&child.id).await?
-                && told.as_ref() != Some(&reason)
+                && logged.as_ref() != Some(&reason)
             {
                 tracing::warn!(child = child.id, "{reason}");
-                told = Some(reason);
+                logged = Some(reason);
             }
-            self.followed.insert(child.id.clone(), told);
+            self.followed.insert(child.id.clone(), logged);
         }
         for child in before.into_keys() {
             let (allocations, _) = self.job.nomad.allocations(&child, 0).await?;
             match allocations.iter().find(|each| each.client_status == ClientStatus::Failed) {
                 Some(failed) => {
-                    let problem = self.job.post_mortem(failed).await;
+                    let problem = self.job.explain_exit(failed).await;
                     tracing::warn!(child, "{problem}");
                     if Instant::now() >= self.paused_until {
                         self.paused_until = Instant::now() + self.pause;

@@ -24,7 +24,8 @@ use crate::protocol::Secret;
 
 /// The kernel's limit on the path of a Unix socket.
 const MAX_SOCKET_PATH_BYTES: usize = 107;
-const SHORTEN: &str = "keep the Nomad client's data_dir and the task's name to 46 bytes together";
+const SHORTEN_PATH_HINT: &str =
+    "keep the Nomad client's data_dir and the task's name to 46 bytes together";
 
 pub enum Endpoint {
     /// The Task API, with the task's own workload identity.
@@ -145,12 +146,15 @@ fn check_socket(socket: &Path) -> Result<()> {
             "the path of the Task API socket `{name}` has {length} bytes, \
              and the kernel allows {MAX_SOCKET_PATH_BYTES}"
         ))
-        .hint(SHORTEN));
+        .hint(SHORTEN_PATH_HINT));
     }
     match socket.exists() {
         true => Ok(()),
-        false => Err(Problem::new(format!("the Task API socket `{name}` does not exist"))
-            .hint(format!("its path on the host is probably too long for the kernel: {SHORTEN}"))),
+        false => {
+            Err(Problem::new(format!("the Task API socket `{name}` does not exist")).hint(format!(
+                "its path on the host is probably too long for the kernel: {SHORTEN_PATH_HINT}"
+            )))
+        }
     }
 }
 

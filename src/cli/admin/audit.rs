@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::common::Common;
 use super::output::{Columns, Output};
-use super::values::moment;
+use super::values::parse_time;
 use crate::client::Api;
 use crate::problem::Result;
 
@@ -29,7 +29,7 @@ pub struct Args {
 #[derive(Debug, clap::Args)]
 pub struct Filter {
     /// Only events since then, as in 24h or 2030-01-31
-    #[arg(long, value_name = "WHEN", value_parser = |text: &str| moment(text, Timestamp::checked_sub))]
+    #[arg(long, value_name = "WHEN", value_parser = |text: &str| parse_time(text, Timestamp::checked_sub))]
     since: Option<Timestamp>,
     /// Only those of this workspace
     #[arg(long, short, value_name = "NAME")]

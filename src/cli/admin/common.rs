@@ -2,7 +2,7 @@
 
 use super::output::Output;
 use crate::cli::connect::ServerArgs;
-use crate::cli::error::Failed::{self, BadUsage};
+use crate::cli::error::CommandError::{self, BadUsage};
 use crate::client::Api;
 use crate::problem::Result;
 
@@ -20,7 +20,7 @@ impl Common {
         self,
         verb: V,
         command: impl AsyncFnOnce(&Api, V) -> Result<Output>,
-    ) -> Result<(), Failed> {
+    ) -> Result<(), CommandError> {
         let api = self.server.connect().map_err(BadUsage)?;
         Ok(command(&api, verb).await?.print(self.json)?)
     }

@@ -19,7 +19,7 @@ mod workspace;
 use tracing::level_filters::LevelFilter;
 
 use self::common::Common;
-use super::error::Failed;
+use super::error::CommandError;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Noun {
@@ -64,7 +64,7 @@ pub struct Args<V: clap::Subcommand> {
     common: Common,
 }
 
-pub async fn main(noun: Noun) -> Result<(), Failed> {
+pub async fn main(noun: Noun) -> Result<(), CommandError> {
     crate::telemetry::start_log(LevelFilter::WARN, false);
     match noun {
         Noun::Workspace(args) => args.common.run(args.verb, workspace::run).await,

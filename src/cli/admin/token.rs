@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::output::{Columns, Output};
 use super::user;
-use super::values::{moment, resource};
+use super::values::{parse_time, resource};
 use crate::client::Api;
 use crate::problem::{Problem, Result};
 
@@ -46,7 +46,7 @@ pub struct NewToken {
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
     /// When it ends, as in 90d or 2030-01-31 [default: never]
-    #[arg(long, value_name = "WHEN", value_parser = |text: &str| moment(text, Timestamp::checked_add))]
+    #[arg(long, value_name = "WHEN", value_parser = |text: &str| parse_time(text, Timestamp::checked_add))]
     expires: Option<Timestamp>,
 }
 

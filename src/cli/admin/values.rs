@@ -16,7 +16,7 @@ pub fn items(list: &str) -> Vec<&str> {
 }
 
 /// A date or time in RFC 3339, or a duration, which `from_now` turns into a time.
-pub fn moment(
+pub fn parse_time(
     text: &str,
     from_now: fn(jiff::Timestamp, std::time::Duration) -> Result<jiff::Timestamp, jiff::Error>,
 ) -> Result<jiff::Timestamp, String> {

@@ -20,7 +20,7 @@ const CHUNK_BYTES: usize = 1 << 20;
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Only a server that is stopping answers at once with nothing.
-const PAUSE_AFTER_NOTHING: Duration = Duration::from_millis(200);
+const PAUSE_AFTER_EMPTY_READ: Duration = Duration::from_millis(200);
 
 pub struct Follower<'a> {
     api: &'a Api,
@@ -75,7 +75,7 @@ impl<'a> Follower<'a> {
                 if !["pending", "queued", "running"].contains(&document.text("status")) {
                     return Ok(());
                 }
-                tokio::time::sleep(PAUSE_AFTER_NOTHING).await;
+                tokio::time::sleep(PAUSE_AFTER_EMPTY_READ).await;
                 document = self.api.read(&route).await?;
                 continue;
             }

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::stray_state;
+use super::local_state;
 use super::target::Target;
 use crate::cli::connect::Defaults;
 use crate::cli::inherited_flags::InheritedFlags;
@@ -98,12 +98,13 @@ impl RootModule {
         own_url: &str,
         may_apply: bool,
     ) -> Result<()> {
-        let Some(conflict) = self.targets().find_map(|target| target.elsewhere(api, own_url))
+        let Some(conflict) =
+            self.targets().find_map(|target| target.other_destination(api, own_url))
         else {
             return Ok(());
         };
         let name = workspace.text("name");
-        if may_apply && stray_state::newest(api, workspace).await?.is_none() {
+        if may_apply && local_state::newest(api, workspace).await?.is_none() {
             return Err(Problem::new(format!(
                 "{conflict}, where `{name}` has no state, so the run could build everything again"
             ))
@@ -115,7 +116,7 @@ impl RootModule {
 
     pub async fn check_for_state(&self, api: &Api, workspace: &Resource) -> Result<()> {
         for module in &self.readings {
-            stray_state::check(api, workspace, module, &self.top).await?;
+            local_state::check(api, workspace, module, &self.top).await?;
         }
         Ok(())
     }

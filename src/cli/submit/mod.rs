@@ -2,10 +2,10 @@
 
 mod follow;
 mod inputs;
+mod local_state;
 mod markdown;
 mod plan_log;
 mod report;
-mod stray_state;
 mod target;
 mod upload;
 
@@ -22,7 +22,7 @@ use self::follow::Follower;
 use self::inputs::Submitted;
 use self::report::Report;
 use super::connect::{Defaults, ServerArgs};
-use super::error::Failed::{self, BadUsage};
+use super::error::CommandError::{self, BadUsage};
 use super::inherited_flags::{InheritedFlags, commands};
 use super::plan_args::PlanArgs;
 use super::signals::stop_on_signals;
@@ -32,7 +32,7 @@ use crate::protocol::{Phase, PlanOptions, RunId, Variable};
 use crate::runner::{StopReason, quoted};
 
 /// Once there is a run, a server that restarts is no reason to fail the pipeline.
-const FOLLOWING_PATIENCE: Duration = Duration::from_secs(600);
+const FOLLOW_RETRY_PERIOD: Duration = Duration::from_secs(600);
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -87,7 +87,7 @@ pub struct Args {
     server: ServerArgs,
 }
 
-pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> {
+pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, CommandError> {
     crate::telemetry::start_log(LevelFilter::WARN, false);
     let folder = match Submitted::read(&args.directory, args.validate) {
         // A stage that only applies needs nothing of the folder, and may have none of its own.
@@ -108,7 +108,7 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> 
     let is_optional = given.is_some() || args.apply_run.is_some();
     let defaults = Defaults { is_optional, ..folder.defaults() };
     let mut api = args.server.connect_with(defaults).map_err(BadUsage)?;
-    args.server.settle_organization(&mut api).await;
+    args.server.fall_back_to_default_organization(&mut api).await;
 
     let (workspace, request) = match &args.apply_run {
         Some(run) => saved_run(&api, run, given.map(|given| [given, &name])).await?,
@@ -143,7 +143,7 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, Failed> 
         if earlier == 0 { StopReason::Canceled } else { StopReason::ForceCanceled }
     })?;
     let run = request.send(&api, args.message.as_deref()).await?;
-    api.patience = FOLLOWING_PATIENCE;
+    api.patience = FOLLOW_RETRY_PERIOD;
     let name = workspace.text("name");
     let page = format!("{}/app/{}/{name}/runs/{}", api.address, api.organization, run.id);
     let _ = writeln!(std::io::stderr(), "Run {}: {page}\n", run.id);

@@ -8,7 +8,7 @@ use crate::client::{Api, DEFAULT_HOST, Resource, addresses_of};
 use crate::folder::{Backend, DEFAULT_WORKSPACE, Module, Tag, workspace_on_record};
 use crate::problem::{Explain, Problem, Result};
 
-const ELSEWHERE: &str =
+const WRONG_TARGET_HINT: &str =
     "nothing was run; submit it to where the block leads, or replace the block in an override file";
 
 /// A module's block, if it has one of the two.
@@ -27,7 +27,7 @@ impl<'a> Target<'a> {
         self.block.kind == "cloud"
     }
 
-    fn known(self, name: &str) -> Option<&'a str> {
+    fn literal_setting(self, name: &str) -> Option<&'a str> {
         self.block.setting(name).ok().flatten()
     }
 
@@ -41,21 +41,21 @@ impl<'a> Target<'a> {
 
     pub fn defaults(self) -> Defaults {
         Defaults {
-            hostname: self.known("hostname").map(str::to_owned),
+            hostname: self.literal_setting("hostname").map(str::to_owned),
             organization: self.organization(),
-            token: self.known("token").map(|token| (token.into(), self.block.title())),
+            token: self.literal_setting("token").map(|token| (token.into(), self.block.title())),
             is_optional: false,
         }
     }
 
     /// The workspace's name on the server. `given` is from `--workspace` or `TF_WORKSPACE`.
     pub fn workspace(self, given: Option<&str>) -> Result<Option<String>> {
-        if let Some(name) = self.known("name") {
+        if let Some(name) = self.literal_setting("name") {
             // With `backend "remote"`, the engine knows its one workspace as `default`.
             let given = given.filter(|given| self.is_cloud() || *given != DEFAULT_WORKSPACE);
             return Ok(Some(given.unwrap_or(name).to_owned()));
         }
-        let prefix = self.known("prefix");
+        let prefix = self.literal_setting("prefix");
         let selected = match given {
             Some(given) => Some(given.to_owned()),
             None if prefix.is_none() && self.block.tags.is_none() => None,
@@ -77,19 +77,21 @@ impl<'a> Target<'a> {
     /// Letter case is left to [`Self::check_workspace`].
     pub fn check_name(self, workspace: &str) -> Result<()> {
         let title = self.block.title();
-        let other = self.known("name").filter(|own| !own.eq_ignore_ascii_case(workspace));
+        let other = self.literal_setting("name").filter(|own| !own.eq_ignore_ascii_case(workspace));
         let conflict = if let Some(own) = other {
             format!(
                 "{title} names the workspace `{own}`, and --workspace or TF_WORKSPACE names `{workspace}`"
             )
-        } else if let Some(prefix) = self.known("prefix").filter(|it| !workspace.starts_with(it)) {
+        } else if let Some(prefix) =
+            self.literal_setting("prefix").filter(|it| !workspace.starts_with(it))
+        {
             format!(
                 "{title} is for workspaces that begin with `{prefix}`, and not for `{workspace}`"
             )
         } else {
             return Ok(());
         };
-        Err(Problem::new(conflict).hint(ELSEWHERE))
+        Err(Problem::new(conflict).hint(WRONG_TARGET_HINT))
     }
 
     pub async fn check_workspace(self, api: &Api, workspace: &Resource) -> Result<()> {
@@ -99,12 +101,12 @@ impl<'a> Target<'a> {
             }
         }
         // A server may hold a pair of workspaces whose names differ only in case.
-        if let Some(own) = self.known("name").filter(|own| *own != workspace.text("name"))
+        if let Some(own) = self.literal_setting("name").filter(|own| *own != workspace.text("name"))
             && api.workspace(own).await?.id != workspace.id
         {
             let (title, other) = (self.block.title(), workspace.text("name"));
             let conflict = format!("{title} names the workspace `{own}`, and not `{other}`");
-            return Err(Problem::new(conflict).hint(ELSEWHERE));
+            return Err(Problem::new(conflict).hint(WRONG_TARGET_HINT));
         }
         let Some(tags) = self.block.tags.as_ref().filter(|tags| !tags.is_empty()) else {
             return Ok(());
@@ -130,7 +132,7 @@ impl<'a> Target<'a> {
 
     /// Says where the block leads, if that is another server or organization than the run's.
     /// A server may have several addresses. `own_url` is one that it made, under its public name.
-    pub fn elsewhere(self, api: &Api, own_url: &str) -> Option<String> {
+    pub fn other_destination(self, api: &Api, own_url: &str) -> Option<String> {
         let title = self.block.title();
         self.other_host(api, own_url).or_else(|| {
             let own = self.organization().filter(|own| *own != api.organization)?;
@@ -140,7 +142,7 @@ impl<'a> Target<'a> {
     }
 
     fn other_host(self, api: &Api, own_url: &str) -> Option<String> {
-        let hostname = self.known("hostname").map(comparable)?;
+        let hostname = self.literal_setting("hostname").map(comparable)?;
         let host_of = |url: &str| Some(comparable(Url::parse(url).ok()?.authority()));
         let ours = [host_of(&api.address), host_of(own_url)];
         let configured = addresses_of(&hostname);

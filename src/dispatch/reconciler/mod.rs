@@ -16,9 +16,9 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::fairness::{self, Line};
-use super::launcher::{Child, Condition, Trouble};
-use super::{Launcher, News, OpenJob, Queue, Stage};
+use super::fairness::{self, TurnOrder};
+use super::launcher::{Child, Condition, LaunchError};
+use super::{LaunchEvent, Launcher, OpenJob, Queue, Stage};
 use crate::problem::{Problem, Result};
 use crate::protocol::JobId;
 
@@ -45,13 +45,13 @@ pub(super) struct Reconciler<'a> {
     queue: &'a dyn Queue,
     launcher: Arc<dyn Launcher>,
     limits: Limits,
-    line: Line,
+    turn_order: TurnOrder,
     /// The last reason given for each job's delay.
-    told: HashMap<JobId, String>,
+    reported_delays: HashMap<JobId, String>,
     /// Since when each job has been kept from starting by trouble with the launcher.
-    hindered: HashMap<JobId, Instant>,
+    failing_since: HashMap<JobId, Instant>,
     /// Children that nobody needs, each with the task that will stop it.
-    leaving: HashMap<String, AbortOnDropHandle<()>>,
+    stopping: HashMap<String, AbortOnDropHandle<()>>,
     started: Instant,
     next_pass: Instant,
 }
@@ -62,10 +62,10 @@ impl<'a> Reconciler<'a> {
             queue,
             launcher,
             limits,
-            line: Line::new(),
-            told: HashMap::new(),
-            hindered: HashMap::new(),
-            leaving: HashMap::new(),
+            turn_order: TurnOrder::new(),
+            reported_delays: HashMap::new(),
+            failing_since: HashMap::new(),
+            stopping: HashMap::new(),
             started: Instant::now(),
             next_pass: Instant::now(),
         }
@@ -100,26 +100,26 @@ impl<'a> Reconciler<'a> {
         let children = self.launcher.children().await;
         let jobs = self.queue.open_jobs().await?;
         let open: HashSet<_> = jobs.iter().map(|job| &job.id).collect();
-        self.told.retain(|job, _| open.contains(job));
-        self.hindered.retain(|job, _| open.contains(job));
+        self.reported_delays.retain(|job, _| open.contains(job));
+        self.failing_since.retain(|job, _| open.contains(job));
         let children = match children {
             Ok(children) => children,
-            Err(trouble) => {
+            Err(error) => {
                 // A child that is already on its way needs nothing more from the launcher.
-                let lasting = matches!(trouble, Trouble::Lasting(_));
+                let lasting = matches!(error, LaunchError::Lasting(_));
                 let affected = |job: &&OpenJob| match job.stage {
                     Stage::Waiting => true,
                     Stage::Ticketed(_) => !lasting || job.child.is_none(),
                     Stage::Claimed => false,
                 };
                 for job in jobs.iter().filter(affected) {
-                    self.hinder(job, &trouble).await?;
+                    self.handle_error(job, &error).await?;
                 }
-                return Err(trouble.into());
+                return Err(error.into());
             }
         };
-        self.dismiss_unneeded(&jobs, &children);
-        // Trouble with one job holds up no other.
+        self.stop_unneeded(&jobs, &children);
+        // LaunchError with one job holds up no other.
         let mut outcome = self.start_waiting(&jobs).await;
         for job in &jobs {
             outcome = outcome.and(match job.stage {
@@ -133,8 +133,8 @@ impl<'a> Reconciler<'a> {
 
     async fn start_waiting(&mut self, jobs: &[OpenJob]) -> Result<()> {
         let Limits { max_agents: cap, cap_setting, .. } = self.limits;
-        let (chosen, line) = fairness::choose(jobs, cap, &self.line);
-        self.line = line;
+        let (chosen, turn_order) = fairness::choose(jobs, cap, &self.turn_order);
+        self.turn_order = turn_order;
         let mut outcome = Ok(());
         for job in &chosen {
             outcome = outcome.and(self.start(job).await);
@@ -142,8 +142,8 @@ impl<'a> Reconciler<'a> {
         for job in jobs.iter().filter(|job| job.stage == Stage::Waiting) {
             if !chosen.iter().any(|started| started.id == job.id) {
                 let reason = format!("the pool is at its cap ({cap_setting} is {cap})");
-                self.hindered.remove(&job.id);
-                self.tell(job, reason).await?;
+                self.failing_since.remove(&job.id);
+                self.report_delay(job, reason).await?;
             }
         }
         outcome
@@ -155,15 +155,15 @@ impl<'a> Reconciler<'a> {
         match self.launcher.launch(job, ticket).await {
             Ok(child) => {
                 tracing::info!(run = %job.run_id, job = %job.id, child, "launched an agent");
-                self.hindered.remove(&job.id);
+                self.failing_since.remove(&job.id);
                 self.queue.record_child(job, &child).await
             }
-            Err(trouble) => {
-                self.hinder(job, &trouble).await?;
-                if let Trouble::Passing(problem) = &trouble {
-                    self.queue.report(job, News::NotLaunched(problem.clone())).await?;
+            Err(error) => {
+                self.handle_error(job, &error).await?;
+                if let LaunchError::Passing(problem) = &error {
+                    self.queue.report(job, LaunchEvent::NotLaunched(problem.clone())).await?;
                 }
-                Err(trouble.into())
+                Err(error.into())
             }
         }
     }
@@ -173,29 +173,29 @@ impl<'a> Reconciler<'a> {
         let Some(child) = &job.child else {
             // A child may exist, but nothing shows that it holds this ticket and not an older one.
             let inherited = waited > self.started.elapsed();
-            if self.wait_out(if inherited { INHERITED_GRACE } else { RECORD_GRACE }, waited) {
+            if self.has_timed_out(if inherited { INHERITED_GRACE } else { RECORD_GRACE }, waited) {
                 let problem = Problem::new("the dispatcher was interrupted while it launched");
-                self.queue.report(job, News::NotLaunched(problem)).await?;
+                self.queue.report(job, LaunchEvent::NotLaunched(problem)).await?;
             }
             return Ok(());
         };
         let reason = match self.launcher.inspect(child).await {
             Ok(Condition::Ended(problem) | Condition::Vanished(problem)) => {
-                return self.queue.report(job, News::ChildEnded(problem)).await;
+                return self.queue.report(job, LaunchEvent::ChildEnded(problem)).await;
             }
             Ok(Condition::Starting(reason)) => reason,
             Ok(Condition::Running) => None,
-            Err(trouble) => {
-                self.hinder(job, &trouble).await?;
-                return Err(trouble.into());
+            Err(error) => {
+                self.handle_error(job, &error).await?;
+                return Err(error.into());
             }
         };
-        if self.wait_out(self.limits.start_timeout, waited) {
+        if self.has_timed_out(self.limits.start_timeout, waited) {
             let cause = reason.unwrap_or_else(|| format!("`{child}` never asked for its job"));
             return self.give_up(job, Problem::new(cause)).await;
         }
         match reason {
-            Some(reason) => self.tell(job, reason).await,
+            Some(reason) => self.report_delay(job, reason).await,
             None => Ok(()),
         }
     }
@@ -210,24 +210,24 @@ impl<'a> Reconciler<'a> {
                 Ok(())
             }
             (Some(name), _) => match self.launcher.inspect(name).await? {
-                Condition::Ended(why) => self.queue.report(job, News::ChildEnded(why)).await,
+                Condition::Ended(why) => self.queue.report(job, LaunchEvent::ChildEnded(why)).await,
                 _ => Ok(()),
             },
         }
     }
 
-    fn dismiss_unneeded(&mut self, jobs: &[OpenJob], children: &[Child]) {
+    fn stop_unneeded(&mut self, jobs: &[OpenJob], children: &[Child]) {
         let jobs: HashMap<_, _> = jobs.iter().map(|job| (&job.id, job)).collect();
         let needed = |child: &Child| {
             jobs.get(&child.job).is_some_and(|job| {
                 job.stage != Stage::Waiting && job.child.as_ref().is_none_or(|c| *c == child.name)
             })
         };
-        let mut leaving = std::mem::take(&mut self.leaving);
+        let mut stopping = std::mem::take(&mut self.stopping);
         for child in children.iter().filter(|child| !needed(child)) {
-            let task = leaving.remove(&child.name).filter(|task| !task.is_finished());
+            let task = stopping.remove(&child.name).filter(|task| !task.is_finished());
             let task = task.unwrap_or_else(|| self.stop_soon(child));
-            self.leaving.insert(child.name.clone(), task);
+            self.stopping.insert(child.name.clone(), task);
         }
     }
 
@@ -238,21 +238,23 @@ impl<'a> Reconciler<'a> {
                 tokio::time::sleep(EXIT_GRACE).await;
             }
             tracing::info!(child = name, "stopping an agent that nobody needs");
-            if let Err(trouble) = launcher.stop(&name).await {
-                tracing::warn!(child = name, "{}", Problem::from(trouble));
+            if let Err(error) = launcher.stop(&name).await {
+                tracing::warn!(child = name, "{}", Problem::from(error));
             }
         }))
     }
 
     /// Tells the user of trouble that may pass, and fails the run for trouble that does not.
-    async fn hinder(&mut self, job: &OpenJob, trouble: &Trouble) -> Result<()> {
-        let since = *self.hindered.entry(job.id.clone()).or_insert_with(Instant::now);
-        match trouble.clone() {
-            Trouble::Lasting(problem) => self.queue.report(job, News::Unlaunchable(problem)).await,
-            Trouble::Passing(problem) if since.elapsed() >= self.limits.start_timeout => {
+    async fn handle_error(&mut self, job: &OpenJob, error: &LaunchError) -> Result<()> {
+        let since = *self.failing_since.entry(job.id.clone()).or_insert_with(Instant::now);
+        match error.clone() {
+            LaunchError::Lasting(problem) => {
+                self.queue.report(job, LaunchEvent::Unlaunchable(problem)).await
+            }
+            LaunchError::Passing(problem) if since.elapsed() >= self.limits.start_timeout => {
                 self.give_up(job, problem).await
             }
-            Trouble::Passing(problem) => self.tell(job, problem.to_string()).await,
+            LaunchError::Passing(problem) => self.report_delay(job, problem.to_string()).await,
         }
     }
 
@@ -261,19 +263,19 @@ impl<'a> Reconciler<'a> {
         let problem = cause
             .within(format_args!("no agent started within {limit}"))
             .hint("remove the cause, or raise OUTRIDER_START_TIMEOUT, and start the run again");
-        self.queue.report(job, News::Unlaunchable(problem)).await
+        self.queue.report(job, LaunchEvent::Unlaunchable(problem)).await
     }
 
-    async fn tell(&mut self, job: &OpenJob, reason: String) -> Result<()> {
-        if self.told.get(&job.id) != Some(&reason) {
-            self.queue.report(job, News::Delayed(reason.clone())).await?;
-            self.told.insert(job.id.clone(), reason);
+    async fn report_delay(&mut self, job: &OpenJob, reason: String) -> Result<()> {
+        if self.reported_delays.get(&job.id) != Some(&reason) {
+            self.queue.report(job, LaunchEvent::Delayed(reason.clone())).await?;
+            self.reported_delays.insert(job.id.clone(), reason);
         }
         Ok(())
     }
 
     /// Whether `limit` has passed. If not, there will be a pass when it has.
-    fn wait_out(&mut self, limit: Duration, waited: Duration) -> bool {
+    fn has_timed_out(&mut self, limit: Duration, waited: Duration) -> bool {
         let left = limit.saturating_sub(waited);
         if !left.is_zero() {
             self.next_pass = self.next_pass.min(Instant::now() + left.min(RESYNC));

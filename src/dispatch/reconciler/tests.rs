@@ -167,17 +167,17 @@ impl Queue for World {
         Ok(())
     }
 
-    async fn report(&self, seen: &OpenJob, news: News) -> Result<()> {
+    async fn report(&self, seen: &OpenJob, event: LaunchEvent) -> Result<()> {
         let void = |entry: &mut Entry| {
             if entry.job.stage != Stage::Claimed {
                 (entry.job.stage, entry.job.child, entry.ticket) = (Stage::Waiting, None, None);
                 entry.job.ticket = None;
             }
         };
-        match news {
-            News::Delayed(reason) => self.state().delays.push(reason),
-            News::NotLaunched(_) => _ = self.write(seen, void).await,
-            News::Unlaunchable(problem) | News::ChildEnded(problem) => {
+        match event {
+            LaunchEvent::Delayed(reason) => self.state().delays.push(reason),
+            LaunchEvent::NotLaunched(_) => _ = self.write(seen, void).await,
+            LaunchEvent::Unlaunchable(problem) | LaunchEvent::ChildEnded(problem) => {
                 let mut state = self.state();
                 if let Some(index) = state.open.iter().position(|entry| entry.is(seen)) {
                     state.open.remove(index);
@@ -189,13 +189,13 @@ impl Queue for World {
     }
 }
 
-fn outage() -> Trouble {
-    Trouble::Passing(Problem::new("Nomad is down"))
+fn outage() -> LaunchError {
+    LaunchError::Passing(Problem::new("Nomad is down"))
 }
 
 #[async_trait]
 impl Launcher for World {
-    async fn launch(&self, job: &OpenJob, ticket: &Secret) -> Result<String, Trouble> {
+    async fn launch(&self, job: &OpenJob, ticket: &Secret) -> Result<String, LaunchError> {
         if self.chance(self.mishaps) {
             return Err(outage());
         }
@@ -204,7 +204,7 @@ impl Launcher for World {
         if self.chance(self.mishaps) { Err(outage()) } else { Ok(child.name) }
     }
 
-    async fn children(&self) -> Result<Vec<Child>, Trouble> {
+    async fn children(&self) -> Result<Vec<Child>, LaunchError> {
         self.read(|state| match state.outage {
             true => Err(outage()),
             false => Ok(state.children.iter().map(|(child, _)| child.clone()).collect()),
@@ -212,13 +212,13 @@ impl Launcher for World {
         .await
     }
 
-    async fn inspect(&self, name: &str) -> Result<Condition, Trouble> {
+    async fn inspect(&self, name: &str) -> Result<Condition, LaunchError> {
         let runs =
             self.read(|state| state.children.iter().any(|(child, _)| child.name == name)).await;
         Ok(if runs { Condition::Running } else { Condition::Ended(Problem::new("it ended")) })
     }
 
-    async fn stop(&self, name: &str) -> Result<(), Trouble> {
+    async fn stop(&self, name: &str) -> Result<(), LaunchError> {
         self.read(|state| state.children.retain(|(child, _)| child.name != name)).await;
         Ok(())
     }

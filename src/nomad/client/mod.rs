@@ -25,11 +25,11 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long Nomad may hold a blocking query; less than `CALL_TIMEOUT`.
 const BLOCKING_WAIT: &str = "15s";
 /// The event stream sends a heartbeat more often than this.
-const STREAM_SILENCE: Duration = Duration::from_secs(60);
-const ECHO: Duration = Duration::from_secs(2);
+const STREAM_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+const DISPATCH_EVENT_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// For this long after an outage a denial may only mean that Nomad has yet to load its keys.
-const RECOVERY: Duration = Duration::from_secs(30);
+const RECOVERY_PERIOD: Duration = Duration::from_secs(30);
 const MAX_BODY_BYTES: usize = 64 << 20;
 const MAX_ERROR_CHARS: usize = 400;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -161,9 +161,9 @@ impl Nomad {
         let call = self.call("/v1/event/stream", &topics, "read-job");
         loop {
             let opening = self.transport.send(Method::GET, &call.target, Bytes::new());
-            if let Ok(Ok(stream)) = timeout(STREAM_SILENCE, opening).await {
+            if let Ok(Ok(stream)) = timeout(STREAM_IDLE_TIMEOUT, opening).await {
                 changed.notify_one();
-                self.relay(stream.into_body(), changed).await;
+                self.notify_of_events(stream.into_body(), changed).await;
             }
             changed.notify_one();
             sleep(RETRY_DELAY).await;
@@ -172,15 +172,15 @@ impl Nomad {
 
     /// A stream opened without `read-job` stays open and says nothing, even once that is granted.
     /// So it is also given up when a dispatch has no echo in it.
-    async fn relay(&self, mut stream: Incoming, changed: &Notify) {
-        let mut patience = STREAM_SILENCE;
+    async fn notify_of_events(&self, mut stream: Incoming, changed: &Notify) {
+        let mut idle_timeout = STREAM_IDLE_TIMEOUT;
         loop {
             tokio::select! {
-                () = self.dispatched.notified() => patience = ECHO,
-                frame = timeout(patience, stream.frame()) => {
+                () = self.dispatched.notified() => idle_timeout = DISPATCH_EVENT_TIMEOUT,
+                frame = timeout(idle_timeout, stream.frame()) => {
                     let Ok(Some(Ok(frame))) = frame else { return };
                     if frame.data_ref().is_some_and(|data| data.trim_ascii() != b"{}") {
-                        patience = STREAM_SILENCE;
+                        idle_timeout = STREAM_IDLE_TIMEOUT;
                         changed.notify_one();
                     }
                 }
@@ -220,7 +220,7 @@ impl Nomad {
             let mut outage = self.last_outage.lock();
             match error.fault {
                 Fault::Unavailable => *outage = Some(Instant::now()),
-                Fault::Denied if outage.is_some_and(|when| when.elapsed() < RECOVERY) => {
+                Fault::Denied if outage.is_some_and(|when| when.elapsed() < RECOVERY_PERIOD) => {
                     error.fault = Fault::Unavailable;
                 }
                 _ => {}
@@ -274,7 +274,7 @@ impl Nomad {
             _ if text.contains("HTTPS server") => {
                 Fault::Refused.of(problem.hint("begin NOMAD_ADDR with https://"))
             }
-            _ if LASTING_ERRORS.iter().any(|sign| text.contains(sign)) => {
+            _ if LASTING_ERRORS.iter().any(|phrase| text.contains(phrase)) => {
                 Fault::Refused.of(problem)
             }
             StatusCode::TOO_MANY_REQUESTS => Fault::Unavailable.of(problem),

@@ -54,14 +54,17 @@ impl Nomad {
             let read = self.stderr_tail(&allocation.id, task, 1).await;
             return Some(!read.is_err_and(|error| error.fault == Fault::Denied));
         }
-        if self.peek::<Value>("/v1/acl/token/self").await.is_some_and(|t| t["Type"] == "management")
+        if self
+            .get_optional::<Value>("/v1/acl/token/self")
+            .await
+            .is_some_and(|t| t["Type"] == "management")
         {
             return Some(true);
         }
-        let policies: Vec<Policy> = self.peek("/v1/acl/policies").await?;
+        let policies: Vec<Policy> = self.get_optional("/v1/acl/policies").await?;
         for Policy { name, .. } in &policies {
             let path = format!("/v1/acl/policy/{}", utf8_percent_encode(name, ESCAPED));
-            let Policy { rules, .. } = self.peek(&path).await?;
+            let Policy { rules, .. } = self.get_optional(&path).await?;
             if LOG_GRANTS.iter().any(|grant| rules.contains(grant)) {
                 return Some(true);
             }
@@ -70,7 +73,7 @@ impl Nomad {
     }
 
     /// For calls that some versions of Nomad refuse, which must not count as an outage.
-    async fn peek<T: serde::de::DeserializeOwned>(&self, path: &str) -> Option<T> {
+    async fn get_optional<T: serde::de::DeserializeOwned>(&self, path: &str) -> Option<T> {
         let response = self.attempt(&self.call(path, &[], "read-job")).await.ok()?;
         super::parse(response.body()).ok()
     }

@@ -16,14 +16,14 @@ use crate::problem::{Problem, Result};
 const MAX_EMPTY_BYTES: usize = 1 << 20;
 
 #[derive(Deserialize)]
-struct Outline {
+struct StateHeader {
     lineage: String,
     serial: u64,
     resources: Vec<IgnoredAny>,
 }
 
 /// `None` for a file that cannot be read, such as an encrypted one. It may hold anything.
-fn outline(file: &Path) -> Option<Outline> {
+fn read_header(file: &Path) -> Option<StateHeader> {
     const BOM: &[u8] = b"\xef\xbb\xbf";
     let mut reader = BufReader::new(std::fs::File::open(file).ok()?);
     if reader.fill_buf().ok()?.starts_with(BOM) {
@@ -46,7 +46,7 @@ async fn is_empty(api: &Api, stored: &Resource) -> Result<bool> {
     let version = api.read(&["state-versions", &stored.id]).await?;
     let answer = send(api.http.get(version.text("hosted-state-download-url"))).await?;
     let state = read_body(answer, MAX_EMPTY_BYTES).await?;
-    Ok(serde_json::from_slice::<Outline>(&state).is_ok_and(|it| it.resources.is_empty()))
+    Ok(serde_json::from_slice::<StateHeader>(&state).is_ok_and(|it| it.resources.is_empty()))
 }
 
 /// `top` is the submitted folder, where `outrider run` keeps the state of any working directory.
@@ -62,7 +62,7 @@ fn files(module: &Module, top: &Path, workspace: &str) -> BTreeSet<PathBuf> {
 pub async fn check(api: &Api, workspace: &Resource, module: &Module, top: &Path) -> Result<()> {
     let name = workspace.text("name");
     for file in files(module, top, name) {
-        let local = outline(&file);
+        let local = read_header(&file);
         if local.as_ref().is_some_and(|local| local.resources.is_empty()) {
             continue;
         }
