@@ -115,9 +115,11 @@ impl InheritedFlags {
 
 /// The engine's commands that a plan stands for, with or without its apply.
 pub fn commands(applies: bool, destroys: bool) -> &'static [&'static str] {
-    match (applies, destroys) {
-        (false, _) => &["plan"],
-        (true, false) => &["plan", "apply"],
-        (true, true) => &["plan", "apply", "destroy"],
+    if !applies {
+        &["plan"]
+    } else if destroys {
+        &["plan", "apply", "destroy"]
+    } else {
+        &["plan", "apply"]
     }
 }

@@ -107,16 +107,18 @@ fn with_agent_defaults(mut args: Vec<OsString>) -> Vec<OsString> {
     if is_agent {
         args.insert(1, "agent".into());
     }
-    match args.get(1).is_some_and(|command| command == "agent") {
-        true => agent::with_long_flags(args.into_iter()),
-        false => args,
+    if args.get(1).is_some_and(|command| command == "agent") {
+        agent::with_long_flags(args.into_iter())
+    } else {
+        args
     }
 }
 
 fn execute(args: Vec<OsString>) -> Result<ExitCode, CommandError> {
-    let command = match args.get(1).is_some_and(|command| command == "agent") {
-        true => AgentCommand::command(),
-        false => Cli::command(),
+    let command = if args.get(1).is_some_and(|command| command == "agent") {
+        AgentCommand::command()
+    } else {
+        Cli::command()
     };
     let matches = settings::parse(command, args.clone()).unwrap_or_else(|error| error.exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());

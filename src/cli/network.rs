@@ -20,8 +20,9 @@ pub fn network(ca_file: Option<PathBuf>) -> Network {
 pub fn http_url(text: &str) -> Result<String, &'static str> {
     let text = text.trim();
     let is_http = url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-    match is_http && !text.contains("${") {
-        true => Ok(text.trim_end_matches('/').to_owned()),
-        false => Err("write it as http://HOST:PORT or https://HOST"),
+    if is_http && !text.contains("${") {
+        Ok(text.trim_end_matches('/').to_owned())
+    } else {
+        Err("write it as http://HOST:PORT or https://HOST")
     }
 }

@@ -79,9 +79,10 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, CommandE
     let mut job = args.job(matches).map_err(BadUsage)?;
     let run_id = job.run_id.clone();
     let Args { directory, state, apply, json, runner, job: replayed, .. } = args;
-    let (log_to, on_terminal) = match json {
-        true => (Stream::Stderr, std::io::stderr().is_terminal()),
-        false => (Stream::Stdout, std::io::stdout().is_terminal()),
+    let (log_to, on_terminal) = if json {
+        (Stream::Stderr, std::io::stderr().is_terminal())
+    } else {
+        (Stream::Stdout, std::io::stdout().is_terminal())
     };
     let colour = on_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     runner.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -148,12 +149,13 @@ impl Args {
             }
             None => from_caller(entry, false),
         });
-        let secret = self.secret.iter().map(|name| match name.contains('=') {
-            true => {
+        let secret = self.secret.iter().map(|name| {
+            if name.contains('=') {
                 Err(Problem::new("--secret takes a name alone, since a command line is no secret")
                     .hint("export the variable, and pass its name"))
+            } else {
+                from_caller(name, true)
             }
-            false => from_caller(name, true),
         });
         plain.chain(secret).collect()
     }

@@ -91,7 +91,7 @@ impl AgentJob {
         }
         if !keeps_rescued_state(task) {
             let flaw = "has no volume to rescue state to, so state that cannot be stored during \
-                        an outage is consequence with the allocation";
+                        an outage is lost with the allocation";
             let remedy = format!("put OUTRIDER_RESCUE_DIR on a host volume, as {file} does");
             findings.push(Warning(about(flaw.to_owned()).hint(remedy)));
         }

@@ -37,9 +37,10 @@ pub(super) fn start_failure(allocation: &Allocation) -> Option<String> {
     let (_, event) =
         events(allocation).find(|(_, event)| START_FAILURES.contains(&&*event.kind))?;
     let cause = event.display_message.trim();
-    Some(match cause.contains("Failed to pull") {
-        true => format!("the agent's image cannot be pulled: {cause}"),
-        false => format!("Nomad cannot start the agent: {cause}"),
+    Some(if cause.contains("Failed to pull") {
+        format!("the agent's image cannot be pulled: {cause}")
+    } else {
+        format!("Nomad cannot start the agent: {cause}")
     })
 }
 

@@ -217,10 +217,11 @@ fn spawn_error(program: &Path, error: io::Error) -> LaunchError {
     use io::ErrorKind::{ExecutableFileBusy, OutOfMemory, WouldBlock};
     let passing = matches!(error.kind(), ExecutableFileBusy | OutOfMemory | WouldBlock);
     let problem = Problem::from(error).within(format_args!("cannot start `{}`", program.display()));
-    match passing {
-        true => LaunchError::Passing(problem),
-        false => LaunchError::Lasting(
+    if passing {
+        LaunchError::Passing(problem)
+    } else {
+        LaunchError::Lasting(
             problem.hint("point OUTRIDER_LOCAL_AGENT_COMMAND at one program that can be executed"),
-        ),
+        )
     }
 }

@@ -42,9 +42,10 @@ fn labelled_job(child: &str) -> Option<JobId> {
 pub fn image_name(text: &str) -> Result<String, &'static str> {
     let text = text.trim();
     let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-/:@".contains(&byte));
-    match plain && text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.len() <= 512 {
-        true => Ok(text.to_owned()),
-        false => Err("write an image as REGISTRY/NAME:TAG or REGISTRY/NAME@DIGEST"),
+    if plain && text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.len() <= 512 {
+        Ok(text.to_owned())
+    } else {
+        Err("write an image as REGISTRY/NAME:TAG or REGISTRY/NAME@DIGEST")
     }
 }
 

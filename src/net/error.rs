@@ -104,10 +104,12 @@ impl From<reqwest::Error> for CallError {
             let hint = "if a private CA signed it, name the CA's PEM file in OUTRIDER_CA_FILE";
             return Self::new(problem.hint(hint), Effect::Lasting);
         }
-        let effect = match (malformed, connecting) {
-            (true, _) => Effect::Lasting,
-            (_, true) => Effect::None,
-            _ => Effect::Unknown,
+        let effect = if malformed {
+            Effect::Lasting
+        } else if connecting {
+            Effect::None
+        } else {
+            Effect::Unknown
         };
         Self::new(problem, effect)
     }

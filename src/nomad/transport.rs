@@ -148,14 +148,12 @@ fn check_socket(socket: &Path) -> Result<()> {
         ))
         .hint(SHORTEN_PATH_HINT));
     }
-    match socket.exists() {
-        true => Ok(()),
-        false => {
-            Err(Problem::new(format!("the Task API socket `{name}` does not exist")).hint(format!(
-                "its path on the host is probably too long for the kernel: {SHORTEN_PATH_HINT}"
-            )))
-        }
+    if !socket.exists() {
+        let cause = "its path on the host is probably too long for the kernel";
+        return Err(Problem::new(format!("the Task API socket `{name}` does not exist"))
+            .hint(format!("{cause}: {SHORTEN_PATH_HINT}")));
     }
+    Ok(())
 }
 
 /// Read on each use, because Nomad renews an identity in its file.

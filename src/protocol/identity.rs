@@ -10,7 +10,8 @@ pub const MAX_AUDIENCES: usize = 64;
 
 const PLAIN_AUDIENCE: &str = "TFC_WORKLOAD_IDENTITY_AUDIENCE";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum Service {
     Aws,
     Vault,
@@ -19,10 +20,7 @@ pub enum Service {
 impl Service {
     /// As it is written in the variables' names.
     pub fn word(self) -> &'static str {
-        match self {
-            Self::Aws => "AWS",
-            Self::Vault => "VAULT",
-        }
+        self.into()
     }
 }
 

@@ -132,14 +132,10 @@ impl Fields<'_> {
     }
 
     fn job(&self) -> Result<Job, String> {
-        let phase = match self.kind() {
-            Some("plan") => Phase::Plan,
-            Some("apply") => Phase::Apply,
-            Some(other) => {
-                return Err(format!("this agent runs plan and apply jobs, not {other:?} jobs"));
-            }
-            None => return Err("the job has no `type`".to_owned()),
-        };
+        let kind = self.kind().ok_or("the job has no `type`")?;
+        let phase: Phase = kind
+            .parse()
+            .map_err(|_| format!("this agent runs plan and apply jobs, not {kind:?} jobs"))?;
         let mut job = Job::new(
             phase,
             self.required("run_id", "an id of letters, digits, `-` and `_`")?,

@@ -34,13 +34,14 @@ impl StateStamp {
             serial: u64,
         }
         let mut hashed = Hashed { inner: state, md5: Md5::new() };
-        let Header { lineage, serial } =
-            serde_json::from_reader(BufReader::with_capacity(64 << 10, &mut hashed)).map_err(
-                |error| match error.is_io() {
-                    true => BadState::Unreadable(error.into()),
-                    false => BadState::Malformed(error.line()),
-                },
-            )?;
+        let reader = BufReader::with_capacity(64 << 10, &mut hashed);
+        let Header { lineage, serial } = serde_json::from_reader(reader).map_err(|error| {
+            if error.is_io() {
+                BadState::Unreadable(error.into())
+            } else {
+                BadState::Malformed(error.line())
+            }
+        })?;
         Ok(Self { lineage, serial, md5: hex::encode(hashed.md5.finalize()) })
     }
 }

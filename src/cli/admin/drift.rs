@@ -45,10 +45,14 @@ async fn row(api: &Api, workspace: &Resource) -> Result<Value> {
         "" => None,
         id => Some(api.read(&["assessment-results", id]).await?),
     };
-    let result = |check: &Resource| match (check.is("succeeded"), check.is("drifted")) {
-        (false, _) => "failed",
-        (_, true) => "drifted",
-        (_, false) => "in sync",
+    let result = |check: &Resource| {
+        if !check.is("succeeded") {
+            "failed"
+        } else if check.is("drifted") {
+            "drifted"
+        } else {
+            "in sync"
+        }
     };
     Ok(json!({
         "workspace": workspace.text("name"),

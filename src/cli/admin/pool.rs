@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::output::{Columns, Output};
 use super::token::{self, NewToken};
-use super::values::resource;
+use super::values::{items, resource};
 use crate::client::Api;
 use crate::problem::Result;
 
@@ -114,7 +114,7 @@ impl Settings {
             "nomad-namespace": self.namespace,
             "nomad-job": self.job,
             "max-agents": self.max_agents,
-            "images": self.images.as_deref().map(super::items),
+            "images": self.images.as_deref().map(items),
             "require-identity": self.require_identity,
         });
         resource("agent-pools", attributes)

@@ -99,12 +99,11 @@ async fn find(api: &Api, workspace: &str, version: &str) -> Result<Resource> {
     };
     let mut all = api.list(&["workspaces", workspace, "state-versions"], &[]).await?;
     all.retain(|found| found.attributes["serial"] == serial);
-    match (all.pop(), all.is_empty()) {
-        (Some(only), true) => Ok(only),
-        (Some(_), false) => Err(Problem::new(format!("several versions have the serial {serial}"))
-            .hint("name one by its id")),
-        (None, _) => Err(Problem::new(format!("no version has the serial {serial}")).hint(hint)),
+    if all.len() > 1 {
+        return Err(Problem::new(format!("several versions have the serial {serial}"))
+            .hint("name one by its id"));
     }
+    all.pop().ok_or_else(|| Problem::new(format!("no version has the serial {serial}")).hint(hint))
 }
 
 async fn print(api: &Api, version: &Resource) -> Result<()> {

@@ -128,10 +128,12 @@ impl Owner {
 
 impl Key {
     fn category(&self) -> &'static str {
-        match (self.env, self.backend) {
-            (true, _) => "env",
-            (_, true) => "backend",
-            _ => "terraform",
+        if self.env {
+            "env"
+        } else if self.backend {
+            "backend"
+        } else {
+            "terraform"
         }
     }
 

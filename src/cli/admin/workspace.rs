@@ -129,13 +129,12 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
         Verb::Delete { name, force } => {
             let workspace = api.workspace(&name).await?;
             let route = ["workspaces", &workspace.id];
-            match force {
-                true => api.delete(&route).await?,
-                false => drop(
-                    api.act(&route, "safe-delete", json!({}))
-                        .await
-                        .hint("--force deletes a workspace whatever its state holds")?,
-                ),
+            if force {
+                api.delete(&route).await?;
+            } else {
+                api.act(&route, "safe-delete", json!({}))
+                    .await
+                    .hint("--force deletes a workspace whatever its state holds")?;
             }
             Ok(Output::done(format!("Deleted the workspace {name}."), &workspace))
         }

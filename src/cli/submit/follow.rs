@@ -32,9 +32,10 @@ pub struct Follower<'a> {
 
 impl<'a> Follower<'a> {
     pub fn new(api: &'a Api, run: &'a str, on_stderr: bool) -> Self {
-        let (on_terminal, out): (_, Box<dyn Write>) = match on_stderr {
-            true => (std::io::stderr().is_terminal(), Box::new(std::io::stderr())),
-            false => (std::io::stdout().is_terminal(), Box::new(std::io::stdout())),
+        let (on_terminal, out): (_, Box<dyn Write>) = if on_stderr {
+            (std::io::stderr().is_terminal(), Box::new(std::io::stderr()))
+        } else {
+            (std::io::stdout().is_terminal(), Box::new(std::io::stdout()))
         };
         let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
         // A CI job's log is no terminal, but is shown in colour.

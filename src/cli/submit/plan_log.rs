@@ -45,9 +45,10 @@ impl<const LIMIT: usize> Excerpt<LIMIT> {
     fn push(&mut self, line: &str) {
         // With room for what Markdown puts around it.
         self.bytes += line.len() + 2 * line.matches('`').count() + 12;
-        match self.bytes <= LIMIT {
-            true => self.lines.push(line.to_owned()),
-            false => self.lines_left_out += 1,
+        if self.bytes <= LIMIT {
+            self.lines.push(line.to_owned());
+        } else {
+            self.lines_left_out += 1;
         }
     }
 }

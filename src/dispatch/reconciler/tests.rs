@@ -205,9 +205,12 @@ impl Launcher for World {
     }
 
     async fn children(&self) -> Result<Vec<Child>, LaunchError> {
-        self.read(|state| match state.outage {
-            true => Err(outage()),
-            false => Ok(state.children.iter().map(|(child, _)| child.clone()).collect()),
+        self.read(|state| {
+            if state.outage {
+                Err(outage())
+            } else {
+                Ok(state.children.iter().map(|(child, _)| child.clone()).collect())
+            }
         })
         .await
     }

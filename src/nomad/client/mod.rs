@@ -236,9 +236,10 @@ impl Nomad {
         };
         let response = timeout(CALL_TIMEOUT, exchange).await;
         let response = response.map_err(|elapsed| self.transport.unreachable(&elapsed))??;
-        match response.status().is_success() {
-            true => Ok(response),
-            false => Err(self.refusal(&response, call.capability)),
+        if response.status().is_success() {
+            Ok(response)
+        } else {
+            Err(self.refusal(&response, call.capability))
         }
     }
 
