@@ -1,4 +1,4 @@
-//! What the start-up checks find, and how it is told.
+//! The findings of the start-up checks, and how they are reported.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use crate::problem::{Problem, Result};
 #[derive(Debug)]
 pub enum Finding {
     Passed(String),
-    /// The service works, with a guarantee less.
+    /// The service works, but one of its guarantees does not hold.
     Warning(Problem),
     Failed(Problem),
 }

@@ -24,14 +24,14 @@ impl Problem {
         self
     }
 
-    /// Says what failed because of this problem.
+    /// Puts what failed in front of the message, which becomes its cause.
     #[must_use]
     pub fn within(mut self, what_failed: impl fmt::Display) -> Self {
         self.message = format!("{what_failed}: {}", self.message);
         self
     }
 
-    /// Adds what else the reader must know.
+    /// Appends a consequence of the failure to the message.
     #[must_use]
     pub fn also(mut self, consequence: impl fmt::Display) -> Self {
         self.message = format!("{}; {consequence}", self.message);

@@ -139,6 +139,7 @@ pub async fn main(args: Args) -> Result<(), CommandError> {
     })
 }
 
+/// Whether Nomad removes `directory` together with this task's allocation.
 fn dies_with_allocation(directory: &Path) -> bool {
     let mount_of = |path: &Path| {
         let existing = path.ancestors().find(|path| path.exists())?;
@@ -146,7 +147,8 @@ fn dies_with_allocation(directory: &Path) -> bool {
         Some(found.stx_mnt_id)
     };
     let of_task = ["NOMAD_TASK_DIR", "NOMAD_ALLOC_DIR", "NOMAD_SECRETS_DIR"].map(std::env::var_os);
-    // A task that sees its directory here has a root of its own, in which only a volume lasts.
+    // A task whose directory is `/local` has a root file system of its own, in which only a mounted
+    // volume outlives the allocation.
     let has_own_root = of_task[0].as_ref().is_some_and(|own| own == "/local");
     of_task.iter().flatten().any(|own| directory.starts_with(own))
         || (has_own_root && mount_of(directory) == mount_of(Path::new("/")))
@@ -243,8 +245,8 @@ pub fn with_long_flags(args: impl Iterator<Item = OsString>) -> Vec<OsString> {
     args.map(lengthen).collect()
 }
 
-/// Any process can read another's command line, so with a token on it the agent starts over, with
-/// the token in its environment instead.
+/// Any process can read another's command line. So an agent that was given `--token` executes
+/// itself again, with the token in its environment instead.
 pub fn hide_token(args: &[OsString]) -> Result<()> {
     let (mut kept, mut token, mut rest) = (Vec::new(), None, args.iter().skip(1));
     while let Some(arg) = rest.next() {

@@ -10,7 +10,7 @@ use crate::checks::Finding;
 use crate::problem::{Explain, Problem, Result};
 use crate::sandbox::Layers;
 
-/// It binds no port and takes no lock, so it may run beside the server.
+/// The check binds no port and takes no lock, so it may run beside the server.
 pub async fn main(setup: Setup, matches: &ArgMatches) -> Result<()> {
     setup.log.start();
     let server = super::server::command();

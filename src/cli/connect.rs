@@ -28,14 +28,15 @@ pub struct ServerArgs {
     ca_file: Option<PathBuf>,
 }
 
-/// What a configuration says of its server, for whatever no flag or variable does.
+/// The server settings from a folder's `cloud` or `backend` block. Flags and variables take
+/// precedence.
 #[derive(Default)]
 pub(super) struct Defaults {
     pub hostname: Option<String>,
     pub organization: Option<String>,
-    /// It is for `hostname` alone.
+    /// The block's token and where it came from. It is sent only to `hostname`.
     pub token: Option<(Secret, String)>,
-    /// Whether the usual server is taken if there is no token for `hostname`.
+    /// Whether to fall back to the default server if there is no token for `hostname`.
     pub is_optional: bool,
 }
 
@@ -44,7 +45,8 @@ impl ServerArgs {
         self.connect_with(Defaults::default())
     }
 
-    /// The organization of a block that was written for another control plane does not exist here.
+    /// Uses the default organization if the block names one that this server lacks, as a block
+    /// written for another control plane does.
     pub(super) async fn fall_back_to_default_organization(&self, api: &mut Api) {
         if self.organization.is_none()
             && api.organization != DEFAULT_ORGANIZATION

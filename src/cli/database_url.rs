@@ -8,7 +8,8 @@ use url::{Position, Url};
 use crate::problem::{Explain, Problem, Result};
 use crate::server::{Database, read_certificates};
 
-/// The driver would log any other, value and all, and ignore it.
+/// The parameters that are accepted. The driver would ignore any other, and log it with its value,
+/// which may be a secret.
 const PARAMETERS: &[&str] = &[
     "sslmode",
     "sslrootcert",
@@ -26,7 +27,7 @@ const PARAMETERS: &[&str] = &[
     "application_name",
     "options",
 ];
-/// Parameters that are taken with these values, which ask for what the server does anyway.
+/// Parameters that are accepted only with these values, which ask for what the server does anyway.
 const NO_OP_PARAMETERS: [(&str, &[&str]); 6] = [
     // The server writes, so it looks for the primary under each of these.
     ("target_session_attrs", &["read-write", "primary", "any"]),
@@ -47,16 +48,16 @@ const DEFAULTS: [(&str, &str); 5] = [
 const SSL_MODES: &[&str] = &["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
 
 pub(super) struct DatabaseUrl {
-    /// With the first host only.
+    /// The URL, with its first host only.
     url: Url,
     /// The hosts and the database's name.
     name: String,
-    /// Of one that comes twice, the later counts.
+    /// If a parameter comes twice, the later value counts.
     parameters: Vec<(String, String)>,
 }
 
 impl DatabaseUrl {
-    /// It may name several hosts, as in `postgres://USER@HOST:PORT,HOST:PORT/NAME`.
+    /// The URL may name several hosts, as in `postgres://USER@HOST:PORT,HOST:PORT/NAME`.
     pub fn parse(text: &str) -> Option<Self> {
         let (scheme, rest) = text.split_once("://")?;
         let (authority, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
@@ -88,7 +89,7 @@ impl DatabaseUrl {
         self.parameters.push((key.to_owned(), value.to_owned()));
     }
 
-    /// An empty value counts as none.
+    /// Removes a parameter and returns its value. An empty value counts as unset.
     fn take(&mut self, key: &str) -> Option<String> {
         let (_, value) = self.parameters.extract_if(.., |(name, _)| name == key).last()?;
         Some(value).filter(|value| !value.is_empty())
@@ -137,7 +138,7 @@ impl DatabaseUrl {
                 )
                 .hint("use sslmode=verify-full"));
             }
-            // Both keep a third party from standing in for the server.
+            // Like channel binding, `verify-full` keeps a third party from posing as the database.
             mode = "verify-full";
             warnings.push(
                 Problem::new(
@@ -162,7 +163,8 @@ impl DatabaseUrl {
             }
         }
         self.set("sslmode", mode);
-        // The bundle serves other connections too, so it does not make `require` verify.
+        // The CA bundle is set for other connections too, so unlike `sslrootcert` it does not make
+        // `require` verify the certificate.
         if let Some(root) = root.or(ca_bundle.map(|file| file.display().to_string())) {
             self.set("sslrootcert", &root);
         }

@@ -18,7 +18,7 @@ const METRICS_PORT: u16 = 9090;
 
 #[derive(Clone, Debug)]
 struct Hostname {
-    /// With any port but HTTPS's own.
+    /// The host, with its port unless that is 443.
     authority: String,
     host: ServerName<'static>,
     port: Option<u16>,

@@ -8,7 +8,7 @@ use crate::problem::Problem;
 pub enum CommandError {
     Failed(Problem),
     BadUsage(Problem),
-    /// The reason has been given in another form.
+    /// The command has already logged the reason.
     AlreadyReported,
 }
 

@@ -1,4 +1,4 @@
-//! The flags that the caller's `TF_CLI_ARGS*` would add, were it the engine that they had started.
+//! Reads the caller's `TF_CLI_ARGS*` as the engine would, had the caller started it directly.
 
 use crate::cli_args::{CliArgs, Flag};
 use crate::folder::Module;
@@ -6,7 +6,8 @@ use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{PlanOptions, Variable};
 use crate::runner::read_variable_file;
 
-/// These shape the engine's dialogue and output, and not what it plans.
+/// These flags change the engine's prompts and output but not its plan, so they are accepted
+/// without a warning.
 const COSMETIC: [&str; 9] = [
     "auto-approve",
     "compact-warnings",
@@ -19,7 +20,8 @@ const COSMETIC: [&str; 9] = [
     "no-color",
 ];
 
-/// These ask for files or output that Outrider's commands do not give. A run without it does no harm.
+/// These flags ask for files or output that Outrider's commands do not give. They cause a warning,
+/// since running without them does no harm.
 const WITHOUT_EFFECT: [&str; 8] = [
     "backup",
     "deprecation",
@@ -34,13 +36,14 @@ const WITHOUT_EFFECT: [&str; 8] = [
 #[derive(Default)]
 pub struct InheritedFlags {
     pub options: PlanOptions,
-    /// A later one wins.
+    /// Of two variables with one key, the later wins.
     pub variables: Vec<Variable>,
 }
 
 impl InheritedFlags {
-    /// `commands` are the engine's that ours stands for. It skips the variables that `reaches_engine`
-    /// picks, since the engine itself will read those.
+    /// Reads `TF_CLI_ARGS`, and `TF_CLI_ARGS_<command>` for each of the engine's `commands`. It
+    /// skips a variable for which `reaches_engine` is true, since the engine itself will read that
+    /// one.
     pub fn read(
         module: &Module,
         commands: &[&str],
@@ -113,7 +116,7 @@ impl InheritedFlags {
     }
 }
 
-/// The engine's commands that a plan stands for, with or without its apply.
+/// The engine commands whose `TF_CLI_ARGS_<command>` applies to a run.
 pub fn commands(applies: bool, destroys: bool) -> &'static [&'static str] {
     if !applies {
         &["plan"]

@@ -1,4 +1,4 @@
-//! Values that should not stand on a command line: from a file, a pipe or an unechoed prompt.
+//! Reads a value that must stay off the command line: from a file, a pipe or a prompt without echo.
 
 use std::io::{IsTerminal, Read, Write};
 use std::path::Path;
@@ -10,7 +10,7 @@ use crate::protocol::Secret;
 
 const MAX_VALUE_BYTES: u64 = 4 << 20;
 
-/// Standard input is read without a file, or for `-`.
+/// Reads `file`, or standard input if there is no file or it is `-`.
 pub fn read_value(file: Option<&Path>) -> Result<Secret> {
     match file.filter(|file| *file != Path::new("-")) {
         Some(file) => std::fs::File::open(file)
@@ -22,7 +22,8 @@ pub fn read_value(file: Option<&Path>) -> Result<Secret> {
     }
 }
 
-/// A single line loses its ending, which `echo` or an editor added. Several lines stay as they are.
+/// Drops the line ending that `echo` or an editor added to a single line. Text of several lines
+/// stays as it is.
 fn read_text(source: impl Read) -> Result<Secret> {
     let mut bytes = Vec::new();
     if source.take(MAX_VALUE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_VALUE_BYTES {
@@ -41,7 +42,7 @@ fn prompt() -> Result<Secret> {
     let terminal = std::io::stdin();
     let usual = tcgetattr(&terminal)?;
     let mut hidden = usual.clone();
-    // Ctrl-C ends the line and not the process, which could then not turn the echo back on.
+    // Ctrl-C ends the line, because a process that it killed could not turn the echo back on.
     hidden.local_modes.remove(LocalModes::ECHO | LocalModes::ISIG);
     hidden.special_codes[SpecialCodeIndex::VEOL] = CTRL_C;
     tcsetattr(&terminal, OptionalActions::Now, &hidden)?;

@@ -16,7 +16,7 @@ use crate::dispatch::{
 };
 use crate::problem::{Explain, Problem, Result};
 
-/// What a local agent inherits besides its own settings.
+/// The variables that a local agent inherits, besides the agent's own settings.
 const INHERITED: &[&str] = &[
     "PATH",
     "HOME",
@@ -181,7 +181,8 @@ impl LaunchArgs {
     }
 }
 
-/// An allow-list, so that no secret of the server reaches an agent.
+/// A local agent's environment. It is built from an allow-list, so that no secret of the server
+/// reaches an agent.
 fn local_environment(address: &str, data_dir: &Path) -> Vec<(OsString, OsString)> {
     let agent = super::agent::command();
     let mut environment: BTreeMap<OsString, OsString> = agent

@@ -65,7 +65,7 @@ enum Cli {
     Admin(Box<admin::Noun>),
 }
 
-/// Apart, so that an agent need not hold the flags of every other command in memory.
+/// A parser of its own, so that an agent need not hold the flags of every other command in memory.
 #[derive(Debug, Parser)]
 #[command(name = "outrider")]
 enum AgentCommand {
@@ -91,7 +91,8 @@ pub fn main() -> ExitCode {
     status
 }
 
-/// Called as `tfc-agent` would be, with its variables or its flags, the binary is the agent.
+/// Inserts the `agent` command when the binary is called as `tfc-agent` would be: with that
+/// program's variables or flags, and no command.
 fn with_agent_defaults(mut args: Vec<OsString>) -> Vec<OsString> {
     let is_agent = match args.get(1).and_then(|first| first.to_str()) {
         Some("-v" | "-version") => return vec![args.swap_remove(0), "--version".into()],
@@ -127,7 +128,8 @@ fn execute(args: Vec<OsString>) -> Result<ExitCode, CommandError> {
         agent::hide_token(&args)?;
     }
     if matches!(cli, Cli::Agent(_) | Cli::Run(_)) {
-        // One job needs no more, however many cores its node has.
+        // A process that runs one job needs only one worker thread, however many cores its node
+        // has.
         builder.worker_threads(1);
     }
     let runtime = builder.enable_all().build().explain("cannot start")?;

@@ -16,7 +16,7 @@ pub fn network(ca_file: Option<PathBuf>) -> Network {
     }
 }
 
-/// `${` is refused because Nomad would expand it in dispatch meta.
+/// Parses an HTTP or HTTPS URL. `${` is refused because Nomad would expand it in dispatch meta.
 pub fn http_url(text: &str) -> Result<String, &'static str> {
     let text = text.trim();
     let is_http = url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));

@@ -58,7 +58,8 @@ impl NomadArgs {
     }
 
     pub fn client(&self) -> Result<Nomad> {
-        // A task inherits the Nomad client's environment, so its NOMAD_ADDR is nobody's choice.
+        // A task ignores NOMAD_ADDR, which it may only have inherited from the Nomad client's
+        // environment.
         let endpoint = match task_secrets_dir() {
             Some(secrets_dir) => Endpoint::Task { secrets_dir },
             None => Endpoint::Tcp {

@@ -50,7 +50,8 @@ impl PlanArgs {
         options.replace_addrs.extend_from_slice(&self.replace);
     }
 
-    /// In the order of the command line, so that the last one wins, as with the engine.
+    /// The variables in the order of the command line, so that the last one wins, as with the
+    /// engine.
     pub fn variables(&self, matches: &ArgMatches) -> Result<Vec<Variable>> {
         let positions = |flag| matches.indices_of(flag).into_iter().flatten();
         let mut given = Vec::new();

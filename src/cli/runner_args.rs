@@ -13,7 +13,7 @@ use crate::protocol::{EngineKind, EnvVar};
 use crate::runner::{EngineChoice, HookTimeouts, MAX_HOOK_TIMEOUT, Settings, own_directory};
 use crate::sandbox::{Access, Grant, User};
 
-/// Harmless, and wanted by runs wherever the agent has them.
+/// Runs always get these variables from the agent's environment. They hold no secret.
 const ALWAYS_PASSED: [&str; 2] = ["TZ", "AWS_EC2_METADATA_DISABLED"];
 
 #[derive(Debug, clap::Args)]
@@ -108,7 +108,8 @@ struct HookArgs {
 }
 
 impl RunnerArgs {
-    /// What will have no effect, for the process's log once that has started.
+    /// Warnings about settings that will have no effect. The caller logs them once the log has
+    /// started.
     pub(super) fn warnings(&self) -> Vec<String> {
         let passed = self.sandbox.passed_names().into_iter().flatten();
         passed
@@ -231,7 +232,8 @@ fn listed_paths(given: &Path, home: Option<&Path>) -> Vec<PathBuf> {
     items.map(|item| expand(Path::new(item))).collect()
 }
 
-/// A Nomad task often runs as a user without a home.
+/// `~/.tfc-agent`, or a directory in `/tmp` for a user without a writable home, as a Nomad task's
+/// often is.
 fn default_data_dir(home: Option<&Path>) -> Result<PathBuf> {
     if let Some(home) =
         home.filter(|home| home.is_absolute() && access(*home, Permission::WRITE_OK).is_ok())

@@ -16,7 +16,7 @@ use crate::dispatch::Fleets;
 use crate::problem::{Explain, Result};
 use crate::server::{Certificate, DataDir, HOSTNAME, ORGANIZATION, Ports, Server, WayIn, period};
 
-/// Each waiting CLI and each agent holds a connection or two.
+/// The limit on open files to ask for. Each waiting CLI and each agent holds a connection or two.
 const WANTED_FILES: u64 = 65_536;
 
 #[derive(Debug, clap::Args)]
@@ -49,7 +49,8 @@ pub fn command() -> clap::Command {
 pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
     let setup = &args.setup;
     setup.log.start();
-    // A write past the limit on file size then fails, and does not kill the process.
+    // With SIGXFSZ handled, a write past the limit on file size fails instead of killing the
+    // process.
     let _file_too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
     let [stop, stop_now] = stop_signals()?;
     let hangups = setup.certificate_files().is_ok_and(|files| files.is_some());
@@ -58,14 +59,15 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
 
     let root = setup.data_dir()?;
     if args.after_restore {
-        // Otherwise a forgotten setting would settle a new database, and leave the restored one.
+        // Without this check, a forgotten setting would create and settle a new database instead of
+        // the restored one.
         let existing = setup.storage()?.require_existing().await.explain("nothing was settled");
         existing.hint(
             "restore the database first, and run this with the server's own settings, such as \
              OUTRIDER_DATA_DIR or TFE_DATABASE_HOST",
         )?;
     }
-    // If the storage is misnamed, the checks say so.
+    // A mistake in the storage settings is left to the checks, which report it with all others.
     let data_dir =
         setup.storage().ok().map(|storage| DataDir::claim(&root, &storage)).transpose()?;
     crate::checks::enforce(&setup.findings(&command(), matches).await)?;
@@ -103,7 +105,7 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
     };
     let has_token = server.admit_admin(&way_in).await?;
     let greeting = addresses(&ports)? + &next_steps(way_in.hostname, &cli_config, has_token);
-    // Nobody may be reading, which is no reason to stop.
+    // A closed standard output is no reason to stop the server.
     let _ = std::io::stdout().write_all(greeting.as_bytes());
 
     let draining = server.serve(ports, stop.cancelled()).await;
@@ -115,7 +117,7 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
     Ok(())
 }
 
-/// For the first SIGINT or SIGTERM, and for the second.
+/// Two tokens: the first SIGINT or SIGTERM cancels one, and the second cancels the other.
 fn stop_signals() -> Result<[CancellationToken; 2]> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);

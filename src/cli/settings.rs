@@ -23,7 +23,7 @@ fn lookup(name: &str) -> Option<(String, OsString)> {
     })
 }
 
-/// A setting that has no flag.
+/// Reads a setting from the environment, for one that has no flag.
 pub fn setting(name: &str) -> Option<OsString> {
     lookup(name).map(|(_, value)| value)
 }
@@ -33,7 +33,7 @@ pub(super) fn text(name: &str) -> Option<String> {
     setting(name).map(|value| value.to_string_lossy().into_owned())
 }
 
-/// Names each variable that begins with one of `prefixes` and that `command` does not read.
+/// Warns of each variable that begins with one of `prefixes` and that `command` does not read.
 pub(super) fn warn_of_unknown(command: &Command, prefixes: &[&str]) {
     for (name, _) in std::env::vars_os() {
         let is_known = command.get_arguments().any(|arg| arg.get_env() == Some(&*name));

@@ -106,7 +106,8 @@ impl Setup {
         token("OUTRIDER_ADMIN_TOKEN")
     }
 
-    /// All but those of starting agents, which a server must be able to start without.
+    /// Runs every check but those for starting agents, because a server must be able to start while
+    /// Nomad is down. `server` holds the flags of `outrider server`.
     pub async fn findings(&self, server: &Command, matches: &ArgMatches) -> Vec<Finding> {
         let bundle = self.storage.tls_ca_bundle_file.as_deref().map(read_certificates);
         let bundle = bundle.transpose().hint("point TFE_TLS_CA_BUNDLE_FILE at PEM certificates");

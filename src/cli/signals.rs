@@ -6,8 +6,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::problem::{Explain, Result};
 use crate::runner::{Stop, StopReason};
 
-/// `reason` is told how many signals came before this one. Hang-ups do not count, since a terminal
-/// that closes sends two.
+/// `reason` gets the number of earlier signals. SIGHUP does not count, since a terminal that closes
+/// sends two.
 pub fn stop_on_signals(reason: impl Fn(u32) -> StopReason + Send + 'static) -> Result<Stop> {
     let hangup = SignalKind::hangup();
     let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()];

@@ -82,7 +82,7 @@ pub struct StorageArgs {
     pub tls_ca_bundle_file: Option<PathBuf>,
 }
 
-/// Without the white space that files and templates leave around it.
+/// Reads a secret setting, without the white space that files and templates leave around it.
 pub(super) fn secret(name: &str) -> Option<Secret> {
     let value = setting(name)?;
     let value = value.to_string_lossy();
@@ -100,7 +100,7 @@ impl StorageArgs {
         })
     }
 
-    /// About the database's parameters. Their mistakes come from `storage`.
+    /// Warnings about the database's parameters. Errors in them are returned by [`Self::storage`].
     pub fn warnings(&self) -> Vec<Problem> {
         self.database(Path::new("")).map(|(_, warnings)| warnings).unwrap_or_default()
     }
@@ -181,7 +181,7 @@ impl StorageArgs {
                      TFE_OBJECT_STORAGE_S3_USE_INSTANCE_PROFILE=true",
                 ));
         }
-        // A bundle that cannot be read is a finding of its own.
+        // A CA bundle that cannot be read is skipped here, because a start-up check reports it.
         let roots = self.tls_ca_bundle_file.iter().flat_map(|file| read_certificates(file));
         Ok(Objects::S3(Bucket {
             name,
@@ -221,7 +221,8 @@ fn password(has_postgres: bool, data_dir: &Path) -> Result<Password> {
             let previous = secret("OUTRIDER_PREVIOUS_ENCRYPTION_PASSWORD");
             Ok(Password::Given { current, previous })
         }
-        // A key file would end with its allocation, and take all state with it.
+        // A generated key file would be lost with the server's allocation, and leave all state
+        // unreadable.
         None if has_postgres => Err(Problem::new("PostgreSQL needs TFE_ENCRYPTION_PASSWORD")
             .hint("make one with `openssl rand -hex 32`, and keep a copy apart from the backups")),
         None => Ok(Password::KeyFile(data_dir.join("encryption.key"))),

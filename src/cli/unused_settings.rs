@@ -19,10 +19,10 @@ const SECRETS: &[&str] = &[
     "TFE_OBJECT_STORAGE_S3_ACCESS_KEY_ID",
     "TFE_OBJECT_STORAGE_S3_SECRET_ACCESS_KEY",
 ];
-/// A shell that starts a server often holds these for its other commands.
+/// These get no warning, because a shell that starts a server often holds them for other commands.
 const CLIENT_VARIABLES: &[&str] = &["TFE_TOKEN", "TFE_ADDRESS", "OUTRIDER_ORGANIZATION"];
 
-/// What the server has, on which the effect of other settings depends.
+/// Which features the server uses. Some settings have an effect only with one of them.
 pub(super) struct InUse {
     pub postgres: bool,
     pub bucket: bool,
@@ -68,7 +68,8 @@ impl InUse {
     }
 }
 
-/// A warning for each. None quotes a value, which may be a secret under a misspelt name.
+/// A warning for each unused setting. None quotes a value, which may be a secret under a misspelt
+/// name.
 pub(super) fn warnings(server: &Command, matches: &ArgMatches, in_use: &InUse) -> Vec<Problem> {
     let agent = super::agent::command();
     let is_of = |command, name: &str| flags(command).any(|(_, variable)| variable == name);

@@ -22,7 +22,8 @@ pub struct Server {
 /// `address` is a URL or a host name. A stored token goes only to the host that it was stored for.
 pub fn locate(address: Option<&str>, token: Option<(Secret, String)>) -> Result<Server> {
     let is_url = address.is_some_and(|address| address.contains("://"));
-    // A CI job that is told both has no reason to fail on a file.
+    // With both a URL and a token no CLI configuration is read, so a broken one cannot fail a CI
+    // job.
     let configs = if is_url && token.is_some() { Vec::new() } else { read_configs()? };
     let host = address.unwrap_or(DEFAULT_HOST).trim().trim_end_matches('/');
     let address = match configs.iter().find_map(|config| config.address_of(host)) {
@@ -57,14 +58,15 @@ pub fn locate(address: Option<&str>, token: Option<(Secret, String)>) -> Result<
     Ok(Server { address, token: token.into(), token_source })
 }
 
-/// The servers that `host` blocks put behind `host`.
+/// The server addresses that the CLI configuration's `host` blocks give for `host`.
 pub(crate) fn addresses_of(host: &str) -> Vec<String> {
     let configs = read_configs().unwrap_or_default();
     configs.iter().filter_map(|config| Some(config.address_of(host)?.to_owned())).collect()
 }
 
 fn stored_token(configs: &[CliConfig], url: &Url, asked: &str) -> Result<Option<Found>> {
-    // Configurations differ in what `outrider.internal` stands for, so a name counts only within one.
+    // Each configuration may point `outrider.internal` at another server, so a token is taken only
+    // from the configuration that defines its alias.
     let mut names: Vec<_> = configs
         .iter()
         .flat_map(|config| config.aliases_of(url).map(move |alias| (config, alias)))
@@ -85,7 +87,8 @@ fn stored_token(configs: &[CliConfig], url: &Url, asked: &str) -> Result<Option<
     failure.map_or(Ok(None), Err)
 }
 
-/// The named file alone, as with the CLIs; else Terraform's files, OpenTofu's, and the server's own.
+/// Reads only the file that the environment names, as the CLIs do. Without one, it reads
+/// Terraform's files, OpenTofu's and the server's `cli.tfrc`.
 fn read_configs() -> Result<Vec<CliConfig>> {
     let home = std::env::home_dir().unwrap_or_default();
     let empty = |engine| CliConfig::new(&files::directory(engine, &home));

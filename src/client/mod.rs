@@ -22,14 +22,14 @@ const MAX_ANSWER_BYTES: usize = 64 << 20;
 const PAGE_SIZE: &str = "100";
 const MAX_PAGES: u64 = 10_000;
 
-/// The segments of a path beneath `/api/v2/`. Whatever one holds, it stays one segment.
+/// The segments of a path beneath `/api/v2/`. Each is escaped, so a `/` in a name adds no segment.
 pub type Route<'a> = &'a [&'a str];
 pub type Query<'a> = &'a [(&'a str, &'a str)];
 
 #[derive(Clone)]
 pub struct Api {
     pub http: reqwest::Client,
-    /// Without a last `/`.
+    /// The server's URL, without a trailing `/`.
     pub address: String,
     pub organization: String,
     /// For how long a call is repeated while the server is out of reach.
@@ -56,7 +56,7 @@ impl Api {
             .hint("`outrider workspace list` shows those that this token may read")
     }
 
-    /// The one with that name or id, in a collection that has no route by name.
+    /// Finds a resource by name or id, in a collection that has no route by name.
     pub async fn named(&self, collection: &str, noun: &str, name: &str) -> Result<Resource> {
         let all = self.list(&self.all(collection), &[]).await?;
         all.into_iter().find(|found| found.text("name") == name || found.id == name).ok_or_else(
@@ -120,7 +120,7 @@ impl Api {
         self.call(Method::POST, &[route, &["actions", action]].concat(), &[], Some(body)).await
     }
 
-    /// `Null` for an empty answer.
+    /// Returns the answer's JSON, or `Null` for an empty answer.
     async fn call(
         &self,
         method: Method,
@@ -148,7 +148,7 @@ impl Api {
         })
     }
 
-    /// For a body that is too large to hold.
+    /// Sends a GET and returns the response unread, for a body that is too large to hold in memory.
     pub async fn open(&self, route: Route<'_>) -> Result<Response> {
         let url = self.url(route)?;
         let attempt = || send(self.authorized(Method::GET, url.clone()));

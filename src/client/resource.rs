@@ -27,7 +27,7 @@ impl Resource {
         })
     }
 
-    /// Empty if it is not set.
+    /// The attribute's text, which is empty if the attribute is not set.
     pub fn text(&self, attribute: &str) -> &str {
         self.attributes[attribute].as_str().unwrap_or_default()
     }

@@ -8,7 +8,7 @@ use crate::problem::Problem;
 pub struct AgentJob {
     pub nomad: Nomad,
     pub id: String,
-    /// The shipped file to name when the job is missing or unfit.
+    /// The shipped job file that errors name when the job is missing or misconfigured.
     pub file: &'static str,
 }
 
@@ -22,7 +22,8 @@ impl From<nomad::Error> for LaunchError {
 }
 
 impl AgentJob {
-    /// Checks that the job is registered, and that we could follow a child of it.
+    /// Checks that the job is registered and that the token may read it, as following a child
+    /// requires.
     pub(super) async fn check(&self) -> Result<(), LaunchError> {
         self.nomad.job(&self.id).await.map(drop).map_err(|error| self.dispatch_error(error))
     }
@@ -64,7 +65,8 @@ impl AgentJob {
         } else if find(ClientStatus::Lost).is_some() {
             Condition::Vanished(vanished("was lost with its node", child))
         } else if let Some(first) = allocations.first() {
-            // Any later allocation found the ticket spent, and has nothing to tell.
+            // A later allocation found the ticket already used, so only the first one's end says
+            // what happened.
             Condition::Ended(self.explain_exit(first).await)
         } else {
             self.inspect_unplaced(child).await?
@@ -95,7 +97,8 @@ impl AgentJob {
         describe_exit(&ending.what, &output.unwrap_or_default(), ending.remedy.unwrap_or(&look))
     }
 
-    /// A stopped job is `dead` at once, while its task still saves state; so this follows allocations.
+    /// Stops a child and waits for its allocations to end. The job's own status would not do: it is
+    /// `dead` at once, while the task still saves state.
     pub(super) async fn stop(&self, child: &str) -> Result<(), LaunchError> {
         match self.nomad.job(child).await {
             Ok(job) if job.stop || job.status == "dead" => {}

@@ -10,22 +10,23 @@ use crate::checks::Finding::{self, Failed, Passed, Warning};
 use crate::nomad::{AUDIENCE, Fault, Specification, Task};
 use crate::problem::Problem;
 
-/// Enough for an engine to finish a quick change and for a large state to be stored.
+/// This is long enough for an engine to finish a quick change and for a large state to be stored.
 const ADVISED_KILL_TIMEOUT: Duration = Duration::from_secs(30);
-/// What an agent assumes without `OUTRIDER_KILL_TIMEOUT`.
+/// The kill timeout that an agent assumes without `OUTRIDER_KILL_TIMEOUT`.
 pub const DEFAULT_KILL_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) const IMAGE_KEY: &str = "TFE_RUN_PIPELINE_IMAGE";
 
 /// What the dispatcher asks of its agent job.
 pub(super) struct Requirements {
-    /// The keys that each dispatch sends.
+    /// The meta keys that each dispatch sends.
     pub meta: Vec<&'static str>,
-    /// Whether an identity is required. `None` if children hold no ticket for one to protect.
+    /// Whether a workload identity is required. `None` if children get no ticket, which leaves an
+    /// identity nothing to protect.
     pub identity: Option<bool>,
 }
 
 impl AgentJob {
-    /// Everything that is wrong, at once.
+    /// Checks the job and the token's rights, and returns every finding, not only the first.
     pub(super) async fn examine(&self, requirements: &Requirements) -> Vec<Finding> {
         let mut findings = match self.nomad.specification(&self.id).await {
             Ok(job) => or_passed(self.flaws(&job, requirements), self.title()),

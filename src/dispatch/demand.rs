@@ -18,7 +18,7 @@ const PAGE_SIZE: &str = "100";
 const MAX_PAGES: u64 = 20;
 const MAX_PAGE_BYTES: usize = 16 << 20;
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
-/// The longest `Retry-After` that is waited for within one reading.
+/// The longest `Retry-After` that a request for one page waits for.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 pub struct Demand {
@@ -93,7 +93,9 @@ impl Demand {
     }
 }
 
-/// What `run` needs an agent for: itself if it is a plain plan, else its workspace, whose runs go in turn.
+/// A key that is equal for runs which share one agent, or `None` if `run` needs no agent. A
+/// speculative or saved plan has its own key. A workspace's other runs go one at a time, so they
+/// share one.
 fn agent_slot(run: &Value) -> Option<String> {
     let status = run["attributes"]["status"].as_str()?;
     let workspace = run["relationships"]["workspace"]["data"]["id"].as_str();

@@ -1,4 +1,4 @@
-//! Puts Nomad's account of a child into words for the user who waits for it.
+//! Explains a child's Nomad events and evaluations to the user who waits for it.
 
 use crate::nomad::{Allocation, Evaluation, TaskEvent};
 
@@ -47,7 +47,7 @@ pub(super) fn start_failure(allocation: &Allocation) -> Option<String> {
 pub(super) struct Ending {
     pub what: String,
     pub remedy: Option<&'static str>,
-    /// The task whose own last words would say more.
+    /// The task whose standard error would say more about the cause.
     pub task_to_quote: Option<String>,
 }
 

@@ -5,14 +5,15 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use super::{OpenJob, Stage};
 use crate::protocol::Phase;
 
-/// Workspaces in the order of their next turn. Forgetting it costs each at most one round.
+/// Workspaces in the order of their next turn. If a restart loses it, each workspace waits at most
+/// one more round.
 pub(super) type TurnOrder = Vec<String>;
 
-/// Picks the jobs to start, and returns them with the line as it is afterwards.
+/// Picks the jobs to start, and returns them with the new order of turns.
 ///
-/// A place goes to the workspace with the fewest agents, and among those to the first in line,
-/// which then goes to the back. A workspace's applies go before its plans, since they hold its lock.
-/// Jobs of low priority get what is left.
+/// A place goes to the workspace with the fewest agents, and among those to the one whose turn is
+/// next, which then goes to the back. A workspace's applies go before its plans, since they hold
+/// its lock. Jobs of low priority get what is left.
 pub(super) fn choose<'a>(
     jobs: &'a [OpenJob],
     cap: usize,

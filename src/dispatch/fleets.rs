@@ -17,10 +17,10 @@ pub const DEFAULT_AGENT_JOB: &str = "outrider-agent";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PoolSettings {
-    /// Unset if its agents are not dispatched on Nomad.
+    /// `None` if the pool's agents are not dispatched on Nomad.
     pub nomad: Option<Placement>,
     pub max_agents: Option<usize>,
-    /// What its workspaces may pick from. The first is for those that pick none.
+    /// The images that the pool's workspaces may pick from. The first is the default.
     pub images: Vec<String>,
 }
 
@@ -36,18 +36,19 @@ impl PoolSettings {
         self.nomad.as_ref().map(|placement| placement.namespace.as_str())
     }
 
-    /// A pool whose agents come by themselves has none unless it is given one.
+    /// The most agents that may work at once. A pool whose agents someone else starts has no cap by
+    /// default.
     pub fn cap(&self) -> Option<usize> {
         self.max_agents.or(self.nomad.as_ref().map(|_| DEFAULT_MAX_AGENTS))
     }
 }
 
 pub struct Fleets {
-    /// The default pool's, which are the server's own.
+    /// The default pool's settings, which come from the server's flags.
     pub default_settings: PoolSettings,
     /// Set if the default pool's agents are local processes.
     pub local: Option<Arc<dyn Launcher>>,
-    /// Or why this server has no way to Nomad.
+    /// The Nomad client, or the reason why this server has none.
     pub nomad: Result<Nomad>,
     /// Where agents reach the server.
     pub address: String,
@@ -55,7 +56,7 @@ pub struct Fleets {
 }
 
 impl Fleets {
-    /// For a server that starts no agents at all.
+    /// The fleets of a server that starts no agents at all.
     pub fn idle() -> Self {
         Self {
             default_settings: PoolSettings::default(),
@@ -102,7 +103,7 @@ impl Fleets {
         self.nomad.as_ref().map(drop).map_err(Problem::clone)
     }
 
-    /// Of the default pool. The others are checked when the server takes them up.
+    /// Checks the default pool. Each other pool is checked when the server begins to serve it.
     pub async fn check(&self) -> Vec<Finding> {
         self.of_default_pool().check().await
     }

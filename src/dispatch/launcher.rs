@@ -9,7 +9,7 @@ use crate::problem::Problem;
 use crate::protocol::{JobId, Secret};
 
 const MAX_QUOTED_LINES: usize = 10;
-/// How much of the end of a child's output is worth reading.
+/// How much of the end of a child's output is read to explain its exit.
 pub(super) const OUTPUT_TAIL_BYTES: u64 = 4096;
 
 #[async_trait]
@@ -17,7 +17,7 @@ pub trait Launcher: Send + Sync {
     /// Starts an agent that holds `ticket`, and returns the child's name.
     async fn launch(&self, job: &OpenJob, ticket: &Secret) -> Result<String, LaunchError>;
 
-    /// The children of this control plane that run or wait to.
+    /// The children of this control plane that are running or waiting to run.
     async fn children(&self) -> Result<Vec<Child>, LaunchError>;
 
     async fn inspect(&self, child: &str) -> Result<Condition, LaunchError>;
@@ -25,7 +25,7 @@ pub trait Launcher: Send + Sync {
     /// Interrupts a child, and returns once it has gone.
     async fn stop(&self, child: &str) -> Result<(), LaunchError>;
 
-    /// Notifies `changed` whenever a child's condition may have. It never returns.
+    /// Notifies `changed` whenever a child's condition may have changed. It never returns.
     async fn watch(&self, changed: &Notify);
 
     async fn admit(&self, job: &OpenJob, identity: Option<&Secret>) -> Admission;
@@ -39,25 +39,27 @@ pub trait Launcher: Send + Sync {
 pub struct Child {
     pub name: String,
     pub job: JobId,
-    /// False while it waits for a place to run.
+    /// False while the child waits for a node to run on.
     pub placed: bool,
 }
 
 #[derive(Clone, Debug)]
 pub enum Condition {
-    /// Not running yet, with the reason if it is held up.
+    /// The child is not running yet, for this reason if it is held up.
     Starting(Option<String>),
     Running,
-    /// Its process has certainly ended.
+    /// The child's process has certainly ended.
     Ended(Problem),
-    /// Nothing is known of it any more, but its process may live on.
+    /// The launcher has lost track of the child, whose process may still be running.
     Vanished(Problem),
 }
 
+/// Why a launcher could not start, inspect or stop a child.
 #[derive(Clone, Debug)]
 pub enum LaunchError {
+    /// The error may go away by itself, as when Nomad restarts.
     Passing(Problem),
-    /// It lasts until an operator acts.
+    /// The error lasts until an operator acts.
     Lasting(Problem),
 }
 

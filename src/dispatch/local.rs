@@ -1,7 +1,7 @@
 //! Agents as processes on the server's own machine.
 //!
 //! Each child has two files in the records directory: `NAME.log` takes its output, and `NAME.pid`
-//! holds its birthmark while it runs.
+//! holds its process identity while it runs.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -28,7 +28,7 @@ use crate::protocol::{Secret, random_id};
 const KEPT_LOGS: usize = 200;
 
 pub struct LocalSettings {
-    /// Run as `PROGRAM agent`.
+    /// The program that is started as `PROGRAM agent`.
     pub program: PathBuf,
     pub address: String,
     /// The agent's whole environment, but for the address and the ticket.
@@ -40,13 +40,14 @@ pub struct LocalSettings {
 
 pub struct LocalLauncher {
     settings: LocalSettings,
-    /// Children of this very process: only they must be reaped, and only they have an exit status.
+    /// The children of this process, as opposed to those of an earlier server. Only these must be
+    /// reaped, and only these have an exit status.
     own: Mutex<HashMap<String, std::process::Child>>,
     ended: Arc<Notify>,
 }
 
 impl LocalLauncher {
-    /// Takes up the agents that an earlier server left running.
+    /// Adopts the agents that an earlier server left running.
     pub fn new(settings: LocalSettings) -> Result<Self> {
         let records = &settings.records;
         (std::fs::DirBuilder::new().recursive(true).mode(0o700).create(records))
@@ -94,7 +95,8 @@ impl LocalLauncher {
 
     fn spawn(&self, name: &str, ticket: &Secret) -> Result<(), LaunchError> {
         let LocalSettings { program, address, environment, .. } = &self.settings;
-        // A file and a process group of its own let the agent outlive the server and its Ctrl-C.
+        // With a log file and a process group of its own, the agent outlives the server and the
+        // server's Ctrl-C.
         let mut options = std::fs::File::options();
         let log = options.create_new(true).append(true).mode(0o600).open(self.file(name, "log"));
         let log = log.map_err(records_error)?;
@@ -156,7 +158,7 @@ impl Launcher for LocalLauncher {
     }
 
     async fn inspect(&self, child: &str) -> Result<Condition, LaunchError> {
-        // A child without a log here is another replica's.
+        // A child that has no log on this machine belongs to another replica.
         let log = self.file(child, "log");
         if !log.exists() || self.find(child).map_err(records_error)?.is_some() {
             return Ok(Condition::Running);
@@ -178,7 +180,7 @@ impl Launcher for LocalLauncher {
             process.signal(signal).explain("cannot stop the agent").map_err(LaunchError::Lasting)
         };
         send(Signal::TERM)?;
-        // A frozen agent has state to save too.
+        // A suspended agent must be resumed to handle the signal and save its state.
         send(Signal::CONT)?;
         if tokio::time::timeout(self.settings.kill_timeout, process.ended()).await.is_err() {
             send(Signal::KILL)?;
@@ -194,7 +196,7 @@ impl Launcher for LocalLauncher {
         }
     }
 
-    /// The ticket is enough: it travels only in the environment of our own child.
+    /// A local agent needs only its ticket, which travels nowhere but in the child's environment.
     async fn admit(&self, _: &OpenJob, _: Option<&Secret>) -> Admission {
         Admission::Granted
     }

@@ -21,11 +21,12 @@ pub struct NomadLauncher {
     /// Where agents reach the server.
     pub address: String,
     pub require_identity: bool,
-    /// The first replaces the job's own, unless a run has picked another of them.
+    /// The images that a run may pick. The first is the default, and replaces the agent job's own.
     pub images: Vec<String>,
 }
 
-/// Goes into the child's id, because an agent job need declare no meta key for it. No id has a dot.
+/// The label that names a job in its child's id, where it needs no meta key in the agent job. Dots
+/// separate the parts, since no id has one.
 fn label(job: &OpenJob) -> String {
     format!("{}.{}.{}.", job.run_id, job.phase, job.id)
 }
@@ -38,7 +39,7 @@ fn labelled_job(child: &str) -> Option<JobId> {
     }
 }
 
-/// An image's name. It goes into dispatch meta, where Nomad would expand `${`.
+/// Validates an image's name. The name goes into dispatch meta, where Nomad would expand `${`.
 pub fn image_name(text: &str) -> Result<String, &'static str> {
     let text = text.trim();
     let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-/:@".contains(&byte));

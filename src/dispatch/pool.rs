@@ -1,4 +1,4 @@
-//! The kinds of fleet: agents that we start, agents that someone else does, and none at all.
+//! The kinds of fleet: the server starts its agents, someone else does, or nobody can.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::checks::{self, Finding};
 use crate::problem::{Problem, Result};
 use crate::protocol::Secret;
 
-/// How long a job waits for an agent that comes by itself before its user is told.
+/// In an unmanaged pool, how long a job waits for an agent before its user is told why.
 const DELAY_NOTICE_AFTER: Duration = Duration::from_secs(3);
 
 /// Starts a fresh agent for each job.
@@ -49,9 +49,9 @@ impl Fleet for Pool {
     }
 }
 
-/// Starts nothing: agents come by themselves, with the pool's token.
+/// A fleet whose agents someone else starts, with the pool's token.
 pub(super) struct Unmanaged {
-    /// What to tell a run that none of them has taken soon.
+    /// The reason that a run's user is shown when no agent takes the job soon.
     pub reason_to_wait: Option<String>,
 }
 
@@ -72,7 +72,7 @@ impl Fleet for Unmanaged {
     }
 }
 
-/// A pool that the server's settings have left without a way to its agents.
+/// The fleet of a pool for which the server's settings give no way to start agents.
 pub(super) struct Unusable(pub Problem);
 
 #[async_trait]
@@ -96,7 +96,8 @@ impl Fleet for Unusable {
     }
 }
 
-/// The queue ignores news about a job that an agent has taken in the meantime.
+/// Reports `event` once for each job that waits, after a delay. The queue ignores the event if an
+/// agent has taken the job in the meantime.
 async fn report_to_waiting_jobs(queue: &dyn Queue, event: LaunchEvent, after: Duration) {
     let (mut changes, mut reported) = (queue.changes(), HashSet::new());
     loop {

@@ -8,7 +8,8 @@ use tokio::net::unix::pipe::Receiver;
 /// Of the fields after the name in `/proc/PID/stat`, the one that holds the start time.
 const START_TIME_FIELD: usize = 19;
 
-/// Text that names one process for all time: its id, start time and boot. `None` once it has ended.
+/// The process's id, its start time and the boot id, which together no other process ever has.
+/// `None` once the process has ended.
 pub(super) fn process_identity(pid: u32) -> Option<String> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
@@ -22,7 +23,7 @@ pub(super) fn process_identity(pid: u32) -> Option<String> {
 pub(super) struct Process(Receiver);
 
 impl Process {
-    /// The process with this birthmark, if it still runs.
+    /// Finds the process that has this [`process_identity`], if it still runs.
     pub fn find(identity: &str) -> io::Result<Option<Self>> {
         let number = identity.split(' ').next().and_then(|pid| pid.parse::<u32>().ok());
         let Some((number, pid)) =
@@ -30,7 +31,8 @@ impl Process {
         else {
             return Ok(None);
         };
-        // Opened before the check, so that the id cannot pass to another process in between.
+        // The pidfd is opened before the check, so that the id cannot pass to another process in
+        // between.
         let handle = pidfd_open(pid, PidfdFlags::empty());
         if process_identity(number).as_deref() != Some(identity) {
             return Ok(None);
@@ -46,7 +48,7 @@ impl Process {
     }
 
     pub async fn ended(&self) {
-        // It fails only while the runtime shuts down.
+        // Waiting fails only while the runtime shuts down.
         let _ = self.0.readable().await;
     }
 }

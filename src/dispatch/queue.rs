@@ -10,14 +10,14 @@ use crate::protocol::{JobId, Phase, RunId, Secret};
 /// The dispatcher's view of one pool's jobs. All state lives behind it, so the dispatcher can be
 /// killed at any line. Every method is safe to repeat, and does nothing for a job that has ended.
 ///
-/// Each replica of the server has a dispatcher, so the queue itself keeps the cap, and ignores what
-/// is said about a job whose ticket has changed since it was `seen`.
+/// Each replica of the server has a dispatcher. So the queue itself enforces the cap, and ignores a
+/// report about a job whose ticket differs from the one in `seen`.
 #[async_trait]
 pub trait Queue: Send + Sync {
     /// Every job that may start now or has an agent, oldest first.
     async fn open_jobs(&self) -> Result<Vec<OpenJob>>;
 
-    /// Marked as changed whenever `open_jobs` may have.
+    /// A receiver that is marked as changed whenever the result of `open_jobs` may have changed.
     fn changes(&self) -> watch::Receiver<()>;
 
     /// Moves a job from `Waiting` to `Ticketed`, and returns it as it then is. `None` if it was no
@@ -37,12 +37,12 @@ pub struct OpenJob {
     pub phase: Phase,
     /// Jobs with equal keys share one turn when the pool is full.
     pub workspace: String,
-    /// The one that its workspace had picked when the run was queued.
+    /// The image that the job's workspace had picked when the run was queued.
     pub image: Option<String>,
-    /// It starts only when no other job wants the place.
+    /// The job starts only when no other job wants the place.
     pub low_priority: bool,
     pub stage: Stage,
-    /// The fingerprint of the ticket that is out.
+    /// The fingerprint of the job's current ticket.
     pub ticket: Option<String>,
     /// The Nomad child job or local process, once recorded.
     pub child: Option<String>,
@@ -51,7 +51,7 @@ pub struct OpenJob {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     Waiting,
-    /// A ticket is out, since this time, and no agent has used it.
+    /// A ticket was issued at this time, and no agent has used it.
     Ticketed(jiff::Timestamp),
     Claimed,
 }
@@ -83,7 +83,7 @@ pub trait Fleet: Send + Sync {
     /// Stops a child, and returns once it has gone or cannot be reached.
     async fn stop(&self, child: &str) -> Result<()>;
 
-    /// Everything that keeps agents from starting or costs a guarantee. It changes nothing.
+    /// Finds whatever keeps agents from starting or weakens a guarantee. It changes nothing.
     async fn check(&self) -> Vec<Finding> {
         Vec::new()
     }
@@ -93,6 +93,6 @@ pub trait Fleet: Send + Sync {
 pub enum Admission {
     Granted,
     Denied(Problem),
-    /// It cannot be told yet; the agent should ask again.
+    /// The fleet cannot decide yet, and the agent should ask again.
     Undecided(Problem),
 }

@@ -1,7 +1,8 @@
 //! Keeps as many agents on Nomad as another control plane's pool has runs.
 //!
-//! These agents hold the pool's token and take any of its jobs, so nothing here knows which one
-//! works. A placed agent is therefore never stopped: it exits after its job, or after idling.
+//! These agents hold the pool's token and take any of its jobs, so the scaler cannot know which of
+//! them are busy. It therefore never stops a placed agent, which exits after its job or after
+//! idling.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -83,7 +84,8 @@ impl Scaler {
         Ok(())
     }
 
-    /// Logs why a child is held up or has failed, since the control plane cannot be told.
+    /// Logs why a child is held up or has failed. The other control plane has no API to report that
+    /// to.
     async fn follow(&mut self, children: &[Job]) -> Result<(), LaunchError> {
         let mut before = std::mem::take(&mut self.followed);
         for child in children {

@@ -18,6 +18,7 @@ const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Repeat {
     Idempotent,
+    /// The call is repeated only if the peer certainly did not act on it.
     OnlyIfUnheard,
 }
 
@@ -69,7 +70,7 @@ where
         .await
 }
 
-/// Seconds, or an HTTP date.
+/// The header holds a number of seconds or an HTTP date.
 fn parse_retry_after(text: &str) -> Option<Duration> {
     if let Ok(seconds) = text.trim().parse() {
         return Duration::try_from_secs_f64(seconds).ok();

@@ -33,7 +33,7 @@ impl Network {
         let mut builder = Client::builder()
             .user_agent(concat!("outrider/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
-            // A signed URL must not travel on to the target of a redirect.
+            // A `Referer` header would give a signed URL away to the target of a redirect.
             .referer(false)
             .no_proxy()
             .tls_backend_preconfigured(self.tls()?);

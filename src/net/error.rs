@@ -14,7 +14,7 @@ const MAX_ERROR_DETAIL_CHARS: usize = 600;
 #[derive(Debug)]
 pub struct CallError {
     pub problem: Problem,
-    /// The peer's answer, if there was one.
+    /// The status of the peer's answer, if it answered.
     pub status: Option<StatusCode>,
     /// The `code` of a JSON:API error.
     pub code: Option<String>,
@@ -26,7 +26,7 @@ pub struct CallError {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Effect {
-    /// The peer certainly did nothing, and may do better later.
+    /// The peer certainly did nothing, and a later attempt may succeed.
     None,
     /// The peer may have acted.
     Unknown,
@@ -54,8 +54,9 @@ impl CallError {
         self.effect == Effect::Lasting
     }
 
-    /// For a peer that explains each refusal. A bare 404 then comes from a gateway that has no route
-    /// to it for now, as Traefik and Fabio have none while it restarts, and says nothing of the peer.
+    /// Makes a 404 without a JSON:API error retryable. Use it only for a peer that explains each
+    /// refusal: a bare 404 then comes from a gateway, such as Traefik or Fabio, that has no route
+    /// to the peer while it restarts.
     pub fn unless_unrouted(self) -> Self {
         if self.status != Some(StatusCode::NOT_FOUND) || self.explained {
             return self;
@@ -115,7 +116,7 @@ impl From<reqwest::Error> for CallError {
     }
 }
 
-/// A failure on our side, such as a full disk, which no retry mends.
+/// A local failure, such as a full disk, is not retried.
 impl From<Problem> for CallError {
     fn from(problem: Problem) -> Self {
         Self::new(problem, Effect::Lasting)

@@ -24,8 +24,9 @@ pub async fn download(request: RequestBuilder, path: &Path, limit: u64) -> Resul
     save_body(response, path, limit, |_| ()).await
 }
 
-/// The first `size` bytes of a file, in chunks whose lengths but for the last are multiples of 3.
-/// It reads by offset, so an abandoned upload cannot disturb the next.
+/// The first `size` bytes of a file. Each chunk but the last is a multiple of 3 bytes long, so that
+/// it can be base64-encoded alone. Reading by offset keeps an abandoned upload from disturbing the
+/// next one.
 pub fn file_chunks(file: Arc<File>, size: u64) -> impl Stream<Item = io::Result<Vec<u8>>> + Send {
     stream::iter((0..size).step_by(CHUNK_BYTES)).then(move |offset| {
         let file = file.clone();

@@ -7,12 +7,14 @@ use serde::Deserialize;
 use crate::problem::{Problem, Result};
 use crate::protocol::Secret;
 
-/// Keeps an identity that was made for another service from being used here.
+/// Requiring this audience keeps an identity that was made for another service from being used
+/// here.
 pub const AUDIENCE: &str = "outrider";
 
 /// The allocation to which Nomad issued `identity`.
 ///
-/// That it still runs is for the caller to check: an identity without a `ttl` never expires.
+/// The caller must check that the allocation still runs, because an identity without a `ttl` never
+/// expires.
 pub fn allocation_of(identity: &Secret, keys: &JwkSet) -> Result<String> {
     #[derive(Deserialize)]
     struct Claims {

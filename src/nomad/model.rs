@@ -10,7 +10,7 @@ pub(super) fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
-/// Its meta may hold a ticket, so it has no `Debug`.
+/// A job's meta may hold a ticket, so this type has no `Debug`.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Job {
@@ -31,7 +31,7 @@ impl Job {
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct Dispatch<'a> {
-    /// Goes into the child's id, between `dispatch-` and the time.
+    /// Nomad puts this into the child's id, between `dispatch-` and the time.
     pub id_prefix_template: &'a str,
     pub meta: BTreeMap<&'a str, &'a str>,
 }
@@ -55,9 +55,10 @@ pub enum ClientStatus {
     /// Also the status of an allocation that was stopped or drained.
     Complete,
     Failed,
-    /// Its node went silent, and Nomad gave it up.
+    /// The allocation's node stopped answering, and Nomad gave the allocation up.
     Lost,
-    /// Its node is silent.
+    /// The allocation's node is not answering. A status that this client does not know is read as
+    /// this one.
     #[serde(other)]
     Unknown,
 }
@@ -84,12 +85,12 @@ pub struct TaskEvent {
 #[serde(rename_all = "PascalCase")]
 pub struct Evaluation {
     pub modify_index: u64,
-    /// By task group.
+    /// Why placement failed, by task group.
     #[serde(rename = "FailedTGAllocs", default, deserialize_with = "or_empty")]
     pub failures: BTreeMap<String, PlacementFailure>,
 }
 
-/// The maps count nodes by reason.
+/// Why no node fits a task group. The maps count the nodes that each reason ruled out.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct PlacementFailure {

@@ -1,4 +1,4 @@
-//! A job as its author wrote it, as far as the start-up checks look.
+//! The parts of a job's specification that the start-up checks read.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ pub struct Specification {
 }
 
 impl Specification {
-    /// The first task that is no sidecar or hook.
+    /// The first task that is neither a sidecar nor a lifecycle hook.
     pub fn main_task(&self) -> Option<&Task> {
         self.task_groups.iter().flat_map(|group| &group.tasks).find(|task| task.lifecycle.is_none())
     }

@@ -40,7 +40,7 @@ pub enum Endpoint {
 }
 
 pub struct Tls {
-    /// Replaces the system's roots.
+    /// The certificates in this file are trusted in place of the system's roots.
     pub ca_file: Option<PathBuf>,
     pub cert_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
@@ -156,7 +156,7 @@ fn check_socket(socket: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Read on each use, because Nomad renews an identity in its file.
+/// The token is read for each call, because Nomad rewrites the file when it renews the identity.
 async fn read_token(file: &Path) -> Result<Secret, Error> {
     tokio::fs::read_to_string(file).await.map(Secret::from).map_err(|error| {
         let missing = error.kind() == io::ErrorKind::NotFound;

@@ -13,7 +13,7 @@ pub(crate) struct ChangeList {
     /// The engine that made the plan.
     pub engine: Option<Release>,
     pub changes: Vec<ListedChange>,
-    /// How many more there are.
+    /// How many changes the list leaves out.
     pub left_out: usize,
 }
 
@@ -21,7 +21,7 @@ pub(crate) struct ChangeList {
 pub(crate) struct ListedChange {
     /// A verb, such as `create` or `forget`.
     pub action: String,
-    /// As the engine prints it, and masked like the log.
+    /// The resource's address as the engine prints it, masked like the log.
     pub address: String,
 }
 
@@ -38,7 +38,8 @@ impl Release {
         Some(Self { kind, version: (version.major, version.minor) })
     }
 
-    /// A CLI passes over, or crashes on, what only a newer or another engine can plan.
+    /// Whether a CLI of this release can render a plan that `engine` made. A CLI omits, or crashes
+    /// on, changes that only a newer or another engine can plan.
     #[cfg(feature = "server")]
     pub fn can_draw_plans_of(self, engine: Self) -> bool {
         self.kind == engine.kind && self.version >= engine.version

@@ -20,9 +20,10 @@ pub mod header {
     pub const AGENT_VERSION: &str = "tfc-agent-version";
     pub const ACCEPT: &str = "tfc-agent-accept";
     pub const MESSAGE_INDEX: &str = "tfc-agent-message-index";
-    /// The secret that one agent process made; it tells that process from a twin with its ticket.
+    /// A secret that each agent process makes, which tells it from another process with the same
+    /// ticket.
     pub const INSTANCE: &str = "outrider-instance";
-    /// Seconds for which the control plane may hold the request while it has no news.
+    /// For how many seconds the control plane may hold the request while it has nothing to report.
     pub const WAIT: &str = "outrider-wait";
     /// How many bytes of its log the agent has sent before this chunk.
     pub const LOG_OFFSET: &str = "outrider-log-offset";
@@ -44,10 +45,10 @@ pub struct ExtensionOffer {
     /// The agent's Nomad workload identity, if its job gives it one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workload_identity: Option<Secret>,
-    /// The Nomad allocation that it runs in, for people to see.
+    /// The Nomad allocation that the agent runs in. It is only displayed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allocation: Option<String>,
-    /// It can deliver a plan's list of changes, and the redacted plan.
+    /// Whether the agent can upload a plan's list of changes and the redacted plan.
     #[serde(default)]
     pub redacts_plans: bool,
 }
@@ -73,13 +74,14 @@ pub enum AgentStatus {
     Exited,
 }
 
-/// Heartbeat, result and deregistration in one.
+/// The one document with which an agent sends heartbeats, reports a result and deregisters.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StatusReport {
     pub status: AgentStatus,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<JobReport>,
-    /// The strongest signal that the agent has acted on; only a stronger one is news.
+    /// The strongest signal that the agent has acted on. A held request returns early only for a
+    /// stronger one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signal_seen: Option<Signal>,
 }

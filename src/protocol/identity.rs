@@ -18,7 +18,7 @@ pub enum Service {
 }
 
 impl Service {
-    /// As it is written in the variables' names.
+    /// The service's name as it is written in the variables, such as `AWS`.
     pub fn word(self) -> &'static str {
         self.into()
     }
@@ -29,12 +29,12 @@ impl Service {
 pub struct Login<'a> {
     job: &'a Job,
     service: Service,
-    /// Empty, or `_` and the tag.
+    /// The ending of the variables' names: empty, or `_` and the tag.
     suffix: &'a str,
 }
 
 impl<'a> Login<'a> {
-    /// `None` for the default configuration.
+    /// The configuration's tag, which is `None` for the default configuration.
     pub fn tag(&self) -> Option<&'a str> {
         self.suffix.strip_prefix('_')
     }
@@ -47,7 +47,8 @@ impl<'a> Login<'a> {
         self.first_of(&[setting])
     }
 
-    /// The phase's own role, such as `PLAN_ROLE_ARN` for `ROLE_ARN`, else the one for the whole run.
+    /// The role for this phase, such as `PLAN_ROLE_ARN` for `ROLE_ARN`, or else the role for the
+    /// whole run.
     pub fn role(&self, noun: &str) -> Option<&'a str> {
         let phase = self.job.phase.as_str().to_uppercase();
         self.first_of(&[&format!("{phase}_{noun}"), &format!("RUN_{noun}")])
@@ -69,7 +70,7 @@ impl<'a> Login<'a> {
 }
 
 impl Job {
-    /// Without the space around it; an empty value is none.
+    /// The trimmed value of an environment variable of the job. An empty value counts as unset.
     pub fn env_value(&self, name: &str) -> Option<&str> {
         let variable = self.environment.iter().rfind(|variable| variable.key == name)?;
         Some(variable.value.expose().trim()).filter(|value| !value.is_empty())
@@ -86,7 +87,8 @@ impl Job {
         suffixes.into_iter().map(|suffix| Login { job: self, service, suffix }).collect()
     }
 
-    /// The identities that the run wants as they are: the variable for each, and its audience.
+    /// The identity tokens that the run gets directly, without a login: the variable for each, and
+    /// its audience.
     pub fn plain_identities(&self) -> Vec<(String, &str)> {
         self.tagged(PLAIN_AUDIENCE)
             .map(|(suffix, audience)| (format!("TFC_WORKLOAD_IDENTITY_TOKEN{suffix}"), audience))

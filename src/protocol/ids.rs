@@ -8,7 +8,8 @@ const MAX_ID_LENGTH: usize = 64;
 #[error("an id has 1 to {MAX_ID_LENGTH} letters, digits, `-` or `_`")]
 pub struct BadId;
 
-/// The prefix is not checked, since other control planes choose their own.
+/// Checks an id's length and characters, but not its prefix, since other control planes choose
+/// their own.
 pub fn check_id(text: &str) -> Result<(), BadId> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
     let valid = (1..=MAX_ID_LENGTH).contains(&text.len()) && text.bytes().all(allowed);

@@ -19,7 +19,7 @@ pub struct Job {
     pub run_id: RunId,
     pub organization: String,
     pub workspace: String,
-    /// Absent when the control plane does not say; the agent then looks it up by name.
+    /// If the control plane sends no id, the agent looks the workspace up by name.
     pub workspace_id: Option<WorkspaceId>,
     /// Relative to the root of the configuration; empty for the root.
     pub working_directory: String,
@@ -28,7 +28,8 @@ pub struct Job {
     pub options: PlanOptions,
     /// Of two variables with one key, the later wins.
     pub variables: Vec<Variable>,
-    /// Secrets that the state may still hold. They are only masked, and the run never gets them.
+    /// Earlier values of sensitive variables, which the state may still hold. They are only masked,
+    /// and the run never gets them.
     pub former_values: Vec<Variable>,
     pub environment: Vec<EnvVar>,
     /// Present if the workspace keeps its own backend: the settings that `-backend-config` would give.
@@ -125,13 +126,13 @@ impl EngineKind {
 /// The engine that a job asks for. With nothing set, the agent uses the one on its `PATH`.
 #[derive(Clone, Debug, Default)]
 pub struct EngineRequest {
-    /// No other engine will do.
+    /// The engine that the job requires.
     pub kind: Option<EngineKind>,
     /// The engine to look for first when `kind` is not set.
     pub preferred: Option<EngineKind>,
     /// An exact version.
     pub version: Option<String>,
-    /// A release zip; it wins over `version`.
+    /// The URL of a release zip. It takes precedence over `version`.
     pub url: Option<Secret>,
     /// The SHA-256 of the zip at `url`, in hex.
     pub checksum: Option<String>,
@@ -150,10 +151,10 @@ pub struct PlanOptions {
     pub parallelism: Option<u32>,
     /// Run `validate` in place of `plan`.
     pub validate_only: bool,
-    /// Write configuration for what is imported and has none.
+    /// Generate configuration for imported resources that have none.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub generate_config: bool,
-    /// Declare no variable sensitive that the configuration does not.
+    /// Do not mark a variable as sensitive unless the configuration itself does.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keep_declarations: bool,
 }
@@ -185,11 +186,12 @@ pub struct SharedStates {
     /// The names that a configuration may use for the control plane.
     pub hosts: Vec<String>,
     pub api: String,
-    /// Run code gets it, so it can only read.
+    /// Run code gets this token, so the token may only read.
     pub token: Secret,
 }
 
-/// Each URL carries its own authority, so it is used verbatim and kept out of logs.
+/// Where a job's artifacts are read and written. Each URL is signed, so it is used verbatim and
+/// kept out of logs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ArtifactUrls {
     #[serde(rename = "configuration_version_url", skip_serializing_if = "Option::is_none")]

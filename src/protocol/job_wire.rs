@@ -121,7 +121,8 @@ impl Fields<'_> {
         self.optional(name, "a string")
     }
 
-    /// True if set anywhere: overlooking `refresh_only` would widen what a run changes.
+    /// A flag is true if it is true in any place, because overlooking `refresh_only` would widen
+    /// what a run changes.
     fn flag(&self, name: &str) -> Result<bool, String> {
         Ok(self.all(name, "true or false")?.contains(&true))
     }

@@ -27,7 +27,8 @@ pub struct Changes {
     /// The plan has no changes, yet its apply would store a different state.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub updates_state: bool,
-    /// The plan leaves out the job's `exclude_addrs`, which not every agent knows.
+    /// The plan did exclude the job's `exclude_addrs`. An agent that does not know that option
+    /// leaves this false.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_exclusions: bool,
 }
@@ -35,7 +36,7 @@ pub struct Changes {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Outcome {
     pub status: JobStatus,
-    /// Cause and remedy, already masked and already in the job's log.
+    /// The error's cause and remedy, already masked and already in the job's log.
     pub error: Option<String>,
     #[serde(flatten)]
     pub changes: Changes,
@@ -49,7 +50,7 @@ impl Outcome {
         Self { status: JobStatus::Finished, error: None, changes, state_incomplete: false }
     }
 
-    /// For a job that failed before it began.
+    /// The outcome of a job that failed before it began.
     pub fn errored(problem: &Problem) -> Self {
         let error = Some(problem.to_string());
         Self {

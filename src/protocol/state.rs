@@ -12,11 +12,12 @@ pub const STATE_SET_ASIDE: &str = "state-set-aside";
 pub struct StateStamp {
     pub lineage: String,
     pub serial: u64,
-    /// Of the whole file, in hex, as the state API wants it.
+    /// The MD5 of the whole file, in hex, as the state API wants it.
     pub md5: String,
 }
 
-/// It gives a position and never quotes the file, which holds secrets.
+/// Why a state cannot be read. The error gives a line number and never quotes the file, which holds
+/// secrets.
 #[derive(Debug, thiserror::Error)]
 pub enum BadState {
     #[error("not a whole state file with a `lineage` and a `serial` (line {0})")]

@@ -1,10 +1,11 @@
-//! Which releases of an engine will do.
+//! Engine versions, and constraints on them.
 
 use std::fmt;
 
 use semver::{Prerelease, Version};
 
-/// A workspace's version that stands for its `.terraform-version` or `.opentofu-version`.
+/// The version setting that makes a workspace follow its `.terraform-version` or
+/// `.opentofu-version`.
 pub(crate) const FROM_FILE: &str = "from-file";
 const MAX_BYTES: usize = 255;
 
@@ -17,7 +18,8 @@ pub(crate) enum Pin {
 }
 
 impl Pin {
-    /// A bare `1.9` is none: the engines would take it for 1.9.0, and most people for 1.9.x.
+    /// A bare `1.9` is refused as ambiguous: the engines would take it for 1.9.0, and most people
+    /// for 1.9.x.
     pub fn parse(text: &str) -> Option<Self> {
         let text = Some(text.trim()).filter(|text| text.len() <= MAX_BYTES)?;
         if text == FROM_FILE {
@@ -54,13 +56,13 @@ impl Constraint {
         Some(Self { text: text.trim().to_owned(), conditions })
     }
 
-    /// The release that it names with `=`, or with no operator.
+    /// The release that the constraint names with `=`, or with no operator.
     pub fn exact(&self) -> Option<&Version> {
         let condition = self.conditions.iter().find(|it| ["=", ""].contains(&it.operator))?;
         Some(&condition.bound)
     }
 
-    /// As in the engines' check of themselves, a prerelease counts as its release.
+    /// A prerelease counts as its release, as it does when an engine checks `required_version`.
     pub fn admits(&self, version: &Version) -> bool {
         let release = Version::new(version.major, version.minor, version.patch);
         self.conditions.iter().all(|condition| condition.admits(&release))

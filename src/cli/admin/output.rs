@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::client::Resource;
 use crate::problem::Result;
 
-/// In a list. `--json` and `show` have the whole value.
+/// A list cuts longer values. `--json` and `show` print them whole.
 const MAX_CELL_CHARS: usize = 80;
 
 /// Headings, and the JSON pointer of each in an item.
@@ -19,11 +19,12 @@ pub enum Output {
     List(Vec<Value>, Columns),
     /// Every attribute, one on a line.
     One(Value),
-    /// What was done, and to what.
+    /// A sentence that says what was done, and the resource that `--json` prints.
     Done(String, Value),
-    /// Alone on standard output, so that a shell can capture it.
+    /// A new token, whose secret is printed alone on standard output so that a shell can capture
+    /// it.
     NewToken(Value),
-    /// The command has printed for itself.
+    /// The command has already printed its own output.
     Nothing,
 }
 
@@ -68,7 +69,7 @@ impl Output {
     }
 }
 
-/// A reader that has gone, as after `| head`, has what it wanted.
+/// Ignores a broken pipe, since a reader such as `head` closes it once it has read enough.
 pub fn unless_reader_left(written: std::io::Result<()>) -> Result<()> {
     match written {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -104,7 +105,8 @@ fn cell(value: &Value) -> String {
     if text.is_empty() { "-".to_owned() } else { text }
 }
 
-/// What others wrote must neither steer the terminal nor pass for another row.
+/// Escapes control characters, so that text from other users can neither steer the terminal nor
+/// forge a row.
 fn printable(text: &str) -> String {
     let shown =
         |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };

@@ -116,7 +116,8 @@ async fn print(api: &Api, version: &Resource) -> Result<()> {
     unless_reader_left(std::io::stdout().flush())
 }
 
-/// State is written under a lock. One that the user already holds is left to them.
+/// Locks the workspace to write the state. A lock that the user already holds is used, and not
+/// released.
 async fn roll_back(api: &Api, workspace: &Resource, version: &Resource) -> Result<Resource> {
     let route = ["workspaces", workspace.id.as_str()];
     let data = json!({

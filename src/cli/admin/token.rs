@@ -85,7 +85,7 @@ impl NewToken {
 }
 
 pub async fn revoke(api: &Api, id: &str) -> Result<Output> {
-    // The token itself must not end up in a URL, and so in a proxy's log.
+    // A token's secret given in place of its id must not end up in a URL, and so in a proxy's log.
     if !id.starts_with("at-") {
         return Err(Problem::new("that is not a token's id")
             .hint("an id begins with `at-`; `list` shows them"));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-/// A resource to send, with those of `attributes` that were given.
+/// A JSON:API resource to send, without the attributes that are null because no flag gave them.
 pub fn resource(kind: &str, mut attributes: Value) -> Value {
     if let Some(fields) = attributes.as_object_mut() {
         fields.retain(|_, value| !value.is_null());

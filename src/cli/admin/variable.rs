@@ -114,7 +114,7 @@ fn borrowed(route: &[String]) -> Vec<&str> {
 }
 
 impl Owner {
-    /// The route of its variables.
+    /// The route of the workspace's or the variable set's variables.
     async fn route(&self, api: &Api) -> Result<Vec<String>> {
         Ok(match (&self.varset, self.workspace.as_deref().unwrap_or_default()) {
             (Some(name), _) => {
@@ -156,7 +156,8 @@ impl Assignment {
         let route = key.owner.route(api).await?;
         let value = match value {
             Some(value) if value != "-" => value.into(),
-            // In a pipeline, an unset variable or a failed command would else wipe a secret.
+            // Empty input is refused, or an unset variable or a failed command in a pipeline would
+            // wipe a secret.
             _ => Some(read_value(file.as_deref())?)
                 .filter(|value| !value.expose().is_empty())
                 .ok_or_else(|| {

@@ -161,7 +161,7 @@ async fn show(api: &Api, workspace: Resource) -> Result<Output> {
         [("pool", "agent-pools", "agent-pool"), ("ssh-key", "ssh-keys", "ssh-key")]
     {
         let id = workspace.related(relationship);
-        // Whoever may not read the name gets the id.
+        // A user who may not read the pool or the key is shown its id instead of its name.
         let named = api.read(&[collection, id]).await;
         let name = named.as_ref().map_or(id, |found| found.text("name"));
         shown[field] = json!(Some(name).filter(|name| !name.is_empty()));
@@ -198,7 +198,8 @@ impl Settings {
             None | Some("*") => None,
             Some(names) => Some(identifiers(api, &items(names)).await?),
         };
-        // From `local`, a workspace goes back to the pool that it had.
+        // Only a change from `agent` to `remote` clears the pool. From `local`, a workspace goes
+        // back to the pool that it had.
         let leaves_pool = pool.is_none()
             && self.execution_mode.as_deref() == Some("remote")
             && existing.as_ref().is_some_and(|old| old.text("execution-mode") == "agent");

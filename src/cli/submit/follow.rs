@@ -16,10 +16,10 @@ use crate::runner::Stop;
 
 const CHUNK_BYTES: usize = 1 << 20;
 
-/// Longer than the server holds a read that has no news.
+/// This is longer than the server holds a read while the log has nothing new.
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Only a server that is stopping answers at once with nothing.
+/// A server that is stopping answers a read at once with nothing. This pause avoids a busy loop.
 const PAUSE_AFTER_EMPTY_READ: Duration = Duration::from_millis(200);
 
 pub struct Follower<'a> {
@@ -38,7 +38,7 @@ impl<'a> Follower<'a> {
             (std::io::stdout().is_terminal(), Box::new(std::io::stdout()))
         };
         let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-        // A CI job's log is no terminal, but is shown in colour.
+        // A CI job's log is not a terminal, but it shows colours.
         let colour = (on_terminal || is_set("CI")) && !is_set("NO_COLOR");
         Self { api, run, out, colour, log: PlanLog::default() }
     }
@@ -86,7 +86,8 @@ impl<'a> Follower<'a> {
             let plain = stripper.strip_next(&bytes).collect::<Vec<_>>().concat();
             self.log.read(&plain);
             if show {
-                // A reader that has gone, as after `| head`, changes nothing about the run.
+                // A closed pipe, as after `| head`, must not stop the command from following the
+                // run.
                 let text = if self.colour { &bytes } else { &plain };
                 let _ = self.out.write_all(text).and_then(|()| self.out.flush());
             }
@@ -106,7 +107,8 @@ impl<'a> Follower<'a> {
     }
 }
 
-/// The first signal cancels the run, which is then followed to its end. The second only leaves.
+/// The first signal cancels the run, which is then followed to its end. The second exits without
+/// waiting.
 pub async fn cancel_on_signal(
     api: &Api,
     run: &str,

@@ -11,7 +11,8 @@ use crate::folder::Module;
 use crate::problem::{Problem, Result};
 use crate::protocol::Variable;
 
-/// The folder, before the workspace has told its engine and its working directory.
+/// The submitted folder, as far as it can be read before the workspace's engine and working
+/// directory are known.
 #[derive(Default)]
 pub struct Submitted {
     directory: PathBuf,
@@ -59,7 +60,8 @@ impl Submitted {
         Ok(name)
     }
 
-    /// The module that the run will be of. `name` is the one by which `workspace` was found.
+    /// Finds the run's root module, and checks its block against `workspace`, which was found by
+    /// `name`.
     pub async fn root_module(
         self,
         api: &Api,
@@ -80,7 +82,8 @@ impl Submitted {
 }
 
 pub struct RootModule {
-    /// None if the working directory is missing, which the run will say.
+    /// The module as each possible engine reads it. Empty if the working directory is missing,
+    /// which the run itself reports.
     readings: Vec<Module>,
     top: PathBuf,
 }
@@ -90,7 +93,8 @@ impl RootModule {
         self.readings.iter().filter_map(Target::of)
     }
 
-    /// A block that leads elsewhere is harmless once the state has moved here, or if nothing is applied.
+    /// Refuses a run that may apply if its block names another server and the workspace has no
+    /// state here. Otherwise such a block only causes a warning.
     pub async fn check_server(
         &self,
         api: &Api,
@@ -121,7 +125,8 @@ impl RootModule {
         Ok(())
     }
 
-    /// `TF_CLI_ARGS*` for `commands`, with `TF_VAR_*` as its first variables.
+    /// The flags in `TF_CLI_ARGS*` for `commands`, with `TF_VAR_*` as the variables of lowest
+    /// precedence.
     pub fn inherited(&self, commands: &[&str]) -> Result<InheritedFlags> {
         let Some(module) = self.readings.last() else { return Ok(InheritedFlags::default()) };
         let mut inherited = InheritedFlags::read(module, commands, |_| false)?;
@@ -135,7 +140,8 @@ impl RootModule {
     }
 }
 
-/// A run's variables outrank the module's own files, which to the engine outrank `TF_VAR_*`.
+/// The caller's `TF_VAR_*`, except those that the module's `.tfvars` files set. The engine prefers
+/// those files to `TF_VAR_*`, but a run's variables would override them.
 fn from_environment(module: &Module) -> Result<Vec<Variable>> {
     let mut variables = module.variables_in_environment()?;
     if !variables.is_empty() {
@@ -145,8 +151,8 @@ fn from_environment(module: &Module) -> Result<Vec<Variable>> {
     Ok(variables)
 }
 
-/// Given the workspace's working directory itself, it is the folder above that goes up, since modules
-/// are often found there.
+/// The folder to upload. If `directory` is the workspace's working directory itself, this is the
+/// root above it, since the configuration often uses modules from there.
 pub(super) fn upload_root(directory: &Path, working_directory: &str) -> PathBuf {
     let parts = Path::new(working_directory).components();
     let suffix: PathBuf = parts.filter(|part| matches!(part, Component::Normal(_))).collect();

@@ -1,4 +1,4 @@
-//! State that lies beside the code, and that a run on the server would not see.
+//! Finds state files beside the code, which a run on the server would not see.
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
@@ -12,7 +12,7 @@ use crate::folder::{DEFAULT_WORKSPACE, Module, STATE_FILE, has_content, selected
 use crate::net::{read_body, send};
 use crate::problem::{Problem, Result};
 
-/// A stored state that is larger is taken to hold resources.
+/// A stored state that is larger than this is assumed to hold resources.
 const MAX_EMPTY_BYTES: usize = 1 << 20;
 
 #[derive(Deserialize)]
@@ -22,7 +22,8 @@ struct StateHeader {
     resources: Vec<IgnoredAny>,
 }
 
-/// `None` for a file that cannot be read, such as an encrypted one. It may hold anything.
+/// Returns `None` for a file that cannot be read, such as an encrypted one. Callers assume that it
+/// holds resources.
 fn read_header(file: &Path) -> Option<StateHeader> {
     const BOM: &[u8] = b"\xef\xbb\xbf";
     let mut reader = BufReader::new(std::fs::File::open(file).ok()?);
@@ -38,7 +39,7 @@ pub async fn newest(api: &Api, workspace: &Resource) -> Result<Option<Resource>>
     newest.map(Resource::of).transpose()
 }
 
-/// As after an apply of nothing, or a destroy.
+/// Whether the stored state has no resources, as after a destroy or an apply of nothing.
 async fn is_empty(api: &Api, stored: &Resource) -> Result<bool> {
     if stored.attributes["size"].as_u64() > Some(MAX_EMPTY_BYTES as u64) {
         return Ok(false);
@@ -49,7 +50,8 @@ async fn is_empty(api: &Api, stored: &Resource) -> Result<bool> {
     Ok(serde_json::from_slice::<StateHeader>(&state).is_ok_and(|it| it.resources.is_empty()))
 }
 
-/// `top` is the submitted folder, where `outrider run` keeps the state of any working directory.
+/// The local state files that have content. `top` is the submitted folder, where `outrider run`
+/// keeps the state of any working directory.
 fn files(module: &Module, top: &Path, workspace: &str) -> BTreeSet<PathBuf> {
     let selected = selected_workspace(&module.directory).ok();
     let names = [DEFAULT_WORKSPACE, workspace].into_iter().chain(selected.as_deref());
@@ -58,7 +60,8 @@ fn files(module: &Module, top: &Path, workspace: &str) -> BTreeSet<PathBuf> {
     all.filter(|file| has_content(file)).collect()
 }
 
-/// Refuses a run that would build again what such a file records, and warns of any other.
+/// Refuses a run that would create again what a local state file records, and warns of any other
+/// such file.
 pub async fn check(api: &Api, workspace: &Resource, module: &Module, top: &Path) -> Result<()> {
     let name = workspace.text("name");
     for file in files(module, top, name) {

@@ -1,7 +1,7 @@
 //! A run's summary for a merge request.
 //!
-//! Whatever the configuration chose stands inside code, and never at the start of a line: there
-//! GitLab would take `/merge` for an order from the commenter.
+//! Text from the configuration always stands inside code and never at the start of a line, where
+//! GitLab would run `/merge` as a quick action of the commenter.
 
 use super::plan_log::{Excerpt, PlanLog};
 use super::report::Report;
@@ -46,7 +46,7 @@ fn rest<const LIMIT: usize>(excerpt: &Excerpt<LIMIT>, noun: &str) -> String {
     }
 }
 
-/// A diff is coloured by its first column.
+/// Copies the line's sign to the first column, by which a `diff` block is coloured.
 fn as_diff(line: &str) -> String {
     let sign = match line.split_whitespace().next() {
         Some("+") => '+',
@@ -57,7 +57,7 @@ fn as_diff(line: &str) -> String {
     format!("{sign}{line}").trim_end().to_owned()
 }
 
-/// More backticks than `text` has in a row, so that it cannot end its own quoting.
+/// A longer run of backticks than any in `text`, so that `text` cannot close its own code span.
 fn backticks(text: &str, least: usize) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     "`".repeat(least.max(longest + 1))

@@ -31,7 +31,8 @@ use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Phase, PlanOptions, RunId, Variable};
 use crate::runner::{StopReason, quoted};
 
-/// Once there is a run, a server that restarts is no reason to fail the pipeline.
+/// How long calls are retried once the run exists, so that a restart of the server does not fail
+/// the pipeline.
 const FOLLOW_RETRY_PERIOD: Duration = Duration::from_secs(600);
 
 #[derive(Debug, clap::Args)]
@@ -181,8 +182,8 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, CommandE
     Ok(report.exit_code(args.detailed_exitcode))
 }
 
-/// So that a file which cannot be written stops the command before the run, and no later stage
-/// takes what an earlier pipeline left.
+/// Empties an output file before the run. An unwritable file then stops the command early, and no
+/// later stage reads what an earlier pipeline left.
 fn clear(file: &Path) -> Result<()> {
     fs_err::write(file, "").hint("name a file in a folder that exists and is writable")
 }
@@ -200,8 +201,9 @@ impl Request {
             }
             Self::Confirm(run) => run,
         };
-        // Otherwise there is nothing to apply, or this is a repeated stage, which only follows.
-        // The server ends a stale plan when it is confirmed, and says why in the log.
+        // A run that cannot be confirmed has nothing to apply or was confirmed before, so it is
+        // only followed. A stale plan is confirmed all the same: the server then ends it, and says
+        // why in the log.
         if run.attributes["actions"]["is-confirmable"] == true || run.is("stale") {
             api.act(&["runs", &run.id], "apply", json!({"comment": comment}))
                 .await
@@ -211,8 +213,8 @@ impl Request {
     }
 }
 
-/// The id came through the pipeline's artifacts, so it is checked against what the stage expects:
-/// the workspace as it was given, or with the folder's prefix.
+/// Reads the run for `--apply-run`. Its id came through a pipeline's artifacts, so its workspace
+/// must have one of the `expected` names: as given, or with the folder's prefix.
 async fn saved_run(
     api: &Api,
     id: &RunId,
@@ -241,7 +243,8 @@ async fn saved_run(
     Ok((workspace, Request::Confirm(run)))
 }
 
-/// A name in another letter case is the same workspace, unless the server has a stored pair.
+/// Whether one of `names` names `workspace`. For a name that differs only in case the server is
+/// asked, since it may hold two such workspaces.
 async fn is_among(api: &Api, workspace: &Resource, names: [&str; 2]) -> Result<bool> {
     let own = workspace.text("name");
     match names.into_iter().find(|name| name.eq_ignore_ascii_case(own)) {

@@ -1,6 +1,7 @@
-//! Picks from the logs, as they pass, what a summary shows.
+//! Collects the lines for the Markdown summary while the logs stream past.
 //!
-//! The log is masked and hides sensitive values, which the JSON plan does not.
+//! The summary is taken from the log because the log hides sensitive values, and the JSON plan does
+//! not.
 
 use crate::logs::{announced, heading, opens_changes};
 use crate::protocol::{ChangeList, Phase};
@@ -28,7 +29,8 @@ enum Section {
     #[default]
     Other,
     Plan,
-    /// From the plan's totals on. What is not indented there is no longer the plan.
+    /// The plan's totals and its changes to outputs. The next line that is not indented ends the
+    /// plan.
     Totals,
     Errors,
 }
@@ -43,7 +45,7 @@ pub struct Excerpt<const LIMIT: usize> {
 
 impl<const LIMIT: usize> Excerpt<LIMIT> {
     fn push(&mut self, line: &str) {
-        // With room for what Markdown puts around it.
+        // The count includes room for the Markdown around the line.
         self.bytes += line.len() + 2 * line.matches('`').count() + 12;
         if self.bytes <= LIMIT {
             self.lines.push(line.to_owned());
@@ -59,7 +61,7 @@ impl PlanLog {
         self.line.clear();
     }
 
-    /// Replaces the resources that the log's text has named.
+    /// Replaces the resources that were read from the log with the agent's exact list.
     pub fn take_resources_from(&mut self, list: &ChangeList) {
         self.resources = Excerpt { lines_left_out: list.left_out, ..Excerpt::default() };
         for change in list.changes.iter().filter(|change| change.action != "read") {
@@ -67,7 +69,7 @@ impl PlanLog {
         }
     }
 
-    /// `text` has no colours.
+    /// Takes the next piece of the log, from which colour codes have been stripped.
     pub fn read(&mut self, text: &[u8]) {
         for piece in text.split_inclusive(|&byte| byte == b'\n') {
             self.line.extend(piece.iter().take(MAX_LINE_BYTES - self.line.len()));

@@ -20,7 +20,7 @@ pub struct Report {
     pub url: String,
     pub status: String,
     pub error: Option<String>,
-    /// What was planned.
+    /// The plan's counts, even after an apply.
     #[serde(flatten)]
     pub changes: Changes,
     #[serde(skip)]
@@ -52,7 +52,7 @@ impl Report {
         })
     }
 
-    /// A server or an agent of an earlier release has none.
+    /// Fails if the server or the agent is of an earlier release, which has no list of changes.
     pub async fn change_list(&self, api: &Api) -> Result<ChangeList> {
         let answer = api.open(&["runs", &self.run_id, "plan", "changes"]).await?;
         Ok(serde_json::from_slice(&read_body(answer, MAX_CHANGE_LIST_BYTES).await?)?)
@@ -111,7 +111,7 @@ impl Report {
     pub fn conclusion(&self) -> String {
         let advice = match (self.next_command(), &self.error) {
             (Some(command), _) => format!("\nApply it with `{command}`."),
-            // Any other run has said why in its log.
+            // Only a discarded run's reason is not already in its log.
             (_, Some(reason)) if self.status == "discarded" => format!("\n{reason}"),
             _ => String::new(),
         };

@@ -11,7 +11,7 @@ use crate::problem::{Explain, Problem, Result};
 const WRONG_TARGET_HINT: &str =
     "nothing was run; submit it to where the block leads, or replace the block in an override file";
 
-/// A module's block, if it has one of the two.
+/// A module with its `cloud` block or `backend "remote"`.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     module: &'a Module,
@@ -68,13 +68,15 @@ impl<'a> Target<'a> {
             .map(|name| if name.starts_with(prefix) { name } else { format!("{prefix}{name}") }))
     }
 
-    /// For a run that leaves it to the block to name the workspace.
+    /// Fails if `terraform init` recorded other settings than the block has. That matters only when
+    /// the block alone names the workspace.
     pub fn check_against_init(self) -> Result<()> {
         let hint = "nothing was run; run `terraform init -reconfigure`, or pass --workspace";
         self.block.check_against_init().hint(hint)
     }
 
-    /// Letter case is left to [`Self::check_workspace`].
+    /// Fails if the block is for another workspace. Names that differ only in case are left to
+    /// [`Self::check_workspace`].
     pub fn check_name(self, workspace: &str) -> Result<()> {
         let title = self.block.title();
         let other = self.literal_setting("name").filter(|own| !own.eq_ignore_ascii_case(workspace));
@@ -130,8 +132,9 @@ impl<'a> Target<'a> {
         .hint("nothing was run; choose another workspace, or tag this one"))
     }
 
-    /// Says where the block leads, if that is another server or organization than the run's.
-    /// A server may have several addresses. `own_url` is one that it made, under its public name.
+    /// Describes the conflict if the block names another server or organization than the run's. A
+    /// server may have several addresses, so `own_url` is a URL that it issued under its public
+    /// name.
     pub fn other_destination(self, api: &Api, own_url: &str) -> Option<String> {
         let title = self.block.title();
         self.other_host(api, own_url).or_else(|| {
@@ -158,7 +161,7 @@ impl<'a> Target<'a> {
         if hostname != DEFAULT_HOST {
             return Some(conflict);
         }
-        // Every server answers to this name.
+        // Every Outrider server answers to `DEFAULT_HOST`, so that name is no conflict.
         if let Some(other) = configured.first() {
             tracing::warn!("{conflict}, while the CLI configuration has that host at {other}");
         }

@@ -1,7 +1,7 @@
 //! Compares the jobs that are open with the children that run, and acts on the difference.
 //!
-//! Each pass starts from what the queue and the launcher say. What is remembered between passes
-//! only spares repeated work or restarts a wait, so the process can be killed at any line.
+//! Each pass starts from what the queue and the launcher say. Losing what is remembered between
+//! passes only repeats some work or restarts a wait, so the process can be killed at any line.
 
 #[cfg(test)]
 mod tests;
@@ -24,12 +24,13 @@ use crate::protocol::JobId;
 
 /// A ticket with no child on record after this long was issued by a dispatcher that died.
 const RECORD_GRACE: Duration = Duration::from_secs(30);
-/// The same for a ticket older than this dispatcher, which most likely its predecessor issued.
+/// The shorter `RECORD_GRACE` of a ticket that is older than this dispatcher, and so was most
+/// likely issued by its predecessor.
 const INHERITED_GRACE: Duration = Duration::from_secs(5);
 /// An agent whose job has ended gets this long to tidy up and exit by itself.
 const EXIT_GRACE: Duration = Duration::from_secs(10);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
-/// Events drive the passes. This only bounds the harm of one that was lost.
+/// Events start the passes. A pass at this interval only limits the delay when an event is lost.
 const RESYNC: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +49,7 @@ pub(super) struct Reconciler<'a> {
     turn_order: TurnOrder,
     /// The last reason given for each job's delay.
     reported_delays: HashMap<JobId, String>,
-    /// Since when each job has been kept from starting by trouble with the launcher.
+    /// Since when launcher errors have kept each job from starting.
     failing_since: HashMap<JobId, Instant>,
     /// Children that nobody needs, each with the task that will stop it.
     stopping: HashMap<String, AbortOnDropHandle<()>>,
@@ -82,7 +83,8 @@ impl<'a> Reconciler<'a> {
                 if failure != last_failure {
                     tracing::warn!("{problem}");
                 }
-                // A failed launch changes the queue, which must not set off the next one at once.
+                // A failed launch changes the queue. Waiting for changes here would retry it in a
+                // tight loop.
                 tokio::time::sleep(RETRY_DELAY).await;
             } else {
                 tokio::select! {
@@ -96,7 +98,8 @@ impl<'a> Reconciler<'a> {
     }
 
     async fn pass(&mut self) -> Result<()> {
-        // Children first: one that is listed before its job is seen to be closed is truly unneeded.
+        // Children are listed before jobs. In the other order, a child launched in between would
+        // seem to have no job, and be stopped.
         let children = self.launcher.children().await;
         let jobs = self.queue.open_jobs().await?;
         let open: HashSet<_> = jobs.iter().map(|job| &job.id).collect();
@@ -105,7 +108,8 @@ impl<'a> Reconciler<'a> {
         let children = match children {
             Ok(children) => children,
             Err(error) => {
-                // A child that is already on its way needs nothing more from the launcher.
+                // A lasting error does not fail a job whose child is already launched, since the
+                // child can still claim it.
                 let lasting = matches!(error, LaunchError::Lasting(_));
                 let affected = |job: &&OpenJob| match job.stage {
                     Stage::Waiting => true,
@@ -119,7 +123,7 @@ impl<'a> Reconciler<'a> {
             }
         };
         self.stop_unneeded(&jobs, &children);
-        // LaunchError with one job holds up no other.
+        // An error with one job does not hold up the others.
         let mut outcome = self.start_waiting(&jobs).await;
         for job in &jobs {
             outcome = outcome.and(match job.stage {
@@ -200,7 +204,8 @@ impl<'a> Reconciler<'a> {
         }
     }
 
-    /// Reports a certain end at once. Any other silence is for the job's lease to judge.
+    /// Reports a claimed job whose child has certainly ended. A child that is only out of sight is
+    /// left to the expiry of the job's lease.
     async fn follow_work(&self, job: &OpenJob, children: &[Child]) -> Result<()> {
         let own: Vec<_> = children.iter().filter(|child| child.job == job.id).collect();
         match (&job.child, own.as_slice()) {
@@ -244,7 +249,8 @@ impl<'a> Reconciler<'a> {
         }))
     }
 
-    /// Tells the user of trouble that may pass, and fails the run for trouble that does not.
+    /// Shows the user a passing error. Fails the run for a lasting error, or once the start timeout
+    /// is over.
     async fn handle_error(&mut self, job: &OpenJob, error: &LaunchError) -> Result<()> {
         let since = *self.failing_since.entry(job.id.clone()).or_insert_with(Instant::now);
         match error.clone() {
@@ -274,7 +280,7 @@ impl<'a> Reconciler<'a> {
         Ok(())
     }
 
-    /// Whether `limit` has passed. If not, there will be a pass when it has.
+    /// Whether `waited` has reached `limit`. If it has not, this schedules a pass for when it will.
     fn has_timed_out(&mut self, limit: Duration, waited: Duration) -> bool {
         let left = limit.saturating_sub(waited);
         if !left.is_zero() {

@@ -34,7 +34,7 @@ impl Entry {
 #[derive(Default)]
 struct State {
     open: Vec<Entry>,
-    /// With their tickets.
+    /// The children, each with its ticket.
     children: Vec<(Child, String)>,
     done: usize,
     failures: Vec<String>,

@@ -1,4 +1,4 @@
-//! The calls, each with the ACL capability that it needs.
+//! The calls to Nomad's HTTP API, each with the ACL capability that it needs.
 
 mod rights;
 
@@ -22,10 +22,11 @@ use super::{Allocation, Dispatch, Endpoint, Error, Evaluation, Fault, Job, Speci
 use crate::problem::{Problem, Result};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
-/// How long Nomad may hold a blocking query; less than `CALL_TIMEOUT`.
+/// How long Nomad may hold a blocking query. It must be less than `CALL_TIMEOUT`.
 const BLOCKING_WAIT: &str = "15s";
 /// The event stream sends a heartbeat more often than this.
 const STREAM_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+/// A working event stream shows a dispatch within this time.
 const DISPATCH_EVENT_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// For this long after an outage a denial may only mean that Nomad has yet to load its keys.
@@ -80,14 +81,16 @@ impl Nomad {
         self.json(self.job_call(id, "", &[])).await
     }
 
-    /// The children of `parent` that run or wait to. A stopped one is left out at once.
+    /// The children of `parent` that are running or pending. A stopped child is left out at once,
+    /// even while its task still runs.
     pub async fn live_children(&self, parent: &str) -> Result<Vec<Job>, Error> {
         let prefix = format!("{parent}/dispatch-");
         let query = [("prefix", &*prefix), ("meta", "true"), ("filter", r#"Status != "dead""#)];
         self.json(self.call("/v1/jobs", &query, "list-jobs")).await
     }
 
-    /// Returns the child's id. Concurrent calls are not deduplicated, whatever they send.
+    /// Returns the child's id. Nomad does not deduplicate concurrent dispatches, even with an
+    /// idempotency token.
     pub async fn dispatch(&self, parent: &str, request: &Dispatch<'_>) -> Result<String, Error> {
         #[derive(Deserialize)]
         struct Dispatched {
@@ -111,7 +114,8 @@ impl Nomad {
         Ok(())
     }
 
-    /// Oldest first, with the index to pass as `after` in order to wait for a change.
+    /// The job's allocations, oldest first, and Nomad's index. Pass that index as `after` to wait
+    /// for a change.
     pub async fn allocations(
         &self,
         job: &str,
@@ -170,8 +174,9 @@ impl Nomad {
         }
     }
 
-    /// A stream opened without `read-job` stays open and says nothing, even once that is granted.
-    /// So it is also given up when a dispatch has no echo in it.
+    /// Returns when the stream ends, goes idle, or shows no event soon after a dispatch. The last
+    /// case is a stream opened without `read-job`, which stays open and silent even once that is
+    /// granted.
     async fn notify_of_events(&self, mut stream: Incoming, changed: &Notify) {
         let mut idle_timeout = STREAM_IDLE_TIMEOUT;
         loop {
@@ -211,7 +216,7 @@ impl Nomad {
 
     async fn read(&self, call: Call) -> Result<Response<Bytes>, Error> {
         let mut result = self.attempt(&call).await;
-        // The token may have been caught as it was renewed.
+        // A denial is retried once, because the token may have been read while Nomad renewed it.
         if result.as_ref().is_err_and(|error| error.fault == Fault::Denied) {
             sleep(RETRY_DELAY).await;
             result = self.attempt(&call).await;

@@ -44,8 +44,9 @@ impl Nomad {
         unless_denied(self.stop(&random_id("outrider-check")).await)
     }
 
-    /// Only an allocation can show this right. While the namespace has none, the token's own
-    /// policies are searched. `None` if Nomad does not show those either.
+    /// Whether the token has `read-logs`, which can only be tried on an allocation. While the
+    /// namespace has none, this searches the token's policies, and returns `None` if Nomad does not
+    /// show them.
     pub async fn may_read_logs(&self) -> Option<bool> {
         let listing = self.call("/v1/allocations", &[("per_page", "1")], "read-job");
         let allocations: Vec<Allocation> = self.json(listing).await.unwrap_or_default();
@@ -72,7 +73,7 @@ impl Nomad {
         (!policies.is_empty()).then_some(false)
     }
 
-    /// For calls that some versions of Nomad refuse, which must not count as an outage.
+    /// Makes a call that some versions of Nomad refuse, and does not count a refusal as an outage.
     async fn get_optional<T: serde::de::DeserializeOwned>(&self, path: &str) -> Option<T> {
         let response = self.attempt(&self.call(path, &[], "read-job")).await.ok()?;
         super::parse(response.body()).ok()
