@@ -36,6 +36,7 @@ fn an_outage_longer_than_the_lease_costs_nothing() {
     let mut site = Site::start(&[("OUTRIDER_LEASE", "8s")]);
     let (project, run) = apply_into_an_outage(&mut site);
 
+    // The length of the outage is what is tested.
     std::thread::sleep(outage);
     site.resume();
 

@@ -100,10 +100,11 @@ fn a_linked_lock_file_and_a_deep_directory_are_served_from_the_cache() {
 fn an_apply_keeps_the_plans_version_when_a_newer_one_appears() {
     let node = Node::new("terraform");
     let gate = node.scratch.shared_dir("gate");
+    let wait = shell_until(&format!("[ -e {gate:?}/open ]"));
     let engine = node.scratch.write_script(
         "gate/terraform",
         &format!(
-            "if [ \"$1\" = plan ]; then echo planning; until [ -e {gate:?}/open ]; do sleep 0.05; done; fi\n\
+            "if [ \"$1\" = plan ]; then echo planning; {wait}; fi\n\
              exec {:?} \"$@\"",
             tool("terraform")
         ),

@@ -5,17 +5,18 @@ use std::fs;
 use serde_json::json;
 
 use super::harness::*;
-use crate::support::{Launch, binary, eventually};
+use crate::support::{Launch, binary, eventually, shell_until};
 
 #[test]
 fn a_ticket_works_once_and_only_with_the_identity_of_its_own_child() {
     let cluster = Cluster::start(Options::default());
     let scratch = &*cluster.scratch;
     let (copies, gate) = (scratch.shared_dir("identities"), scratch.path("gate"));
+    let wait = shell_until(&format!("[ -e {gate:?} ]"));
     let held = format!(
         "cp \"$NOMAD_SECRETS_DIR/nomad_outrider.jwt\" {copies:?}/$$\n\
          mv {copies:?}/$$ {copies:?}/\"${{NOMAD_JOB_ID#*/}}\"\n\
-         until [ -e {gate:?} ]; do sleep 0.1; done\nexec {:?} agent",
+         {wait}\nexec {:?} agent",
         binary()
     );
     cluster.run_shipped("agent", json!({"binary": scratch.write_script("held", &held)}));

@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 
 use super::harness::*;
-use crate::support::{Scratch, binary, eventually};
+use crate::support::{HANG, Scratch, binary, eventually};
 
 #[test]
 fn an_agent_gets_its_ticket_and_the_operators_settings_and_no_secret_of_the_server() {
@@ -51,7 +51,7 @@ fn an_agent_that_cannot_start_fails_the_run_with_its_own_last_words() {
 fn a_restarted_server_finds_its_agents_again() {
     let scratch = Scratch::new();
     let (pids, port) = (scratch.path("pids"), free_port());
-    let idle = scratch.write_script("idle", &format!("echo $$ >> {pids:?}\nexec sleep 120"));
+    let idle = scratch.write_script("idle", &format!("echo $$ >> {pids:?}\nexec {HANG}"));
     let start = || {
         Site::start_on(&scratch, port, |server| {
             server.env("OUTRIDER_LOCAL_AGENT_COMMAND", &idle);

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::harness::*;
-use crate::support::eventually;
+use crate::support::{HANG, eventually};
 
 #[test]
 fn a_run_waits_out_a_vanished_socket_and_a_restart_of_nomad() {
@@ -32,7 +32,7 @@ fn the_token_is_read_from_its_file_on_each_use() {
     let scratch = &*cluster.scratch;
     // Nomad never renews a task's default identity, so the server borrows a task's socket, and the
     // test renews the token beside it.
-    let idle = scratch.write_script("idle", "exec sleep 600");
+    let idle = scratch.write_script("idle", &format!("exec {HANG}"));
     cluster.run_shipped("server", json!({"node": "control", "port": free_port(), "binary": idle}));
     let socket = eventually("the task has its socket", || {
         let allocation = text(&cluster.allocations("outrider").pop()?["ID"]);

@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::harness::*;
-use crate::support::{binary, provisioned};
+use crate::support::{binary, provisioned, shell_until};
 
 const DEV: &str = "outrider-dev";
 
@@ -40,7 +40,8 @@ fn each_pool_has_its_own_namespace_cap_images_and_cache() {
         let settings = json!({"name": name, "agent-pool-id": pool["id"], "image": image});
         send(&site, Method::POST, "organizations/default/workspaces", settings);
     }
-    let wait = format!("echo at-the-$((1))-gate; until [ -e {gates:?}/open ]; do sleep 0.1; done");
+    let wait =
+        format!("echo at-the-$((1))-gate; {}", shell_until(&format!("[ -e {gates:?}/open ]")));
     let slow = site.workspace("terraform", "slow", &provisioned("slow", None, &wait));
     let mut apply = slow.start("apply -auto-approve");
     apply.wait_for("at-the-1-gate");

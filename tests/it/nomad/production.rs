@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::harness::*;
-use crate::support::{External, Scratch, eventually, provisioned};
+use crate::support::{External, Scratch, eventually, provisioned, shell_until};
 
 /// In the agents' host volume, as a container sees it.
 const GATES: &str = "/var/lib/outrider/agent/gates";
@@ -70,7 +70,8 @@ fn the_manual_gives_an_installation_that_outlives_its_replicas_needs_docker() {
     let site = operator.sign_in();
 
     let steps = format!(
-        "for n in 1 2 3; do echo at-step-$n; until [ -e {GATES}/$n ]; do sleep 0.1; done; done"
+        "for n in 1 2 3; do echo at-step-$n; {}; done",
+        shell_until(&format!("[ -e {GATES}/$n ]"))
     );
     let app = site.workspace("terraform", "app", &provisioned("slow", None, &steps));
     let ballast: Vec<u8> = std::iter::repeat_with(rand::random).take(3 << 20).collect();

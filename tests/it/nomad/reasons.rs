@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::harness::*;
-use crate::support::{binary, eventually};
+use crate::support::{binary, eventually, shell_until};
 
 #[test]
 fn a_job_that_no_node_can_hold_says_so_and_its_child_is_withdrawn() {
@@ -77,7 +77,8 @@ fn an_image_that_cannot_be_pulled_is_named_needs_docker() {
 fn a_freed_place_goes_to_the_workspace_that_has_had_none() {
     let cluster = Cluster::start(Options::default());
     let gate = cluster.scratch.path("gate");
-    let held = format!("until [ -e {gate:?} ]; do sleep 0.1; done\nexec {:?} agent", binary());
+    let wait = shell_until(&format!("[ -e {gate:?} ]"));
+    let held = format!("{wait}\nexec {:?} agent", binary());
     cluster.run_shipped("agent", json!({"binary": cluster.scratch.write_script("held", &held)}));
     let site = Site::deploy(&cluster, json!({"max_agents": 1}));
     let [big, small] = ["big", "small"].map(|name| site.workspace("terraform", name, ONE_RESOURCE));

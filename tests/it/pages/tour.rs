@@ -17,6 +17,7 @@ resource "terraform_data" "certificate" { triggers_replace = 1 }
 resource "terraform_data" "old_queue" {}
 "#;
 
+/// `rollout` prints lines at a steady pace until it is stopped, for a page to follow.
 const AFTER: &str = r#"
 resource "terraform_data" "cluster" { input = { nodes = 5, size = "large", zone = "b" } }
 resource "terraform_data" "certificate" { triggers_replace = 2 }

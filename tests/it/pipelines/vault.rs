@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Outrider;
 use super::issuer::verify;
 use crate::server::harness::{Reply, Site};
-use crate::support::{Launch, Vault, eventually};
+use crate::support::{Launch, SLOW_POLL, Vault, poll};
 
 impl Vault {
     fn write(&self, path: &str, body: Value) -> Reply {
@@ -86,11 +86,11 @@ fn a_plan_reads_and_only_an_apply_writes() {
     let mut submit = site.command("submit app -w app --apply").start();
     let log = submit.wait_for("at gate wait");
     assert!(log.contains(r#"+ "reader""#) && !log.contains("writer"), "{log}");
-    let renewed = eventually("the apply's token is renewed", || {
+    let renewed = poll(SLOW_POLL, || {
         let [token] = <[Value; 1]>::try_from(vault.tokens()).expect("the plan's token is revoked");
-        std::thread::sleep(std::time::Duration::from_millis(200));
         Some(token).filter(|token| token["last_renewal_time"].is_number())
     });
+    let renewed = renewed.expect("the apply's token is renewed");
     assert_eq!(renewed["policies"], json!(["default", "writer"]));
     site.open_gate("wait");
     let identity = std::fs::read_to_string(identity_file).unwrap();

@@ -107,14 +107,15 @@ fn a_cleaner_can_empty_shared_memory_during_the_apply() {
             provisioned("c", Some("b"), "true")
         ));
         // The cleaner and the run share a `/dev/shm` that nothing else has.
-        let script = folder.with_gates(
+        let script = folder.with_gates(&format!(
             r#"mount -t tmpfs -o size=256m private /dev/shm || exit
             "$@" & run=$!
-            until [ -e GATES/paused ]; do kill -0 $run || exit; sleep 0.05; done
+            {}
             find /dev/shm -mindepth 1 -print -delete > GATES/deleted
             touch GATES/go
             wait $run"#,
-        );
+            shell_until("[ -e GATES/paused ] || ! kill -0 $run")
+        ));
         let mut run = folder.command("unshare");
         run.args(["--mount", "sh", "-c", &script, "sh"]).arg(binary());
         run.args(folder.apply().get_args()).args(["--engine", engine]).finish().succeeds();

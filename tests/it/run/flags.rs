@@ -117,6 +117,7 @@ fn every_plan_option_reaches_the_engine() {
 
 #[test]
 fn parallelism_limits_the_apply() {
+    // Each holds the directory for long enough that the other would collide, if both ran at once.
     let exclusive = "mkdir GATES/busy && sleep 0.3 && rmdir GATES/busy";
     let main = provisioned("a", None, exclusive) + &provisioned("b", None, exclusive);
     for flags in [

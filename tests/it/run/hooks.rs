@@ -44,7 +44,7 @@ fn a_failing_hook_fails_the_run_and_post_hooks_run_after_a_failure() {
 #[test]
 fn a_hook_has_a_time_limit_and_its_own_wins() {
     let folder = Folder::with("");
-    folder.hook("pre-plan", "sleep 600");
+    folder.hook("pre-plan", HANG);
     let limits = [("TFC_AGENT_HOOK_TIMEOUT", "600"), ("TFC_AGENT_HOOK_PRE_PLAN_TIMEOUT", "1")];
     folder.plan().envs(limits).finish().exits(1).says("the pre-plan hook timed out after 1s");
     folder.plan().env("TFC_AGENT_HOOK_TIMEOUT", "601").finish().exits(2).says("1 to 600 seconds");

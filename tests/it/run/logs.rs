@@ -4,6 +4,8 @@ use crate::support::*;
 
 #[test]
 fn secrets_are_masked_in_every_form_that_a_script_prints() {
+    // The pause makes one secret arrive in two reads. The masker holds the first half back, so
+    // there is no output to wait for.
     let script = r#"
         echo "plain $KEY"; printf %s "$KEY" | base64; printf 'user:%s' "$KEY" | base64
         python3 -c 'import os, json, urllib.parse as u; k = os.environ["KEY"]; print(u.quote(k, safe=""), json.dumps(k))'

@@ -193,10 +193,23 @@ fn a_link_in_place_of_the_state_is_not_followed() {
 
 #[test]
 fn a_replacement_that_restores_the_old_state_is_stored_whole() {
-    let file = "resource \"local_file\" \"f\" {\n  filename = \"GATES/f\"\n  content = \"x\"\n  provisioner \"local-exec\" { command = \"sleep 1\" }\n}";
-    let folder = Folder::with(file);
+    let folder = Folder::with(&format!(
+        r#"resource "local_file" "f" {{
+             filename = "GATES/f"
+             content  = "x"
+             provisioner "local-exec" {{ command = "{}" }}
+           }}"#,
+        pause_at("paused")
+    ));
+    folder.open_gate("go");
     folder.apply().finish().succeeds();
-    folder.apply().args(["--replace", "local_file.f"]).finish().succeeds();
+    fs::remove_file(folder.path("gates/go")).unwrap();
+    let before = folder.state();
+
+    let mut replace = folder.apply().args(["--replace", "local_file.f"]).start();
+    eventually("a checkpoint is stored", || (folder.state() != before).then_some(()));
+    folder.open_gate("go");
+    replace.wait().succeeds();
     assert_eq!(resources(&folder.state()), ["f"]);
 }
 

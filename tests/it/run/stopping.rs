@@ -85,7 +85,7 @@ fn no_step_starts_after_a_cancel() {
 #[test]
 fn a_run_that_outlasts_its_timeout_ends() {
     let folder = Folder::with("resource \"terraform_data\" \"a\" {}");
-    folder.hook("pre-plan", "trap '' INT; sleep 600");
+    folder.hook("pre-plan", &format!("trap '' INT; {HANG}"));
     folder.plan().args(["--timeout", "1s"]).finish().exits(1).says("timed out after 1s");
 }
 
@@ -95,10 +95,12 @@ fn no_process_outlives_its_step_or_stalls_the_run() {
         let folder = Folder::with(&provisioned(
             "a",
             None,
-            "(setsid sh -c 'sleep 600; : GATES/daemon' >/dev/null 2>&1 &)",
+            &format!("(setsid sh -c '{HANG}; : GATES/daemon' >/dev/null 2>&1 &)"),
         ));
-        // These two keep the log's pipe open, and one keeps writing to it.
-        folder.hook("pre-apply", "sh -c 'sleep 600; : GATES/holder' &\nsetsid sh -c 'while echo .; do sleep 0.01; done; : GATES/writer' &");
+        // Both keep the log's pipe open. The second writes to it, slowly enough not to flood it.
+        let holder = format!("sh -c '{HANG}; : GATES/holder' &");
+        let writer = "setsid sh -c 'while echo .; do sleep 0.01; done; : GATES/writer' &";
+        folder.hook("pre-apply", &format!("{holder}\n{writer}"));
 
         folder.apply().arg(sandbox).finish().succeeds().says("Apply complete");
 
@@ -108,8 +110,13 @@ fn no_process_outlives_its_step_or_stalls_the_run() {
 
 #[test]
 fn orphans_are_reaped_while_the_engine_runs() {
-    let script = "orphan=$(sh -c 'sleep 0.1 >/dev/null & echo $!'); while kill -0 $orphan 2>/dev/null; do sleep 0.05; done";
+    // The orphan ends only after its parent, and `kill -0` finds it until it has been reaped.
+    let script = format!(
+        "orphan=$(sh -c '{} >/dev/null & echo $!'); touch GATES/orphaned; {}",
+        shell_until("[ -e GATES/orphaned ]"),
+        shell_until("! kill -0 $orphan 2>/dev/null")
+    );
     for sandbox in ["--no-sandbox=false", "--no-sandbox"] {
-        Folder::with(&provisioned("a", None, script)).apply().arg(sandbox).finish().succeeds();
+        Folder::with(&provisioned("a", None, &script)).apply().arg(sandbox).finish().succeeds();
     }
 }

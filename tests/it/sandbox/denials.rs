@@ -23,7 +23,7 @@ fn attempt_everything(host: Host, flags: &[&str]) -> (Folder, String) {
 
     let mark = folder.root().file_name().and_then(|name| name.to_str()).unwrap();
     let waiting =
-        folder.with_gates("touch GATES/neighbour; until [ -e GATES/done ]; do sleep 0.05; done");
+        folder.with_gates(&format!("touch GATES/neighbour; {}", shell_until("[ -e GATES/done ]")));
     folder.write(&format!("app/next door/{mark}"), "");
     folder.write("app/next door/main.tf", provisioned("a", None, &waiting));
     let mut neighbour = host.start(

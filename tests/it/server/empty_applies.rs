@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::harness::*;
 use crate::support::Launch;
 
-/// `b` takes a while to destroy. Each notes in `ledger` when it is gone.
+/// Two resources, each of which notes in `ledger` when it is destroyed. `b` takes a while, so that
+/// `a` comes first unless a dependency holds it back.
 fn pair(site: &Site, ledger: &str, depends_on: &str) -> String {
     let ledger = site.gate(ledger).display().to_string();
     let resource = |name: &str, depends_on: &str, wait: &str| {

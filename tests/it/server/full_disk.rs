@@ -35,7 +35,8 @@ fn a_full_disk_is_a_clear_error_that_corrupts_nothing_and_expires_nobody() {
     let heart = agent.clone();
     let beats = move || heart.status(json!({"status": "busy"}), 1).status == 200;
     let is_filled = Arc::new(AtomicBool::new(false));
-    // A refusal before the disk is filled for good comes from an upload, and earns a longer lease.
+    // Heartbeats go on until the ballast makes them fail. One that fails earlier, while an upload
+    // fills the disk for a moment, does not count.
     let heart = std::thread::spawn({
         let is_filled = is_filled.clone();
         move || {
@@ -64,6 +65,7 @@ fn a_full_disk_is_a_clear_error_that_corrupts_nothing_and_expires_nobody() {
     agent.log(Some(0), &"x".repeat(200_000)).is(507).says("disk is full");
     agent.report("finished", None, json!({})).is(507);
     project.run(&["plan"]).exits(1).says("disk is full");
+    // The disk stays full for longer than the lease, which no heartbeat can renew meanwhile.
     for _ in 0..5 {
         agent.heartbeat().is(507);
         std::thread::sleep(Duration::from_secs(1));
@@ -73,6 +75,7 @@ fn a_full_disk_is_a_clear_error_that_corrupts_nothing_and_expires_nobody() {
     assert_eq!(logged(&mut site), 0);
 
     fs::remove_file(&ballast).unwrap();
+    // The server looks for expired leases every second, and gets its chance to end this one.
     std::thread::sleep(Duration::from_millis(1500));
     agent.heartbeat().is(200);
     site.api.upload(&upload, second.clone()).is(200);

@@ -110,12 +110,14 @@ fn an_apply_that_could_not_save_its_state_keeps_the_workspace_locked() {
 fn time_in_which_the_server_is_down_or_frozen_does_not_count_against_an_agent() {
     let mut site = Site::without_agents(&[SHORT_LEASE]);
     let (_, run, agent) = applying(&site, "app");
-    // The agent takes a moment to notice that the server is back.
+    // The agent takes a moment to notice that the server is back. In that time a server that
+    // counted the outage would end the lease.
     let comes_back = || {
         std::thread::sleep(Duration::from_secs(1));
         agent.heartbeat().is(200);
     };
 
+    // Each outage lasts a whole lease.
     site.kill();
     std::thread::sleep(LEASE);
     site.resume();

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
 
-use super::{Authority, clean_command, eventually, tools};
+use super::{Authority, SLOW_POLL, clean_command, poll, tools};
 
 /// A loopback address of its own, so that nobody else takes its ports.
 pub fn own_loopback_address() -> String {
@@ -56,15 +56,12 @@ impl Daemon {
     }
 
     pub fn wait_until(&self, is_ready: impl Fn() -> bool) {
-        let started = std::time::Instant::now();
-        eventually("the service is ready", || {
-            let log = || fs::read_to_string(self.dir.join("log")).unwrap_or_default();
+        let log = || fs::read_to_string(self.dir.join("log")).unwrap_or_default();
+        let ready = poll(SLOW_POLL, || {
             assert!(!self.dir.join("ended").exists(), "the service has ended:\n{}", log());
-            std::thread::sleep(std::time::Duration::from_millis(200));
-            let ready = is_ready();
-            assert!(ready || started.elapsed() < super::PATIENCE, "it is not ready:\n{}", log());
-            ready.then_some(())
+            is_ready().then_some(())
         });
+        assert!(ready.is_some(), "it is not ready:\n{}", log());
     }
 
     pub fn ca_pem(&self) -> String {

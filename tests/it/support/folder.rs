@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::{Scratch, eventually};
+use super::{Scratch, eventually, shell_until};
 
 pub struct Folder(Scratch);
 
@@ -87,7 +87,7 @@ pub fn provisioned(name: &str, after: Option<&str>, script: &str) -> String {
 
 /// A script that announces `name`, then waits until the test opens the gate `go`.
 pub fn pause_at(name: &str) -> String {
-    format!("touch GATES/{name}; until [ -e GATES/go ]; do sleep 0.05; done")
+    format!("touch GATES/{name}; {}", shell_until("[ -e GATES/go ]"))
 }
 
 /// The names of a state's resources, once for each instance, with `!` after a tainted one.

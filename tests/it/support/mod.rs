@@ -11,11 +11,11 @@ mod s3;
 mod scratch;
 mod switch;
 mod vault;
+mod waiting;
 mod web;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 pub use authority::*;
 pub use daemon::*;
@@ -28,10 +28,8 @@ pub use s3::*;
 pub use scratch::*;
 pub use switch::*;
 pub use vault::*;
+pub use waiting::*;
 pub use web::*;
-
-/// How long a test waits for something that should happen. It guards against hangs, not slowness.
-pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub const ENGINES: [&str; 2] = ["terraform", "tofu"];
 pub const NOBODY: u32 = 65534;
@@ -62,19 +60,6 @@ pub fn tool(name: &str) -> PathBuf {
     let path = tools().join("bin").join(name);
     assert!(path.exists(), "{} is missing: run scripts/test", path.display());
     path
-}
-
-/// Polls until `check` gives a value.
-#[track_caller]
-pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        if let Some(value) = check() {
-            return value;
-        }
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(25));
-    }
 }
 
 /// An HTTP client that ignores the machine's proxies.

@@ -3,12 +3,12 @@
 use std::fs;
 use std::io::Write;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
 
-use super::PATIENCE;
+use super::poll;
 
 pub trait Launch {
     /// Starts the command, with a pipe for its input.
@@ -64,7 +64,7 @@ impl Running {
     /// Waits until the process has printed `text`, and returns all that it has printed.
     #[track_caller]
     pub fn wait_for(&mut self, text: &str) -> String {
-        self.poll(&format!("printed {text:?}"), |this| {
+        self.wait_until(&format!("printed {text:?}"), |this| {
             let (running, output) = (this.is_running(), this.output());
             assert!(running || output.contains(text), "ended without {text:?}:\n{output}");
             output.contains(text).then_some(output)
@@ -83,20 +83,16 @@ impl Running {
 
     #[track_caller]
     pub fn wait(&mut self) -> Finished {
-        let status = self.poll("ended", |this| this.child.try_wait().unwrap());
+        let status = self.wait_until("ended", |this| this.child.try_wait().unwrap());
         Finished { status, stdout: text_of(&self.stdout), stderr: text_of(&self.stderr) }
     }
 
     #[track_caller]
-    fn poll<T>(&mut self, what: &str, check: impl Fn(&mut Self) -> Option<T>) -> T {
-        let deadline = Instant::now() + PATIENCE;
-        loop {
-            if let Some(value) = check(self) {
-                return value;
-            }
-            assert!(Instant::now() < deadline, "the process never {what}:\n{}", self.output());
-            std::thread::sleep(Duration::from_millis(10));
-        }
+    fn wait_until<T>(&mut self, what: &str, check: impl Fn(&mut Self) -> Option<T>) -> T {
+        let Some(value) = poll(Duration::from_millis(10), || check(self)) else {
+            panic!("the process never {what}:\n{}", self.output())
+        };
+        value
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::time::{Duration, Instant};
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -11,7 +10,7 @@ use super::ledger::Entry;
 use super::stage::Stage;
 use super::users::Run;
 use crate::nomad::harness::{about, has_ended, processes_marked, text};
-use crate::support::{PATIENCE, eventually};
+use crate::support::{SLOW_POLL, eventually, poll};
 
 /// All about one run. States are given as the names of their resources.
 #[derive(Clone, Default)]
@@ -110,15 +109,12 @@ pub fn processes_left(stage: &Stage) -> Vec<String> {
         let group = about(*pid, "cgroup");
         agents.iter().any(|agent| group.contains(&agent.allocation))
     };
-    let deadline = Instant::now() + PATIENCE;
-    loop {
+    let mut left = Vec::new();
+    poll(SLOW_POLL, || {
         let everyone = processes_marked(&[String::new()]);
-        let left = everyone.into_iter().filter(is_in_a_task).chain(processes_marked(&marks));
-        let left: Vec<_> =
-            left.map(|pid| about(pid, "cmdline")).filter(|c| !c.is_empty()).collect();
-        if left.is_empty() || Instant::now() > deadline {
-            return left;
-        }
-        std::thread::sleep(Duration::from_millis(250));
-    }
+        let ours = everyone.into_iter().filter(is_in_a_task).chain(processes_marked(&marks));
+        left = ours.map(|pid| about(pid, "cmdline")).filter(|c| !c.is_empty()).collect();
+        left.is_empty().then_some(())
+    });
+    left
 }

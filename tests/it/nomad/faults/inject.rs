@@ -18,7 +18,7 @@ use super::proxy::Mischief;
 use super::stage::{Stage, Task};
 use super::verdict::CHECKPOINT_MS;
 use crate::nomad::harness::{AGENTS, about, has_ended, signal};
-use crate::support::eventually;
+use crate::support::{SLOW_POLL, eventually, poll};
 
 /// The moment that a fault waits for.
 #[derive(Clone, Copy)]
@@ -41,7 +41,7 @@ impl Injector<'_, '_> {
     pub fn inject(mut self, fault: Fault, aim: Aim) {
         let (stage, cluster) = (self.stage, self.stage.cluster);
         let victim = self.await_victim(aim);
-        let (began, mut struck) = (now(), stage.tasks("agent"));
+        let (mut began, mut struck) = (now(), stage.tasks("agent"));
         match fault {
             Fault::KillAgent => {
                 signal(victim.pid, Signal::KILL);
@@ -65,17 +65,20 @@ impl Injector<'_, '_> {
             }
             Fault::Drain => self.drain(),
             Fault::StartTaskAgain => {
-                let id = &victim.allocation;
-                let path = match self.dice.random() {
-                    true => format!("client/allocation/{id}/restart?namespace={AGENTS}"),
-                    false => format!("allocation/{id}/stop?namespace={AGENTS}"),
-                };
-                if cluster.try_call(Method::POST, &path, Some(json!({}))).is_err() {
-                    // The task had just ended, or Nomad is not back yet.
-                    sleep(Duration::from_millis(200));
-                    return self.inject(fault, aim);
-                }
-                struck = vec![victim];
+                // Nomad refuses if the task has just ended, or if Nomad itself is not back yet.
+                let mut first = Some(victim);
+                let restarted = poll(SLOW_POLL, || {
+                    let victim = first.take().unwrap_or_else(|| self.await_victim(aim));
+                    let id = &victim.allocation;
+                    let path = if self.dice.random() {
+                        format!("client/allocation/{id}/restart?namespace={AGENTS}")
+                    } else {
+                        format!("allocation/{id}/stop?namespace={AGENTS}")
+                    };
+                    began = now();
+                    cluster.try_call(Method::POST, &path, Some(json!({}))).ok().map(|_| victim)
+                });
+                struck = vec![restarted.expect("Nomad starts a task again")];
             }
             Fault::Reboot => struck = self.reboot(),
             Fault::DropRequests => self.mistreat(|either, _| match either {
@@ -118,15 +121,12 @@ impl Injector<'_, '_> {
             }
         };
         let pick: usize = self.dice.random_range(0..60);
-        eventually("an agent has come far enough", || {
+        let victim = poll(Duration::from_millis(100), || {
             let mut agents = stage.tasks("agent");
             agents.retain(|task| is_awake(task) && is_due(task));
-            if agents.is_empty() {
-                sleep(Duration::from_millis(100));
-                return None;
-            }
-            Some(agents.swap_remove(pick % agents.len()))
-        })
+            (!agents.is_empty()).then(|| agents.swap_remove(pick % agents.len()))
+        });
+        victim.expect("an agent comes far enough")
     }
 
     fn drain(&self) {
@@ -174,7 +174,7 @@ impl Injector<'_, '_> {
     fn fill(&mut self, disk: &str) {
         let path = self.stage.cluster.scratch.path(disk).join("ballast");
         let mut ballast = fs::File::create(&path).unwrap();
-        // Whatever is freed meanwhile is taken too.
+        // The disk stays full for up to two seconds, so space that is freed is filled again.
         for _ in 0..self.dice.random_range(10..40) {
             while ballast.write_all(&[0; 1 << 16]).is_ok() {}
             sleep(Duration::from_millis(50));
@@ -185,13 +185,13 @@ impl Injector<'_, '_> {
 
 /// The server has given an agent up once its run has ended or has a newer agent.
 fn wake_when_given_up(stage: &Stage, agent: Task, began: u64) {
-    eventually("the frozen agent is given up", || {
-        sleep(Duration::from_millis(250));
+    let given_up = poll(SLOW_POLL, || {
         let newest = stage.tasks("agent").into_iter().rfind(|other| other.run() == agent.run());
         let replaced = newest.is_none_or(|newest| newest.job != agent.job);
         (replaced || has_ended(&stage.read(&format!("runs/{}", agent.run()))["data"])).then_some(())
     });
-    // Another fault, or Nomad's kill timeout, may have ended it in its sleep.
+    given_up.expect("the server gives the frozen agent up");
+    // Another fault, or Nomad's kill timeout, may have ended the agent while it was frozen.
     let killed = !(agent.is_alive() && signal(agent.pid, Signal::CONT));
     stage.blows.lock().unwrap().push(Blow::since(began, Fault::FreezeAgent, vec![agent], killed));
 }

@@ -74,6 +74,7 @@ fn no_fault_loses_state_applies_twice_or_leaves_a_run_stuck() {
                 Fault::KillAgent => Aim::Checkpoint,
                 _ => Aim::Apply,
             };
+            // A random pause lets the faults strike at different points of a run.
             std::thread::sleep(Duration::from_millis(dice.random_range(0..1000)));
             println!("{:4} s: {}", started.elapsed().as_secs(), fault.title());
             let dice = StdRng::seed_from_u64(dice.random());

@@ -84,6 +84,7 @@ async fn relay(
         let request = shared.client.request(head.method.clone(), &url);
         let request = request.headers(head.headers.clone()).body(body.clone());
         async move {
+            // The delay is the fault.
             sleep(delay).await;
             request.send().await
         }

@@ -1,7 +1,6 @@
 //! Users who keep starting runs through the API, whatever happens to the server.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
 use flate2::write::GzEncoder;
 use reqwest::Method;
@@ -9,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::stage::Stage;
 use crate::nomad::harness::{has_ended, text};
-use crate::support::{PATIENCE, eventually};
+use crate::support::{SLOW_POLL, eventually, poll};
 
 const CHAINS: usize = 2;
 const LINKS: usize = 6;
@@ -27,17 +26,14 @@ pub fn work(stage: &Stage, engine: &'static str, closed: &AtomicBool) {
     while !closed.load(Ordering::Relaxed) {
         let run = eventually("a run is created", || start(stage, engine, &archive));
         stage.runs.lock().unwrap().push(run.clone());
-        // One that does not end is for the audit to report.
-        let deadline = Instant::now() + PATIENCE;
-        while !has_ended(&stage.read(&format!("runs/{}", run.id))["data"])
-            && Instant::now() < deadline
-        {
-            std::thread::sleep(Duration::from_millis(400));
-        }
+        // A run that never ends is left for the verdict to report.
+        let path = format!("runs/{}", run.id);
+        poll(SLOW_POLL, || has_ended(&stage.read(&path)["data"]).then_some(()));
     }
 }
 
-/// Chains of slow resources, so that at any moment some are done, some begun and some to come.
+/// Chains of resources that take a second each, so that at any moment some are done, some
+/// begun and some to come.
 fn configuration(stage: &Stage) -> String {
     let resource = |number: usize| {
         let note = |word| stage.ledger.command(word, &format!("r{number:02}"));

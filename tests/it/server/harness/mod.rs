@@ -28,7 +28,8 @@ pub use visitor::*;
 
 pub use crate::support::{ENGINES, text};
 use crate::support::{
-    External, Launch, Running, Scratch, eventually, own_loopback_address, provider_installation,
+    External, HANG, Launch, Running, Scratch, eventually, own_loopback_address,
+    provider_installation, shell_until,
 };
 
 /// For a test that gives the server one.
@@ -64,7 +65,7 @@ impl Site {
         let scratch = Scratch::new();
         let tickets = scratch.shared_dir("tickets");
         let script = format!(
-            "cd {tickets:?}\nprintf %s \"$NOMAD_META_TFC_AGENT_TOKEN\" > .$$\nmv .$$ $$\nexec sleep 600"
+            "cd {tickets:?}\nprintf %s \"$NOMAD_META_TFC_AGENT_TOKEN\" > .$$\nmv .$$ $$\nexec {HANG}"
         );
         let program = scratch.write_script("stand-in", &script);
         let command = [("OUTRIDER_LOCAL_AGENT_COMMAND", program.to_str().unwrap())];
@@ -209,12 +210,14 @@ impl Site {
     /// A resource whose creation prints `at gate NAME`, and ends when the gate is opened.
     pub fn gated_resource(&self, name: &str, depends_on: &str) -> String {
         let gate = self.gate(name).display().to_string();
+        // The ledger goes when the test ends, which frees a script whose gate was never opened.
+        let wait = shell_until(&format!("[ -e {gate} ] || [ ! -e {gate}.ledger ]"));
         format!(
             r#"
 resource "terraform_data" "{name}" {{
   depends_on = [{depends_on}]
   provisioner "local-exec" {{
-    command = "echo entered >> {gate}.ledger; echo at 'gate' {name}; until [ -e {gate} ] || [ ! -e {gate}.ledger ]; do sleep 0.1; done"
+    command = "echo entered >> {gate}.ledger; echo at 'gate' {name}; {wait}"
   }}
 }}
 "#
