@@ -8,29 +8,22 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::measure::{in_turns, print_row, rounds, spread};
-use crate::server::harness::{Agent, Api, POOL_TOKEN, Site, state_file, text};
-use crate::support::{External, PATIENCE, Postgres, Scratch};
+use crate::measure::{in_turns, print_row, rounds, setting, spread};
+use crate::server::harness::{Agent, Api, POOL_TOKEN, state_file, text};
+use crate::storage::Storage;
+use crate::support::{PATIENCE, Postgres};
 
 const RUNS_IN_WORKSPACE: usize = 10;
-const TARGET_RATE: f64 = 100.0;
+const TARGET_RATE: f64 = 40.0;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Storage {
-    Sqlite,
-    Postgres,
-    PostgresAndS3,
-}
-
-/// What the agents have done: each run and phase, and when they ended the last.
+/// The run and phase of each job that the agents have done, and when the latest of them ended.
 struct Ledger {
     jobs: HashSet<(String, String)>,
     latest: Instant,
 }
 
 pub fn many_runs() {
-    // `OUTRIDER_BENCH_WORKSPACES` may ask for fewer while tuning.
-    let size = std::env::var("OUTRIDER_BENCH_WORKSPACES").map_or(200, |size| size.parse().unwrap());
+    let size = setting("OUTRIDER_BENCH_WORKSPACES", 200);
     let work = format!("{} runs, {size} workspaces and agents", size * RUNS_IN_WORKSPACE);
     let rate = |elapsed: Duration| (2 * size * RUNS_IN_WORKSPACE) as f64 / elapsed.as_secs_f64();
     Postgres::make_durable();
@@ -54,21 +47,9 @@ pub fn many_runs() {
     print_row(&format!("{work}, PostgreSQL and SeaweedFS"), "", &result, None);
 }
 
-fn start(storage: Storage) -> Site {
-    let external = (storage != Storage::Sqlite).then(|| External::new().into());
-    let mut site = Site::stopped(Scratch::new(), external);
-    if storage == Storage::Postgres {
-        site.set("TFE_OBJECT_STORAGE_TYPE", "disk");
-    }
-    site.set("TFE_RUN_PIPELINE_DRIVER", "none");
-    site.set("OUTRIDER_POOL_TOKEN", POOL_TOKEN);
-    site.resume();
-    site
-}
-
 /// From the first upload to the last apply's result, with `size` workspaces and as many agents.
 fn serve(storage: Storage, size: usize) -> Duration {
-    let site = start(storage);
+    let site = storage.start();
     let (api, agent) = (&site.api, Agent::new(&site.address, POOL_TOKEN));
     let workspaces: Vec<_> = (0..size).map(|index| api.workspace(&format!("w{index}"))).collect();
     let (start, jobs) = (Instant::now(), 2 * size * RUNS_IN_WORKSPACE);

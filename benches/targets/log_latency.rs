@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::measure::{print_row, rounds, spread};
 use crate::server::harness::{Api, Site, text};
-use crate::support::{External, Postgres, Scratch, provisioned};
+use crate::support::{External, Postgres, Scratch, provisioned, shell_until};
 
 const LINES: usize = 300;
 const MARK: &str = "printed-at=";
@@ -40,13 +40,14 @@ fn measure(name: &str, site: &Site, reader: &Api) {
     );
 }
 
-/// In milliseconds, least first.
+/// Each line's delay in milliseconds, sorted.
 fn delays(site: &Site, reader: &Api, round: usize) -> Vec<f64> {
     let name = format!("round-{round}");
+    // The lines come 10 ms apart, as from a busy apply.
     let script = format!(
-        "echo at-the-gate; until [ -e {} ]; do sleep 0.1; done; \
+        "echo at-the-gate; {}; \
          for n in $(seq {LINES}); do date +{MARK}%s%N; sleep 0.01; done",
-        site.gate(&name).display()
+        shell_until(&format!("[ -e {} ]", site.gate(&name).display()))
     );
     let project = site.project("terraform", &name, &provisioned("clock", None, &script));
     let mut apply = project.start(&["apply", "-auto-approve"]);

@@ -5,10 +5,12 @@ mod aws;
 mod by_hand;
 mod checkpoints;
 mod cli_floor;
+mod lists;
 mod load;
 mod log_latency;
 mod measure;
 mod memory;
+mod storage;
 
 // The tests' harnesses, of which a benchmark needs only a part.
 #[allow(dead_code, unused_imports)]
@@ -38,6 +40,8 @@ const ROWS: &[(&str, fn())] = &[
     ("aws-nomad", aws::through_nomad),
     ("cli", cli_floor::plan_through_nomad),
     ("checkpoints", checkpoints::thousand_resources),
+    // Before the rows that make PostgreSQL flush its commits, which would slow the filling down.
+    ("lists", lists::ten_times_the_rows),
     ("log", log_latency::to_a_reader),
     ("memory", memory::peaks),
     ("load", load::many_runs),

@@ -13,12 +13,17 @@ pub struct Times {
     seconds: Vec<f64>,
 }
 
-/// `OUTRIDER_BENCH_ROUNDS` may ask for more, or for fewer while tuning.
-pub fn rounds() -> usize {
-    std::env::var("OUTRIDER_BENCH_ROUNDS").map_or(7, |rounds| rounds.parse().unwrap())
+/// A number that an environment variable may change, for a quicker or a more exact measurement.
+pub fn setting(variable: &str, default: usize) -> usize {
+    std::env::var(variable).map_or(default, |number| number.parse().expect(variable))
 }
 
-/// After one round that warms the caches, each round starts with another contender.
+pub fn rounds() -> usize {
+    setting("OUTRIDER_BENCH_ROUNDS", 7)
+}
+
+/// Times every contender in each round, starting with a different one each time. An extra first
+/// round warms the caches, and is not counted.
 pub fn in_turns<const N: usize>(rounds: usize, contenders: [Contender; N]) -> [Times; N] {
     let mut all = contenders.map(|(name, _)| Times { name: name.to_owned(), seconds: Vec::new() });
     for round in 0..=rounds {
@@ -51,7 +56,12 @@ impl Times {
     }
 
     fn summary(&self) -> String {
-        format!("{}: {:.2} s", self.name, spread(self.seconds.iter().copied())[1])
+        let [_, median, _] = spread(self.seconds.iter().copied());
+        if median < 0.1 {
+            format!("{}: {:.2} ms", self.name, median * 1000.0)
+        } else {
+            format!("{}: {median:.2} s", self.name)
+        }
     }
 }
 
@@ -61,10 +71,11 @@ pub fn print_header() {
 
 /// `target` is its text, and whether it was met.
 pub fn print_row(work: &str, baseline: &str, result: &str, target: Option<(String, bool)>) {
-    let target = target.map_or(String::new(), |(text, met)| match met {
-        true => text,
-        false => format!("{text}, **missed**"),
-    });
+    let target =
+        target.map_or(
+            String::new(),
+            |(text, met)| if met { text } else { format!("{text}, **missed**") },
+        );
     println!("| {work} | {baseline} | {result} | {target} |");
 }
 

@@ -14,13 +14,19 @@ use crate::support::*;
 
 const PROVIDER: &str = "registry.terraform.io/hashicorp/random";
 
+/// A limit in MiB. Resident memory includes the mapped program, which a node's agents share.
+enum Target {
+    PrivateUnder(f64),
+    ResidentAtMost(f64),
+}
+
 pub fn peaks() {
-    report("a small run", &OtherPlane::with(ONE_RESOURCE), Some(12.0));
+    report("a small run", &OtherPlane::with(ONE_RESOURCE), Target::PrivateUnder(5.0));
     let address = |port| format!("https://127.0.0.1:{port}");
     report(
         "a small run over HTTPS",
         &OtherPlane::start(ONE_RESOURCE, WebSite::with_tls, address),
-        None,
+        Target::PrivateUnder(5.0),
     );
 
     let plane = OtherPlane::with(
@@ -35,7 +41,7 @@ resource "terraform_data" "large" {
     plane.planned().finish().succeeds();
     assert!(plane.books().files["state"].len() >= 100_000_000);
 
-    // Measured is a change to that state, on nodes whose caches are cold again.
+    // The measured run changes that state, on nodes whose caches are cold again.
     for cache in ["plan/cache", "apply/cache"] {
         std::fs::remove_dir_all(plane.folder.path(cache)).unwrap();
     }
@@ -43,7 +49,7 @@ resource "terraform_data" "large" {
     plane.folder.write_script("apply/hooks/terraform-pre-apply", flood);
     plane.folder.configure("more.tf", ONE_RESOURCE);
     plane.upload("tar -C app -czf upload.tgz .");
-    report("a 1 GB log, a 1 GB provider and a 100 MB state", &plane, Some(32.0));
+    report("a 1 GB log, a 1 GB provider and a 100 MB state", &plane, Target::ResidentAtMost(32.0));
 }
 
 /// The random provider with 1 GB beside it, zipped, so that the agent has to hash and cache it.
@@ -67,7 +73,7 @@ fn offer_large_provider(folder: &Folder) {
     folder.write("home/.terraformrc", format!("provider_installation {{\n{mirror}\n}}\n"));
 }
 
-fn report(work: &str, plane: &OtherPlane, target: Option<f64>) {
+fn report(work: &str, plane: &OtherPlane, target: Target) {
     let [plan, apply] = ["plan", "apply"].map(|phase| {
         let mut agent = plane.agent(&plane.job(phase));
         if !plane.site.ca.is_empty() {
@@ -82,7 +88,10 @@ fn report(work: &str, plane: &OtherPlane, target: Option<f64>) {
         &format!("The agent's peak memory in plan and apply, with {work}"),
         "",
         &format!("{agent:.1} MiB, of which {private:.1} private; its supervisor {supervisor:.1}"),
-        target.map(|target| (format!("≤ {target} MiB"), agent <= target)),
+        Some(match target {
+            Target::PrivateUnder(limit) => (format!("< {limit} MiB private"), private < limit),
+            Target::ResidentAtMost(limit) => (format!("≤ {limit} MiB"), agent <= limit),
+        }),
     );
 }
 
@@ -98,6 +107,7 @@ fn watch(command: &mut Command) -> [f64; 3] {
         }
         peaks.extend(family.into_iter().filter_map(|pid| Some((pid, status(pid, "VmHWM:")?))));
         private = private.max(status(agent.pid(), "RssAnon:"));
+        // The kernel keeps no peak of `RssAnon`, so it is sampled.
         std::thread::sleep(Duration::from_millis(1));
     }
     agent.wait().succeeds();
