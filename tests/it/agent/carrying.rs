@@ -8,7 +8,7 @@ use super::other_plane::*;
 use crate::support::*;
 
 const PRE_PLAN_HOOK: &str = "plan/hooks/terraform-pre-plan";
-/// `a key file`, with a newline.
+/// The text `a key file` and a newline, in base64.
 const ENCODED_KEY: &str = "YSBrZXkgZmlsZQo=";
 
 fn job(plane: &OtherPlane, phase: &str, token: &str) -> Value {
@@ -56,7 +56,7 @@ fn an_apply_waits_while_another_user_has_its_plans_path() {
     plane.folder.write_script(PRE_PLAN_HOOK, "echo \"place=$(dirname \"$HOME\")=\"");
     let agent = |phase| {
         let mut job = plane.job(phase);
-        // No other test's job then wants this path.
+        // An organization of its own keeps other tests' jobs away from this work directory.
         job["data"]["organization_name"] = json!(format!("o{}", std::process::id()));
         job["data"]["workspace_id"] = json!("ws-1");
         let mut agent = plane.agent(&job);

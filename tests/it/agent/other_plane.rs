@@ -29,13 +29,13 @@ pub struct OtherPlane {
 #[derive(Default)]
 pub struct Books {
     pub jobs: VecDeque<String>,
-    /// By the last segment of their URL.
+    /// The files that it serves and receives, by the last segment of their URL.
     pub files: HashMap<String, Vec<u8>>,
     /// Takes state in the POST alone, as older servers do.
     pub wants_state_inline: bool,
-    /// The next request that begins so, such as `PUT /files/state`, gets this status instead.
+    /// The next request with each prefix, such as `PUT /files/state`, gets that status instead.
     pub faults: Vec<(&'static str, u16)>,
-    /// Requests that begin so get 503 for as long as they are listed.
+    /// Requests with one of these prefixes get 503 for as long as it is listed.
     pub broken: Vec<&'static str>,
     pub requests: Vec<Request>,
 }

@@ -84,7 +84,7 @@ fn forgetful_gateway(server: Arc<OnceLock<String>>) -> WebSite {
     WebSite::plain(Router::new().fallback(async move |request: Request| {
         let (head, body) = request.into_parts();
         let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
-        // A signed URL's last part is new each time.
+        // A signed URL's last part is new each time, so it is left out of the call's name.
         let route: Vec<_> = head.uri.path().split('/').collect();
         let route = if route[1] == "signed" { &route[..3] } else { &route[..] };
         let call = format!("{} {}", head.method, route.join("/"));

@@ -43,7 +43,7 @@ impl Mirror {
         mirror
     }
 
-    /// Its index also lists a newer release for another platform.
+    /// Publishes `versions`. The index also lists a newer release for another platform.
     fn publish(&self, engine: &str, versions: &[&str]) {
         for version in versions {
             let script = format!("#!/bin/sh\n{}\n", posing_as(engine, version));
@@ -131,7 +131,7 @@ fn required_version_gets_an_engine_that_it_admits() {
     assert_eq!(applied.output().matches(&format!("Engine: Terraform v{real} ")).count(), 2);
     applied.says("note: the installed Terraform v1.5.7").says("1 added");
 
-    // The state is now Terraform's, so an OpenTofu that fits is no way out.
+    // Terraform wrote the state, so the run does not switch to an OpenTofu that would fit.
     folder.configure("m/main.tf", &(requiring(&installed_version("tofu")) + ONE));
     mirror
         .plan(&[])

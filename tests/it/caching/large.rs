@@ -1,4 +1,4 @@
-//! A large provider is hashed once for the node, and a run ends as it would without that.
+//! A large provider is hashed once for the node, which changes no run's outcome.
 
 use std::os::unix::fs::FileExt;
 use std::process::Command;
@@ -10,7 +10,7 @@ use crate::support::*;
 
 const ADDRESS: &str = "registry.example/acme/null";
 
-/// What the engine is given in place of the provider: `#!` is a script, and `EL` the program itself.
+/// Prints how the installed provider begins: `#!` for a script, and `EL` for the program itself.
 const GIVEN: &str =
     "echo given $(head -c 3 .terraform/providers/*/*/*/*/*/terraform-* | tr -cd '#!EL')";
 
@@ -80,7 +80,7 @@ fn a_provider_that_changes_in_the_mirror_is_refused_by_the_apply_of_an_earlier_p
     for _ in 0..2 {
         let (status, log) = node.job("apply", "warm");
         assert!(status == "errored" && log.contains("checksums"), "{log}");
-        // Nor is it admitted once another plan has made it known to the cache.
+        // The provider is still refused after another plan has made it known to the cache.
         let snapshot = node.plane.books().files["snapshot"].clone();
         assert_eq!(node.job("plan", "warm").0, "finished");
         node.plane.books().files.insert("snapshot".to_owned(), snapshot);

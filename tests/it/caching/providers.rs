@@ -72,7 +72,7 @@ fn a_lock_file_that_does_not_match_fails_warm_as_it_does_cold() {
         };
         refused();
         assert_eq!(node.cached(), 0);
-        // A hash that merely stood beside the right one is not thereby right.
+        // A wrong hash stays wrong, even after a lock file has listed it beside the right one.
         node.lock("1.0.0", &[&wrong, &zip_hashes()[1]]);
         node.run().finish().succeeds();
         assert_eq!(node.cached(), 1);

@@ -32,7 +32,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// The registry has version 1.0.0, and the folder `config` needs it.
+    /// A node whose registry has version 1.0.0 of the provider, which the folder `config` needs.
     pub fn new(engine: &'static str) -> Self {
         let node = Self { scratch: Scratch::new(), registry: Site::https(), engine };
         node.scratch.write("home/.terraformrc", "provider_installation {\n direct {}\n}\n");

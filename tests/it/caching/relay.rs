@@ -53,7 +53,7 @@ impl Node {
         self.plane.folder.command("sh").args(["-c", &script]).arg(real).finish().succeeds();
     }
 
-    /// The cache knows the provider.
+    /// A node on which one plan has already cached the provider.
     fn warm(engine: &'static str) -> Self {
         let node = Self::new(engine);
         node.on_node(&mut node.plane.folder.plan()).finish().succeeds();
@@ -77,7 +77,7 @@ impl Node {
         json!({"TF_LOG_PROVIDER": "trace", "TF_LOG_PATH": self.plane.folder.path("gates/trace")})
     }
 
-    /// How many of these calls have reached a provider since `trace`.
+    /// How many calls named `name` have reached a provider since tracing began.
     fn calls(&self, name: &str) -> usize {
         let trace = self.plane.folder.read("gates/trace");
         let call = format!("tf_rpc={name}");

@@ -31,7 +31,7 @@ struct Shared {
     next_zip: Option<Fault>,
 }
 
-/// What happens half way through a download.
+/// What the server does half way through a download.
 pub enum Fault {
     Hang,
     Disconnect,

@@ -58,7 +58,7 @@ fn tofu_creates_changes_and_destroys_with_one_child_for_each_phase() {
 }
 
 #[test]
-fn so_does_terraform_on_the_oldest_nomad() {
+fn terraform_creates_changes_and_destroys_on_the_oldest_nomad() {
     let cluster = Cluster::start(Options { oldest: true, untouched: true, ..Options::default() });
     cluster.cli().arg("version").finish().says("v1.7.");
     let operator = Operator::new(&cluster);

@@ -48,7 +48,7 @@ fn a_ticket_works_once_and_only_with_the_identity_of_its_own_child() {
     agent(Some(&format!("{claims}.{signature}"))).says("identity is not valid");
     agent(Some("garbage")).says("identity is not valid");
 
-    // None of that has spent the ticket.
+    // The refused attempts have not used up the ticket.
     scratch.write("gate", "");
     for plan in &mut plans {
         plan.wait().succeeds().says("1 to add");

@@ -40,7 +40,7 @@ fn an_enterprise_job_and_a_dispatch_that_names_its_image_both_work_needs_docker(
     let apply = apply.says("user-65534").says("git version").says("OpenSSH").says("roots-found");
     apply.says("environ: Permission denied").says("agent-hidden");
 
-    // Its own image does not exist, so only the dispatch's can run.
+    // The job's own image does not exist, so a run succeeds only with the image that is dispatched.
     let absent = format!("127.0.0.1:{}/outrider:none", free_port());
     let variables = json!({"driver": "docker", "image": absent, "network_mode": "host"});
     cluster.run_shipped("agent", variables);

@@ -7,10 +7,10 @@ use std::process::Command;
 use super::harness::*;
 use crate::support::{Launch, Scratch, repository};
 
-/// What the tests add to the dependencies. With it, those that are already compiled serve.
+/// The features that the tests add to the dependencies. Naming them saves compiling those again.
 const FEATURES: &str = "--features=axum/http2,reqwest/blocking,tokio/test-util";
 
-/// With the caller's environment, so that its registry settings and compiled dependencies serve.
+/// Runs cargo with the caller's environment, for its registry settings and compiled dependencies.
 fn cargo(arguments: &[&str]) {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
     let mut cargo = Command::new(env!("CARGO"));

@@ -1,4 +1,4 @@
-//! The way to Nomad: restarts, renewed tokens and mutual TLS.
+//! The connection to Nomad: restarts, renewed tokens and mutual TLS.
 
 use std::os::unix::fs::symlink;
 

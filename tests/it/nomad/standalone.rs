@@ -51,7 +51,7 @@ fn agents_scale_from_zero_and_back_with_the_pool_token_from_a_variable() {
     store_token(POOL_TOKEN);
     running.signal(Signal::KILL);
     running.wait();
-    // Its successor is the shipped job.
+    // The shipped dispatcher job takes over from the stopped process.
     let job = json!({"Namespace": "outrider", "JobID": "outrider-dispatcher"});
     let rules = shipped("dispatcher.policy.hcl");
     cluster.post("acl/policy/job", json!({"Name": "job", "Rules": rules, "JobACL": job}));
@@ -84,7 +84,7 @@ fn agents_scale_from_zero_and_back_with_the_pool_token_from_a_variable() {
     running.wait().succeeds().never_says(POOL_TOKEN).never_says(&site.token);
 }
 
-/// Outrider's own server has no rate limit, so a stand-in has.
+/// Outrider's own server has no rate limit, so this test uses a stand-in that has one.
 #[test]
 fn a_rate_limit_is_waited_out() {
     let scratch = Scratch::new();

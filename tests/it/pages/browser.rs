@@ -19,7 +19,7 @@ pub struct Browser {
     _home: Scratch,
 }
 
-/// It is gone once its page is reloaded.
+/// An element of a page. It cannot be used once that page is reloaded.
 pub struct Element<'a> {
     browser: &'a Browser,
     path: String,
@@ -36,7 +36,7 @@ impl Browser {
             "--headless",
             // The tests run as root, where Chromium has no sandbox of its own.
             "--no-sandbox",
-            // Through a pipe it ends with its driver.
+            // Controlled through a pipe, Chromium ends when its driver does.
             "--remote-debugging-pipe",
             "--disable-gpu",
             "--disable-dev-shm-usage",
@@ -118,7 +118,7 @@ impl Browser {
         })
     }
 
-    /// Such as `css/color`, of the first element that matches.
+    /// Reads a property, such as `css/color`, of the first element that matches.
     #[track_caller]
     pub fn read(&self, selector: &str, what: &str) -> String {
         eventually(&format!("`{selector}` is there"), || {
@@ -191,7 +191,7 @@ impl Element<'_> {
         self.read("text").unwrap()
     }
 
-    /// `\n` is the Enter key.
+    /// Types into the element. `\n` stands for the Enter key.
     #[track_caller]
     pub fn type_in(&self, text: &str) {
         self.browser.post(&format!("{}/value", self.path), json!({"text": text})).unwrap();

@@ -59,7 +59,7 @@ fn workspaces_and_their_state() {
     site.run("workspace update app --own-backend").exits(1).says("has state here");
     site.run("workspace delete app").exits(1).says("--force");
     site.ok("workspace delete app --force");
-    // More than a page.
+    // The list is longer than one page of the API.
     (0..100).for_each(|number| _ = site.api.workspace(&format!("w{number}")));
     assert_eq!(site.json("workspace list").as_array().unwrap().len(), 101);
 }

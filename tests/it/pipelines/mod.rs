@@ -22,7 +22,7 @@ use crate::support::{Finished, Launch};
 
 /// `outrider`, at a site. A line is split at spaces, and `␣` stands for a space within a word.
 trait Outrider {
-    /// As the first operator.
+    /// The command for `line`, with the first operator's token.
     fn command(&self, line: &str) -> Command;
 
     #[track_caller]
@@ -62,7 +62,7 @@ trait Outrider {
         self.ok(&format!("token create --user {name}")).stdout.trim().to_owned()
     }
 
-    /// `flags` say whose they are and of what category.
+    /// Sets each variable. `flags` name their workspace or set, and their category.
     #[track_caller]
     fn set_all(&self, flags: &str, variables: &[(&str, &str)]) {
         for (key, value) in variables {

@@ -4,7 +4,7 @@ use super::Outrider;
 use crate::server::harness::{ENGINES, Site, state_file, text};
 use crate::support::{Bucket, S3_KEY_ID, S3_SECRET_KEY, resources};
 
-/// With these the engine asks nothing of AWS itself.
+/// Backend settings that keep the engine from calling AWS itself.
 pub const S3_ELSEWHERE: &str = r#"
     region                      = "us-east-1"
     use_path_style              = true

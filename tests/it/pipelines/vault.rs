@@ -31,7 +31,7 @@ impl Vault {
         self.write(&format!("auth/jwt/role/{name}"), role);
     }
 
-    /// Those that jobs hold.
+    /// The Vault tokens that jobs hold.
     fn tokens(&self) -> Vec<Value> {
         let accessors = self.read("auth/token/accessors?list=true")["keys"].take();
         let lookup = |accessor: &Value| {

@@ -1,4 +1,4 @@
-//! `TF_CLI_ARGS` and its kind, read as the engine reads them.
+//! `TF_CLI_ARGS` and `TF_CLI_ARGS_name`, read as the engine reads them.
 
 use std::process::Command;
 

@@ -140,7 +140,7 @@ fn the_environment_holds_the_runs_variables_and_a_short_list() {
         .says("TF_WORKSPACE is ignored");
 
     let environment = folder.read("gates/env");
-    // The shell's own, and those that depend on the machine's memory.
+    // These variables are set by the shell, or depend on the machine's memory.
     let varying = ["_", "SHLVL", "OLDPWD", "GOGC", "GOMEMLIMIT"];
     let mut names: Vec<_> = environment
         .lines()

@@ -38,7 +38,7 @@ fn a_second_signal_kills_and_the_last_whole_state_is_saved() {
     let mut run = folder.apply().start();
     folder.await_gate("paused");
 
-    // Different signals, since two of one kind may arrive as one.
+    // The signals differ, since two of one kind may arrive as one.
     run.signal(Signal::INT);
     run.signal(Signal::TERM);
 

@@ -10,7 +10,7 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 
 use crate::support::*;
 
-/// What it must be able to do all the same.
+/// What run code must still be able to do inside the sandbox.
 pub const ORDINARY_TOOLS: &str = r#"set -e
     file=$(mktemp); echo text > "$file"; mkdir -p a/b; mv "$file" a/b/moved; ln -s a link
     python3 -c 'import getpass, hashlib, ssl, tempfile; tempfile.TemporaryFile(); getpass.getuser()'

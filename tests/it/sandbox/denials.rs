@@ -16,7 +16,7 @@ fn directory_with(folder: &Folder, mark: &str) -> PathBuf {
     places.find(|place| place.join(mark).exists()).unwrap()
 }
 
-/// Returns the run's log too.
+/// Makes every attempt in a run on `host`, and returns the run's folder and its log.
 fn attempt_everything(host: Host, flags: &[&str]) -> (Folder, String) {
     let folder = Folder::with(&attempting(&pause_at("ready")));
     let _sockets = plant(&folder);

@@ -37,7 +37,7 @@ fn each_grant_opens_just_what_it_names() {
     folder.write("home/.ssh/id", "");
     folder.write_script("vendor/bin/cloud-cli", "echo the cloud answers");
     let _daemon = UnixListener::bind(folder.path("docker.sock")).unwrap();
-    // As such files really are: closed to all but their owner.
+    // These files are closed to all but their owner, as they are on a real machine.
     for closed in [
         folder.write("home/.aws/credentials", "a granted key"),
         folder.shared_dir("out"),

@@ -47,7 +47,7 @@ fn a_backup_from_the_middle_of_an_apply_restores_and_applies_nothing_again() {
     agent.write_state(&checkpoint, true).is(200);
 
     let mut restored = copy_database(&live);
-    // This replaces the checkpoint that the copy refers to.
+    // This state replaces the checkpoint that the copied database refers to.
     agent.write_state(&state_file("lineage", 2, &["a", "b"]), false).is(200);
     agent.finish();
     let copy_object = |name: &String| restored.put_object(name, &live.object(name).unwrap());

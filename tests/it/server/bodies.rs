@@ -110,7 +110,7 @@ fn a_workspace_is_what_its_request_says() {
     let admin = api.user("owner", json!({"app": "admin"}));
     admin.update(&path, json!({"execution-mode": "remote"})).is(403).says("the pool");
 
-    // The released command sends this, and its users choose the pool with `--pool` alone.
+    // The released `outrider` sends `remote` without meaning to leave the pool, so the pool stays.
     let released = api.request(Method::PATCH, &path).header("user-agent", "outrider/0.1.0");
     let shown = Reply::to(released.json(&document(json!({"execution-mode": "remote"})))).is(200);
     assert_eq!(shown.attribute("agent-pool-id"), json!(pool));

@@ -1,4 +1,4 @@
-//! Many jobs at once, whose commits and reads the server takes together.
+//! Many jobs at once, with requests that are sent twice.
 
 use std::thread;
 

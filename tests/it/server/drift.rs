@@ -83,7 +83,7 @@ fn checks_take_turns_yield_to_people_and_tell_only_what_is_new() {
     let applied = [&one, &two].map(|workspace| apply(&site, workspace, json!({})));
     receiver.subscribe(&api, &one, json!({})).is(201);
     receiver.next("verification");
-    // An upload that nobody has applied is not what a check plans.
+    // A check plans the applied configuration, and not this later upload.
     api.run_request(&one, b"never applied", json!({}));
 
     set(&api, &one, json!({"assessments-enabled": true}));

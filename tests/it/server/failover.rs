@@ -202,7 +202,7 @@ fn a_stranger_learns_that_the_database_has_failed_and_not_why() {
         assert!(!reply.text.contains(&database.name), "{}", reply.text);
     }
 
-    // A request would wait 30 s for this one, and the check gives up long before.
+    // A request would wait 30 s for a silent database, but the health check gives up long before.
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     switch.lead_to(&silent.local_addr().unwrap().to_string());
     health(&site).is(503);

@@ -36,7 +36,8 @@ fn a_silent_planner_is_replaced_and_fenced() {
 }
 
 #[test]
-fn a_lost_apply_names_its_strays_and_holds_the_workspace_until_a_person_has_pushed_and_unlocked() {
+fn a_lost_apply_names_its_untracked_resources_and_holds_the_workspace_until_a_person_has_pushed_and_unlocked()
+ {
     let site = Site::without_agents(&[SHORT_LEASE]);
     let projects = ENGINES.map(|engine| site.project(engine, engine, ""));
     let checkpoint = state_file("l", 1, &["saved"]);
@@ -53,10 +54,10 @@ fn a_lost_apply_names_its_strays_and_holds_the_workspace_until_a_person_has_push
         site.api.await_status(run, "errored");
     }
     for ((engine, project), (workspace, run, agent)) in ENGINES.iter().zip(projects).zip(lost) {
-        let strays = "does:\n  terraform_data.made (created) [id=id-made]\n  terraform_data.slow (begun)\nThe log itself may lack";
+        let untracked = "does:\n  terraform_data.made (created) [id=id-made]\n  terraform_data.slow (begun)\nThe log itself may lack";
         let unlock = format!("terraform force-unlock -force default/{engine}");
-        assert!(text(&site.api.run(&run).attribute("error")).contains(strays));
-        site.api.log(&run, "apply").says("Error: the agent was lost").says(strays).says(&unlock);
+        assert!(text(&site.api.run(&run).attribute("error")).contains(untracked));
+        site.api.log(&run, "apply").says("Error: the agent was lost").says(untracked).says(&unlock);
 
         // The agent wakes, and its state is neither dropped nor made current.
         let woken = state_file("l", 2, &["saved", "made"]);

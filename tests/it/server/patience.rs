@@ -1,4 +1,4 @@
-//! Wrong tokens, slow senders and held reads: how long the server bears with each.
+//! The server's limits on wrong tokens, slow senders and held reads.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;

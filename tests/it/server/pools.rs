@@ -137,7 +137,7 @@ fn only_operators_set_pools_and_images_and_a_workspace_picks_from_its_pools_list
     let outsider = format!("workspaces/{}", api.workspace("outsider"));
     patch(&api, &outsider, json!({"agent-pool-id": pool})).is(422).says("not open to this");
 
-    // Its runs fail with the reason, and never go to another pool.
+    // The workspace's runs fail with the reason, and never go to another pool.
     site.set("NOMAD_ADDR", "");
     site.restart();
     let (api, no_nomad) = (&site.api, "this server has no Nomad");

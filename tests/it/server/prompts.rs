@@ -147,7 +147,7 @@ fn whoever_is_queued_and_may_apply_can_run_the_command_that_they_are_told() {
     site.client(&applier.token, &command).finish().succeeds();
     assert_eq!([api.status(&ahead), api.status(&own)], ["discarded", "plan_queued"]);
 
-    // The right ends there, but for the user's own lock.
+    // With the right to apply, a user may break their own lock and no other.
     applier.locking(&workspace, "force-unlock").is(403);
     api.act(&own, "cancel").is(202);
     applier.locking(&workspace, "lock").is(200);

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::harness::*;
 use crate::support::{External, Scratch, eventually};
 
-/// They start together, on an empty database.
+/// Starts two replicas at the same time, on an empty database.
 fn replicas() -> [Site; 2] {
     let external = Arc::new(External::new());
     let start = || {
@@ -72,7 +72,7 @@ fn a_replica_recovers_when_the_database_drops_its_connections() {
          WHERE datname = current_database() AND application_name = 'outrider'",
     );
     for site in [&first, &second] {
-        // Enough answers in a row to have worn out every connection that was trusted.
+        // After this many answers in a row, the pool has replaced every broken connection.
         let is_well = || (0..25).all(|_| site.api.get("ping").status == 204);
         eventually("the replica answers", || is_well().then_some(()));
     }

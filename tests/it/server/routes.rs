@@ -15,7 +15,7 @@ const RIGHTS: [&str; 6] = ["user", "read", "plan", "apply", "admin", "operator"]
 enum Kind {
     Invalid,
     Agent,
-    /// With one of `RIGHTS` on the workspace `app`.
+    /// A user with one of `RIGHTS` on the workspace `app`.
     Person(&'static str),
     /// A job or its run code, with the words of the table that admit it.
     Job(&'static [&'static str]),
@@ -28,7 +28,7 @@ struct Bearer {
     agent: Option<Agent>,
 }
 
-/// `(who, method, path)`
+/// The lines of `routes.txt`, as `(who, method, path)`.
 fn table() -> Vec<(&'static str, &'static str, String)> {
     let lines = include_str!("routes.txt").lines();
     let rows = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).flat_map(|line| {
@@ -102,7 +102,7 @@ fn job_bearers(site: &Site, app: &str, run: &str) -> Vec<Bearer> {
     jobs.into_iter().chain(agents).collect()
 }
 
-/// The weakest first, since some of what the strongest are let in to cannot be undone.
+/// Users' tokens, weakest first, since some requests of the strongest cannot be undone.
 fn user_bearers(api: &Api) -> Vec<Bearer> {
     let soon = Timestamp::now() + SignedDuration::from_secs(5);
     let (_, expired) = api.token_for("admin", json!({"expired-at": soon}));
@@ -211,7 +211,7 @@ fn every_route_admits_exactly_the_tokens_that_it_should() {
         };
         let url = format!("{}{path}{query}", site.address);
         let answer = |bearer: &Bearer| {
-            // Whoever is let in stumbles over the body, or over the apply's lock.
+            // A request that passes the guard changes nothing: its body or the apply's lock stops it.
             let mut request = api.http.request(method.parse().unwrap(), &url);
             if !["GET", "HEAD"].contains(&method) {
                 request = request.body("{");

@@ -1,4 +1,4 @@
-//! Starting the server: its directory, its address, and the way in.
+//! Starting the server: its directory, its address, and the first admin's token.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -138,7 +138,7 @@ fn a_stop_answers_held_log_reads_so_that_the_cli_asks_again() {
     let run = site.api.queue(&site.api.workspace("app"), json!({}));
     let path = text(&site.api.log_url(&run, "plan")).replace(&site.address, "");
     let mut reader = BufReader::new(TcpStream::connect(&site.address["http://".len()..]).unwrap());
-    // Both at once: when the first has been answered, the server has the second.
+    // Both requests go in one write, so the first one's answer shows that the second has arrived.
     let requests =
         ["/_health_check", &path].map(|path| format!("GET {path} HTTP/1.1\r\nHost: a\r\n\r\n"));
     reader.get_mut().write_all(requests.concat().as_bytes()).unwrap();

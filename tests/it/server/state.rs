@@ -12,7 +12,7 @@ fn with(mut attributes: Value, name: &str, value: impl Into<Value>) -> Value {
     attributes
 }
 
-/// By upload URL or inline; the last answer.
+/// Writes a state, inline or through its upload URL, and returns the last answer.
 fn write(api: &Api, workspace: &str, attributes: Value, file: &str, inline: bool) -> Reply {
     if inline {
         return api.announce(workspace, with(attributes, "state", BASE64_STANDARD.encode(file)));

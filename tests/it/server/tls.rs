@@ -34,7 +34,7 @@ fn the_cli_and_the_agents_use_tls_and_a_renewal_disturbs_no_apply() {
     site.set("TFE_TLS_KEY_FILE", "key.pem");
     site.set("TFE_TLS_CA_BUNDLE_FILE", bundle.to_str().unwrap());
     site.resume();
-    // It holds up neither another's handshake nor the stop.
+    // A client that never speaks delays neither other handshakes nor the server's shutdown.
     let _silent = TcpStream::connect(&hostname).unwrap();
 
     let plain = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());

@@ -1,4 +1,4 @@
-//! What only shows after a long time. The tests age the rows behind the server's back.
+//! Clean-up that happens only after a long time. The tests age the rows directly in the database.
 
 use serde_json::json;
 

@@ -33,7 +33,7 @@ fn each_job_gets_the_winning_values_as_they_were_when_its_run_was_queued() {
         }
         (name.to_owned(), format!("{set}/relationships/vars"))
     };
-    // From the weakest up. Each sets its own key and those of all that are stronger.
+    // The owners are listed weakest first. Each sets its own key and those of all stronger owners.
     let owners = [
         set("unattached", false, true),
         set("global", true, false),

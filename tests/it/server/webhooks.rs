@@ -58,7 +58,7 @@ fn messages_are_signed_and_arrive_in_order_through_outages_at_both_ends() {
     assert_eq!((later.len(), &later[0]), (3, &first_try), "{later:#?}");
     assert!(!later[2].to_string().contains("a private cause"));
 
-    // A passing failure is tried again by itself. A refusal is not, and holds nothing up.
+    // A message is sent again after a temporary failure. A refused one is not, and delays no other.
     patch(&api, &webhook, json!({"triggers": ["run:created"]})).is(200);
     receiver.answer_with(429);
     api.queue(&workspace, json!({}));

@@ -28,7 +28,7 @@ impl Daemon {
         let dir = tempfile::Builder::new().prefix("ot-daemon").tempdir().unwrap().keep();
         let (host, authority) = (own_loopback_address(), Authority::new());
         let [certificate, key] = authority.issue(&host);
-        // Whoever installed the tools can certainly read them.
+        // The service runs as the owner of the tools, who can certainly read them.
         let owner = fs::metadata(tools()).unwrap();
         chown(&dir, Some(owner.uid()), None).unwrap();
         for (name, pem) in [("ca.pem", authority.pem()), ("tls.pem", certificate), ("tls.key", key)]
@@ -46,7 +46,7 @@ impl Daemon {
             .env("HOME", &dir)
             .current_dir(&dir)
             .uid(owner.uid())
-            // Out of reach of Ctrl-C, so that it lives to clean up.
+            // A process group of its own keeps Ctrl-C from the shell, which has to clean up.
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())

@@ -11,7 +11,7 @@ pub struct External {
 
 impl External {
     pub fn new() -> Self {
-        // The first of each waits for its server to start.
+        // The first database and the first bucket each wait for a server to start, so make both at once.
         let database = std::thread::spawn(Postgres::new);
         Self { bucket: Bucket::new(), database: database.join().unwrap() }
     }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use super::{Daemon, Launch, clean_command, tool};
 
 pub const POSTGRES_PORT: u16 = 15432;
-/// With characters that a URL must escape.
+/// The password has characters that a URL must escape.
 pub const POSTGRES_PASSWORD: &str = "p@ss/w0rd & more+%41";
 
 /// PostgreSQL refuses to run as root, so it runs in a user namespace in which it is not.
@@ -65,7 +65,7 @@ impl Postgres {
         client(&POSTGRES, program, &self.name)
     }
 
-    /// The rows, one on each line.
+    /// Runs a statement, and returns its rows, one on each line.
     #[track_caller]
     pub fn sql(&self, statement: &str) -> String {
         let done = self.client("psql").args(["-qAtc", statement]).finish().succeeds();

@@ -69,7 +69,7 @@ impl Bucket {
         answer.stdout
     }
 
-    /// The first thousand.
+    /// The names of the bucket's objects, up to a thousand.
     pub fn names(&self) -> Vec<String> {
         let listing = String::from_utf8(self.call("GET", "", b"")).unwrap();
         listing.split("<Key>").skip(1).map(|rest| rest.split('<').next().unwrap().into()).collect()

@@ -10,7 +10,7 @@ use super::{binary, clean_command, tools};
 pub struct Scratch(tempfile::TempDir);
 
 impl Scratch {
-    /// Its home's `.terraformrc` installs providers from the tools' mirror and from nowhere else.
+    /// Makes a folder whose `home/.terraformrc` installs providers only from the tools' mirror.
     pub fn new() -> Self {
         let scratch = Self(tempfile::Builder::new().prefix("ot").tempdir().unwrap());
         // Open to all, so that what keeps run code out is the sandbox and not a file mode.

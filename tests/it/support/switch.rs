@@ -36,7 +36,7 @@ impl Switch {
         switch
     }
 
-    /// For new connections.
+    /// Sends new connections to `target`. Those that are open stay where they are.
     pub fn lead_to(&self, target: &str) {
         self.shared.lock().unwrap().target = target.to_owned();
     }

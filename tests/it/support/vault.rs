@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Daemon, http};
 
-/// It speaks TLS too, on port 18210.
+/// A running Vault, which also listens with TLS on port 18210.
 pub struct Vault(pub Daemon);
 
 impl Vault {

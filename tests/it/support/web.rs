@@ -18,7 +18,7 @@ use super::PROXIED_HOST;
 /// Stops serving when dropped.
 pub struct WebSite {
     pub port: u16,
-    /// In PEM; empty for plain HTTP.
+    /// The CA's certificate in PEM, which is empty for plain HTTP.
     pub ca: String,
     _runtime: Runtime,
 }
@@ -28,7 +28,7 @@ impl WebSite {
         Self::start(router, String::new(), |listener| listener)
     }
 
-    /// Valid for `127.0.0.1`, `localhost` and [`PROXIED_HOST`].
+    /// Serves with a certificate for `127.0.0.1`, `localhost` and [`PROXIED_HOST`].
     pub fn with_tls(router: Router) -> Self {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);

@@ -12,7 +12,7 @@ use super::users::Run;
 use crate::nomad::harness::{about, has_ended, processes_marked, text};
 use crate::support::{SLOW_POLL, eventually, poll};
 
-/// All about one run. States are given as the names of their resources.
+/// What is known of one run. Each state is given as the names of its resources.
 #[derive(Clone, Default)]
 pub struct Evidence {
     pub run: Run,
@@ -30,7 +30,7 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// Ends by breaking the workspace's lock, which has to work.
+    /// Collects the evidence, and then breaks the workspace's lock, which has to succeed.
     pub fn gather(stage: &Stage, run: &Run) -> Self {
         let document = stage.read(&format!("runs/{}", run.id))["data"].clone();
         let path = format!("workspaces/{}", run.workspace);

@@ -57,7 +57,7 @@ impl Fault {
         }
     }
 
-    /// Whether it keeps a healthy agent's state from the server.
+    /// Whether this fault keeps a healthy agent's state from reaching the server.
     pub fn cuts_off(self) -> bool {
         use Fault::*;
         matches!(self, KillServer | DropRequests | DelayRequests | FillServerDisk)
@@ -66,19 +66,19 @@ impl Fault {
 
 /// A fault that has happened.
 #[derive(Debug)]
-pub struct Blow {
+pub struct Incident {
     pub fault: Fault,
     pub during: Range<u64>,
     /// The agents that it was aimed at, or else all that were running.
     pub struck: Vec<Task>,
-    /// Whether they got SIGKILL, and did nothing more from the start of `during`.
+    /// Whether the struck agents got SIGKILL, and did nothing more from the start of `during`.
     pub killed: bool,
-    /// How many times more work the machine had than it can do promptly; at least 1.
+    /// How overloaded the machine was, as a factor of at least 1.
     pub overload: f64,
 }
 
-impl Blow {
-    /// One that began at `began` and is over now.
+impl Incident {
+    /// The record of a fault that began at `began` and has just ended.
     pub fn since(began: u64, fault: Fault, struck: Vec<Task>, killed: bool) -> Self {
         let load = std::fs::read_to_string("/proc/loadavg").unwrap();
         let load: f64 = load.split(' ').next().unwrap().parse().unwrap();

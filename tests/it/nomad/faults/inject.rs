@@ -12,9 +12,9 @@ use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::fault::{Blow, Fault};
+use super::fault::{Fault, Incident};
 use super::ledger::now;
-use super::proxy::Mischief;
+use super::proxy::Disruption;
 use super::stage::{Stage, Task};
 use super::verdict::CHECKPOINT_MS;
 use crate::nomad::harness::{AGENTS, about, has_ended, signal};
@@ -34,7 +34,7 @@ pub enum Aim {
 pub struct Injector<'scope, 'env> {
     pub stage: &'env Stage<'env>,
     pub threads: &'scope Scope<'scope, 'env>,
-    pub dice: StdRng,
+    pub rng: StdRng,
 }
 
 impl Injector<'_, '_> {
@@ -54,7 +54,7 @@ impl Injector<'_, '_> {
                 stage.read("organizations/default/entitlement-set");
             }
             Fault::KillNomad => {
-                let member = ["server", "control", "worker"].choose(&mut self.dice).unwrap();
+                let member = ["server", "control", "worker"].choose(&mut self.rng).unwrap();
                 cluster.end_member(member, Signal::KILL);
                 cluster.start_member(member);
             }
@@ -70,7 +70,7 @@ impl Injector<'_, '_> {
                 let restarted = poll(SLOW_POLL, || {
                     let victim = first.take().unwrap_or_else(|| self.await_victim(aim));
                     let id = &victim.allocation;
-                    let path = if self.dice.random() {
+                    let path = if self.rng.random() {
                         format!("client/allocation/{id}/restart?namespace={AGENTS}")
                     } else {
                         format!("allocation/{id}/stop?namespace={AGENTS}")
@@ -81,22 +81,24 @@ impl Injector<'_, '_> {
                 struck = vec![restarted.expect("Nomad starts a task again")];
             }
             Fault::Reboot => struck = self.reboot(),
-            Fault::DropRequests => self.mistreat(|either, _| match either {
-                true => Mischief::DropRequest,
-                false => Mischief::DropReply,
-            }),
-            Fault::DelayRequests => self.mistreat(|either, delay| match either {
-                true => Mischief::Hold(delay),
-                false => Mischief::DeliverLate(delay),
+            Fault::DropRequests => {
+                self.disrupt(
+                    |either, _| {
+                        if either { Disruption::DropRequest } else { Disruption::DropReply }
+                    },
+                )
+            }
+            Fault::DelayRequests => self.disrupt(|either, delay| {
+                if either { Disruption::Hold(delay) } else { Disruption::DeliverLate(delay) }
             }),
             Fault::DuplicateRequests => {
-                self.mistreat(|at_once, delay| Mischief::Repeat(delay * u32::from(!at_once)));
+                self.disrupt(|at_once, delay| Disruption::Repeat(delay * u32::from(!at_once)));
             }
             Fault::FillServerDisk => self.fill("server"),
             Fault::FillAgentDisk => self.fill("agent"),
         }
         let killed = matches!(fault, Fault::KillAgent | Fault::Reboot);
-        stage.blows.lock().unwrap().push(Blow::since(began, fault, struck, killed));
+        stage.incidents.lock().unwrap().push(Incident::since(began, fault, struck, killed));
     }
 
     fn await_victim(&mut self, aim: Aim) -> Task {
@@ -120,7 +122,7 @@ impl Injector<'_, '_> {
                 }
             }
         };
-        let pick: usize = self.dice.random_range(0..60);
+        let pick: usize = self.rng.random_range(0..60);
         let victim = poll(Duration::from_millis(100), || {
             let mut agents = stage.tasks("agent");
             agents.retain(|task| is_awake(task) && is_due(task));
@@ -162,10 +164,10 @@ impl Injector<'_, '_> {
         agents
     }
 
-    fn mistreat(&mut self, mischief: fn(bool, Duration) -> Mischief) {
-        let count = self.dice.random_range(5..15);
+    fn disrupt(&mut self, disruption: fn(bool, Duration) -> Disruption) {
+        let count = self.rng.random_range(5..15);
         let mut next = || {
-            mischief(self.dice.random(), Duration::from_millis(self.dice.random_range(100..3000)))
+            disruption(self.rng.random(), Duration::from_millis(self.rng.random_range(100..3000)))
         };
         self.stage.proxy.plan((0..count).map(|_| next()).collect());
         eventually("enough requests have come", || self.stage.proxy.is_done().then_some(()));
@@ -175,7 +177,7 @@ impl Injector<'_, '_> {
         let path = self.stage.cluster.scratch.path(disk).join("ballast");
         let mut ballast = fs::File::create(&path).unwrap();
         // The disk stays full for up to two seconds, so space that is freed is filled again.
-        for _ in 0..self.dice.random_range(10..40) {
+        for _ in 0..self.rng.random_range(10..40) {
             while ballast.write_all(&[0; 1 << 16]).is_ok() {}
             sleep(Duration::from_millis(50));
         }
@@ -193,5 +195,10 @@ fn wake_when_given_up(stage: &Stage, agent: Task, began: u64) {
     given_up.expect("the server gives the frozen agent up");
     // Another fault, or Nomad's kill timeout, may have ended the agent while it was frozen.
     let killed = !(agent.is_alive() && signal(agent.pid, Signal::CONT));
-    stage.blows.lock().unwrap().push(Blow::since(began, Fault::FreezeAgent, vec![agent], killed));
+    stage.incidents.lock().unwrap().push(Incident::since(
+        began,
+        Fault::FreezeAgent,
+        vec![agent],
+        killed,
+    ));
 }

@@ -15,7 +15,7 @@ pub struct Entry {
     pub finished: Option<u64>,
 }
 
-/// On the ledger's clock.
+/// Milliseconds since 1970, which is how the ledger tells the time.
 pub fn now() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64
 }
@@ -38,7 +38,7 @@ impl Ledger {
         self.text().matches("begin").count()
     }
 
-    /// By resource.
+    /// The entries of `run`, by the name of their resource.
     pub fn entries(&self, run: &str) -> BTreeMap<String, Entry> {
         let mut entries = BTreeMap::<String, Entry>::new();
         for line in self.text().lines().filter(|line| line.contains(run)) {

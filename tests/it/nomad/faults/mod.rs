@@ -34,7 +34,7 @@ fn number(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, parse)
 }
 
-/// Sends the users home, also when the test panics.
+/// Tells the users' threads to stop when it is dropped, also if the test panics.
 struct Closing<'a>(&'a AtomicBool);
 
 impl Drop for Closing<'_> {
@@ -47,14 +47,14 @@ impl Drop for Closing<'_> {
 fn no_fault_loses_state_applies_twice_or_leaves_a_run_stuck() {
     let count = number("OUTRIDER_FAULTS", FAULTS.len() as u64) as usize;
     let seed = number("OUTRIDER_FAULT_SEED", 1);
-    let mut dice = StdRng::seed_from_u64(seed);
-    // Dealt from shuffled decks, so that even a short run has every kind.
-    let deck = || {
-        let mut deck = FAULTS;
-        deck.shuffle(&mut dice);
-        deck
+    let mut rng = StdRng::seed_from_u64(seed);
+    // The faults come in shuffled rounds of every kind, so that even a short test has them all.
+    let round = || {
+        let mut round = FAULTS;
+        round.shuffle(&mut rng);
+        round
     };
-    let faults: Vec<_> = std::iter::repeat_with(deck).flatten().take(count).collect();
+    let faults: Vec<_> = std::iter::repeat_with(round).flatten().take(count).collect();
 
     let started = Instant::now();
     let cluster = Cluster::start(Options { worker: true, ..Options::default() });
@@ -66,26 +66,26 @@ fn no_fault_loses_state_applies_twice_or_leaves_a_run_stuck() {
             threads.spawn(|| users::work(&stage, engine, &closed));
         }
         for (index, fault) in faults.into_iter().enumerate() {
-            // The first deck is all that a short run has, so none of it may miss.
+            // A short test has only the first round, so each of its faults waits for an apply.
             let aim = match fault {
                 _ if index >= FAULTS.len() => {
-                    *[Aim::Anyone, Aim::Apply, Aim::Checkpoint].choose(&mut dice).unwrap()
+                    *[Aim::Anyone, Aim::Apply, Aim::Checkpoint].choose(&mut rng).unwrap()
                 }
                 Fault::KillAgent => Aim::Checkpoint,
                 _ => Aim::Apply,
             };
             // A random pause lets the faults strike at different points of a run.
-            std::thread::sleep(Duration::from_millis(dice.random_range(0..1000)));
+            std::thread::sleep(Duration::from_millis(rng.random_range(0..1000)));
             println!("{:4} s: {}", started.elapsed().as_secs(), fault.title());
-            let dice = StdRng::seed_from_u64(dice.random());
-            Injector { stage: &stage, threads, dice }.inject(fault, aim);
+            let rng = StdRng::seed_from_u64(rng.random());
+            Injector { stage: &stage, threads, rng }.inject(fault, aim);
         }
     });
 
     let processes = evidence::processes_left(&stage);
     let runs = stage.runs.lock().unwrap();
     let evidence: Vec<_> = runs.iter().map(|run| Evidence::gather(&stage, run)).collect();
-    let verdict = Verdict::reach(&evidence, &stage.blows.lock().unwrap(), &processes);
+    let verdict = Verdict::reach(&evidence, &stage.incidents.lock().unwrap(), &processes);
     println!("\n{count} faults, seed {seed}, {} s\n\n{verdict}", started.elapsed().as_secs());
     assert!(verdict.violations.is_empty(), "{}", verdict.violations.join("\n\n"));
     let noted: usize = evidence.iter().map(|run| run.ledger.len()).sum();

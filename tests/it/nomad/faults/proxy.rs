@@ -1,4 +1,4 @@
-//! Stands between the agents and the server, and mistreats their requests when told to.
+//! A proxy between the agents and the server that drops, delays or repeats requests when told to.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -16,7 +16,7 @@ use tokio::runtime::Runtime;
 use tokio::time::sleep;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Mischief {
+pub enum Disruption {
     DropRequest,
     /// The server acts, and the agent never hears of it.
     DropReply,
@@ -31,7 +31,7 @@ struct Shared {
     client: reqwest::Client,
     server: OnceLock<String>,
     /// What happens to the next requests.
-    script: Mutex<VecDeque<Mischief>>,
+    script: Mutex<VecDeque<Disruption>>,
 }
 
 pub struct Proxy {
@@ -62,7 +62,7 @@ impl Proxy {
         self.shared.server.set(server.to_owned()).unwrap();
     }
 
-    pub fn plan(&self, script: Vec<Mischief>) {
+    pub fn plan(&self, script: Vec<Disruption>) {
         self.shared.script.lock().unwrap().extend(script);
     }
 
@@ -89,20 +89,20 @@ async fn relay(
             request.send().await
         }
     };
-    let mischief = shared.script.lock().unwrap().pop_front();
-    let response = match mischief {
+    let disruption = shared.script.lock().unwrap().pop_front();
+    let response = match disruption {
         None => send_after(Duration::ZERO).await?,
-        Some(Mischief::Hold(delay)) => send_after(delay).await?,
-        Some(Mischief::Repeat(delay)) => {
+        Some(Disruption::Hold(delay)) => send_after(delay).await?,
+        Some(Disruption::Repeat(delay)) => {
             tokio::spawn(send_after(delay));
             send_after(Duration::ZERO).await?
         }
-        Some(Mischief::DropRequest) => return Err("dropped".into()),
-        Some(Mischief::DropReply) => {
+        Some(Disruption::DropRequest) => return Err("dropped".into()),
+        Some(Disruption::DropReply) => {
             send_after(Duration::ZERO).await?;
             return Err("dropped".into());
         }
-        Some(Mischief::DeliverLate(delay)) => {
+        Some(Disruption::DeliverLate(delay)) => {
             tokio::spawn(send_after(delay));
             return Err("dropped".into());
         }

@@ -7,7 +7,7 @@ use reqwest::Method;
 use rustix::mount::{MountFlags, mount};
 use serde_json::{Value, json};
 
-use super::fault::Blow;
+use super::fault::Incident;
 use super::ledger::Ledger;
 use super::proxy::Proxy;
 use super::users::Run;
@@ -23,7 +23,7 @@ pub struct Stage<'a> {
     pub proxy: Proxy,
     pub ledger: Ledger,
     pub runs: Mutex<Vec<Run>>,
-    pub blows: Mutex<Vec<Blow>>,
+    pub incidents: Mutex<Vec<Incident>>,
 }
 
 /// A process that Nomad has started.
@@ -35,7 +35,7 @@ pub struct Task {
 }
 
 impl Task {
-    /// False for another process that has since got the same id.
+    /// Whether the task's process still runs. Another process that has got its id does not count.
     pub fn is_alive(&self) -> bool {
         about(self.pid, "cgroup").contains(&self.allocation)
             && !about(self.pid, "cmdline").is_empty()
@@ -83,7 +83,7 @@ impl<'a> Stage<'a> {
             proxy,
             ledger: Ledger::open(&books),
             runs: Mutex::default(),
-            blows: Mutex::default(),
+            incidents: Mutex::default(),
         }
     }
 

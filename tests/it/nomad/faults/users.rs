@@ -90,7 +90,7 @@ fn start(stage: &Stage, engine: &'static str, archive: &[u8]) -> Option<Run> {
         "tofu" => request.header("user-agent", "OpenTofu/1.11").send(),
         _ => request.header("terraform-version", "1.14.0").send(),
     };
-    // The answer may have been lost, so the list decides.
+    // The answer may have been lost, so the run's id is taken from the workspace's list.
     let id =
         stage.read(&format!("workspaces/{workspace}/runs"))["data"][0]["id"].as_str()?.to_owned();
     Some(Run { id, workspace, engine })

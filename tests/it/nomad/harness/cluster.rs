@@ -22,13 +22,13 @@ use crate::support::{Launch, Running, Scratch, binary, eventually, repository, t
 pub const AGENTS: &str = "outrider-agents";
 
 pub struct Cluster {
-    /// Not removed while anything is mounted inside it.
+    /// The cluster's folder, which is not removed while anything is mounted inside it.
     pub scratch: ManuallyDrop<Scratch>,
     pub address: String,
     options: Options,
     http: Client,
     token: String,
-    /// By name: `server`, `control` and perhaps `worker`.
+    /// The Nomad processes, by name: `server`, `control` and perhaps `worker`.
     members: Mutex<BTreeMap<String, Running>>,
 }
 
@@ -86,7 +86,7 @@ impl Cluster {
         self.members.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Every process that this cluster starts inherits it.
+    /// An environment variable that every process of this cluster inherits, and is found by.
     pub fn mark(&self) -> String {
         format!("OUTRIDER_TEST_CLUSTER={}/", self.scratch.root().display())
     }
@@ -107,7 +107,7 @@ impl Cluster {
         }
     }
 
-    /// Its tasks live on.
+    /// Ends one Nomad process. The tasks that it has started keep running.
     pub fn end_member(&self, name: &str, signal: Signal) {
         let mut member = self.members().remove(name).unwrap();
         member.signal(signal);
@@ -177,9 +177,10 @@ impl Cluster {
     }
 
     pub fn run_job(&self, name: &str, specification: &str, variables: Value) {
-        let mut all = match variables["driver"] == "exec" || variables["driver"] == "docker" {
-            true => json!({}),
-            false => json!({"binary": binary(), "data_dir": self.scratch.path(name)}),
+        let mut all = if variables["driver"] == "exec" || variables["driver"] == "docker" {
+            json!({})
+        } else {
+            json!({"binary": binary(), "data_dir": self.scratch.path(name)})
         };
         all["node_pool"] = json!("default");
         all.as_object_mut().unwrap().extend(variables.as_object().unwrap().clone());
@@ -201,9 +202,10 @@ impl Cluster {
         let response = request.header("X-Nomad-Token", &self.token).body(body).send();
         let response = response.map_err(|error| error.to_string())?;
         let (status, body) = (response.status(), response.text().unwrap_or_default());
-        match status.is_success() {
-            true => Ok(serde_json::from_str(&body).unwrap_or(Value::String(body))),
-            false => Err(format!("{path}: {status}: {body}")),
+        if status.is_success() {
+            Ok(serde_json::from_str(&body).unwrap_or(Value::String(body)))
+        } else {
+            Err(format!("{path}: {status}: {body}"))
         }
     }
 
@@ -287,7 +289,7 @@ impl Cluster {
 }
 
 impl Drop for Cluster {
-    /// Jobs first, then Nomad, then whatever either left behind, then mounts, then files.
+    /// Stops the jobs, Nomad and any process that is left, then removes the mounts and the files.
     fn drop(&mut self) {
         let mut members = self.members();
         let whole = members.len() == 2 + usize::from(self.options.worker);

@@ -53,10 +53,8 @@ impl Options {
         let drivers = [("raw_exec", true), ("exec", self.exec), ("docker", self.docker)];
         let drivers: Vec<_> = drivers.iter().filter(|(_, on)| *on).map(|(name, _)| *name).collect();
         let drivers = drivers.join(",");
-        let docker = match self.docker {
-            true => "unix:///var/run/docker.sock".to_owned(),
-            false => nowhere(scratch),
-        };
+        let docker =
+            if self.docker { "unix:///var/run/docker.sock".to_owned() } else { nowhere(scratch) };
         format!(
             r#"{common}
 data_dir = {data_dir:?}
@@ -96,11 +94,12 @@ plugin "docker" {{
         let (serf, nowhere, tls) = (free_port(), nowhere(scratch), self.mutual_tls);
         let (acls, pki) = (!self.without_acls, scratch.path("pki"));
         let pki = pki.display();
-        let certificates = match tls {
-            true => format!(
+        let certificates = if tls {
+            format!(
                 r#"ca_file = "{pki}/ca.pem", cert_file = "{pki}/{role}.pem", key_file = "{pki}/{role}.key""#
-            ),
-            false => String::new(),
+            )
+        } else {
+            String::new()
         };
         format!(
             r#"

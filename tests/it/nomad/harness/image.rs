@@ -15,7 +15,7 @@ pub fn docker() -> Command {
     command
 }
 
-/// Removed when it is dropped.
+/// A Docker image, which is removed when this is dropped.
 pub struct Image(pub String);
 
 impl Image {

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 /// A free loopback port below the kernel's ephemeral range, so that it stays free over a restart.
 pub fn free_port() -> u16 {
-    // One that another test was given is free too, until its Nomad binds it.
+    // A port that another test was given looks free until its Nomad binds it, so none is given twice.
     static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     std::iter::repeat_with(|| rand::random_range(10_000..32_000))
         .filter(|port| GIVEN.lock().unwrap().insert(*port))
@@ -45,7 +45,7 @@ pub fn mounts_under(dir: &Path) -> Vec<PathBuf> {
     points.filter(|point| point.starts_with(dir)).collect()
 }
 
-/// Whether nothing is mounted under `dir` afterwards.
+/// Unmounts everything under `dir`, and returns whether that succeeded.
 pub fn unmount_under(dir: &Path) -> bool {
     for point in mounts_under(dir).iter().rev() {
         let _ = unmount(point, UnmountFlags::DETACH);

@@ -6,7 +6,7 @@ use super::{Cluster, Site, free_port, write_certificates};
 use crate::support::{External, Finished, Launch, Scratch, repository};
 
 pub const ADMIN_TOKEN: &str = "first-admin-0123456789abcdef0123456789abcdef";
-/// With all that HCL, a template, an environment file or Nomad might make something of.
+/// A password with every character that is special to HCL, templates, environment files or Nomad.
 pub const PASSWORD: &str = r#"a "long" pass\word with ${NOMAD_DC}, {{ x }}, # and é <&>"#;
 
 /// The blocks of code in `language` between `heading` and the next heading.
@@ -47,7 +47,7 @@ impl<'a> Operator<'a> {
         shell.args(["-euxc", &manual(heading, "sh")]).finish().succeeds()
     }
 
-    /// Everything before "Run the jobs".
+    /// Follows every step of the manual before "Run the jobs".
     pub fn prepare(&mut self, external: &External) {
         let scratch = &*self.cluster.scratch;
         write_certificates(scratch, "tls");
@@ -73,7 +73,7 @@ impl<'a> Operator<'a> {
         self.store_certificate("server");
     }
 
-    /// One of the pairs that `write_certificates` makes.
+    /// Stores the certificate and key that `write_certificates` made under `name`.
     pub fn store_certificate(&self, name: &str) {
         let scratch = &*self.cluster.scratch;
         scratch.write("cert.pem", scratch.read(&format!("tls/{name}.pem")));

@@ -84,7 +84,7 @@ impl<'a> Site<'a> {
         workspace
     }
 
-    /// The same before `init`.
+    /// A folder like that of [`Site::workspace`], in which `init` has not run.
     pub fn bare_workspace(
         &self,
         engine: &'static str,
@@ -103,9 +103,10 @@ impl<'a> Site<'a> {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let url = match path.starts_with("http") {
-            true => path.to_owned(),
-            false => format!("{}/api/v2/{path}", self.address),
+        let url = if path.starts_with("http") {
+            path.to_owned()
+        } else {
+            format!("{}/api/v2/{path}", self.address)
         };
         self.http.request(method, url).bearer_auth(&self.token)
     }

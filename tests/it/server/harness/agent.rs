@@ -11,7 +11,7 @@ use crate::support::eventually;
 pub struct Agent {
     api: Api,
     address: String,
-    /// Unset for an agent of the base protocol.
+    /// The secret that identifies the process. An agent of the base protocol has none.
     pub instance: Option<String>,
     pub id: String,
     /// The `data` of the job that it has claimed.
@@ -29,7 +29,7 @@ impl Agent {
         }
     }
 
-    /// It knows none of Outrider's additions.
+    /// An agent that knows none of Outrider's additions to the protocol.
     pub fn base(address: &str, token: &str) -> Self {
         Self { instance: None, ..Self::new(address, token) }
     }
@@ -88,7 +88,7 @@ impl Agent {
         self.status(json!({"status": "busy"}), 0)
     }
 
-    /// `data` is added to the result's own.
+    /// Reports the job's result, with the members of `data` added to it.
     #[track_caller]
     pub fn report(&self, status: &str, error: Option<&str>, mut data: Value) -> Reply {
         data["run_id"] = self.job["run_id"].clone();
@@ -97,7 +97,7 @@ impl Agent {
         self.status(json!({"status": "idle", "job": job}), 0)
     }
 
-    /// Ends a plan with changes, or an apply, well.
+    /// Reports success: of a plan that has changes, or of an apply.
     #[track_caller]
     pub fn finish(&self) {
         if self.job["operation"] == "plan" && self.job["filesystem_url"].is_string() {

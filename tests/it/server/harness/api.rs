@@ -144,7 +144,7 @@ impl Api {
         reason.as_str().map(str::to_owned)
     }
 
-    /// `lock`, `unlock` or `force-unlock`.
+    /// Posts the `action` `lock`, `unlock` or `force-unlock`.
     #[track_caller]
     pub fn locking(&self, workspace: &str, action: &str) -> Reply {
         self.post(&format!("workspaces/{workspace}/actions/{action}"), json!({"reason": "a test"}))
@@ -178,7 +178,7 @@ impl Api {
         self.queue_archive(workspace, b"the archive", attributes)
     }
 
-    /// `apply`, `discard`, `cancel` or `force-cancel`.
+    /// Posts the `action` `apply`, `discard`, `cancel` or `force-cancel`.
     #[track_caller]
     pub fn act(&self, run: &str, action: &str) -> Reply {
         self.post(&format!("runs/{run}/actions/{action}"), json!({}))
@@ -205,7 +205,7 @@ impl Api {
         })
     }
 
-    /// Newest first.
+    /// The ids of the workspace's runs, newest first.
     #[track_caller]
     pub fn runs(&self, workspace: &str) -> Vec<String> {
         let list = self.get(&format!("workspaces/{workspace}/runs")).is(200).json();
@@ -230,7 +230,7 @@ impl Api {
         self.post(&format!("workspaces/{workspace}/state-versions"), document(attributes))
     }
 
-    /// The answer to the upload.
+    /// Announces and uploads a state, and returns the answer to the upload.
     #[track_caller]
     pub fn write_state(&self, workspace: &str, state: &str, intermediate: bool) -> Reply {
         let mut attributes = stamp(state);

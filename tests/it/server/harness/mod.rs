@@ -32,7 +32,7 @@ use crate::support::{
     provider_installation, shell_until,
 };
 
-/// For a test that gives the server one.
+/// The first admin's token, for a test that sets it.
 pub const ADMIN_TOKEN: &str = "the-admin-token-of-this-test";
 pub const POOL_TOKEN: &str = "the-pool-token-of-this-test";
 
@@ -40,7 +40,7 @@ pub const POOL_TOKEN: &str = "the-pool-token-of-this-test";
 pub struct Site {
     server: Option<Running>,
     settings: Vec<(String, String)>,
-    /// Unset on SQLite.
+    /// The PostgreSQL database and the S3 bucket, unless the site is on SQLite.
     pub external: Option<Arc<External>>,
     /// Such as `http://127.4.5.6:40000`.
     pub address: String,
@@ -49,12 +49,12 @@ pub struct Site {
 }
 
 impl Site {
-    /// Real agents, as local processes. `settings` is the server's environment.
+    /// Starts a server whose agents are real local processes. `settings` is its environment.
     pub fn start(settings: &[(&str, &str)]) -> Self {
         Self::start_in(Scratch::new(), settings)
     }
 
-    /// No agents but those that the test plays, with [`Site::pool_agent`].
+    /// Starts a server that has only the agents that the test plays, with [`Site::pool_agent`].
     pub fn without_agents(settings: &[(&str, &str)]) -> Self {
         let pool = [("TFE_RUN_PIPELINE_DRIVER", "none"), ("OUTRIDER_POOL_TOKEN", POOL_TOKEN)];
         Self::start(&[&pool, settings].concat())
@@ -123,7 +123,7 @@ impl Site {
         let output = server.wait_for("terraform apply\n");
         let (_, rest) = output.split_once("listening on ").unwrap();
         self.address = rest.lines().next().unwrap().to_owned();
-        // Through the server's own view of the files, since a test may give it a private mount.
+        // The file is read through `/proc`, since a test may give the server a private mount.
         let seen = format!("/proc/{}/root{}/cli.tfrc", server.pid(), self.data_dir().display());
         let config = fs::read_to_string(seen).unwrap();
         let written = config.split("token = \"").nth(1).and_then(|rest| rest.split('"').next());
@@ -133,7 +133,7 @@ impl Site {
         self.server = Some(server);
     }
 
-    /// `kill -9`. Local agents live on.
+    /// Ends the server with SIGKILL. Its local agents keep running.
     pub fn kill(&mut self) {
         self.server = None;
     }

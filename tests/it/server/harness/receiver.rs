@@ -18,7 +18,7 @@ pub struct Receiver {
     pub url: String,
     pub site: WebSite,
     status: Arc<AtomicU16>,
-    /// Signatures and bodies.
+    /// The signature and the body of each message that the test has not read.
     inbox: Arc<Mutex<VecDeque<(String, String)>>>,
 }
 

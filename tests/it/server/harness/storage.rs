@@ -30,7 +30,7 @@ impl Site {
         self.object_names().into_iter().filter(|name| name.starts_with("blob-")).collect()
     }
 
-    /// `None` if it has been deleted.
+    /// The content of a stored object, or `None` if it has been deleted.
     pub fn object(&self, name: &str) -> Option<Vec<u8>> {
         match &self.external {
             Some(external) => external.bucket.get(name),
@@ -64,7 +64,7 @@ impl Site {
                 dump.env("PGOPTIONS", "-c bytea_output=escape");
                 vec![dump.finish().succeeds().stdout.into_bytes()]
             }
-            // The log first, since pages move from it to the database.
+            // The write-ahead log is read first, since pages move from it to the database.
             None => ["outrider.db-wal", "outrider.db"]
                 .map(|file| fs::read(self.data_dir().join(file)).unwrap())
                 .into(),

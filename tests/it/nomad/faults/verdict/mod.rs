@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::evidence::Evidence;
-use super::fault::{Blow, FAULTS, Fault};
+use super::fault::{FAULTS, Fault, Incident};
 use super::users::RESOURCES;
 
 pub const CHECKPOINT_MS: u64 = 2000;
@@ -25,15 +25,15 @@ pub struct Verdict {
 type Finding = Result<String, String>;
 
 impl Verdict {
-    pub fn reach(runs: &[Evidence], blows: &[Blow], processes_left: &[String]) -> Self {
-        let faults = FAULTS.map(|fault| tally(fault, blows)).into();
+    pub fn reach(runs: &[Evidence], incidents: &[Incident], processes_left: &[String]) -> Self {
+        let faults = FAULTS.map(|fault| tally(fault, incidents)).into();
         let violations = processes_left.iter().map(|left| format!("still running: {left}"));
         let mut verdict = Self { faults, violations: violations.collect(), ..Self::default() };
         for run in runs {
-            let kill = kill_of(run, blows);
+            let kill = kill_of(run, incidents);
             let places = run.ledger.keys().map(|name| place(run, name, kill));
             let checkpoints =
-                run.ledger.keys().filter_map(|name| checkpoint(run, name, kill?, blows));
+                run.ledger.keys().filter_map(|name| checkpoint(run, name, kill?, incidents));
             let mut wrong = Vec::new();
             for finding in [ending(run)].into_iter().chain(places).chain(checkpoints) {
                 match finding {
@@ -42,27 +42,34 @@ impl Verdict {
                 }
             }
             if !wrong.is_empty() {
-                verdict.violations.push(format!("{}\n{}", wrong.join("\n"), history(run, blows)));
+                verdict.violations.push(format!(
+                    "{}\n{}",
+                    wrong.join("\n"),
+                    history(run, incidents)
+                ));
             }
         }
         verdict
     }
 }
 
-fn tally(fault: Fault, blows: &[Blow]) -> (Fault, [usize; 3]) {
-    let blows = || blows.iter().filter(move |blow| blow.fault == fault);
-    let struck =
-        |applies| blows().flat_map(|blow| &blow.struck).filter(|t| t.applies() == applies).count();
-    (fault, [blows().count(), struck(false), struck(true)])
+fn tally(fault: Fault, incidents: &[Incident]) -> (Fault, [usize; 3]) {
+    let incidents = || incidents.iter().filter(move |incident| incident.fault == fault);
+    let struck = |applies| {
+        incidents().flat_map(|incident| &incident.struck).filter(|t| t.applies() == applies).count()
+    };
+    (fault, [incidents().count(), struck(false), struck(true)])
 }
 
-/// The blow from which on the apply's agent did no more, if it was killed.
-fn kill_of<'a>(run: &Evidence, blows: &'a [Blow]) -> Option<&'a Blow> {
-    let own = || blows.iter().filter(|blow| blow.struck_apply_of(&run.run.id));
-    let kill = own().filter(|blow| blow.killed).min_by_key(|blow| blow.during.start)?;
-    let had_just_woken = |blow: &&Blow| {
-        blow.fault == Fault::FreezeAgent
-            && (blow.during.start..blow.during.end + CHECKPOINT_MS).contains(&kill.during.start)
+/// The fault after which the apply's agent did nothing more, if it was killed.
+fn kill_of<'a>(run: &Evidence, incidents: &'a [Incident]) -> Option<&'a Incident> {
+    let own = || incidents.iter().filter(|incident| incident.struck_apply_of(&run.run.id));
+    let kill =
+        own().filter(|incident| incident.killed).min_by_key(|incident| incident.during.start)?;
+    let had_just_woken = |incident: &&Incident| {
+        incident.fault == Fault::FreezeAgent
+            && (incident.during.start..incident.during.end + CHECKPOINT_MS)
+                .contains(&kill.during.start)
     };
     own().find(had_just_woken).or(Some(kill))
 }
@@ -90,7 +97,7 @@ fn ending(run: &Evidence) -> Finding {
     Err(violation.into())
 }
 
-fn place(run: &Evidence, name: &str, kill: Option<&Blow>) -> Finding {
+fn place(run: &Evidence, name: &str, kill: Option<&Incident>) -> Finding {
     let times = run.ledger[name].begun.len();
     let is_named = run.error.contains(&format!("terraform_data.{name} ("));
     match () {
@@ -102,14 +109,19 @@ fn place(run: &Evidence, name: &str, kill: Option<&Blow>) -> Finding {
     }
 }
 
-/// `None` unless Terraform finished the resource long enough before the kill.
-fn checkpoint(run: &Evidence, name: &str, kill: &Blow, blows: &[Blow]) -> Option<Finding> {
+/// Judges a resource that Terraform finished long enough before the kill to be in a checkpoint.
+fn checkpoint(
+    run: &Evidence,
+    name: &str,
+    kill: &Incident,
+    incidents: &[Incident],
+) -> Option<Finding> {
     let finished = run.ledger[name].finished.filter(|_| run.run.engine == "terraform")?;
     let margin = kill.during.start.checked_sub(finished).filter(|ms| *ms >= CHECKPOINT_MS)?;
-    let was_cut_off = blows.iter().any(|blow| {
-        blow.fault.cuts_off()
-            && blow.during.start < kill.during.start
-            && finished < blow.during.end + AFTERMATH_MS
+    let was_cut_off = incidents.iter().any(|incident| {
+        incident.fault.cuts_off()
+            && incident.during.start < kill.during.start
+            && finished < incident.during.end + AFTERMATH_MS
     });
     let place = if run.current.contains(name) || run.set_aside.contains(name) {
         "on the server"
@@ -124,14 +136,17 @@ fn checkpoint(run: &Evidence, name: &str, kill: &Blow, blows: &[Blow]) -> Option
 }
 
 /// All that is known of one run, for whoever has to explain a violation.
-fn history(evidence: &Evidence, blows: &[Blow]) -> String {
+fn history(evidence: &Evidence, incidents: &[Incident]) -> String {
     let Evidence { run, error, lock, current, set_aside, rescued, .. } = evidence;
     let mut lines = vec![
         format!("{} under {}: {error}\nlock: {lock:?}", run.id, run.engine),
         format!("current: {current:?}\nset aside: {set_aside:?}\nrescued: {rescued:?}"),
     ];
-    let struck = blows.iter().filter(|blow| blow.struck.iter().any(|task| task.run() == run.id));
-    lines.extend(struck.map(|blow| format!("{:?} during {:?}", blow.fault, blow.during)));
+    let struck =
+        incidents.iter().filter(|incident| incident.struck.iter().any(|task| task.run() == run.id));
+    lines.extend(
+        struck.map(|incident| format!("{:?} during {:?}", incident.fault, incident.during)),
+    );
     lines.extend(evidence.ledger.iter().map(|(name, entry)| format!("{name}: {entry:?}")));
     let log = evidence.apply_log.lines().filter(|line| !line.contains("local-exec"));
     lines.extend(log.map(str::to_owned));
