@@ -55,7 +55,7 @@ pub fn place_programs(folder: &Folder) {
 fn place(source: &Path, target: &Path) {
     let source = source.canonicalize().unwrap();
     if !target.exists() && fs::hard_link(&source, target).is_err() {
-        // Another process copies the programs, so that no thread of this one has them open for writing.
+        // Another process copies the programs, so that this one never has them open for writing.
         clean_command("cp").args([&source, target]).finish().succeeds();
     }
 }

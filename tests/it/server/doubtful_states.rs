@@ -77,7 +77,7 @@ fn a_state_of_another_format_is_not_taken_for_empty() {
 }
 
 #[test]
-fn a_lost_apply_whose_state_is_out_of_reach_calls_nothing_a_stray() {
+fn a_lost_apply_whose_state_is_out_of_reach_calls_no_resource_untracked() {
     let site = Site::without_agents(&[]);
     let (api, (app, run, agent)) = (&site.api, applying(&site, "app"));
     agent.log(Some(0), "terraform_data.saved: Creation complete after 0s [id=id-saved]\n").is(200);

@@ -36,8 +36,7 @@ fn a_silent_planner_is_replaced_and_fenced() {
 }
 
 #[test]
-fn a_lost_apply_names_its_untracked_resources_and_holds_the_workspace_until_a_person_has_pushed_and_unlocked()
- {
+fn a_lost_apply_names_untracked_resources_and_keeps_the_lock_until_a_person_has_recovered() {
     let site = Site::without_agents(&[SHORT_LEASE]);
     let projects = ENGINES.map(|engine| site.project(engine, engine, ""));
     let checkpoint = state_file("l", 1, &["saved"]);

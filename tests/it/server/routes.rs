@@ -211,7 +211,7 @@ fn every_route_admits_exactly_the_tokens_that_it_should() {
         };
         let url = format!("{}{path}{query}", site.address);
         let answer = |bearer: &Bearer| {
-            // A request that passes the guard changes nothing: its body or the apply's lock stops it.
+            // Past the guard, the malformed body or the apply's lock stops the request.
             let mut request = api.http.request(method.parse().unwrap(), &url);
             if !["GET", "HEAD"].contains(&method) {
                 request = request.body("{");

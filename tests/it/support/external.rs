@@ -11,7 +11,7 @@ pub struct External {
 
 impl External {
     pub fn new() -> Self {
-        // The first database and the first bucket each wait for a server to start, so make both at once.
+        // Both are made at once, since each may have to wait for its server to start.
         let database = std::thread::spawn(Postgres::new);
         Self { bucket: Bucket::new(), database: database.join().unwrap() }
     }

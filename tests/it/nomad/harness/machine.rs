@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 /// A free loopback port below the kernel's ephemeral range, so that it stays free over a restart.
 pub fn free_port() -> u16 {
-    // A port that another test was given looks free until its Nomad binds it, so none is given twice.
+    // Another test's port looks free until its Nomad binds it, so no port is given twice.
     static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     std::iter::repeat_with(|| rand::random_range(10_000..32_000))
         .filter(|port| GIVEN.lock().unwrap().insert(*port))
