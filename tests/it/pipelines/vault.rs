@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Outrider;
 use super::issuer::verify;
 use crate::server::harness::{Reply, Site};
-use crate::support::{Launch, SLOW_POLL, Vault, poll};
+use crate::support::{Launch, SLOW_POLL, Vault, eventually, poll};
 
 impl Vault {
     fn write(&self, path: &str, body: Value) -> Reply {
@@ -86,6 +86,8 @@ fn a_plan_reads_and_only_an_apply_writes() {
     let mut submit = site.command("submit app -w app --apply").start();
     let log = submit.wait_for("at gate wait");
     assert!(log.contains(r#"+ "reader""#) && !log.contains("writer"), "{log}");
+    // The plan's agent keeps its token while it makes the JSON plan, beside the apply.
+    eventually("the plan's agent has exited", || (site.agent_pids().len() == 1).then_some(()));
     let renewed = poll(SLOW_POLL, || {
         let [token] = <[Value; 1]>::try_from(vault.tokens()).expect("the plan's token is revoked");
         Some(token).filter(|token| token["last_renewal_time"].is_number())
