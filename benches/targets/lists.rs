@@ -27,8 +27,11 @@ const TICK: Duration = Duration::from_millis(10);
 pub fn ten_times_the_rows() {
     let size = setting("OUTRIDER_BENCH_LIST_SIZE", 500);
     assert!(size >= 2 * PAGE, "OUTRIDER_BENCH_LIST_SIZE must be at least {}", 2 * PAGE);
-    let [sqlite, postgres] = [Storage::Sqlite, Storage::Postgres]
-        .map(|storage| [size, 10 * size].map(|size| Filled::with(storage, size)));
+    let fill = |storage| [size, 10 * size].map(|size| Filled::with(storage, size));
+    let (sqlite, postgres) = thread::scope(|scope| {
+        let postgres = scope.spawn(|| fill(Storage::Postgres));
+        (fill(Storage::Sqlite), postgres.join().unwrap())
+    });
     Postgres::make_durable();
     print_rows("SQLite", &sqlite);
     print_rows("PostgreSQL", &postgres);
