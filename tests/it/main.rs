@@ -2,6 +2,7 @@
 
 mod agent;
 mod caching;
+mod imports;
 mod nomad;
 mod pages;
 #[cfg(feature = "server")]
