@@ -62,8 +62,12 @@ fn the_manual_gives_an_installation_that_outlives_its_replicas_needs_docker() {
         ("nginx_image", image.0.clone()),
         ("network_mode", "host".to_owned()),
         ("max_agents", "1".to_owned()),
-        ("settings", format!("{{OUTRIDER_ALLOW_READ={GATES:?}}}")),
     ];
+    // Only the agents get this setting. `NOMAD_VAR_settings` would reach the server's job too.
+    let job = scratch.read("jobs/agent.nomad.hcl");
+    let (head, tail) = job.split_once("variable \"settings\"").unwrap();
+    let tail = tail.replacen("= {}", &format!("= {{ OUTRIDER_ALLOW_READ = {GATES:?} }}"), 1);
+    scratch.write("jobs/agent.nomad.hcl", format!("{head}variable \"settings\"{tail}"));
     operator.prepare(&external);
     operator.follow("Run the jobs");
     operator.follow("Check it").says("outrider-agent").never_says("warning");
