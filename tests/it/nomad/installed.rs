@@ -15,6 +15,8 @@ fn cargo(arguments: &[&str]) {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(repository()).env("CARGO_TARGET_DIR", target).args(arguments);
+    // The documented command sets this, since `cargo install --git` reads no `.cargo/config.toml`.
+    cargo.env("AWS_LC_SYS_NO_JITTER_ENTROPY", "1");
     assert!(cargo.status().unwrap().success(), "cargo {arguments:?}");
 }
 

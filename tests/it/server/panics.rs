@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use clap::Parser;
 use outrider::checks::Finding;
-use outrider::dispatch::{Admission, Child, Condition, Fleets, Launcher, OpenJob, Trouble};
+use outrider::dispatch::{Admission, Child, Condition, Fleets, LaunchError, Launcher, OpenJob};
 use outrider::protocol::Secret;
 use outrider::server::*;
 use tokio::sync::Notify;
@@ -26,7 +26,7 @@ impl Launcher for PanicsOnce {
         Vec::new()
     }
 
-    async fn children(&self) -> Result<Vec<Child>, Trouble> {
+    async fn children(&self) -> Result<Vec<Child>, LaunchError> {
         Ok(Vec::new())
     }
 
@@ -34,15 +34,15 @@ impl Launcher for PanicsOnce {
         std::future::pending().await
     }
 
-    async fn launch(&self, _: &OpenJob, _: &Secret) -> Result<String, Trouble> {
+    async fn launch(&self, _: &OpenJob, _: &Secret) -> Result<String, LaunchError> {
         unreachable!("no job is queued")
     }
 
-    async fn inspect(&self, _: &str) -> Result<Condition, Trouble> {
+    async fn inspect(&self, _: &str) -> Result<Condition, LaunchError> {
         unreachable!("there is no child")
     }
 
-    async fn stop(&self, _: &str) -> Result<(), Trouble> {
+    async fn stop(&self, _: &str) -> Result<(), LaunchError> {
         unreachable!("there is no child")
     }
 
