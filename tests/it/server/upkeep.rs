@@ -51,7 +51,10 @@ fn a_message_that_cannot_even_be_sent_is_dropped_after_a_day() {
     site.sql(r#"UPDATE webhooks SET body = REPLACE(body, '"token":"', '"token":"AAAA')"#);
     site.api.queue(&workspace, json!({}));
     site.server().wait_for("a message will be tried again: it could not be sent");
-    site.api.get(&path).is(200).says("it could not be sent");
+    // The server logs a failed attempt before it stores it.
+    eventually("the webhook shows the failure", || {
+        site.api.get(&path).is(200).text.contains("it could not be sent").then_some(())
+    });
 
     site.sql(r#"UPDATE deliveries SET body = REPLACE(body, '"created_at":"2', '"created_at":"1')"#);
     await_rows(&site, "SELECT COUNT(*) FROM deliveries", "0");
