@@ -87,8 +87,9 @@ impl Cluster {
     }
 
     /// An environment variable that every process of this cluster inherits, and is found by.
+    /// Its name lacks the prefix `OUTRIDER_`, or a task would warn of an unknown setting.
     pub fn mark(&self) -> String {
-        format!("OUTRIDER_TEST_CLUSTER={}/", self.scratch.root().display())
+        format!("CLUSTER_UNDER_TEST={}/", self.scratch.root().display())
     }
 
     pub fn start_member(&self, name: &str) {
