@@ -115,8 +115,11 @@ impl Control {
                 return Ok(agent.id);
             }
         }
-        if agent.pool.is_some() && self.store.add_agent(&agent).await? {
-            return Ok(agent.id);
+        if agent.pool.is_some() {
+            let mut db = self.store.write().await?;
+            if db.add_agent(&agent).await? {
+                return db.commit().await.map(|()| agent.id);
+            }
         }
         let instance = agent.instance.ok_or_else(bad_ticket)?;
         let known = self.store.read().agent_instance(&agent.token, &instance).await?;
@@ -218,7 +221,7 @@ impl Control {
         let mut run = change.db.run(&job.run).await?;
         let until = change.now + self.timeout_of(&run) + deadlines.timeout_grace;
         job.stage = JobStage::Claimed { until };
-        // The tenth spares a write for the first heartbeat, which follows at once.
+        // Add 10 % to the lease, so that the first heartbeat need not renew it.
         job.deadline = Some(change.now + deadlines.lease + deadlines.lease / 10);
         agent.job = Some(job.id.clone());
         if job.phase == Phase::Plan {

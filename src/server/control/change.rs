@@ -37,7 +37,8 @@ impl Control {
     }
 
     async fn change_workspace_of(&self, workspace: WorkspaceOf<'_>) -> Result<Change<'_>> {
-        let (db, workspace, revision) = self.store.lock_workspace(workspace).await?;
+        let mut db = self.store.write().await?;
+        let (workspace, revision) = db.lock_workspace(workspace).await?;
         Ok(Change {
             control: self,
             db,
@@ -162,8 +163,7 @@ impl Change<'_> {
         if !applied.progress.planned.has_changes && !applied.progress.planned.updates_state {
             return Ok(());
         }
-        for saved in self.db.unconfirmed_runs_of(&applied.workspace).await? {
-            let mut saved = self.db.run(&saved.id).await?;
+        for mut saved in self.db.unconfirmed_runs_of(&applied.workspace).await? {
             saved.progress.outdated = true;
             self.db.save_run(&saved).await?;
         }
@@ -285,7 +285,7 @@ impl Change<'_> {
     async fn advance(&mut self) -> Result<()> {
         loop {
             let next = match &self.workspace.lock {
-                None => self.db.queueing_runs(1).await?.pop(),
+                None => self.db.queueing_runs(&self.workspace.id, 1).await?.pop(),
                 Some(Lock::Run { run }) => Some(self.db.run(run).await?),
                 Some(_) => None,
             };

@@ -164,8 +164,8 @@ impl Control {
     }
 
     async fn deregister(&self, agent: Agent) -> Result<()> {
-        let (mut db, found) = self.store.write_to_agent(&agent.id).await?;
-        let mut agent = found.unwrap_or(agent);
+        let mut db = self.store.write().await?;
+        let mut agent = db.lock_agent(&agent.id).await?.unwrap_or(agent);
         let job = match &agent.job {
             Some(job) => match db.job(job).await {
                 // Its workspace has been deleted.

@@ -39,7 +39,7 @@ impl Change<'_> {
     pub(super) async fn tell_waiting_runs(&mut self) -> Result<()> {
         let Some(obstacle) = self.obstacle().await? else { return Ok(()) };
         let audience = if obstacle.needs_a_person { MAX_WAITING_RUNS } else { 1 };
-        for mut run in self.db.queueing_runs(audience).await? {
+        for mut run in self.db.queueing_runs(&self.workspace.id, audience).await? {
             self.tell_delay(&mut run, &obstacle.description).await?;
         }
         Ok(())

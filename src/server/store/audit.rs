@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::query;
 
-use super::batch::Write;
 use super::db::to_body;
 use super::{Db, Listing, Page, TokenId, UserId};
 use crate::protocol::id_type;
@@ -64,16 +63,16 @@ impl Db {
         let microsecond = self.next_instant().as_microsecond();
         let time = Timestamp::from_microsecond(microsecond).unwrap_or_default();
         let event = AuditEvent { id: AuditEventId::random(), time, actor: actor.into(), act };
-        let sql = "INSERT INTO audit_events (id, microsecond, actor, workspace, body)
-                   VALUES ($1, $2, $3, $4, $5)";
-        let values = vec![
-            event.id.as_str().into(),
-            microsecond.into(),
-            event.actor.name.as_str().into(),
-            event.act.workspace.as_deref().unwrap_or_default().into(),
-            to_body(&event)?.into(),
-        ];
-        self.write_soon(Write { table: "audit_events", row: None, sql, values }).await
+        let insert = query(
+            "INSERT INTO audit_events (id, microsecond, actor, workspace, body)
+             VALUES ($1, $2, $3, $4, $5)",
+        )
+        .bind(event.id.as_str())
+        .bind(microsecond)
+        .bind(event.actor.name.as_str())
+        .bind(event.act.workspace.as_deref().unwrap_or_default())
+        .bind(to_body(&event)?);
+        self.execute(insert).await
     }
 
     /// Newest first.

@@ -1,6 +1,5 @@
 //! Connections to SQLite or PostgreSQL, and the few statements in which the two differ.
 
-use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,33 +7,23 @@ use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sha2::{Digest, Sha256};
-use sqlx::any::AnyArguments;
-use sqlx::{Any, AnyConnection, AssertSqlSafe, Connection, Executor, query};
+use sqlx::any::{AnyArguments, AnyConnectOptions};
+use sqlx::{Any, AnyConnection, Connection, Executor, query};
 
-use super::lending::Pool;
 use super::primary::{Servers, is_standby, require_primary};
-use super::row_locks::RowLock;
+use super::timeouts::{CONNECT_TIMEOUT, within};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
 
 pub(super) type Query = sqlx::query::Query<'static, Any, AnyArguments>;
 
-pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Runs write the same pages again and again, so a longer journal has fewer to copy for each.
-const SQLITE_SETUP: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-    PRAGMA journal_size_limit = 16777216; PRAGMA wal_autocheckpoint = 3500;
-    PRAGMA cache_size = -8192";
+const SQLITE_SETUP: &str =
+    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216";
 /// Whatever the database's defaults: a commit is durable, a statement that has waited for a lock
-/// sees what its holder wrote, and a frozen replica loses its locks. Statements are prepared once,
-/// often while their tables are empty, and must not go on scanning them as they grow.
+/// sees what its holder wrote, and a frozen replica loses its locks.
 const POSTGRES_SETUP: &str = "SET default_transaction_isolation = 'read committed';
     SET idle_in_transaction_session_timeout = '60s';
     SET client_min_messages = warning;
-    SET enable_seqscan = off;
-    SET jit = off;
-    SELECT set_config(name, 'force_generic_plan', false) FROM pg_settings
-    WHERE name = 'plan_cache_mode';
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'";
 
@@ -73,9 +62,9 @@ impl Database {
         })
     }
 
-    /// One connection, at the first try.
-    pub(super) async fn connect(&self) -> Result<AnyConnection> {
-        (self.source()?.connect("").await)
+    /// Tries once, and explains a failure to the operator.
+    pub(super) async fn connect_to(&self, source: &Source) -> Result<AnyConnection> {
+        (source.connect().await)
             .map_err(|error| {
                 let remedy = self.remedy(&error);
                 Problem::from(error).hint(remedy)
@@ -108,49 +97,51 @@ pub(super) enum Source {
     Postgres(Arc<Servers>),
 }
 
-impl Source {
-    /// `preparations` are run after the usual setup.
-    pub async fn connect(&self, preparations: &str) -> sqlx::Result<AnyConnection> {
-        let (mut connection, setup) = match self {
-            Self::Sqlite(url) => {
-                (within(CONNECT_TIMEOUT, AnyConnection::connect(url)).await?, SQLITE_SETUP)
-            }
-            Self::Postgres(servers) => (servers.connect().await?.0, POSTGRES_SETUP),
-        };
-        let setup = AssertSqlSafe(format!("{setup}; {preparations}"));
-        within(CONNECT_TIMEOUT, connection.execute(setup)).await?;
-        Ok(connection)
-    }
-
-    /// Whether a connection is still of use.
-    pub async fn test(&self, connection: &mut AnyConnection) -> sqlx::Result<()> {
-        match self {
-            Self::Sqlite(_) => connection.ping().await,
-            Self::Postgres(_) => require_primary(connection).await,
-        }
-    }
-
-    /// For reading and for writing. Apart, so that a transaction may wait for a read.
-    pub fn pools(&self) -> [Arc<Pool>; 2] {
-        let pool = |size, preparations| Pool::new(self.clone(), size, preparations);
-        match self {
-            Self::Postgres(_) => [pool(8, String::new()), pool(12, RowLock::preparations())],
-            // SQLite has one writer, and a queue is fairer than its busy loop.
-            Self::Sqlite(_) => [pool(4, String::new()), pool(1, String::new())],
-        }
-    }
-}
-
 /// Takes PostgreSQL's lock called `name`, until the transaction ends.
 pub(super) fn advisory_lock(name: &str) -> Query {
     let key = Sha256::digest(name).iter().fold(0, |key, byte| key << 8 | i64::from(*byte));
     query("SELECT 1 FROM pg_advisory_xact_lock($1)").bind(key)
 }
 
-pub(super) async fn within<T>(
-    timeout: Duration,
-    work: impl Future<Output = sqlx::Result<T>>,
-) -> sqlx::Result<T> {
-    let silence = |_| std::io::Error::new(ErrorKind::TimedOut, format!("no answer in {timeout:?}"));
-    tokio::time::timeout(timeout, work).await.map_err(silence)?
+impl Source {
+    /// Opens one connection, outside any pool. On PostgreSQL this finds the primary.
+    pub async fn connect(&self) -> sqlx::Result<AnyConnection> {
+        let mut connection = match self {
+            Self::Sqlite(url) => within(CONNECT_TIMEOUT, AnyConnection::connect(url)).await?,
+            Self::Postgres(servers) => servers.connect().await?,
+        };
+        self.set_up(&mut connection).await.map(|()| connection)
+    }
+
+    /// On PostgreSQL these lead to the primary that was found last.
+    pub fn options(&self) -> sqlx::Result<AnyConnectOptions> {
+        match self {
+            Self::Sqlite(url) => url.parse(),
+            Self::Postgres(servers) => servers.primary().expose().parse(),
+        }
+    }
+
+    pub fn connect_timeout(&self) -> Duration {
+        match self {
+            Self::Sqlite(_) => CONNECT_TIMEOUT,
+            Self::Postgres(servers) => servers.timeout,
+        }
+    }
+
+    pub async fn set_up(&self, connection: &mut AnyConnection) -> sqlx::Result<()> {
+        let setup = match self {
+            Self::Sqlite(_) => SQLITE_SETUP,
+            Self::Postgres(_) => POSTGRES_SETUP,
+        };
+        within(CONNECT_TIMEOUT, connection.execute(setup)).await?;
+        within(CONNECT_TIMEOUT, self.test(connection)).await
+    }
+
+    /// Fails if the connection is no longer of use.
+    pub async fn test(&self, connection: &mut AnyConnection) -> sqlx::Result<()> {
+        match self {
+            Self::Sqlite(_) => Ok(()),
+            Self::Postgres(_) => require_primary(connection).await,
+        }
+    }
 }

@@ -10,13 +10,9 @@ use serde::de::DeserializeOwned;
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use super::batch::{Batch, Write};
 use super::cipher::Cipher;
 use super::database::{Query, advisory_lock};
-use super::held::Held;
-use super::lookups::Table;
-use super::row_locks::RowLock;
-use super::transaction::{Transaction, Writers};
+use super::transaction::Transaction;
 use super::{BlobId, NewBlob, Store};
 use crate::server::failure::{Failure, Result};
 use crate::server::notifier::Topic;
@@ -25,10 +21,8 @@ use crate::server::notifier::Topic;
 pub struct Db {
     store: Store,
     transaction: Option<Transaction>,
-    batch: Batch,
-    /// Of a statement in the transaction, which SQLite may have ended. Nothing is sent after it.
+    /// The first failure in the transaction. SQLite may have ended it, so nothing is sent after that.
     failure: Option<Failure>,
-    pub(super) held: Held,
     last_instant: Timestamp,
     news: HashSet<Topic>,
     after_commit: Vec<Box<dyn FnOnce() + Send + Sync>>,
@@ -53,9 +47,9 @@ impl Store {
         Db {
             store: self.clone(),
             transaction: None,
-            batch: Batch::default(),
+
             failure: None,
-            held: Held::default(),
+
             last_instant: Timestamp::UNIX_EPOCH,
             news: HashSet::new(),
             after_commit: Vec::new(),
@@ -65,36 +59,16 @@ impl Store {
     }
 
     pub async fn write(&self) -> Result<Db> {
-        Ok(self.inside(self.noting_failure(self.0.writers.begin().await)?))
+        let begin = if self.is_shared() { "BEGIN" } else { "BEGIN IMMEDIATE" };
+        let begun = Transaction::begin(&self.0.writers, begin).await.map_err(Failure::from);
+        Ok(Db { transaction: Some(self.noting_failure(begun)?), ..self.read() })
     }
 
-    /// For a caller that commits whatever it reads. On SQLite it may share the commit.
-    pub(super) async fn write_beside_others(&self) -> Result<Db> {
-        Ok(self.inside(self.noting_failure(self.0.writers.begin_beside_others().await)?))
-    }
-
-    /// Begins by reading the row of `lock`, for which its other writers then wait.
-    pub(super) async fn write_locking(
-        &self,
-        lock: RowLock,
-        id: &str,
-    ) -> Result<(Db, Option<AnyRow>)> {
-        let (transaction, row) = self.noting_failure(self.0.writers.lock(lock, id).await)?;
-        Ok((self.inside(transaction), row))
-    }
-
-    /// One statement, committed.
+    /// Runs one statement in a transaction of its own.
     pub(super) async fn write_one(&self, statement: Query) -> Result<Vec<AnyRow>> {
-        if let Writers::Postgres(pool) = &self.0.writers {
-            return self.noting_failure(pool.rows(statement).await.map_err(Failure::from));
-        }
-        let mut db = self.write_beside_others().await?;
+        let mut db = self.write().await?;
         let rows = db.rows(statement).await?;
         db.commit().await.map(|()| rows)
-    }
-
-    fn inside(&self, transaction: Transaction) -> Db {
-        Db { transaction: Some(transaction), ..self.read() }
     }
 
     fn noting_failure<T>(&self, result: Result<T>) -> Result<T> {
@@ -106,62 +80,16 @@ impl Store {
 
 impl Db {
     pub(super) async fn rows(&mut self, query: Query) -> Result<Vec<AnyRow>> {
-        self.send_batch().await?;
-        self.rows_ahead_of_batch(query).await
-    }
-
-    /// For a query that involves `table` alone, and so may overtake the writes to other tables.
-    pub(super) async fn rows_in(&mut self, table: &str, query: Query) -> Result<Vec<AnyRow>> {
-        self.send_writes_to(table).await?;
-        self.rows_ahead_of_batch(query).await
-    }
-
-    pub(super) async fn row_with(&mut self, table: Table, id: &str) -> Result<Option<AnyRow>> {
-        match self.store.0.lookups.as_ref().filter(|_| self.transaction.is_none()) {
-            Some(lookups) => self.store.noting_failure(lookups.find(table, id).await),
-            None => Ok(self.rows_in(table.name, table.select(id)).await?.pop()),
-        }
-    }
-
-    pub(super) async fn find<T: DeserializeOwned>(
-        &mut self,
-        table: Table,
-        id: &str,
-    ) -> Result<Option<T>> {
-        self.row_with(table, id).await?.as_ref().map(from_body).transpose()
-    }
-
-    /// For a write to `table` that must see the earlier ones.
-    pub(super) async fn send_writes_to(&mut self, table: &str) -> Result<()> {
-        if self.batch.changes(table) { self.send_batch().await } else { Ok(()) }
-    }
-
-    /// Its failure may be reported by a later call, at the latest by `commit`.
-    pub(super) async fn write_soon(&mut self, write: Write) -> Result<()> {
-        debug_assert!(self.transaction.is_some(), "a write outside a transaction");
-        self.batch.add(write);
-        if self.batch.is_full() { self.send_batch().await } else { Ok(()) }
-    }
-
-    async fn send_batch(&mut self) -> Result<()> {
-        let writes = match self.store.is_shared() {
-            true => self.batch.for_postgres(),
-            false => self.batch.for_sqlite(),
-        };
-        let Some(writes) = writes else { return Ok(()) };
-        self.rows_ahead_of_batch(writes).await.map(drop)
-    }
-
-    /// It does not see the writes that wait in the batch.
-    pub(super) async fn rows_ahead_of_batch(&mut self, query: Query) -> Result<Vec<AnyRow>> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        self.store.noting_failure(match &mut self.transaction {
-            Some(transaction) => transaction
-                .rows(query)
-                .await
-                .inspect_err(|failure| self.failure = Some(failure.clone())),
-            None => self.store.0.readers.read(query).await.map_err(Failure::from),
-        })
+        let rows = match &mut self.transaction {
+            Some(transaction) => transaction.rows(query).await,
+            None => self.store.0.readers.read(query).await,
+        };
+        let rows = self.store.noting_failure(rows.map_err(Failure::from));
+        if self.transaction.is_some() {
+            self.failure = rows.as_ref().err().cloned();
+        }
+        rows
     }
 
     /// Now, for events that are ordered by their microsecond. No two get the same.
@@ -200,14 +128,6 @@ impl Db {
 
     pub(super) async fn all<T: DeserializeOwned>(&mut self, query: Query) -> Result<Vec<T>> {
         self.rows(query).await?.iter().map(from_body).collect()
-    }
-
-    pub(super) async fn all_in<T: DeserializeOwned>(
-        &mut self,
-        table: &str,
-        query: Query,
-    ) -> Result<Vec<T>> {
-        self.rows_in(table, query).await?.iter().map(from_body).collect()
     }
 
     pub(super) async fn first<T: DeserializeOwned>(&mut self, query: Query) -> Result<Option<T>> {
@@ -257,13 +177,12 @@ impl Db {
             self.loosen_blob(&id, delay).await?;
         }
         self.failure.clone().map_or(Ok(()), Err)?;
-        if self.is_shared() {
-            self.send_batch().await?;
-        }
+
         let Some(transaction) = self.transaction.take() else { return Ok(()) };
         // In a task, so that a client that hangs up cannot part a commit from its wake-ups.
         let commit = tokio::spawn(async move {
-            let result = self.store.noting_failure(transaction.commit(&mut self.batch).await);
+            let result =
+                self.store.noting_failure(transaction.commit().await.map_err(Failure::from));
             if result.is_ok() {
                 self.after_commit.drain(..).for_each(|tell| tell());
             }
@@ -279,6 +198,13 @@ impl Db {
             Ok(())
         });
         commit.await.map_err(Failure::storage)?
+    }
+
+    /// Makes `select` lock the rows that it reads until the transaction ends. On SQLite a
+    /// transaction already has the whole database to itself.
+    pub(super) fn locking(&self, select: &'static str) -> Query {
+        let lock = if self.is_shared() { "FOR NO KEY UPDATE" } else { "" };
+        sqlx::query(sqlx::AssertSqlSafe(format!("{select} {lock}")))
     }
 }
 

@@ -4,27 +4,20 @@ use jiff::Timestamp;
 use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
-use super::batch::{Value, Write};
 use super::db::{from_body, to_body};
-use super::lookups::Table;
 use super::{Db, JobRecord, JobStage, PoolId};
 use crate::protocol::JobId;
 use crate::server::failure::{Failure, Result};
 
-pub(super) fn job_of(row: &AnyRow) -> Result<JobRecord> {
+fn job_of(row: &AnyRow) -> Result<JobRecord> {
     let deadline = row.try_get::<Option<i64>, _>("deadline")?.map(Timestamp::from_millisecond);
     Ok(JobRecord { deadline: deadline.transpose().map_err(Failure::storage)?, ..from_body(row)? })
 }
 
 impl Db {
     pub async fn job(&mut self, id: &JobId) -> Result<JobRecord> {
-        if let Some(job) = self.held.job(id) {
-            return Ok(job.clone());
-        }
-        let row = self.row_with(Table::JOBS, id.as_str()).await?;
-        let job = job_of(&row.ok_or_else(|| Failure::not_found("job"))?)?;
-        self.held.note_job(&job);
-        Ok(job)
+        let select = query("SELECT body, deadline FROM jobs WHERE id = $1").bind(id.as_str());
+        job_of(self.rows(select).await?.first().ok_or_else(|| Failure::not_found("job"))?)
     }
 
     pub async fn job_with_ticket(&mut self, fingerprint: &str) -> Result<Option<JobRecord>> {
@@ -69,29 +62,22 @@ impl Db {
         self.execute(update.bind(earliest.as_millisecond())).await
     }
 
-    /// For a job that is new, ends, or was locked with its workspace.
+    /// Saves a job that is new, ends, or was locked with its workspace.
     pub async fn save_job(&mut self, job: &JobRecord) -> Result<()> {
-        let sql = match self.held.job(&job.id) {
-            Some(_) => "UPDATE jobs SET ticket = $3, deadline = $4, body = $5 WHERE id = $1",
-            None => {
-                "INSERT INTO jobs (id, workspace_id, ticket, deadline, body) VALUES ($1, $2, $3, $4, $5)
-                 ON CONFLICT (id) DO UPDATE SET ticket = $3, deadline = $4, body = $5"
-            }
-        };
-        self.held.note_job(job);
-        let values = vec![
-            job.id.as_str().into(),
-            job.workspace.as_str().into(),
-            Value::Text(job.ticket.clone()),
-            Value::Number(job.deadline.map(Timestamp::as_millisecond)),
-            to_body(job)?.into(),
-        ];
-        self.write_soon(Write { table: "jobs", row: Some(job.id.to_string()), sql, values }).await
+        let upsert = query(
+            "INSERT INTO jobs (id, workspace_id, ticket, deadline, body) VALUES ($1, $2, $3, $4, $5)
+             ON CONFLICT (id) DO UPDATE SET ticket = $3, deadline = $4, body = $5",
+        )
+        .bind(job.id.as_str())
+        .bind(job.workspace.as_str())
+        .bind(job.ticket.clone())
+        .bind(job.deadline.map(Timestamp::as_millisecond))
+        .bind(to_body(job)?);
+        self.execute(upsert).await
     }
 
     /// For a job that is not locked: this leaves the deadline, which `postpone_jobs` may have moved.
     pub async fn save_job_progress(&mut self, job: &JobRecord) -> Result<()> {
-        self.held.note_job(job);
         let update = query("UPDATE jobs SET body = $2 WHERE id = $1");
         self.execute(update.bind(job.id.as_str()).bind(to_body(job)?)).await
     }

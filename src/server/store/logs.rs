@@ -4,7 +4,6 @@ use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use super::Db;
-use super::batch::{Value, Write};
 use crate::protocol::{Phase, RunId};
 use crate::server::failure::{Failure, Result};
 use crate::server::notifier::Topic;
@@ -33,8 +32,7 @@ impl Db {
             "SELECT position, bytes FROM log_chunks WHERE run_id = $1 AND phase = $2
              ORDER BY position DESC LIMIT 1",
         );
-        let rows =
-            self.rows_in("log_chunks", select.bind(run.as_str()).bind(phase.as_str())).await?;
+        let rows = self.rows(select.bind(run.as_str()).bind(phase.as_str())).await?;
         let Some(row) = rows.first() else { return Ok(LogEnd::default()) };
         let (position, bytes) = self.chunk_of(run, phase, row)?;
         Ok(LogEnd {
@@ -52,11 +50,12 @@ impl Db {
     ) -> Result<()> {
         for (index, chunk) in bytes.chunks(CHUNK_BYTES).enumerate() {
             let position = end.length as i64 + (index * CHUNK_BYTES) as i64;
-            let sql =
-                "INSERT INTO log_chunks (run_id, phase, position, bytes) VALUES ($1, $2, $3, $4)";
-            let sealed = Value::Bytes(self.cipher().seal(&context(run, phase, position), chunk));
-            let values = vec![run.as_str().into(), phase.as_str().into(), position.into(), sealed];
-            self.write_soon(Write { table: "log_chunks", row: None, sql, values }).await?;
+            let insert = query(
+                "INSERT INTO log_chunks (run_id, phase, position, bytes) VALUES ($1, $2, $3, $4)",
+            );
+            let sealed = self.cipher().seal(&context(run, phase, position), chunk);
+            let insert = insert.bind(run.as_str()).bind(phase.as_str()).bind(position);
+            self.execute(insert.bind(sealed)).await?;
         }
         self.announce(Topic::Log(run.clone()));
         Ok(())

@@ -6,13 +6,15 @@ use sqlx::{AnyConnection, SqlSafeStr, query_scalar};
 use super::Database;
 use crate::problem::{Problem, Result};
 
-const MIGRATIONS: &[(&str, &str)] = &[
-    ("initial", include_str!("migrations/0001_initial.sql")),
-    ("teams", include_str!("migrations/0002_teams.sql")),
-    ("pools", include_str!("migrations/0003_pools.sql")),
-    ("pages", include_str!("migrations/0005_pages.sql")),
-    ("retention", include_str!("migrations/0006_retention.sql")),
-    ("upkeep", include_str!("migrations/0007_upkeep.sql")),
+/// Each has its version, its name and its statements. From `0005` on, a file's number is one above
+/// its version, and released databases have recorded them so.
+const MIGRATIONS: &[(i64, &str, &str)] = &[
+    (1, "initial", include_str!("migrations/0001_initial.sql")),
+    (2, "teams", include_str!("migrations/0002_teams.sql")),
+    (3, "pools", include_str!("migrations/0003_pools.sql")),
+    (4, "pages", include_str!("migrations/0005_pages.sql")),
+    (5, "retention", include_str!("migrations/0006_retention.sql")),
+    (6, "upkeep", include_str!("migrations/0007_upkeep.sql")),
 ];
 
 fn too_new(version: i64) -> Problem {
@@ -22,7 +24,7 @@ fn too_new(version: i64) -> Problem {
 
 /// On PostgreSQL the migrator holds a lock, so of replicas that start together one does the work.
 pub(super) async fn migrate(connection: &mut AnyConnection) -> Result<()> {
-    let migrations = (1..).zip(MIGRATIONS).map(|(version, &(name, sql))| {
+    let migrations = MIGRATIONS.iter().map(|&(version, name, sql)| {
         Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
     });
     match Migrator::with_migrations(migrations.collect()).run_direct(None, connection, false).await
@@ -45,7 +47,7 @@ pub(super) async fn version(database: &Database, connection: &mut AnyConnection)
         0 => 0,
         _ => number("SELECT COALESCE(MAX(version), 0) FROM _sqlx_migrations").await?,
     };
-    if version > MIGRATIONS.len() as i64 {
+    if MIGRATIONS.iter().all(|(known, ..)| version > *known) {
         return Err(too_new(version));
     }
     let may_write = "SELECT COUNT(*) WHERE has_schema_privilege(current_schema(), 'CREATE')";

@@ -4,7 +4,7 @@
 mod access;
 mod agent_calls;
 mod audit;
-mod batch;
+
 mod blobs;
 mod cipher;
 mod database;
@@ -12,14 +12,14 @@ mod db;
 mod drawing;
 mod drift;
 mod former_secrets;
-mod group;
-mod held;
+
+mod connection;
 mod installation;
 mod jobs;
 mod keys;
-mod lending;
 mod logs;
-mod lookups;
+mod timeouts;
+
 mod loose_blobs;
 mod migrate;
 mod objects;
@@ -29,7 +29,7 @@ mod records;
 mod relay;
 mod retention;
 mod rights;
-mod row_locks;
+
 mod runs;
 mod search;
 mod sessions;
@@ -84,13 +84,12 @@ use super::notifier::{Notifier, Topic};
 pub struct Store(Arc<Shared>);
 
 struct Shared {
-    readers: Arc<lending::Pool>,
-    /// Set on PostgreSQL.
-    lookups: Option<lookups::Lookups>,
-    writers: transaction::Writers,
+    /// The two pools are apart, so that a transaction may wait for a read.
+    readers: connection::Pool,
+    writers: connection::Pool,
     objects: Arc<dyn ObjectStore>,
     deletion_delay: Duration,
-    spare_names: loose_blobs::SpareNames,
+
     callers: agent_calls::Callers,
     cipher: cipher::Cipher,
     notifier: Arc<Notifier>,

@@ -9,7 +9,7 @@ use std::time::Duration;
 use sqlx::{AnyConnection, Connection, Executor, Row, raw_sql};
 use url::Url;
 
-use super::database::{CONNECT_TIMEOUT, within};
+use super::timeouts::{CONNECT_TIMEOUT, within};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
 
@@ -21,7 +21,7 @@ const OF_EACH_SERVER: [&str; 3] = ["host", "hostaddr", "port"];
 pub(super) struct Servers {
     /// As the driver takes them, each with one host. There is at least one.
     urls: Vec<Secret>,
-    timeout: Duration,
+    pub timeout: Duration,
     /// Which of them was the primary last.
     latest: AtomicUsize,
 }
@@ -49,8 +49,13 @@ impl Servers {
         Ok(Self { urls, timeout, latest: AtomicUsize::new(0) })
     }
 
-    /// Tries each once. Returns the primary's URL too.
-    pub async fn connect(&self) -> sqlx::Result<(AnyConnection, &Secret)> {
+    /// The URL of the server that was the primary at the last `connect`.
+    pub fn primary(&self) -> &Secret {
+        &self.urls[self.latest.load(Ordering::Relaxed)]
+    }
+
+    /// Tries each server once.
+    pub async fn connect(&self) -> sqlx::Result<AnyConnection> {
         let first = self.latest.load(Ordering::Relaxed);
         let mut failure = None;
         for index in (first..self.urls.len()).chain(0..first) {
@@ -62,7 +67,7 @@ impl Servers {
             match within(self.timeout, connecting).await {
                 Ok(connection) => {
                     self.latest.store(index, Ordering::Relaxed);
-                    return Ok((connection, url));
+                    return Ok(connection);
                 }
                 // A wrong password says more than that another server is away.
                 Err(error) if failure.as_ref().is_none_or(may_pass) => failure = Some(error),

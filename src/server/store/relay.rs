@@ -16,8 +16,9 @@ use sqlx::{AnyConnection, query};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::database::within;
+use super::connection::Pool;
 use super::primary::Servers;
+use super::timeouts::within;
 use crate::problem::{Problem, Result};
 use crate::server::notifier::{Notifier, Topic};
 use crate::server::tasks::keep_running;
@@ -51,11 +52,12 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    pub fn start(servers: Arc<Servers>, notifier: Arc<Notifier>) -> Arc<Self> {
+    /// This connection is the first to notice a failover, so it leads `pools` to each new primary.
+    pub fn start(servers: Arc<Servers>, pools: [Pool; 2], notifier: Arc<Notifier>) -> Arc<Self> {
         let relay = Arc::<Self>::default();
         let own = relay.clone();
         tokio::spawn(async move {
-            keep_running("wake-ups", || own.keep_connected(&servers, &notifier)).await;
+            keep_running("wake-ups", || own.keep_connected(&servers, &pools, &notifier)).await;
         });
         relay
     }
@@ -68,11 +70,11 @@ impl Relay {
         self.has_news.notify_one();
     }
 
-    async fn keep_connected(&self, servers: &Servers, notifier: &Notifier) {
+    async fn keep_connected(&self, servers: &Servers, pools: &[Pool], notifier: &Notifier) {
         let mut told = None;
         loop {
             let began = Instant::now();
-            let Err(problem) = self.exchange(servers, notifier).await;
+            let Err(problem) = self.exchange(servers, pools, notifier).await;
             if told.as_ref() != Some(&problem) || began.elapsed() > 2 * SILENCE {
                 tracing::warn!("out of touch with other replicas, and reconnecting: {problem}");
             }
@@ -81,8 +83,17 @@ impl Relay {
         }
     }
 
-    async fn exchange(&self, servers: &Servers, notifier: &Notifier) -> Result<Infallible> {
-        let (mut connection, url) = servers.connect().await?;
+    async fn exchange(
+        &self,
+        servers: &Servers,
+        pools: &[Pool],
+        notifier: &Notifier,
+    ) -> Result<Infallible> {
+        let mut connection = servers.connect().await?;
+        let url = servers.primary();
+        for pool in pools {
+            pool.redirect(url.expose().parse()?);
+        }
         let connecting = async {
             let mut listener = PgListener::connect(url.expose()).await?;
             listener.eager_reconnect(false);

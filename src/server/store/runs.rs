@@ -3,78 +3,49 @@
 use jiff::Timestamp;
 use sqlx::query;
 
-use super::batch::{Value, Write};
-use super::db::{from_body, to_body};
-use super::lookups::Table;
+use super::db::to_body;
 use super::{Db, Listing, Page, Run, RunSearch, RunVariable, Workspace};
 use crate::protocol::{RunId, WorkspaceId};
 use crate::server::failure::{Failure, Result};
 
 impl Db {
     pub async fn run(&mut self, id: &RunId) -> Result<Run> {
-        if let Some(run) = self.held.run(id) {
-            return Ok(run.clone());
-        }
-        let run =
-            self.find(Table::RUNS, id.as_str()).await?.ok_or_else(|| Failure::not_found("run"))?;
-        self.held.note_run(&run);
-        Ok(run)
+        let select = query("SELECT body FROM runs WHERE id = $1").bind(id.as_str());
+        self.first(select).await?.ok_or_else(|| Failure::not_found("run"))
     }
 
     pub async fn save_run(&mut self, run: &Run) -> Result<()> {
-        let body = to_body(run)?;
-        let sql = match self.held.run(&run.id).map(to_body).transpose()? {
-            Some(stored) if stored == body => return Ok(()),
-            Some(_) => {
-                "UPDATE runs SET is_final = $5, queues = $6, deadline = $7, idle_since = $8, body = $9
-                 WHERE id = $1"
-            }
-            None => {
-                "INSERT INTO runs
-                     (id, workspace_id, position, created_at, is_final, queues, deadline, idle_since, body)
-                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
-                 ON CONFLICT (id) DO UPDATE SET is_final = $5, queues = $6, deadline = $7,
-                     idle_since = $8, body = $9"
-            }
-        };
-        self.held.note_run(run);
         let is_final = run.life.status.is_final();
         let deadline = run.progress.confirm_by.into_iter().chain(run.progress.give_way_at).min();
-        let values = vec![
-            run.id.as_str().into(),
-            run.workspace.as_str().into(),
-            run.position.into(),
-            run.created_at.as_millisecond().into(),
-            i64::from(is_final).into(),
-            i64::from(run.life.queues()).into(),
-            Value::Number(deadline.map(Timestamp::as_millisecond)),
-            Value::Number(is_final.then(|| Timestamp::now().as_millisecond())),
-            body.into(),
-        ];
-        self.write_soon(Write { table: "runs", row: Some(run.id.to_string()), sql, values }).await
+        let upsert = query(
+            "INSERT INTO runs
+                 (id, workspace_id, position, created_at, is_final, queues, deadline, idle_since, body)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+             ON CONFLICT (id) DO UPDATE
+             SET is_final = $5, queues = $6, deadline = $7, idle_since = $8, body = $9",
+        )
+        .bind(run.id.as_str())
+        .bind(run.workspace.as_str())
+        .bind(run.position)
+        .bind(run.created_at.as_millisecond())
+        .bind(i64::from(is_final))
+        .bind(i64::from(run.life.queues()))
+        .bind(deadline.map(Timestamp::as_millisecond))
+        .bind(is_final.then(|| Timestamp::now().as_millisecond()))
+        .bind(to_body(run)?);
+        self.execute(upsert).await
     }
 
-    /// The first `limit` runs that wait for the workspace that this transaction has locked.
-    pub async fn queueing_runs(&mut self, limit: usize) -> Result<Vec<Run>> {
-        debug_assert!(self.held.has_workspace(), "no workspace is locked");
-        // One or two of them have often just left the queue.
-        let wanted = limit + 2;
-        while let Some((workspace, position)) = self.held.unread_queue(limit) {
-            let select = query(
-                "SELECT body FROM runs WHERE workspace_id = $1 AND queues = 1 AND position > $2
-                 ORDER BY position LIMIT $3",
-            );
-            let select = select.bind(workspace.as_str()).bind(position).bind(wanted as i64);
-            let runs: Vec<_> = self
-                .rows_ahead_of_batch(select)
-                .await?
-                .iter()
-                .map(from_body)
-                .collect::<Result<_>>()?;
-            let is_all = runs.len() < wanted;
-            self.held.note_queue(runs, is_all);
-        }
-        Ok(self.held.queue().into_iter().take(limit).cloned().collect())
+    /// The first `limit` runs that wait for the workspace, in the order of their turns.
+    pub async fn queueing_runs(
+        &mut self,
+        workspace: &WorkspaceId,
+        limit: usize,
+    ) -> Result<Vec<Run>> {
+        let select = query(
+            "SELECT body FROM runs WHERE workspace_id = $1 AND queues = 1 ORDER BY position LIMIT $2",
+        );
+        self.all(select.bind(workspace.as_str()).bind(limit as i64)).await
     }
 
     pub async fn count_queueing_runs(&mut self, workspace: &WorkspaceId) -> Result<usize> {
@@ -120,23 +91,18 @@ impl Db {
     }
 
     pub async fn add_variables(&mut self, run: &RunId, variables: &[RunVariable]) -> Result<()> {
-        let sql = "INSERT INTO run_variables (run_id, body) VALUES ($1, $2)";
+        let insert = query("INSERT INTO run_variables (run_id, body) VALUES ($1, $2)");
         let sealed = self.seal(run.as_str(), &to_body(&variables)?.into());
-        let values = vec![run.as_str().into(), to_body(&sealed)?.into()];
-        self.write_soon(Write { table: "run_variables", row: None, sql, values }).await
+        self.execute(insert.bind(run.as_str()).bind(to_body(&sealed)?)).await
     }
 
     pub async fn variables(&mut self, run: &RunId) -> Result<Vec<RunVariable>> {
-        let Some(sealed) = self.find(Table::RUN_VARIABLES, run.as_str()).await? else {
-            return Ok(Vec::new());
-        };
+        let select = query("SELECT body FROM run_variables WHERE run_id = $1").bind(run.as_str());
+        let Some(sealed) = self.first(select).await? else { return Ok(Vec::new()) };
         serde_json::from_str(self.unseal(run.as_str(), &sealed)?.expose()).map_err(Failure::storage)
     }
 
     pub async fn delete_variables(&mut self, run: &RunId) -> Result<()> {
-        self.send_writes_to("run_variables").await?;
-        let (sql, values) =
-            ("DELETE FROM run_variables WHERE run_id = $1", vec![run.as_str().into()]);
-        self.write_soon(Write { table: "run_variables", row: None, sql, values }).await
+        self.execute(query("DELETE FROM run_variables WHERE run_id = $1").bind(run.as_str())).await
     }
 }

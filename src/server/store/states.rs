@@ -3,18 +3,15 @@
 use jiff::Timestamp;
 use sqlx::query;
 
-use super::batch::Write;
 use super::db::to_body;
-use super::lookups::Table;
 use super::{Db, Listing, Page, StateStatus, StateVersion, StateVersionId};
 use crate::protocol::WorkspaceId;
 use crate::server::failure::{Failure, Result};
 
 impl Db {
     pub async fn state_version(&mut self, id: &StateVersionId) -> Result<StateVersion> {
-        self.find(Table::STATE_VERSIONS, id.as_str())
-            .await?
-            .ok_or_else(|| Failure::not_found("state version"))
+        let select = query("SELECT body FROM state_versions WHERE id = $1").bind(id.as_str());
+        self.first(select).await?.ok_or_else(|| Failure::not_found("state version"))
     }
 
     pub async fn state_versions_with_md5(
@@ -43,21 +40,19 @@ impl Db {
     }
 
     pub async fn save_state_version(&mut self, version: &StateVersion) -> Result<()> {
-        let sql =
+        let upsert = query(
             "INSERT INTO state_versions (id, workspace_id, status, md5, position, created_at, body)
              VALUES ($1, $2, $3, $4, $5, $6, $7)
-             ON CONFLICT (id) DO UPDATE SET status = $3, position = $5, created_at = $6, body = $7";
-        let values = vec![
-            version.id.as_str().into(),
-            version.workspace.as_str().into(),
-            version.status.as_str().into(),
-            version.md5.as_str().into(),
-            version.position.into(),
-            version.created_at.as_millisecond().into(),
-            to_body(version)?.into(),
-        ];
-        let row = Some(version.id.to_string());
-        self.write_soon(Write { table: "state_versions", row, sql, values }).await
+             ON CONFLICT (id) DO UPDATE SET status = $3, position = $5, created_at = $6, body = $7",
+        )
+        .bind(version.id.as_str())
+        .bind(version.workspace.as_str())
+        .bind(version.status.as_str())
+        .bind(version.md5.as_str())
+        .bind(version.position)
+        .bind(version.created_at.as_millisecond())
+        .bind(to_body(version)?);
+        self.execute(upsert).await
     }
 
     /// Forgets the versions that have no file and were announced before `time`.
@@ -66,9 +61,10 @@ impl Db {
         workspace: &WorkspaceId,
         time: Timestamp,
     ) -> Result<()> {
-        let sql = "DELETE FROM state_versions
-             WHERE workspace_id = $1 AND status IN ('pending', 'replaced') AND created_at < $2";
-        let values = vec![workspace.as_str().into(), time.as_millisecond().into()];
-        self.write_soon(Write { table: "state_versions", row: None, sql, values }).await
+        let delete = query(
+            "DELETE FROM state_versions
+             WHERE workspace_id = $1 AND status IN ('pending', 'replaced') AND created_at < $2",
+        );
+        self.execute(delete.bind(workspace.as_str()).bind(time.as_millisecond())).await
     }
 }

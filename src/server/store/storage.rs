@@ -7,12 +7,10 @@ use std::time::Duration;
 use sqlx::{AnyConnection, Connection};
 
 use super::cipher::Cipher;
+use super::connection::Pool;
 use super::database::{Source, advisory_lock};
-use super::group::Writer;
 use super::installation::Installation;
-use super::lookups::Lookups;
 use super::relay::Relay;
-use super::transaction::Writers;
 use super::{Database, Encryption, Objects, Password, Shared, Store, migrate};
 use crate::checks::Finding;
 use crate::problem::{Explain, Problem, Result};
@@ -63,7 +61,7 @@ impl Storage {
         if matches!(&self.database, Database::Sqlite(path) if !path.exists()) {
             return Ok(None);
         }
-        let mut connection = self.database.connect().await?;
+        let mut connection = self.database.connect_to(&self.database.source()?).await?;
         let found = match migrate::version(&self.database, &mut connection).await {
             Ok(0) => Ok(None),
             Ok(_) => Installation::load(&mut connection).await,
@@ -74,30 +72,30 @@ impl Storage {
     }
 
     pub(in crate::server) async fn open(self, encryption: Option<&Encryption>) -> Result<Store> {
-        let mut connection = self.database.connect().await?;
+        let source = self.database.source()?;
+        let mut connection = self.database.connect_to(&source).await?;
         let migrated = migrate::migrate(&mut connection).await;
         migrated.explain(format_args!("cannot migrate {}", self.database))?;
         let cipher = self.unlock(&mut connection, encryption).await?;
         connection.close().await?;
         self.objects.remove_partial_uploads()?;
-        let source = self.database.source()?;
-        let [readers, writers] = source.pools();
+        // SQLite has one writer, and the pool's queue is fairer than its busy loop.
+        let (reader_count, writer_count) = if self.database.is_shared() { (8, 12) } else { (4, 1) };
+        let readers = Pool::new(&source, reader_count)?;
+        let writers = Pool::new(&source, writer_count)?;
         let notifier = Arc::new(Notifier::new());
         let relay = match source {
             Source::Sqlite(_) => None,
-            Source::Postgres(servers) => Some(Relay::start(servers, notifier.clone())),
-        };
-        let (lookups, writers) = match self.database.is_shared() {
-            true => (Some(Lookups::start(readers.clone())), Writers::Postgres(writers)),
-            false => (None, Writers::Sqlite(Writer::new(writers))),
+            Source::Postgres(servers) => {
+                Some(Relay::start(servers, [readers.clone(), writers.clone()], notifier.clone()))
+            }
         };
         Ok(Store(Arc::new(Shared {
             readers,
-            lookups,
             writers,
             objects: self.objects.open(encryption)?,
             deletion_delay: self.deletion_delay,
-            spare_names: Default::default(),
+
             callers: Default::default(),
             cipher,
             notifier,

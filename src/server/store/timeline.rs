@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use sqlx::query;
 
 use super::Db;
-use super::batch::Write;
 use super::db::to_body;
 use crate::protocol::RunId;
 use crate::server::failure::Result;
@@ -59,11 +58,10 @@ impl AgentLabel {
 impl Db {
     pub async fn add_moment(&mut self, run: &RunId, what: Happening) -> Result<()> {
         let moment = Moment { at: self.next_instant(), what };
-        let sql = "INSERT INTO moments (run_id, microsecond, body) VALUES ($1, $2, $3)";
-        let values =
-            vec![run.as_str().into(), moment.at.as_microsecond().into(), to_body(&moment)?.into()];
+        let insert = query("INSERT INTO moments (run_id, microsecond, body) VALUES ($1, $2, $3)");
+        let insert = insert.bind(run.as_str()).bind(moment.at.as_microsecond());
         self.announce(Topic::Timeline(run.clone()));
-        self.write_soon(Write { table: "moments", row: None, sql, values }).await
+        self.execute(insert.bind(to_body(&moment)?)).await
     }
 
     /// The newest moments, oldest first.

@@ -1,139 +1,76 @@
-//! Beginning and ending transactions. The statements are sent by hand: when the disk is full SQLite
+//! Begins and ends transactions. The statements are sent by hand: when the disk is full SQLite
 //! rolls back by itself, which sqlx's own count of nested transactions does not follow.
 
-use std::sync::Arc;
-
 use sqlx::any::AnyRow;
-use sqlx::{AssertSqlSafe, Row, query, raw_sql};
+use sqlx::query;
 
-use super::batch::Batch;
+use super::connection::{Connection, Pool};
 use super::database::Query;
-use super::group::{Turn, Writer};
-use super::lending::{Pool, Session};
-use super::primary::was_cut;
-use super::row_locks::RowLock;
-use crate::protocol::check_id;
-use crate::server::failure::{Failure, Result};
 
-pub(super) enum Writers {
-    Postgres(Arc<Pool>),
-    Sqlite(Arc<Writer>),
-}
-
-/// Dropping it before `commit` undoes it.
-pub(super) enum Transaction {
-    Postgres(InPostgres),
-    Sqlite(Turn),
-}
-
-/// A connection that is inside a transaction, until it is taken.
-pub(super) struct InPostgres(Option<Session>);
-
-impl Writers {
-    /// On SQLite it has a commit to itself, so its caller may answer from whatever it reads.
-    pub async fn begin(&self) -> Result<Transaction> {
-        match self {
-            Self::Postgres(pool) => Ok(InPostgres::begin(pool, "BEGIN".into()).await?.0),
-            Self::Sqlite(writer) => {
-                let (mut turn, _) = writer.turn().await?.begin(query("BEGIN IMMEDIATE")).await?;
-                turn.admits_others = false;
-                Ok(Transaction::Sqlite(turn))
-            }
-        }
-    }
-
-    /// For a caller that commits whatever it reads, and so may read what is not yet on disk.
-    pub async fn begin_beside_others(&self) -> Result<Transaction> {
-        let Self::Sqlite(writer) = self else { return self.begin().await };
-        Ok(Transaction::Sqlite(match writer.turn().await? {
-            turn if turn.is_in_group() => turn,
-            turn => turn.begin(query("BEGIN IMMEDIATE")).await?.0,
-        }))
-    }
-
-    /// Begins by reading the row of `lock`, for which its other writers then wait.
-    pub async fn lock(&self, lock: RowLock, id: &str) -> Result<(Transaction, Option<AnyRow>)> {
-        let mut turn = match self {
-            Self::Postgres(pool) => {
-                // Two statements take one trip only as plain text. An id holds no quote.
-                check_id(id).map_err(Failure::storage)?;
-                return InPostgres::begin(pool, format!("BEGIN; EXECUTE {}('{id}')", lock.name))
-                    .await;
-            }
-            Self::Sqlite(writer) => writer.turn().await?,
-        };
-        if turn.is_in_group()
-            && let Some(row) = turn.rows(query(lock.select).bind(id)).await?.pop()
-            && turn.claim(row.try_get("locked")?)?
-        {
-            return Ok((Transaction::Sqlite(turn), Some(row)));
-        }
-        let start = query(AssertSqlSafe(format!("BEGIN IMMEDIATE; {}", lock.select))).bind(id);
-        let (mut turn, mut rows) = turn.begin(start).await?;
-        if let Some(row) = rows.last() {
-            turn.claim(row.try_get("locked")?)?;
-        }
-        Ok((Transaction::Sqlite(turn), rows.pop()))
-    }
-}
+/// Dropping it before `commit` undoes it. It has its connection until it ends.
+pub(super) struct Transaction(Option<Connection>);
 
 impl Transaction {
-    pub async fn rows(&mut self, query: Query) -> Result<Vec<AnyRow>> {
-        match self {
-            Self::Postgres(inside) => Ok(inside.session()?.rows(query).await?),
-            Self::Sqlite(turn) => turn.rows(query).await,
-        }
+    /// `begin` is the database's statement for that.
+    pub async fn begin(pool: &Pool, begin: &'static str) -> sqlx::Result<Self> {
+        let mut transaction = Self(Some(pool.acquire().await?));
+        transaction.rows(query(begin)).await.map(|_| transaction)
     }
 
-    /// `last` is for SQLite, which takes those writes and the commit in one script.
-    pub async fn commit(self, last: &mut Batch) -> Result<()> {
-        match self {
-            Self::Postgres(mut inside) => {
-                inside.session()?.rows(query("COMMIT")).await?;
-                inside.0 = None;
-                Ok(())
-            }
-            Self::Sqlite(turn) => turn.commit(last).await,
-        }
+    pub async fn rows(&mut self, query: Query) -> sqlx::Result<Vec<AnyRow>> {
+        self.0.as_mut().ok_or(sqlx::Error::PoolClosed)?.rows(query).await
+    }
+
+    pub async fn commit(mut self) -> sqlx::Result<()> {
+        self.rows(query("COMMIT")).await?;
+        self.0 = None;
+        Ok(())
     }
 }
 
-impl InPostgres {
-    /// `script` changes nothing, so it is sent again if its connection turns out to be lost.
-    async fn begin(pool: &Arc<Pool>, script: String) -> Result<(Transaction, Option<AnyRow>)> {
-        match Self::begin_on(pool.session().await?, &script).await {
-            Err(error) if was_cut(&error) => {
-                Ok(Self::begin_on(pool.session().await?, &script).await?)
-            }
-            begun => Ok(begun?),
-        }
-    }
-
-    async fn begin_on(
-        session: Session,
-        script: &str,
-    ) -> sqlx::Result<(Transaction, Option<AnyRow>)> {
-        let mut inside = Self(Some(session));
-        let rows = inside.session()?.rows(raw_sql(AssertSqlSafe(script.to_owned()))).await;
-        if let Some(session) = inside.0.take_if(|_| rows.is_err()) {
-            // It may have lost its prepared locks, which a new connection has again.
-            session.close();
-        }
-        Ok((Transaction::Postgres(inside), rows?.pop()))
-    }
-
-    fn session(&mut self) -> sqlx::Result<&mut Session> {
-        self.0.as_mut().ok_or(sqlx::Error::PoolClosed)
-    }
-}
-
-impl Drop for InPostgres {
+impl Drop for Transaction {
     fn drop(&mut self) {
-        if let Some(session) = self.0.take() {
-            tokio::spawn(session.roll_back());
-        }
+        let Some(mut connection) = self.0.take() else { return };
+        tokio::spawn(async move {
+            if connection.rows(query("ROLLBACK")).await.is_err() {
+                connection.close();
+            }
+        });
     }
 }
 
 #[cfg(test)]
-mod tests;
+mod tests {
+    use std::time::Duration;
+
+    use sqlx::Row;
+
+    use super::*;
+    use crate::server::store::Database;
+
+    async fn with_note(pool: &Pool, name: &str, bytes: i64) -> sqlx::Result<Transaction> {
+        let mut transaction = Transaction::begin(pool, "BEGIN IMMEDIATE").await?;
+        let insert = query("INSERT INTO notes VALUES ($1, zeroblob($2))").bind(name).bind(bytes);
+        transaction.rows(insert).await.map(|_| transaction)
+    }
+
+    #[tokio::test]
+    async fn nothing_stays_of_a_transaction_that_is_dropped_cut_short_or_out_of_space() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let source = Database::Sqlite(file.path().into()).source().unwrap();
+        let pool = Pool::new(&source, 1).unwrap();
+        let setup = "CREATE TABLE notes (name TEXT, bytes BLOB); PRAGMA max_page_count = 100";
+        pool.acquire().await.unwrap().rows(query(setup)).await.unwrap();
+
+        assert!(with_note(&pool, "too large", 1 << 20).await.is_err());
+        drop(with_note(&pool, "dropped", 1).await.unwrap());
+        for microseconds in (0..2000).step_by(100) {
+            let limit = Duration::from_micros(microseconds);
+            drop(tokio::time::timeout(limit, with_note(&pool, "cut short", 1)).await);
+        }
+        with_note(&pool, "kept", 1).await.unwrap().commit().await.unwrap();
+
+        let rows = pool.read(query("SELECT name FROM notes")).await.unwrap();
+        assert_eq!(Vec::from_iter(rows.iter().map(|row| row.get::<String, _>(0))), ["kept"]);
+    }
+}

@@ -80,8 +80,7 @@ impl Db {
     /// In the order of their names.
     pub async fn webhooks_of(&mut self, workspace: &WorkspaceId) -> Result<Vec<Webhook>> {
         let select = query("SELECT body FROM webhooks WHERE workspace_id = $1");
-        let mut webhooks: Vec<Webhook> =
-            self.all_in("webhooks", select.bind(workspace.as_str())).await?;
+        let mut webhooks: Vec<Webhook> = self.all(select.bind(workspace.as_str())).await?;
         webhooks.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(webhooks)
     }

@@ -2,13 +2,8 @@
 
 use sqlx::{Row, query};
 
-use super::batch::Write;
-use super::db::{from_body, from_column, to_body};
-use super::held::Held;
-use super::jobs::job_of;
-use super::lookups::Table;
-use super::row_locks::RowLock;
-use super::{Configuration, ConfigurationId, Db, Run, StateVersion, Store, Workspace};
+use super::db::{from_body, to_body};
+use super::{Configuration, ConfigurationId, Db, Run, StateVersion, Workspace};
 use crate::protocol::{JobId, RunId, WorkspaceId};
 use crate::server::failure::{Failure, Result};
 
@@ -19,27 +14,6 @@ pub enum WorkspaceOf<'a> {
     Job(&'a JobId),
 }
 
-impl Store {
-    /// Begins a transaction for which the workspace's other writers wait, and gives its revision.
-    pub async fn lock_workspace(&self, of: WorkspaceOf<'_>) -> Result<(Db, Workspace, i64)> {
-        let (what, lock, id) = match of {
-            WorkspaceOf::Itself(id) => ("workspace", RowLock::WORKSPACE, id.as_str()),
-            WorkspaceOf::Run(id) => ("run", RowLock::RUN, id.as_str()),
-            WorkspaceOf::Job(id) => ("job", RowLock::JOB, id.as_str()),
-        };
-        let (mut db, row) = self.write_locking(lock, id).await?;
-        let row = &row.ok_or_else(|| Failure::not_found(what))?;
-        let workspace: Workspace = from_column(row, "workspace")?;
-        db.held = Held::of(workspace.id.clone());
-        match of {
-            WorkspaceOf::Itself(_) => {}
-            WorkspaceOf::Run(_) => db.held.note_run(&from_body(row)?),
-            WorkspaceOf::Job(_) => db.held.note_job(&job_of(row)?),
-        }
-        Ok((db, workspace, row.try_get("revision")?))
-    }
-}
-
 impl Db {
     pub async fn require_organization(&mut self, name: &str) -> Result<()> {
         let rows = self.rows(query("SELECT name FROM organizations WHERE name = $1").bind(name));
@@ -47,9 +21,8 @@ impl Db {
     }
 
     pub async fn workspace(&mut self, id: &WorkspaceId) -> Result<Workspace> {
-        self.find(Table::WORKSPACES, id.as_str())
-            .await?
-            .ok_or_else(|| Failure::not_found("workspace"))
+        let select = query("SELECT body FROM workspaces WHERE id = $1").bind(id.as_str());
+        self.first(select).await?.ok_or_else(|| Failure::not_found("workspace"))
     }
 
     pub async fn workspace_named(&mut self, organization: &str, name: &str) -> Result<Workspace> {
@@ -77,16 +50,13 @@ impl Db {
     }
 
     pub async fn save_workspace(&mut self, workspace: &Workspace, revision: i64) -> Result<()> {
-        let sql = "UPDATE workspaces SET body = $2, revision = $3 WHERE id = $1";
-        let values =
-            vec![workspace.id.as_str().into(), to_body(workspace)?.into(), revision.into()];
-        let row = Some(workspace.id.to_string());
-        self.write_soon(Write { table: "workspaces", row, sql, values }).await
+        let update = query("UPDATE workspaces SET body = $2, revision = $3 WHERE id = $1");
+        self.execute(update.bind(workspace.id.as_str()).bind(to_body(workspace)?).bind(revision))
+            .await
     }
 
     /// With all that belongs to it, but for its part of the audit trail.
     pub async fn delete_workspace(&mut self, id: &WorkspaceId) -> Result<()> {
-        self.held = Held::default();
         let of_workspace = |sql: &'static str| query(sql).bind(id.as_str());
         for sql in [
             "DELETE FROM log_chunks WHERE run_id IN (SELECT id FROM runs WHERE workspace_id = $1)",
@@ -118,22 +88,44 @@ impl Db {
     }
 
     pub async fn configuration(&mut self, id: &ConfigurationId) -> Result<Configuration> {
-        self.find(Table::CONFIGURATIONS, id.as_str())
-            .await?
-            .ok_or_else(|| Failure::not_found("configuration version"))
+        let select = query("SELECT body FROM configurations WHERE id = $1").bind(id.as_str());
+        self.first(select).await?.ok_or_else(|| Failure::not_found("configuration version"))
     }
 
     pub async fn save_configuration(&mut self, configuration: &Configuration) -> Result<()> {
-        let sql =
+        let upsert = query(
             "INSERT INTO configurations (id, workspace_id, idle_since, body) VALUES ($1, $2, $3, $4)
-             ON CONFLICT (id) DO UPDATE SET idle_since = $3, body = $4";
-        let values = vec![
-            configuration.id.as_str().into(),
-            configuration.workspace.as_str().into(),
-            jiff::Timestamp::now().as_millisecond().into(),
-            to_body(configuration)?.into(),
-        ];
-        let row = Some(configuration.id.to_string());
-        self.write_soon(Write { table: "configurations", row, sql, values }).await
+             ON CONFLICT (id) DO UPDATE SET idle_since = $3, body = $4",
+        )
+        .bind(configuration.id.as_str())
+        .bind(configuration.workspace.as_str())
+        .bind(jiff::Timestamp::now().as_millisecond())
+        .bind(to_body(configuration)?);
+        self.execute(upsert).await
+    }
+
+    /// Makes the workspace's other writers wait until this transaction ends. Also returns its revision.
+    pub async fn lock_workspace(&mut self, of: WorkspaceOf<'_>) -> Result<(Workspace, i64)> {
+        // The job's own row is locked too, since an outage postpones jobs without their workspaces.
+        let (what, id, select) = match of {
+            WorkspaceOf::Itself(id) => {
+                ("workspace", id.as_str(), "SELECT body, revision FROM workspaces WHERE id = $1")
+            }
+            WorkspaceOf::Run(id) => (
+                "run",
+                id.as_str(),
+                "SELECT w.body, revision FROM workspaces w JOIN runs r ON r.workspace_id = w.id
+                 WHERE r.id = $1",
+            ),
+            WorkspaceOf::Job(id) => (
+                "job",
+                id.as_str(),
+                "SELECT w.body, revision FROM workspaces w JOIN jobs j ON j.workspace_id = w.id
+                 WHERE j.id = $1",
+            ),
+        };
+        let rows = self.rows(self.locking(select).bind(id)).await?;
+        let row = rows.first().ok_or_else(|| Failure::not_found(what))?;
+        Ok((from_body(row)?, row.try_get("revision")?))
     }
 }
