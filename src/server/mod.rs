@@ -1,41 +1,30 @@
 //! The control plane (`docs/server.md`). `api` speaks HTTP, `control` acts, `runs` decides, and
 //! `store` remembers.
 
-mod api;
-mod cli_config;
-mod cli_log;
-mod connections;
-mod control;
-mod data_dir;
-mod failure;
-mod metrics;
-mod notifier;
-mod ports;
-mod runs;
-mod settings;
-mod signing;
-mod store;
-mod tasks;
-mod tls;
-mod way_in;
-mod web;
-mod webhooks;
+mod app;
+mod authz;
+mod base;
+mod change;
+mod features;
+mod http;
+mod model;
 
 use std::sync::Arc;
 
-pub use cli_config::{HOSTNAME, ORGANIZATION};
-pub use data_dir::DataDir;
-pub use ports::Ports;
-pub use settings::{Deadlines, Retention, Settings, period};
-pub(crate) use store::Encryption;
-pub use store::{Bucket, Database, Objects, Password, Storage};
-pub use tls::{Certificate, CertificateFiles, read_certificates};
-pub use way_in::WayIn;
+use base::{Control, keep_running};
+use features::users::service::ensure;
+use features::webhooks::service::deliver;
 
 use crate::dispatch::Fleets;
 use crate::problem::Result;
-use control::Control;
-use tasks::keep_running;
+
+pub use app::Ports;
+pub(crate) use base::Encryption;
+pub use base::{
+    Bucket, Certificate, CertificateFiles, DataDir, Database, Deadlines, HOSTNAME, ORGANIZATION,
+    Objects, Password, Retention, Settings, Storage, period, read_certificates,
+};
+pub use features::users::service::WayIn;
 
 pub struct Server {
     control: Arc<Control>,
@@ -65,7 +54,7 @@ impl Server {
 
     /// Gives the admin a token and writes `cli.tfrc`. Returns whether that file holds the token.
     pub async fn admit_admin(&self, way_in: &WayIn<'_>) -> Result<bool> {
-        cli_config::ensure(&self.control.store, &self.data_dir.cli_config(), way_in).await
+        ensure(&self.control.store, &self.data_dir.cli_config(), way_in).await
     }
 
     pub async fn settle_restore(&self) -> Result<()> {
@@ -83,7 +72,7 @@ impl Server {
                 keep_running("deadlines", || control.keep_deadlines()),
                 keep_running("retention", || control.keep_tidy()),
                 keep_running("drift checks", || control.keep_schedule()),
-                keep_running("webhooks", || webhooks::deliver(&self.control)),
+                keep_running("webhooks", || deliver(&self.control)),
             )
         };
         tokio::select! {

@@ -1,0 +1,60 @@
+//! Wires the features together: their routes, background tasks and observers.
+
+mod ports;
+mod related;
+
+use std::sync::Arc;
+
+use axum::middleware::{from_fn, from_fn_with_state};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use super::base::Control;
+use super::features::{
+    agents, audit, configurations, drift, health, identities, logs, organizations, plans, pools,
+    runs, ssh_keys, states, users, variables, webhooks, workspaces,
+};
+use super::http::{Need, Route, finish_response, guarded, throttle};
+
+pub use ports::Ports;
+pub use related::{Finder, Related};
+
+pub fn routes() -> Vec<Route> {
+    let own = vec![Route::get("/api/v2/meta/routes", Need::Operator, list_routes)];
+    [
+        own,
+        agents::routes(),
+        audit::routes(),
+        configurations::routes(),
+        drift::routes(),
+        health::routes(),
+        identities::routes(),
+        logs::routes(),
+        organizations::routes(),
+        plans::routes(),
+        pools::routes(),
+        runs::routes(),
+        ssh_keys::routes(),
+        states::routes(),
+        users::routes(),
+        variables::routes(),
+        webhooks::routes(),
+        workspaces::routes(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+pub fn router(control: Arc<Control>) -> Router {
+    guarded(routes(), &control)
+        .layer(from_fn_with_state(Arc::default(), throttle))
+        .layer(from_fn(finish_response))
+        .with_state(control)
+}
+
+async fn list_routes() -> Json<Value> {
+    let describe =
+        |route: Route| json!({"method": route.method, "path": route.path, "needs": route.need});
+    Json(json!({"data": Value::from_iter(routes().into_iter().map(describe))}))
+}

@@ -1,0 +1,61 @@
+//! The server's ports, and what each of them serves.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::http::HeaderValue;
+use axum::middleware::{Next, from_fn, map_request};
+use axum::response::{IntoResponse, Redirect};
+use tokio::net::TcpListener;
+
+use super::router;
+use crate::server::base::{Certificate, Control};
+use crate::server::features::health::api::metrics_router;
+use crate::server::http::{Connections, observe_request};
+
+pub struct Ports {
+    pub http: TcpListener,
+    pub https: Option<(TcpListener, Arc<Certificate>)>,
+    pub metrics: Option<TcpListener>,
+}
+
+impl Ports {
+    pub(crate) fn serve(self, control: &Arc<Control>) -> Connections {
+        let connections = Connections::default();
+        let mut plain = router(control.clone()).layer(from_fn(observe_request));
+        if let Some((listener, certificate)) = self.https {
+            connections.accept(
+                listener,
+                plain.clone().layer(map_request(secure)),
+                Some(certificate),
+            );
+            plain = health_only(plain, control.settings.public_address.clone().unwrap_or_default());
+        }
+        connections.accept(self.http, plain, None);
+        if let Some(listener) = self.metrics {
+            connections.accept(listener, metrics_router(control.clone()), None);
+        }
+        connections
+    }
+}
+
+/// So that links in the answer have the scheme that the request came by.
+async fn secure(mut request: Request) -> Request {
+    request.headers_mut().insert("x-forwarded-proto", HeaderValue::from_static("https"));
+    request
+}
+
+fn health_only(router: Router, address: String) -> Router {
+    router.layer(from_fn(move |request: Request, next: Next| {
+        let target = request.uri().path_and_query().map_or("/", |target| target.as_str());
+        let elsewhere =
+            Redirect::permanent(&format!("{address}/{}", target.trim_start_matches('/')));
+        async move {
+            match request.uri().path() {
+                "/_health_check" => next.run(request).await,
+                _ => elsewhere.into_response(),
+            }
+        }
+    }))
+}

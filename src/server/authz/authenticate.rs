@@ -1,0 +1,66 @@
+//! Finds out whose a token is.
+
+use super::principal::{Caller, Person};
+use crate::protocol::{JobId, Phase};
+use crate::server::base::{Control, Failure, Result, Right};
+use crate::server::model::{JobRecord, JobStage, Token, TokenKey, TokenOwner, User};
+
+fn unknown_token() -> Failure {
+    Failure::unauthorized(
+        "this token is unknown or was revoked; get another from an operator, whose first is in \
+         the server's cli.tfrc",
+    )
+}
+
+impl Control {
+    /// Whose `secret` is. Nothing is cached, so a revocation holds at once on every replica.
+    pub async fn caller(&self, secret: &str) -> Result<Caller> {
+        if let Ok(job) = self.signer.verify(Right::RunToken, secret) {
+            return Ok(Caller::Job(self.living_job(&job).await?));
+        }
+        if let Ok(job) = self.signer.verify(Right::RunCodeToken, secret) {
+            let job = Some(self.living_job(&job).await?).filter(|job| job.is_leased());
+            return job.map(Caller::RunCode).ok_or_else(ended_token);
+        }
+        self.holder_of(TokenKey::Secret(secret)).await
+    }
+
+    /// The user of a stored token, if both are still good.
+    pub async fn holder_of(&self, key: TokenKey<'_>) -> Result<Caller> {
+        let found = self.store.read().token_and_user(key).await?;
+        let (token, user) = found.ok_or_else(unknown_token)?;
+        as_person(token, user)
+    }
+
+    /// An apply that the server has given up on may still hold the only copy of a state.
+    async fn living_job(&self, id: &JobId) -> Result<Box<JobRecord>> {
+        let job = self.store.read().job(id).await.map_err(or_unknown)?;
+        match job.is_leased() || (job.stage, job.phase) == (JobStage::Revoked, Phase::Apply) {
+            true => Ok(Box::new(job)),
+            false => Err(ended_token()),
+        }
+    }
+}
+
+fn as_person(token: Token, user: Option<User>) -> Result<Caller> {
+    if let TokenOwner::Pool(_) = token.owner {
+        return Err(Failure::unauthorized("a pool's token admits agents, and does no more"));
+    }
+    if token.has_expired() {
+        return Err(Failure::unauthorized("this token has expired; get another"));
+    }
+    let user = user.ok_or_else(unknown_token)?;
+    if user.suspended {
+        let detail = format!("{} is suspended; an operator can undo that", user.name);
+        return Err(Failure::unauthorized(detail));
+    }
+    Ok(Caller::Person(Box::new(Person { user, token })))
+}
+
+fn ended_token() -> Failure {
+    Failure::unauthorized("this token has ended with its job")
+}
+
+fn or_unknown(failure: Failure) -> Failure {
+    if failure.status.is_client_error() { unknown_token() } else { failure }
+}

@@ -1,0 +1,76 @@
+//! The data directory: private to its owner, and used by one server at a time.
+
+use std::fs::{File, Permissions, TryLockError};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use fs_err::os::unix::fs::OpenOptionsExt;
+
+use super::store::{Database, Objects, Storage};
+use crate::problem::{Explain, Problem, Result};
+
+const STICKY: u32 = 0o1000;
+
+pub struct DataDir {
+    root: PathBuf,
+    /// The kernel lets go of it when the process ends, however that happens.
+    _lock: File,
+}
+
+impl DataDir {
+    pub fn claim(root: &Path, storage: &Storage) -> Result<Self> {
+        Self::prepare(root, storage)
+            .explain(format_args!("cannot use `{}` as the data directory", root.display()))
+            .hint(
+                "name a directory that this user may write to with --data-dir or OUTRIDER_DATA_DIR",
+            )
+    }
+
+    fn prepare(root: &Path, storage: &Storage) -> Result<Self> {
+        let root = std::path::absolute(root)?;
+        create_private_dir(&root)?;
+        if fs_err::metadata(&root)?.permissions().mode() & STICKY != 0 {
+            return Err(Problem::new("it is shared between users").hint("name a folder inside it"));
+        }
+        let lock = open_private_file(&root.join("server.lock"))?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                return Err(Problem::new("another server is using it")
+                    .hint("stop that server, or give this one its own --data-dir"));
+            }
+            Err(TryLockError::Error(error)) => return Err(error.into()),
+        }
+        // A volume may belong to someone else; each file in it is private all the same.
+        if let Err(error) = fs_err::set_permissions(&root, Permissions::from_mode(0o700)) {
+            tracing::warn!("the data directory is not private: {error}");
+        }
+        let dir = Self { root, _lock: lock };
+        if let Objects::Disk(blobs) = &storage.objects {
+            create_private_dir(blobs)?;
+        }
+        if let Database::Sqlite(file) = &storage.database {
+            open_private_file(file)?;
+        }
+        File::open(&dir.root)?.sync_all()?;
+        Ok(dir)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn cli_config(&self) -> PathBuf {
+        self.root.join("cli.tfrc")
+    }
+}
+
+/// Missing parents get the usual mode.
+fn create_private_dir(path: &Path) -> std::io::Result<()> {
+    fs_err::create_dir_all(path.parent().unwrap_or(path))?;
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+fn open_private_file(path: &Path) -> std::io::Result<File> {
+    Ok(fs_err::OpenOptions::new().create(true).append(true).mode(0o600).open(path)?.into())
+}

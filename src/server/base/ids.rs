@@ -1,0 +1,17 @@
+//! The ids by which records refer to each other. Those that agents see too are in `protocol`.
+
+use crate::protocol::id_type;
+
+id_type!(ConfigurationId, "cv");
+id_type!(StateVersionId, "sv");
+id_type!(SshKeyId, "sshkey");
+id_type!(UserId, "user");
+id_type!(TokenId, "at");
+id_type!(PoolId, "apool");
+
+/// The default pool's.
+impl Default for PoolId {
+    fn default() -> Self {
+        Self("apool-default".to_owned())
+    }
+}

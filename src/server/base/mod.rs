@@ -1,0 +1,40 @@
+//! What everything else stands on: storage, settings, signing, wake-ups, errors, the audit trail and tasks.
+
+mod audit;
+mod context;
+mod data_dir;
+mod failure;
+mod ids;
+mod metrics;
+mod names;
+mod notifier;
+mod private_file;
+mod settings;
+mod signing;
+mod store;
+mod tasks;
+mod text;
+mod tls;
+
+pub use audit::{Act, Actor, AuditEvent};
+pub use context::Control;
+pub use data_dir::DataDir;
+pub use failure::{Failure, Result};
+pub use ids::{ConfigurationId, PoolId, SshKeyId, StateVersionId, TokenId, UserId};
+pub use metrics::METRICS;
+pub use names::{HOSTNAME, ORGANIZATION, PROJECT, PROJECT_ID, SERVICES};
+pub use notifier::{Topic, woken};
+pub use private_file::write_private_file;
+pub use settings::{
+    Deadlines, LONGEST_AGENT_HOLD, LONGEST_HOLD, MAX_AGENT_DOCUMENT_BYTES, MAX_CONFIGURATION_BYTES,
+    MAX_DOCUMENT_BYTES, MAX_EXPORT_BYTES, MAX_INLINE_STATE_BYTES, MAX_SNAPSHOT_BYTES,
+    MAX_STATE_BYTES, MAX_WAITING_RUNS, Retention, Settings, period,
+};
+pub use signing::{Right, fingerprint};
+pub use store::{
+    BlobId, Bucket, Database, Db, Download, Encryption, Listing, Message, NewBlob, Objects, Page,
+    Password, Pool, Sealed, Storage, Store, from_body, from_column, literal, to_body,
+};
+pub use tasks::{failing, keep_running};
+pub use text::{check_description, check_free, check_label, check_name, name_taken, shortened};
+pub use tls::{Certificate, CertificateFiles, read_certificates};

@@ -1,0 +1,115 @@
+//! Grants: signed, expiring rights to do one thing to one object. Signed URLs and run tokens are grants.
+
+use std::str::FromStr;
+
+use hmac::{Hmac, KeyInit, Mac};
+use jiff::Timestamp;
+use sha2::{Digest, Sha256};
+
+use super::failure::{Failure, Result};
+use crate::protocol::{Phase, Secret};
+use crate::server::model::Export;
+
+/// How a random token is stored and compared.
+pub fn fingerprint(token: &str) -> String {
+    hex::encode(Sha256::digest(token))
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Right {
+    UploadConfiguration,
+    UploadState,
+    UploadJsonState,
+    DownloadState,
+    ReadPlanLog,
+    ReadApplyLog,
+    JobConfiguration,
+    JobSnapshot,
+    JobLog,
+    JobJsonPlan,
+    JobProviderSchemas,
+    JobChangeList,
+    JobRedactedPlan,
+    RunToken,
+    RunCodeToken,
+}
+
+impl Right {
+    pub fn read_log(phase: Phase) -> Self {
+        match phase {
+            Phase::Plan => Self::ReadPlanLog,
+            Phase::Apply => Self::ReadApplyLog,
+        }
+    }
+
+    pub fn export(export: Export) -> Self {
+        match export {
+            Export::JsonPlan => Self::JobJsonPlan,
+            Export::ProviderSchemas => Self::JobProviderSchemas,
+            Export::ChangeList => Self::JobChangeList,
+            Export::RedactedPlan => Self::JobRedactedPlan,
+        }
+    }
+
+    /// Its part of the URL, and of what is signed.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::UploadConfiguration => "configuration-upload",
+            Self::UploadState => "state-upload",
+            Self::UploadJsonState => "json-state-upload",
+            Self::DownloadState => "state",
+            Self::ReadPlanLog => "plan-log",
+            Self::ReadApplyLog => "apply-log",
+            Self::JobConfiguration => "job-configuration",
+            Self::JobSnapshot => "job-snapshot",
+            Self::JobLog => "job-log",
+            Self::JobJsonPlan => "job-json-plan",
+            Self::JobProviderSchemas => "job-provider-schemas",
+            Self::JobChangeList => "job-change-list",
+            Self::JobRedactedPlan => "job-redacted-plan",
+            Self::RunToken => "run-token",
+            Self::RunCodeToken => "run-code-token",
+        }
+    }
+}
+
+pub struct Signer(Hmac<Sha256>);
+
+impl Signer {
+    pub fn new(key: &Secret) -> Self {
+        Self(Hmac::new_from_slice(key.expose().as_bytes()).expect("HMAC takes any key"))
+    }
+
+    fn mac(&self, right: Right, claim: &str) -> Hmac<Sha256> {
+        self.0.clone().chain_update(right.name()).chain_update("/").chain_update(claim)
+    }
+
+    pub fn grant(&self, right: Right, id: &str, expiry: Timestamp) -> String {
+        let claim = format!("{id}.{}", expiry.as_second());
+        format!("{claim}.{}", hex::encode(self.mac(right, &claim).finalize().into_bytes()))
+    }
+
+    /// The grant is in the path, since the CLI replaces the query of a log's URL.
+    pub fn url(&self, origin: &str, right: Right, id: &str, expiry: Timestamp) -> String {
+        format!("{origin}/signed/{}/{}", right.name(), self.grant(right, id, expiry))
+    }
+
+    /// The id of the object that `grant` gives `right` to.
+    pub fn verify<Id: FromStr>(&self, right: Right, grant: &str) -> Result<Id> {
+        let genuine = || {
+            let (claim, signature) = grant.rsplit_once('.')?;
+            let canonical = !signature.bytes().any(|byte| byte.is_ascii_uppercase());
+            let signature = hex::decode(signature).ok().filter(|_| canonical)?;
+            self.mac(right, claim).verify_slice(&signature).ok()?;
+            let (id, expiry) = claim.split_once('.')?;
+            Some((id.parse().ok()?, expiry.parse::<i64>().ok()?))
+        };
+        match genuine() {
+            Some((id, expiry)) if Timestamp::now().as_second() <= expiry => Ok(id),
+            Some(_) => Err(Failure::forbidden("this URL has expired; ask the API for a new one")),
+            None => {
+                Err(Failure::forbidden("this URL's signature is wrong; use it as it was given"))
+            }
+        }
+    }
+}

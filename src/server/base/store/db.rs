@@ -1,0 +1,231 @@
+//! A handle for queries: on the readers, or inside a transaction.
+
+use std::collections::HashSet;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::Row;
+use sqlx::any::AnyRow;
+
+use super::Store;
+use super::blobs::{BlobId, NewBlob};
+use super::cipher::Cipher;
+use super::database::{Query, advisory_lock};
+use super::transaction::Transaction;
+use crate::server::base::failure::{Failure, Result};
+use crate::server::base::notifier::Topic;
+
+/// Dropping it before `commit` undoes its writes.
+pub struct Db {
+    store: Store,
+    transaction: Option<Transaction>,
+    /// The first failure in the transaction. SQLite may have ended it, so nothing is sent after that.
+    failure: Option<Failure>,
+    last_instant: Timestamp,
+    news: HashSet<Topic>,
+    after_commit: Vec<Box<dyn FnOnce() + Send + Sync>>,
+    new_blobs: Vec<NewBlob>,
+    unused_blobs: Vec<BlobId>,
+}
+
+/// Numbered from 1.
+#[derive(Clone, Copy)]
+pub struct Page {
+    pub number: u32,
+    pub size: u32,
+}
+
+pub struct Listing<T> {
+    pub items: Vec<T>,
+    pub total: i64,
+}
+
+impl Store {
+    pub fn read(&self) -> Db {
+        Db {
+            store: self.clone(),
+            transaction: None,
+
+            failure: None,
+
+            last_instant: Timestamp::UNIX_EPOCH,
+            news: HashSet::new(),
+            after_commit: Vec::new(),
+            new_blobs: Vec::new(),
+            unused_blobs: Vec::new(),
+        }
+    }
+
+    pub async fn write(&self) -> Result<Db> {
+        let begin = if self.is_shared() { "BEGIN" } else { "BEGIN IMMEDIATE" };
+        let begun = Transaction::begin(&self.0.writers, begin).await.map_err(Failure::from);
+        Ok(Db { transaction: Some(self.noting_failure(begun)?), ..self.read() })
+    }
+
+    /// Runs one statement in a transaction of its own.
+    pub async fn write_one(&self, statement: Query) -> Result<Vec<AnyRow>> {
+        let mut db = self.write().await?;
+        let rows = db.rows(statement).await?;
+        db.commit().await.map(|()| rows)
+    }
+
+    fn noting_failure<T>(&self, result: Result<T>) -> Result<T> {
+        result.inspect_err(|failure| {
+            self.0.failed.fetch_or(failure.status.is_server_error(), Ordering::SeqCst);
+        })
+    }
+}
+
+impl Db {
+    pub async fn rows(&mut self, query: Query) -> Result<Vec<AnyRow>> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        let rows = match &mut self.transaction {
+            Some(transaction) => transaction.rows(query).await,
+            None => self.store.0.readers.read(query).await,
+        };
+        let rows = self.store.noting_failure(rows.map_err(Failure::from));
+        if self.transaction.is_some() {
+            self.failure = rows.as_ref().err().cloned();
+        }
+        rows
+    }
+
+    /// Now, for events that are ordered by their microsecond. No two get the same.
+    pub fn next_instant(&mut self) -> Timestamp {
+        self.last_instant = Timestamp::now().max(self.last_instant + Duration::from_micros(1));
+        self.last_instant
+    }
+
+    /// Whether other transactions may be writing meanwhile.
+    pub fn is_shared(&self) -> bool {
+        self.store.is_shared()
+    }
+
+    pub fn cipher(&self) -> &Cipher {
+        &self.store.0.cipher
+    }
+
+    /// Makes other transactions that call this with `name` wait until this one ends.
+    pub async fn exclusive(&mut self, name: &str) -> Result<()> {
+        match self.store.is_shared() {
+            true => self.execute(advisory_lock(name)).await,
+            false => Ok(()),
+        }
+    }
+
+    pub async fn execute(&mut self, query: Query) -> Result<()> {
+        debug_assert!(self.transaction.is_some(), "a write outside a transaction");
+        self.rows(query).await.map(drop)
+    }
+
+    /// The first column of the first row, unless it is null or there is no row.
+    pub async fn number(&mut self, query: Query) -> Result<Option<i64>> {
+        let rows = self.rows(query).await?;
+        Ok(rows.first().map(|row| row.try_get::<Option<i64>, _>(0)).transpose()?.flatten())
+    }
+
+    pub async fn all<T: DeserializeOwned>(&mut self, query: Query) -> Result<Vec<T>> {
+        self.rows(query).await?.iter().map(from_body).collect()
+    }
+
+    pub async fn first<T: DeserializeOwned>(&mut self, query: Query) -> Result<Option<T>> {
+        Ok(self.all(query).await?.into_iter().next())
+    }
+
+    /// The last two parameters of `items` are its limit and offset.
+    pub async fn listing<T: DeserializeOwned>(
+        &mut self,
+        count: Query,
+        items: Query,
+        page: Page,
+    ) -> Result<Listing<T>> {
+        let size = i64::from(page.size);
+        let items = items.bind(size).bind(size * (i64::from(page.number) - 1));
+        Ok(Listing { total: self.number(count).await?.unwrap_or(0), items: self.all(items).await? })
+    }
+
+    /// Wakes those who wait on `topic`, after the commit.
+    pub fn announce(&mut self, topic: Topic) {
+        self.news.insert(topic);
+    }
+
+    /// For logs and metrics, which must not tell of what was then undone.
+    pub fn after_commit(&mut self, tell: impl FnOnce() + Send + Sync + 'static) {
+        self.after_commit.push(Box::new(tell));
+    }
+
+    /// Keeps the blob if this transaction commits.
+    pub fn adopt(&mut self, blob: NewBlob) -> BlobId {
+        let id = blob.id().clone();
+        self.new_blobs.push(blob);
+        id
+    }
+
+    /// Deletes the blobs after the commit.
+    pub fn release(&mut self, blobs: impl IntoIterator<Item = BlobId>) {
+        self.unused_blobs.extend(blobs);
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
+        for id in self.new_blobs.iter().map(|blob| blob.id().clone()).collect::<Vec<_>>() {
+            self.fasten_blob(&id).await?;
+        }
+        let delay = self.store.0.deletion_delay;
+        for id in self.unused_blobs.clone() {
+            self.loosen_blob(&id, delay).await?;
+        }
+        self.failure.clone().map_or(Ok(()), Err)?;
+
+        let Some(transaction) = self.transaction.take() else { return Ok(()) };
+        // In a task, so that a client that hangs up cannot part a commit from its wake-ups.
+        let commit = tokio::spawn(async move {
+            let result =
+                self.store.noting_failure(transaction.commit().await.map_err(Failure::from));
+            if result.is_ok() {
+                self.after_commit.drain(..).for_each(|tell| tell());
+            }
+            // After any other failure the commit may yet have reached the disk.
+            if !result.as_ref().is_err_and(|failure| failure.rules_out_commit) {
+                self.new_blobs.drain(..).for_each(NewBlob::keep);
+                self.news.drain().for_each(|topic| self.store.broadcast(topic));
+            }
+            result?;
+            if delay.is_zero() {
+                self.unused_blobs.drain(..).for_each(|id| self.store.blobs().delete_soon(id));
+            }
+            Ok(())
+        });
+        commit.await.map_err(Failure::storage)?
+    }
+
+    /// Makes `select` lock the rows that it reads until the transaction ends. On SQLite a
+    /// transaction already has the whole database to itself.
+    pub fn locking(&self, select: &'static str) -> Query {
+        let lock = if self.is_shared() { "FOR NO KEY UPDATE" } else { "" };
+        sqlx::query(sqlx::AssertSqlSafe(format!("{select} {lock}")))
+    }
+}
+
+pub fn to_body(record: &impl Serialize) -> Result<String> {
+    serde_json::to_string(record).map_err(Failure::storage)
+}
+
+pub fn from_body<T: DeserializeOwned>(row: &AnyRow) -> Result<T> {
+    from_column(row, "body")
+}
+
+pub fn from_column<T: DeserializeOwned>(row: &AnyRow, name: &str) -> Result<T> {
+    serde_json::from_str(row.try_get(name)?).map_err(Failure::storage)
+}
+
+impl Page {
+    pub const ALL: Self = Self { number: 1, size: u32::MAX };
+}
+
+/// For `LIKE … ESCAPE '!'`, to match `text` itself in lower case.
+pub fn literal(text: &str) -> String {
+    text.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_")
+}

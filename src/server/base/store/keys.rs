@@ -1,0 +1,74 @@
+//! Secrets in the database.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+use sqlx::{Row, query};
+
+use super::cipher::{Cipher, Damaged};
+use super::db::Db;
+use crate::protocol::Secret;
+use crate::server::base::failure::{Failure, Result};
+
+/// An encrypted secret, as text for a column or a `body`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sealed(String);
+
+impl Sealed {
+    pub fn new(cipher: &Cipher, context: &str, plain: &Secret) -> Self {
+        Self(BASE64_STANDARD.encode(cipher.seal(context, plain.expose().as_bytes())))
+    }
+
+    pub fn open(&self, cipher: &Cipher, context: &str) -> Result<Secret, Damaged> {
+        let plain = cipher.open(context, &BASE64_STANDARD.decode(&self.0).unwrap_or_default())?;
+        String::from_utf8(plain).map(Secret::from).map_err(|_| Damaged(context.to_owned()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<String> for Sealed {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+impl Db {
+    /// `context` names the secret's place, such as its row's id. It opens under no other.
+    pub fn seal(&self, context: &str, plain: &Secret) -> Sealed {
+        Sealed::new(self.cipher(), context, plain)
+    }
+
+    pub fn unseal(&self, context: &str, sealed: &Sealed) -> Result<Secret> {
+        sealed.open(self.cipher(), context).map_err(Failure::storage)
+    }
+
+    /// A secret of the whole installation.
+    pub async fn key(&mut self, name: &str) -> Result<Option<Secret>> {
+        let rows = self.rows(query("SELECT secret FROM keys WHERE name = $1").bind(name)).await?;
+        rows.first().map(|row| self.unseal(name, &Sealed(row.try_get(0)?))).transpose()
+    }
+
+    /// False if there is one already, which stands.
+    pub async fn add_key(&mut self, name: &str, secret: &Secret) -> Result<bool> {
+        let insert = query(
+            "INSERT INTO keys (name, secret) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING name",
+        );
+        Ok(!self.rows(insert.bind(name).bind(self.seal(name, secret).0)).await?.is_empty())
+    }
+
+    pub async fn replace_key(&mut self, name: &str, secret: &Secret) -> Result<()> {
+        let upsert = query(
+            "INSERT INTO keys (name, secret) VALUES ($1, $2)
+             ON CONFLICT (name) DO UPDATE SET secret = excluded.secret",
+        );
+        self.execute(upsert.bind(name).bind(self.seal(name, secret).0)).await
+    }
+
+    /// The key that signs grants, which the first call makes.
+    pub async fn grant_key(&mut self) -> Result<Secret> {
+        self.add_key("grants", &Secret::random()).await?;
+        Ok(self.key("grants").await?.ok_or(sqlx::Error::RowNotFound)?)
+    }
+}

@@ -1,0 +1,152 @@
+//! Carries wake-ups between replicas, with PostgreSQL's `LISTEN` and `NOTIFY`.
+//!
+//! They are sent after the commit and in batches, since commits that notify take turns at the disk.
+//! So one can be lost, and whenever that may have happened every waiter is woken: after this
+//! replica was not listening, and when another falls silent.
+
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use sqlx::postgres::PgListener;
+use sqlx::{AnyConnection, query};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::connection::Pool;
+use super::primary::Servers;
+use super::timeouts::within;
+use crate::problem::{Problem, Result};
+use crate::server::base::notifier::{Notifier, Topic};
+use crate::server::base::tasks::keep_running;
+
+const CHANNEL: &str = "outrider";
+/// A former primary that was made read-only would go on carrying messages, to nobody else.
+const NOTIFY: &str =
+    "SELECT 1 FROM pg_notify($1, $2) WHERE current_setting('transaction_read_only') = 'off'";
+/// A replica with no news says so this often. It listens to itself too, to test its connection.
+const BEAT: Duration = Duration::from_secs(2);
+const SILENCE: Duration = Duration::from_secs(5);
+const RECONNECT: Duration = Duration::from_millis(500);
+/// The pause after a batch, in which the next one gathers.
+const GATHER: Duration = Duration::from_millis(15);
+/// A payload has less than 8,000 bytes.
+const TOPICS_IN_MESSAGE: usize = 50;
+/// While nothing can be sent no more are kept: the others have seen this replica fall silent.
+const MAX_UNSENT: usize = 10_000;
+
+#[derive(Serialize, Deserialize)]
+pub struct Message {
+    /// New with each connection.
+    sender: u64,
+    topics: Vec<Topic>,
+}
+
+#[derive(Default)]
+pub(super) struct Relay {
+    unsent: Mutex<HashSet<Topic>>,
+    has_news: Notify,
+}
+
+impl Relay {
+    /// This connection is the first to notice a failover, so it leads `pools` to each new primary.
+    pub fn start(servers: Arc<Servers>, pools: [Pool; 2], notifier: Arc<Notifier>) -> Arc<Self> {
+        let relay = Arc::<Self>::default();
+        let own = relay.clone();
+        tokio::spawn(async move {
+            keep_running("wake-ups", || own.keep_connected(&servers, &pools, &notifier)).await;
+        });
+        relay
+    }
+
+    pub fn send(&self, topic: Topic) {
+        let mut unsent = self.unsent.lock();
+        if unsent.len() < MAX_UNSENT {
+            unsent.insert(topic);
+        }
+        self.has_news.notify_one();
+    }
+
+    async fn keep_connected(&self, servers: &Servers, pools: &[Pool], notifier: &Notifier) {
+        let mut told = None;
+        loop {
+            let began = Instant::now();
+            let Err(problem) = self.exchange(servers, pools, notifier).await;
+            if told.as_ref() != Some(&problem) || began.elapsed() > 2 * SILENCE {
+                tracing::warn!("out of touch with other replicas, and reconnecting: {problem}");
+            }
+            told = Some(problem);
+            sleep(RECONNECT).await;
+        }
+    }
+
+    async fn exchange(
+        &self,
+        servers: &Servers,
+        pools: &[Pool],
+        notifier: &Notifier,
+    ) -> Result<Infallible> {
+        let mut connection = servers.connect().await?;
+        let url = servers.primary();
+        for pool in pools {
+            pool.redirect(url.expose().parse()?);
+        }
+        let connecting = async {
+            let mut listener = PgListener::connect(url.expose()).await?;
+            listener.eager_reconnect(false);
+            listener.listen(CHANNEL).await.map(|()| listener)
+        };
+        let listener = within(SILENCE, connecting).await?;
+        notifier.notify_all();
+        let me = rand::random();
+        tokio::select! {
+            failed = self.speak(&mut connection, me) => failed,
+            failed = listen(listener, me, notifier) => failed,
+        }
+    }
+
+    async fn speak(&self, connection: &mut AnyConnection, sender: u64) -> Result<Infallible> {
+        loop {
+            let mut unsent: Vec<_> = self.unsent.lock().drain().collect();
+            loop {
+                let topics = unsent.split_off(unsent.len().saturating_sub(TOPICS_IN_MESSAGE));
+                let payload = serde_json::to_string(&Message { sender, topics })?;
+                let notify = query(NOTIFY).bind(CHANNEL).bind(payload);
+                let sent = within(SILENCE, notify.fetch_optional(&mut *connection)).await?;
+                sent.ok_or_else(|| Problem::new("the database is no longer the primary"))?;
+                if unsent.is_empty() {
+                    break;
+                }
+            }
+            sleep(GATHER).await;
+            let _ = timeout(BEAT, self.has_news.notified()).await;
+        }
+    }
+}
+
+async fn listen(mut listener: PgListener, me: u64, notifier: &Notifier) -> Result<Infallible> {
+    // The first entry stands for any replica that ends before this one has heard of it.
+    let mut last_heard = HashMap::from([(0, Instant::now())]);
+    loop {
+        let received = within(SILENCE, listener.try_recv()).await?;
+        let received = received.ok_or_else(|| Problem::new("the connection was closed"))?;
+        let known = last_heard.len();
+        last_heard.retain(|_, time| time.elapsed() < SILENCE);
+        if last_heard.len() < known {
+            notifier.notify_all();
+        }
+        match serde_json::from_str::<Message>(received.payload()) {
+            Ok(message) if message.sender == me => {}
+            Ok(message) => match last_heard.insert(message.sender, Instant::now()) {
+                Some(_) => message.topics.iter().for_each(|topic| notifier.notify(topic)),
+                // It may have made changes before it could speak.
+                None => notifier.notify_all(),
+            },
+            // From a newer version, during an upgrade.
+            Err(_) => notifier.notify_all(),
+        }
+    }
+}

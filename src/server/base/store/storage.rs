@@ -1,0 +1,135 @@
+//! The operator's choice of database, blob store and password: checking it, and opening it.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use sqlx::{AnyConnection, Connection};
+
+use super::cipher::Cipher;
+use super::connection::Pool;
+use super::database::{Database, Source, advisory_lock};
+use super::installation::{Installation, Password};
+use super::objects::{Encryption, Objects};
+use super::pg_notify::Relay;
+use super::{Inner, Store, migrate};
+use crate::checks::Finding;
+use crate::problem::{Explain, Problem, Result};
+use crate::server::base::notifier::Notifier;
+
+pub struct Storage {
+    pub database: Database,
+    pub objects: Objects,
+    pub password: Password,
+    /// How long a blob outlives the last row that refers to it.
+    pub deletion_delay: Duration,
+}
+
+impl Storage {
+    /// Changes nothing, so it may run beside a server of another version.
+    pub async fn check(&self) -> Vec<Finding> {
+        self.check_with(None).await
+    }
+
+    /// The bucket is tried with `encryption`, which its policy may demand or its key may refuse.
+    pub(crate) async fn check_with(&self, encryption: Option<&Encryption>) -> Vec<Finding> {
+        let (database, objects) = (&self.database, &self.objects);
+        let (found, mut probed) = tokio::join!(self.inspect(), objects.probe(encryption));
+        let mut findings = Vec::new();
+        match found {
+            Err(problem) => findings.push(Finding::failed(problem)),
+            Ok(None) => findings.push(Finding::passed(format!("{database} is new"))),
+            Ok(Some(installation)) => {
+                findings.push(Finding::passed(format!("{database} is usable")));
+                let unlocked = installation.unlock(&self.password);
+                findings.push(unlocked.map(|_| "the encryption key opens".to_owned()).into());
+                if probed.is_ok() {
+                    probed = objects.require_mark(&installation.id).await;
+                }
+            }
+        }
+        findings.push(probed.map(|()| format!("{objects} takes the blobs")).into());
+        findings
+    }
+
+    /// Fails unless a server has used this database before. It creates nothing.
+    pub(crate) async fn require_existing(&self) -> Result<()> {
+        let missing = || Problem::new(format!("{} is missing or empty", self.database));
+        self.inspect().await?.map(drop).ok_or_else(missing)
+    }
+
+    async fn inspect(&self) -> Result<Option<Installation>> {
+        if matches!(&self.database, Database::Sqlite(path) if !path.exists()) {
+            return Ok(None);
+        }
+        let mut connection = self.database.connect_to(&self.database.source()?).await?;
+        let found = match migrate::version(&self.database, &mut connection).await {
+            Ok(0) => Ok(None),
+            Ok(_) => Installation::load(&mut connection).await,
+            Err(problem) => Err(problem),
+        };
+        let _ = connection.close().await;
+        found.explain(format_args!("cannot use {}", self.database))
+    }
+
+    pub(crate) async fn open(self, encryption: Option<&Encryption>) -> Result<Store> {
+        let source = self.database.source()?;
+        let mut connection = self.database.connect_to(&source).await?;
+        let migrated = migrate::migrate(&mut connection).await;
+        migrated.explain(format_args!("cannot migrate {}", self.database))?;
+        let cipher = self.unlock(&mut connection, encryption).await?;
+        connection.close().await?;
+        self.objects.remove_partial_uploads()?;
+        // SQLite has one writer, and the pool's queue is fairer than its busy loop.
+        let (reader_count, writer_count) = if self.database.is_shared() { (8, 12) } else { (4, 1) };
+        let readers = Pool::new(&source, reader_count)?;
+        let writers = Pool::new(&source, writer_count)?;
+        let notifier = Arc::new(Notifier::new());
+        let relay = match source {
+            Source::Sqlite(_) => None,
+            Source::Postgres(servers) => {
+                Some(Relay::start(servers, [readers.clone(), writers.clone()], notifier.clone()))
+            }
+        };
+        Ok(Store(Arc::new(Inner {
+            readers,
+            writers,
+            objects: self.objects.open(encryption)?,
+            deletion_delay: self.deletion_delay,
+
+            cipher,
+            notifier,
+            relay,
+            failed: AtomicBool::new(false),
+        })))
+    }
+
+    /// Of replicas that start together on an empty database, the first makes the master key.
+    async fn unlock(
+        &self,
+        connection: &mut AnyConnection,
+        encryption: Option<&Encryption>,
+    ) -> Result<Cipher> {
+        let mut transaction = connection.begin().await?;
+        if self.database.is_shared() {
+            advisory_lock("installation").execute(&mut *transaction).await?;
+        }
+        let installation = match Installation::load(&mut transaction).await? {
+            Some(installation) => installation,
+            None => {
+                let installation = Installation::new(&self.password)?;
+                self.objects.mark(&installation.id, encryption).await?;
+                installation.save(&mut transaction).await?;
+                installation
+            }
+        };
+        self.objects.require_mark(&installation.id).await?;
+        let (cipher, changed) = installation.unlock(&self.password)?;
+        if let Some(changed) = changed {
+            changed.save(&mut transaction).await?;
+            tracing::info!("changing the encryption password");
+        }
+        transaction.commit().await?;
+        Ok(cipher)
+    }
+}

@@ -1,0 +1,59 @@
+//! Checks of the names and notes that people give.
+
+use super::failure::{Failure, Result};
+
+const MAX_NAME_CHARS: usize = 90;
+const MAX_NOTE_CHARS: usize = 1000;
+
+/// Such a name ends up in paths and in commands that users paste.
+pub fn check_name(what: &str, name: &str) -> Result<()> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    if (1..=MAX_NAME_CHARS).contains(&name.len()) && name.chars().all(allowed) {
+        return Ok(());
+    }
+    Err(Failure::invalid(format!(
+        "{what} has 1 to {MAX_NAME_CHARS} ASCII letters, digits, `-` or `_`"
+    )))
+}
+
+/// A name that is only ever shown, and may be in any script.
+pub fn check_label(what: &str, label: &str) -> Result<()> {
+    let fits = (1..=MAX_NAME_CHARS).contains(&label.chars().count());
+    if fits && label.trim() == label && !label.contains(char::is_control) {
+        return Ok(());
+    }
+    Err(Failure::invalid(format!(
+        "{what} is one line of 1 to {MAX_NAME_CHARS} characters, with no space at either end"
+    )))
+}
+
+pub fn check_description(text: &str) -> Result<()> {
+    match text.chars().count() <= MAX_NOTE_CHARS {
+        true => Ok(()),
+        false => Err(Failure::invalid(format!(
+            "a `description` has at most {MAX_NOTE_CHARS} characters"
+        ))),
+    }
+}
+
+/// A remark that is not worth refusing a request for.
+pub fn shortened(note: &str) -> String {
+    note.chars().take(MAX_NOTE_CHARS).collect()
+}
+
+/// Names that differ only in case are one. A stored pair of them stays valid while each keeps its own.
+pub fn check_free<'a>(
+    name: &str,
+    old: Option<&str>,
+    mut others: impl Iterator<Item = &'a str>,
+) -> Result<()> {
+    let folded = name.to_lowercase();
+    match others.find(|other| old != Some(name) && other.to_lowercase() == folded) {
+        Some(taken) => Err(name_taken(taken)),
+        None => Ok(()),
+    }
+}
+
+pub fn name_taken(name: &str) -> Failure {
+    Failure::invalid(format!("the name {name} has already been taken"))
+}

@@ -1,0 +1,222 @@
+//! Takes a run through an event of its life cycle, and performs the effects.
+
+use super::transaction::Change;
+use crate::protocol::{JobId, Phase};
+use crate::server::base::{Failure, METRICS, Result, Topic};
+use crate::server::features::webhooks::records::Trigger;
+use crate::server::features::webhooks::service::run_payload;
+use crate::server::model::{
+    Effect, Event, Happening, JobRecord, JobStage, Lock, Mode, Refused, Run, Status, step,
+};
+
+pub const STALE: &str = "the plan is stale: the state has changed since it was made, so nothing \
+                         was applied\nhint: plan again";
+const UPDATING_STATE: &str =
+    "Updating the state, which is out of date although no resource changes.";
+
+/// Whoever reads the log of a plan without changes reads no apply's.
+fn state_update_result(run: &Run) -> String {
+    match (run.life.status, &run.progress.error) {
+        (Status::Applied, _) => "The state is up to date.".to_owned(),
+        (_, Some(error)) => format!("\nError: cannot update the state: {error}"),
+        (_, None) => "The run was canceled before the state was updated.".to_owned(),
+    }
+}
+
+impl Change<'_> {
+    /// Takes `run` through `event`. `cause` is why, for the log: the error if the run fails.
+    pub async fn fire(&mut self, run: &mut Run, event: Event, cause: Option<&str>) -> Result<()> {
+        let before = run.life;
+        let (life, effects) = step(before, event).map_err(|Refused| {
+            let status = before.status.as_str();
+            Failure::conflict(format!("{} is `{status}`, which does not allow this", run.id))
+        })?;
+        run.life = life;
+        if life.status != before.status {
+            let (id, workspace) = (run.id.clone(), self.workspace.slug());
+            self.db.after_commit(move || {
+                tracing::info!(run = %id, %workspace, "{}", life.status.as_str());
+                METRICS.run_became(life.status);
+            });
+            let deadlines = &self.control.settings.deadlines;
+            let is_at_prompt = life.status == Status::Planned && run.from_cli;
+            run.progress.confirm_by =
+                life.status.awaits_confirmation().then_some(self.now + deadlines.confirm_timeout);
+            run.progress.give_way_at = is_at_prompt.then_some(self.now + deadlines.prompt_timeout);
+            self.has_moved_run = true;
+            if event == Event::Abandoned {
+                // Webhooks have already been told that it needs attention.
+                self.db.add_moment(&run.id, Happening::Became { status: life.status }).await?;
+            } else {
+                self.record_status(run).await?;
+            }
+            if life.status == Status::ApplyQueued {
+                self.workspace.current_configuration = Some(run.configuration.clone());
+            }
+        }
+        if let Some(cause) = cause {
+            self.explain(run, before.phase, cause).await?;
+        }
+        if life.only_updates_state && !before.only_updates_state {
+            self.say(&run.id, Phase::Plan, UPDATING_STATE).await?;
+        }
+        for effect in effects {
+            self.perform(run, event, effect).await?;
+        }
+        if life.status == Status::Applied && run.execution.own_backend {
+            self.outdate_saved_plans(run).await?;
+        }
+        if life.status.is_final() {
+            // Both hold secrets, and neither is needed again.
+            self.db.release(run.progress.snapshot.take());
+            self.db.delete_variables(&run.id).await?;
+        }
+        self.db.save_run(run).await
+    }
+
+    /// The server never sees a state in the workspace's own backend, but `applied` has changed it.
+    async fn outdate_saved_plans(&mut self, applied: &Run) -> Result<()> {
+        if !applied.progress.planned.has_changes && !applied.progress.planned.updates_state {
+            return Ok(());
+        }
+        for mut saved in self.db.unconfirmed_runs_of(&applied.workspace).await? {
+            saved.progress.outdated = true;
+            self.db.save_run(&saved).await?;
+        }
+        Ok(())
+    }
+
+    /// Fires an event that befell the run's open job.
+    pub async fn fire_for(&mut self, job: &JobRecord, event: Event, cause: &str) -> Result<()> {
+        if job.is_exporting() {
+            self.warn_of(job, "the JSON plan was not delivered");
+            return self.end_exports(job.clone()).await;
+        }
+        let mut run = self.db.run(&job.run).await?;
+        self.warn_of(job, cause);
+        if event == Event::AgentLost {
+            self.db.add_moment(&run.id, Happening::AgentLost).await?;
+        }
+        self.fire(&mut run, event, Some(cause)).await
+    }
+
+    fn warn_of(&mut self, job: &JobRecord, cause: &str) {
+        let (run, job, cause) = (job.run.clone(), job.id.clone(), cause.to_owned());
+        self.db.after_commit(move || tracing::warn!(%run, %job, "{cause}"));
+    }
+
+    async fn explain(&mut self, run: &mut Run, phase: Phase, cause: &str) -> Result<()> {
+        let line = match run.life.status {
+            Status::Errored => {
+                run.progress.error = Some(cause.to_owned());
+                format!("\nError: {cause}")
+            }
+            Status::PlanQueued | Status::ApplyQueued => {
+                format!("\nStarting the {phase} again with a new agent, because {cause}\n")
+            }
+            _ => cause.to_owned(),
+        };
+        self.say(&run.id, phase, &line).await
+    }
+
+    async fn perform(&mut self, run: &mut Run, event: Event, effect: Effect) -> Result<()> {
+        match effect {
+            Effect::EndJob => self.end_job(run, event).await?,
+            Effect::Dispatch(phase) => self.dispatch(run, event, phase).await?,
+            Effect::Lock => self.workspace.lock = Some(Lock::Run { run: run.id.clone() }),
+            Effect::Unlock => self.workspace.lock = None,
+            Effect::ListStrays => self.list_strays(run).await?,
+            Effect::Strand => self.strand(run).await?,
+            Effect::CloseLog(Phase::Plan) if run.life.only_updates_state => {
+                self.say(&run.id, Phase::Plan, &state_update_result(run)).await?;
+                self.close_log(&run.id, Phase::Plan).await?;
+            }
+            Effect::CloseLog(phase) => self.close_log(&run.id, phase).await?,
+        }
+        Ok(())
+    }
+
+    pub async fn job_of(&mut self, run: &Run) -> Result<JobRecord> {
+        self.db.job(run.progress.job.as_ref().ok_or_else(|| Failure::not_found("job"))?).await
+    }
+
+    async fn end_job(&mut self, run: &Run, event: Event) -> Result<()> {
+        let stage = match event {
+            Event::Reported { .. } | Event::ReportedStateUpdate => JobStage::Reported,
+            _ => JobStage::Revoked,
+        };
+        let job = JobRecord { stage, deadline: None, ..self.job_of(run).await? };
+        self.db.announce(Topic::Job(job.id.clone()));
+        self.move_job(&job).await
+    }
+
+    async fn dispatch(&mut self, run: &mut Run, event: Event, phase: Phase) -> Result<()> {
+        // Tickets that expire one after another do not put off the end of the wait.
+        let start_by = run.progress.start_by.filter(|_| event == Event::TicketExpired);
+        let start_by = start_by.unwrap_or(self.now + self.control.settings.deadlines.queue_timeout);
+        let job = JobRecord {
+            id: JobId::random(),
+            run: run.id.clone(),
+            workspace: run.workspace.clone(),
+            phase,
+            pool: run.execution.pool_id(),
+            image: run.execution.image.clone(),
+            created_at: self.now,
+            low_priority: run.drift_check,
+            stage: JobStage::Waiting,
+            ticket: None,
+            child: None,
+            log_received: 0,
+            overran: false,
+            deadline: Some(start_by),
+        };
+        if event != Event::TicketExpired {
+            run.progress.delays.clear();
+        }
+        run.progress.start_by = Some(start_by);
+        run.progress.job = Some(job.id.clone());
+        self.move_job(&job).await
+    }
+
+    /// Saves a job in a way that the dispatcher should see.
+    pub async fn move_job(&mut self, job: &JobRecord) -> Result<()> {
+        self.db.announce(Topic::Queue);
+        if job.stage == JobStage::Waiting {
+            self.db.announce(Topic::Waiting);
+        }
+        self.db.save_job(job).await
+    }
+
+    pub async fn give_turn(&mut self, run: &mut Run) -> Result<()> {
+        let stale = run.is_stale(&self.workspace);
+        self.fire(run, Event::TurnCame { stale }, stale.then_some(STALE)).await
+    }
+
+    /// For a run that is new, or has a new status.
+    pub async fn record_status(&mut self, run: &Run) -> Result<()> {
+        let status = run.life.status;
+        if status != Status::Pending {
+            self.db.add_moment(&run.id, Happening::Became { status }).await?;
+        }
+        self.track_drift(run).await?;
+        if run.life.mode == Mode::Speculative {
+            return Ok(());
+        }
+        self.workspace.last_run = Some(run.id.clone());
+        let (trigger, message) = match status {
+            Status::Pending => (Trigger::Created, "Run Created"),
+            Status::Planning => (Trigger::Planning, "Run Planning"),
+            Status::Planned | Status::PlannedAndSaved => {
+                (Trigger::NeedsAttention, "Run Needs Attention")
+            }
+            Status::Applying => (Trigger::Applying, "Run Applying"),
+            Status::Applied | Status::PlannedAndFinished => (Trigger::Completed, "Run Completed"),
+            Status::Discarded => (Trigger::Completed, "Run Discarded"),
+            Status::Canceled => (Trigger::Errored, "Run Canceled"),
+            Status::Errored => (Trigger::Errored, "Run Errored"),
+            Status::PlanQueued | Status::Confirmed | Status::ApplyQueued => return Ok(()),
+        };
+        let now = self.now;
+        self.notify(trigger, |to| run_payload(to, run, trigger, message, now)).await
+    }
+}

@@ -1,0 +1,13 @@
+//! The transaction on one workspace, in which a run's events become statuses, jobs, locks and log lines.
+
+mod events;
+mod exports;
+mod locks;
+mod log;
+mod transaction;
+mod untracked_resources;
+mod waiting;
+
+pub use events::STALE;
+pub use log::Piece;
+pub use transaction::Change;

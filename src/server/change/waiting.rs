@@ -1,0 +1,113 @@
+//! Telling a user, through the run's log, why the run has not started.
+
+use super::transaction::Change;
+use crate::server::base::{MAX_WAITING_RUNS, Result};
+use crate::server::model::{Lock, Run, Workspace};
+
+const REMEMBERED_DELAYS: usize = 16;
+
+pub struct Obstacle {
+    /// What holds the workspace, and how to clear it.
+    pub description: String,
+    needs_a_person: bool,
+}
+
+impl Change<'_> {
+    /// Writes `reason` to the log, unless it was given lately.
+    pub async fn tell_delay(&mut self, run: &mut Run, reason: &str) -> Result<()> {
+        let delays = &mut run.progress.delays;
+        match delays.iter().position(|told| told == reason) {
+            Some(index) => drop(delays.remove(index)),
+            None => self.say(&run.id, run.life.phase, &format!("Waiting: {reason}")).await?,
+        }
+        delays.push(reason.to_owned());
+        delays.drain(..delays.len().saturating_sub(REMEMBERED_DELAYS));
+        self.db.save_run(run).await
+    }
+
+    /// Gives a run that has just begun to wait its turn, or the reason why not.
+    pub async fn enqueue(&mut self, run: &mut Run) -> Result<()> {
+        match self.obstacle().await?.filter(|_| run.life.queues()) {
+            Some(obstacle) => self.tell_delay(run, &obstacle.description).await,
+            None => self.give_turn(run).await,
+        }
+    }
+
+    /// Only the next in line hears of every step, or a long queue would fill every log.
+    pub async fn tell_waiting_runs(&mut self) -> Result<()> {
+        let Some(obstacle) = self.obstacle().await? else { return Ok(()) };
+        let audience = if obstacle.needs_a_person { MAX_WAITING_RUNS } else { 1 };
+        for mut run in self.db.queueing_runs(&self.workspace.id, audience).await? {
+            self.tell_delay(&mut run, &obstacle.description).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn obstacle(&mut self) -> Result<Option<Obstacle>> {
+        let slug = self.workspace.slug();
+        let unlock = format!("  terraform force-unlock -force {slug}");
+        let (description, needs_a_person) = match self.workspace.lock.clone() {
+            None => return Ok(None),
+            Some(Lock::Person { holder, reason, .. }) => {
+                let advice = "If nobody is using it, its holder or an admin can unlock it:";
+                let locked = format!("{slug} is locked, with the reason {reason:?}");
+                (format!("{locked}, by {}. {advice}\n{unlock}", holder.name), true)
+            }
+            Some(Lock::Stranded { run, cause, .. }) => {
+                let advice = how_to_recover(&self.workspace);
+                let doubt = "resources may exist outside the state, and the run's error lists them";
+                (format!("{slug} is locked after {run}, because {cause}; {doubt}.\n{advice}"), true)
+            }
+            Some(Lock::Run { run }) => {
+                let Run { life, progress, .. } = self.db.run(&run).await?;
+                let holder = format!("{run} is ahead in {slug}");
+                if life.status.awaits_confirmation() {
+                    let mut advice = format!(
+                        "Whoever may apply can discard it, with either of these:\n{unlock}\n  \
+                         outrider workspace unlock --force {}",
+                        self.workspace.name
+                    );
+                    if progress.give_way_at.is_some() {
+                        let timeout = self.control.settings.deadlines.prompt_timeout;
+                        let timeout = humantime::format_duration(timeout);
+                        let gives_way = format!("It gives way {timeout} after its CLI has gone. ");
+                        advice.insert_str(0, &gives_way);
+                    }
+                    (format!("{holder}, and its plan awaits confirmation. {advice}"), true)
+                } else {
+                    let advice = format!("To stop it, POST /api/v2/runs/{run}/actions/cancel");
+                    (format!("{holder}, and its {} is under way. {advice}", life.phase), false)
+                }
+            }
+        };
+        Ok(Some(Obstacle { description, needs_a_person }))
+    }
+
+    /// Starts whichever run's turn has come, and tells the others why they still wait.
+    pub async fn advance(&mut self) -> Result<()> {
+        loop {
+            let next = match &self.workspace.lock {
+                None => self.db.queueing_runs(&self.workspace.id, 1).await?.pop(),
+                Some(Lock::Run { run }) => Some(self.db.run(run).await?),
+                Some(_) => None,
+            };
+            match next.filter(|run| run.life.status.awaits_turn()) {
+                Some(mut run) => self.give_turn(&mut run).await?,
+                None => return self.tell_waiting_runs().await,
+            }
+        }
+    }
+}
+
+/// The push comes first, since waiting runs start as soon as the lock is gone.
+pub fn how_to_recover(workspace: &Workspace) -> String {
+    format!(
+        "If the agent rescued a newer state, or one was set aside (GET \
+         /api/v2/workspaces/{}/state-versions?filter[status]=set_aside), push it first:\n  \
+         terraform state push -lock=false FILE\n\
+         Then unlock the workspace, which lets waiting runs start:\n  \
+         terraform force-unlock -force {}",
+        workspace.id,
+        workspace.slug()
+    )
+}

@@ -1,0 +1,12 @@
+//! Agents and their jobs: registration, claims, leases, results and deadlines (`docs/agent-protocol.md`).
+
+mod api;
+mod queries;
+pub mod records;
+pub mod service;
+
+use crate::server::http::Route;
+
+pub fn routes() -> Vec<Route> {
+    [api::routes(), api::signed_routes()].into_iter().flatten().collect()
+}

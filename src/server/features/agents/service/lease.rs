@@ -1,0 +1,200 @@
+//! What an agent does while it holds a job: heartbeats, its snapshot, and its result.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use crate::protocol::{AgentStatus, JobId, JobReport, JobStatus, Phase, Signal, StatusReport};
+use crate::server::base::{Control, NewBlob, Result, Topic, woken};
+use crate::server::features::agents::records::Agent;
+use crate::server::model::{
+    Event, Happening, JobRecord, JobStage, Mode, Run, lease_gone, require_lease,
+};
+
+const CANCELED: &str = "The run was canceled.";
+const CANNOT_EXCLUDE: &str = "the agent does not know `exclude-addrs`, and planned without it\n\
+                              hint: upgrade the agent";
+const MAX_ERROR_CHARS: usize = 16 << 10;
+
+/// An agent of the base protocol takes job after job, and may repeat the result of an earlier one.
+fn is_about(report: &JobReport, job: &JobRecord) -> bool {
+    let other_phase = [Phase::Plan, Phase::Apply]
+        .into_iter()
+        .any(|phase| phase != job.phase && report.kind == phase.as_str());
+    report.data.run_id.as_ref().is_none_or(|run| *run == job.run && !other_phase)
+}
+
+/// The event for a plan that has ended well, and has no changes.
+fn after_empty_plan(run: &Run) -> Event {
+    let (mode, is_from_cli) = (run.life.mode, run.from_cli);
+    let updates_state = run.progress.planned.updates_state;
+    // `apply FILE` fails unless its run can be confirmed.
+    let is_kept = run.allow_empty_apply || (mode == Mode::Saved && (is_from_cli || updates_state));
+    // By hand, too, `apply` asks no question when nothing changes.
+    let is_asked_for = mode == Mode::AutoApply || (is_from_cli && run.creator_may_apply);
+    let has_snapshot = run.progress.snapshot.is_some();
+    if has_snapshot && updates_state && is_asked_for && !is_kept {
+        return Event::ReportedStateUpdate;
+    }
+    let has_changes = has_snapshot && is_kept;
+    Event::Reported { status: JobStatus::Finished, has_changes, state_incomplete: false }
+}
+
+impl Control {
+    /// Takes a heartbeat, a result or a farewell, and answers with the signal to act on.
+    pub async fn report_status(
+        &self,
+        agent: Agent,
+        report: StatusReport,
+        wait: Duration,
+    ) -> Result<Option<Signal>> {
+        let result = report.job.filter(|job| job.status != JobStatus::Running);
+        match (&agent.job, result, report.status) {
+            (Some(job), Some(result), _) => self.finish(&agent, job, result).await?,
+            (Some(job), None, AgentStatus::Busy) => {
+                return self.heartbeat(job, report.signal_seen, wait).await;
+            }
+            _ => {}
+        }
+        if report.status == AgentStatus::Exited {
+            self.deregister(agent).await?;
+        }
+        Ok(None)
+    }
+
+    async fn heartbeat(
+        &self,
+        id: &JobId,
+        seen: Option<Signal>,
+        wait: Duration,
+    ) -> Result<Option<Signal>> {
+        let lease = self.settings.deadlines.lease;
+        let deadline = Instant::now() + wait.min(lease / 3);
+        let mut news = self.store.notifier().subscribe(Topic::Job(id.clone()));
+        let mut db = self.store.read();
+        let mut job = self.renew(db.job(id).await?).await?;
+        loop {
+            let signal = match job.stage {
+                JobStage::Revoked => return Err(lease_gone()),
+                JobStage::Reported => return Ok(None),
+                _ => db.run(&job.run).await?.life.signal,
+            };
+            if signal > seen || !woken(&mut news, deadline).await {
+                return Ok(signal);
+            }
+            job = db.job(id).await?;
+        }
+    }
+
+    /// Returns the job as it then is.
+    async fn renew(&self, seen: JobRecord) -> Result<JobRecord> {
+        let (now, lease) = (Timestamp::now(), self.settings.deadlines.lease);
+        let is_in_time = matches!(seen.stage, JobStage::Claimed { until } if now <= until);
+        if is_in_time && seen.deadline >= Some(now + lease) {
+            return Ok(seen);
+        }
+        let (mut change, mut job) = self.change_job(&seen.id).await?;
+        let JobStage::Claimed { until } = job.stage else { return Ok(job) };
+        match change.now <= until {
+            true => job.deadline = job.deadline.max(Some(change.now + lease)),
+            false => job.overran = true,
+        }
+        change.db.save_job(&job).await?;
+        change.commit().await.map(|_| job)
+    }
+
+    async fn finish(&self, agent: &Agent, id: &JobId, mut report: JobReport) -> Result<()> {
+        let (mut change, job) = self.change_job(id).await?;
+        if job.stage == JobStage::Reported || !is_about(&report, &job) {
+            return Ok(());
+        }
+        require_lease(&job)?;
+        let mut run = change.db.run(&job.run).await?;
+        let (changes, state_incomplete) = (report.data.changes, report.data.state_incomplete);
+        let is_planned = job.phase == Phase::Plan && report.status == JobStatus::Finished;
+        if is_planned && !run.options.exclude_addrs.is_empty() && !changes.has_exclusions {
+            (report.status, report.error) = (JobStatus::Errored, Some(CANNOT_EXCLUDE.into()));
+        }
+        match job.phase {
+            Phase::Plan => run.progress.planned = changes,
+            Phase::Apply => run.progress.applied = changes,
+        }
+        let error = report.error.filter(|error| !error.trim().is_empty());
+        run.progress.error = match (error, report.status) {
+            (Some(error), _) => Some(error.chars().take(MAX_ERROR_CHARS).collect()),
+            (None, _) if state_incomplete => {
+                Some("the agent could not save all of the state".into())
+            }
+            (None, JobStatus::Errored) => Some("the agent reported a failure, and no cause".into()),
+            (None, JobStatus::Canceled) => Some(CANCELED.into()),
+            (None, _) if job.phase == Phase::Plan => run.life.signal.map(|_| CANCELED.into()),
+            (None, _) => None,
+        };
+        let mut cause = run.progress.error.clone();
+        if let Some(error) = &cause
+            && change.log_has(&run.id, job.phase, error).await?
+        {
+            cause = None;
+        }
+        let (status, has_changes) = (report.status, changes.has_changes);
+        let event = if is_planned && status == JobStatus::Finished && !has_changes {
+            // No CLI follows the apply of such a plan.
+            run.progress.cli_before_apply = false;
+            after_empty_plan(&run)
+        } else {
+            Event::Reported { status, has_changes, state_incomplete }
+        };
+        change.fire(&mut run, event, cause.as_deref()).await?;
+        // An agent of the base protocol delivers everything before its result.
+        if job.phase == Phase::Plan && run.progress.error.is_none() && agent.instance.is_some() {
+            change.await_exports(&mut run, id).await?;
+        }
+        change.commit().await.map(drop)
+    }
+
+    async fn deregister(&self, agent: Agent) -> Result<()> {
+        let mut db = self.store.write().await?;
+        let mut agent = db.lock_agent(&agent.id).await?.unwrap_or(agent);
+        let job = match &agent.job {
+            Some(job) => match db.job(job).await {
+                // Its workspace has been deleted.
+                Err(failure) if failure.status.is_client_error() => None,
+                found => Some(found?),
+            },
+            None => None,
+        };
+        if let (Some(job), false) = (&job, agent.exited) {
+            db.add_moment(&job.run, Happening::AgentExited).await?;
+        }
+        agent.exited = true;
+        db.save_agent(&agent).await?;
+        db.announce(Topic::Agent(agent.id.clone()));
+        db.commit().await?;
+        // Most agents leave after their job has ended, which needs no turn at writing.
+        let Some(job) = job.filter(|job| job.deadline.is_some()) else { return Ok(()) };
+        let (mut change, job) = self.change_job(&job.id).await?;
+        if job.deadline.is_none() {
+            return Ok(());
+        }
+        change
+            .fire_for(&job, Event::AgentLost, "the agent was lost: it left without a result")
+            .await?;
+        change.commit().await.map(drop)
+    }
+
+    pub async fn leased_job(&self, id: &JobId) -> Result<JobRecord> {
+        let job = self.store.read().job(id).await?;
+        require_lease(&job).map(|()| job)
+    }
+
+    pub async fn save_snapshot(&self, job: &JobId, snapshot: NewBlob) -> Result<()> {
+        let (mut change, job) = self.change_job(job).await?;
+        require_lease(&job)?;
+        let mut run = change.db.run(&job.run).await?;
+        let earlier = run.progress.snapshot.replace(change.db.adopt(snapshot));
+        change.db.release(earlier);
+        change.db.save_run(&run).await?;
+        change.commit().await.map(drop)
+    }
+}

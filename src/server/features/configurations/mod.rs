@@ -1,0 +1,10 @@
+//! Configuration versions: the uploads from which runs are planned.
+
+pub mod api;
+pub mod service;
+
+use crate::server::http::{Route, v2};
+
+pub fn routes() -> Vec<Route> {
+    [v2(api::routes()), api::signed_routes()].into_iter().flatten().collect()
+}

@@ -1,0 +1,136 @@
+//! The issuer's keys. Verifiers cache them, so each is published one rotation before it signs.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::rsa::{PrivateKey, PublicKey};
+use crate::server::authz::Caller;
+use crate::server::base::{Act, Control, Db, Failure, Result};
+
+/// The name under which the ring is stored, encrypted.
+const RING: &str = "identity keys";
+const MAX_RETIRED_KEYS: usize = 20;
+const LONGEST_WORKSPACE_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Serialize, Deserialize)]
+struct Ring {
+    next: PrivateKey,
+    current: PrivateKey,
+    rotated_at: Timestamp,
+    /// Newest first, each with the time by which all that it signed has expired.
+    retired: Vec<(PublicKey, Timestamp)>,
+}
+
+/// A published key.
+pub struct IdentityKey {
+    pub public: PublicKey,
+    /// `next`, `signing` or `retired`.
+    pub status: &'static str,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy)]
+pub enum KeyChange {
+    Rotate,
+    /// Withdraws the retired keys.
+    Trim,
+}
+
+impl Ring {
+    async fn load(db: &mut Db) -> Result<Option<Self>> {
+        let Some(stored) = db.key(RING).await? else { return Ok(None) };
+        let mut ring: Self = serde_json::from_str(stored.expose()).map_err(Failure::storage)?;
+        ring.retired.retain(|(_, until)| *until > Timestamp::now());
+        Ok(Some(ring))
+    }
+
+    async fn save(&self, db: &mut Db) -> Result<()> {
+        db.replace_key(RING, &json!(self).to_string().into()).await
+    }
+
+    fn rotate(&mut self, new: PrivateKey, longest_job: Duration) -> Result<()> {
+        if self.retired.len() >= MAX_RETIRED_KEYS {
+            return Err(Failure::conflict(format!(
+                "{MAX_RETIRED_KEYS} retired keys are still published, which is the limit; trim them first"
+            )));
+        }
+        let next = std::mem::replace(&mut self.next, new);
+        let retired = std::mem::replace(&mut self.current, next);
+        self.rotated_at = Timestamp::now();
+        self.retired.insert(0, (retired.public, self.rotated_at + longest_job));
+        Ok(())
+    }
+}
+
+impl Control {
+    pub async fn signing_key(&self) -> Result<PrivateKey> {
+        Ok(self.ring().await?.current)
+    }
+
+    pub async fn identity_keys(&self) -> Result<Vec<IdentityKey>> {
+        let Ring { next, current, rotated_at, retired } = self.ring().await?;
+        let key = |public, status, since, until| IdentityKey { public, status, since, until };
+        let live = [
+            key(current.public, "signing", Some(rotated_at), None),
+            key(next.public, "next", None, None),
+        ];
+        let retired =
+            retired.into_iter().map(|(old, until)| key(old, "retired", None, Some(until)));
+        Ok(live.into_iter().chain(retired).collect())
+    }
+
+    pub async fn change_identity_keys(&self, caller: &Caller, change: KeyChange) -> Result<()> {
+        caller.require_operator()?;
+        let known = self.ring().await?;
+        // Making a key is slow, so it is done outside the transaction.
+        let (what, new) = match change {
+            KeyChange::Rotate => ("identity-key.rotate", Some(PrivateKey::generate().await?)),
+            KeyChange::Trim => ("identity-key.trim", None),
+        };
+        let (mut db, latest) = self.lock_ring().await?;
+        let mut ring = latest.unwrap_or(known);
+        let deadlines = &self.settings.deadlines;
+        let longest_job =
+            deadlines.job_timeout.max(LONGEST_WORKSPACE_TIMEOUT) + deadlines.timeout_grace;
+        match new {
+            Some(new) => ring.rotate(new, longest_job)?,
+            None => ring.retired.clear(),
+        }
+        ring.save(&mut db).await?;
+        db.audit(caller, Act::new(what, ring.current.public.id(), json!({}))).await?;
+        db.commit().await
+    }
+
+    /// The first call makes it, so a server that mints no identity never waits for keys.
+    async fn ring(&self) -> Result<Ring> {
+        static MAKING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+        if let Some(ring) = Ring::load(&mut self.store.read()).await? {
+            return Ok(ring);
+        }
+        let _alone = MAKING.lock().await;
+        if let Some(ring) = Ring::load(&mut self.store.read()).await? {
+            return Ok(ring);
+        }
+        let (next, current) = tokio::try_join!(PrivateKey::generate(), PrivateKey::generate())?;
+        match self.lock_ring().await? {
+            (_, Some(of_another_replica)) => Ok(of_another_replica),
+            (mut db, None) => {
+                let ring =
+                    Ring { next, current, rotated_at: Timestamp::now(), retired: Vec::new() };
+                ring.save(&mut db).await?;
+                db.commit().await.map(|()| ring)
+            }
+        }
+    }
+
+    async fn lock_ring(&self) -> Result<(Db, Option<Ring>)> {
+        let mut db = self.store.write().await?;
+        db.exclusive(RING).await?;
+        let ring = Ring::load(&mut db).await?;
+        Ok((db, ring))
+    }
+}

@@ -1,0 +1,22 @@
+//! One folder for each thing that the server does. In each, `api` and `pages` call `service`, and
+//! `service` calls `queries`. Features use each other only through `service`.
+
+pub mod agents;
+pub mod audit;
+pub mod configurations;
+pub mod drift;
+pub mod health;
+pub mod identities;
+pub mod logs;
+pub mod organizations;
+pub mod plans;
+pub mod pools;
+pub mod restore;
+pub mod retention;
+pub mod runs;
+pub mod ssh_keys;
+pub mod states;
+pub mod users;
+pub mod variables;
+pub mod webhooks;
+pub mod workspaces;

@@ -1,0 +1,9 @@
+//! The one organization and its one project, which clients ask about before they begin.
+
+pub mod api;
+
+use crate::server::http::{Route, v2};
+
+pub fn routes() -> Vec<Route> {
+    [v2(api::routes()), api::public_routes()].into_iter().flatten().collect()
+}

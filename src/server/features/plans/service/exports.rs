@@ -1,0 +1,106 @@
+//! A plan's machine-readable forms. Making them starts the engine again, so an agent does it after
+//! it has reported. Its job stays open meanwhile.
+
+use axum::http::StatusCode;
+use tokio::time::Instant;
+
+use crate::protocol::{ChangeList, JobId, Phase, RunId};
+use crate::server::base::{
+    Control, Download, Failure, LONGEST_HOLD, NewBlob, Result, Topic, woken,
+};
+use crate::server::model::{Export, JobRecord, Run, lease_gone};
+
+fn require_exporter(job: &JobRecord) -> Result<()> {
+    let may = job.phase == Phase::Plan && (job.is_leased() || job.is_exporting());
+    may.then_some(()).ok_or_else(lease_gone)
+}
+
+impl Control {
+    pub async fn exporting_job(&self, id: &JobId) -> Result<JobRecord> {
+        let job = self.store.read().job(id).await?;
+        require_exporter(&job).map(|()| job)
+    }
+
+    pub async fn save_export(&self, job: &JobId, export: Export, file: NewBlob) -> Result<()> {
+        let engine = match export {
+            Export::ChangeList => {
+                parse_list(self.store.blobs().get(file.id()).await?).await?.engine
+            }
+            _ => None,
+        };
+        let (mut change, job) = self.change_job(job).await?;
+        require_exporter(&job)?;
+        let mut run = change.db.run(&job.run).await?;
+        let earlier = run.progress.exports.insert(export, change.db.adopt(file));
+        change.db.release(earlier);
+        run.progress.engine = engine.or(run.progress.engine);
+        change.db.announce(Topic::Log(run.id.clone()));
+        change.db.save_run(&run).await?;
+        if job.is_exporting() && run.has_all_exports() {
+            change.end_exports(job).await?;
+        }
+        change.commit().await.map(drop)
+    }
+
+    /// Waits for one that is being made. `None` while the run has yet to plan.
+    pub async fn open_export(&self, id: &RunId, export: Export) -> Result<Option<Download>> {
+        let deadline = Instant::now() + LONGEST_HOLD;
+        let mut news = self.store.notifier().subscribe(Topic::Log(id.clone()));
+        loop {
+            let run = self.store.read().run(id).await?;
+            if run.life.phase == Phase::Plan && !run.life.status.is_final() {
+                return Ok(None);
+            }
+            let stored = |export| run.progress.exports.get(&export);
+            let blob = match (stored(export), Export::UNREDACTED.map(stored)) {
+                (Some(blob), _) => blob.clone(),
+                (None, [Some(plan), Some(schemas)]) if export == Export::RedactedPlan => {
+                    self.redact(id, plan, schemas).await?
+                }
+                _ if !is_on_its_way(&run, export) => return Err(why_absent(&run, export)),
+                _ if woken(&mut news, deadline).await => continue,
+                _ => {
+                    let detail = "the JSON plan is still being made; ask again";
+                    return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, detail));
+                }
+            };
+            return self.store.blobs().get(&blob).await.map(Some);
+        }
+    }
+
+    pub async fn change_list(&self, id: &RunId) -> Result<ChangeList> {
+        let list = self.open_export(id, Export::ChangeList).await?;
+        parse_list(list.ok_or_else(|| Failure::not_found("list of changes"))?).await
+    }
+}
+
+async fn parse_list(list: Download) -> Result<ChangeList> {
+    let parsed = list.parse(serde_json::from_reader).await?;
+    parsed.map_err(|_| Failure::invalid("the list of changes is not what an agent writes"))
+}
+
+fn is_on_its_way(run: &Run, export: Export) -> bool {
+    let has_sources = export == Export::RedactedPlan && run.expects(Export::ProviderSchemas);
+    run.progress.exporting && (run.expects(export) || has_sources)
+}
+
+fn why_absent(run: &Run, export: Export) -> Failure {
+    let id = &run.id;
+    let is_declined = run.declines_json_plan && export == Export::JsonPlan;
+    let is_beyond_agent = run.progress.expected_exports.is_some() && !run.expects(export);
+    Failure::invalid(if run.options.validate_only || run.drift_check {
+        format!("{id} keeps no JSON plan, since it is only a check; start a run that plans")
+    } else if is_declined {
+        format!("{id} keeps no JSON plan; set `json-plan` on the run or on its workspace")
+    } else if is_beyond_agent {
+        format!(
+            "{id} keeps no JSON plan in this form, since its agent is not of this release; upgrade \
+             the agent, or set `json-plan` on the run or on its workspace"
+        )
+    } else {
+        format!(
+            "{id} has no JSON plan: its plan did not finish, its agent left without delivering \
+             one, or it is past its retention; plan again"
+        )
+    })
+}

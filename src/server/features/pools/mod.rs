@@ -1,0 +1,13 @@
+//! Agent pools, and the dispatcher of each (`docs/pools.md`).
+
+pub mod api;
+mod documents;
+mod queries;
+mod records;
+pub mod service;
+
+use crate::server::http::{Route, v2};
+
+pub fn routes() -> Vec<Route> {
+    v2(api::routes())
+}

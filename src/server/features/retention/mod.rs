@@ -1,0 +1,4 @@
+//! Deletes what has been kept long enough.
+
+mod queries;
+pub mod service;

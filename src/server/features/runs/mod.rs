@@ -1,0 +1,14 @@
+//! Runs: queueing, confirming, stopping, listing and showing them.
+
+mod actions;
+mod api;
+pub mod documents;
+mod pages;
+mod queries;
+pub mod service;
+
+use crate::server::http::{Route, v2};
+
+pub fn routes() -> Vec<Route> {
+    [v2(api::routes()), pages::routes()].into_iter().flatten().collect()
+}

@@ -1,0 +1,34 @@
+//! The page of a run, and the queue.
+
+mod changes;
+mod find;
+mod live;
+mod log;
+mod queue;
+mod run;
+mod timeline;
+
+use super::actions::RunAction;
+use crate::protocol::Phase;
+use crate::server::http::Route;
+
+const RUN: &str = "/app/{org}/{name}/runs/{run}";
+
+pub fn routes() -> Vec<Route> {
+    let streams = live::Streams::default();
+    let mut routes = vec![
+        Route::page("/app/queue", queue::show),
+        Route::page(RUN, move |visit| run::show(visit, streams)),
+    ];
+    for phase in [Phase::Plan, Phase::Apply] {
+        routes.push(Route::page(&format!("{RUN}/{phase}.log"), move |visit| {
+            run::plain_log(visit, phase)
+        }));
+    }
+    for action in RunAction::ALL {
+        routes.push(Route::form(&format!("{RUN}/{}", action.name()), move |visit| {
+            run::act(visit, action)
+        }));
+    }
+    routes
+}

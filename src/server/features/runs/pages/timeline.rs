@@ -1,0 +1,101 @@
+//! A run's timeline, from its creation to its last agent's exit.
+
+use jiff::Timestamp;
+use maud::{Markup, html};
+
+use crate::server::http::page::parts::{describe, time, tone};
+use crate::server::model::{Happening, Moment, Run, Status};
+
+pub fn card(run: &Run, moments: &[Moment]) -> Markup {
+    html! {
+        section.card #timeline {
+            h2 { "Timeline" small { (run.created_at.strftime("%F")) ", UTC" } }
+            ol {
+                (item(run, run.created_at, tone::IDLE, html! { "Created by " (run.created_by.name) }, html! {}))
+                @for (index, moment) in moments.iter().enumerate() {
+                    @if let Some((tone, text, detail)) = entry(run, moment, &moments[..index]) {
+                        (item(run, moment.at, tone, text, detail))
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn item(run: &Run, at: Timestamp, tone: &str, text: Markup, detail: Markup) -> Markup {
+    let day = |time: Timestamp| time.as_second().div_euclid(24 * 60 * 60);
+    let format = if day(at) == day(run.created_at) { "%T" } else { "%b %-d, %T" };
+    html! {
+        li class=(tone) {
+            span { (text) }
+            (time(at, &at.strftime(format).to_string()))
+            (detail)
+        }
+    }
+}
+
+fn entry(run: &Run, moment: &Moment, earlier: &[Moment]) -> Option<(&'static str, Markup, Markup)> {
+    let before = earlier.last().map(|moment| &moment.what);
+    let fact = |name: &str, value: &str| html! { small { (name) " " code { (value) } } };
+    Some(match &moment.what {
+        // These are told as part of their neighbours.
+        Happening::Became { status: Status::Confirmed | Status::Discarded }
+            if matches!(before, Some(Happening::Asked { .. })) =>
+        {
+            return None;
+        }
+        Happening::Claimed { .. } => return None,
+        Happening::Became { status } => {
+            let (tone, text) = describe(*status, run);
+            let since = last_status(earlier);
+            let was_working = |it: &&Moment| {
+                matches!(it.what, Happening::Became { status: Status::Planning | Status::Applying })
+            };
+            let detail = html! {
+                @if let Some(Happening::Claimed { agent }) = before {
+                    @match &agent.allocation {
+                        Some(allocation) => (fact("Nomad allocation", allocation)),
+                        None => (fact("Agent", &agent.name)),
+                    }
+                }
+                @if let Some(start) = since.filter(was_working) {
+                    small { "after " (duration(start.at, moment.at)) }
+                }
+            };
+            (tone, html! { (text) }, detail)
+        }
+        Happening::Dispatched { child } => (
+            tone::IDLE,
+            html! { "Dispatched" },
+            html! { small.child title=(child) { code { (child) } } },
+        ),
+        Happening::AgentLost => (tone::BAD, html! { "Agent lost" }, html! {}),
+        Happening::AgentExited => (tone::IDLE, html! { "Agent exited" }, html! {}),
+        Happening::Asked { action, by, comment } => {
+            let verb = match action.as_str() {
+                "apply" => "Confirmed",
+                "discard" => "Discarded",
+                "cancel" => "Cancel asked",
+                _ => "Force-cancel asked",
+            };
+            let comment = comment.as_ref().filter(|comment| !comment.is_empty());
+            (
+                tone::IDLE,
+                html! { (verb) " by " (by) },
+                html! { @if let Some(said) = comment { small { q { (said) } } } },
+            )
+        }
+    })
+}
+
+fn last_status(moments: &[Moment]) -> Option<&Moment> {
+    moments.iter().rfind(|moment| matches!(moment.what, Happening::Became { .. }))
+}
+
+fn duration(from: Timestamp, to: Timestamp) -> String {
+    let elapsed = to.duration_since(from).abs();
+    match elapsed.as_secs() {
+        ..60 => format!("{:.1} s", elapsed.as_secs_f64()),
+        seconds => format!("{} min {} s", seconds / 60, seconds % 60),
+    }
+}

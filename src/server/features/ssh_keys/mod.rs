@@ -1,0 +1,12 @@
+//! The SSH keys with which runs fetch modules.
+
+mod api;
+mod queries;
+mod records;
+pub mod service;
+
+use crate::server::http::{Route, v2};
+
+pub fn routes() -> Vec<Route> {
+    v2(api::routes())
+}

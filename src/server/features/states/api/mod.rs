@@ -1,0 +1,18 @@
+//! The API's routes for states.
+
+mod files;
+mod outputs;
+mod versions;
+
+use crate::server::http::Route;
+
+pub use outputs::{OutputResource, output_resources, parse_output_id};
+pub use versions::downloadable;
+
+pub fn routes() -> Vec<Route> {
+    [versions::routes(), outputs::routes()].into_iter().flatten().collect()
+}
+
+pub fn signed_routes() -> Vec<Route> {
+    files::routes()
+}

@@ -1,0 +1,11 @@
+//! State versions and their outputs.
+
+pub mod api;
+mod queries;
+pub mod service;
+
+use crate::server::http::{Route, v2};
+
+pub fn routes() -> Vec<Route> {
+    [v2(api::routes()), api::signed_routes()].into_iter().flatten().collect()
+}

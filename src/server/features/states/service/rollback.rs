@@ -1,0 +1,140 @@
+//! Making a copy of an earlier state the current one.
+
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use serde_json::json;
+
+use crate::protocol::WorkspaceId;
+use crate::server::authz::Caller;
+use crate::server::base::{Control, Failure, Result, StateVersionId};
+use crate::server::model::{Access, Inventory, StateStatus, StateVersion, Unreadable, writer_of};
+
+impl Control {
+    /// The copy gets a higher serial, so that the engines take it for the newer state, unless it is
+    /// encrypted.
+    pub async fn roll_back_state(
+        &self,
+        caller: &Caller,
+        workspace: &WorkspaceId,
+        to: &StateVersionId,
+    ) -> Result<StateVersion> {
+        let mut db = self.store.read();
+        let (seen, old) = (db.workspace(workspace).await?, db.state_version(to).await?);
+        caller.require(Access::Apply, &seen.name)?;
+        let blob = old.blob.as_ref().filter(|_| old.workspace == *workspace).ok_or_else(|| {
+            Failure::invalid(format!("{to} is not in the history of {}", seen.name))
+        })?;
+        let newest = match &seen.current_state {
+            Some(current) => db.state_version(current).await?.serial.max(old.serial),
+            None => old.serial,
+        };
+        let engine = writer_of(&mut db, &old).await?;
+        // OpenTofu refuses a state whose serial is not the one in its encrypted part.
+        let contents = self.store.blobs().get(blob).await?.parse(Inventory::read).await?;
+        let serial = match contents {
+            Err(Unreadable::Encrypted) => old.serial,
+            Err(Unreadable::Storage(failure)) => return Err(failure),
+            _ => newest.saturating_add(1),
+        };
+        let mut renumber = Renumber::to(serial);
+        let bytes = self.store.blobs().get(blob).await?.bytes.map_err(Failure::storage);
+        let file = self.store.blobs().put(bytes.map_ok(move |chunk| renumber.pass(&chunk))).await?;
+        let (stamp, size) = self.stamp_of(&file).await?;
+
+        let mut change = self.change(workspace).await?;
+        change.require_free_for(caller).await?;
+        if change.workspace.current_state != seen.current_state {
+            return Err(Failure::conflict("the state has just changed; look at it, and try again"));
+        }
+        let mut version = StateVersion {
+            id: StateVersionId::random(),
+            workspace: workspace.clone(),
+            position: change.position(),
+            created_at: change.now,
+            created_by: caller.into(),
+            status: StateStatus::Pending,
+            serial: stamp.serial,
+            md5: stamp.md5,
+            lineage: Some(stamp.lineage),
+            size: Some(size),
+            job: None,
+            run: None,
+            engine,
+            intermediate: false,
+            force: true,
+            blob: None,
+            set_aside_because: None,
+        };
+        change.judge(&mut version, file).await?;
+        let details = json!({"to": to, "serial": version.serial});
+        change.audit(caller, "state-version.rollback", &version.id, details).await?;
+        change.commit().await.map(|_| version)
+    }
+}
+
+/// Replaces the top-level `serial` of a well-formed state as it streams by, and no other byte.
+#[derive(Default)]
+struct Renumber {
+    /// Empty once it is written.
+    digits: String,
+    depth: usize,
+    in_string: bool,
+    escaped: bool,
+    /// The beginning of the last string, which before a number is its key.
+    last_string: Vec<u8>,
+}
+
+impl Renumber {
+    const KEY: &[u8] = b"serial";
+
+    fn to(serial: u64) -> Self {
+        Self { digits: serial.to_string(), ..Self::default() }
+    }
+
+    fn pass(&mut self, chunk: &[u8]) -> Bytes {
+        let mut out = Vec::with_capacity(chunk.len());
+        for &byte in chunk {
+            match (self.in_string, byte) {
+                (true, b'"') if !self.escaped => self.in_string = false,
+                (true, _) => {
+                    self.escaped = byte == b'\\' && !self.escaped;
+                    if self.last_string.len() <= Self::KEY.len() {
+                        self.last_string.push(byte);
+                    }
+                }
+                (_, b'"') => {
+                    self.in_string = true;
+                    self.last_string.clear();
+                }
+                (_, b'{' | b'[') => self.depth += 1,
+                (_, b'}' | b']') => self.depth = self.depth.saturating_sub(1),
+                (_, b'0'..=b'9') if self.depth == 1 && self.last_string == Self::KEY => {
+                    out.extend(std::mem::take(&mut self.digits).bytes());
+                    continue;
+                }
+                _ => {}
+            }
+            out.push(byte);
+        }
+        out.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_top_level_serial_changes_wherever_the_chunks_end() {
+        let state = |serial: u64| {
+            let before = r#"{"a":"serial","b":"\\","c":"\"serial\":3{","d":[{"serial":4}]"#;
+            format!("{before},\"serial\" :\r\n{serial},\"serials\":5}}")
+        };
+        for size in 1..state(98).len() {
+            let mut renumber = Renumber::to(100);
+            let old = state(98);
+            let new = old.as_bytes().chunks(size).flat_map(|chunk| renumber.pass(chunk));
+            assert_eq!(String::from_utf8(new.collect()).unwrap(), state(100));
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Users, their tokens and their browser sessions (`docs/access.md`).
+
+mod api;
+mod pages;
+mod queries;
+pub mod service;
+
+use crate::server::http::{Route, v2};
+
+pub fn routes() -> Vec<Route> {
+    [v2(api::routes()), pages::routes()].into_iter().flatten().collect()
+}

@@ -1,0 +1,57 @@
+//! The admin's first token: the one that the operator gave, or one that the server makes.
+
+use crate::protocol::Secret;
+use crate::server::base::{Result, Store};
+
+/// The name of a key whose presence says that a given token has been taken.
+const TAKEN: &str = "admin token taken";
+
+pub struct WayIn<'a> {
+    /// The server's URL.
+    pub address: String,
+    pub hostname: Option<&'a str>,
+    pub given_token: Option<Secret>,
+    /// Revokes all earlier tokens of the admin.
+    pub reset: bool,
+}
+
+impl WayIn<'_> {
+    /// Returns the token for `cli.tfrc`, which now holds `written`. A given one is written nowhere.
+    pub(crate) async fn admit(
+        &self,
+        store: &Store,
+        written: Option<Secret>,
+    ) -> Result<Option<Secret>> {
+        let mut db = store.write().await?;
+        db.exclusive(TAKEN).await?;
+        if self.reset {
+            db.revoke_admin_tokens().await?;
+        }
+        let mut own = None;
+        if let Some(token) = written
+            && db.is_admin_token(token.expose()).await?
+        {
+            own = Some(token);
+        }
+        match &self.given_token {
+            // Once only, so that a restart does not bring back a token that was revoked.
+            Some(given) => {
+                if db.add_key(TAKEN, &Secret::random()).await? || self.reset {
+                    db.add_admin_token(given).await?;
+                    tracing::info!("took the admin's token from OUTRIDER_ADMIN_TOKEN");
+                } else if !db.is_admin_token(given.expose()).await? {
+                    tracing::warn!(
+                        "OUTRIDER_ADMIN_TOKEN is ignored, since the admin was made earlier\n\
+                         hint: unset it, or start once with OUTRIDER_RESET_ADMIN_TOKEN=true"
+                    );
+                }
+            }
+            None if own.is_none() && (self.reset || db.key(TAKEN).await?.is_none()) => {
+                db.add_admin_token(own.insert(Secret::random())).await?;
+                tracing::info!("made a new admin token, which is in cli.tfrc and nowhere else");
+            }
+            None => {}
+        }
+        db.commit().await.map(|()| own)
+    }
+}

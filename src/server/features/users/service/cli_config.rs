@@ -1,0 +1,43 @@
+//! `cli.tfrc`: the CLI configuration that the server writes, with any admin token that it made.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use super::admin_bootstrap::WayIn;
+use crate::cli_config::CliConfig;
+use crate::problem::Result;
+use crate::protocol::Secret;
+use crate::providers::syntax;
+use crate::server::base::{HOSTNAME, SERVICES, Store, write_private_file};
+
+/// Returns whether the file holds a token.
+pub async fn ensure(store: &Store, path: &Path, way_in: &WayIn<'_>) -> Result<bool> {
+    let old = match fs_err::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+        read => String::from_utf8_lossy(&read?).into_owned(),
+    };
+    let token = way_in.admit(store, token_in(&old, path)).await?;
+    let new = render(way_in, token.as_ref());
+    if new != old {
+        write_private_file(path, &new)?;
+    }
+    Ok(token.is_some())
+}
+
+fn token_in(text: &str, path: &Path) -> Option<Secret> {
+    let mut config = CliConfig::default();
+    config.add(&syntax::parse(text).ok()?, path);
+    config.written_token(HOSTNAME).map(|(token, _)| token)
+}
+
+fn render(way_in: &WayIn, token: Option<&Secret>) -> String {
+    let api = syntax::quote(&format!("{}/api/v2/", way_in.address));
+    let services = SERVICES.map(|id| format!("    {:10} = {api}\n", format!("{id:?}"))).concat();
+    let mut text = format!("host \"{HOSTNAME}\" {{\n  services = {{\n{services}  }}\n}}\n");
+    if let Some(token) = token.map(Secret::expose) {
+        for host in [HOSTNAME].into_iter().chain(way_in.hostname.filter(|name| *name != HOSTNAME)) {
+            text += &format!("\ncredentials \"{host}\" {{\n  token = \"{token}\"\n}}\n");
+        }
+    }
+    text
+}

@@ -1,0 +1,14 @@
+//! The variables of workspaces, and variable sets.
+
+mod api;
+pub mod queries;
+pub mod records;
+pub mod service;
+
+use crate::server::http::{Route, v2};
+
+pub use api::VariableFilter;
+
+pub fn routes() -> Vec<Route> {
+    v2(api::routes())
+}

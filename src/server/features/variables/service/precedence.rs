@@ -1,0 +1,92 @@
+//! Which of a run's, a workspace's and its sets' variables count.
+
+use std::collections::BTreeMap;
+
+use crate::protocol::{Phase, Variable, WorkspaceId};
+use crate::server::base::{Db, Failure, MAX_DOCUMENT_BYTES, Result};
+use crate::server::features::variables::records::{StoredVariable, VariableOwner, VariableSet};
+use crate::server::model::{Category, RunVariable};
+
+/// A later one wins.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    GlobalSet,
+    Set,
+    Workspace,
+    Run,
+    PrioritySet,
+    GlobalPrioritySet,
+}
+
+fn rank_of(set: &VariableSet) -> Rank {
+    match (set.priority, set.global) {
+        (false, true) => Rank::GlobalSet,
+        (false, false) => Rank::Set,
+        (true, false) => Rank::PrioritySet,
+        (true, true) => Rank::GlobalPrioritySet,
+    }
+}
+
+/// A later one wins. Within a rank that is an apply-only one, then that of the first set by name.
+async fn ranked(db: &mut Db, workspace: &WorkspaceId) -> Result<Vec<(Rank, StoredVariable)>> {
+    let sets = db.variable_sets_of(workspace).await?.into_iter().rev();
+    let mut owners: Vec<_> = sets.map(|set| (rank_of(&set), VariableOwner::Set(set.id))).collect();
+    owners.push((Rank::Workspace, VariableOwner::Workspace(workspace.clone())));
+    let mut all = Vec::new();
+    for (rank, owner) in owners {
+        all.extend(db.variables_of(&owner).await?.into_iter().map(|variable| (rank, variable)));
+    }
+    all.sort_by_key(|(rank, variable)| (*rank, variable.apply_only));
+    Ok(all)
+}
+
+/// The stored variables that count in a plan or in an apply, by category and key.
+pub async fn effective_variables(
+    db: &mut Db,
+    workspace: &WorkspaceId,
+) -> Result<Vec<StoredVariable>> {
+    let mut winners = BTreeMap::new();
+    for (_, variable) in ranked(db, workspace).await? {
+        let slot = |apply_only| (variable.category, variable.key.clone(), apply_only);
+        winners.remove(&slot(true));
+        winners.insert(slot(variable.apply_only), variable);
+    }
+    Ok(winners.into_values().collect())
+}
+
+/// What a new run keeps, so that its plan and its apply agree. A later one wins.
+pub async fn variables_for_run(
+    db: &mut Db,
+    workspace: &WorkspaceId,
+    own: Vec<Variable>,
+) -> Result<Vec<RunVariable>> {
+    let category = Category::Terraform;
+    let own = own.into_iter().map(|variable| RunVariable {
+        variable,
+        category,
+        apply_only: false,
+        own: true,
+    });
+    let mut all: Vec<_> = own.map(|variable| (Rank::Run, variable)).collect();
+    for (rank, stored) in ranked(db, workspace).await? {
+        let value = db.value_of(&stored)?;
+        let StoredVariable { key, hcl, sensitive, category, apply_only, .. } = stored;
+        let variable = Variable { key, value, hcl, sensitive };
+        all.push((rank, RunVariable { variable, category, apply_only, own: false }));
+    }
+    all.sort_by_key(|(rank, _)| *rank);
+    let all: Vec<_> = all.into_iter().map(|(_, variable)| variable).collect();
+    if serde_json::to_vec(&all).map_err(Failure::storage)?.len() as u64 > MAX_DOCUMENT_BYTES {
+        return Err(Failure::too_large("the sum of the run's variables", MAX_DOCUMENT_BYTES));
+    }
+    Ok(all)
+}
+
+/// What one job gets of a category: one value for each key.
+pub fn variables_for_job(all: &[RunVariable], category: Category, phase: Phase) -> Vec<Variable> {
+    let counts =
+        |it: &&RunVariable| it.category == category && (phase == Phase::Apply || !it.apply_only);
+    let winners: BTreeMap<_, _> =
+        all.iter().filter(counts).map(|it| (&it.variable.key, &it.variable)).collect();
+    winners.into_values().cloned().collect()
+}

@@ -1,0 +1,68 @@
+//! Webhooks and their messages, as they are stored.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::{WorkspaceId, id_type};
+use crate::server::base::Sealed;
+
+id_type!(WebhookId, "nc");
+id_type!(DeliveryId, "nd");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Trigger {
+    #[serde(rename = "run:created")]
+    Created,
+    #[serde(rename = "run:planning")]
+    Planning,
+    #[serde(rename = "run:needs_attention")]
+    NeedsAttention,
+    #[serde(rename = "run:applying")]
+    Applying,
+    #[serde(rename = "run:completed")]
+    Completed,
+    #[serde(rename = "run:errored")]
+    Errored,
+    #[serde(rename = "assessment:drifted")]
+    Drifted,
+    #[serde(rename = "assessment:failed")]
+    CheckFailed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Webhook {
+    pub id: WebhookId,
+    pub workspace: WorkspaceId,
+    pub name: String,
+    pub enabled: bool,
+    pub triggers: BTreeSet<Trigger>,
+    /// A URL often is a credential.
+    pub url: Sealed,
+    /// The key that signs what is sent.
+    pub token: Sealed,
+    /// An operator chose the URL, so it may lead into a private network.
+    pub may_be_private: bool,
+    /// The server's URL as its author saw it, for links.
+    pub origin: String,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub last_attempt: Option<Attempt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub sent_at: Timestamp,
+    pub code: Option<u16>,
+    /// Unset if it succeeded. It never quotes the receiver.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Delivery {
+    pub id: DeliveryId,
+    pub webhook: WebhookId,
+    pub created_at: Timestamp,
+    pub payload: String,
+}

@@ -1,0 +1,106 @@
+//! Where a webhook may lead. A workspace's admin must not reach the server's own network through one.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use url::{Host, Url};
+
+use crate::net::Network;
+use crate::protocol::Secret;
+use crate::server::base::{Failure, Result};
+
+const MAX_URL_BYTES: usize = 2048;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the URL leads to a private address, which only an operator may set")]
+pub struct PrivateAddress;
+
+pub fn check_url(text: &Secret) -> Result<Url> {
+    let is_fit = |url: &Url| ["http", "https"].contains(&url.scheme());
+    let url = Some(text.expose()).filter(|text| text.len() <= MAX_URL_BYTES);
+    url.and_then(|text| Url::parse(text).ok()).filter(is_fit).ok_or_else(|| {
+        Failure::invalid(format!("`url` is an http or https URL of at most {MAX_URL_BYTES} bytes"))
+    })
+}
+
+/// A host that is given as an address never comes before [`PublicOnly`].
+pub fn names_private_address(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => !is_public(address.into()),
+        Some(Host::Ipv6(address)) => !is_public(address.into()),
+        _ => false,
+    }
+}
+
+fn is_public(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => {
+            let reserved = matches!(
+                address.octets(),
+                [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]
+            );
+            !(reserved || address.is_loopback() || address.is_private() || address.is_link_local())
+        }
+        IpAddr::V6(address) => match address.segments() {
+            // NAT64 and 6to4 carry an IPv4 address.
+            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+                is_public(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)).into())
+            }
+            [first, ..] => (0x2000..0x4000).contains(&first),
+        },
+    }
+}
+
+/// Judges the very addresses that are connected to, so a name cannot change its meaning in between.
+pub struct PublicOnly {
+    proxies: Vec<String>,
+}
+
+impl PublicOnly {
+    pub fn new(network: &Network) -> Self {
+        let host = |proxy: &Secret| {
+            let authority = proxy.expose().split("://").last()?;
+            Some(Url::parse(&format!("http://{authority}")).ok()?.host_str()?.to_owned())
+        };
+        let proxies = network.https_proxy.iter().chain(&network.http_proxy);
+        Self { proxies: proxies.filter_map(host).collect() }
+    }
+
+    /// A proxy's name resolves to any address, so it must not be a destination itself.
+    pub fn is_proxy(&self, host: &str) -> bool {
+        self.proxies.iter().any(|proxy| proxy == host)
+    }
+}
+
+impl Resolve for PublicOnly {
+    fn resolve(&self, name: Name) -> Resolving {
+        let is_proxy = self.is_proxy(name.as_str());
+        Box::pin(async move {
+            let found: Vec<_> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
+            match is_proxy || found.iter().all(|address| is_public(address.ip())) {
+                true => Ok(Box::new(found.into_iter()) as Addrs),
+                false => Err(PrivateAddress.into()),
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_known_as_private_however_it_is_written() {
+        let is_private =
+            |host: &str| names_private_address(&format!("http://{host}/").parse().unwrap());
+        let private = "127.0.0.1 2130706433 0x7f.1 0.0.0.0 10.1.2.3 172.31.0.1 192.168.0.1 169.254.7.7 \
+            100.64.0.1 224.0.0.1 [::1] [::] [fd00::1] [fe80::1] [::ffff:10.0.0.1] [64:ff9b::a00:1] \
+            [2002:7f00:1::]";
+        for host in private.split_whitespace() {
+            assert!(is_private(host), "{host}");
+        }
+        for host in ["203.0.113.7", "[2001:db8::1]", "[64:ff9b::cb00:7107]", "hooks.example"] {
+            assert!(!is_private(host), "{host}");
+        }
+    }
+}

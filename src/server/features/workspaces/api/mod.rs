@@ -1,0 +1,20 @@
+//! The API's routes for workspaces.
+
+mod cli_version;
+mod consumers;
+mod lists;
+mod locks;
+mod requests;
+mod tags;
+mod workspaces;
+
+use crate::server::http::Route;
+
+pub use tags::binding_resources;
+
+pub fn routes() -> Vec<Route> {
+    [workspaces::routes(), lists::routes(), locks::routes(), tags::routes(), consumers::routes()]
+        .into_iter()
+        .flatten()
+        .collect()
+}

@@ -1,0 +1,153 @@
+//! A workspace's tags: plain names, and bindings of a key to a value.
+
+use std::collections::BTreeMap;
+
+use axum::Extension;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{Method, StatusCode};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::server::base::Result;
+use crate::server::http::jsonapi::{self, Document};
+use crate::server::http::{
+    Asker, Need, Params, Route, Shared, Subject, bad_query, harmless, items,
+};
+use crate::server::model::{Access, Workspace, WorkspaceSettings};
+
+const ID_PREFIX: &str = "tag-";
+
+pub fn routes() -> Vec<Route> {
+    let (read, admin) = (Need::Right(Access::Read), Need::Right(Access::Admin));
+    let show_bindings = async |Extension(workspace): Subject| bindings(&workspace);
+    vec![
+        Route::get("/workspaces/{workspace}/relationships/tags", read, list).taking(&["name", "q"]),
+        Route::post("/workspaces/{workspace}/relationships/tags", admin, add_or_remove),
+        Route::delete("/workspaces/{workspace}/relationships/tags", admin, add_or_remove),
+        Route::get("/workspaces/{workspace}/tag-bindings", read, show_bindings),
+        Route::get("/workspaces/{workspace}/effective-tag-bindings", read, show_bindings),
+        Route::patch("/workspaces/{workspace}/tag-bindings", admin, bind),
+    ]
+}
+
+/// An id spells out its name, so that nothing has to be stored for it.
+fn id(name: &str) -> String {
+    format!("{ID_PREFIX}{}", hex::encode(name))
+}
+
+#[derive(Deserialize)]
+pub struct Tag {
+    id: Option<String>,
+    attributes: Option<TagAttributes>,
+}
+
+#[derive(Deserialize)]
+struct TagAttributes {
+    name: Option<String>,
+}
+
+impl Tag {
+    /// Empty, and so refused, if it has none.
+    pub fn name(self) -> String {
+        let spelled =
+            || String::from_utf8(hex::decode(self.id?.strip_prefix(ID_PREFIX)?).ok()?).ok();
+        self.attributes.and_then(|attributes| attributes.name).or_else(spelled).unwrap_or_default()
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Binding {
+    attributes: BindingAttributes,
+}
+
+#[derive(Deserialize)]
+struct BindingAttributes {
+    key: String,
+    value: Option<String>,
+}
+
+impl Binding {
+    pub fn pair(self) -> (String, String) {
+        (self.attributes.key, self.attributes.value.unwrap_or_default())
+    }
+}
+
+pub fn check_query(query: &BTreeMap<String, String>) -> Result<()> {
+    let mut bindings = query.keys().filter_map(|name| name.strip_suffix("[value]"));
+    match bindings.find(|at| !query.contains_key(&format!("{at}[key]"))) {
+        Some(at) => Err(bad_query(format!("`{at}[value]` needs `{at}[key]`"))),
+        None => Ok(()),
+    }
+}
+
+/// Whether the tags are those that a list's query asks for.
+pub fn satisfy(settings: &WorkspaceSettings, query: &BTreeMap<String, String>) -> bool {
+    let has = |name: &str| settings.tags.contains(name) || settings.tag_bindings.contains_key(name);
+    query.iter().all(|(parameter, wanted)| {
+        let mut names = items(wanted);
+        let binding = parameter.strip_suffix("[key]").filter(|at| at.starts_with("filter[tagged]"));
+        match (parameter.as_str(), binding) {
+            ("search[tags]", _) => names.all(has),
+            ("search[exclude-tags]", _) => !names.any(has),
+            (_, Some(at)) => match query.get(&format!("{at}[value]")).filter(|v| !v.is_empty()) {
+                Some(value) => settings.tag_bindings.get(wanted) == Some(value),
+                None => has(wanted),
+            },
+            _ => true,
+        }
+    })
+}
+
+#[derive(Deserialize)]
+struct Search {
+    #[serde(default, alias = "q")]
+    name: String,
+}
+
+async fn list(Extension(workspace): Subject, Params(search): Params<Search>) -> Document {
+    let is_wanted = |name: &&String| name.to_lowercase().contains(&search.name.to_lowercase());
+    let resource =
+        |name: &String| json!({"type": "tags", "id": id(name), "attributes": {"name": name}});
+    jsonapi::all(workspace.settings.tags.iter().filter(is_wanted).map(resource))
+}
+
+async fn add_or_remove(
+    State(control): Shared,
+    Extension(caller): Asker,
+    Extension(workspace): Subject,
+    method: Method,
+    body: Body,
+) -> Result<StatusCode> {
+    let names =
+        jsonapi::data::<Vec<Tag>>(body, &harmless::NOTHING).await?.into_iter().map(Tag::name);
+    let edit = |settings: &mut WorkspaceSettings| {
+        jsonapi::relate(&mut settings.tags, &method, names);
+        Ok(())
+    };
+    control.update_workspace(&caller, &workspace.id, edit).await.map(|_| StatusCode::NO_CONTENT)
+}
+
+fn bindings(workspace: &Workspace) -> Document {
+    jsonapi::all(binding_resources(workspace))
+}
+
+pub fn binding_resources(workspace: &Workspace) -> impl Iterator<Item = Value> {
+    workspace.settings.tag_bindings.iter().map(|(key, value)| {
+        json!({"type": "tag-bindings", "id": id(key), "attributes": {"key": key, "value": value}})
+    })
+}
+
+async fn bind(
+    State(control): Shared,
+    Extension(caller): Asker,
+    Extension(workspace): Subject,
+    body: Body,
+) -> Result<Document> {
+    let new: Vec<Binding> = jsonapi::data(body, &harmless::NOTHING).await?;
+    let edit = |settings: &mut WorkspaceSettings| {
+        settings.tag_bindings.extend(new.into_iter().map(Binding::pair));
+        Ok(())
+    };
+    Ok(bindings(&control.update_workspace(&caller, &workspace.id, edit).await?))
+}

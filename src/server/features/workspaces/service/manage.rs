@@ -1,0 +1,220 @@
+//! Creating, changing and finding workspaces.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+
+use crate::protocol::{EngineKind, Pin, WorkspaceId};
+use crate::server::authz::Caller;
+use crate::server::base::{
+    Act, Control, Db, Failure, PoolId, Result, check_description, check_name,
+};
+use crate::server::features::ssh_keys::service::hold_ssh_keys;
+use crate::server::model::{
+    Access, Execution, Mode, Workspace, WorkspaceSettings, names_releases, pinned, remembered,
+};
+
+const MAX_PATH_BYTES: usize = 1024;
+const MAX_TAGS: usize = 100;
+const MAX_TAG_CHARS: usize = 255;
+const MAX_STATE_CONSUMERS: usize = 1000;
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+impl Control {
+    /// `None` if the name is taken, in any case.
+    pub async fn create_workspace(
+        &self,
+        caller: &Caller,
+        organization: String,
+        name: String,
+        edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
+    ) -> Result<Option<Workspace>> {
+        check_name("a workspace's name", &name)?;
+        caller.require(Access::Admin, &name)?;
+        let mut workspace = Workspace {
+            id: WorkspaceId::random(),
+            organization,
+            name,
+            created_at: Timestamp::now(),
+            settings: WorkspaceSettings::default(),
+            lock: None,
+            current_state: None,
+            current_configuration: None,
+            last_run: None,
+            drift: Default::default(),
+        };
+        let mut db = self.store.write().await?;
+        let changed = revise(self, &mut db, caller, &mut workspace, edit).await?;
+        let Workspace { organization, name, .. } = &workspace;
+        db.exclusive(&format!("workspace {}", name.to_ascii_lowercase())).await?;
+        if !db.workspaces_in_any_case(organization, name).await?.is_empty()
+            || !db.add_workspace(&workspace).await?
+        {
+            return Ok(None);
+        }
+        let act = Act::new("workspace.create", &workspace.id, changed.into());
+        db.audit(caller, act.in_workspace(&workspace.name)).await?;
+        db.commit().await.map(|()| Some(workspace))
+    }
+
+    pub async fn update_workspace(
+        &self,
+        caller: &Caller,
+        id: &WorkspaceId,
+        edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
+    ) -> Result<Workspace> {
+        let mut change = self.change_as(caller, Access::Admin, id).await?;
+        let changed = revise(self, &mut change.db, caller, &mut change.workspace, edit).await?;
+        if !changed.is_empty() {
+            change.audit(caller, "workspace.update", id, changed.into()).await?;
+        }
+        change.commit().await
+    }
+}
+
+/// Every change of settings comes through here. Returns the new values, for the audit trail.
+async fn revise(
+    control: &Control,
+    db: &mut Db,
+    caller: &Caller,
+    workspace: &mut Workspace,
+    edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
+) -> Result<Map<String, Value>> {
+    let old = workspace.settings.clone();
+    edit(&mut workspace.settings)?;
+    workspace.settings.execution.pool.take_if(|pool| *pool == PoolId::default());
+    complete_pin(db, workspace, &old.execution).await?;
+    let new = &workspace.settings;
+    check(new)?;
+    if new.execution.own_backend && !old.execution.own_backend {
+        require_no_state(db, workspace).await?;
+    }
+    // Each of these hands the workspace's code something that is not the workspace's own.
+    if new.execution.pool != old.execution.pool || new.ssh_key != old.ssh_key {
+        caller.require_operator().map_err(|refusal| {
+            Failure::forbidden(format!(
+                "the request changes the pool or the SSH key, and {refusal}"
+            ))
+        })?;
+    }
+    if let Some(key) = new.ssh_key.as_ref().filter(|_| new.ssh_key != old.ssh_key) {
+        hold_ssh_keys(db).await?;
+        db.ssh_key(key).await?;
+    }
+    control.check_pool_and_image(db, workspace, &old.execution).await?;
+    for consumer in new.state_consumers.difference(&old.state_consumers) {
+        db.workspace(consumer).await?;
+    }
+    let before = flattened(&old);
+    Ok(flattened(new).into_iter().filter(|(name, value)| before.get(name) != Some(value)).collect())
+}
+
+/// Nor any that is on its way: from a run that may yet apply, or from whoever holds or mends the lock.
+async fn require_no_state(db: &mut Db, workspace: &Workspace) -> Result<()> {
+    if workspace.current_state.is_some() {
+        return Err(Failure::invalid(
+            "the workspace has state here, which `own-backend` would leave behind; move it with \
+             `terraform state pull` and `push`, and give the backend to a new workspace",
+        ));
+    }
+    let runs = db.open_runs_of(&workspace.id).await?;
+    if workspace.lock.is_some() || runs.iter().any(|run| run.life.mode != Mode::Speculative) {
+        return Err(Failure::conflict(
+            "the workspace is locked or has unfinished runs, whose state `own-backend` would \
+             leave behind; cancel or discard them, and unlock it",
+        ));
+    }
+    Ok(())
+}
+
+fn flattened(settings: &WorkspaceSettings) -> BTreeMap<String, Value> {
+    let period =
+        |period: Option<Duration>| period.map(|p| humantime::format_duration(p).to_string());
+    let periods = json!({
+        "timeout": period(settings.execution.timeout),
+        "assessment_interval": period(settings.assessment_interval),
+    });
+    [json!(settings), json!(settings.execution), periods]
+        .into_iter()
+        .flat_map(|fields| fields.as_object().cloned().unwrap_or_default())
+        .filter(|(name, _)| name != "execution")
+        .map(|(name, value)| (name.replace('_', "-"), value))
+        .collect()
+}
+
+fn check(settings: &WorkspaceSettings) -> Result<()> {
+    let refuse = |detail: &str| Err(Failure::invalid(detail));
+    let execution = &settings.execution;
+    check_description(&settings.description)?;
+    if [&settings.source_name, &settings.source_url]
+        .into_iter()
+        .flatten()
+        .any(|it| it.len() > MAX_PATH_BYTES)
+    {
+        return refuse(&format!(
+            "`source-name` and `source-url` have at most {MAX_PATH_BYTES} bytes"
+        ));
+    }
+    let dir = &execution.working_directory;
+    let escapes = dir.starts_with('/') || dir.split('/').any(|part| part == "..");
+    if escapes || dir.len() > MAX_PATH_BYTES || dir.contains(char::is_control) {
+        return refuse(&format!(
+            "`working-directory` is a relative path inside the configuration, without `..`, of at \
+             most {MAX_PATH_BYTES} bytes"
+        ));
+    }
+    if execution.engine_version.as_deref().is_some_and(|version| Pin::parse(version).is_none()) {
+        return refuse(
+            "`terraform-version` is an exact version such as 1.11.5, a constraint such as \
+             `~> 1.11.0`, `from-file` or `latest`",
+        );
+    }
+    let is_within = |period: Option<Duration>, longest| {
+        period.is_none_or(|period| (Duration::from_secs(1)..=longest).contains(&period))
+    };
+    if !is_within(execution.timeout, DAY) {
+        return refuse("`timeout` is from 1s to 24h");
+    }
+    if !is_within(settings.assessment_interval, 366 * DAY) {
+        return refuse("`assessment-interval` is from 1s to 366d");
+    }
+    if execution.own_backend && settings.local_execution {
+        return refuse("with `own-backend` and local execution nothing would be left to do here");
+    }
+    if settings.state_consumers.len() > MAX_STATE_CONSUMERS {
+        return refuse(&format!(
+            "a state has at most {MAX_STATE_CONSUMERS} consumers; set `global-remote-state`"
+        ));
+    }
+    check_tags(settings)
+}
+
+fn check_tags(settings: &WorkspaceSettings) -> Result<()> {
+    let fits = |text: &String| {
+        text.chars().count() <= MAX_TAG_CHARS
+            && !text.contains(|c: char| c == ',' || c.is_control())
+    };
+    let mut names = settings.tags.iter().chain(settings.tag_bindings.keys());
+    if settings.tags.len() + settings.tag_bindings.len() <= MAX_TAGS
+        && names.all(|name| fits(name) && !name.is_empty())
+        && settings.tag_bindings.values().all(fits)
+    {
+        return Ok(());
+    }
+    Err(Failure::invalid(format!(
+        "a workspace has at most {MAX_TAGS} tags, each one line of 1 to {MAX_TAG_CHARS} characters \
+         without a comma"
+    )))
+}
+
+/// A first version that is given without an engine must not turn OpenTofu's state over to Terraform.
+pub async fn complete_pin(db: &mut Db, workspace: &mut Workspace, old: &Execution) -> Result<()> {
+    let new = &workspace.settings.execution;
+    if new.engine.is_none() && names_releases(new) && pinned(old).is_none() {
+        let engine = remembered(db, workspace).await?;
+        workspace.settings.execution.engine = engine.filter(|kind| *kind == EngineKind::Tofu);
+    }
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! What a request says about its sender: where it stands, and which program it is.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::header::{HOST, USER_AGENT};
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode};
+use jiff::Timestamp;
+
+use crate::protocol::{EngineKind, Release};
+use crate::server::authz::Caller;
+use crate::server::base::{Control, Failure, Result, Right};
+
+pub struct Client {
+    control: Arc<Control>,
+    /// The server's URL, as seen from the client.
+    pub origin: String,
+    /// Set for a stock CLI.
+    pub cli: Option<EngineKind>,
+    pub structured_cli: Option<Release>,
+    /// Whether it is `outrider` itself, of any release.
+    pub is_outrider: bool,
+}
+
+pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// Also true of a CLI's uploads, which lack the headers of its API calls.
+pub fn is_go_client(headers: &HeaderMap) -> bool {
+    let program = header(headers, USER_AGENT.as_str()).unwrap_or_default();
+    ["go-tfe", "Go-http-client/", "OpenTofu/"].iter().any(|name| program.starts_with(name))
+}
+
+pub fn stock_cli(headers: &HeaderMap) -> Option<EngineKind> {
+    match header(headers, USER_AGENT.as_str()) {
+        Some(program) if program.starts_with("OpenTofu/") => Some(EngineKind::Tofu),
+        _ => headers.contains_key("terraform-version").then_some(EngineKind::Terraform),
+    }
+}
+
+/// The release of a CLI that takes structured run output: from 1.4 on, with a `cloud` block.
+pub fn structured_cli(headers: &HeaderMap) -> Option<Release> {
+    let release = Release::parse(stock_cli(headers)?, header(headers, "terraform-version")?)?;
+    let has_cloud_block = header(headers, "x-terraform-integration") == Some("cloud");
+    (has_cloud_block && release.version >= (1, 4)).then_some(release)
+}
+
+fn origin(parts: &Parts, control: &Control) -> Result<String> {
+    let settings = &control.settings;
+    if let (Some(Caller::Person(_)), Some(public)) =
+        (parts.extensions.get(), &settings.public_address)
+    {
+        return Ok(public.clone());
+    }
+    let host =
+        header(&parts.headers, HOST.as_str()).and_then(|host| host.parse::<Authority>().ok());
+    let host = host.ok_or_else(|| Failure::new(StatusCode::BAD_REQUEST, "send a `Host` header"))?;
+    // A configured address knows the scheme and the path that a proxy may have taken off.
+    let configured = [&settings.agent_address, &settings.public_address];
+    let names_host = |address: &&String| address.split('/').nth(2) == Some(host.as_str());
+    Ok(configured.into_iter().flatten().find(names_host).cloned().unwrap_or_else(|| {
+        match header(&parts.headers, "x-forwarded-proto") {
+            Some("https") => format!("https://{host}"),
+            _ => format!("http://{host}"),
+        }
+    }))
+}
+
+impl FromRequestParts<Arc<Control>> for Client {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, control: &Arc<Control>) -> Result<Self> {
+        let (origin, cli) = (origin(parts, control)?, stock_cli(&parts.headers));
+        let structured_cli = structured_cli(&parts.headers);
+        let program = header(&parts.headers, USER_AGENT.as_str());
+        let is_outrider = program.is_some_and(|name| name.starts_with("outrider/"));
+        Ok(Self { control: control.clone(), origin, cli, structured_cli, is_outrider })
+    }
+}
+
+impl Client {
+    pub fn signed_url(&self, right: Right, id: &str) -> String {
+        let deadlines = &self.control.settings.deadlines;
+        let lifetime = match right {
+            Right::ReadPlanLog | Right::ReadApplyLog => deadlines.log_url_lifetime(),
+            _ => deadlines.url_lifetime,
+        };
+        self.control.signer.url(&self.origin, right, id, Timestamp::now() + lifetime)
+    }
+}

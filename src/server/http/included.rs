@@ -1,0 +1,132 @@
+//! Adds to an answer the resources that its request's `include` names.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Request};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_LENGTH;
+use axum::middleware::Next;
+use axum::response::Response;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use super::client::Client;
+use super::includes::Includes;
+use crate::server::app::{Finder, Related};
+use crate::server::authz::Caller;
+use crate::server::base::{Control, Failure, Result};
+
+/// A resource's type and id.
+type Key = (String, String);
+
+fn key(resource: &Value) -> Key {
+    let text = |name: &str| resource[name].as_str().unwrap_or_default().to_owned();
+    (text("type"), text("id"))
+}
+
+fn identifier((kind, id): &Key) -> Value {
+    json!({"type": kind, "id": id})
+}
+
+impl Includes {
+    pub async fn answer(
+        self,
+        control: &Arc<Control>,
+        request: Request,
+        next: Next,
+    ) -> Result<Response> {
+        let caller = request.extensions().get::<Caller>().filter(|_| !self.0.is_empty()).cloned();
+        let Some(caller) = caller else { return Ok(next.run(request).await) };
+        let (mut parts, body) = request.into_parts();
+        let client = Client::from_request_parts(&mut parts, control).await?;
+        let response = next.run(Request::from_parts(parts, body)).await;
+        if !matches!(response.status(), StatusCode::OK | StatusCode::CREATED) {
+            return Ok(response);
+        }
+        let (mut parts, body) = response.into_parts();
+        let bytes = axum::body::to_bytes(body, usize::MAX).await.map_err(Failure::storage)?;
+        let document = serde_json::from_slice(&bytes).map_err(Failure::storage)?;
+        let finder = Finder { control, caller: &caller, client: &client };
+        let bytes = Box::pin(self.extend(document, &finder)).await?;
+        parts.headers.remove(CONTENT_LENGTH);
+        Ok(Response::from_parts(parts, bytes.into()))
+    }
+
+    async fn extend(&self, mut document: Value, finder: &Finder<'_>) -> Result<Vec<u8>> {
+        let mut primary: Vec<&mut Value> = match &mut document["data"] {
+            Value::Array(list) => list.iter_mut().collect(),
+            one => vec![one],
+        };
+        let roots: Vec<Key> = primary.iter().map(|resource| key(resource)).collect();
+        let mut graph = Graph::default();
+        graph.resources.extend(primary.iter_mut().map(|resource| (key(resource), resource.take())));
+        for path in &self.0 {
+            let mut reached = BTreeSet::from_iter(roots.iter().cloned());
+            for &name in path {
+                for from in std::mem::take(&mut reached) {
+                    reached.extend(graph.follow(finder, from, name).await?);
+                }
+            }
+        }
+        for (resource, key) in primary.into_iter().zip(&roots) {
+            *resource = graph.resources.remove(key).unwrap_or_default();
+        }
+        #[derive(Serialize)]
+        struct Compound {
+            #[serde(flatten)]
+            document: Value,
+            included: Vec<Box<RawValue>>,
+        }
+        let included = graph.resources.values().map(to_raw_value);
+        let included = included.chain(graph.outputs.into_iter().map(Ok));
+        let included = included.collect::<Result<_, _>>().map_err(Failure::storage)?;
+        serde_json::to_vec(&Compound { document, included }).map_err(Failure::storage)
+    }
+}
+
+#[derive(Default)]
+struct Graph {
+    resources: BTreeMap<Key, Value>,
+    /// Kept as text, so that no number in them is rounded.
+    outputs: Vec<Box<RawValue>>,
+    followed: BTreeMap<(Key, &'static str), Vec<Key>>,
+}
+
+impl Graph {
+    /// Adds the related resources and the link to them, once.
+    async fn follow(
+        &mut self,
+        finder: &Finder<'_>,
+        from: Key,
+        name: &'static str,
+    ) -> Result<Vec<Key>> {
+        if let Some(known) = self.followed.get(&(from.clone(), name)) {
+            return Ok(known.clone());
+        }
+        let (is_many, keys): (_, Vec<Key>) = match finder.find(&from.0, &from.1, name).await? {
+            Related::One(found) => (false, found.into_iter().map(|it| self.add(it)).collect()),
+            Related::Many(found) => (true, found.into_iter().map(|it| self.add(it)).collect()),
+            Related::Outputs(found) => {
+                for output in &found {
+                    self.outputs.push(to_raw_value(output).map_err(Failure::storage)?);
+                }
+                (true, found.into_iter().map(|it| (it.kind.to_owned(), it.id)).collect())
+            }
+        };
+        let mut links = keys.iter().map(identifier);
+        let data = if is_many { links.collect() } else { links.next().unwrap_or_default() };
+        if let Some(resource) = self.resources.get_mut(&from) {
+            resource["relationships"][name] = json!({"data": data});
+        }
+        self.followed.insert((from, name), keys.clone());
+        Ok(keys)
+    }
+
+    fn add(&mut self, resource: Value) -> Key {
+        let key = key(&resource);
+        self.resources.entry(key.clone()).or_insert(resource);
+        key
+    }
+}

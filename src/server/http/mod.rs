@@ -1,0 +1,32 @@
+//! What all routes share: the guard, extractors, JSON:API and the frame of a page.
+
+mod body;
+mod client;
+mod connections;
+mod errors;
+mod extract;
+mod guard;
+pub mod harmless;
+mod included;
+mod includes;
+pub mod jsonapi;
+mod middleware;
+pub mod page;
+mod query;
+mod route;
+mod signed;
+mod target;
+mod unread;
+mod wrong_tokens;
+
+pub use body::{Named, Params, chunks, read_json};
+pub use client::{Client, header, is_go_client, stock_cli, structured_cli};
+pub use connections::Connections;
+pub use extract::{Asker, Shared, Subject};
+pub use guard::{Need, credentials};
+pub use middleware::{finish_response, observe_request};
+pub use query::{bad_query, items, order, parse_statuses};
+pub use route::{Route, guarded, v2};
+pub use signed::{Grant, signed_path};
+pub use target::parse_id;
+pub use wrong_tokens::throttle;

@@ -1,0 +1,107 @@
+//! What all pages have around them.
+
+use std::sync::LazyLock;
+
+use axum::http::HeaderValue;
+use axum::http::header::{CONTENT_SECURITY_POLICY, REFERRER_POLICY};
+use axum::response::{Html, IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use sha2::{Digest, Sha256};
+
+use super::parts::sentence;
+use super::request::Visit;
+use crate::server::base::Failure;
+use crate::server::features::pools::api::Workspaces;
+
+/// In the page itself, so that a page which reloads is never drawn without it.
+const STYLE: &str = concat!(include_str!("base.css"), include_str!("run.css"));
+const LOGO: &str = "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 24 24' aria-hidden='true'>\
+    <rect width='24' height='24' rx='6' fill='teal'/><path d='M6.5 7l5 5-5 5m6.5-10l5 5-5 5' \
+    fill='none' stroke='white' stroke-width='2.2' stroke-linecap='round' stroke-linejoin='round'/></svg>";
+
+/// No script can run at all, and no style but that one.
+static POLICY: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "default-src 'none'; style-src 'sha256-{}'; img-src data:; form-action 'self'; \
+         base-uri 'self'; frame-ancestors 'none'",
+        BASE64_STANDARD.encode(Sha256::digest(STYLE))
+    )
+});
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tab {
+    None,
+    Workspaces,
+    Queue,
+    Tokens,
+}
+
+const TABS: [(Tab, &str, &str); 3] = [
+    (Tab::Workspaces, "Workspaces", "app"),
+    (Tab::Queue, "Queue", "app/queue"),
+    (Tab::Tokens, "Tokens", "app/settings/tokens"),
+];
+
+pub fn protect(mut response: Response) -> Response {
+    let headers = response.headers_mut();
+    headers.extend(HeaderValue::from_str(&POLICY).map(|policy| (CONTENT_SECURITY_POLICY, policy)));
+    headers.insert(REFERRER_POLICY, HeaderValue::from_static("same-origin"));
+    response
+}
+
+pub fn document(visit: &Visit, tab: Tab, title: &str, content: Markup) -> String {
+    let person = visit.caller().and_then(|caller| caller.person()).ok();
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                base href=(visit.base);
+                title { (title) " · Outrider" }
+                link rel="icon" href={ "data:image/svg+xml," (LOGO) };
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                header.top {
+                    a.brand href="app" { (PreEscaped(LOGO)) "Outrider" }
+                    @if let Some(person) = person {
+                        nav {
+                            @for (each, name, path) in TABS {
+                                a href=(path) aria-current=[(each == tab).then_some("page")] { (name) }
+                            }
+                        }
+                        (visit.form("app/sign-out", html! {
+                            span.user { (person.user.name) }
+                            button.quiet #sign-out { "Sign out" }
+                        }))
+                    }
+                }
+                main { (content) }
+            }
+        }
+    };
+    page.into_string()
+}
+
+pub fn page(visit: &Visit, tab: Tab, title: &str, content: Markup) -> Response {
+    Html(document(visit, tab, title, content)).into_response()
+}
+
+/// Browsers obey this wherever it stands.
+pub fn reload_after(seconds: u32) -> Markup {
+    html! { meta http-equiv="refresh" content=(seconds); }
+}
+
+pub fn refusal(visit: &Visit, failure: &Failure) -> Response {
+    let title = failure.status.canonical_reason().unwrap_or("Error");
+    let content = html! {
+        section.card.narrow {
+            h1 { (title) }
+            p role="alert" { (sentence(&failure.detail)) }
+            a.button href="app" { "All workspaces" }
+        }
+    };
+    (failure.status, page(visit, Tab::None, title, content)).into_response()
+}

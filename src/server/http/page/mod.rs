@@ -1,0 +1,7 @@
+//! The frame of the pages (`docs/pages.md`). They are HTML without scripts; `maud` escapes all that goes in.
+
+pub mod ansi;
+pub mod layout;
+pub mod parts;
+pub mod request;
+mod route;

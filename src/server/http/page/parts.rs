@@ -1,0 +1,145 @@
+//! Small pieces that several pages show.
+
+use jiff::Timestamp;
+use maud::{Markup, html};
+
+use super::request::{Visit, query};
+use crate::protocol::Changes;
+use crate::server::model::{Lock, Mode, Run, Status, Workspace, run_path};
+
+/// The classes that colour a badge, a notice or a dot.
+pub mod tone {
+    pub const GOOD: &str = "good";
+    pub const BAD: &str = "bad";
+    pub const WARN: &str = "warn";
+    pub const BUSY: &str = "busy";
+    pub const IDLE: &str = "idle";
+}
+
+pub fn badge(tone: &str, text: &str) -> Markup {
+    html! { span class={ "badge " (tone) } { (text) } }
+}
+
+/// A status in words, with its tone.
+pub fn describe(status: Status, run: &Run) -> (&'static str, &'static str) {
+    let has_changes = run.progress.planned.has_changes;
+    match status {
+        Status::Pending => (tone::IDLE, "Pending"),
+        Status::PlanQueued => (tone::IDLE, "Plan queued"),
+        Status::Planning => (tone::BUSY, "Planning"),
+        Status::Planned => (tone::WARN, "Needs confirmation"),
+        Status::PlannedAndSaved => (tone::WARN, "Plan saved"),
+        Status::Confirmed => (tone::IDLE, "Confirmed"),
+        Status::ApplyQueued => (tone::IDLE, "Apply queued"),
+        Status::Applying => (tone::BUSY, "Applying"),
+        Status::Applied => (tone::GOOD, "Applied"),
+        Status::PlannedAndFinished if run.options.validate_only => (tone::GOOD, "Valid"),
+        Status::PlannedAndFinished if has_changes && run.drift_check => (tone::WARN, "Drifted"),
+        Status::PlannedAndFinished if has_changes => (tone::GOOD, "Planned"),
+        Status::PlannedAndFinished => (tone::GOOD, "No changes"),
+        Status::Discarded => (tone::IDLE, "Discarded"),
+        Status::Canceled => (tone::IDLE, "Canceled"),
+        Status::Errored => (tone::BAD, "Errored"),
+    }
+}
+
+pub fn status(run: &Run, workspace: &Workspace) -> Markup {
+    if run.waits_in_vain(workspace) {
+        return badge(tone::IDLE, "Stale");
+    }
+    let (tone, text) = describe(run.life.status, run);
+    badge(tone, text)
+}
+
+pub fn title(run: &Run) -> &str {
+    match (run.message.trim(), run.life.mode) {
+        ("", _) if run.options.destroy => "Destroy",
+        ("", Mode::Speculative) => "Plan",
+        ("", _) => "Plan and apply",
+        (message, _) => message,
+    }
+}
+
+pub fn counts(changes: Changes) -> Markup {
+    let counts = [
+        ("create", "+", changes.resource_additions, "add"),
+        ("update", "~", changes.resource_changes, "change"),
+        ("destroy", "−", changes.resource_destructions, "destroy"),
+        ("import", "↓", changes.resource_imports, "import"),
+    ];
+    html! {
+        span.counts {
+            @for (class, sign, count, verb) in counts {
+                @if count > 0 { span class=(class) title={ (count) " to " (verb) } { (sign) (count) } }
+            }
+        }
+    }
+}
+
+/// In its largest unit, rounded down.
+pub fn span_of(seconds: u64) -> String {
+    match seconds {
+        ..60 => format!("{seconds} s"),
+        60..3600 => format!("{} min", seconds / 60),
+        3600..172_800 => format!("{} h", seconds / 3600),
+        _ => format!("{} days", seconds / 86_400),
+    }
+}
+
+pub fn time(at: Timestamp, text: &str) -> Markup {
+    html! { time datetime=(format!("{at:.0}")) title=(at.strftime("%F %T UTC")) { (text) } }
+}
+
+/// Such as `3 min ago` or `in 2 h`.
+pub fn relative(at: Timestamp) -> Markup {
+    let text = match at.duration_since(Timestamp::now()).as_secs() {
+        -9..=0 => "just now".to_owned(),
+        past @ ..0 => format!("{} ago", span_of(past.unsigned_abs())),
+        ahead => format!("in {}", span_of(ahead.unsigned_abs())),
+    };
+    time(at, &text)
+}
+
+/// The server's messages begin in lower case, and end without a stop.
+pub fn sentence(text: &str) -> Markup {
+    let stop = if text.ends_with(char::is_alphanumeric) { "." } else { "" };
+    let is_name = text.split(' ').next().is_some_and(|word| word.contains(['-', '/', '_']));
+    html! { span.sentence[!is_name] { (text) (stop) } }
+}
+
+/// Links to the neighbours of this page of `total` items at `path`.
+pub fn pager(visit: &Visit, path: &str, total: usize) -> Markup {
+    let page = visit.page();
+    let (number, last) = (page.number as usize, total.div_ceil(page.size as usize));
+    let link = |number: usize| {
+        format!("{path}?{}", query(&[("q", visit.field("q")), ("page", &number.to_string())]))
+    };
+    html! {
+        @if last > 1 {
+            nav.pager {
+                @if number > 1 { a.button rel="prev" href=(link(last.min(number - 1))) { "Previous" } }
+                span { "Page " (number) " of " (last) }
+                @if number < last { a.button rel="next" href=(link(number + 1)) { "Next" } }
+            }
+        }
+    }
+}
+
+pub fn lock_holder(workspace: &Workspace) -> Markup {
+    let link = |run| html! { a href=(run_path(workspace, run)) { code { (run) } } };
+    html! {
+        @match &workspace.lock {
+            None => "Its turn is coming.",
+            Some(Lock::Run { run }) => { "The workspace is held by " (link(run)) "." }
+            Some(Lock::Person { holder, reason, .. }) => {
+                "The workspace was locked by " (holder.name)
+                @if !reason.is_empty() { ": " q { (reason) } }
+                "."
+            }
+            Some(Lock::Stranded { run, .. }) => {
+                "The workspace stays locked after " (link(run)) ", which may have left resources "
+                "outside the state. Its error lists them, and says how to go on."
+            }
+        }
+    }
+}

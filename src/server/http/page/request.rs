@@ -1,0 +1,152 @@
+//! One request of a browser: whose it is, what it says, and whether a form really came from here.
+
+use std::collections::HashMap;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::FromRequestParts;
+use axum::http::header::{COOKIE, SET_COOKIE};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
+use axum::response::{IntoResponse, Redirect, Response};
+use futures_util::TryStreamExt;
+use maud::{Markup, html};
+use url::form_urlencoded;
+
+use crate::protocol::Secret;
+use crate::server::authz::Caller;
+use crate::server::base::{Control, Failure, Page, Result, fingerprint};
+use crate::server::http::body::{Named, chunks};
+use crate::server::http::client::{Client, header};
+use crate::server::model::{TokenKey, Workspace};
+
+const COOKIE_NAME: &str = "outrider_session";
+const PROOF_FIELD: &str = "csrf";
+const MAX_FORM_BYTES: u64 = 1 << 20;
+const PAGE_SIZE: u32 = 50;
+
+#[derive(Clone)]
+pub struct Visit {
+    pub control: Arc<Control>,
+    /// The path under which a proxy serves this server, with a slash at either end.
+    pub base: String,
+    /// A session if the store knows it. Before that it only vouches for the sign-in form.
+    pub cookie: Secret,
+    caller: Option<Caller>,
+    is_secure: bool,
+    parameters: HashMap<String, String>,
+    /// Of the form that was posted, or else of the query.
+    fields: HashMap<String, String>,
+}
+
+pub fn query(pairs: &[(&str, &str)]) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+}
+
+fn cookie_in(headers: &HeaderMap) -> Option<Secret> {
+    let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    lines.collect::<Vec<_>>().join(";").split(';').find_map(|pair| {
+        let (name, value) = pair.trim().split_once('=')?;
+        (name == COOKIE_NAME && !value.is_empty()).then(|| value.into())
+    })
+}
+
+impl Visit {
+    pub async fn new(control: Arc<Control>, parts: &mut Parts) -> Result<Self> {
+        let origin = Client::from_request_parts(parts, &control).await?.origin;
+        let prefix = origin.splitn(4, '/').nth(3).filter(|prefix| !prefix.is_empty());
+        let parameters = Named::from_request_parts(parts, &()).await;
+        let query = parts.uri.query().unwrap_or_default();
+        Ok(Self {
+            control,
+            base: prefix.map_or("/".to_owned(), |prefix| format!("/{prefix}/")),
+            cookie: cookie_in(&parts.headers).unwrap_or_else(Secret::random),
+            caller: None,
+            is_secure: origin.starts_with("https://"),
+            parameters: parameters.map(|Named(parameters)| parameters).unwrap_or_default(),
+            fields: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
+        })
+    }
+
+    pub async fn admit(&mut self, parts: &Parts, body: Body) -> Result<()> {
+        self.identify().await?;
+        if parts.method != Method::POST {
+            return Ok(());
+        }
+        let form = chunks(body, "the form", MAX_FORM_BYTES).map_ok(Vec::from).try_concat().await?;
+        self.fields = form_urlencoded::parse(&form).into_owned().collect();
+        // A neighbouring host can plant a cookie, and so know its proof, but cannot set this header.
+        let is_ours = header(&parts.headers, "sec-fetch-site").is_none_or(|it| it == "same-origin");
+        match is_ours && fingerprint(self.field(PROOF_FIELD)) == fingerprint(&self.proof()) {
+            true => Ok(()),
+            false => Err(Failure::forbidden(
+                "this form is out of date or came from another site, so nothing was done; \
+                 go back, reload the page and try again",
+            )),
+        }
+    }
+
+    /// Asks the store anew whether the session is good.
+    pub async fn identify(&mut self) -> Result<()> {
+        self.caller = match self.control.holder_of(TokenKey::Session(&self.cookie)).await {
+            Err(failure) if failure.status == StatusCode::UNAUTHORIZED => None,
+            holder => Some(holder?),
+        };
+        Ok(())
+    }
+
+    /// The refusal leads to the sign-in page.
+    pub fn caller(&self) -> Result<&Caller> {
+        self.caller.as_ref().ok_or_else(|| Failure::unauthorized("sign in first"))
+    }
+
+    /// Empty if it was not sent.
+    pub fn field(&self, name: &str) -> &str {
+        self.fields.get(name).map_or("", |value| value.trim())
+    }
+
+    pub fn parameter<T: FromStr>(&self, name: &str) -> Result<T> {
+        let parsed = self.parameters.get(name).and_then(|value| value.parse().ok());
+        parsed.ok_or_else(|| Failure::not_found("page"))
+    }
+
+    pub fn page(&self) -> Page {
+        Page { number: self.field("page").parse().unwrap_or(1).max(1), size: PAGE_SIZE }
+    }
+
+    /// The workspace that the path names, if the visitor may read it.
+    pub async fn workspace(&self) -> Result<Workspace> {
+        let caller = self.caller()?;
+        let (organization, name): (String, String) =
+            (self.parameter("org")?, self.parameter("name")?);
+        self.control.find_workspace(caller, &organization, &name).await
+    }
+
+    fn proof(&self) -> String {
+        fingerprint(&format!("form/{}", self.cookie.expose()))
+    }
+
+    /// The only kind of form whose post is accepted.
+    pub fn form(&self, action: &str, content: Markup) -> Markup {
+        html! {
+            form method="post" action=(action) {
+                input type="hidden" name=(PROOF_FIELD) value=(self.proof());
+                (content)
+            }
+        }
+    }
+
+    pub fn redirect(&self, path: &str) -> Response {
+        Redirect::to(&format!("{}{path}", self.base)).into_response()
+    }
+
+    /// `Lax`, so that a link in a chat or a terminal finds its reader signed in.
+    pub fn set_cookie(&self, response: &mut Response, value: &Secret) {
+        let secure = if self.is_secure { "; Secure" } else { "" };
+        let (value, base) = (value.expose(), &self.base);
+        let cookie =
+            format!("{COOKIE_NAME}={value}; Path={base}app; HttpOnly; SameSite=Lax{secure}");
+        response.headers_mut().extend(HeaderValue::try_from(cookie).map(|it| (SET_COOKIE, it)));
+    }
+}

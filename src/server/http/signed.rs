@@ -1,0 +1,25 @@
+//! What the routes of signed URLs share.
+
+use axum::body::Body;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+
+use super::body::Named;
+use crate::server::base::{Download, Right};
+
+pub type Grant = Named<String>;
+
+impl IntoResponse for Download {
+    fn into_response(self) -> Response {
+        let headers = [
+            (CONTENT_TYPE, "application/octet-stream".to_owned()),
+            (CONTENT_LENGTH, self.size.to_string()),
+        ];
+        (headers, Body::from_stream(self.bytes)).into_response()
+    }
+}
+
+/// The route's path for the URLs that [`Signer::url`] makes.
+pub fn signed_path(right: Right) -> String {
+    format!("/signed/{}/{{grant}}", right.name())
+}

@@ -1,0 +1,44 @@
+//! A configuration version: one upload of a workspace's code.
+
+use serde::{Deserialize, Serialize};
+use sqlx::query;
+
+use crate::protocol::{RunId, WorkspaceId};
+use crate::server::base::{BlobId, ConfigurationId, Db, Failure, Result, TokenId, to_body};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Configuration {
+    pub id: ConfigurationId,
+    pub workspace: WorkspaceId,
+    pub speculative: bool,
+    /// It becomes the workspace's current one when a run of it is confirmed, not by its upload.
+    #[serde(default)]
+    pub provisional: bool,
+    /// The token in whose name the upload queues a run.
+    #[serde(default)]
+    pub queues_as: Option<TokenId>,
+    pub archive: Option<BlobId>,
+    /// Why the archive could not be stored.
+    #[serde(default)]
+    pub error: Option<String>,
+    pub first_run: Option<RunId>,
+}
+
+impl Db {
+    pub async fn configuration(&mut self, id: &ConfigurationId) -> Result<Configuration> {
+        let select = query("SELECT body FROM configurations WHERE id = $1").bind(id.as_str());
+        self.first(select).await?.ok_or_else(|| Failure::not_found("configuration version"))
+    }
+
+    pub async fn save_configuration(&mut self, configuration: &Configuration) -> Result<()> {
+        let upsert = query(
+            "INSERT INTO configurations (id, workspace_id, idle_since, body) VALUES ($1, $2, $3, $4)
+             ON CONFLICT (id) DO UPDATE SET idle_since = $3, body = $4",
+        )
+        .bind(configuration.id.as_str())
+        .bind(configuration.workspace.as_str())
+        .bind(jiff::Timestamp::now().as_millisecond())
+        .bind(to_body(configuration)?);
+        self.execute(upsert).await
+    }
+}

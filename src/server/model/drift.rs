@@ -1,0 +1,78 @@
+//! What a workspace remembers for its drift checks.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::lifecycle::Status;
+use super::run::Run;
+use crate::protocol::{Changes, RunId};
+use crate::server::base::{ConfigurationId, Failure, Result};
+use crate::server::features::variables::queries::Kept;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Drift {
+    pub baseline: Option<Baseline>,
+    pub under_way: Option<Check>,
+    /// When the last check ended, from which the next is counted.
+    pub checked_at: Option<Timestamp>,
+    /// Unset once an apply has outdated it.
+    pub result: Option<Assessment>,
+}
+
+/// The run that last said how things should be. A check plans its configuration again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    pub run: RunId,
+    pub configuration: ConfigurationId,
+    pub variables: OwnVariables,
+}
+
+/// A run's own variables, as from `-var`, outlive it only while checks are on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OwnVariables {
+    None,
+    Kept,
+    Deleted,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub run: RunId,
+    pub baseline: RunId,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assessment {
+    pub run: RunId,
+    pub created_at: Timestamp,
+    /// Unset if the check failed.
+    pub changes: Option<Changes>,
+}
+
+impl Assessment {
+    /// `None` unless the run is a check that came to an end by itself.
+    pub fn of(run: &Run) -> Option<Self> {
+        let changes = match (run.drift_check, run.life.status) {
+            (true, Status::PlannedAndFinished) => Some(run.progress.planned),
+            (true, Status::Errored) => None,
+            _ => return None,
+        };
+        Some(Self { run: run.id.clone(), created_at: run.created_at, changes })
+    }
+
+    /// `asmtres-X` is the result of `run-X`.
+    pub fn id(&self) -> String {
+        self.run.as_str().replacen("run-", "asmtres-", 1)
+    }
+
+    pub fn run_of(id: &str) -> Result<RunId> {
+        let run = id.strip_prefix("asmtres-").and_then(|tail| format!("run-{tail}").parse().ok());
+        run.ok_or_else(|| Failure::not_found("assessment result"))
+    }
+
+    pub fn drifted(&self) -> bool {
+        self.changes.is_some_and(|changes| changes.has_changes)
+    }
+}

@@ -1,0 +1,77 @@
+//! The addresses and ids in a state, read as a stream.
+
+use std::collections::HashMap;
+use std::io::Read;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::state_format::{Unreadable, check_format};
+use crate::server::base::Result;
+
+/// The id of each object at an address: the current one, and those that await destruction.
+#[derive(Default)]
+pub struct Inventory(HashMap<String, Vec<Option<String>>>);
+
+#[derive(Deserialize)]
+struct State {
+    version: Option<u64>,
+    encrypted_data: Option<IgnoredAny>,
+    #[serde(default)]
+    resources: Vec<Resource>,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    module: Option<String>,
+    mode: String,
+    #[serde(rename = "type")]
+    kind: String,
+    name: String,
+    #[serde(default)]
+    instances: Vec<Instance>,
+}
+
+#[derive(Deserialize)]
+struct Instance {
+    #[serde(default)]
+    index_key: Value,
+    attributes: Option<Attributes>,
+}
+
+#[derive(Deserialize)]
+struct Attributes {
+    #[serde(default)]
+    id: Value,
+}
+
+impl Inventory {
+    pub fn read(state: impl Read) -> Result<Self, Unreadable> {
+        let state: State = serde_json::from_reader(state)?;
+        check_format(state.version, state.encrypted_data)?;
+        let mut inventory = Self::default();
+        for resource in state.resources.into_iter().filter(|resource| resource.mode != "data") {
+            let module = resource.module.map(|module| module + ".").unwrap_or_default();
+            for instance in resource.instances {
+                let key = match instance.index_key {
+                    Value::Null => String::new(),
+                    // JSON's escapes are HCL's, which also doubles the signs that begin a template.
+                    key => format!("[{key}]").replace("${", "$${").replace("%{", "%%{"),
+                };
+                let id = instance.attributes.and_then(|known| known.id.as_str().map(str::to_owned));
+                let address = format!("{module}{}.{}{key}", resource.kind, resource.name);
+                inventory.0.entry(address).or_default().push(id);
+            }
+        }
+        Ok(inventory)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn ids(&self, address: &str) -> &[Option<String>] {
+        self.0.get(address).map_or(&[], Vec::as_slice)
+    }
+}

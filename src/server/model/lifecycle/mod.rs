@@ -1,0 +1,300 @@
+//! A run's life cycle, as one pure function. The caller stores the new state and performs the
+//! effects in one transaction.
+
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::{JobStatus, Phase, Signal};
+use crate::server::base::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Pending,
+    PlanQueued,
+    Planning,
+    Planned,
+    PlannedAndSaved,
+    Confirmed,
+    ApplyQueued,
+    Applying,
+    Applied,
+    PlannedAndFinished,
+    Discarded,
+    Canceled,
+    Errored,
+}
+
+impl Status {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::PlanQueued => "plan_queued",
+            Self::Planning => "planning",
+            Self::Planned => "planned",
+            Self::PlannedAndSaved => "planned_and_saved",
+            Self::Confirmed => "confirmed",
+            Self::ApplyQueued => "apply_queued",
+            Self::Applying => "applying",
+            Self::Applied => "applied",
+            Self::PlannedAndFinished => "planned_and_finished",
+            Self::Discarded => "discarded",
+            Self::Canceled => "canceled",
+            Self::Errored => "errored",
+        }
+    }
+
+    pub fn is_final(self) -> bool {
+        use Status::*;
+        matches!(self, Applied | PlannedAndFinished | Discarded | Canceled | Errored)
+    }
+
+    pub fn awaits_confirmation(self) -> bool {
+        matches!(self, Self::Planned | Self::PlannedAndSaved)
+    }
+
+    pub fn awaits_turn(self) -> bool {
+        matches!(self, Self::Pending | Self::Confirmed)
+    }
+
+    fn has_job(self) -> bool {
+        matches!(self, Self::PlanQueued | Self::Planning | Self::ApplyQueued | Self::Applying)
+    }
+}
+
+/// What becomes of a plan with changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// Nothing: it can never be applied, and never holds the workspace.
+    Speculative,
+    /// It waits for confirmation without holding the workspace, so it may go stale.
+    Saved,
+    /// It holds the workspace while it waits for confirmation.
+    Interactive,
+    AutoApply,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Life {
+    pub mode: Mode,
+    pub status: Status,
+    /// `Apply` from the moment that there is a plan which could be applied.
+    pub phase: Phase,
+    pub holds_lock: bool,
+    /// How many agents one phase may use up, and how many this one has lost.
+    pub attempts: u32,
+    pub agents_lost: u32,
+    /// What the agent is being asked to do.
+    pub signal: Option<Signal>,
+    /// The plan has no changes, and is applied unasked for the sake of the state. A CLI leaves when
+    /// such a plan's log ends, so that log stays open until the run has ended.
+    #[serde(default)]
+    pub only_updates_state: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// Nothing stands before the run. `stale`: the state has changed since its plan began.
+    TurnCame {
+        stale: bool,
+    },
+    Claimed,
+    Reported {
+        status: JobStatus,
+        has_changes: bool,
+        state_incomplete: bool,
+    },
+    /// The plan has ended well, without changes, and its state is to be stored.
+    ReportedStateUpdate,
+    /// The agent died, fell silent or left without a result.
+    AgentLost,
+    TicketExpired,
+    /// The job cannot be launched, or was not placed in time.
+    NeverStarted,
+    /// The job went on past its timeout.
+    Overran,
+    /// The CLI that was to ask for confirmation has gone.
+    Abandoned,
+    Confirm,
+    Discard,
+    Stop(Signal),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Void the job's ticket and lease.
+    EndJob,
+    /// Queue a new job.
+    Dispatch(Phase),
+    Lock,
+    Unlock,
+    /// Tell the user which resources may exist outside the state.
+    ListStrays,
+    /// Leave the workspace locked until a person has looked.
+    Strand,
+    CloseLog(Phase),
+}
+
+/// The event means nothing in this status, and changes nothing.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Refused;
+
+impl Life {
+    pub fn new(mode: Mode, attempts: u32) -> Self {
+        Self {
+            mode,
+            status: Status::Pending,
+            phase: Phase::Plan,
+            holds_lock: false,
+            attempts,
+            agents_lost: 0,
+            signal: None,
+            only_updates_state: false,
+        }
+    }
+
+    /// Whether the run has to wait for its workspace to be free.
+    pub fn queues(self) -> bool {
+        let may_lock = match self.mode {
+            Mode::Speculative => false,
+            Mode::Saved => self.phase == Phase::Apply,
+            Mode::Interactive | Mode::AutoApply => true,
+        };
+        self.status.awaits_turn() && may_lock && !self.holds_lock
+    }
+
+    pub fn has_ended_plan_log(self) -> bool {
+        self.status.is_final() || (self.phase == Phase::Apply && !self.only_updates_state)
+    }
+
+    pub fn has_ended_log(self, phase: Phase) -> bool {
+        self.status.is_final() || (phase == Phase::Plan && self.has_ended_plan_log())
+    }
+
+    pub fn was_force_canceled(self) -> bool {
+        self.status == Status::Canceled && self.signal == Some(Signal::ForceCancel)
+    }
+
+    pub fn accepts(self, event: Event) -> bool {
+        step(self, event).is_ok()
+    }
+
+    fn queued(self) -> Status {
+        match self.phase {
+            Phase::Plan => Status::PlanQueued,
+            Phase::Apply => Status::ApplyQueued,
+        }
+    }
+
+    fn after_plan(self, has_changes: bool) -> Status {
+        match self.mode {
+            _ if self.signal.is_some() => Status::Canceled,
+            _ if !has_changes => Status::PlannedAndFinished,
+            Mode::Speculative => Status::PlannedAndFinished,
+            Mode::Saved => Status::PlannedAndSaved,
+            Mode::Interactive => Status::Planned,
+            Mode::AutoApply => Status::Confirmed,
+        }
+    }
+
+    fn after_failure(self) -> Status {
+        if self.signal.is_some() { Status::Canceled } else { Status::Errored }
+    }
+}
+
+pub fn step(before: Life, event: Event) -> Result<(Life, Vec<Effect>), Refused> {
+    use Status::*;
+    let mut life = before;
+    let mut state_in_doubt = false;
+    life.status = match (before.status, event) {
+        (Confirmed, Event::TurnCame { stale: true }) => Errored,
+        (Pending | Confirmed, Event::TurnCame { .. }) => before.queued(),
+        (PlanQueued, Event::Claimed) => Planning,
+        // From here on the plan is spent: no arm leads back.
+        (ApplyQueued, Event::Claimed) => Applying,
+
+        (Planning | Applying, Event::Reported { status, has_changes, state_incomplete }) => {
+            state_in_doubt = state_incomplete && before.status == Applying;
+            match status {
+                JobStatus::Running => return Err(Refused),
+                JobStatus::Finished if before.status == Planning => before.after_plan(has_changes),
+                JobStatus::Finished if !state_in_doubt => Applied,
+                JobStatus::Finished => Errored,
+                // The agent could not deliver its state, which no cancel excuses.
+                JobStatus::Errored if state_in_doubt => Errored,
+                JobStatus::Errored => before.after_failure(),
+                JobStatus::Canceled => Canceled,
+            }
+        }
+        (Planning, Event::ReportedStateUpdate) => match before.after_plan(true) {
+            Planned | Confirmed => {
+                life.only_updates_state = true;
+                Confirmed
+            }
+            status => status,
+        },
+        (Applying, Event::AgentLost | Event::Overran) => {
+            state_in_doubt = true;
+            Errored
+        }
+        (PlanQueued | Planning | ApplyQueued, Event::AgentLost) => {
+            life.agents_lost += 1;
+            let retry = before.signal.is_none() && life.agents_lost < life.attempts;
+            if retry { before.queued() } else { before.after_failure() }
+        }
+        (Planning, Event::Overran) => before.after_failure(),
+        (PlanQueued | ApplyQueued, Event::TicketExpired) => before.status,
+        (PlanQueued | ApplyQueued, Event::NeverStarted) => Errored,
+
+        (Planned, Event::Abandoned) => {
+            (life.mode, life.holds_lock) = (Mode::Saved, false);
+            PlannedAndSaved
+        }
+        (Planned | PlannedAndSaved, Event::Confirm) => Confirmed,
+        (Pending | Planned | PlannedAndSaved, Event::Discard) => Discarded,
+        (Pending | PlanQueued | Confirmed | ApplyQueued, Event::Stop(_)) => Canceled,
+        (Planning | Applying, Event::Stop(signal)) => {
+            life.signal = before.signal.max(Some(signal));
+            before.status
+        }
+        _ => return Err(Refused),
+    };
+
+    let mut effects = Vec::new();
+    if before.status.has_job() && !matches!(life.status, Planning | Applying) {
+        effects.push(Effect::EndJob);
+    }
+    if before.phase == Phase::Plan && matches!(life.status, Planned | PlannedAndSaved | Confirmed) {
+        (life.phase, life.agents_lost) = (Phase::Apply, 0);
+    }
+    if event == Event::Abandoned {
+        effects.push(Effect::Unlock);
+    }
+    if matches!(life.status, PlanQueued | ApplyQueued) {
+        if before.queues() {
+            life.holds_lock = true;
+            effects.push(Effect::Lock);
+        }
+        effects.push(Effect::Dispatch(life.phase));
+    }
+    if state_in_doubt {
+        effects.push(Effect::ListStrays);
+    }
+    if life.status.is_final() {
+        // Whoever force-cancels has already chosen to go on without the last of the state.
+        let strands = state_in_doubt && !life.was_force_canceled();
+        if std::mem::take(&mut life.holds_lock) {
+            effects.push(if strands { Effect::Strand } else { Effect::Unlock });
+        }
+        if life.phase == Phase::Apply {
+            effects.push(Effect::CloseLog(Phase::Apply));
+        }
+    }
+    if life.has_ended_plan_log() && !before.has_ended_plan_log() {
+        effects.push(Effect::CloseLog(Phase::Plan));
+    }
+    Ok((life, effects))
+}

@@ -1,0 +1,13 @@
+//! Where pages are, relative to the server's address. No name or id needs escaping.
+
+use super::workspace::Workspace;
+use crate::protocol::RunId;
+
+pub fn workspace_path(workspace: &Workspace) -> String {
+    format!("app/{}", workspace.slug())
+}
+
+/// The CLIs print this link by themselves.
+pub fn run_path(workspace: &Workspace, run: &RunId) -> String {
+    format!("{}/runs/{run}", workspace_path(workspace))
+}

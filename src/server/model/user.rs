@@ -1,0 +1,38 @@
+//! Users.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::rights::Rights;
+use crate::server::base::UserId;
+
+pub const BUILT_IN_NAME: &str = "admin";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct User {
+    pub id: UserId,
+    pub name: String,
+    pub created_at: Timestamp,
+    /// Runs the server: has every right on every workspace, and manages all else.
+    pub operator: bool,
+    pub suspended: bool,
+    pub rights: Rights,
+}
+
+impl User {
+    pub fn new(name: String) -> Self {
+        Self {
+            id: UserId::random(),
+            name,
+            created_at: Timestamp::now(),
+            operator: false,
+            suspended: false,
+            rights: Rights::default(),
+        }
+    }
+
+    /// The operator whose token the server makes by itself.
+    pub fn is_built_in(&self) -> bool {
+        self.name == BUILT_IN_NAME
+    }
+}

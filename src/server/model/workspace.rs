@@ -1,0 +1,152 @@
+//! A workspace, as it is stored.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::drift::Drift;
+use crate::protocol::{EngineKind, RunId, WorkspaceId};
+use crate::server::base::{Actor, ConfigurationId, PoolId, SshKeyId, StateVersionId};
+
+const DEFAULT_ASSESSMENT_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workspace {
+    pub id: WorkspaceId,
+    pub organization: String,
+    pub name: String,
+    pub created_at: Timestamp,
+    #[serde(default)]
+    pub settings: WorkspaceSettings,
+    pub lock: Option<Lock>,
+    pub current_state: Option<StateVersionId>,
+    /// For a run that names none: the newest that was uploaded or confirmed with the right to apply.
+    pub current_configuration: Option<ConfigurationId>,
+    /// The run that moved last, of those that are not speculative.
+    #[serde(default)]
+    pub last_run: Option<RunId>,
+    #[serde(default)]
+    pub drift: Drift,
+}
+
+impl Workspace {
+    /// Also the lock id that `force-unlock` takes.
+    pub fn slug(&self) -> String {
+        format!("{}/{}", self.organization, self.name)
+    }
+
+    /// The run that holds the lock, or else the last that could apply.
+    pub fn current_run(&self) -> Option<&RunId> {
+        match &self.lock {
+            Some(Lock::Run { run } | Lock::Stranded { run, .. }) => Some(run),
+            Some(Lock::Person { .. }) | None => self.last_run.as_ref(),
+        }
+    }
+
+    pub fn shares_state_with(&self, reader: &WorkspaceId) -> bool {
+        let WorkspaceSettings { global_remote_state, state_consumers, .. } = &self.settings;
+        *global_remote_state || *reader == self.id || state_consumers.contains(reader)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkspaceSettings {
+    pub description: String,
+    pub execution: Execution,
+    /// The CLI plans and applies by itself, and keeps only state and locks here.
+    pub local_execution: bool,
+    pub auto_apply: bool,
+    /// No run may plan to destroy everything.
+    pub refuse_destroy: bool,
+    pub triggers: Triggers,
+    /// The program that made the workspace, in its own words.
+    pub source_name: Option<String>,
+    pub source_url: Option<String>,
+    /// What runs take for their own fields of these names, unless they say otherwise.
+    pub json_plan: bool,
+    pub declines_json_plan: bool,
+    pub assessments_enabled: bool,
+    pub assessment_interval: Option<Duration>,
+    pub ssh_key: Option<SshKeyId>,
+    pub tags: BTreeSet<String>,
+    pub tag_bindings: BTreeMap<String, String>,
+    /// Whose runs may read this workspace's state: everyone's, or those of the consumers.
+    pub global_remote_state: bool,
+    pub state_consumers: BTreeSet<WorkspaceId>,
+}
+
+impl WorkspaceSettings {
+    pub fn assessment_interval(&self) -> Duration {
+        self.assessment_interval.unwrap_or(DEFAULT_ASSESSMENT_INTERVAL)
+    }
+}
+
+/// The API's rules for runs that a repository or another workspace would start. Nothing starts
+/// such runs, so each rule holds whatever its value, and is kept for the clients that read it back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Triggers {
+    pub auto_apply_run_trigger: bool,
+    pub file_triggers_enabled: bool,
+    pub queue_all_runs: bool,
+    pub speculative_enabled: bool,
+}
+
+impl Default for Triggers {
+    fn default() -> Self {
+        Self {
+            auto_apply_run_trigger: false,
+            file_triggers_enabled: true,
+            queue_all_runs: false,
+            speculative_enabled: true,
+        }
+    }
+}
+
+/// Where and how runs are carried out. Each run keeps a copy, so that its plan and apply agree.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Execution {
+    pub working_directory: String,
+    pub engine: Option<EngineKind>,
+    pub engine_version: Option<String>,
+    /// Unset for the default pool.
+    pub pool: Option<PoolId>,
+    pub image: Option<String>,
+    pub timeout: Option<Duration>,
+    /// State stays in the configuration's backend.
+    pub own_backend: bool,
+    /// A CLI is sent the engine's coloured text, and no structured run output.
+    pub engine_colours: bool,
+}
+
+impl Execution {
+    pub fn pool_id(&self) -> PoolId {
+        self.pool.clone().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "by", rename_all = "snake_case")]
+pub enum Lock {
+    Run {
+        run: RunId,
+    },
+    /// Taken through the API, as by `state push`.
+    Person {
+        holder: Actor,
+        reason: String,
+        /// When it was taken, in the order of the workspace's runs and states.
+        #[serde(default)]
+        position: i64,
+    },
+    /// Left by an apply whose state may lack resources.
+    Stranded {
+        run: RunId,
+        cause: String,
+        child: Option<String>,
+    },
+}
