@@ -1,4 +1,4 @@
-//! The node's cache of engines and providers (`docs/cache.md`), shared by all agents on it.
+//! The node's cache of engines and providers (`docs/reference/cache.md`), shared by all agents on it.
 
 mod download;
 mod engine;

@@ -1,4 +1,4 @@
-//! What agents and control planes say to each other (`docs/agent-protocol.md`). No I/O.
+//! What agents and control planes say to each other (`docs/reference/agent-protocol.md`). No I/O.
 
 mod change_list;
 mod control;

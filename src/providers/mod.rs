@@ -1,4 +1,4 @@
-//! How a run gets its providers (`docs/cache.md`). Every function here blocks.
+//! How a run gets its providers (`docs/reference/cache.md`). Every function here blocks.
 //!
 //! The engine downloads and verifies them. The cache is offered to it as a mirror, and is filled
 //! afterwards from what a clean `init` fetched.
@@ -14,6 +14,3 @@ mod package;
 
 pub use installation::Installation;
 pub use offer::{Locking, Offer};
-
-#[cfg(feature = "server")]
-pub(crate) use crate::cli_config::syntax;

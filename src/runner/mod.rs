@@ -40,9 +40,6 @@ pub use variables::{quoted, read_variable_file};
 pub use workdir::Scratch;
 pub use workdir::files::{blocking, own_directory};
 
-#[cfg(feature = "server")]
-pub(crate) use crate::cli_args;
-
 use tracing::Instrument;
 
 use self::credentials::Credentials;

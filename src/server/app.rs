@@ -1,60 +1,66 @@
-//! Wires the features together: their routes, background tasks and observers.
+//! Wires the features together: their routes, background tasks, observers and shared parts.
 
 mod ports;
 mod related;
+mod routes;
 
 use std::sync::Arc;
 
-use axum::middleware::{from_fn, from_fn_with_state};
-use axum::{Json, Router};
-use serde_json::{Value, json};
+use axum::http::Extensions;
+use related::find_related;
 
-use super::base::Control;
-use super::features::{
-    agents, audit, configurations, drift, health, identities, logs, organizations, plans, pools,
-    runs, ssh_keys, states, users, variables, webhooks, workspaces,
-};
-use super::http::{Need, Route, finish_response, guarded, throttle};
+use super::base::{Context, Encryption, Settings, Signer, Storage, Tasks};
+use super::change::Observers;
+use super::features::agents::service::{JobMatcher, LastCalls};
+use super::features::drift::service::DriftObserver;
+use super::features::logs::service::Positions;
+use super::features::plans::service::Redacting;
+use super::features::webhooks::service::{Sender, WebhookObserver};
+use super::features::{agents, drift, pools, retention, webhooks};
+use super::http::FindRelated;
+use crate::dispatch::Fleets;
+use crate::problem::Result;
 
 pub use ports::Ports;
-pub use related::{Finder, Related};
 
-pub fn routes() -> Vec<Route> {
-    let own = vec![Route::get("/api/v2/meta/routes", Need::Operator, list_routes)];
-    [
-        own,
-        agents::routes(),
-        audit::routes(),
-        configurations::routes(),
-        drift::routes(),
-        health::routes(),
-        identities::routes(),
-        logs::routes(),
-        organizations::routes(),
-        plans::routes(),
-        pools::routes(),
-        runs::routes(),
-        ssh_keys::routes(),
-        states::routes(),
-        users::routes(),
-        variables::routes(),
-        webhooks::routes(),
-        workspaces::routes(),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+pub async fn open_context(
+    storage: Storage,
+    encryption: Option<&Encryption>,
+    settings: Settings,
+    fleets: Fleets,
+) -> Result<Context> {
+    let tasks = Tasks::default();
+    let store = storage.open(encryption, &tasks).await?;
+    let mut db = store.write().await?;
+    let signer = Arc::new(Signer::new(&db.grant_key().await?));
+    db.commit().await?;
+    let parts = Arc::new(parts(&settings));
+    Ok(Context { store, signer, settings: settings.into(), fleets: fleets.into(), tasks, parts })
 }
 
-pub fn router(control: Arc<Control>) -> Router {
-    guarded(routes(), &control)
-        .layer(from_fn_with_state(Arc::default(), throttle))
-        .layer(from_fn(finish_response))
-        .with_state(control)
+/// What [`Context::part`] gives out.
+fn parts(settings: &Settings) -> Extensions {
+    let mut parts = Extensions::new();
+    parts.insert(Arc::new(Observers(vec![Box::new(DriftObserver), Box::new(WebhookObserver)])));
+    parts.insert(Arc::new(FindRelated(|finder, kind, id, name| {
+        Box::pin(find_related(finder, kind, id, name))
+    })));
+    parts.insert(Arc::new(JobMatcher::default()));
+    parts.insert(Arc::new(LastCalls::default()));
+    parts.insert(Arc::new(Positions::default()));
+    parts.insert(Arc::new(Redacting::default()));
+    parts.insert(Arc::new(Sender::new(settings.network.clone())));
+    parts
 }
 
-async fn list_routes() -> Json<Value> {
-    let describe =
-        |route: Route| json!({"method": route.method, "path": route.path, "needs": route.need});
-    Json(json!({"data": Value::from_iter(routes().into_iter().map(describe))}))
+/// Runs the background tasks until it is dropped. The health check shows each by its name.
+pub async fn run_tasks(context: &Context) {
+    let tasks = &context.tasks;
+    tokio::join!(
+        tasks.keep_running("pools", || pools::service::run_dispatchers(context)),
+        tasks.keep_running("deadlines", || agents::service::enforce_deadlines_forever(context)),
+        tasks.keep_running("retention", || retention::service::delete_old_data(context)),
+        tasks.keep_running("drift checks", || drift::service::schedule_checks(context)),
+        tasks.keep_running("webhooks", || webhooks::service::deliver(context)),
+    );
 }

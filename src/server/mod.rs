@@ -1,5 +1,6 @@
-//! The control plane (`docs/server.md`). `api` speaks HTTP, `control` acts, `runs` decides, and
-//! `store` remembers.
+//! The control plane. `docs/architecture.md` is its map.
+//!
+//! Imports point one way: `app`, `features`, `http` or `change`, `authz`, `model`, `base`.
 
 mod app;
 mod authz;
@@ -9,11 +10,9 @@ mod features;
 mod http;
 mod model;
 
-use std::sync::Arc;
-
-use base::{Control, keep_running};
-use features::users::service::ensure;
-use features::webhooks::service::deliver;
+use app::{open_context, run_tasks};
+use base::Context;
+use features::{restore, users};
 
 use crate::dispatch::Fleets;
 use crate::problem::Result;
@@ -24,10 +23,12 @@ pub use base::{
     Bucket, Certificate, CertificateFiles, DataDir, Database, Deadlines, HOSTNAME, ORGANIZATION,
     Objects, Password, Retention, Settings, Storage, period, read_certificates,
 };
-pub use features::users::service::WayIn;
+pub use features::users::service::AdminBootstrap;
+#[doc(hidden)]
+pub use features::users::service::AdminBootstrap as WayIn;
 
 pub struct Server {
-    control: Arc<Control>,
+    context: Context,
     data_dir: DataDir,
 }
 
@@ -48,40 +49,35 @@ impl Server {
         settings: Settings,
         fleets: Fleets,
     ) -> Result<Self> {
-        let store = storage.open(encryption.as_ref()).await?;
-        Ok(Self { control: Arc::new(Control::new(store, settings, fleets).await?), data_dir })
+        let context = open_context(storage, encryption.as_ref(), settings, fleets).await?;
+        Ok(Self { context, data_dir })
     }
 
     /// Gives the admin a token and writes `cli.tfrc`. Returns whether that file holds the token.
-    pub async fn admit_admin(&self, way_in: &WayIn<'_>) -> Result<bool> {
-        ensure(&self.control.store, &self.data_dir.cli_config(), way_in).await
+    pub async fn admit_admin(&self, bootstrap: &AdminBootstrap<'_>) -> Result<bool> {
+        users::service::write_cli_config(
+            &self.context.store,
+            &self.data_dir.cli_config(),
+            bootstrap,
+        )
+        .await
     }
 
     pub async fn settle_restore(&self) -> Result<()> {
-        self.control.settle_restore().await
+        restore::service::settle_restore(&self.context).await
     }
 
     /// Serves until `stop`, and returns the wait for the requests that are then under way. A kill is
     /// as safe: whatever was acknowledged is on disk.
     pub async fn serve(&self, ports: Ports, stop: impl Future<Output = ()>) -> impl Future {
-        let control = &*self.control;
-        let connections = ports.serve(&self.control);
-        let duties = async {
-            tokio::join!(
-                keep_running("pools", || self.control.keep_dispatching()),
-                keep_running("deadlines", || control.keep_deadlines()),
-                keep_running("retention", || control.keep_tidy()),
-                keep_running("drift checks", || control.keep_schedule()),
-                keep_running("webhooks", || deliver(&self.control)),
-            )
-        };
+        let connections = ports.serve(&self.context);
         tokio::select! {
             () = stop => {}
-            _ = duties => {}
+            () = run_tasks(&self.context) => {}
         }
         connections.close();
         // A CLI gives up if its held log read is cut, but sleeps and asks again if it comes back empty.
-        control.store.notifier().close();
+        self.context.store.notifier().close();
         async move { connections.closed().await }
     }
 }

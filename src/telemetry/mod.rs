@@ -1,5 +1,5 @@
 //! What a process says about itself: a log on standard error, and OTLP traces and metrics
-//! (`docs/telemetry.md`).
+//! (`docs/guides/monitoring.md`).
 
 mod export_failure;
 mod exporter;

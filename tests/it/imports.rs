@@ -20,9 +20,6 @@ const LAYERS: &[(&str, &str)] = &[
 /// A module whose children use each other through one file only, and that file.
 const ENTRANCES: &[(&str, &str)] = &[("crate::server::features", "service")];
 
-/// Modules within which imports are not checked.
-const UNCHECKED: &[&str] = &["crate::server"];
-
 #[test]
 fn imports_point_one_way_and_form_no_circle() {
     let src = Path::new(option_env!("CARGO_MANIFEST_DIR").unwrap_or(".")).join("src");
@@ -30,8 +27,27 @@ fn imports_point_one_way_and_form_no_circle() {
     sources.read(&src, "crate");
     assert!(sources.imports().len() > 1000, "few imports were found in {}", src.display());
 
-    let violations = violations(&sources, UNCHECKED);
+    let violations = violations(&sources);
     assert!(violations.is_empty(), "\n{}\n", violations.join("\n"));
+}
+
+#[test]
+fn no_handler_queries_the_store() {
+    let src = Path::new(option_env!("CARGO_MANIFEST_DIR").unwrap_or(".")).join("src");
+    let mut sources = Sources::default();
+    sources.read(&src, "crate");
+    let is_handler = |module: &str| {
+        let part =
+            module.strip_prefix("crate::server::features::").and_then(|it| it.split("::").nth(1));
+        matches!(part, Some("api" | "pages" | "documents"))
+    };
+    let handlers: Vec<_> = sources.0.iter().filter(|(module, _)| is_handler(module)).collect();
+    assert!(handlers.len() > 20, "few handlers were found");
+    for (module, file) in handlers {
+        let found =
+            ["store", "queries", "Db", "Change"].into_iter().find(|it| file.words.contains(*it));
+        assert_eq!(found, None, "{module} has to ask its service");
+    }
 }
 
 #[test]
@@ -95,18 +111,16 @@ fn features_use_each_other_through_their_services() {
 
 fn violations_in(files: &[(&str, &str)]) -> Vec<String> {
     let files = files.iter().map(|(name, code)| (format!("crate::{name}"), File::parse(code)));
-    violations(&Sources(files.collect()), &[])
+    violations(&Sources(files.collect()))
 }
 
-fn violations(sources: &Sources, unchecked: &[&str]) -> Vec<String> {
+fn violations(sources: &Sources) -> Vec<String> {
     let mut found = BTreeSet::new();
     // For each module, the imports between its children, with one example of each.
     let mut graphs = BTreeMap::<String, Graph>::new();
     for Import { from, to, through } in sources.imports() {
         let (parent, importer, imported) = fork(&from, &to);
-        if unchecked.iter().any(|module| is_within(&parent, module)) {
-            continue;
-        }
+
         for (_, layers) in LAYERS.iter().filter(|(module, _)| matches(module, &parent)) {
             if is_against(layers, importer, imported) {
                 found.insert(format!("{from} imports {to}, against `{layers}`"));
@@ -115,7 +129,9 @@ fn violations(sources: &Sources, unchecked: &[&str]) -> Vec<String> {
         for (_, entrance) in ENTRANCES.iter().filter(|(module, _)| matches(module, &parent)) {
             let door = format!("{parent}::{imported}::{entrance}");
             let uses_door = through.iter().chain([&to]).any(|module| is_within(module, &door));
-            if importer != "mod" && imported != "mod" && !uses_door {
+            // `use features::runs` only lets `runs::service` be written.
+            let names_child = to == format!("{parent}::{imported}");
+            if importer != "mod" && imported != "mod" && !uses_door && !names_child {
                 found.insert(format!("{from} imports {to}, and not through `{entrance}`"));
             }
         }
@@ -259,12 +275,15 @@ struct File {
     paths: Vec<Vec<String>>,
     /// The names of the items that it defines.
     items: BTreeSet<String>,
+    /// Every word of its code.
+    words: BTreeSet<String>,
 }
 
 impl File {
     fn parse(code: &str) -> Self {
         let code = code.split("#[cfg(test)]\nmod tests {").next().unwrap();
         let (mut file, mut tokens, mut previous) = (Self::default(), tokens(code), "");
+        file.words = tokens.iter().map(|token| token.to_string()).collect();
         while let Some(token) = tokens.pop_front() {
             if token == "use" && tokens.front() != Some(&"<") {
                 let uses = use_tree(&mut tokens, Vec::new());

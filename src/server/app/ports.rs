@@ -9,8 +9,8 @@ use axum::middleware::{Next, from_fn, map_request};
 use axum::response::{IntoResponse, Redirect};
 use tokio::net::TcpListener;
 
-use super::router;
-use crate::server::base::{Certificate, Control};
+use super::routes::router;
+use crate::server::base::{Certificate, Context};
 use crate::server::features::health::api::metrics_router;
 use crate::server::http::{Connections, observe_request};
 
@@ -21,20 +21,20 @@ pub struct Ports {
 }
 
 impl Ports {
-    pub(crate) fn serve(self, control: &Arc<Control>) -> Connections {
+    pub(crate) fn serve(self, context: &Context) -> Connections {
         let connections = Connections::default();
-        let mut plain = router(control.clone()).layer(from_fn(observe_request));
+        let mut plain = router(context.clone()).layer(from_fn(observe_request));
         if let Some((listener, certificate)) = self.https {
             connections.accept(
                 listener,
                 plain.clone().layer(map_request(secure)),
                 Some(certificate),
             );
-            plain = health_only(plain, control.settings.public_address.clone().unwrap_or_default());
+            plain = health_only(plain, context.settings.public_address.clone().unwrap_or_default());
         }
         connections.accept(self.http, plain, None);
         if let Some(listener) = self.metrics {
-            connections.accept(listener, metrics_router(control.clone()), None);
+            connections.accept(listener, metrics_router(context.clone()), None);
         }
         connections
     }

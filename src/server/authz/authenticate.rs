@@ -1,8 +1,8 @@
 //! Finds out whose a token is.
 
-use super::principal::{Caller, Person};
+use super::principal::{Person, Principal};
 use crate::protocol::{JobId, Phase};
-use crate::server::base::{Control, Failure, Result, Right};
+use crate::server::base::{Context, Failure, Result, UrlPurpose};
 use crate::server::model::{JobRecord, JobStage, Token, TokenKey, TokenOwner, User};
 
 fn unknown_token() -> Failure {
@@ -12,37 +12,35 @@ fn unknown_token() -> Failure {
     )
 }
 
-impl Control {
-    /// Whose `secret` is. Nothing is cached, so a revocation holds at once on every replica.
-    pub async fn caller(&self, secret: &str) -> Result<Caller> {
-        if let Ok(job) = self.signer.verify(Right::RunToken, secret) {
-            return Ok(Caller::Job(self.living_job(&job).await?));
-        }
-        if let Ok(job) = self.signer.verify(Right::RunCodeToken, secret) {
-            let job = Some(self.living_job(&job).await?).filter(|job| job.is_leased());
-            return job.map(Caller::RunCode).ok_or_else(ended_token);
-        }
-        self.holder_of(TokenKey::Secret(secret)).await
+/// Whose `secret` is. Nothing is cached, so a revocation holds at once on every replica.
+pub async fn authenticate(context: &Context, secret: &str) -> Result<Principal> {
+    if let Ok(job) = context.signer.verify(UrlPurpose::RunToken, secret) {
+        return Ok(Principal::Job(living_job(context, &job).await?));
     }
-
-    /// The user of a stored token, if both are still good.
-    pub async fn holder_of(&self, key: TokenKey<'_>) -> Result<Caller> {
-        let found = self.store.read().token_and_user(key).await?;
-        let (token, user) = found.ok_or_else(unknown_token)?;
-        as_person(token, user)
+    if let Ok(job) = context.signer.verify(UrlPurpose::RunCodeToken, secret) {
+        let job = Some(living_job(context, &job).await?).filter(|job| job.is_leased());
+        return job.map(Principal::RunCode).ok_or_else(ended_token);
     }
+    token_holder(context, TokenKey::Secret(secret)).await
+}
 
-    /// An apply that the server has given up on may still hold the only copy of a state.
-    async fn living_job(&self, id: &JobId) -> Result<Box<JobRecord>> {
-        let job = self.store.read().job(id).await.map_err(or_unknown)?;
-        match job.is_leased() || (job.stage, job.phase) == (JobStage::Revoked, Phase::Apply) {
-            true => Ok(Box::new(job)),
-            false => Err(ended_token()),
-        }
+/// The user of a stored token, if both are still good.
+pub async fn token_holder(context: &Context, key: TokenKey<'_>) -> Result<Principal> {
+    let found = context.store.read().token_and_user(key).await?;
+    let (token, user) = found.ok_or_else(unknown_token)?;
+    as_person(token, user)
+}
+
+/// An apply that the server has given up on may still hold the only copy of a state.
+async fn living_job(context: &Context, id: &JobId) -> Result<Box<JobRecord>> {
+    let job = context.store.read().job(id).await.map_err(or_unknown)?;
+    match job.is_leased() || (job.stage, job.phase) == (JobStage::Revoked, Phase::Apply) {
+        true => Ok(Box::new(job)),
+        false => Err(ended_token()),
     }
 }
 
-fn as_person(token: Token, user: Option<User>) -> Result<Caller> {
+fn as_person(token: Token, user: Option<User>) -> Result<Principal> {
     if let TokenOwner::Pool(_) = token.owner {
         return Err(Failure::unauthorized("a pool's token admits agents, and does no more"));
     }
@@ -54,7 +52,7 @@ fn as_person(token: Token, user: Option<User>) -> Result<Caller> {
         let detail = format!("{} is suspended; an operator can undo that", user.name);
         return Err(Failure::unauthorized(detail));
     }
-    Ok(Caller::Person(Box::new(Person { user, token })))
+    Ok(Principal::Person(Box::new(Person { user, token })))
 }
 
 fn ended_token() -> Failure {
@@ -62,5 +60,5 @@ fn ended_token() -> Failure {
 }
 
 fn or_unknown(failure: Failure) -> Failure {
-    if failure.status.is_client_error() { unknown_token() } else { failure }
+    if failure.is_refusal() { unknown_token() } else { failure }
 }

@@ -1,8 +1,17 @@
 //! Who is asking, and whether they may. [`authorize`] decides every right.
 
+mod action;
 mod authenticate;
+mod authorize;
 mod disclosure;
 mod principal;
+#[cfg(test)]
+mod tests;
 mod workspaces;
 
-pub use principal::Caller;
+pub use action::Action;
+pub use authenticate::{authenticate, token_holder};
+pub use authorize::{Resource, authorize, may};
+pub use disclosure::note_disclosure;
+pub use principal::Principal;
+pub use workspaces::{find_workspace, readable_workspaces};

@@ -22,7 +22,7 @@ pub struct Actor {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Act {
+pub struct AuditEntry {
     /// `KIND.ACTION`, such as `run.apply`.
     pub what: String,
     /// The id of what was acted on.
@@ -32,7 +32,7 @@ pub struct Act {
     pub details: Value,
 }
 
-impl Act {
+impl AuditEntry {
     pub fn new(what: &str, subject: impl ToString, details: Value) -> Self {
         Self { what: what.to_owned(), subject: subject.to_string(), workspace: None, details }
     }
@@ -47,12 +47,12 @@ pub struct AuditEvent {
     pub id: AuditEventId,
     pub time: Timestamp,
     pub actor: Actor,
-    pub act: Act,
+    pub act: AuditEntry,
 }
 
 impl Db {
     /// Call it in the transaction that acts, so that neither is kept without the other.
-    pub async fn audit(&mut self, actor: impl Into<Actor>, act: Act) -> Result<()> {
+    pub async fn audit(&mut self, actor: impl Into<Actor>, act: AuditEntry) -> Result<()> {
         let microsecond = self.next_instant().as_microsecond();
         let time = Timestamp::from_microsecond(microsecond).unwrap_or_default();
         let event = AuditEvent { id: AuditEventId::random(), time, actor: actor.into(), act };

@@ -1,43 +1,35 @@
 //! What every part of the server is given.
 
-use super::failure::Result;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::Extensions;
+
 use super::settings::Settings;
 use super::signing::Signer;
 use super::store::Store;
+use super::tasks::Tasks;
 use crate::dispatch::Fleets;
-use crate::server::features::agents::service::{Callers, Lines};
-use crate::server::features::logs::positions::Positions;
-use crate::server::features::webhooks::service::Sender;
 
-pub struct Control {
+/// It is cheap to clone. All that must outlive the process is in `store`.
+#[derive(Clone)]
+pub struct Context {
     pub store: Store,
-    pub signer: Signer,
-    pub sender: Sender,
-    pub settings: Settings,
-    pub fleets: Fleets,
-    pub callers: Callers,
-    pub lines: Lines,
-    pub log_positions: Positions,
-    pub redacting: tokio::sync::Mutex<()>,
+    pub signer: Arc<Signer>,
+    pub settings: Arc<Settings>,
+    pub fleets: Arc<Fleets>,
+    pub tasks: Tasks,
+    pub parts: Arc<Extensions>,
 }
 
-impl Control {
-    pub async fn new(store: Store, settings: Settings, fleets: Fleets) -> Result<Self> {
-        let mut db = store.write().await?;
-        let signer = Signer::new(&db.grant_key().await?);
-        db.commit().await?;
-        let sender = Sender::new(settings.network.clone());
-        let (callers, lines, log_positions, redacting) = Default::default();
-        Ok(Self {
-            store,
-            signer,
-            sender,
-            settings,
-            fleets,
-            callers,
-            lines,
-            log_positions,
-            redacting,
-        })
+impl Context {
+    /// Something of a higher layer, such as a feature's cache. `app::parts` makes one of each type.
+    pub fn part<T: Send + Sync + 'static>(&self) -> &T {
+        self.parts.get::<Arc<T>>().expect("`app::parts` makes every part")
+    }
+
+    /// How long each of a run's jobs may take, given the timeout of its workspace.
+    pub fn job_timeout(&self, of_workspace: Option<Duration>) -> Duration {
+        of_workspace.unwrap_or(self.settings.deadlines.job_timeout)
     }
 }

@@ -3,8 +3,6 @@
 use std::error::Error;
 use std::io::ErrorKind;
 
-use axum::http::StatusCode;
-
 use crate::problem::Problem;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -15,11 +13,32 @@ const SQLITE_IOERR_SHMSIZE: &str = "4874";
 const POSTGRES_FULL: &str = "53100";
 const POSTGRES_BAD_CHARACTER: &str = "22021";
 
+/// `http::errors` gives each its status.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FailureKind {
+    BadRequest,
+    Unauthenticated,
+    Forbidden,
+    NotFound,
+    WrongMethod,
+    TooSlow,
+    Conflict,
+    TooLarge,
+    /// The request is well formed, and asks for what cannot be.
+    Invalid,
+    Locked,
+    Throttled,
+    Internal,
+    /// The same request may succeed a little later.
+    Unavailable,
+    DiskFull,
+}
+
 /// `detail` is shown to the client, and names the cause and the remedy.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{detail}")]
 pub struct Failure {
-    pub status: StatusCode,
+    pub kind: FailureKind,
     pub code: Option<&'static str>,
     pub detail: String,
     /// A commit that fails so is certain never to take effect, even after a crash.
@@ -27,37 +46,45 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        Self { status, code: None, detail: detail.into(), rules_out_commit: false }
+    pub fn new(kind: FailureKind, detail: impl Into<String>) -> Self {
+        Self { kind, code: None, detail: detail.into(), rules_out_commit: false }
     }
 
     pub fn unauthorized(detail: impl Into<String>) -> Self {
-        Self::new(StatusCode::UNAUTHORIZED, detail)
+        Self::new(FailureKind::Unauthenticated, detail)
     }
 
     pub fn forbidden(detail: impl Into<String>) -> Self {
-        Self::new(StatusCode::FORBIDDEN, detail)
+        Self::new(FailureKind::Forbidden, detail)
     }
 
     pub fn not_found(what: &str) -> Self {
-        Self::new(StatusCode::NOT_FOUND, format!("there is no such {what}"))
+        Self::new(FailureKind::NotFound, format!("there is no such {what}"))
     }
 
     pub fn conflict(detail: impl Into<String>) -> Self {
-        Self::new(StatusCode::CONFLICT, detail)
+        Self::new(FailureKind::Conflict, detail)
     }
 
     pub fn invalid(detail: impl Into<String>) -> Self {
-        Self::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
+        Self::new(FailureKind::Invalid, detail)
     }
 
     pub fn too_large(what: &str, limit: u64) -> Self {
         let detail = format!("{what} is larger than the limit of {} MiB", limit >> 20);
-        Self::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+        Self::new(FailureKind::TooLarge, detail)
+    }
+
+    /// Whether the request is at fault, and not the server.
+    pub fn is_refusal(&self) -> bool {
+        !matches!(
+            self.kind,
+            FailureKind::Internal | FailureKind::Unavailable | FailureKind::DiskFull
+        )
     }
 
     pub fn is_disk_full(&self) -> bool {
-        self.status == StatusCode::INSUFFICIENT_STORAGE
+        self.kind == FailureKind::DiskFull
     }
 
     /// A failure of the database or the blob store, which is also logged for the operator.
@@ -68,14 +95,13 @@ impl Failure {
         tracing::error!("storage failed: {cause}");
         match full {
             true => Self::new(
-                StatusCode::INSUFFICIENT_STORAGE,
+                FailureKind::DiskFull,
                 "the server's disk is full, so this request changed nothing; \
                  free space in its data directory and try again",
             ),
-            false => Self::new(
-                StatusCode::INTERNAL_SERVER_ERROR,
-                format!("the server's storage failed: {cause}"),
-            ),
+            false => {
+                Self::new(FailureKind::Internal, format!("the server's storage failed: {cause}"))
+            }
         }
     }
 }
@@ -99,7 +125,7 @@ impl From<sqlx::Error> for Failure {
             _ => match Self::storage(error) {
                 full if full.is_disk_full() => full,
                 // A stranger's token is looked up too, and the driver's words name hosts and users.
-                other => Self::new(other.status, "the server's database failed; its log says why"),
+                other => Self::new(other.kind, "the server's database failed; its log says why"),
             },
         }
     }

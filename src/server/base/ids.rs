@@ -8,6 +8,7 @@ id_type!(SshKeyId, "sshkey");
 id_type!(UserId, "user");
 id_type!(TokenId, "at");
 id_type!(PoolId, "apool");
+id_type!(BlobId, "blob");
 
 /// The default pool's.
 impl Default for PoolId {

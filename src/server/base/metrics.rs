@@ -9,8 +9,6 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
-use crate::server::model::Status;
-
 type Labels<const N: usize> = [(&'static str, String); N];
 
 pub struct Metrics {
@@ -30,8 +28,8 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
 });
 
 impl Metrics {
-    pub fn run_became(&self, status: Status) {
-        self.runs.get_or_create(&[("status", status.as_str().to_owned())]).inc();
+    pub fn run_became(&self, status: &str) {
+        self.runs.get_or_create(&[("status", status.to_owned())]).inc();
     }
 
     pub fn register(&self, registry: &mut Registry) {

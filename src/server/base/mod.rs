@@ -16,11 +16,11 @@ mod tasks;
 mod text;
 mod tls;
 
-pub use audit::{Act, Actor, AuditEvent};
-pub use context::Control;
+pub use audit::{Actor, AuditEntry, AuditEvent};
+pub use context::Context;
 pub use data_dir::DataDir;
-pub use failure::{Failure, Result};
-pub use ids::{ConfigurationId, PoolId, SshKeyId, StateVersionId, TokenId, UserId};
+pub use failure::{Failure, FailureKind, Result};
+pub use ids::{BlobId, ConfigurationId, PoolId, SshKeyId, StateVersionId, TokenId, UserId};
 pub use metrics::METRICS;
 pub use names::{HOSTNAME, ORGANIZATION, PROJECT, PROJECT_ID, SERVICES};
 pub use notifier::{Topic, woken};
@@ -30,11 +30,11 @@ pub use settings::{
     MAX_DOCUMENT_BYTES, MAX_EXPORT_BYTES, MAX_INLINE_STATE_BYTES, MAX_SNAPSHOT_BYTES,
     MAX_STATE_BYTES, MAX_WAITING_RUNS, Retention, Settings, period,
 };
-pub use signing::{Right, fingerprint};
+pub use signing::{Signer, UrlPurpose, fingerprint};
 pub use store::{
-    BlobId, Bucket, Database, Db, Download, Encryption, Listing, Message, NewBlob, Objects, Page,
-    Password, Pool, Sealed, Storage, Store, from_body, from_column, literal, to_body,
+    Bucket, Database, Db, Download, Encryption, Listing, NewBlob, Objects, Page, Password, Sealed,
+    Storage, Store, from_body, from_column, like_literal, to_body,
 };
-pub use tasks::{failing, keep_running};
+pub use tasks::Tasks;
 pub use text::{check_description, check_free, check_label, check_name, name_taken, shortened};
 pub use tls::{Certificate, CertificateFiles, read_certificates};

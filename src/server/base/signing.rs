@@ -8,7 +8,6 @@ use sha2::{Digest, Sha256};
 
 use super::failure::{Failure, Result};
 use crate::protocol::{Phase, Secret};
-use crate::server::model::Export;
 
 /// How a random token is stored and compared.
 pub fn fingerprint(token: &str) -> String {
@@ -16,7 +15,7 @@ pub fn fingerprint(token: &str) -> String {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Right {
+pub enum UrlPurpose {
     UploadConfiguration,
     UploadState,
     UploadJsonState,
@@ -34,20 +33,11 @@ pub enum Right {
     RunCodeToken,
 }
 
-impl Right {
+impl UrlPurpose {
     pub fn read_log(phase: Phase) -> Self {
         match phase {
             Phase::Plan => Self::ReadPlanLog,
             Phase::Apply => Self::ReadApplyLog,
-        }
-    }
-
-    pub fn export(export: Export) -> Self {
-        match export {
-            Export::JsonPlan => Self::JobJsonPlan,
-            Export::ProviderSchemas => Self::JobProviderSchemas,
-            Export::ChangeList => Self::JobChangeList,
-            Export::RedactedPlan => Self::JobRedactedPlan,
         }
     }
 
@@ -80,27 +70,27 @@ impl Signer {
         Self(Hmac::new_from_slice(key.expose().as_bytes()).expect("HMAC takes any key"))
     }
 
-    fn mac(&self, right: Right, claim: &str) -> Hmac<Sha256> {
-        self.0.clone().chain_update(right.name()).chain_update("/").chain_update(claim)
+    fn mac(&self, purpose: UrlPurpose, claim: &str) -> Hmac<Sha256> {
+        self.0.clone().chain_update(purpose.name()).chain_update("/").chain_update(claim)
     }
 
-    pub fn grant(&self, right: Right, id: &str, expiry: Timestamp) -> String {
+    pub fn grant(&self, purpose: UrlPurpose, id: &str, expiry: Timestamp) -> String {
         let claim = format!("{id}.{}", expiry.as_second());
-        format!("{claim}.{}", hex::encode(self.mac(right, &claim).finalize().into_bytes()))
+        format!("{claim}.{}", hex::encode(self.mac(purpose, &claim).finalize().into_bytes()))
     }
 
     /// The grant is in the path, since the CLI replaces the query of a log's URL.
-    pub fn url(&self, origin: &str, right: Right, id: &str, expiry: Timestamp) -> String {
-        format!("{origin}/signed/{}/{}", right.name(), self.grant(right, id, expiry))
+    pub fn url(&self, origin: &str, purpose: UrlPurpose, id: &str, expiry: Timestamp) -> String {
+        format!("{origin}/signed/{}/{}", purpose.name(), self.grant(purpose, id, expiry))
     }
 
-    /// The id of the object that `grant` gives `right` to.
-    pub fn verify<Id: FromStr>(&self, right: Right, grant: &str) -> Result<Id> {
+    /// The id of the object that `grant` gives `purpose` to.
+    pub fn verify<Id: FromStr>(&self, purpose: UrlPurpose, grant: &str) -> Result<Id> {
         let genuine = || {
             let (claim, signature) = grant.rsplit_once('.')?;
             let canonical = !signature.bytes().any(|byte| byte.is_ascii_uppercase());
             let signature = hex::decode(signature).ok().filter(|_| canonical)?;
-            self.mac(right, claim).verify_slice(&signature).ok()?;
+            self.mac(purpose, claim).verify_slice(&signature).ok()?;
             let (id, expiry) = claim.split_once('.')?;
             Some((id.parse().ok()?, expiry.parse::<i64>().ok()?))
         };

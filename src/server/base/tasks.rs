@@ -1,31 +1,41 @@
-//! Keeps the server's background tasks running, and remembers those that have panicked.
+//! Keeps the server's background tasks running, and knows which of them have panicked.
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 
 const RESTART_DELAY: Duration = Duration::from_secs(1);
-/// A task counts as well again this long after its last panic. Most health checks come more often.
-const PROBATION: Duration = Duration::from_secs(10);
+/// A task counts as failing for this long after a panic, so that a health check sees it.
+const FAILING_FOR: Duration = Duration::from_secs(10);
 
-static LAST_PANICS: Mutex<BTreeMap<&'static str, Instant>> = Mutex::new(BTreeMap::new());
+/// The name of each task that has started, and when it last panicked.
+#[derive(Clone, Default)]
+pub struct Tasks(Arc<Mutex<BTreeMap<&'static str, Option<Instant>>>>);
 
-/// Runs a task, and starts it afresh after each panic. Anyone may be told its `name`.
-pub async fn keep_running<F: Future<Output = ()>>(name: &'static str, start: impl Fn() -> F) {
-    // A task keeps what it knows in the store, so a panic leaves nothing half changed.
-    while AssertUnwindSafe(async { start().await }).catch_unwind().await.is_err() {
-        tracing::error!("the task `{name}` has panicked, and is started again; this is a bug");
-        LAST_PANICS.lock().insert(name, Instant::now());
-        tokio::time::sleep(RESTART_DELAY).await;
+impl Tasks {
+    /// Runs a task, and starts it afresh after each panic. The health check shows `name` to anyone.
+    pub async fn keep_running<F: Future<Output = ()>>(
+        &self,
+        name: &'static str,
+        start: impl Fn() -> F,
+    ) {
+        self.0.lock().entry(name).or_default();
+        // A task keeps what it knows in the store, so a panic leaves nothing half changed.
+        while AssertUnwindSafe(async { start().await }).catch_unwind().await.is_err() {
+            tracing::error!("the task `{name}` has panicked, and is started again; this is a bug");
+            self.0.lock().insert(name, Some(Instant::now()));
+            tokio::time::sleep(RESTART_DELAY).await;
+        }
     }
-}
 
-/// The names of the tasks that have panicked lately.
-pub fn failing() -> Vec<&'static str> {
-    let mut panics = LAST_PANICS.lock();
-    panics.retain(|_, time| time.elapsed() < PROBATION);
-    panics.keys().copied().collect()
+    /// Each task's name, and whether it is well.
+    pub fn health(&self) -> Vec<(&'static str, bool)> {
+        let is_well =
+            |panic: &Option<Instant>| panic.is_none_or(|time| time.elapsed() >= FAILING_FOR);
+        self.0.lock().iter().map(|(name, panic)| (*name, is_well(panic))).collect()
+    }
 }

@@ -3,10 +3,8 @@
 use super::transaction::Change;
 use crate::protocol::{JobId, Phase};
 use crate::server::base::{Failure, METRICS, Result, Topic};
-use crate::server::features::webhooks::records::Trigger;
-use crate::server::features::webhooks::service::run_payload;
 use crate::server::model::{
-    Effect, Event, Happening, JobRecord, JobStage, Lock, Mode, Refused, Run, Status, step,
+    Effect, Event, JobRecord, JobStage, Lock, Refused, Run, Status, TimelineEvent, step,
 };
 
 pub const STALE: &str = "the plan is stale: the state has changed since it was made, so nothing \
@@ -36,9 +34,9 @@ impl Change<'_> {
             let (id, workspace) = (run.id.clone(), self.workspace.slug());
             self.db.after_commit(move || {
                 tracing::info!(run = %id, %workspace, "{}", life.status.as_str());
-                METRICS.run_became(life.status);
+                METRICS.run_became(life.status.as_str());
             });
-            let deadlines = &self.control.settings.deadlines;
+            let deadlines = &self.context.settings.deadlines;
             let is_at_prompt = life.status == Status::Planned && run.from_cli;
             run.progress.confirm_by =
                 life.status.awaits_confirmation().then_some(self.now + deadlines.confirm_timeout);
@@ -46,7 +44,9 @@ impl Change<'_> {
             self.has_moved_run = true;
             if event == Event::Abandoned {
                 // Webhooks have already been told that it needs attention.
-                self.db.add_moment(&run.id, Happening::Became { status: life.status }).await?;
+                self.db
+                    .add_to_timeline(&run.id, TimelineEvent::Became { status: life.status })
+                    .await?;
             } else {
                 self.record_status(run).await?;
             }
@@ -58,7 +58,7 @@ impl Change<'_> {
             self.explain(run, before.phase, cause).await?;
         }
         if life.only_updates_state && !before.only_updates_state {
-            self.say(&run.id, Phase::Plan, UPDATING_STATE).await?;
+            self.log_line(&run.id, Phase::Plan, UPDATING_STATE).await?;
         }
         for effect in effects {
             self.perform(run, event, effect).await?;
@@ -95,7 +95,7 @@ impl Change<'_> {
         let mut run = self.db.run(&job.run).await?;
         self.warn_of(job, cause);
         if event == Event::AgentLost {
-            self.db.add_moment(&run.id, Happening::AgentLost).await?;
+            self.db.add_to_timeline(&run.id, TimelineEvent::AgentLost).await?;
         }
         self.fire(&mut run, event, Some(cause)).await
     }
@@ -116,7 +116,7 @@ impl Change<'_> {
             }
             _ => cause.to_owned(),
         };
-        self.say(&run.id, phase, &line).await
+        self.log_line(&run.id, phase, &line).await
     }
 
     async fn perform(&mut self, run: &mut Run, event: Event, effect: Effect) -> Result<()> {
@@ -125,10 +125,10 @@ impl Change<'_> {
             Effect::Dispatch(phase) => self.dispatch(run, event, phase).await?,
             Effect::Lock => self.workspace.lock = Some(Lock::Run { run: run.id.clone() }),
             Effect::Unlock => self.workspace.lock = None,
-            Effect::ListStrays => self.list_strays(run).await?,
+            Effect::ListUntrackedResources => self.list_untracked_resources(run).await?,
             Effect::Strand => self.strand(run).await?,
             Effect::CloseLog(Phase::Plan) if run.life.only_updates_state => {
-                self.say(&run.id, Phase::Plan, &state_update_result(run)).await?;
+                self.log_line(&run.id, Phase::Plan, &state_update_result(run)).await?;
                 self.close_log(&run.id, Phase::Plan).await?;
             }
             Effect::CloseLog(phase) => self.close_log(&run.id, phase).await?,
@@ -153,7 +153,7 @@ impl Change<'_> {
     async fn dispatch(&mut self, run: &mut Run, event: Event, phase: Phase) -> Result<()> {
         // Tickets that expire one after another do not put off the end of the wait.
         let start_by = run.progress.start_by.filter(|_| event == Event::TicketExpired);
-        let start_by = start_by.unwrap_or(self.now + self.control.settings.deadlines.queue_timeout);
+        let start_by = start_by.unwrap_or(self.now + self.context.settings.deadlines.queue_timeout);
         let job = JobRecord {
             id: JobId::random(),
             run: run.id.clone(),
@@ -190,33 +190,5 @@ impl Change<'_> {
     pub async fn give_turn(&mut self, run: &mut Run) -> Result<()> {
         let stale = run.is_stale(&self.workspace);
         self.fire(run, Event::TurnCame { stale }, stale.then_some(STALE)).await
-    }
-
-    /// For a run that is new, or has a new status.
-    pub async fn record_status(&mut self, run: &Run) -> Result<()> {
-        let status = run.life.status;
-        if status != Status::Pending {
-            self.db.add_moment(&run.id, Happening::Became { status }).await?;
-        }
-        self.track_drift(run).await?;
-        if run.life.mode == Mode::Speculative {
-            return Ok(());
-        }
-        self.workspace.last_run = Some(run.id.clone());
-        let (trigger, message) = match status {
-            Status::Pending => (Trigger::Created, "Run Created"),
-            Status::Planning => (Trigger::Planning, "Run Planning"),
-            Status::Planned | Status::PlannedAndSaved => {
-                (Trigger::NeedsAttention, "Run Needs Attention")
-            }
-            Status::Applying => (Trigger::Applying, "Run Applying"),
-            Status::Applied | Status::PlannedAndFinished => (Trigger::Completed, "Run Completed"),
-            Status::Discarded => (Trigger::Completed, "Run Discarded"),
-            Status::Canceled => (Trigger::Errored, "Run Canceled"),
-            Status::Errored => (Trigger::Errored, "Run Errored"),
-            Status::PlanQueued | Status::Confirmed | Status::ApplyQueued => return Ok(()),
-        };
-        let now = self.now;
-        self.notify(trigger, |to| run_payload(to, run, trigger, message, now)).await
     }
 }

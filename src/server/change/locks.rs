@@ -3,7 +3,7 @@
 use super::transaction::Change;
 use super::waiting::how_to_recover;
 use crate::protocol::Phase;
-use crate::server::authz::Caller;
+use crate::server::authz::Principal;
 use crate::server::base::{Failure, Result};
 use crate::server::model::{Lock, Run};
 
@@ -15,14 +15,14 @@ impl Change<'_> {
         let child = self.job_of(run).await?.child;
         self.workspace.lock = Some(Lock::Stranded { run: run.id.clone(), cause, child });
         let advice = format!("\nThe workspace stays locked.\n{}", how_to_recover(&self.workspace));
-        self.say(&run.id, Phase::Apply, &advice).await
+        self.log_line(&run.id, Phase::Apply, &advice).await
     }
 
     /// A person writes state under their own lock, under none, or to mend a lost apply.
-    pub async fn require_free_for(&mut self, caller: &Caller) -> Result<()> {
+    pub async fn require_free_for(&mut self, principal: &Principal) -> Result<()> {
         match &self.workspace.lock {
             None | Some(Lock::Stranded { .. }) => Ok(()),
-            Some(Lock::Person { holder, .. }) if caller.is(holder) => Ok(()),
+            Some(Lock::Person { holder, .. }) if principal.is(holder) => Ok(()),
             Some(_) => Err(self.locked().await),
         }
     }

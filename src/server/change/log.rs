@@ -4,9 +4,6 @@ use super::transaction::Change;
 use crate::protocol::{ETX, Phase, RunId, STX};
 use crate::server::base::Result;
 
-/// How far back from its end a log is searched for an error that the agent reports.
-const TAIL_BYTES: usize = 256 << 10;
-
 pub enum Piece<'a> {
     Bytes(&'a [u8]),
     Line(&'a str),
@@ -42,19 +39,11 @@ impl Change<'_> {
     }
 
     /// Adds a line of the server's own.
-    pub async fn say(&mut self, run: &RunId, phase: Phase, line: &str) -> Result<()> {
+    pub async fn log_line(&mut self, run: &RunId, phase: Phase, line: &str) -> Result<()> {
         self.write_log(run, phase, Piece::Line(line)).await
     }
 
     pub async fn close_log(&mut self, run: &RunId, phase: Phase) -> Result<()> {
         self.write_log(run, phase, Piece::End).await
-    }
-
-    /// Whether the end of the log has every line of `text`, whatever was put around them.
-    pub async fn log_has(&mut self, run: &RunId, phase: Phase, text: &str) -> Result<bool> {
-        let offset = self.db.log_end(run, phase).await?.length.saturating_sub(TAIL_BYTES as u64);
-        let tail = self.db.log_bytes(run, phase, offset, TAIL_BYTES).await?;
-        let has = |line: &str| memchr::memmem::find(&tail, line.trim().as_bytes()).is_some();
-        Ok(text.lines().all(has))
     }
 }

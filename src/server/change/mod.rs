@@ -4,10 +4,13 @@ mod events;
 mod exports;
 mod locks;
 mod log;
+mod lost_apply;
+mod observer;
 mod transaction;
 mod untracked_resources;
 mod waiting;
 
 pub use events::STALE;
 pub use log::Piece;
+pub use observer::{Observer, Observers};
 pub use transaction::Change;

@@ -3,14 +3,15 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::untracked_resources::Survey;
 use crate::protocol::{JobId, RunId, WorkspaceId};
-use crate::server::authz::Caller;
-use crate::server::base::{Act, Control, Db, Result};
-use crate::server::model::{Access, JobRecord, Run, Workspace, WorkspaceOf};
+use crate::server::authz::{Action, Principal, authorize};
+use crate::server::base::{AuditEntry, Context, Db, Result};
+use crate::server::model::{JobRecord, Run, Workspace, WorkspaceOf};
 
 /// Changes to one workspace happen one after another. Dropping one before `commit` undoes it.
 pub struct Change<'a> {
-    pub control: &'a Control,
+    pub context: &'a Context,
     pub db: Db,
     /// Saved by `commit`.
     pub workspace: Workspace,
@@ -19,18 +20,20 @@ pub struct Change<'a> {
     pub now: Timestamp,
     pub(super) has_moved_run: bool,
     pub as_found: Workspace,
+    /// What was read beforehand for an apply that this change may end.
+    pub(super) survey: Option<Survey>,
 }
 
-impl Control {
-    pub async fn change(&self, workspace: &WorkspaceId) -> Result<Change<'_>> {
-        self.change_workspace_of(WorkspaceOf::Itself(workspace)).await
+impl<'a> Change<'a> {
+    pub async fn begin(context: &'a Context, workspace: &WorkspaceId) -> Result<Self> {
+        Self::lock(context, WorkspaceOf::Itself(workspace)).await
     }
 
-    async fn change_workspace_of(&self, workspace: WorkspaceOf<'_>) -> Result<Change<'_>> {
-        let mut db = self.store.write().await?;
+    async fn lock(context: &'a Context, workspace: WorkspaceOf<'_>) -> Result<Self> {
+        let mut db = context.store.write().await?;
         let (workspace, revision) = db.lock_workspace(workspace).await?;
         Ok(Change {
-            control: self,
+            context,
             db,
             as_found: workspace.clone(),
             workspace,
@@ -38,28 +41,29 @@ impl Control {
             has_position: false,
             now: Timestamp::now(),
             has_moved_run: false,
+            survey: None,
         })
     }
 
-    /// A change for which `caller` needs `access`.
-    pub async fn change_as(
-        &self,
-        caller: &Caller,
-        access: Access,
+    /// A change for which `principal` must be allowed `action`.
+    pub async fn begin_as(
+        context: &'a Context,
+        principal: &Principal,
+        action: Action,
         workspace: &WorkspaceId,
-    ) -> Result<Change<'_>> {
-        let change = self.change(workspace).await?;
-        caller.require(access, &change.workspace.name).map(|()| change)
+    ) -> Result<Self> {
+        let change = Self::begin(context, workspace).await?;
+        authorize(principal, action, &change.workspace).map(|()| change)
     }
 
-    pub async fn change_run(&self, id: &RunId) -> Result<(Change<'_>, Run)> {
-        let mut change = self.change_workspace_of(WorkspaceOf::Run(id)).await?;
+    pub async fn of_run(context: &'a Context, id: &RunId) -> Result<(Self, Run)> {
+        let mut change = Self::lock(context, WorkspaceOf::Run(id)).await?;
         let run = change.db.run(id).await?;
         Ok((change, run))
     }
 
-    pub async fn change_job(&self, id: &JobId) -> Result<(Change<'_>, JobRecord)> {
-        let mut change = self.change_workspace_of(WorkspaceOf::Job(id)).await?;
+    pub async fn of_job(context: &'a Context, id: &JobId) -> Result<(Self, JobRecord)> {
+        let mut change = Self::lock(context, WorkspaceOf::Job(id)).await?;
         let job = change.db.job(id).await?;
         Ok((change, job))
     }
@@ -72,16 +76,16 @@ impl Change<'_> {
         self.revision
     }
 
-    /// Records that `caller` did `what`, such as `run.apply`, to `subject` in this workspace.
+    /// Records that `principal` did `what`, such as `run.apply`, to `subject` in this workspace.
     pub async fn audit(
         &mut self,
-        caller: &Caller,
+        principal: &Principal,
         what: &str,
         subject: impl ToString,
         details: Value,
     ) -> Result<()> {
-        let act = Act::new(what, subject, details).in_workspace(&self.workspace.name);
-        self.db.audit(caller, act).await
+        let act = AuditEntry::new(what, subject, details).in_workspace(&self.workspace.name);
+        self.db.audit(principal, act).await
     }
 
     pub async fn commit(mut self) -> Result<Workspace> {
@@ -89,7 +93,7 @@ impl Change<'_> {
             self.advance().await?;
         }
         if self.workspace != self.as_found {
-            self.reschedule().await?;
+            self.tell_of_workspace().await?;
         }
         if self.workspace != self.as_found || self.has_position {
             self.db.save_workspace(&self.workspace, self.revision).await?;

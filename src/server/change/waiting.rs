@@ -18,7 +18,7 @@ impl Change<'_> {
         let delays = &mut run.progress.delays;
         match delays.iter().position(|told| told == reason) {
             Some(index) => drop(delays.remove(index)),
-            None => self.say(&run.id, run.life.phase, &format!("Waiting: {reason}")).await?,
+            None => self.log_line(&run.id, run.life.phase, &format!("Waiting: {reason}")).await?,
         }
         delays.push(reason.to_owned());
         delays.drain(..delays.len().saturating_sub(REMEMBERED_DELAYS));
@@ -68,7 +68,7 @@ impl Change<'_> {
                         self.workspace.name
                     );
                     if progress.give_way_at.is_some() {
-                        let timeout = self.control.settings.deadlines.prompt_timeout;
+                        let timeout = self.context.settings.deadlines.prompt_timeout;
                         let timeout = humantime::format_duration(timeout);
                         let gives_way = format!("It gives way {timeout} after its CLI has gone. ");
                         advice.insert_str(0, &gives_way);

@@ -4,13 +4,12 @@ use std::time::{Duration, Instant};
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequestParts, Path, Query};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 
-use crate::server::base::{Failure, MAX_DOCUMENT_BYTES, Result};
+use crate::server::base::{Failure, FailureKind, MAX_DOCUMENT_BYTES, Result};
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a document may keep the server waiting in all. An upload has as long as for a stall.
@@ -29,7 +28,7 @@ pub fn chunks(body: Body, what: &'static str, limit: u64) -> impl Stream<Item = 
         }
         // Only the wait for the sender counts, and not the time that a chunk takes to store.
         let asked = Instant::now();
-        let failure = |how| Failure::new(StatusCode::REQUEST_TIMEOUT, format!("{what} {how}"));
+        let failure = |how| Failure::new(FailureKind::TooSlow, format!("{what} {how}"));
         match tokio::time::timeout(time_left.min(STALL_TIMEOUT), body.next()).await {
             Ok(None) => Ok(None),
             Ok(Some(Ok(chunk))) => {
@@ -86,7 +85,7 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         match Query::try_from_uri(&parts.uri) {
             Ok(Query(params)) => Ok(Self(params)),
-            Err(error) => Err(Failure::new(StatusCode::BAD_REQUEST, error.body_text())),
+            Err(error) => Err(Failure::new(FailureKind::BadRequest, error.body_text())),
         }
     }
 }

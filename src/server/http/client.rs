@@ -1,20 +1,18 @@
 //! What a request says about its sender: where it stands, and which program it is.
 
-use std::sync::Arc;
-
 use axum::extract::FromRequestParts;
-use axum::http::header::{HOST, USER_AGENT};
+use axum::http::HeaderMap;
+use axum::http::header::{AUTHORIZATION, HOST, USER_AGENT};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 
 use crate::protocol::{EngineKind, Release};
-use crate::server::authz::Caller;
-use crate::server::base::{Control, Failure, Result, Right};
+use crate::server::authz::Principal;
+use crate::server::base::{Context, Failure, FailureKind, Result, UrlPurpose};
 
 pub struct Client {
-    control: Arc<Control>,
+    context: Context,
     /// The server's URL, as seen from the client.
     pub origin: String,
     /// Set for a stock CLI.
@@ -48,16 +46,16 @@ pub fn structured_cli(headers: &HeaderMap) -> Option<Release> {
     (has_cloud_block && release.version >= (1, 4)).then_some(release)
 }
 
-fn origin(parts: &Parts, control: &Control) -> Result<String> {
-    let settings = &control.settings;
-    if let (Some(Caller::Person(_)), Some(public)) =
+fn origin(parts: &Parts, context: &Context) -> Result<String> {
+    let settings = &context.settings;
+    if let (Some(Principal::Person(_)), Some(public)) =
         (parts.extensions.get(), &settings.public_address)
     {
         return Ok(public.clone());
     }
     let host =
         header(&parts.headers, HOST.as_str()).and_then(|host| host.parse::<Authority>().ok());
-    let host = host.ok_or_else(|| Failure::new(StatusCode::BAD_REQUEST, "send a `Host` header"))?;
+    let host = host.ok_or_else(|| Failure::new(FailureKind::BadRequest, "send a `Host` header"))?;
     // A configured address knows the scheme and the path that a proxy may have taken off.
     let configured = [&settings.agent_address, &settings.public_address];
     let names_host = |address: &&String| address.split('/').nth(2) == Some(host.as_str());
@@ -69,25 +67,33 @@ fn origin(parts: &Parts, control: &Control) -> Result<String> {
     }))
 }
 
-impl FromRequestParts<Arc<Control>> for Client {
+impl FromRequestParts<Context> for Client {
     type Rejection = Failure;
 
-    async fn from_request_parts(parts: &mut Parts, control: &Arc<Control>) -> Result<Self> {
-        let (origin, cli) = (origin(parts, control)?, stock_cli(&parts.headers));
+    async fn from_request_parts(parts: &mut Parts, context: &Context) -> Result<Self> {
+        let (origin, cli) = (origin(parts, context)?, stock_cli(&parts.headers));
         let structured_cli = structured_cli(&parts.headers);
         let program = header(&parts.headers, USER_AGENT.as_str());
         let is_outrider = program.is_some_and(|name| name.starts_with("outrider/"));
-        Ok(Self { control: control.clone(), origin, cli, structured_cli, is_outrider })
+        Ok(Self { context: context.clone(), origin, cli, structured_cli, is_outrider })
     }
 }
 
 impl Client {
-    pub fn signed_url(&self, right: Right, id: &str) -> String {
-        let deadlines = &self.control.settings.deadlines;
-        let lifetime = match right {
-            Right::ReadPlanLog | Right::ReadApplyLog => deadlines.log_url_lifetime(),
+    pub fn signed_url(&self, purpose: UrlPurpose, id: &str) -> String {
+        let deadlines = &self.context.settings.deadlines;
+        let lifetime = match purpose {
+            UrlPurpose::ReadPlanLog | UrlPurpose::ReadApplyLog => deadlines.log_url_lifetime(),
             _ => deadlines.url_lifetime,
         };
-        self.control.signer.url(&self.origin, right, id, Timestamp::now() + lifetime)
+        self.context.signer.url(&self.origin, purpose, id, Timestamp::now() + lifetime)
     }
+}
+
+pub fn bearer(headers: &HeaderMap) -> Result<&str> {
+    header(headers, AUTHORIZATION.as_str())
+        .and_then(|value| value.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| token.trim())
+        .ok_or_else(|| Failure::unauthorized("send a token as `Authorization: Bearer TOKEN`"))
 }

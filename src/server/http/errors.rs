@@ -1,19 +1,41 @@
 //! Turns a failure into a status and a JSON:API error.
 
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use super::jsonapi::Document;
-use crate::server::base::Failure;
+use crate::server::base::{Failure, FailureKind};
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let error = json!({
-            "status": self.status.as_str(),
-            "title": self.status.canonical_reason(),
+            "status": self.status().as_str(),
+            "title": self.status().canonical_reason(),
             "code": self.code,
             "detail": self.detail,
         });
-        (self.status, Document(json!({"errors": [error]}))).into_response()
+        (self.status(), Document(json!({"errors": [error]}))).into_response()
+    }
+}
+
+impl Failure {
+    pub fn status(&self) -> StatusCode {
+        match self.kind {
+            FailureKind::BadRequest => StatusCode::BAD_REQUEST,
+            FailureKind::Unauthenticated => StatusCode::UNAUTHORIZED,
+            FailureKind::Forbidden => StatusCode::FORBIDDEN,
+            FailureKind::NotFound => StatusCode::NOT_FOUND,
+            FailureKind::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
+            FailureKind::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            FailureKind::Conflict => StatusCode::CONFLICT,
+            FailureKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            FailureKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+            FailureKind::Locked => StatusCode::LOCKED,
+            FailureKind::Throttled => StatusCode::TOO_MANY_REQUESTS,
+            FailureKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            FailureKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            FailureKind::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+        }
     }
 }

@@ -1,18 +1,41 @@
-//! What a handler can take from its request, once the guard has admitted it.
+//! Lets a handler take the context, and what the guard has found, as plain arguments.
 
-use std::sync::Arc;
+use std::convert::Infallible;
 
-use axum::Extension;
-use axum::extract::State;
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
 
-use crate::server::authz::Caller;
-use crate::server::base::Control;
+use crate::server::authz::Principal;
+use crate::server::base::{Context, Failure, FailureKind, Result};
 use crate::server::model::Workspace;
 
-pub type Shared = State<Arc<Control>>;
+impl FromRequestParts<Context> for Context {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(_: &mut Parts, context: &Context) -> Result<Self, Infallible> {
+        Ok(context.clone())
+    }
+}
 
 /// For a route that needs a token.
-pub type Asker = Extension<Caller>;
+impl FromRequestParts<Context> for Principal {
+    type Rejection = Failure;
 
-/// For a route whose need is about a workspace.
-pub type Subject = Extension<Workspace>;
+    async fn from_request_parts(parts: &mut Parts, _: &Context) -> Result<Self> {
+        found_by_guard(parts)
+    }
+}
+
+/// For a route whose need has a target.
+impl FromRequestParts<Context> for Workspace {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Context) -> Result<Self> {
+        found_by_guard(parts)
+    }
+}
+
+fn found_by_guard<T: Clone + Send + Sync + 'static>(parts: &Parts) -> Result<T> {
+    let bug = || Failure::new(FailureKind::Internal, "this route's need does not fit its handler");
+    parts.extensions.get().cloned().ok_or_else(bug)
+}

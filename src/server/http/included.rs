@@ -1,22 +1,21 @@
 //! Adds to an answer the resources that its request's `include` names.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_LENGTH;
 use axum::middleware::Next;
 use axum::response::Response;
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::client::Client;
 use super::includes::Includes;
-use crate::server::app::{Finder, Related};
-use crate::server::authz::Caller;
-use crate::server::base::{Control, Failure, Result};
+use crate::server::authz::Principal;
+use crate::server::base::{Context, Failure, Result};
 
 /// A resource's type and id.
 type Key = (String, String);
@@ -31,16 +30,12 @@ fn identifier((kind, id): &Key) -> Value {
 }
 
 impl Includes {
-    pub async fn answer(
-        self,
-        control: &Arc<Control>,
-        request: Request,
-        next: Next,
-    ) -> Result<Response> {
-        let caller = request.extensions().get::<Caller>().filter(|_| !self.0.is_empty()).cloned();
-        let Some(caller) = caller else { return Ok(next.run(request).await) };
+    pub async fn answer(self, context: &Context, request: Request, next: Next) -> Result<Response> {
+        let principal =
+            request.extensions().get::<Principal>().filter(|_| !self.0.is_empty()).cloned();
+        let Some(principal) = principal else { return Ok(next.run(request).await) };
         let (mut parts, body) = request.into_parts();
-        let client = Client::from_request_parts(&mut parts, control).await?;
+        let client = Client::from_request_parts(&mut parts, context).await?;
         let response = next.run(Request::from_parts(parts, body)).await;
         if !matches!(response.status(), StatusCode::OK | StatusCode::CREATED) {
             return Ok(response);
@@ -48,7 +43,7 @@ impl Includes {
         let (mut parts, body) = response.into_parts();
         let bytes = axum::body::to_bytes(body, usize::MAX).await.map_err(Failure::storage)?;
         let document = serde_json::from_slice(&bytes).map_err(Failure::storage)?;
-        let finder = Finder { control, caller: &caller, client: &client };
+        let finder = Finder { context, principal: &principal, client: &client };
         let bytes = Box::pin(self.extend(document, &finder)).await?;
         parts.headers.remove(CONTENT_LENGTH);
         Ok(Response::from_parts(parts, bytes.into()))
@@ -80,7 +75,7 @@ impl Includes {
             included: Vec<Box<RawValue>>,
         }
         let included = graph.resources.values().map(to_raw_value);
-        let included = included.chain(graph.outputs.into_iter().map(Ok));
+        let included = included.chain(graph.raw.into_iter().map(Ok));
         let included = included.collect::<Result<_, _>>().map_err(Failure::storage)?;
         serde_json::to_vec(&Compound { document, included }).map_err(Failure::storage)
     }
@@ -89,8 +84,7 @@ impl Includes {
 #[derive(Default)]
 struct Graph {
     resources: BTreeMap<Key, Value>,
-    /// Kept as text, so that no number in them is rounded.
-    outputs: Vec<Box<RawValue>>,
+    raw: Vec<Box<RawValue>>,
     followed: BTreeMap<(Key, &'static str), Vec<Key>>,
 }
 
@@ -105,14 +99,14 @@ impl Graph {
         if let Some(known) = self.followed.get(&(from.clone(), name)) {
             return Ok(known.clone());
         }
-        let (is_many, keys): (_, Vec<Key>) = match finder.find(&from.0, &from.1, name).await? {
+        let FindRelated(find) = finder.context.part();
+        let (is_many, keys): (_, Vec<Key>) = match find(finder, &from.0, &from.1, name).await? {
             Related::One(found) => (false, found.into_iter().map(|it| self.add(it)).collect()),
             Related::Many(found) => (true, found.into_iter().map(|it| self.add(it)).collect()),
-            Related::Outputs(found) => {
-                for output in &found {
-                    self.outputs.push(to_raw_value(output).map_err(Failure::storage)?);
-                }
-                (true, found.into_iter().map(|it| (it.kind.to_owned(), it.id)).collect())
+            Related::Raw(found) => {
+                let (keys, texts): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+                self.raw.extend(texts);
+                (true, keys)
             }
         };
         let mut links = keys.iter().map(identifier);
@@ -130,3 +124,24 @@ impl Graph {
         key
     }
 }
+
+/// The resources at the other end of a relationship.
+pub enum Related {
+    One(Option<Value>),
+    Many(Vec<Value>),
+    /// Each with its type and id. They stay text, so that no number in them is rounded.
+    Raw(Vec<(Key, Box<RawValue>)>),
+}
+
+/// Who asks for related resources, and how.
+pub struct Finder<'a> {
+    pub context: &'a Context,
+    pub principal: &'a Principal,
+    pub client: &'a Client,
+}
+
+/// Finds what a resource, of a type and an id, has under a relationship's name. It has to know every
+/// feature, so `app` gives it.
+pub struct FindRelated(
+    pub for<'a> fn(&'a Finder<'a>, &'a str, &'a str, &'a str) -> BoxFuture<'a, Result<Related>>,
+);

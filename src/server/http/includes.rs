@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::query::{bad_query, items};
+use super::query_values::{bad_query, items};
 use crate::server::base::Result;
 
 const MAX_DEPTH: usize = 3;

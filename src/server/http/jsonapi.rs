@@ -11,7 +11,7 @@ use serde::de::{DeserializeOwned, Error, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
-use super::harmless::{Harmless, NOTHING};
+use super::tolerated::{NOTHING_TOLERATED, Tolerated};
 use super::unread;
 use crate::server::base::{Listing, MAX_DOCUMENT_BYTES, Page, Result};
 
@@ -41,7 +41,7 @@ pub struct Nothing {}
 pub async fn attributes<T: DeserializeOwned + Default>(
     body: Body,
     limit: u64,
-    harmless: &Harmless,
+    tolerated: &Tolerated,
 ) -> Result<T> {
     #[derive(Deserialize)]
     struct Resource<T> {
@@ -49,22 +49,22 @@ pub async fn attributes<T: DeserializeOwned + Default>(
         #[serde(rename = "relationships")]
         _relationships: Option<Nothing>,
     }
-    let request: Data<Resource<T>> = unread::read(body, limit, harmless, &Value::Null).await?;
+    let request: Data<Resource<T>> = unread::read(body, limit, tolerated, &Value::Null).await?;
     Ok(request.data.attributes.unwrap_or_default())
 }
 
 /// The `data` of a request.
-pub async fn data<T: DeserializeOwned>(body: Body, harmless: &Harmless) -> Result<T> {
-    changes(body, harmless, &Value::Null).await
+pub async fn data<T: DeserializeOwned>(body: Body, tolerated: &Tolerated) -> Result<T> {
+    changes(body, tolerated, &Value::Null).await
 }
 
 /// The `data` of a request, which may repeat any part of the resource `shown`.
 pub async fn changes<T: DeserializeOwned>(
     body: Body,
-    harmless: &Harmless,
+    tolerated: &Tolerated,
     shown: &Value,
 ) -> Result<T> {
-    Ok(unread::read::<Data<T>>(body, MAX_DOCUMENT_BYTES, harmless, shown).await?.data)
+    Ok(unread::read::<Data<T>>(body, MAX_DOCUMENT_BYTES, tolerated, shown).await?.data)
 }
 
 /// The API documents an action's remark as a bare field; the CLIs send it as an attribute.
@@ -85,7 +85,7 @@ pub async fn remark(body: Body) -> Result<Option<String>> {
         reason: Option<String>,
     }
     let Request { comment, reason, data } =
-        unread::read(body, MAX_DOCUMENT_BYTES, &NOTHING, &Value::Null).await?;
+        unread::read(body, MAX_DOCUMENT_BYTES, &NOTHING_TOLERATED, &Value::Null).await?;
     let attribute = data.and_then(|data| data.attributes).and_then(|it| it.comment.or(it.reason));
     Ok(comment.or(reason).or(attribute))
 }

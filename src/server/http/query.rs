@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 
 use axum::extract::Request;
-use axum::http::{Method, StatusCode};
+use axum::http::Method;
 
 use super::includes::Includes;
+use super::query_values::bad_query;
 use crate::server::base::{Failure, Result};
-use crate::server::model::Status;
 
 const MAX_VALUE_BYTES: usize = 16 << 10;
 /// What the API uses to select, order or extend an answer.
@@ -16,18 +16,6 @@ const FAMILIES: [&str; 7] = ["filter", "search", "q", "query", "sort", "include"
 /// Clients page every list, and some add `_` to get past caches. go-tfe, and so Terraform, sends
 /// `TagBindings` by accident, beside the `filter[tagged]` that says the same.
 const ALWAYS_TAKEN: [&str; 4] = ["page[number]", "page[size]", "_", "TagBindings"];
-/// How the statuses begin that the API defines and that no run here ever has.
-const OTHER_STATUSES: [&str; 9] = [
-    "cost_",
-    "fetching",
-    "force_canceled",
-    "policy_",
-    "post_",
-    "pre_",
-    "queuing",
-    "tf_policy_",
-    "assess",
-];
 
 #[derive(Clone, Copy, Default)]
 pub struct Takes {
@@ -35,10 +23,6 @@ pub struct Takes {
     pub names: &'static [&'static str],
     /// The type of resource whose relationships `include` may name.
     pub includes_of: Option<&'static str>,
-}
-
-pub fn bad_query(detail: impl Into<String>) -> Failure {
-    Failure::new(StatusCode::BAD_REQUEST, detail)
 }
 
 impl Takes {
@@ -74,14 +58,17 @@ impl Takes {
 
     fn refusal(self, name: &str) -> Failure {
         let name: String = name.chars().take(100).collect();
-        let taken: Vec<_> = self.names.iter().chain(self.includes_of.map(|_| &"include")).collect();
-        let taken: Vec<_> = taken.into_iter().map(|name| format!("`{name}`")).collect();
+        let taken: Vec<_> = self.parameters().into_iter().map(|name| format!("`{name}`")).collect();
         let remedy = if taken.is_empty() {
             "leave it out".to_owned()
         } else {
             format!("it takes {}", taken.join(", "))
         };
         bad_query(format!("this route does not support the parameter `{name}`; {remedy}"))
+    }
+
+    pub fn parameters(self) -> Vec<&'static str> {
+        self.names.iter().copied().chain(self.includes_of.map(|_| "include")).collect()
     }
 }
 
@@ -98,33 +85,4 @@ fn without_indexes(name: &str) -> String {
     let is_index = |part: &str| part.strip_suffix(']').is_some_and(|it| it.parse::<u32>().is_ok());
     let parts: Vec<_> = name.split('[').map(|it| if is_index(it) { "N]" } else { it }).collect();
     parts.join("[")
-}
-
-/// The items of a value that has commas between them.
-pub fn items(list: &str) -> impl Iterator<Item = &str> + Clone {
-    list.split(',').map(str::trim).filter(|item| !item.is_empty())
-}
-
-/// A value of `sort`: one of `keys`, and whether a `-` reverses it. The default is the first.
-pub fn order<K: Copy>(sort: &str, keys: &[(&str, K)]) -> Result<(K, bool)> {
-    let name = sort.strip_prefix('-').unwrap_or(sort);
-    let found = keys.iter().find(|(key, _)| sort.is_empty() || *key == name.replace('_', "-"));
-    found.map(|(_, key)| (*key, sort.starts_with('-'))).ok_or_else(|| {
-        let names: Vec<_> = keys.iter().map(|(name, _)| *name).collect();
-        let names = names.join(", ");
-        bad_query(format!("`sort` cannot be `{sort}`; it is one of {names}, perhaps after a `-`"))
-    })
-}
-
-/// `None` if the list is empty, which is no filter.
-pub fn parse_statuses(parameter: &str, list: &str) -> Result<Option<Vec<Status>>> {
-    let mut found = Vec::new();
-    for item in items(list) {
-        match serde_json::from_value(item.into()) {
-            Ok(status) => found.push(status),
-            Err(_) if OTHER_STATUSES.iter().any(|start| item.starts_with(start)) => {}
-            Err(error) => return Err(bad_query(format!("`{parameter}` has an {error}"))),
-        }
-    }
-    Ok(items(list).next().map(|_| found))
 }

@@ -1,26 +1,22 @@
 //! The only way to make a route: a method, a path, what a caller needs, and a handler. Of the
 //! query, a route of the API gets only what it says that it takes.
 
-use std::sync::Arc;
-
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::handler::Handler;
-use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::routing::{MethodFilter, MethodRouter, on};
 
-use super::extract::Shared;
 use super::guard::{Need, admit};
 use super::query::Takes;
-use crate::server::base::{Control, Failure, Result};
+use crate::server::base::{Context, Failure, FailureKind, Result};
 
 pub struct Route {
     pub method: &'static str,
     pub path: String,
     pub need: Need,
     takes: Takes,
-    handler: MethodRouter<Arc<Control>>,
+    handler: MethodRouter<Context>,
 }
 
 macro_rules! constructors {
@@ -28,7 +24,7 @@ macro_rules! constructors {
         pub fn $name<T: 'static>(
             path: &str,
             need: Need,
-            handler: impl Handler<T, Arc<Control>>,
+            handler: impl Handler<T, Context>,
         ) -> Self {
             let handler = on(MethodFilter::$method, handler);
             let (method, takes) = (stringify!($method), Takes::default());
@@ -49,21 +45,25 @@ impl Route {
     pub fn including(self, kind: &'static str) -> Self {
         Self { takes: Takes { includes_of: Some(kind), ..self.takes }, ..self }
     }
+
+    /// The names of the query parameters that it honours.
+    pub fn parameters(&self) -> Vec<&'static str> {
+        self.takes.parameters()
+    }
 }
 
 /// Puts each route behind the checks of its need and of its query.
-pub fn guarded(routes: Vec<Route>, control: &Arc<Control>) -> Router<Arc<Control>> {
+pub fn guarded(routes: Vec<Route>, context: &Context) -> Router<Context> {
     let add = |router: Router<_>, Route { path, need, takes, handler, .. }| {
         let is_api = path.starts_with("/api/v2/");
-        let guard = move |State(control): Shared, request: Request, next: Next| async move {
-            let request = admit(&control, need, request).await?;
+        let guard = move |context: Context, request: Request, next: Next| async move {
+            let request = admit(&context, need, request).await?;
             let includes = if is_api { takes.check(&request)? } else { Default::default() };
-            includes.answer(&control, request, next).await
+            includes.answer(&context, request, next).await
         };
-        router.route(&path, handler.route_layer(from_fn_with_state(control.clone(), guard)))
+        router.route(&path, handler.route_layer(from_fn_with_state(context.clone(), guard)))
     };
-    let wrong_method =
-        || Failure::new(StatusCode::METHOD_NOT_ALLOWED, "this route has no such method");
+    let wrong_method = || Failure::new(FailureKind::WrongMethod, "this route has no such method");
     routes
         .into_iter()
         .fold(Router::new(), add)
@@ -72,8 +72,8 @@ pub fn guarded(routes: Vec<Route>, control: &Arc<Control>) -> Router<Arc<Control
 }
 
 /// A stranger cannot tell which routes exist.
-async fn refuse(State(control): Shared, request: Request, refusal: Failure) -> Result<()> {
-    admit(&control, Need::AnyToken, request).await?;
+async fn refuse(context: Context, request: Request, refusal: Failure) -> Result<()> {
+    admit(&context, Need::AnyToken, request).await?;
     Err(refusal)
 }
 

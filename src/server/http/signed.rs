@@ -5,7 +5,7 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 
 use super::body::Named;
-use crate::server::base::{Download, Right};
+use crate::server::base::{Download, UrlPurpose};
 
 pub type Grant = Named<String>;
 
@@ -20,6 +20,6 @@ impl IntoResponse for Download {
 }
 
 /// The route's path for the URLs that [`Signer::url`] makes.
-pub fn signed_path(right: Right) -> String {
-    format!("/signed/{}/{{grant}}", right.name())
+pub fn signed_path(purpose: UrlPurpose) -> String {
+    format!("/signed/{}/{{grant}}", purpose.name())
 }

@@ -7,7 +7,7 @@ use serde_ignored::Path;
 use serde_json::Value;
 
 use super::body;
-use super::harmless::Harmless;
+use super::tolerated::Tolerated;
 use crate::server::base::{Failure, Result};
 
 /// JSON:API's own members, which ask for nothing.
@@ -19,7 +19,7 @@ const MAX_NAMED: usize = 10;
 pub async fn read<T: DeserializeOwned>(
     body: Body,
     limit: u64,
-    harmless: &Harmless,
+    tolerated: &Tolerated,
     shown: &Value,
 ) -> Result<T> {
     let bytes = body::bytes(body, limit).await?;
@@ -29,7 +29,7 @@ pub async fn read<T: DeserializeOwned>(
     let request = serde_ignored::deserialize(&mut parser, |path| {
         let member = Member::at(&path);
         let name = member.name();
-        if unread.len() <= MAX_UNREAD && !member.is_envelope() && !harmless.any.contains(&&*name) {
+        if unread.len() <= MAX_UNREAD && !member.is_envelope() && !tolerated.any.contains(&&*name) {
             unread.push(member);
         }
     });
@@ -43,7 +43,7 @@ pub async fn read<T: DeserializeOwned>(
             let value = find(&document, &member.0);
             let is_echo = member.0.first().is_some_and(|first| first == "data")
                 && value == find(shown, &member.0[1..]);
-            !(is_empty(value) || is_echo || harmless.allows(&member.name(), value))
+            !(is_empty(value) || is_echo || tolerated.allows(&member.name(), value))
         });
     }
     if unread.is_empty() { Ok(request) } else { Err(refusal(&unread)) }

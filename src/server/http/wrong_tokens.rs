@@ -15,9 +15,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
 
-use super::client::header;
-use super::guard::bearer;
-use crate::server::base::{Failure, fingerprint};
+use super::client::{bearer, header};
+use crate::server::base::{Failure, FailureKind, fingerprint};
 
 const PERIOD: Duration = Duration::from_secs(60);
 /// Different ones, from one address in one period.
@@ -120,7 +119,7 @@ pub async fn throttle(
         *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
     } else {
         let detail = format!("this token is not valid, and {too_many}; a valid one still gets in");
-        response = Failure::new(StatusCode::TOO_MANY_REQUESTS, detail).into_response();
+        response = Failure::new(FailureKind::Throttled, detail).into_response();
     }
     response.headers_mut().insert(RETRY_AFTER, HeaderValue::from(PERIOD.as_secs()));
     response

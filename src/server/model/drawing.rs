@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::lifecycle::Status;
 use super::run::{Export, Run};
 use crate::protocol::Phase;
-use crate::server::features::agents::records::Agent;
 
 /// Once it is decided it never changes, since a CLI has been sent a log that depends on it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,12 +36,11 @@ impl Run {
         }
     }
 
-    /// What `agent` is to deliver with the plan.
-    pub fn exports_from(&self, agent: &Agent) -> BTreeSet<Export> {
-        let is_base_agent = agent.instance.is_none();
+    /// What an agent is to deliver with the plan. A base agent lacks Outrider's additions to the protocol.
+    pub fn exports_from(&self, is_base_agent: bool, redacts_plans: bool) -> BTreeSet<Export> {
         if self.options.validate_only || self.drift_check {
             BTreeSet::new()
-        } else if agent.redacts_plans {
+        } else if redacts_plans {
             let json_plan = (!self.declines_json_plan).then_some(Export::JsonPlan);
             [Export::ChangeList, Export::RedactedPlan].into_iter().chain(json_plan).collect()
         } else if self.json_plan || (is_base_agent && !self.declines_json_plan) {

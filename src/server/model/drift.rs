@@ -3,11 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::lifecycle::Status;
-use super::run::Run;
 use crate::protocol::{Changes, RunId};
 use crate::server::base::{ConfigurationId, Failure, Result};
-use crate::server::features::variables::queries::Kept;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -52,16 +49,6 @@ pub struct Assessment {
 }
 
 impl Assessment {
-    /// `None` unless the run is a check that came to an end by itself.
-    pub fn of(run: &Run) -> Option<Self> {
-        let changes = match (run.drift_check, run.life.status) {
-            (true, Status::PlannedAndFinished) => Some(run.progress.planned),
-            (true, Status::Errored) => None,
-            _ => return None,
-        };
-        Some(Self { run: run.id.clone(), created_at: run.created_at, changes })
-    }
-
     /// `asmtres-X` is the result of `run-X`.
     pub fn id(&self) -> String {
         self.run.as_str().replacen("run-", "asmtres-", 1)

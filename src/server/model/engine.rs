@@ -15,7 +15,7 @@ pub fn names_releases(execution: &Execution) -> bool {
     execution.engine_version.as_ref().is_some_and(|version| version.trim() != FROM_FILE)
 }
 
-pub fn request_of(run: &Run) -> EngineRequest {
+pub fn engine_request_of(run: &Run) -> EngineRequest {
     EngineRequest {
         kind: pinned(&run.execution),
         preferred: run.engine,

@@ -14,14 +14,14 @@ pub struct LogEnd {
     pub last_byte: Option<u8>,
 }
 
-fn context(run: &RunId, phase: Phase, position: i64) -> String {
+fn label(run: &RunId, phase: Phase, position: i64) -> String {
     format!("{run}/{phase}/{position}")
 }
 
 impl Db {
     fn chunk_of(&self, run: &RunId, phase: Phase, row: &AnyRow) -> Result<(i64, Vec<u8>)> {
         let position = row.try_get(0)?;
-        let bytes = self.cipher().open(&context(run, phase, position), row.try_get(1)?);
+        let bytes = self.cipher().open(&label(run, phase, position), row.try_get(1)?);
         Ok((position, bytes.map_err(Failure::storage)?))
     }
 
@@ -51,7 +51,7 @@ impl Db {
             let insert = query(
                 "INSERT INTO log_chunks (run_id, phase, position, bytes) VALUES ($1, $2, $3, $4)",
             );
-            let sealed = self.cipher().seal(&context(run, phase, position), chunk);
+            let sealed = self.cipher().seal(&label(run, phase, position), chunk);
             let insert = insert.bind(run.as_str()).bind(phase.as_str()).bind(position);
             self.execute(insert.bind(sealed)).await?;
         }
@@ -67,6 +67,7 @@ impl Db {
         offset: u64,
         limit: usize,
     ) -> Result<Vec<u8>> {
+        debug_assert!(!self.is_in_transaction(), "a log is read before a transaction, not in it");
         let offset = i64::try_from(offset).unwrap_or(i64::MAX);
         let select = query(
             "SELECT position, bytes FROM log_chunks

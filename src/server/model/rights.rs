@@ -1,30 +1,21 @@
 //! What a user or a token may do to which workspaces.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 /// Each includes the ones before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Access {
     Read,
     /// To run code, and so to see state and the plan's credentials.
     Plan,
     Apply,
     Admin,
-}
-
-impl fmt::Display for Access {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Read => "read",
-            Self::Plan => "plan",
-            Self::Apply => "apply",
-            Self::Admin => "admin",
-        })
-    }
 }
 
 /// By a workspace's name, or by the beginning of names and `*`.

@@ -5,12 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::lifecycle::{Life, Status};
+use super::drift::Assessment;
+use super::lifecycle::{RunState, Status};
 use super::workspace::{Execution, Workspace};
 use crate::protocol::{
     Changes, EngineKind, JobId, Phase, PlanOptions, Release, RunId, Variable, WorkspaceId,
 };
-use crate::server::base::{Actor, BlobId, ConfigurationId, Failure, Result, StateVersionId};
+use crate::server::base::{
+    Actor, BlobId, ConfigurationId, Failure, Result, StateVersionId, UrlPurpose,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
@@ -39,7 +42,7 @@ pub struct Run {
     pub declines_json_plan: bool,
     /// The CLI that queued the run, if it is to draw the plan.
     #[serde(default)]
-    pub drawing_cli: Option<Release>,
+    pub(crate) drawing_cli: Option<Release>,
     #[serde(default)]
     pub drift_check: bool,
     /// False for a run of an earlier release, whose agents told the engine of no sensitive variable.
@@ -51,7 +54,7 @@ pub struct Run {
     /// Whether a plan without changes can be applied.
     #[serde(default)]
     pub allow_empty_apply: bool,
-    pub life: Life,
+    pub life: RunState,
     pub progress: Progress,
 }
 
@@ -63,7 +66,7 @@ impl Run {
     }
 
     /// Whether it waits for a confirmation that could only end it.
-    pub fn waits_in_vain(&self, workspace: &Workspace) -> bool {
+    pub fn awaits_with_stale_plan(&self, workspace: &Workspace) -> bool {
         self.life.status.awaits_confirmation() && self.is_stale(workspace)
     }
 
@@ -75,6 +78,16 @@ impl Run {
     /// A CLI that sees a bad end after the plan's log exits without a word of the apply's.
     pub fn hides_end_from_cli(&self) -> bool {
         self.cli_lags() && matches!(self.life.status, Status::Errored | Status::Canceled)
+    }
+
+    /// The result of a drift check. `None` for any other run, and for a check that was stopped.
+    pub fn assessment(&self) -> Option<Assessment> {
+        let changes = match (self.drift_check, self.life.status) {
+            (true, Status::PlannedAndFinished) => Some(self.progress.planned),
+            (true, Status::Errored) => None,
+            _ => return None,
+        };
+        Some(Assessment { run: self.id.clone(), created_at: self.created_at, changes })
     }
 }
 
@@ -101,8 +114,18 @@ pub enum Export {
 impl Export {
     pub const ALL: [Self; 4] =
         [Self::JsonPlan, Self::ProviderSchemas, Self::ChangeList, Self::RedactedPlan];
+
     /// What the base protocol has.
     pub const UNREDACTED: [Self; 2] = [Self::JsonPlan, Self::ProviderSchemas];
+
+    pub fn url_purpose(self) -> UrlPurpose {
+        match self {
+            Self::JsonPlan => UrlPurpose::JobJsonPlan,
+            Self::ProviderSchemas => UrlPurpose::JobProviderSchemas,
+            Self::ChangeList => UrlPurpose::JobChangeList,
+            Self::RedactedPlan => UrlPurpose::JobRedactedPlan,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -126,7 +149,7 @@ pub struct Progress {
     pub expected_exports: Option<BTreeSet<Export>>,
     pub exports: BTreeMap<Export, BlobId>,
     /// The engine that made the plan, once the list of changes has come.
-    pub engine: Option<Release>,
+    pub(crate) engine: Option<Release>,
     /// The plan has ended, and its agent has yet to deliver exports.
     pub exporting: bool,
     pub planned: Changes,

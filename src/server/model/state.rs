@@ -60,8 +60,9 @@ pub struct StateVersion {
     pub set_aside_because: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum StateStatus {
     /// Announced, and not yet uploaded.
     Pending,
@@ -74,11 +75,6 @@ pub enum StateStatus {
 
 impl StateStatus {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Finalized => "finalized",
-            Self::SetAside => "set_aside",
-            Self::Replaced => "replaced",
-        }
+        self.into()
     }
 }

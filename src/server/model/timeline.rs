@@ -8,17 +8,17 @@ use super::lifecycle::Status;
 use crate::protocol::RunId;
 use crate::server::base::{Db, Result, Topic, to_body};
 
-const MAX_MOMENTS: i64 = 1000;
+const MAX_ENTRIES: i64 = 1000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Moment {
+pub struct TimelineEntry {
     pub at: Timestamp,
-    pub what: Happening,
+    pub what: TimelineEvent,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "snake_case")]
-pub enum Happening {
+pub enum TimelineEvent {
     Became {
         status: Status,
     },
@@ -53,20 +53,20 @@ impl AgentLabel {
 }
 
 impl Db {
-    pub async fn add_moment(&mut self, run: &RunId, what: Happening) -> Result<()> {
-        let moment = Moment { at: self.next_instant(), what };
+    pub async fn add_to_timeline(&mut self, run: &RunId, what: TimelineEvent) -> Result<()> {
+        let entry = TimelineEntry { at: self.next_instant(), what };
         let insert = query("INSERT INTO moments (run_id, microsecond, body) VALUES ($1, $2, $3)");
-        let insert = insert.bind(run.as_str()).bind(moment.at.as_microsecond());
+        let insert = insert.bind(run.as_str()).bind(entry.at.as_microsecond());
         self.announce(Topic::Timeline(run.clone()));
-        self.execute(insert.bind(to_body(&moment)?)).await
+        self.execute(insert.bind(to_body(&entry)?)).await
     }
 
     /// The newest moments, oldest first.
-    pub async fn timeline(&mut self, run: &RunId) -> Result<Vec<Moment>> {
+    pub async fn timeline(&mut self, run: &RunId) -> Result<Vec<TimelineEntry>> {
         let select =
             query("SELECT body FROM moments WHERE run_id = $1 ORDER BY microsecond DESC LIMIT $2");
-        let mut moments = self.all(select.bind(run.as_str()).bind(MAX_MOMENTS)).await?;
-        moments.reverse();
-        Ok(moments)
+        let mut entries = self.all(select.bind(run.as_str()).bind(MAX_ENTRIES)).await?;
+        entries.reverse();
+        Ok(entries)
     }
 }

@@ -8,7 +8,7 @@ use super::rights::Rights;
 use super::user::User;
 use crate::protocol::Secret;
 use crate::server::base::{
-    Db, Pool, PoolId, Result, TokenId, UserId, fingerprint, from_body, from_column,
+    Db, PoolId, Result, TokenId, UserId, fingerprint, from_body, from_column,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

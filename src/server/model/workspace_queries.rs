@@ -4,7 +4,7 @@ use sqlx::{Row, query};
 
 use super::workspace::Workspace;
 use crate::protocol::{JobId, RunId, WorkspaceId};
-use crate::server::base::{Db, Failure, Result, from_body, to_body};
+use crate::server::base::{Db, Failure, FailureKind, Result, from_body, to_body};
 
 /// What leads to a workspace.
 pub enum WorkspaceOf<'a> {
@@ -84,7 +84,7 @@ impl Db {
         name: &str,
     ) -> Result<Option<Workspace>> {
         match self.workspace_named(organization, name).await {
-            Err(failure) if failure.status == axum::http::StatusCode::NOT_FOUND => {}
+            Err(failure) if failure.kind == FailureKind::NotFound => {}
             found => return found.map(Some),
         }
         let mut found = self.workspaces_in_any_case(organization, name).await?;

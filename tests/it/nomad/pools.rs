@@ -1,4 +1,4 @@
-//! A second pool, in a namespace of its own, as `docs/pools.md` adds it.
+//! A second pool, in a namespace of its own, as `docs/guides/pools.md` adds it.
 
 use reqwest::Method;
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! The installation of `docs/deploy.md`, and a replica's death during an apply.
+//! The installation of `docs/guides/deploy.md`, and a replica's death during an apply.
 
 use serde_json::{Value, json};
 

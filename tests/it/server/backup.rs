@@ -1,4 +1,4 @@
-//! The backup and the restore of `docs/production.md`, made while the server works.
+//! The backup and the restore of `docs/guides/backup.md`, made while the server works.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Moving a state here from another server, as `docs/workspaces.md` has it.
+//! Moving a state here from another server, as `docs/guides/move-state.md` has it.
 
 use std::fs;
 

@@ -11,15 +11,14 @@ use object_store::{GetResultPayload, ObjectStoreExt, WriteMultipart};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use super::Store;
 use super::cipher::plain_size;
-use crate::protocol::id_type;
+use super::handle::Store;
 use crate::server::base::failure::{Failure, Result};
+use crate::server::base::ids::BlobId;
 
 /// The smallest part that S3 takes. A smaller blob is stored with one request.
 const PART_BYTES: usize = 5 << 20;
 const FILE_BUFFER_BYTES: u64 = 256 << 10;
-id_type!(BlobId, "blob");
 
 #[derive(Clone, Copy)]
 pub struct Blobs<'a>(&'a Store);
@@ -48,7 +47,7 @@ impl Blobs<'_> {
     pub async fn put(self, bytes: impl Stream<Item = Result<Bytes>>) -> Result<NewBlob> {
         let mut bytes = std::pin::pin!(bytes.fuse());
         let stored = self.store(&mut bytes).await;
-        if stored.as_ref().is_err_and(|failure| failure.status.is_server_error()) {
+        if stored.as_ref().is_err_and(|failure| !failure.is_refusal()) {
             // A sender that is cut off sees a broken connection, and not the reason.
             while let Some(Ok(_)) = bytes.next().await {}
         }

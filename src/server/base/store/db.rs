@@ -10,12 +10,14 @@ use serde::de::DeserializeOwned;
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use super::Store;
-use super::blobs::{BlobId, NewBlob};
+use super::blobs::NewBlob;
 use super::cipher::Cipher;
 use super::database::{Query, advisory_lock};
+use super::handle::Store;
+use super::paging::{Listing, Page};
 use super::transaction::Transaction;
 use crate::server::base::failure::{Failure, Result};
+use crate::server::base::ids::BlobId;
 use crate::server::base::notifier::Topic;
 
 /// Dropping it before `commit` undoes its writes.
@@ -29,18 +31,6 @@ pub struct Db {
     after_commit: Vec<Box<dyn FnOnce() + Send + Sync>>,
     new_blobs: Vec<NewBlob>,
     unused_blobs: Vec<BlobId>,
-}
-
-/// Numbered from 1.
-#[derive(Clone, Copy)]
-pub struct Page {
-    pub number: u32,
-    pub size: u32,
-}
-
-pub struct Listing<T> {
-    pub items: Vec<T>,
-    pub total: i64,
 }
 
 impl Store {
@@ -74,7 +64,7 @@ impl Store {
 
     fn noting_failure<T>(&self, result: Result<T>) -> Result<T> {
         result.inspect_err(|failure| {
-            self.0.failed.fetch_or(failure.status.is_server_error(), Ordering::SeqCst);
+            self.0.failed.fetch_or(!failure.is_refusal(), Ordering::SeqCst);
         })
     }
 }
@@ -97,11 +87,6 @@ impl Db {
     pub fn next_instant(&mut self) -> Timestamp {
         self.last_instant = Timestamp::now().max(self.last_instant + Duration::from_micros(1));
         self.last_instant
-    }
-
-    /// Whether other transactions may be writing meanwhile.
-    pub fn is_shared(&self) -> bool {
-        self.store.is_shared()
     }
 
     pub fn cipher(&self) -> &Cipher {
@@ -171,11 +156,11 @@ impl Db {
 
     pub async fn commit(mut self) -> Result<()> {
         for id in self.new_blobs.iter().map(|blob| blob.id().clone()).collect::<Vec<_>>() {
-            self.fasten_blob(&id).await?;
+            self.mark_referenced(&id).await?;
         }
         let delay = self.store.0.deletion_delay;
         for id in self.unused_blobs.clone() {
-            self.loosen_blob(&id, delay).await?;
+            self.mark_orphaned(&id, delay).await?;
         }
         self.failure.clone().map_or(Ok(()), Err)?;
 
@@ -204,8 +189,12 @@ impl Db {
     /// Makes `select` lock the rows that it reads until the transaction ends. On SQLite a
     /// transaction already has the whole database to itself.
     pub fn locking(&self, select: &'static str) -> Query {
-        let lock = if self.is_shared() { "FOR NO KEY UPDATE" } else { "" };
+        let lock = if self.store.is_shared() { "FOR NO KEY UPDATE" } else { "" };
         sqlx::query(sqlx::AssertSqlSafe(format!("{select} {lock}")))
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        self.transaction.is_some()
     }
 }
 
@@ -219,13 +208,4 @@ pub fn from_body<T: DeserializeOwned>(row: &AnyRow) -> Result<T> {
 
 pub fn from_column<T: DeserializeOwned>(row: &AnyRow, name: &str) -> Result<T> {
     serde_json::from_str(row.try_get(name)?).map_err(Failure::storage)
-}
-
-impl Page {
-    pub const ALL: Self = Self { number: 1, size: u32::MAX };
-}
-
-/// For `LIKE … ESCAPE '!'`, to match `text` itself in lower case.
-pub fn literal(text: &str) -> String {
-    text.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_")
 }

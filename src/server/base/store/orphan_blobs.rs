@@ -7,10 +7,10 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use sqlx::{Row, query};
 
-use super::Store;
-use super::blobs::BlobId;
 use super::db::Db;
+use super::handle::Store;
 use crate::server::base::failure::{Failure, Result};
+use crate::server::base::ids::BlobId;
 
 /// How long after it began an upload counts as orphaned.
 const ORPHAN_AGE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -20,7 +20,7 @@ const SWEEP_BATCH: i64 = 200;
 const DELETES_AT_ONCE: usize = 8;
 
 impl Db {
-    pub(super) async fn loosen_blob(&mut self, id: &BlobId, keep_for: Duration) -> Result<()> {
+    pub(super) async fn mark_orphaned(&mut self, id: &BlobId, keep_for: Duration) -> Result<()> {
         let insert =
             query("INSERT INTO loose_blobs (id, delete_at) VALUES ($1, $2) ON CONFLICT DO NOTHING");
         let delete_at = (Timestamp::now() + keep_for).as_millisecond();
@@ -28,7 +28,7 @@ impl Db {
     }
 
     /// Fails if a sweep may have come near it.
-    pub(super) async fn fasten_blob(&mut self, id: &BlobId) -> Result<()> {
+    pub(super) async fn mark_referenced(&mut self, id: &BlobId) -> Result<()> {
         let delete =
             query("DELETE FROM loose_blobs WHERE id = $1 AND delete_at > $2 RETURNING delete_at");
         let safe = (Timestamp::now() + CLOCK_MARGIN).as_millisecond();
@@ -44,7 +44,7 @@ impl Store {
     /// Returns a name for an upload. It counts as an orphan's until a row refers to it.
     pub(super) async fn reserve_blob(&self) -> Result<BlobId> {
         let (id, mut db) = (BlobId::random(), self.write().await?);
-        db.loosen_blob(&id, ORPHAN_AGE).await?;
+        db.mark_orphaned(&id, ORPHAN_AGE).await?;
         db.commit().await.map(|()| id)
     }
 

@@ -21,7 +21,7 @@ use super::primary::Servers;
 use super::timeouts::within;
 use crate::problem::{Problem, Result};
 use crate::server::base::notifier::{Notifier, Topic};
-use crate::server::base::tasks::keep_running;
+use crate::server::base::tasks::Tasks;
 
 const CHANNEL: &str = "outrider";
 /// A former primary that was made read-only would go on carrying messages, to nobody else.
@@ -46,20 +46,27 @@ pub struct Message {
 }
 
 #[derive(Default)]
-pub(super) struct Relay {
+pub(super) struct PgNotify {
     unsent: Mutex<HashSet<Topic>>,
     has_news: Notify,
 }
 
-impl Relay {
+impl PgNotify {
     /// This connection is the first to notice a failover, so it leads `pools` to each new primary.
-    pub fn start(servers: Arc<Servers>, pools: [Pool; 2], notifier: Arc<Notifier>) -> Arc<Self> {
-        let relay = Arc::<Self>::default();
-        let own = relay.clone();
+    pub fn start(
+        servers: Arc<Servers>,
+        pools: [Pool; 2],
+        notifier: Arc<Notifier>,
+        tasks: Tasks,
+    ) -> Arc<Self> {
+        let pg_notify = Arc::<Self>::default();
+        let own = pg_notify.clone();
         tokio::spawn(async move {
-            keep_running("wake-ups", || own.keep_connected(&servers, &pools, &notifier)).await;
+            tasks
+                .keep_running("wake-ups", || own.keep_connected(&servers, &pools, &notifier))
+                .await;
         });
-        relay
+        pg_notify
     }
 
     pub fn send(&self, topic: Topic) {

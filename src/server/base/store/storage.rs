@@ -9,13 +9,15 @@ use sqlx::{AnyConnection, Connection};
 use super::cipher::Cipher;
 use super::connection::Pool;
 use super::database::{Database, Source, advisory_lock};
+use super::handle::{Inner, Store};
 use super::installation::{Installation, Password};
+use super::migrate;
 use super::objects::{Encryption, Objects};
-use super::pg_notify::Relay;
-use super::{Inner, Store, migrate};
+use super::pg_notify::PgNotify;
 use crate::checks::Finding;
 use crate::problem::{Explain, Problem, Result};
 use crate::server::base::notifier::Notifier;
+use crate::server::base::tasks::Tasks;
 
 pub struct Storage {
     pub database: Database,
@@ -72,7 +74,11 @@ impl Storage {
         found.explain(format_args!("cannot use {}", self.database))
     }
 
-    pub(crate) async fn open(self, encryption: Option<&Encryption>) -> Result<Store> {
+    pub(crate) async fn open(
+        self,
+        encryption: Option<&Encryption>,
+        tasks: &Tasks,
+    ) -> Result<Store> {
         let source = self.database.source()?;
         let mut connection = self.database.connect_to(&source).await?;
         let migrated = migrate::migrate(&mut connection).await;
@@ -85,11 +91,14 @@ impl Storage {
         let readers = Pool::new(&source, reader_count)?;
         let writers = Pool::new(&source, writer_count)?;
         let notifier = Arc::new(Notifier::new());
-        let relay = match source {
+        let pg_notify = match source {
             Source::Sqlite(_) => None,
-            Source::Postgres(servers) => {
-                Some(Relay::start(servers, [readers.clone(), writers.clone()], notifier.clone()))
-            }
+            Source::Postgres(servers) => Some(PgNotify::start(
+                servers,
+                [readers.clone(), writers.clone()],
+                notifier.clone(),
+                tasks.clone(),
+            )),
         };
         Ok(Store(Arc::new(Inner {
             readers,
@@ -99,7 +108,7 @@ impl Storage {
 
             cipher,
             notifier,
-            relay,
+            pg_notify,
             failed: AtomicBool::new(false),
         })))
     }

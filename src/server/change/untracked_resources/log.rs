@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use anstream::adapter::strip_str;
+
 /// Longer lines are cut here.
 const MAX_LINE_BYTES: usize = 8 << 10;
 
@@ -30,13 +32,18 @@ impl Creations {
         }
     }
 
+    /// Leaves out the creations that were planned, and that no log shows as begun.
+    pub fn forget_planned(&mut self) {
+        self.by_address.retain(|_, creation| *creation != Creation::Planned);
+    }
+
     pub fn finish(mut self) -> BTreeMap<String, Creation> {
         self.end_line();
         self.by_address
     }
 
     fn end_line(&mut self) {
-        let line = without_colour(&String::from_utf8_lossy(&self.line));
+        let line = strip_str(&String::from_utf8_lossy(&self.line)).to_string();
         self.line.clear();
         let Some((address, news)) = planned(&line).or_else(|| applied(&line)) else { return };
         if self.by_address.get(address).is_none_or(|known| *known < news) {
@@ -62,13 +69,6 @@ fn applied(line: &str) -> Option<(&str, Creation)> {
     let rest = news.strip_prefix("Creation complete after ")?;
     let identity = rest.split_once(" [").and_then(|(_, rest)| rest.strip_suffix(']'));
     Some((address, Creation::Finished(identity.map(str::to_owned))))
-}
-
-fn without_colour(line: &str) -> String {
-    let mut pieces = line.split("\x1b[");
-    let first = pieces.next().unwrap_or_default();
-    let rest = pieces.filter_map(|piece| piece.split_once(|c: char| c.is_ascii_alphabetic()));
-    std::iter::once(first).chain(rest.map(|(_, text)| text)).collect()
 }
 
 /// Outside its quoted keys an address has no space.

@@ -1,8 +1,8 @@
-//! Agents and their jobs: registration, claims, leases, results and deadlines (`docs/agent-protocol.md`).
+//! Agents and their jobs: registration, claims, leases, results and deadlines (`docs/reference/agent-protocol.md`).
 
 mod api;
 mod queries;
-pub mod records;
+mod records;
 pub mod service;
 
 use crate::server::http::Route;

@@ -1,19 +1,23 @@
 //! The audit trail, in the plain JSON that HCP Terraform uses for it.
 
 use axum::Json;
-use axum::extract::State;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::queries::AuditFilter;
-use crate::server::base::{AuditEvent, ORGANIZATION, Result};
+use super::service;
+use crate::server::authz::Action;
+use crate::server::base::{AuditEvent, Context, Result};
 use crate::server::http::jsonapi::Paging;
-use crate::server::http::{Need, Params, Route, Shared};
+use crate::server::http::{Need, Params, Route};
 
 pub fn routes() -> Vec<Route> {
     let filters = &["filter[user]", "filter[workspace]", "since"];
-    vec![Route::get("/organization/audit-trail", Need::Operator, list).taking(filters)]
+    vec![
+        Route::get("/organization/audit-trail", Need::OnSite(Action::ReadAuditTrail), list)
+            .taking(filters),
+    ]
 }
 
 fn entry(event: &AuditEvent) -> Value {
@@ -50,14 +54,12 @@ struct Filter {
 }
 
 async fn list(
-    State(control): Shared,
+    context: Context,
     Params(paging): Params<Paging>,
     Params(Filter { since, user, workspace }): Params<Filter>,
 ) -> Result<Json<Value>> {
-    let named = control.store.read().workspace_in_any_case(ORGANIZATION, &workspace).await?;
-    let workspace = named.map_or(workspace, |found| found.name);
     let filter = AuditFilter { since, actor: user, workspace };
-    let events = control.store.read().audit_events(&filter, paging.page()).await?;
+    let events = service::list_events(&context, filter, paging.page()).await?;
     let pagination = paging.pagination(events.total).map(|(name, n)| (name.replace('-', "_"), n));
     Ok(Json(json!({
         "data": Value::from_iter(events.items.iter().map(entry)),

@@ -2,6 +2,7 @@
 
 mod api;
 mod queries;
+pub mod service;
 
 use crate::server::http::{Route, v2};
 

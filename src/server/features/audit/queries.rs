@@ -12,22 +12,20 @@ pub struct AuditFilter {
     pub workspace: String,
 }
 
-impl Db {
-    /// Newest first.
-    pub async fn audit_events(
-        &mut self,
-        filter: &AuditFilter,
-        page: Page,
-    ) -> Result<Listing<AuditEvent>> {
-        let since = filter.since.map_or(i64::MIN, Timestamp::as_microsecond);
-        let [count, items] = [
-            "SELECT COUNT(*) FROM audit_events
-             WHERE microsecond > $1 AND $2 IN ('', actor) AND $3 IN ('', workspace)",
-            "SELECT body FROM audit_events
-             WHERE microsecond > $1 AND $2 IN ('', actor) AND $3 IN ('', workspace)
-             ORDER BY microsecond DESC, id LIMIT $4 OFFSET $5",
-        ]
-        .map(|sql| query(sql).bind(since).bind(&filter.actor).bind(&filter.workspace));
-        self.listing(count, items, page).await
-    }
+/// Newest first.
+pub async fn audit_events(
+    db: &mut Db,
+    filter: &AuditFilter,
+    page: Page,
+) -> Result<Listing<AuditEvent>> {
+    let since = filter.since.map_or(i64::MIN, Timestamp::as_microsecond);
+    let [count, items] = [
+        "SELECT COUNT(*) FROM audit_events
+         WHERE microsecond > $1 AND $2 IN ('', actor) AND $3 IN ('', workspace)",
+        "SELECT body FROM audit_events
+         WHERE microsecond > $1 AND $2 IN ('', actor) AND $3 IN ('', workspace)
+         ORDER BY microsecond DESC, id LIMIT $4 OFFSET $5",
+    ]
+    .map(|sql| query(sql).bind(since).bind(&filter.actor).bind(&filter.workspace));
+    db.listing(count, items, page).await
 }

@@ -1,29 +1,37 @@
 //! Configuration versions: the uploads from which runs are planned.
 
-use axum::Extension;
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::HeaderMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::service::NewConfiguration;
+use super::service::{self, NewConfiguration};
+use crate::server::authz::{Action, Principal};
 use crate::server::base::{
-    ConfigurationId, Failure, MAX_CONFIGURATION_BYTES, MAX_DOCUMENT_BYTES, Result, Right,
+    ConfigurationId, Context, Failure, MAX_CONFIGURATION_BYTES, MAX_DOCUMENT_BYTES, Result,
+    UrlPurpose,
 };
 use crate::server::http::jsonapi::{self, Created, Document};
 use crate::server::http::{
-    Asker, Client, Grant, Named, Need, Route, Shared, Subject, chunks, harmless, is_go_client,
-    signed_path,
+    Client, Grant, Named, Need, Route, Target, Tolerated, chunks, is_go_client, signed_path,
 };
-use crate::server::model::{Access, Configuration};
+use crate::server::model::{Configuration, Workspace};
+
+pub const TOLERATED_IN_CONFIGURATION: Tolerated = Tolerated { any: &["status"], only: &[] };
 
 pub fn routes() -> Vec<Route> {
-    let (may_read, may_plan) = (Need::Right(Access::Read), Need::Right(Access::Plan));
     vec![
-        Route::post("/workspaces/{workspace}/configuration-versions", may_plan, create),
-        Route::get("/configuration-versions/{configuration}", may_read, read)
-            .including("configuration-versions"),
+        Route::post(
+            "/workspaces/{workspace}/configuration-versions",
+            Need::On(Action::QueueRun, Target::WORKSPACE),
+            create,
+        ),
+        Route::get(
+            "/configuration-versions/{configuration}",
+            Need::On(Action::ReadWorkspace, Target::CONFIGURATION),
+            read,
+        )
+        .including("configuration-versions"),
     ]
 }
 
@@ -42,9 +50,9 @@ pub fn configuration_resource(configuration: &Configuration) -> Value {
 
 /// Only this answer has the upload URL, with which a reader could put code into another's run.
 async fn create(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
     client: Client,
     body: Body,
 ) -> Result<Created> {
@@ -56,21 +64,22 @@ async fn create(
         auto_queue_runs: Option<bool>,
     }
     let attributes: Attributes =
-        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::CONFIGURATION).await?;
+        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &TOLERATED_IN_CONFIGURATION).await?;
     let new = NewConfiguration {
         speculative: attributes.speculative == Some(true),
         provisional: attributes.provisional == Some(true),
         auto_queue: attributes.auto_queue_runs != Some(false),
     };
-    let configuration = control.create_configuration(&caller, &workspace.id, new).await?;
+    let configuration =
+        service::create_configuration(&context, &principal, &workspace.id, new).await?;
     let mut resource = configuration_resource(&configuration);
     resource["attributes"]["upload-url"] =
-        client.signed_url(Right::UploadConfiguration, configuration.id.as_str()).into();
+        client.signed_url(UrlPurpose::UploadConfiguration, configuration.id.as_str()).into();
     Ok(jsonapi::created(resource))
 }
 
-async fn read(State(control): Shared, Named(id): Named<ConfigurationId>) -> Result<Document> {
-    let configuration = control.store.read().configuration(&id).await?;
+async fn read(context: Context, Named(id): Named<ConfigurationId>) -> Result<Document> {
+    let configuration = service::get_configuration(&context, &id).await?;
     match configuration.error {
         Some(error) => Err(Failure::invalid(format!("the upload failed: {error}"))),
         None => Ok(jsonapi::one(configuration_resource(&configuration))),
@@ -78,25 +87,22 @@ async fn read(State(control): Shared, Named(id): Named<ConfigurationId>) -> Resu
 }
 
 async fn upload_configuration(
-    State(control): Shared,
+    context: Context,
     Named(grant): Grant,
     headers: HeaderMap,
     body: Body,
 ) -> Result<()> {
-    let id = control.signer.verify(Right::UploadConfiguration, &grant)?;
-    let announced = control.store.read().configuration(&id).await?;
+    let id = context.signer.verify(UrlPurpose::UploadConfiguration, &grant)?;
+    let announced = service::get_configuration(&context, &id).await?;
     let archive = chunks(body, "the configuration", MAX_CONFIGURATION_BYTES);
-    let archive = match control.store.blobs().put(archive).await {
-        // A CLI shows no more than the number of a refusal here, so it is told when it asks next.
-        Err(failure) if failure.is_disk_full() && is_go_client(&headers) => Err(failure.detail),
-        stored => Ok(stored?),
-    };
-    control.deliver_configuration(&announced, archive).await
+    // A CLI shows no more than the number of a refusal here, so it is told when it asks next.
+    let reports_later = is_go_client(&headers);
+    service::upload_configuration(&context, &announced, archive, reports_later).await
 }
 
 pub fn signed_routes() -> Vec<Route> {
     vec![Route::put(
-        &signed_path(Right::UploadConfiguration),
+        &signed_path(UrlPurpose::UploadConfiguration),
         Need::SignedUrl,
         upload_configuration,
     )]

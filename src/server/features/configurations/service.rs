@@ -1,12 +1,16 @@
 //! Configuration versions: the uploads from which runs are planned.
 
+use bytes::Bytes;
+use futures_util::Stream;
 use serde_json::json;
 
 use crate::protocol::WorkspaceId;
-use crate::server::authz::Caller;
-use crate::server::base::{Actor, ConfigurationId, Control, NewBlob, Result};
+use crate::server::authz::{Action, Principal, authorize, may, token_holder};
+use crate::server::base::{Actor, ConfigurationId, Context, Result};
+use crate::server::change::Change;
+use crate::server::features::runs;
 use crate::server::features::runs::service::NewRun;
-use crate::server::model::{Access, Configuration, TokenKey};
+use crate::server::model::{Configuration, TokenKey};
 
 pub struct NewConfiguration {
     /// No run of it can be applied.
@@ -17,68 +21,72 @@ pub struct NewConfiguration {
     pub auto_queue: bool,
 }
 
-impl Control {
-    pub async fn create_configuration(
-        &self,
-        caller: &Caller,
-        workspace: &WorkspaceId,
-        new: NewConfiguration,
-    ) -> Result<Configuration> {
-        let mut change = self.change_as(caller, Access::Plan, workspace).await?;
-        // Otherwise one who may only plan could put code in the way of another's automatic apply.
-        let provisional = new.provisional || !caller.may(Access::Apply, &change.workspace.name);
-        let configuration = Configuration {
-            id: ConfigurationId::random(),
-            workspace: workspace.clone(),
-            speculative: new.speculative,
-            provisional,
-            queues_as: Actor::from(caller).token.filter(|_| new.auto_queue),
-            archive: None,
-            error: None,
-            first_run: None,
-        };
-        change.db.save_configuration(&configuration).await?;
-        let details = json!({"speculative": new.speculative});
-        change.audit(caller, "configuration-version.create", &configuration.id, details).await?;
-        change.commit().await.map(|_| configuration)
-    }
+pub async fn create_configuration(
+    context: &Context,
+    principal: &Principal,
+    workspace: &WorkspaceId,
+    new: NewConfiguration,
+) -> Result<Configuration> {
+    let mut change = Change::begin_as(context, principal, Action::QueueRun, workspace).await?;
+    // Otherwise one who may only plan could put code in the way of another's automatic apply.
+    let provisional =
+        new.provisional || !may(principal, Action::SetCurrentConfiguration, &change.workspace);
+    let configuration = Configuration {
+        id: ConfigurationId::random(),
+        workspace: workspace.clone(),
+        speculative: new.speculative,
+        provisional,
+        queues_as: Actor::from(principal).token.filter(|_| new.auto_queue),
+        archive: None,
+        error: None,
+        first_run: None,
+    };
+    change.db.save_configuration(&configuration).await?;
+    let details = json!({"speculative": new.speculative});
+    change.audit(principal, "configuration-version.create", &configuration.id, details).await?;
+    change.commit().await.map(|_| configuration)
+}
 
-    /// Takes the archive, or why it could not be stored. The first upload stands, so that a run's
-    /// configuration never changes under it.
-    pub async fn deliver_configuration(
-        &self,
-        announced: &Configuration,
-        archive: Result<NewBlob, String>,
-    ) -> Result<()> {
-        let queuer = match &announced.queues_as {
-            Some(token) => Some(self.holder_of(TokenKey::Id(token)).await?),
-            None => None,
-        };
-        let mut change = self.change(&announced.workspace).await?;
-        let mut configuration = change.db.configuration(&announced.id).await?;
-        if configuration.archive.is_some() {
-            return Ok(());
-        }
-        configuration.error = archive.as_ref().err().cloned();
-        configuration.archive = archive.ok().map(|archive| change.db.adopt(archive));
-        change.db.save_configuration(&configuration).await?;
-        if configuration.archive.is_some()
-            && !configuration.speculative
-            && !configuration.provisional
-        {
-            change.workspace.current_configuration = Some(configuration.id.clone());
-        }
-        let has_runs =
-            configuration.archive.is_some() && !change.workspace.settings.local_execution;
-        if let Some(caller) = queuer.filter(|_| has_runs) {
-            caller.require(Access::Plan, &change.workspace.name)?;
-            let new = NewRun {
-                configuration: Some(configuration.id),
-                message: "Queued by an upload".to_owned(),
-                ..NewRun::of(configuration.workspace)
-            };
-            change.add_run(&caller, new).await?;
-        }
-        change.commit().await.map(drop)
+/// With `reports_later`, a full disk is recorded with the version and does not fail the upload. The first upload stands, so that a run's
+/// configuration never changes under it.
+pub async fn upload_configuration(
+    context: &Context,
+    announced: &Configuration,
+    bytes: impl Stream<Item = Result<Bytes>>,
+    reports_later: bool,
+) -> Result<()> {
+    let archive = match context.store.blobs().put(bytes).await {
+        Err(failure) if failure.is_disk_full() && reports_later => Err(failure.detail),
+        stored => Ok(stored?),
+    };
+    let queuer = match &announced.queues_as {
+        Some(token) => Some(token_holder(context, TokenKey::Id(token)).await?),
+        None => None,
+    };
+    let mut change = Change::begin(context, &announced.workspace).await?;
+    let mut configuration = change.db.configuration(&announced.id).await?;
+    if configuration.archive.is_some() {
+        return Ok(());
     }
+    configuration.error = archive.as_ref().err().cloned();
+    configuration.archive = archive.ok().map(|archive| change.db.adopt(archive));
+    change.db.save_configuration(&configuration).await?;
+    if configuration.archive.is_some() && !configuration.speculative && !configuration.provisional {
+        change.workspace.current_configuration = Some(configuration.id.clone());
+    }
+    let has_runs = configuration.archive.is_some() && !change.workspace.settings.local_execution;
+    if let Some(principal) = queuer.filter(|_| has_runs) {
+        authorize(&principal, Action::QueueRun, &change.workspace)?;
+        let new = NewRun {
+            configuration: Some(configuration.id),
+            message: "Queued by an upload".to_owned(),
+            ..NewRun::of(configuration.workspace)
+        };
+        runs::service::add_run(&mut change, &principal, new).await?;
+    }
+    change.commit().await.map(drop)
+}
+
+pub async fn get_configuration(context: &Context, id: &ConfigurationId) -> Result<Configuration> {
+    context.store.read().configuration(id).await
 }

@@ -1,22 +1,39 @@
 //! Drift checks and their results.
 
-use axum::Extension;
-use axum::extract::State;
 use serde_json::json;
 
+use super::service;
 use crate::protocol::RunId;
-use crate::server::base::{Control, Failure, Result};
-use crate::server::features::runs::documents::run_resource;
+use crate::server::authz::{Action, Principal};
+use crate::server::base::{Context, Failure, Result};
+use crate::server::features::runs;
 use crate::server::http::jsonapi::{self, Created, Document, link};
-use crate::server::http::{Asker, Client, Named, Need, Route, Shared, Subject};
-use crate::server::model::{Access, Assessment};
+use crate::server::http::{Client, Named, Need, Route, Target};
+use crate::server::model::{Assessment, Workspace};
+
+const ASSESSMENT: Target = Target::Id("assessment", |context, id| {
+    Box::pin(async {
+        Ok(runs::service::get_run(context, &Assessment::run_of(id)?).await?.workspace)
+    })
+});
 
 pub fn routes() -> Vec<Route> {
-    let may_read = Need::Right(Access::Read);
     vec![
-        Route::get("/workspaces/{workspace}/current-assessment-result", may_read, current),
-        Route::get("/assessment-results/{assessment}", may_read, read),
-        Route::post("/workspaces/{workspace}/actions/assess", Need::Right(Access::Plan), assess),
+        Route::get(
+            "/workspaces/{workspace}/current-assessment-result",
+            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
+            current,
+        ),
+        Route::get(
+            "/assessment-results/{assessment}",
+            Need::On(Action::ReadWorkspace, ASSESSMENT),
+            read,
+        ),
+        Route::post(
+            "/workspaces/{workspace}/actions/assess",
+            Need::On(Action::CheckDrift, Target::WORKSPACE),
+            assess,
+        ),
     ]
 }
 
@@ -24,9 +41,9 @@ fn no_result() -> Failure {
     Failure::not_found("assessment result")
 }
 
-async fn result_of(control: &Control, run: &RunId) -> Result<Document> {
-    let run = control.store.read().run(run).await?;
-    let result = Assessment::of(&run).ok_or_else(no_result)?;
+async fn result_of(context: &Context, run: &RunId) -> Result<Document> {
+    let run = runs::service::get_run(context, run).await?;
+    let result = run.assessment().ok_or_else(no_result)?;
     let changes = result.changes.unwrap_or_default();
     Ok(jsonapi::one(json!({
         "type": "assessment-results",
@@ -47,20 +64,20 @@ async fn result_of(control: &Control, run: &RunId) -> Result<Document> {
     })))
 }
 
-async fn current(State(control): Shared, Extension(workspace): Subject) -> Result<Document> {
-    result_of(&control, &workspace.drift.result.ok_or_else(no_result)?.run).await
+async fn current(context: Context, workspace: Workspace) -> Result<Document> {
+    result_of(&context, &workspace.drift.result.ok_or_else(no_result)?.run).await
 }
 
-async fn read(State(control): Shared, Named(id): Named<String>) -> Result<Document> {
-    result_of(&control, &Assessment::run_of(&id)?).await
+async fn read(context: Context, Named(id): Named<String>) -> Result<Document> {
+    result_of(&context, &Assessment::run_of(&id)?).await
 }
 
 async fn assess(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
     client: Client,
 ) -> Result<Created> {
-    let run = control.check_drift(&caller, &workspace.id).await?;
-    Ok(jsonapi::created(run_resource(&run, &workspace, &caller, &client)))
+    let run = service::check_drift(&context, &principal, &workspace.id).await?;
+    Ok(jsonapi::created(runs::service::run_resource(&run, &workspace, &principal, &client)))
 }

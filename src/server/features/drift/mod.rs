@@ -1,4 +1,4 @@
-//! Drift checks: scheduled plans of what was last applied (`docs/drift.md`).
+//! Drift checks: scheduled plans of what was last applied (`docs/guides/drift.md`).
 
 mod api;
 mod pages;

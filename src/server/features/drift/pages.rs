@@ -2,15 +2,16 @@
 
 use axum::response::Response;
 
+use super::service;
 use crate::server::base::Result;
 use crate::server::http::Route;
-use crate::server::http::page::request::Visit;
+use crate::server::http::page::request::PageRequest;
 use crate::server::model::run_path;
 
-pub async fn check_drift(visit: Visit) -> Result<Response> {
-    let workspace = visit.workspace().await?;
-    let run = visit.control.check_drift(visit.caller()?, &workspace.id).await?;
-    Ok(visit.redirect(&run_path(&workspace, &run.id)))
+pub async fn check_drift(request: PageRequest) -> Result<Response> {
+    let workspace = request.workspace().await?;
+    let run = service::check_drift(&request.context, request.principal()?, &workspace.id).await?;
+    Ok(request.redirect(&run_path(&workspace, &run.id)))
 }
 
 pub fn routes() -> Vec<Route> {

@@ -1,57 +1,54 @@
 //! `/_health_check`. Anyone may ask, so it names what is wrong and leaves the cause to the log.
 
-use std::sync::Arc;
-
-use axum::Router;
-use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use prometheus_client::metrics::gauge::ConstGauge;
-use prometheus_client::registry::Registry;
-use tokio::time::timeout;
+use axum::{Json, Router};
+use serde::{Deserialize, Serialize};
 
-use super::service::{DATABASE_PATIENCE, register_stored};
-use crate::server::base::{Control, Failure, METRICS, ORGANIZATION, Result, failing};
-use crate::server::http::{Need, Route, Shared};
+use super::service::{self, HealthCheck};
+use crate::server::base::{Context, Failure, FailureKind, Result};
+use crate::server::http::{Need, Params, Route};
 
 const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub async fn check(State(control): Shared) -> Result<&'static str> {
-    let mut db = control.store.read();
-    let answer = timeout(DATABASE_PATIENCE, db.require_organization(ORGANIZATION)).await;
-    if answer.is_err() {
-        tracing::warn!("the database gave a health check no answer in {DATABASE_PATIENCE:?}");
-    }
-    let mut faults =
-        Vec::from_iter(failing().iter().map(|name| format!("the task `{name}` has failed")));
-    if !matches!(answer, Ok(Ok(()))) {
-        faults.push("the database does not answer".to_owned());
-    }
-    if faults.is_empty() {
-        return Ok("OK\n");
-    }
-    let detail = format!("{}; the server's log has the cause", faults.join("; "));
-    Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, detail))
+pub fn metrics_router(context: Context) -> Router {
+    Router::new().route("/metrics", get(scrape)).with_state(context)
 }
 
-pub fn metrics_router(control: Arc<Control>) -> Router {
-    Router::new().route("/metrics", get(scrape)).with_state(control)
-}
-
-async fn scrape(State(control): State<Arc<Control>>) -> Result<impl IntoResponse> {
-    let mut registry = Registry::with_prefix("outrider");
-    METRICS.register(&mut registry);
-    // The rest is wanted most when the database is away.
-    let stored = tokio::time::timeout(DATABASE_PATIENCE, register_stored(&control, &mut registry));
-    let is_up = matches!(stored.await, Ok(Ok(())));
-    registry.register("database_up", "Whether it answered", ConstGauge::new(i64::from(is_up)));
-    let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &registry).map_err(Failure::storage)?;
+async fn scrape(context: Context) -> Result<impl IntoResponse> {
+    let text = service::render_metrics(&context).await?;
     Ok(([(CONTENT_TYPE, FORMAT)], text))
 }
 
 pub fn routes() -> Vec<Route> {
-    vec![Route::get("/_health_check", Need::Nothing, check)]
+    vec![Route::get("/_health_check", Need::Nothing, check).taking(&["full"])]
+}
+
+#[derive(Deserialize)]
+struct Detail {
+    full: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    passed: bool,
+    checks: Vec<HealthCheck>,
+}
+
+async fn check(context: Context, Params(detail): Params<Detail>) -> Result<Response> {
+    let checks = service::check_health(&context).await;
+    let faults: Vec<_> =
+        checks.iter().filter(|check| !check.passed).map(HealthCheck::fault).collect();
+    let passed = faults.is_empty();
+    if detail.full.is_some_and(|value| value != "0" && value != "false") {
+        let status = if passed { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        return Ok((status, Json(Report { passed, checks })).into_response());
+    }
+    if passed {
+        return Ok("OK\n".into_response());
+    }
+    let detail = format!("{}; the server's log has the cause", faults.join("; "));
+    Err(Failure::new(FailureKind::Unavailable, detail))
 }

@@ -6,13 +6,16 @@ use jiff::Timestamp;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
+use serde::Serialize;
 
-use crate::server::base::{Control, ORGANIZATION, Result};
+use crate::server::base::{Context, Failure, METRICS, ORGANIZATION, Result};
 use crate::server::model::{JobStage, Lock};
 
+const DATABASE: &str = "database";
+
 /// What the database holds, on which all replicas agree.
-pub async fn register_stored(control: &Control, registry: &mut Registry) -> Result<()> {
-    let mut db = control.store.read();
+pub async fn register_stored(context: &Context, registry: &mut Registry) -> Result<()> {
+    let mut db = context.store.read();
     let (mut jobs, workspaces) = (db.open_jobs().await?, db.workspaces(ORGANIZATION).await?);
     jobs.retain(|job| !job.is_exporting());
     let stages = Family::<[(&str, &str); 1], Gauge>::default();
@@ -39,3 +42,43 @@ pub async fn register_stored(control: &Control, registry: &mut Registry) -> Resu
 
 /// The shipped job's check waits 4 s.
 pub const DATABASE_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The database, or a background task.
+#[derive(Serialize)]
+pub struct HealthCheck {
+    name: &'static str,
+    pub passed: bool,
+}
+
+impl HealthCheck {
+    pub fn fault(&self) -> String {
+        match self.name {
+            DATABASE => "the database does not answer".to_owned(),
+            task => format!("the task `{task}` has failed"),
+        }
+    }
+}
+
+pub async fn check_health(context: &Context) -> Vec<HealthCheck> {
+    let mut db = context.store.read();
+    let answer =
+        tokio::time::timeout(DATABASE_PATIENCE, db.require_organization(ORGANIZATION)).await;
+    if answer.is_err() {
+        tracing::warn!("the database gave a health check no answer in {DATABASE_PATIENCE:?}");
+    }
+    let checks =
+        context.tasks.health().into_iter().chain([(DATABASE, matches!(answer, Ok(Ok(()))))]);
+    checks.map(|(name, passed)| HealthCheck { name, passed }).collect()
+}
+
+pub async fn render_metrics(context: &Context) -> Result<String> {
+    let mut registry = Registry::with_prefix("outrider");
+    METRICS.register(&mut registry);
+    // The process's own metrics are wanted most when the database is away.
+    let stored = tokio::time::timeout(DATABASE_PATIENCE, register_stored(context, &mut registry));
+    let is_up = matches!(stored.await, Ok(Ok(())));
+    registry.register("database_up", "Whether it answered", ConstGauge::new(i64::from(is_up)));
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry).map_err(Failure::storage)?;
+    Ok(text)
+}

@@ -1,14 +1,14 @@
 //! What a cloud reads in order to verify a job's identity.
 
-use axum::extract::State;
+use axum::Json;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use serde_json::{Value, json};
 
-use super::service::{CLAIMS, IdentityKey, KeyChange};
-use crate::server::base::Result;
+use super::service::{self, CLAIMS, IdentityKey, KeyChange};
+use crate::server::authz::{Action, Principal};
+use crate::server::base::{Context, Result};
 use crate::server::http::jsonapi::{self, Document};
-use crate::server::http::{Asker, Client, Need, Route, Shared};
+use crate::server::http::{Client, Need, Route};
 
 const KEYS_PATH: &str = "/.well-known/jwks";
 
@@ -19,8 +19,8 @@ pub fn public_routes() -> Vec<Route> {
     ]
 }
 
-async fn discovery(State(control): Shared, client: Client) -> Json<Value> {
-    let issuer = control.issuer(&client.origin);
+async fn discovery(context: Context, client: Client) -> Json<Value> {
+    let issuer = service::issuer_url(&context, &client.origin);
     Json(json!({
         "issuer": issuer,
         "jwks_uri": format!("{issuer}{KEYS_PATH}"),
@@ -32,29 +32,35 @@ async fn discovery(State(control): Shared, client: Client) -> Json<Value> {
     }))
 }
 
-async fn keys(State(control): Shared) -> Result<Json<Value>> {
-    let keys = control.identity_keys().await?;
+async fn keys(context: Context) -> Result<Json<Value>> {
+    let keys = service::identity_keys(&context).await?;
     Ok(Json(json!({"keys": Value::from_iter(keys.iter().map(|key| key.public.jwk()))})))
 }
 
-async fn list(State(control): Shared) -> Result<Document> {
+async fn list(context: Context) -> Result<Document> {
     let resource = |key: IdentityKey| {
         let attributes =
             json!({"status": key.status, "signing-since": key.since, "published-until": key.until});
         json!({"type": "oidc-keys", "id": key.public.id(), "attributes": attributes})
     };
-    Ok(jsonapi::all(control.identity_keys().await?.into_iter().map(resource)))
+    Ok(jsonapi::all(service::identity_keys(&context).await?.into_iter().map(resource)))
 }
 
 pub fn routes() -> Vec<Route> {
     let action = |name: &str, change| {
-        let act = move |State(control): Shared, Extension(caller): Asker| async move {
-            control.change_identity_keys(&caller, change).await.map(|()| StatusCode::NO_CONTENT)
+        let act = move |context: Context, principal: Principal| async move {
+            service::change_identity_keys(&context, &principal, change)
+                .await
+                .map(|()| StatusCode::NO_CONTENT)
         };
-        Route::post(&format!("/admin/oidc-settings/actions/{name}"), Need::Operator, act)
+        Route::post(
+            &format!("/admin/oidc-settings/actions/{name}"),
+            Need::OnSite(Action::ManageIdentityKeys),
+            act,
+        )
     };
     vec![
-        Route::get("/admin/oidc-settings/keys", Need::Operator, list),
+        Route::get("/admin/oidc-settings/keys", Need::OnSite(Action::ManageIdentityKeys), list),
         action("rotate-key", KeyChange::Rotate),
         action("trim-key", KeyChange::Trim),
     ]

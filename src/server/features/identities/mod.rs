@@ -1,4 +1,4 @@
-//! The OIDC issuer, which gives each job an identity for its cloud (`docs/credentials.md`).
+//! The OIDC issuer, which gives each job an identity for its cloud (`docs/guides/credentials.md`).
 
 mod api;
 pub mod service;

@@ -1,20 +1,18 @@
 //! The signed URLs through which agents write logs, and clients read them.
 
 use axum::body::Body;
-use axum::extract::State;
+use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
 use serde::Deserialize;
 
-use super::translation::Dialect;
+use super::service::{self, Dialect};
 use crate::protocol::header::LOG_OFFSET;
 use crate::protocol::{JobId, MAX_LOG_BYTES, MAX_LOG_CHUNK_BYTES, Phase};
-use crate::server::base::{Control, Failure, Result, Right};
+use crate::server::base::{Context, Failure, FailureKind, Result, UrlPurpose};
 use crate::server::http::{
-    Grant, Named, Need, Params, Route, Shared, chunks, header, signed_path, stock_cli,
-    structured_cli,
+    Grant, Named, Need, Params, Route, chunks, header, signed_path, stock_cli, structured_cli,
 };
 
 const MAX_LOG_READ_BYTES: usize = 1 << 20;
@@ -33,41 +31,43 @@ struct Range {
 }
 
 async fn read_log(
-    State(control): Shared,
+    context: Context,
     Named(grant): Grant,
     Params(range): Params<Range>,
     headers: HeaderMap,
     phase: Phase,
 ) -> Result<Response> {
-    let run = control.signer.verify(Right::read_log(phase), &grant)?;
+    let run = context.signer.verify(UrlPurpose::read_log(phase), &grant)?;
     let limit = range.limit.unwrap_or(MAX_LOG_READ_BYTES).clamp(1, MAX_LOG_READ_BYTES);
     let bytes = match log_dialect(&headers) {
-        Some(dialect) => control.read_cli_log(&run, phase, dialect, range.offset, limit).await?,
-        None => control.read_log(&run, phase, range.offset, limit).await?,
+        Some(dialect) => {
+            service::read_cli_log(&context, &run, phase, dialect, range.offset, limit).await?
+        }
+        None => service::read_log(&context, &run, phase, range.offset, limit).await?,
     };
     Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8")], bytes).into_response())
 }
 
 async fn append_log(
-    State(control): Shared,
+    context: Context,
     Named(grant): Grant,
     headers: HeaderMap,
     body: Body,
 ) -> Result<()> {
-    let job = control.signer.verify(Right::JobLog, &grant)?;
+    let job = context.signer.verify(UrlPurpose::JobLog, &grant)?;
     let offset = header(&headers, LOG_OFFSET).map(str::parse).transpose().map_err(|_| {
-        Failure::new(StatusCode::BAD_REQUEST, format!("`{LOG_OFFSET}` is not a number of bytes"))
+        Failure::new(FailureKind::BadRequest, format!("`{LOG_OFFSET}` is not a number of bytes"))
     })?;
-    receive_log(&control, &job, offset, body).await
+    receive_log(&context, &job, offset, body).await
 }
 
 /// An agent of the base protocol ends by sending its whole log, of which only the rest is new.
-async fn complete_log(State(control): Shared, Named(grant): Grant, body: Body) -> Result<()> {
-    receive_log(&control, &control.signer.verify(Right::JobLog, &grant)?, Some(0), body).await
+async fn complete_log(context: Context, Named(grant): Grant, body: Body) -> Result<()> {
+    receive_log(&context, &context.signer.verify(UrlPurpose::JobLog, &grant)?, Some(0), body).await
 }
 
 async fn receive_log(
-    control: &Control,
+    context: &Context,
     job: &JobId,
     mut offset: Option<u64>,
     body: Body,
@@ -76,25 +76,25 @@ async fn receive_log(
     let mut batch = Vec::new();
     while let Some(chunk) = chunks.try_next().await? {
         if batch.len() >= MAX_LOG_CHUNK_BYTES {
-            control.append_log(job, offset, &batch).await?;
+            service::append_log(context, job, offset, &batch).await?;
             offset = offset.map(|offset| offset + batch.len() as u64);
             batch.clear();
         }
         batch.extend_from_slice(&chunk);
     }
-    control.append_log(job, offset, &batch).await
+    service::append_log(context, job, offset, &batch).await
 }
 
 pub fn routes() -> Vec<Route> {
     let log = |phase| {
         let read =
-            move |state, grant, range, headers| read_log(state, grant, range, headers, phase);
-        Route::get(&signed_path(Right::read_log(phase)), Need::SignedUrl, read)
+            move |context, grant, range, headers| read_log(context, grant, range, headers, phase);
+        Route::get(&signed_path(UrlPurpose::read_log(phase)), Need::SignedUrl, read)
     };
     vec![
         log(Phase::Plan),
         log(Phase::Apply),
-        Route::patch(&signed_path(Right::JobLog), Need::SignedUrl, append_log),
-        Route::put(&signed_path(Right::JobLog), Need::SignedUrl, complete_log),
+        Route::patch(&signed_path(UrlPurpose::JobLog), Need::SignedUrl, append_log),
+        Route::put(&signed_path(UrlPurpose::JobLog), Need::SignedUrl, complete_log),
     ]
 }

@@ -1,9 +1,7 @@
 //! The logs of plans and applies: taking them from agents, and serving them to clients.
 
 mod api;
-pub mod positions;
 pub mod service;
-mod translation;
 
 use crate::server::http::Route;
 

@@ -1,4 +1,4 @@
-//! A plan as JSON, redacted, or as a list of changes (`docs/plans.md`).
+//! A plan as JSON, redacted, or as a list of changes (`docs/guides/plans.md`).
 
 mod api;
 pub mod service;

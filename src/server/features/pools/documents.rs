@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::records::AgentPool;
-use crate::server::authz::Caller;
-use crate::server::base::{Control, ORGANIZATION, Result};
+use super::service;
+use crate::server::authz::{Principal, readable_workspaces};
+use crate::server::base::{Context, ORGANIZATION, Result};
 use crate::server::http::jsonapi::link;
 use crate::server::model::{JobRecord, JobStage, Workspace};
 
@@ -17,11 +18,11 @@ pub struct View {
 }
 
 impl View {
-    pub async fn of(control: &Control, caller: &Caller, organization: &str) -> Result<Self> {
+    pub async fn of(context: &Context, principal: &Principal, organization: &str) -> Result<Self> {
         Ok(Self {
-            workspaces: control.readable_workspaces(caller, organization).await?,
-            jobs: control.store.read().open_jobs().await?,
-            default_is_local: control.fleets.local.is_some(),
+            workspaces: readable_workspaces(context, principal, organization).await?,
+            jobs: service::open_jobs(context).await?,
+            default_is_local: context.fleets.local.is_some(),
         })
     }
 

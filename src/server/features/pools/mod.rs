@@ -1,6 +1,6 @@
-//! Agent pools, and the dispatcher of each (`docs/pools.md`).
+//! Agent pools, and the dispatcher of each (`docs/guides/pools.md`).
 
-pub mod api;
+mod api;
 mod documents;
 mod queries;
 mod records;

@@ -5,60 +5,66 @@ use futures_util::TryStreamExt;
 use crate::checks::{Finding, enforce};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Signal, WorkspaceId};
-use crate::server::base::{Control, ORGANIZATION};
+use crate::server::base::{Context, ORGANIZATION};
+use crate::server::change::Change;
+use crate::server::features::states;
 use crate::server::model::{Event, Status};
 
 const CAUSE: &str = "the server was restored from a backup in which this run was still open";
 
-impl Control {
-    pub async fn settle_restore(&self) -> Result<()> {
-        let mut findings = Vec::new();
-        let workspaces = self.store.read().workspaces(ORGANIZATION).await?;
-        if workspaces.is_empty() {
-            let problem = Problem::new("this database has no workspace");
-            findings.push(Finding::warning(problem.hint("make sure that it is the restored one")));
-        }
-        let (mut ended, mut states) = (0, 0);
-        for workspace in &workspaces {
-            ended += self.end_open_runs(&workspace.id).await?;
-            let Some(state) = &workspace.current_state else { continue };
-            states += 1;
-            let read = async {
-                let bytes = self.open_state(state).await?.bytes;
-                Result::<()>::Ok(bytes.try_for_each(async |_| Ok(())).await?)
-            };
-            let outcome = (read.await)
-                .explain(format_args!("cannot read the state of {}", workspace.slug()))
-                .hint("restore all blobs, from a copy that was made after the database's");
-            findings.push(Finding::from(outcome.map(|()| format!("read {state}"))));
-        }
-        tracing::info!("ended {ended} open runs in {} workspaces", workspaces.len());
-        enforce(&findings)?;
-        tracing::info!("no run is open, and all {states} current states can be read");
-        Ok(())
+pub async fn settle_restore(context: &Context) -> Result<()> {
+    let mut findings = Vec::new();
+    let workspaces = context.store.read().workspaces(ORGANIZATION).await?;
+    if workspaces.is_empty() {
+        let problem = Problem::new("this database has no workspace");
+        findings.push(Finding::warning(problem.hint("make sure that it is the restored one")));
     }
+    let (mut ended, mut states) = (0, 0);
+    for workspace in &workspaces {
+        ended += end_open_runs(context, &workspace.id).await?;
+        let Some(state) = &workspace.current_state else { continue };
+        states += 1;
+        let read = async {
+            let bytes = states::service::open_state(context, state).await?.bytes;
+            Result::<()>::Ok(bytes.try_for_each(async |_| Ok(())).await?)
+        };
+        let outcome = (read.await)
+            .explain(format_args!("cannot read the state of {}", workspace.slug()))
+            .hint("restore all blobs, from a copy that was made after the database's");
+        findings.push(Finding::from(outcome.map(|()| format!("read {state}"))));
+    }
+    tracing::info!("ended {ended} open runs in {} workspaces", workspaces.len());
+    enforce(&findings)?;
+    tracing::info!("no run is open, and all {states} current states can be read");
+    Ok(())
+}
 
-    /// In one transaction, so that none of them gets its turn from the end of another.
-    /// Returns how many there were.
-    async fn end_open_runs(&self, workspace: &WorkspaceId) -> Result<usize> {
-        let mut change = self.change(workspace).await?;
-        let runs = change.db.open_runs_of(workspace).await?;
-        let count = runs.len();
-        for mut run in runs {
-            if run.life.status == Status::ApplyQueued {
-                change.fire(&mut run, Event::Claimed, None).await?;
-            }
-            let event = match run.life.status {
-                // This leaves the workspace locked.
-                Status::Applying => Event::AgentLost,
-                Status::Planning => Event::Overran,
-                status if status.awaits_confirmation() => Event::Discard,
-                _ => Event::Stop(Signal::Cancel),
-            };
-            run.progress.error = Some(CAUSE.to_owned());
-            change.fire(&mut run, event, Some(CAUSE)).await?;
+/// In one transaction, so that none of them gets its turn from the end of another.
+/// Returns how many there were.
+async fn end_open_runs(context: &Context, workspace: &WorkspaceId) -> Result<usize> {
+    let seen = context.store.read().open_runs_of(workspace).await?;
+    let apply =
+        seen.iter().find(|run| matches!(run.life.status, Status::ApplyQueued | Status::Applying));
+    let mut change = match apply.and_then(|run| run.progress.job.as_ref()) {
+        Some(job) => Change::of_failing_job(context, job).await?.0,
+        None => Change::begin(context, workspace).await?,
+    };
+    let runs = change.db.open_runs_of(workspace).await?;
+    let count = runs.len();
+    for mut run in runs {
+        if run.life.status == Status::ApplyQueued {
+            change.fire(&mut run, Event::Claimed, None).await?;
         }
-        change.commit().await?;
-        Ok(count)
+        let event = match run.life.status {
+            // This leaves the workspace locked.
+            Status::Applying => Event::AgentLost,
+            Status::Planning => Event::Overran,
+            status if status.awaits_confirmation() => Event::Discard,
+            _ => Event::Stop(Signal::Cancel),
+        };
+        run.progress.error = Some(CAUSE.to_owned());
+        change.fire(&mut run, event, Some(CAUSE)).await?;
     }
+    change.commit().await?;
+    Ok(count)
 }

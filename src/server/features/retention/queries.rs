@@ -9,38 +9,33 @@ use crate::server::model::{Configuration, Run};
 
 const BATCH: i64 = 100;
 
-impl Db {
-    /// Some of them.
-    pub async fn runs_idle_since(&mut self, time: Timestamp) -> Result<Vec<Run>> {
-        let select = query("SELECT body FROM runs WHERE idle_since < $1 LIMIT $2");
-        self.all(select.bind(time.as_millisecond()).bind(BATCH)).await
-    }
+/// Some of them.
+pub async fn runs_idle_since(db: &mut Db, time: Timestamp) -> Result<Vec<Run>> {
+    let select = query("SELECT body FROM runs WHERE idle_since < $1 LIMIT $2");
+    db.all(select.bind(time.as_millisecond()).bind(BATCH)).await
+}
 
-    /// Some of them.
-    pub async fn configurations_idle_since(
-        &mut self,
-        time: Timestamp,
-    ) -> Result<Vec<Configuration>> {
-        let select = query("SELECT body FROM configurations WHERE idle_since < $1 LIMIT $2");
-        self.all(select.bind(time.as_millisecond()).bind(BATCH)).await
-    }
+/// Some of them.
+pub async fn configurations_idle_since(db: &mut Db, time: Timestamp) -> Result<Vec<Configuration>> {
+    let select = query("SELECT body FROM configurations WHERE idle_since < $1 LIMIT $2");
+    db.all(select.bind(time.as_millisecond()).bind(BATCH)).await
+}
 
-    /// `None` takes it out of retention's sight.
-    pub async fn set_run_idle(&mut self, id: &RunId, since: Option<Timestamp>) -> Result<()> {
-        let update = query("UPDATE runs SET idle_since = $2 WHERE id = $1").bind(id.as_str());
-        self.execute(update.bind(since.map(Timestamp::as_millisecond))).await
-    }
+/// `None` takes it out of retention's sight.
+pub async fn set_run_idle(db: &mut Db, id: &RunId, since: Option<Timestamp>) -> Result<()> {
+    let update = query("UPDATE runs SET idle_since = $2 WHERE id = $1").bind(id.as_str());
+    db.execute(update.bind(since.map(Timestamp::as_millisecond))).await
+}
 
-    pub async fn set_configuration_idle(
-        &mut self,
-        id: &ConfigurationId,
-        since: Option<Timestamp>,
-    ) -> Result<()> {
-        let update = query("UPDATE configurations SET idle_since = $2 WHERE id = $1");
-        self.execute(update.bind(id.as_str()).bind(since.map(Timestamp::as_millisecond))).await
-    }
+pub async fn set_configuration_idle(
+    db: &mut Db,
+    id: &ConfigurationId,
+    since: Option<Timestamp>,
+) -> Result<()> {
+    let update = query("UPDATE configurations SET idle_since = $2 WHERE id = $1");
+    db.execute(update.bind(id.as_str()).bind(since.map(Timestamp::as_millisecond))).await
+}
 
-    pub async fn delete_logs(&mut self, run: &RunId) -> Result<()> {
-        self.execute(query("DELETE FROM log_chunks WHERE run_id = $1").bind(run.as_str())).await
-    }
+pub async fn delete_logs(db: &mut Db, run: &RunId) -> Result<()> {
+    db.execute(query("DELETE FROM log_chunks WHERE run_id = $1").bind(run.as_str())).await
 }

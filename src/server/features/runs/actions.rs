@@ -1,10 +1,11 @@
 //! What a person can do to a run once it is queued.
 
 use crate::protocol::{Phase, Signal};
-use crate::server::authz::Caller;
-use crate::server::model::{Access, Event, Run};
+use crate::server::authz::{Action, Principal};
+use crate::server::model::{Event, Run};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum RunAction {
     Apply,
     Discard,
@@ -16,28 +17,26 @@ impl RunAction {
     pub const ALL: [Self; 4] = [Self::Apply, Self::Discard, Self::Cancel, Self::ForceCancel];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Apply => "apply",
-            Self::Discard => "discard",
-            Self::Cancel => "cancel",
-            Self::ForceCancel => "force-cancel",
-        }
+        self.into()
     }
 
-    pub fn least_right(self) -> Access {
+    /// What a route asks of everybody, before it knows the run.
+    pub fn least_needed(self) -> Action {
         match self {
-            Self::Discard | Self::Cancel => Access::Plan,
-            Self::Apply => Access::Apply,
-            Self::ForceCancel => Access::Admin,
+            Self::Discard | Self::Cancel => Action::WithdrawRun,
+            Self::Apply => Action::ApplyRun,
+            Self::ForceCancel => Action::ForceCancelRun,
         }
     }
 
     /// Who may only plan may withdraw their own run, until it has been confirmed.
-    pub fn right_for(self, run: &Run, caller: &Caller) -> Access {
+    pub fn needed_on(self, run: &Run, principal: &Principal) -> Action {
         let is_confirmed = run.life.phase == Phase::Apply && !run.life.status.awaits_confirmation();
-        match caller.is(&run.created_by) && (!is_confirmed || run.life.status.is_final()) {
-            true => self.least_right(),
-            false => self.least_right().max(Access::Apply),
+        let may_withdraw =
+            principal.is(&run.created_by) && (!is_confirmed || run.life.status.is_final());
+        match self.least_needed() {
+            Action::WithdrawRun if !may_withdraw => Action::StopRun,
+            action => action,
         }
     }
 

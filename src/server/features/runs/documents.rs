@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::actions::RunAction;
 use crate::protocol::Phase;
-use crate::server::authz::Caller;
-use crate::server::base::Right;
+use crate::server::authz::{Principal, may};
+use crate::server::base::UrlPurpose;
 use crate::server::http::Client;
 use crate::server::http::jsonapi::link;
-use crate::server::model::{Drawing, Export, Life, Mode, Run, Status, Workspace, phase_id};
+use crate::server::model::{Drawing, Export, Mode, Run, RunState, Status, Workspace, phase_id};
 
 fn run_status(run: &Run, client: &Client) -> &'static str {
     let status = run.life.status;
@@ -25,7 +25,7 @@ fn run_status(run: &Run, client: &Client) -> &'static str {
     }
 }
 
-fn phase_status(life: Life, phase: Phase) -> &'static str {
+fn phase_status(life: RunState, phase: Phase) -> &'static str {
     match (phase, life.phase, life.status) {
         (Phase::Plan, Phase::Apply, _) if life.has_ended_plan_log() => "finished",
         (Phase::Plan, Phase::Apply, _) => "running",
@@ -43,10 +43,16 @@ fn phase_status(life: Life, phase: Phase) -> &'static str {
     }
 }
 
-pub fn run_resource(run: &Run, workspace: &Workspace, caller: &Caller, client: &Client) -> Value {
+pub fn run_resource(
+    run: &Run,
+    workspace: &Workspace,
+    principal: &Principal,
+    client: &Client,
+) -> Value {
     let (life, options) = (run.life, &run.options);
-    let may = |action: RunAction| caller.may(action.right_for(run, caller), &workspace.name);
-    let is_stale = run.waits_in_vain(workspace);
+    let is_allowed =
+        |action: RunAction| may(principal, action.needed_on(run, principal), workspace);
+    let is_stale = run.awaits_with_stale_plan(workspace);
     // A CLI exits with 0 if it finds nothing to confirm or, when it is interrupted, to cancel.
     let lags = client.cli.is_some() && run.cli_lags();
     let hides_end = lags && run.hides_end_from_cli();
@@ -86,10 +92,10 @@ pub fn run_resource(run: &Run, workspace: &Workspace, caller: &Caller, client: &
                 "is-force-cancelable": RunAction::ForceCancel.suits(run),
             },
             "permissions": {
-                "can-apply": may(RunAction::Apply),
-                "can-discard": may(RunAction::Discard),
-                "can-cancel": may(RunAction::Cancel),
-                "can-force-cancel": may(RunAction::ForceCancel),
+                "can-apply": is_allowed(RunAction::Apply),
+                "can-discard": is_allowed(RunAction::Discard),
+                "can-cancel": is_allowed(RunAction::Cancel),
+                "can-force-cancel": is_allowed(RunAction::ForceCancel),
                 "can-force-execute": false,
             },
         },
@@ -123,7 +129,7 @@ pub fn phase_resource(run: &Run, phase: Phase, client: &Client) -> Value {
         "id": phase_id(&run.id, phase),
         "attributes": {
             "status": status,
-            "log-read-url": client.signed_url(Right::read_log(phase), run.id.as_str()),
+            "log-read-url": client.signed_url(UrlPurpose::read_log(phase), run.id.as_str()),
             "has-changes": changes.has_changes,
             "resource-additions": changes.resource_additions,
             "resource-changes": changes.resource_changes,

@@ -1,23 +1,23 @@
 //! SSH keys, whose values are never shown.
 
-use axum::Extension;
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
 use super::records::SshKey;
-use crate::server::base::{MAX_DOCUMENT_BYTES, Result, SshKeyId};
+use super::service;
+use crate::server::authz::{Action, Principal};
+use crate::server::base::{Context, MAX_DOCUMENT_BYTES, Result, SshKeyId};
 use crate::server::http::jsonapi::{self, Created, Document, Paging, one};
-use crate::server::http::{Asker, Named, Need, Params, Route, Shared, harmless};
+use crate::server::http::{NOTHING_TOLERATED, Named, Need, Params, Route};
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::get("/organizations/{org}/ssh-keys", Need::Operator, list),
-        Route::post("/organizations/{org}/ssh-keys", Need::Operator, create),
-        Route::get("/ssh-keys/{key}", Need::Operator, read),
-        Route::patch("/ssh-keys/{key}", Need::Operator, update),
-        Route::delete("/ssh-keys/{key}", Need::Operator, delete),
+        Route::get("/organizations/{org}/ssh-keys", Need::OnSite(Action::ManageSshKeys), list),
+        Route::post("/organizations/{org}/ssh-keys", Need::OnSite(Action::ManageSshKeys), create),
+        Route::get("/ssh-keys/{key}", Need::OnSite(Action::ManageSshKeys), read),
+        Route::patch("/ssh-keys/{key}", Need::OnSite(Action::ManageSshKeys), update),
+        Route::delete("/ssh-keys/{key}", Need::OnSite(Action::ManageSshKeys), delete),
     ]
 }
 
@@ -25,34 +25,35 @@ fn resource(key: &SshKey) -> Value {
     json!({"type": "ssh-keys", "id": key.id, "attributes": {"name": key.name}})
 }
 
-async fn list(State(control): Shared, Params(paging): Params<Paging>) -> Result<Document> {
-    let mut db = control.store.read();
-    Ok(paging.document(paging.select(db.ssh_keys().await?), resource))
+async fn list(context: Context, Params(paging): Params<Paging>) -> Result<Document> {
+    Ok(paging.document(paging.select(service::list_keys(&context).await?), resource))
 }
 
-async fn create(State(control): Shared, Extension(caller): Asker, body: Body) -> Result<Created> {
-    let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::NOTHING).await?;
-    Ok(jsonapi::created(resource(&control.save_ssh_key(&caller, None, changes).await?)))
+async fn create(context: Context, principal: Principal, body: Body) -> Result<Created> {
+    let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &NOTHING_TOLERATED).await?;
+    Ok(jsonapi::created(resource(
+        &service::save_ssh_key(&context, &principal, None, changes).await?,
+    )))
 }
 
-async fn read(State(control): Shared, Named(id): Named<SshKeyId>) -> Result<Document> {
-    Ok(one(resource(&control.store.read().ssh_key(&id).await?)))
+async fn read(context: Context, Named(id): Named<SshKeyId>) -> Result<Document> {
+    Ok(one(resource(&service::get_key(&context, &id).await?)))
 }
 
 async fn update(
-    State(control): Shared,
-    Extension(caller): Asker,
+    context: Context,
+    principal: Principal,
     Named(id): Named<SshKeyId>,
     body: Body,
 ) -> Result<Document> {
-    let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::NOTHING).await?;
-    Ok(one(resource(&control.save_ssh_key(&caller, Some(&id), changes).await?)))
+    let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &NOTHING_TOLERATED).await?;
+    Ok(one(resource(&service::save_ssh_key(&context, &principal, Some(&id), changes).await?)))
 }
 
 async fn delete(
-    State(control): Shared,
-    Extension(caller): Asker,
+    context: Context,
+    principal: Principal,
     Named(id): Named<SshKeyId>,
 ) -> Result<StatusCode> {
-    control.delete_ssh_key(&caller, &id).await.map(|()| StatusCode::NO_CONTENT)
+    service::delete_ssh_key(&context, &principal, &id).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -5,11 +5,12 @@ use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::queries;
 use super::records::SshKey;
 use crate::protocol::Secret;
-use crate::server::authz::Caller;
+use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{
-    Act, Control, Db, Failure, ORGANIZATION, Result, SshKeyId, check_label, name_taken,
+    AuditEntry, Context, Db, Failure, ORGANIZATION, Result, SshKeyId, check_label, name_taken,
 };
 
 const MAX_KEYS: usize = 1000;
@@ -49,68 +50,85 @@ fn has_passphrase(key: &str) -> bool {
         || key.split_once("OPENSSH PRIVATE KEY-----").is_some_and(|(_, body)| names_cipher(body))
 }
 
-impl Control {
-    async fn edit_ssh_keys(&self, caller: &Caller) -> Result<Db> {
-        caller.require_operator()?;
-        let mut db = self.store.write().await?;
-        hold_ssh_keys(&mut db).await.map(|()| db)
-    }
+async fn edit_ssh_keys(context: &Context, principal: &Principal) -> Result<Db> {
+    authorize(principal, Action::ManageSshKeys, Resource::Site)?;
+    let mut db = context.store.write().await?;
+    hold_ssh_keys(&mut db).await.map(|()| db)
+}
 
-    /// Creates one if there is no `id`.
-    pub async fn save_ssh_key(
-        &self,
-        caller: &Caller,
-        id: Option<&SshKeyId>,
-        changes: SshKeyChanges,
-    ) -> Result<SshKey> {
-        let mut db = self.edit_ssh_keys(caller).await?;
-        let (what, id, name, value) = match id {
-            Some(id) => {
-                let SshKey { id, name, value } = db.ssh_key(id).await?;
-                ("ssh-key.update", id, name, Some(value))
-            }
-            None => ("ssh-key.create", SshKeyId::random(), String::new(), None),
-        };
-        let name = changes.name.unwrap_or(name);
-        check_label("an SSH key's `name`", &name)?;
-        let is_key = |text: &str| text.len() <= MAX_KEY_BYTES && text.contains("PRIVATE KEY-----");
-        let value = match &changes.value {
-            Some(new) if has_passphrase(new.expose()) => {
-                return Err(Failure::invalid(
-                    "the key has a passphrase, which no run can enter; remove it from a copy with \
-                     `ssh-keygen -p -N '' -f COPY`",
-                ));
-            }
-            Some(new) => is_key(new.expose()).then(|| db.seal(id.as_str(), new)),
-            None => value,
-        };
-        let key = SshKey { id, name, value: value.ok_or_else(not_a_key)? };
-        let mut others = db.ssh_keys().await?;
-        others.retain(|other| other.id != key.id);
-        if others.iter().any(|other| other.name == key.name) {
-            return Err(name_taken(&key.name));
+/// Creates one if there is no `id`.
+pub async fn save_ssh_key(
+    context: &Context,
+    principal: &Principal,
+    id: Option<&SshKeyId>,
+    changes: SshKeyChanges,
+) -> Result<SshKey> {
+    let mut db = edit_ssh_keys(context, principal).await?;
+    let (what, id, name, value) = match id {
+        Some(id) => {
+            let SshKey { id, name, value } = queries::ssh_key(&mut db, id).await?;
+            ("ssh-key.update", id, name, Some(value))
         }
-        if others.len() >= MAX_KEYS {
-            let detail = format!("there are {MAX_KEYS} SSH keys, which is the limit; delete some");
-            return Err(Failure::invalid(detail));
+        None => ("ssh-key.create", SshKeyId::random(), String::new(), None),
+    };
+    let name = changes.name.unwrap_or(name);
+    check_label("an SSH key's `name`", &name)?;
+    let is_key = |text: &str| text.len() <= MAX_KEY_BYTES && text.contains("PRIVATE KEY-----");
+    let value = match &changes.value {
+        Some(new) if has_passphrase(new.expose()) => {
+            return Err(Failure::invalid(
+                "the key has a passphrase, which no run can enter; remove it from a copy with \
+                 `ssh-keygen -p -N '' -f COPY`",
+            ));
         }
-        db.save_ssh_key(&key).await?;
-        db.audit(caller, Act::new(what, &key.id, json!({"name": key.name}))).await?;
-        db.commit().await.map(|()| key)
+        Some(new) => is_key(new.expose()).then(|| db.seal(id.as_str(), new)),
+        None => value,
+    };
+    let key = SshKey { id, name, value: value.ok_or_else(not_a_key)? };
+    let mut others = queries::ssh_keys(&mut db).await?;
+    others.retain(|other| other.id != key.id);
+    if others.iter().any(|other| other.name == key.name) {
+        return Err(name_taken(&key.name));
     }
+    if others.len() >= MAX_KEYS {
+        let detail = format!("there are {MAX_KEYS} SSH keys, which is the limit; delete some");
+        return Err(Failure::invalid(detail));
+    }
+    queries::save_ssh_key(&mut db, &key).await?;
+    db.audit(principal, AuditEntry::new(what, &key.id, json!({"name": key.name}))).await?;
+    db.commit().await.map(|()| key)
+}
 
-    pub async fn delete_ssh_key(&self, caller: &Caller, id: &SshKeyId) -> Result<()> {
-        let mut db = self.edit_ssh_keys(caller).await?;
-        let key = db.ssh_key(id).await?;
-        let workspaces = db.workspaces(ORGANIZATION).await?;
-        if let Some(user) = workspaces.iter().find(|it| it.settings.ssh_key.as_ref() == Some(id)) {
-            return Err(Failure::conflict(format!(
-                "the workspace {} uses this key; give it another or none first",
-                user.name
-            )));
-        }
-        db.delete_ssh_key(id).await?;
-        db.audit(caller, Act::new("ssh-key.delete", id, json!({"name": key.name}))).await?;
-        db.commit().await
+pub async fn delete_ssh_key(context: &Context, principal: &Principal, id: &SshKeyId) -> Result<()> {
+    let mut db = edit_ssh_keys(context, principal).await?;
+    let key = queries::ssh_key(&mut db, id).await?;
+    let workspaces = db.workspaces(ORGANIZATION).await?;
+    if let Some(user) = workspaces.iter().find(|it| it.settings.ssh_key.as_ref() == Some(id)) {
+        return Err(Failure::conflict(format!(
+            "the workspace {} uses this key; give it another or none first",
+            user.name
+        )));
     }
+    queries::delete_ssh_key(&mut db, id).await?;
+    db.audit(principal, AuditEntry::new("ssh-key.delete", id, json!({"name": key.name}))).await?;
+    db.commit().await
+}
+
+pub async fn get_key(context: &Context, id: &SshKeyId) -> Result<SshKey> {
+    queries::ssh_key(&mut context.store.read(), id).await
+}
+
+pub async fn list_keys(context: &Context) -> Result<Vec<SshKey>> {
+    queries::ssh_keys(&mut context.store.read()).await
+}
+
+pub async fn private_key(context: &Context, id: &SshKeyId) -> Result<Secret> {
+    let key = get_key(context, id).await?;
+    context.store.read().unseal(id.as_str(), &key.value)
+}
+
+/// Fails unless the key exists, and keeps it from being deleted until the transaction ends.
+pub async fn hold_key(db: &mut Db, id: &SshKeyId) -> Result<()> {
+    hold_ssh_keys(db).await?;
+    queries::ssh_key(db, id).await.map(drop)
 }

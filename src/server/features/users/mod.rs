@@ -1,4 +1,4 @@
-//! Users, their tokens and their browser sessions (`docs/access.md`).
+//! Users, their tokens and their browser sessions (`docs/guides/users.md`).
 
 mod api;
 mod pages;

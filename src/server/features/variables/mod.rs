@@ -1,7 +1,7 @@
 //! The variables of workspaces, and variable sets.
 
 mod api;
-pub mod queries;
+mod queries;
 pub mod records;
 pub mod service;
 

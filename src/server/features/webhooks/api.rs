@@ -1,34 +1,44 @@
 //! Notification configurations.
 
-use axum::Extension;
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
 use super::records::{Attempt, Webhook, WebhookId};
-use super::service::url_context;
-use crate::server::base::{Control, MAX_DOCUMENT_BYTES, Result};
+use super::service;
+use crate::server::authz::{Action, Principal};
+use crate::server::base::{Context, MAX_DOCUMENT_BYTES, Result};
 use crate::server::http::jsonapi::{self, Created, Document, link};
-use crate::server::http::{Asker, Client, Named, Need, Route, Shared, Subject, harmless};
-use crate::server::model::Access;
+use crate::server::http::{Client, Named, Need, Route, Target, Tolerated, parse_id};
+use crate::server::model::Workspace;
+
+const WEBHOOK: Target = Target::Id("webhook", |context, id| {
+    Box::pin(async { Ok(service::get_webhook(context, &parse_id(id)?).await?.workspace) })
+});
+pub const TOLERATED_IN_WEBHOOK: Tolerated = Tolerated {
+    any: &["created-at", "delivery-responses", "subscribable", "updated-at"],
+    only: &[],
+};
 
 pub fn routes() -> Vec<Route> {
-    let admin = Need::Right(Access::Admin);
     let all = "/workspaces/{workspace}/notification-configurations";
     let one = "/notification-configurations/{webhook}";
     vec![
-        Route::get(all, admin, list),
-        Route::post(all, admin, create),
-        Route::get(one, admin, read),
-        Route::patch(one, admin, update),
-        Route::delete(one, admin, delete),
-        Route::post(&format!("{one}/actions/verify"), admin, verify),
+        Route::get(all, Need::On(Action::ManageWebhooks, Target::WORKSPACE), list),
+        Route::post(all, Need::On(Action::ManageWebhooks, Target::WORKSPACE), create),
+        Route::get(one, Need::On(Action::ManageWebhooks, WEBHOOK), read),
+        Route::patch(one, Need::On(Action::ManageWebhooks, WEBHOOK), update),
+        Route::delete(one, Need::On(Action::ManageWebhooks, WEBHOOK), delete),
+        Route::post(
+            &format!("{one}/actions/verify"),
+            Need::On(Action::ManageWebhooks, WEBHOOK),
+            verify,
+        ),
     ]
 }
 
-fn resource(control: &Control, webhook: &Webhook) -> Result<Value> {
-    let url = control.store.read().unseal(&url_context(&webhook.id), &webhook.url)?;
+fn resource(context: &Context, webhook: &Webhook) -> Result<Value> {
+    let url = service::url_of(context, webhook)?;
     let response = |attempt: &Attempt| {
         json!({
             "url": url,
@@ -57,55 +67,57 @@ fn resource(control: &Control, webhook: &Webhook) -> Result<Value> {
     }))
 }
 
-async fn list(State(control): Shared, Extension(workspace): Subject) -> Result<Document> {
-    let webhooks = control.store.read().webhooks_of(&workspace.id).await?;
-    let resources = webhooks.iter().map(|webhook| resource(&control, webhook));
+async fn list(context: Context, workspace: Workspace) -> Result<Document> {
+    let webhooks = service::list_webhooks(&context, &workspace.id).await?;
+    let resources = webhooks.iter().map(|webhook| resource(&context, webhook));
     Ok(jsonapi::all(resources.collect::<Result<Vec<_>>>()?))
 }
 
 async fn create(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
     client: Client,
     body: Body,
 ) -> Result<Created> {
-    let new = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::WEBHOOK).await?;
-    let (webhook, token) = control.create_webhook(&caller, &workspace, client.origin, new).await?;
-    let mut resource = resource(&control, &webhook)?;
+    let new = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &TOLERATED_IN_WEBHOOK).await?;
+    let (webhook, token) =
+        service::create_webhook(&context, &principal, &workspace, client.origin, new).await?;
+    let mut resource = resource(&context, &webhook)?;
     resource["attributes"]["token"] = json!(token);
     Ok(jsonapi::created(resource))
 }
 
-async fn read(State(control): Shared, Named(id): Named<WebhookId>) -> Result<Document> {
-    resource(&control, &control.store.read().webhook(&id).await?).map(jsonapi::one)
+async fn read(context: Context, Named(id): Named<WebhookId>) -> Result<Document> {
+    resource(&context, &service::get_webhook(&context, &id).await?).map(jsonapi::one)
 }
 
 async fn update(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
     Named(id): Named<WebhookId>,
     body: Body,
 ) -> Result<Document> {
-    let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::WEBHOOK).await?;
-    let webhook = control.update_webhook(&caller, &workspace, &id, changes).await?;
-    resource(&control, &webhook).map(jsonapi::one)
+    let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &TOLERATED_IN_WEBHOOK).await?;
+    let webhook = service::update_webhook(&context, &principal, &workspace, &id, changes).await?;
+    resource(&context, &webhook).map(jsonapi::one)
 }
 
 async fn verify(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
     Named(id): Named<WebhookId>,
 ) -> Result<Document> {
-    resource(&control, &control.verify_webhook(&caller, &workspace, &id).await?).map(jsonapi::one)
+    resource(&context, &service::verify_webhook(&context, &principal, &workspace, &id).await?)
+        .map(jsonapi::one)
 }
 
 async fn delete(
-    State(control): Shared,
-    Extension(caller): Asker,
+    context: Context,
+    principal: Principal,
     Named(id): Named<WebhookId>,
 ) -> Result<StatusCode> {
-    control.delete_webhook(&caller, &id).await.map(|()| StatusCode::NO_CONTENT)
+    service::delete_webhook(&context, &principal, &id).await.map(|()| StatusCode::NO_CONTENT)
 }

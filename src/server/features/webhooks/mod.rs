@@ -1,8 +1,8 @@
-//! Signed messages to other services (`docs/webhooks.md`).
+//! Signed messages to other services (`docs/guides/webhooks.md`).
 
 mod api;
 mod queries;
-pub mod records;
+mod records;
 pub mod service;
 
 use crate::server::http::{Route, v2};

@@ -7,94 +7,91 @@ use super::records::{Delivery, DeliveryId, Webhook, WebhookId};
 use crate::protocol::WorkspaceId;
 use crate::server::base::{Db, Failure, Result, Topic, from_body, to_body};
 
-impl Db {
-    pub async fn webhook(&mut self, id: &WebhookId) -> Result<Webhook> {
-        let select = query("SELECT body FROM webhooks WHERE id = $1").bind(id.as_str());
-        self.first(select).await?.ok_or_else(|| Failure::not_found("notification configuration"))
-    }
+pub async fn webhook(db: &mut Db, id: &WebhookId) -> Result<Webhook> {
+    let select = query("SELECT body FROM webhooks WHERE id = $1").bind(id.as_str());
+    db.first(select).await?.ok_or_else(|| Failure::not_found("notification configuration"))
+}
 
-    /// In the order of their names.
-    pub async fn webhooks_of(&mut self, workspace: &WorkspaceId) -> Result<Vec<Webhook>> {
-        let select = query("SELECT body FROM webhooks WHERE workspace_id = $1");
-        let mut webhooks: Vec<Webhook> = self.all(select.bind(workspace.as_str())).await?;
-        webhooks.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(webhooks)
-    }
+/// In the order of their names.
+pub async fn webhooks_of(db: &mut Db, workspace: &WorkspaceId) -> Result<Vec<Webhook>> {
+    let select = query("SELECT body FROM webhooks WHERE workspace_id = $1");
+    let mut webhooks: Vec<Webhook> = db.all(select.bind(workspace.as_str())).await?;
+    webhooks.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(webhooks)
+}
 
-    pub async fn save_webhook(&mut self, webhook: &Webhook) -> Result<()> {
-        let upsert = query(
-            "INSERT INTO webhooks (id, workspace_id, body) VALUES ($1, $2, $3)
-             ON CONFLICT (id) DO UPDATE SET body = excluded.body",
-        );
-        let upsert = upsert.bind(webhook.id.as_str()).bind(webhook.workspace.as_str());
-        self.execute(upsert.bind(to_body(webhook)?)).await
-    }
+pub async fn save_webhook(db: &mut Db, webhook: &Webhook) -> Result<()> {
+    let upsert = query(
+        "INSERT INTO webhooks (id, workspace_id, body) VALUES ($1, $2, $3)
+         ON CONFLICT (id) DO UPDATE SET body = excluded.body",
+    );
+    let upsert = upsert.bind(webhook.id.as_str()).bind(webhook.workspace.as_str());
+    db.execute(upsert.bind(to_body(webhook)?)).await
+}
 
-    pub async fn delete_webhook(&mut self, id: &WebhookId) -> Result<()> {
-        self.execute(query("DELETE FROM webhooks WHERE id = $1").bind(id.as_str())).await
-    }
+pub async fn delete_webhook(db: &mut Db, id: &WebhookId) -> Result<()> {
+    db.execute(query("DELETE FROM webhooks WHERE id = $1").bind(id.as_str())).await
+}
 
-    pub async fn add_delivery(&mut self, delivery: &Delivery) -> Result<()> {
-        let insert = query(
-            "INSERT INTO deliveries (id, webhook_id, position, due, body)
-             SELECT $1, $2, COALESCE(MAX(position), 0) + 1, $3, $4
-             FROM deliveries WHERE webhook_id = $2",
-        )
-        .bind(delivery.id.as_str())
-        .bind(delivery.webhook.as_str())
-        .bind(delivery.created_at.as_millisecond())
-        .bind(to_body(delivery)?);
-        self.announce(Topic::Deliveries);
-        self.execute(insert).await
-    }
+pub async fn add_delivery(db: &mut Db, delivery: &Delivery) -> Result<()> {
+    let insert = query(
+        "INSERT INTO deliveries (id, webhook_id, position, due, body)
+         SELECT $1, $2, COALESCE(MAX(position), 0) + 1, $3, $4
+         FROM deliveries WHERE webhook_id = $2",
+    )
+    .bind(delivery.id.as_str())
+    .bind(delivery.webhook.as_str())
+    .bind(delivery.created_at.as_millisecond())
+    .bind(to_body(delivery)?);
+    db.announce(Topic::Deliveries);
+    db.execute(insert).await
+}
 
-    /// Each webhook's first delivery, with the time at which it is due; the earliest first.
-    pub async fn next_deliveries(&mut self, limit: usize) -> Result<Vec<(Delivery, Timestamp)>> {
-        let select = query(
-            "SELECT body, due FROM deliveries AS head WHERE position = (
-                 SELECT MIN(position) FROM deliveries WHERE webhook_id = head.webhook_id)
-             ORDER BY due LIMIT $1",
-        );
-        let rows = self.rows(select.bind(limit as i64)).await?;
-        let with_time = |row| {
-            let delivery = from_body(row)?;
-            Ok((delivery, Timestamp::from_millisecond(row.try_get("due")?).unwrap_or_default()))
-        };
-        rows.iter().map(with_time).collect()
-    }
+/// Each webhook's first delivery, with the time at which it is due; the earliest first.
+pub async fn next_deliveries(db: &mut Db, limit: usize) -> Result<Vec<(Delivery, Timestamp)>> {
+    let select = query(
+        "SELECT body, due FROM deliveries AS head WHERE position = (
+             SELECT MIN(position) FROM deliveries WHERE webhook_id = head.webhook_id)
+         ORDER BY due LIMIT $1",
+    );
+    let rows = db.rows(select.bind(limit as i64)).await?;
+    let with_time = |row| {
+        let delivery = from_body(row)?;
+        Ok((delivery, Timestamp::from_millisecond(row.try_get("due")?).unwrap_or_default()))
+    };
+    rows.iter().map(with_time).collect()
+}
 
-    /// False if it is no longer due at `from`, as when another replica has taken it.
-    pub async fn postpone_delivery(
-        &mut self,
-        id: &DeliveryId,
-        from: Timestamp,
-        to: Timestamp,
-    ) -> Result<bool> {
-        let update =
-            query("UPDATE deliveries SET due = $3 WHERE id = $1 AND due = $2 RETURNING due")
-                .bind(id.as_str())
-                .bind(from.as_millisecond())
-                .bind(to.as_millisecond());
-        Ok(self.number(update).await?.is_some())
-    }
+/// False if it is no longer due at `from`, as when another replica has taken it.
+pub async fn postpone_delivery(
+    db: &mut Db,
+    id: &DeliveryId,
+    from: Timestamp,
+    to: Timestamp,
+) -> Result<bool> {
+    let update = query("UPDATE deliveries SET due = $3 WHERE id = $1 AND due = $2 RETURNING due")
+        .bind(id.as_str())
+        .bind(from.as_millisecond())
+        .bind(to.as_millisecond());
+    Ok(db.number(update).await?.is_some())
+}
 
-    pub async fn delete_delivery(&mut self, id: &DeliveryId) -> Result<()> {
-        self.execute(query("DELETE FROM deliveries WHERE id = $1").bind(id.as_str())).await
-    }
+pub async fn delete_delivery(db: &mut Db, id: &DeliveryId) -> Result<()> {
+    db.execute(query("DELETE FROM deliveries WHERE id = $1").bind(id.as_str())).await
+}
 
-    pub async fn delete_deliveries_to(&mut self, webhook: &WebhookId) -> Result<()> {
-        let delete = query("DELETE FROM deliveries WHERE webhook_id = $1");
-        self.execute(delete.bind(webhook.as_str())).await
-    }
+pub async fn delete_deliveries_to(db: &mut Db, webhook: &WebhookId) -> Result<()> {
+    let delete = query("DELETE FROM deliveries WHERE webhook_id = $1");
+    db.execute(delete.bind(webhook.as_str())).await
+}
 
-    /// Lets none of them wait beyond `latest`.
-    pub async fn hasten_deliveries_to(
-        &mut self,
-        webhook: &WebhookId,
-        latest: Timestamp,
-    ) -> Result<()> {
-        let update = query("UPDATE deliveries SET due = $2 WHERE webhook_id = $1 AND due > $2");
-        self.announce(Topic::Deliveries);
-        self.execute(update.bind(webhook.as_str()).bind(latest.as_millisecond())).await
-    }
+/// Lets none of them wait beyond `latest`.
+pub async fn hasten_deliveries_to(
+    db: &mut Db,
+    webhook: &WebhookId,
+    latest: Timestamp,
+) -> Result<()> {
+    let update = query("UPDATE deliveries SET due = $2 WHERE webhook_id = $1 AND due > $2");
+    db.announce(Topic::Deliveries);
+    db.execute(update.bind(webhook.as_str()).bind(latest.as_millisecond())).await
 }

@@ -3,15 +3,15 @@
 use humantime::format_duration;
 use serde_json::{Value, json};
 
-use crate::server::authz::Caller;
+use crate::server::authz::{Action, Principal, may};
 use crate::server::base::PROJECT_ID;
 use crate::server::http::jsonapi::link;
-use crate::server::model::{Access, Assessment, Lock, Workspace};
+use crate::server::model::{Assessment, Lock, Workspace};
 
 /// This also turns off the CLIs' check of their own version.
 pub const UNPINNED: &str = "latest";
 
-pub fn workspace_resource(workspace: &Workspace, caller: &Caller) -> Value {
+pub fn workspace_resource(workspace: &Workspace, principal: &Principal) -> Value {
     let (settings, execution) = (&workspace.settings, &workspace.settings.execution);
     let reason = match &workspace.lock {
         None => None,
@@ -64,7 +64,7 @@ pub fn workspace_resource(workspace: &Workspace, caller: &Caller) -> Value {
             "locked": workspace.lock.is_some(),
             "locked-reason": reason,
             "structured-run-output-enabled": !execution.engine_colours,
-            "permissions": permissions(workspace, caller),
+            "permissions": permissions(workspace, principal),
         },
         "relationships": Value::from_iter(relationships),
     });
@@ -84,22 +84,22 @@ pub fn workspace_resource(workspace: &Workspace, caller: &Caller) -> Value {
 }
 
 /// Without `can-force-delete`, a CLI would delete a workspace that has resources without asking.
-fn permissions(workspace: &Workspace, caller: &Caller) -> Value {
+fn permissions(workspace: &Workspace, principal: &Principal) -> Value {
     let needs = [
-        ("can-read-settings", Access::Read),
-        ("can-queue-run", Access::Plan),
-        ("can-queue-apply", Access::Apply),
-        ("can-queue-destroy", Access::Apply),
-        ("can-lock", Access::Apply),
-        ("can-unlock", Access::Apply),
-        ("can-force-unlock", Access::Admin),
-        ("can-update", Access::Admin),
-        ("can-update-variable", Access::Admin),
-        ("can-destroy", Access::Admin),
-        ("can-force-delete", Access::Admin),
+        ("can-read-settings", Action::ReadWorkspace),
+        ("can-queue-run", Action::QueueRun),
+        ("can-queue-apply", Action::ApplyRun),
+        ("can-queue-destroy", Action::ApplyRun),
+        ("can-lock", Action::Lock),
+        ("can-unlock", Action::Lock),
+        ("can-force-unlock", Action::BreakAnyLock),
+        ("can-update", Action::UpdateWorkspace),
+        ("can-update-variable", Action::ManageVariables),
+        ("can-destroy", Action::DeleteWorkspace),
+        ("can-force-delete", Action::DeleteWorkspace),
     ];
     let mut all =
-        Value::from_iter(needs.map(|(name, access)| (name, caller.may(access, &workspace.name))));
+        Value::from_iter(needs.map(|(name, action)| (name, may(principal, action, workspace))));
     if workspace.settings.refuse_destroy {
         all["can-queue-destroy"] = false.into();
     }

@@ -1,4 +1,4 @@
-//! Workspaces: their settings, tags and locks (`docs/workspaces.md`).
+//! Workspaces: their settings, tags and locks (`docs/guides/workspaces.md`).
 
 pub mod api;
 pub mod documents;

@@ -5,32 +5,37 @@ use humantime::format_duration;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+use super::service;
 use crate::protocol::FROM_FILE;
-use crate::server::base::{Db, ORGANIZATION, Result};
-use crate::server::features::drift::service::{checkable, next_check};
+use crate::server::authz::{Action, may, readable_workspaces};
+use crate::server::base::{ORGANIZATION, Result};
+use crate::server::features::{drift, runs};
 use crate::server::http::Route;
 use crate::server::http::page::layout::{Tab, page};
 use crate::server::http::page::parts::{self, badge, counts, lock_holder, pager, relative, tone};
-use crate::server::http::page::request::Visit;
-use crate::server::model::{Access, Lock, Run, Workspace, run_path, workspace_path};
+use crate::server::http::page::request::PageRequest;
+use crate::server::model::{Lock, Run, Workspace, run_path, workspace_path};
 
-pub async fn list(visit: Visit) -> Result<Response> {
-    let mut all = visit.control.readable_workspaces(visit.caller()?, ORGANIZATION).await?;
-    let search = visit.field("q").to_lowercase();
+pub async fn list(request: PageRequest) -> Result<Response> {
+    let mut all = readable_workspaces(&request.context, request.principal()?, ORGANIZATION).await?;
+    let search = request.field("q").to_lowercase();
     all.retain(|workspace| {
         let mut words = std::iter::once(&workspace.name).chain(&workspace.settings.tags);
         words.any(|word| word.to_lowercase().contains(&search))
     });
-    let (size, mut db) = (visit.page().size as usize, visit.control.store.read());
+    let size = request.page().size as usize;
     let mut rows = Vec::new();
-    for workspace in all.iter().skip((visit.page().number as usize - 1) * size).take(size) {
-        rows.push(row(workspace, current_run(&mut db, workspace).await?.as_ref()));
+    for workspace in all.iter().skip((request.page().number as usize - 1) * size).take(size) {
+        rows.push(row(
+            workspace,
+            service::get_current_run(&request.context, workspace).await?.as_ref(),
+        ));
     }
     let content = html! {
         header.heading {
             h1 { "Workspaces " span.count { (all.len()) } }
             form action="app" role="search" {
-                input type="search" name="q" value=(visit.field("q")) placeholder="Find by name or tag"
+                input type="search" name="q" value=(request.field("q")) placeholder="Find by name or tag"
                     aria-label="Find by name or tag";
             }
         }
@@ -46,18 +51,9 @@ pub async fn list(visit: Visit) -> Result<Response> {
                 p.empty { "No workspace matches." }
             }
         }
-        (pager(&visit, "app", all.len()))
+        (pager(&request, "app", all.len()))
     };
-    Ok(page(&visit, Tab::Workspaces, "Workspaces", content))
-}
-
-async fn current_run(db: &mut Db, workspace: &Workspace) -> Result<Option<Run>> {
-    match (&workspace.lock, &workspace.last_run) {
-        (Some(Lock::Run { run } | Lock::Stranded { run, .. }), _) | (_, Some(run)) => {
-            db.run(run).await.map(Some)
-        }
-        _ => Ok(None),
-    }
+    Ok(page(&request, Tab::Workspaces, "Workspaces", content))
 }
 
 fn row(workspace: &Workspace, run: Option<&Run>) -> Markup {
@@ -77,7 +73,7 @@ fn row(workspace: &Workspace, run: Option<&Run>) -> Markup {
                 }
                 @if is_held_up(workspace) { " " (badge(tone::WARN, "Locked")) }
             }
-            td data-label="Drift" { (drift(workspace)) }
+            td data-label="Drift" { (drift_badge(workspace)) }
             td.end.muted { @if let Some(run) = run { (relative(run.created_at)) } }
         }
     }
@@ -87,7 +83,7 @@ fn is_held_up(workspace: &Workspace) -> bool {
     matches!(workspace.lock, Some(Lock::Person { .. } | Lock::Stranded { .. }))
 }
 
-fn drift(workspace: &Workspace) -> Markup {
+fn drift_badge(workspace: &Workspace) -> Markup {
     let linked =
         |run, tone, text| html! { a href=(run_path(workspace, run)) { (badge(tone, text)) } };
     match (&workspace.drift.result, &workspace.drift.under_way) {
@@ -100,9 +96,9 @@ fn drift(workspace: &Workspace) -> Markup {
     }
 }
 
-pub async fn show(visit: Visit) -> Result<Response> {
-    let workspace = visit.workspace().await?;
-    let runs = visit.control.store.read().runs_of(&workspace.id, visit.page()).await?;
+pub async fn show(request: PageRequest) -> Result<Response> {
+    let workspace = request.workspace().await?;
+    let runs = runs::service::runs_of(&request.context, &workspace.id, request.page()).await?;
     let content = html! {
         nav.trail { a href="app" { "Workspaces" } }
         header.heading {
@@ -113,7 +109,7 @@ pub async fn show(visit: Visit) -> Result<Response> {
         }
         @if is_held_up(&workspace) { p.notice.warn { (lock_holder(&workspace)) } }
         div.columns {
-            aside { (drift_card(&visit, &workspace)?) (settings_card(&workspace)) }
+            aside { (drift_card(&request, &workspace)?) (settings_card(&workspace)) }
             div {
                 section.card {
                     @if runs.items.is_empty() {
@@ -125,11 +121,11 @@ pub async fn show(visit: Visit) -> Result<Response> {
                         }
                     }
                 }
-                (pager(&visit, &workspace_path(&workspace), runs.total as usize))
+                (pager(&request, &workspace_path(&workspace), runs.total as usize))
             }
         }
     };
-    Ok(page(&visit, Tab::Workspaces, &workspace.name, content))
+    Ok(page(&request, Tab::Workspaces, &workspace.name, content))
 }
 
 fn run_row(workspace: &Workspace, run: &Run) -> Markup {
@@ -146,13 +142,13 @@ fn run_row(workspace: &Workspace, run: &Run) -> Markup {
     }
 }
 
-fn drift_card(visit: &Visit, workspace: &Workspace) -> Result<Markup> {
+fn drift_card(request: &PageRequest, workspace: &Workspace) -> Result<Markup> {
     let (settings, state) = (&workspace.settings, &workspace.drift);
-    let may_plan = visit.caller()?.may(Access::Plan, &workspace.name);
+    let may_plan = may(request.principal()?, Action::CheckDrift, workspace);
     let path = format!("{}/check", workspace_path(workspace));
     Ok(html! {
         section.card #drift {
-            h2 { "Drift" (drift(workspace)) }
+            h2 { "Drift" (drift_badge(workspace)) }
             dl {
                 dt { "Checked" }
                 dd { @if let Some(time) = state.checked_at { (relative(time)) } @else { "never" } }
@@ -161,15 +157,15 @@ fn drift_card(visit: &Visit, workspace: &Workspace) -> Result<Markup> {
                     @if settings.assessments_enabled { "every " (format_duration(settings.assessment_interval())) }
                     @else { "off" }
                 }
-                @if let Some(due) = next_check(workspace) {
+                @if let Some(due) = drift::service::next_check(workspace) {
                     dt { "Next" }
                     dd { @if due > Timestamp::now() { (relative(due)) } @else { "due now" } }
                 }
             }
             footer {
-                @match checkable(workspace) {
+                @match drift::service::checkable(workspace) {
                     Err(reason) => span.muted { "No check for now: " (reason) "." },
-                    Ok(_) if may_plan => (visit.form(&path, html! { button #check { "Check now" } })),
+                    Ok(_) if may_plan => (request.form(&path, html! { button #check { "Check now" } })),
                     Ok(_) => span.muted { "A check out of turn needs the right to plan." },
                 }
             }
@@ -205,7 +201,7 @@ fn settings_card(workspace: &Workspace) -> Markup {
 }
 
 pub fn routes() -> Vec<Route> {
-    let home = |visit: Visit| async move { Ok(visit.redirect("app")) };
+    let home = |request: PageRequest| async move { Ok(request.redirect("app")) };
     vec![
         Route::page("/", home),
         Route::page("/app/", home),

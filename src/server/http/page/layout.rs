@@ -10,9 +10,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
 use super::parts::sentence;
-use super::request::Visit;
+use super::request::PageRequest;
 use crate::server::base::Failure;
-use crate::server::features::pools::api::Workspaces;
 
 /// In the page itself, so that a page which reloads is never drawn without it.
 const STYLE: &str = concat!(include_str!("base.css"), include_str!("run.css"));
@@ -50,15 +49,15 @@ pub fn protect(mut response: Response) -> Response {
     response
 }
 
-pub fn document(visit: &Visit, tab: Tab, title: &str, content: Markup) -> String {
-    let person = visit.caller().and_then(|caller| caller.person()).ok();
+pub fn document(request: &PageRequest, tab: Tab, title: &str, content: Markup) -> String {
+    let person = request.principal().and_then(|principal| principal.person()).ok();
     let page = html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                base href=(visit.base);
+                base href=(request.base);
                 title { (title) " · Outrider" }
                 link rel="icon" href={ "data:image/svg+xml," (LOGO) };
                 style { (PreEscaped(STYLE)) }
@@ -72,7 +71,7 @@ pub fn document(visit: &Visit, tab: Tab, title: &str, content: Markup) -> String
                                 a href=(path) aria-current=[(each == tab).then_some("page")] { (name) }
                             }
                         }
-                        (visit.form("app/sign-out", html! {
+                        (request.form("app/sign-out", html! {
                             span.user { (person.user.name) }
                             button.quiet #sign-out { "Sign out" }
                         }))
@@ -85,8 +84,8 @@ pub fn document(visit: &Visit, tab: Tab, title: &str, content: Markup) -> String
     page.into_string()
 }
 
-pub fn page(visit: &Visit, tab: Tab, title: &str, content: Markup) -> Response {
-    Html(document(visit, tab, title, content)).into_response()
+pub fn page(request: &PageRequest, tab: Tab, title: &str, content: Markup) -> Response {
+    Html(document(request, tab, title, content)).into_response()
 }
 
 /// Browsers obey this wherever it stands.
@@ -94,8 +93,8 @@ pub fn reload_after(seconds: u32) -> Markup {
     html! { meta http-equiv="refresh" content=(seconds); }
 }
 
-pub fn refusal(visit: &Visit, failure: &Failure) -> Response {
-    let title = failure.status.canonical_reason().unwrap_or("Error");
+pub fn refusal(request: &PageRequest, failure: &Failure) -> Response {
+    let title = failure.status().canonical_reason().unwrap_or("Error");
     let content = html! {
         section.card.narrow {
             h1 { (title) }
@@ -103,5 +102,5 @@ pub fn refusal(visit: &Visit, failure: &Failure) -> Response {
             a.button href="app" { "All workspaces" }
         }
     };
-    (failure.status, page(visit, Tab::None, title, content)).into_response()
+    (failure.status(), page(request, Tab::None, title, content)).into_response()
 }

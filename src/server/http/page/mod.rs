@@ -1,4 +1,4 @@
-//! The frame of the pages (`docs/pages.md`). They are HTML without scripts; `maud` escapes all that goes in.
+//! The frame of the pages (`docs/guides/pages.md`). They are HTML without scripts; `maud` escapes all that goes in.
 
 pub mod ansi;
 pub mod layout;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use super::request::{Visit, query};
+use super::request::{PageRequest, query_string};
 use crate::protocol::Changes;
 use crate::server::model::{Lock, Mode, Run, Status, Workspace, run_path};
 
@@ -44,7 +44,7 @@ pub fn describe(status: Status, run: &Run) -> (&'static str, &'static str) {
 }
 
 pub fn status(run: &Run, workspace: &Workspace) -> Markup {
-    if run.waits_in_vain(workspace) {
+    if run.awaits_with_stale_plan(workspace) {
         return badge(tone::IDLE, "Stale");
     }
     let (tone, text) = describe(run.life.status, run);
@@ -108,11 +108,14 @@ pub fn sentence(text: &str) -> Markup {
 }
 
 /// Links to the neighbours of this page of `total` items at `path`.
-pub fn pager(visit: &Visit, path: &str, total: usize) -> Markup {
-    let page = visit.page();
+pub fn pager(request: &PageRequest, path: &str, total: usize) -> Markup {
+    let page = request.page();
     let (number, last) = (page.number as usize, total.div_ceil(page.size as usize));
     let link = |number: usize| {
-        format!("{path}?{}", query(&[("q", visit.field("q")), ("page", &number.to_string())]))
+        format!(
+            "{path}?{}",
+            query_string(&[("q", request.field("q")), ("page", &number.to_string())])
+        )
     };
     html! {
         @if last > 1 {

@@ -2,21 +2,21 @@
 
 use std::collections::HashMap;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::FromRequestParts;
-use axum::http::header::{COOKIE, SET_COOKIE};
+use axum::http::header::SET_COOKIE;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, Method};
 use axum::response::{IntoResponse, Redirect, Response};
+use axum_extra::extract::cookie::{Cookie, CookieJar, SameSite};
 use futures_util::TryStreamExt;
 use maud::{Markup, html};
 use url::form_urlencoded;
 
 use crate::protocol::Secret;
-use crate::server::authz::Caller;
-use crate::server::base::{Control, Failure, Page, Result, fingerprint};
+use crate::server::authz::{Principal, find_workspace, token_holder};
+use crate::server::base::{Context, Failure, FailureKind, Page, Result, fingerprint};
 use crate::server::http::body::{Named, chunks};
 use crate::server::http::client::{Client, header};
 use crate::server::model::{TokenKey, Workspace};
@@ -27,42 +27,39 @@ const MAX_FORM_BYTES: u64 = 1 << 20;
 const PAGE_SIZE: u32 = 50;
 
 #[derive(Clone)]
-pub struct Visit {
-    pub control: Arc<Control>,
+pub struct PageRequest {
+    pub context: Context,
     /// The path under which a proxy serves this server, with a slash at either end.
     pub base: String,
     /// A session if the store knows it. Before that it only vouches for the sign-in form.
     pub cookie: Secret,
-    caller: Option<Caller>,
+    principal: Option<Principal>,
     is_secure: bool,
     parameters: HashMap<String, String>,
     /// Of the form that was posted, or else of the query.
     fields: HashMap<String, String>,
 }
 
-pub fn query(pairs: &[(&str, &str)]) -> String {
+pub fn query_string(pairs: &[(&str, &str)]) -> String {
     form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }
 
 fn cookie_in(headers: &HeaderMap) -> Option<Secret> {
-    let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-    lines.collect::<Vec<_>>().join(";").split(';').find_map(|pair| {
-        let (name, value) = pair.trim().split_once('=')?;
-        (name == COOKIE_NAME && !value.is_empty()).then(|| value.into())
-    })
+    let jar = CookieJar::from_headers(headers);
+    jar.get(COOKIE_NAME).map(Cookie::value).filter(|value| !value.is_empty()).map(Secret::from)
 }
 
-impl Visit {
-    pub async fn new(control: Arc<Control>, parts: &mut Parts) -> Result<Self> {
-        let origin = Client::from_request_parts(parts, &control).await?.origin;
+impl PageRequest {
+    pub async fn new(context: Context, parts: &mut Parts) -> Result<Self> {
+        let origin = Client::from_request_parts(parts, &context).await?.origin;
         let prefix = origin.splitn(4, '/').nth(3).filter(|prefix| !prefix.is_empty());
         let parameters = Named::from_request_parts(parts, &()).await;
         let query = parts.uri.query().unwrap_or_default();
         Ok(Self {
-            control,
+            context,
             base: prefix.map_or("/".to_owned(), |prefix| format!("/{prefix}/")),
             cookie: cookie_in(&parts.headers).unwrap_or_else(Secret::random),
-            caller: None,
+            principal: None,
             is_secure: origin.starts_with("https://"),
             parameters: parameters.map(|Named(parameters)| parameters).unwrap_or_default(),
             fields: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
@@ -89,16 +86,16 @@ impl Visit {
 
     /// Asks the store anew whether the session is good.
     pub async fn identify(&mut self) -> Result<()> {
-        self.caller = match self.control.holder_of(TokenKey::Session(&self.cookie)).await {
-            Err(failure) if failure.status == StatusCode::UNAUTHORIZED => None,
+        self.principal = match token_holder(&self.context, TokenKey::Session(&self.cookie)).await {
+            Err(failure) if failure.kind == FailureKind::Unauthenticated => None,
             holder => Some(holder?),
         };
         Ok(())
     }
 
     /// The refusal leads to the sign-in page.
-    pub fn caller(&self) -> Result<&Caller> {
-        self.caller.as_ref().ok_or_else(|| Failure::unauthorized("sign in first"))
+    pub fn principal(&self) -> Result<&Principal> {
+        self.principal.as_ref().ok_or_else(|| Failure::unauthorized("sign in first"))
     }
 
     /// Empty if it was not sent.
@@ -117,10 +114,10 @@ impl Visit {
 
     /// The workspace that the path names, if the visitor may read it.
     pub async fn workspace(&self) -> Result<Workspace> {
-        let caller = self.caller()?;
+        let principal = self.principal()?;
         let (organization, name): (String, String) =
             (self.parameter("org")?, self.parameter("name")?);
-        self.control.find_workspace(caller, &organization, &name).await
+        find_workspace(&self.context, principal, &organization, &name).await
     }
 
     fn proof(&self) -> String {
@@ -143,10 +140,13 @@ impl Visit {
 
     /// `Lax`, so that a link in a chat or a terminal finds its reader signed in.
     pub fn set_cookie(&self, response: &mut Response, value: &Secret) {
-        let secure = if self.is_secure { "; Secure" } else { "" };
-        let (value, base) = (value.expose(), &self.base);
-        let cookie =
-            format!("{COOKIE_NAME}={value}; Path={base}app; HttpOnly; SameSite=Lax{secure}");
-        response.headers_mut().extend(HeaderValue::try_from(cookie).map(|it| (SET_COOKIE, it)));
+        let cookie = Cookie::build((COOKIE_NAME, value.expose()))
+            .path(format!("{}app", self.base))
+            .http_only(true)
+            .same_site(SameSite::Lax)
+            .secure(self.is_secure);
+        response
+            .headers_mut()
+            .extend(HeaderValue::try_from(cookie.to_string()).map(|it| (SET_COOKIE, it)));
     }
 }

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::protocol::{JobStatus, Phase, Signal};
 use crate::server::base::Result;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     Pending,
     PlanQueued,
@@ -29,21 +30,7 @@ pub enum Status {
 
 impl Status {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::PlanQueued => "plan_queued",
-            Self::Planning => "planning",
-            Self::Planned => "planned",
-            Self::PlannedAndSaved => "planned_and_saved",
-            Self::Confirmed => "confirmed",
-            Self::ApplyQueued => "apply_queued",
-            Self::Applying => "applying",
-            Self::Applied => "applied",
-            Self::PlannedAndFinished => "planned_and_finished",
-            Self::Discarded => "discarded",
-            Self::Canceled => "canceled",
-            Self::Errored => "errored",
-        }
+        self.into()
     }
 
     pub fn is_final(self) -> bool {
@@ -78,7 +65,7 @@ pub enum Mode {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Life {
+pub struct RunState {
     pub mode: Mode,
     pub status: Status,
     /// `Apply` from the moment that there is a plan which could be applied.
@@ -132,7 +119,7 @@ pub enum Effect {
     Lock,
     Unlock,
     /// Tell the user which resources may exist outside the state.
-    ListStrays,
+    ListUntrackedResources,
     /// Leave the workspace locked until a person has looked.
     Strand,
     CloseLog(Phase),
@@ -142,7 +129,7 @@ pub enum Effect {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Refused;
 
-impl Life {
+impl RunState {
     pub fn new(mode: Mode, attempts: u32) -> Self {
         Self {
             mode,
@@ -205,7 +192,7 @@ impl Life {
     }
 }
 
-pub fn step(before: Life, event: Event) -> Result<(Life, Vec<Effect>), Refused> {
+pub fn step(before: RunState, event: Event) -> Result<(RunState, Vec<Effect>), Refused> {
     use Status::*;
     let mut life = before;
     let mut state_in_doubt = false;
@@ -281,7 +268,7 @@ pub fn step(before: Life, event: Event) -> Result<(Life, Vec<Effect>), Refused> 
         effects.push(Effect::Dispatch(life.phase));
     }
     if state_in_doubt {
-        effects.push(Effect::ListStrays);
+        effects.push(Effect::ListUntrackedResources);
     }
     if life.status.is_final() {
         // Whoever force-cancels has already chosen to go on without the last of the state.

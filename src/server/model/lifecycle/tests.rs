@@ -42,7 +42,7 @@ fn any_event() -> impl Strategy<Value = Event> {
 
 /// One run as the effects alone describe it.
 struct Observed {
-    life: Life,
+    life: RunState,
     job: Option<Phase>,
     claims: Vec<Phase>,
     closed_logs: Vec<Phase>,
@@ -66,7 +66,7 @@ struct World {
 impl World {
     fn new(modes: &[Mode]) -> Self {
         let observe = |&mode| Observed {
-            life: Life::new(mode, ATTEMPTS),
+            life: RunState::new(mode, ATTEMPTS),
             job: None,
             claims: Vec::new(),
             closed_logs: Vec::new(),
@@ -113,7 +113,7 @@ impl World {
                     let stranded = effect == Effect::Strand;
                     self.lock = if stranded { Holder::Stranded } else { Holder::Nobody };
                 }
-                Effect::ListStrays => assert!(!run.closed_logs.contains(&Phase::Apply)),
+                Effect::ListUntrackedResources => assert!(!run.closed_logs.contains(&Phase::Apply)),
                 Effect::CloseLog(phase) => {
                     assert!(!run.closed_logs.contains(&phase));
                     run.closed_logs.push(phase);
@@ -128,7 +128,7 @@ impl World {
         let forced = life.signal == Some(Signal::ForceCancel)
             && matches!(event, Event::Reported { .. })
             && life.status == Status::Canceled;
-        assert_eq!(effects.contains(&Effect::ListStrays), state_in_doubt);
+        assert_eq!(effects.contains(&Effect::ListUntrackedResources), state_in_doubt);
         assert_eq!(effects.contains(&Effect::Strand), state_in_doubt && !forced);
         assert_eq!(run.job.is_some(), life.status.has_job());
         assert_eq!(life.holds_lock, self.lock == Holder::Run(index));

@@ -1,4 +1,4 @@
-//! Faults at random moments, on real Nomad with real engines. `docs/reliability.md` explains it.
+//! Faults at random moments, on real Nomad with real engines. `docs/reference/reliability.md` explains it.
 //!
 //! `OUTRIDER_FAULTS` sets how many, and `OUTRIDER_FAULT_SEED` their order, targets and spacing.
 

@@ -11,7 +11,8 @@ use tokio::sync::{Mutex as AsyncMutex, watch};
 use tokio::time::{Instant, timeout_at};
 
 use crate::protocol::{JobId, Phase};
-use crate::server::base::{Control, PoolId, Result, Topic, woken};
+use crate::server::base::{Context, PoolId, Result, Topic, woken};
+use crate::server::features::pools;
 use crate::server::model::{JobRecord, JobStage};
 
 /// One reading of the queue chooses a job for each so many that are open. So a short queue is read
@@ -20,7 +21,7 @@ const JOBS_READ_FOR_A_CHOICE: usize = 16;
 
 /// This replica's. It only spares work: the lease decides who gets a job.
 #[derive(Default)]
-pub struct Lines(Mutex<HashMap<Kind, Arc<Line>>>);
+pub struct JobMatcher(Mutex<HashMap<Kind, Arc<Line>>>);
 
 /// Agents share a line if they are of one pool and accept the same phases.
 type Kind = (PoolId, Vec<Phase>);
@@ -44,7 +45,7 @@ struct Reading {
 pub struct Offer<'a> {
     pub job: JobId,
     pub is_taken: bool,
-    control: &'a Control,
+    context: &'a Context,
     line: Arc<Line>,
 }
 
@@ -52,72 +53,76 @@ impl Drop for Offer<'_> {
     fn drop(&mut self) {
         self.line.offered.lock().remove(&self.job);
         if !self.is_taken {
-            let notifier = self.control.store.notifier();
+            let notifier = self.context.store.notifier();
             [Topic::Waiting, Topic::Queue].iter().for_each(|topic| notifier.notify(topic));
         }
     }
 }
 
-impl Control {
-    pub async fn await_offer(
-        &self,
-        pool: &PoolId,
-        accepted: &[Phase],
-        until: Instant,
-    ) -> Result<Option<Offer<'_>>> {
-        let kind = (pool.clone(), accepted.to_vec());
-        let line = self.lines.0.lock().entry(kind).or_default().clone();
-        let mut front = None;
-        loop {
-            let mut news = {
-                let mut reading = line.reading.lock().await;
-                let is_fresh =
-                    |news: &watch::Receiver<()>| news.has_changed().is_ok_and(|new| !new);
-                if reading.chosen.is_empty() && !reading.news.as_ref().is_some_and(is_fresh) {
-                    *reading = self.read_queue(pool, accepted, &line).await?;
-                }
-                if let Some(job) = reading.chosen.pop_front() {
-                    line.offered.lock().insert(job.clone());
-                    let line = line.clone();
-                    return Ok(Some(Offer { job, is_taken: false, control: self, line }));
-                }
-                reading.news.clone()
-            };
-            let goes_on = match (&front, &mut news) {
-                (None, _) => {
-                    front = timeout_at(until, line.front.lock()).await.ok();
-                    front.is_some()
-                }
-                (_, Some(news)) => woken(news, until).await,
-                (_, None) => true,
-            };
-            if !goes_on {
-                return Ok(None);
+pub async fn await_offer<'a>(
+    context: &'a Context,
+    pool: &PoolId,
+    accepted: &[Phase],
+    until: Instant,
+) -> Result<Option<Offer<'a>>> {
+    let kind = (pool.clone(), accepted.to_vec());
+    let line = context.part::<JobMatcher>().0.lock().entry(kind).or_default().clone();
+    let mut front = None;
+    loop {
+        let mut news = {
+            let mut reading = line.reading.lock().await;
+            let is_fresh = |news: &watch::Receiver<()>| news.has_changed().is_ok_and(|new| !new);
+            if reading.chosen.is_empty() && !reading.news.as_ref().is_some_and(is_fresh) {
+                *reading = read_queue(context, pool, accepted, &line).await?;
             }
+            if let Some(job) = reading.chosen.pop_front() {
+                line.offered.lock().insert(job.clone());
+                let line = line.clone();
+                return Ok(Some(Offer { job, is_taken: false, context, line }));
+            }
+            reading.news.clone()
+        };
+        let goes_on = match (&front, &mut news) {
+            (None, _) => {
+                front = timeout_at(until, line.front.lock()).await.ok();
+                front.is_some()
+            }
+            (_, Some(news)) => woken(news, until).await,
+            (_, None) => true,
+        };
+        if !goes_on {
+            return Ok(None);
         }
     }
+}
 
-    async fn read_queue(&self, pool: &PoolId, accepted: &[Phase], line: &Line) -> Result<Reading> {
-        let [any_change, new_job] =
-            [Topic::Queue, Topic::Waiting].map(|topic| self.store.notifier().subscribe(topic));
-        let offered = line.offered.lock().clone();
-        let mut db = self.store.read();
-        let cap = self.pool(&mut db, pool).await?.settings.cap().unwrap_or(usize::MAX);
-        let jobs = db.open_jobs_in(pool).await?;
-        let (mut waiting, started): (Vec<&JobRecord>, Vec<_>) = jobs
-            .iter()
-            .partition(|job| job.stage == JobStage::Waiting && !offered.contains(&job.id));
-        waiting.retain(|job| accepted.contains(&job.phase));
-        let count =
-            jobs.len().div_ceil(JOBS_READ_FOR_A_CHOICE).min(cap.saturating_sub(started.len()));
-        let chosen = choose(&mut waiting, &started, count);
-        let news = match waiting.is_empty() {
-            true => Some(new_job),
-            // The pool is at its cap.
-            false => chosen.is_empty().then_some(any_change),
-        };
-        Ok(Reading { chosen, news })
-    }
+async fn read_queue(
+    context: &Context,
+    pool: &PoolId,
+    accepted: &[Phase],
+    line: &Line,
+) -> Result<Reading> {
+    let [any_change, new_job] =
+        [Topic::Queue, Topic::Waiting].map(|topic| context.store.notifier().subscribe(topic));
+    let offered = line.offered.lock().clone();
+    let mut db = context.store.read();
+    let cap = pools::service::find_pool(context, &mut db, pool)
+        .await?
+        .settings
+        .cap()
+        .unwrap_or(usize::MAX);
+    let jobs = db.open_jobs_in(pool).await?;
+    let (mut waiting, started): (Vec<&JobRecord>, Vec<_>) =
+        jobs.iter().partition(|job| job.stage == JobStage::Waiting && !offered.contains(&job.id));
+    waiting.retain(|job| accepted.contains(&job.phase));
+    let count = jobs.len().div_ceil(JOBS_READ_FOR_A_CHOICE).min(cap.saturating_sub(started.len()));
+    let chosen = choose(&mut waiting, &started, count);
+    let news = match waiting.is_empty() {
+        true => Some(new_job),
+        // The pool is at its cap.
+        false => chosen.is_empty().then_some(any_change),
+    };
+    Ok(Reading { chosen, news })
 }
 
 /// Each time, the oldest job of the workspace that has the fewest agents.

@@ -6,16 +6,20 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::protocol::{AgentStatus, JobId, JobReport, JobStatus, Phase, Signal, StatusReport};
-use crate::server::base::{Control, NewBlob, Result, Topic, woken};
+use crate::server::base::{Context, Result, Topic, woken};
+use crate::server::change::Change;
+use crate::server::features::agents::queries;
 use crate::server::features::agents::records::Agent;
 use crate::server::model::{
-    Event, Happening, JobRecord, JobStage, Mode, Run, lease_gone, require_lease,
+    Event, JobRecord, JobStage, Mode, Run, TimelineEvent, lease_gone, require_lease,
 };
 
 const CANCELED: &str = "The run was canceled.";
 const CANNOT_EXCLUDE: &str = "the agent does not know `exclude-addrs`, and planned without it\n\
                               hint: upgrade the agent";
 const MAX_ERROR_CHARS: usize = 16 << 10;
+/// How far back from its end a log is searched for an error that the agent reports.
+const TAIL_BYTES: usize = 256 << 10;
 
 /// An agent of the base protocol takes job after job, and may repeat the result of an earlier one.
 fn is_about(report: &JobReport, job: &JobRecord) -> bool {
@@ -41,160 +45,157 @@ fn after_empty_plan(run: &Run) -> Event {
     Event::Reported { status: JobStatus::Finished, has_changes, state_incomplete: false }
 }
 
-impl Control {
-    /// Takes a heartbeat, a result or a farewell, and answers with the signal to act on.
-    pub async fn report_status(
-        &self,
-        agent: Agent,
-        report: StatusReport,
-        wait: Duration,
-    ) -> Result<Option<Signal>> {
-        let result = report.job.filter(|job| job.status != JobStatus::Running);
-        match (&agent.job, result, report.status) {
-            (Some(job), Some(result), _) => self.finish(&agent, job, result).await?,
-            (Some(job), None, AgentStatus::Busy) => {
-                return self.heartbeat(job, report.signal_seen, wait).await;
-            }
-            _ => {}
+/// Takes a heartbeat, a result or a farewell, and answers with the signal to act on.
+pub async fn report_status(
+    context: &Context,
+    agent: Agent,
+    report: StatusReport,
+    wait: Duration,
+) -> Result<Option<Signal>> {
+    let result = report.job.filter(|job| job.status != JobStatus::Running);
+    match (&agent.job, result, report.status) {
+        (Some(job), Some(result), _) => take_result(context, &agent, job, result).await?,
+        (Some(job), None, AgentStatus::Busy) => {
+            return take_heartbeat(context, job, report.signal_seen, wait).await;
         }
-        if report.status == AgentStatus::Exited {
-            self.deregister(agent).await?;
-        }
-        Ok(None)
+        _ => {}
     }
-
-    async fn heartbeat(
-        &self,
-        id: &JobId,
-        seen: Option<Signal>,
-        wait: Duration,
-    ) -> Result<Option<Signal>> {
-        let lease = self.settings.deadlines.lease;
-        let deadline = Instant::now() + wait.min(lease / 3);
-        let mut news = self.store.notifier().subscribe(Topic::Job(id.clone()));
-        let mut db = self.store.read();
-        let mut job = self.renew(db.job(id).await?).await?;
-        loop {
-            let signal = match job.stage {
-                JobStage::Revoked => return Err(lease_gone()),
-                JobStage::Reported => return Ok(None),
-                _ => db.run(&job.run).await?.life.signal,
-            };
-            if signal > seen || !woken(&mut news, deadline).await {
-                return Ok(signal);
-            }
-            job = db.job(id).await?;
-        }
+    if report.status == AgentStatus::Exited {
+        deregister(context, agent).await?;
     }
+    Ok(None)
+}
 
-    /// Returns the job as it then is.
-    async fn renew(&self, seen: JobRecord) -> Result<JobRecord> {
-        let (now, lease) = (Timestamp::now(), self.settings.deadlines.lease);
-        let is_in_time = matches!(seen.stage, JobStage::Claimed { until } if now <= until);
-        if is_in_time && seen.deadline >= Some(now + lease) {
-            return Ok(seen);
-        }
-        let (mut change, mut job) = self.change_job(&seen.id).await?;
-        let JobStage::Claimed { until } = job.stage else { return Ok(job) };
-        match change.now <= until {
-            true => job.deadline = job.deadline.max(Some(change.now + lease)),
-            false => job.overran = true,
-        }
-        change.db.save_job(&job).await?;
-        change.commit().await.map(|_| job)
-    }
-
-    async fn finish(&self, agent: &Agent, id: &JobId, mut report: JobReport) -> Result<()> {
-        let (mut change, job) = self.change_job(id).await?;
-        if job.stage == JobStage::Reported || !is_about(&report, &job) {
-            return Ok(());
-        }
-        require_lease(&job)?;
-        let mut run = change.db.run(&job.run).await?;
-        let (changes, state_incomplete) = (report.data.changes, report.data.state_incomplete);
-        let is_planned = job.phase == Phase::Plan && report.status == JobStatus::Finished;
-        if is_planned && !run.options.exclude_addrs.is_empty() && !changes.has_exclusions {
-            (report.status, report.error) = (JobStatus::Errored, Some(CANNOT_EXCLUDE.into()));
-        }
-        match job.phase {
-            Phase::Plan => run.progress.planned = changes,
-            Phase::Apply => run.progress.applied = changes,
-        }
-        let error = report.error.filter(|error| !error.trim().is_empty());
-        run.progress.error = match (error, report.status) {
-            (Some(error), _) => Some(error.chars().take(MAX_ERROR_CHARS).collect()),
-            (None, _) if state_incomplete => {
-                Some("the agent could not save all of the state".into())
-            }
-            (None, JobStatus::Errored) => Some("the agent reported a failure, and no cause".into()),
-            (None, JobStatus::Canceled) => Some(CANCELED.into()),
-            (None, _) if job.phase == Phase::Plan => run.life.signal.map(|_| CANCELED.into()),
-            (None, _) => None,
+async fn take_heartbeat(
+    context: &Context,
+    id: &JobId,
+    seen: Option<Signal>,
+    wait: Duration,
+) -> Result<Option<Signal>> {
+    let lease = context.settings.deadlines.lease;
+    let deadline = Instant::now() + wait.min(lease / 3);
+    let mut news = context.store.notifier().subscribe(Topic::Job(id.clone()));
+    let mut db = context.store.read();
+    let mut job = renew(context, db.job(id).await?).await?;
+    loop {
+        let signal = match job.stage {
+            JobStage::Revoked => return Err(lease_gone()),
+            JobStage::Reported => return Ok(None),
+            _ => db.run(&job.run).await?.life.signal,
         };
-        let mut cause = run.progress.error.clone();
-        if let Some(error) = &cause
-            && change.log_has(&run.id, job.phase, error).await?
-        {
-            cause = None;
+        if signal > seen || !woken(&mut news, deadline).await {
+            return Ok(signal);
         }
-        let (status, has_changes) = (report.status, changes.has_changes);
-        let event = if is_planned && status == JobStatus::Finished && !has_changes {
-            // No CLI follows the apply of such a plan.
-            run.progress.cli_before_apply = false;
-            after_empty_plan(&run)
-        } else {
-            Event::Reported { status, has_changes, state_incomplete }
-        };
-        change.fire(&mut run, event, cause.as_deref()).await?;
-        // An agent of the base protocol delivers everything before its result.
-        if job.phase == Phase::Plan && run.progress.error.is_none() && agent.instance.is_some() {
-            change.await_exports(&mut run, id).await?;
-        }
-        change.commit().await.map(drop)
+        job = db.job(id).await?;
     }
+}
 
-    async fn deregister(&self, agent: Agent) -> Result<()> {
-        let mut db = self.store.write().await?;
-        let mut agent = db.lock_agent(&agent.id).await?.unwrap_or(agent);
-        let job = match &agent.job {
-            Some(job) => match db.job(job).await {
-                // Its workspace has been deleted.
-                Err(failure) if failure.status.is_client_error() => None,
-                found => Some(found?),
-            },
-            None => None,
-        };
-        if let (Some(job), false) = (&job, agent.exited) {
-            db.add_moment(&job.run, Happening::AgentExited).await?;
-        }
-        agent.exited = true;
-        db.save_agent(&agent).await?;
-        db.announce(Topic::Agent(agent.id.clone()));
-        db.commit().await?;
-        // Most agents leave after their job has ended, which needs no turn at writing.
-        let Some(job) = job.filter(|job| job.deadline.is_some()) else { return Ok(()) };
-        let (mut change, job) = self.change_job(&job.id).await?;
-        if job.deadline.is_none() {
-            return Ok(());
-        }
-        change
-            .fire_for(&job, Event::AgentLost, "the agent was lost: it left without a result")
-            .await?;
-        change.commit().await.map(drop)
+/// Returns the job as it then is.
+async fn renew(context: &Context, seen: JobRecord) -> Result<JobRecord> {
+    let (now, lease) = (Timestamp::now(), context.settings.deadlines.lease);
+    let is_in_time = matches!(seen.stage, JobStage::Claimed { until } if now <= until);
+    if is_in_time && seen.deadline >= Some(now + lease) {
+        return Ok(seen);
     }
+    let (mut change, mut job) = Change::of_job(context, &seen.id).await?;
+    let JobStage::Claimed { until } = job.stage else { return Ok(job) };
+    match change.now <= until {
+        true => job.deadline = job.deadline.max(Some(change.now + lease)),
+        false => job.overran = true,
+    }
+    change.db.save_job(&job).await?;
+    change.commit().await.map(|_| job)
+}
 
-    pub async fn leased_job(&self, id: &JobId) -> Result<JobRecord> {
-        let job = self.store.read().job(id).await?;
-        require_lease(&job).map(|()| job)
+async fn take_result(
+    context: &Context,
+    agent: &Agent,
+    id: &JobId,
+    mut report: JobReport,
+) -> Result<()> {
+    let seen = context.store.read().job(id).await?;
+    let has_failed = report.status != JobStatus::Finished || report.error.is_some();
+    let log_tail = if has_failed { log_tail(context, &seen).await? } else { Vec::new() };
+    let (mut change, job) = if report.data.state_incomplete {
+        Change::of_failing_job(context, id).await?
+    } else {
+        Change::of_job(context, id).await?
+    };
+    if job.stage == JobStage::Reported || !is_about(&report, &job) {
+        return Ok(());
     }
+    require_lease(&job)?;
+    let mut run = change.db.run(&job.run).await?;
+    let (changes, state_incomplete) = (report.data.changes, report.data.state_incomplete);
+    let is_planned = job.phase == Phase::Plan && report.status == JobStatus::Finished;
+    if is_planned && !run.options.exclude_addrs.is_empty() && !changes.has_exclusions {
+        (report.status, report.error) = (JobStatus::Errored, Some(CANNOT_EXCLUDE.into()));
+    }
+    match job.phase {
+        Phase::Plan => run.progress.planned = changes,
+        Phase::Apply => run.progress.applied = changes,
+    }
+    let error = report.error.filter(|error| !error.trim().is_empty());
+    run.progress.error = match (error, report.status) {
+        (Some(error), _) => Some(error.chars().take(MAX_ERROR_CHARS).collect()),
+        (None, _) if state_incomplete => Some("the agent could not save all of the state".into()),
+        (None, JobStatus::Errored) => Some("the agent reported a failure, and no cause".into()),
+        (None, JobStatus::Canceled) => Some(CANCELED.into()),
+        (None, _) if job.phase == Phase::Plan => run.life.signal.map(|_| CANCELED.into()),
+        (None, _) => None,
+    };
+    let cause = run.progress.error.clone().filter(|error| !has_every_line(&log_tail, error));
+    let (status, has_changes) = (report.status, changes.has_changes);
+    let event = if is_planned && status == JobStatus::Finished && !has_changes {
+        // No CLI follows the apply of such a plan.
+        run.progress.cli_before_apply = false;
+        after_empty_plan(&run)
+    } else {
+        Event::Reported { status, has_changes, state_incomplete }
+    };
+    change.fire(&mut run, event, cause.as_deref()).await?;
+    // An agent of the base protocol delivers everything before its result.
+    if job.phase == Phase::Plan && run.progress.error.is_none() && agent.instance.is_some() {
+        change.await_exports(&mut run, id).await?;
+    }
+    change.commit().await.map(drop)
+}
 
-    pub async fn save_snapshot(&self, job: &JobId, snapshot: NewBlob) -> Result<()> {
-        let (mut change, job) = self.change_job(job).await?;
-        require_lease(&job)?;
-        let mut run = change.db.run(&job.run).await?;
-        let earlier = run.progress.snapshot.replace(change.db.adopt(snapshot));
-        change.db.release(earlier);
-        change.db.save_run(&run).await?;
-        change.commit().await.map(drop)
+async fn deregister(context: &Context, agent: Agent) -> Result<()> {
+    let mut db = context.store.write().await?;
+    let mut agent = queries::lock_agent(&mut db, &agent.id).await?.unwrap_or(agent);
+    let job = match &agent.job {
+        Some(job) => match db.job(job).await {
+            // Its workspace has been deleted.
+            Err(failure) if failure.is_refusal() => None,
+            found => Some(found?),
+        },
+        None => None,
+    };
+    if let (Some(job), false) = (&job, agent.exited) {
+        db.add_to_timeline(&job.run, TimelineEvent::AgentExited).await?;
     }
+    agent.exited = true;
+    queries::save_agent(&mut db, &agent).await?;
+    db.announce(Topic::Agent(agent.id.clone()));
+    db.commit().await?;
+    // Most agents leave after their job has ended, which needs no turn at writing.
+    let Some(job) = job.filter(|job| job.deadline.is_some()) else { return Ok(()) };
+    let (mut change, job) = Change::of_failing_job(context, &job.id).await?;
+    if job.deadline.is_none() {
+        return Ok(());
+    }
+    change.fire_for(&job, Event::AgentLost, "the agent was lost: it left without a result").await?;
+    change.commit().await.map(drop)
+}
+
+async fn log_tail(context: &Context, job: &JobRecord) -> Result<Vec<u8>> {
+    let mut db = context.store.read();
+    let offset = db.log_end(&job.run, job.phase).await?.length.saturating_sub(TAIL_BYTES as u64);
+    db.log_bytes(&job.run, job.phase, offset, TAIL_BYTES).await
+}
+
+/// Whether `log` has every line of `text`, whatever was put around them.
+fn has_every_line(log: &[u8], text: &str) -> bool {
+    text.lines().all(|line| memchr::memmem::find(log, line.trim().as_bytes()).is_some())
 }

@@ -3,10 +3,14 @@
 mod admission;
 mod deadlines;
 mod describe;
+mod files;
 mod job_matching;
 mod last_calls;
 mod lease;
 
-pub use admission::Credentials;
-pub use job_matching::Lines;
-pub use last_calls::Callers;
+pub use admission::{Credentials, authenticate_agent, claim, recognize, register};
+pub use deadlines::enforce_deadlines_forever;
+pub use files::{open_configuration, open_snapshot, save_snapshot};
+pub use job_matching::JobMatcher;
+pub use last_calls::{LastCalls, forget_agents_silent_since};
+pub use lease::report_status;

@@ -3,5 +3,5 @@
 mod checks;
 mod schedule;
 
-pub use checks::checkable;
-pub use schedule::next_check;
+pub use checks::{DriftObserver, check_drift, checkable};
+pub use schedule::{next_check, schedule_checks};

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::checks::checkable;
-use crate::server::authz::Caller;
-use crate::server::base::{Control, ORGANIZATION, Result, Topic};
+use super::checks::{begin_check, checkable};
+use crate::server::authz::Principal;
+use crate::server::base::{Context, ORGANIZATION, Result, Topic};
+use crate::server::change::Change;
 use crate::server::model::Workspace;
 
 const RETRY_DELAY: Duration = Duration::from_secs(10);
@@ -23,56 +24,54 @@ pub fn next_check(workspace: &Workspace) -> Option<Timestamp> {
     is_scheduled.then(|| after_last.unwrap_or(workspace.created_at))
 }
 
-impl Control {
-    pub async fn keep_schedule(&self) {
-        let mut news = self.store.notifier().subscribe(Topic::Schedule);
-        loop {
-            news.mark_unchanged();
-            let idle = self.start_due_checks().await.unwrap_or(RETRY_DELAY);
-            tokio::select! {
-                Ok(()) = news.changed() => {}
-                () = tokio::time::sleep(idle) => {}
-            }
+pub async fn schedule_checks(context: &Context) {
+    let mut news = context.store.notifier().subscribe(Topic::Schedule);
+    loop {
+        news.mark_unchanged();
+        let idle = start_due_checks(context).await.unwrap_or(RETRY_DELAY);
+        tokio::select! {
+            Ok(()) = news.changed() => {}
+            () = tokio::time::sleep(idle) => {}
         }
     }
+}
 
-    /// Returns how long there will be nothing to do.
-    async fn start_due_checks(&self) -> Result<Duration> {
-        let workspaces = self.store.read().workspaces(ORGANIZATION).await?;
-        let mut busy = HashMap::<_, u32>::new();
-        for workspace in workspaces.iter().filter(|workspace| workspace.drift.under_way.is_some()) {
-            *busy.entry(&workspace.settings.execution.pool).or_default() += 1;
-        }
-        // Every replica goes through them in the same order, and so tries to start the same ones.
-        let mut line: Vec<_> =
-            workspaces.iter().filter_map(|each| Some((next_check(each)?, each))).collect();
-        line.sort_by_key(|(due, workspace)| (*due, &workspace.id));
-        let mut idle = LONGEST_SLEEP;
-        for (due, workspace) in line {
-            if let Ok(wait) = Duration::try_from(due.duration_since(Timestamp::now())) {
-                return Ok(idle.min(wait));
-            }
-            let checks = busy.entry(&workspace.settings.execution.pool).or_default();
-            if *checks >= self.settings.drift_checks {
-                continue;
-            }
-            match self.start_if_due(workspace).await {
-                Ok(()) => *checks += 1,
-                Err(failure) => {
-                    tracing::warn!(workspace = %workspace.name, "cannot check for drift: {failure}");
-                    idle = RETRY_DELAY;
-                }
-            }
-        }
-        Ok(idle)
+/// Returns how long there will be nothing to do.
+async fn start_due_checks(context: &Context) -> Result<Duration> {
+    let workspaces = context.store.read().workspaces(ORGANIZATION).await?;
+    let mut busy = HashMap::<_, u32>::new();
+    for workspace in workspaces.iter().filter(|workspace| workspace.drift.under_way.is_some()) {
+        *busy.entry(&workspace.settings.execution.pool).or_default() += 1;
     }
+    // Every replica goes through them in the same order, and so tries to start the same ones.
+    let mut line: Vec<_> =
+        workspaces.iter().filter_map(|each| Some((next_check(each)?, each))).collect();
+    line.sort_by_key(|(due, workspace)| (*due, &workspace.id));
+    let mut idle = LONGEST_SLEEP;
+    for (due, workspace) in line {
+        if let Ok(wait) = Duration::try_from(due.duration_since(Timestamp::now())) {
+            return Ok(idle.min(wait));
+        }
+        let checks = busy.entry(&workspace.settings.execution.pool).or_default();
+        if *checks >= context.settings.drift_checks {
+            continue;
+        }
+        match start_if_due(context, workspace).await {
+            Ok(()) => *checks += 1,
+            Err(failure) => {
+                tracing::warn!(workspace = %workspace.name, "cannot check for drift: {failure}");
+                idle = RETRY_DELAY;
+            }
+        }
+    }
+    Ok(idle)
+}
 
-    async fn start_if_due(&self, workspace: &Workspace) -> Result<()> {
-        let mut change = self.change(&workspace.id).await?;
-        if next_check(&change.workspace).is_some_and(|due| due <= change.now) {
-            change.begin_check(&Caller::Server).await?;
-            change.commit().await?;
-        }
-        Ok(())
+async fn start_if_due(context: &Context, workspace: &Workspace) -> Result<()> {
+    let mut change = Change::begin(context, &workspace.id).await?;
+    if next_check(&change.workspace).is_some_and(|due| due <= change.now) {
+        begin_check(&mut change, &Principal::Server).await?;
+        change.commit().await?;
     }
+    Ok(())
 }

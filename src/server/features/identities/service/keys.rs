@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::rsa::{PrivateKey, PublicKey};
-use crate::server::authz::Caller;
-use crate::server::base::{Act, Control, Db, Failure, Result};
+use crate::server::authz::{Action, Principal, Resource, authorize};
+use crate::server::base::{AuditEntry, Context, Db, Failure, Result};
 
 /// The name under which the ring is stored, encrypted.
 const RING: &str = "identity keys";
@@ -66,71 +66,71 @@ impl Ring {
     }
 }
 
-impl Control {
-    pub async fn signing_key(&self) -> Result<PrivateKey> {
-        Ok(self.ring().await?.current)
-    }
+pub async fn signing_key(context: &Context) -> Result<PrivateKey> {
+    Ok(key_ring(context).await?.current)
+}
 
-    pub async fn identity_keys(&self) -> Result<Vec<IdentityKey>> {
-        let Ring { next, current, rotated_at, retired } = self.ring().await?;
-        let key = |public, status, since, until| IdentityKey { public, status, since, until };
-        let live = [
-            key(current.public, "signing", Some(rotated_at), None),
-            key(next.public, "next", None, None),
-        ];
-        let retired =
-            retired.into_iter().map(|(old, until)| key(old, "retired", None, Some(until)));
-        Ok(live.into_iter().chain(retired).collect())
-    }
+pub async fn identity_keys(context: &Context) -> Result<Vec<IdentityKey>> {
+    let Ring { next, current, rotated_at, retired } = key_ring(context).await?;
+    let key = |public, status, since, until| IdentityKey { public, status, since, until };
+    let live = [
+        key(current.public, "signing", Some(rotated_at), None),
+        key(next.public, "next", None, None),
+    ];
+    let retired = retired.into_iter().map(|(old, until)| key(old, "retired", None, Some(until)));
+    Ok(live.into_iter().chain(retired).collect())
+}
 
-    pub async fn change_identity_keys(&self, caller: &Caller, change: KeyChange) -> Result<()> {
-        caller.require_operator()?;
-        let known = self.ring().await?;
-        // Making a key is slow, so it is done outside the transaction.
-        let (what, new) = match change {
-            KeyChange::Rotate => ("identity-key.rotate", Some(PrivateKey::generate().await?)),
-            KeyChange::Trim => ("identity-key.trim", None),
-        };
-        let (mut db, latest) = self.lock_ring().await?;
-        let mut ring = latest.unwrap_or(known);
-        let deadlines = &self.settings.deadlines;
-        let longest_job =
-            deadlines.job_timeout.max(LONGEST_WORKSPACE_TIMEOUT) + deadlines.timeout_grace;
-        match new {
-            Some(new) => ring.rotate(new, longest_job)?,
-            None => ring.retired.clear(),
-        }
-        ring.save(&mut db).await?;
-        db.audit(caller, Act::new(what, ring.current.public.id(), json!({}))).await?;
-        db.commit().await
+pub async fn change_identity_keys(
+    context: &Context,
+    principal: &Principal,
+    change: KeyChange,
+) -> Result<()> {
+    authorize(principal, Action::ManageIdentityKeys, Resource::Site)?;
+    let known = key_ring(context).await?;
+    // Making a key is slow, so it is done outside the transaction.
+    let (what, new) = match change {
+        KeyChange::Rotate => ("identity-key.rotate", Some(PrivateKey::generate().await?)),
+        KeyChange::Trim => ("identity-key.trim", None),
+    };
+    let (mut db, latest) = lock_ring(context).await?;
+    let mut ring = latest.unwrap_or(known);
+    let deadlines = &context.settings.deadlines;
+    let longest_job =
+        deadlines.job_timeout.max(LONGEST_WORKSPACE_TIMEOUT) + deadlines.timeout_grace;
+    match new {
+        Some(new) => ring.rotate(new, longest_job)?,
+        None => ring.retired.clear(),
     }
+    ring.save(&mut db).await?;
+    db.audit(principal, AuditEntry::new(what, ring.current.public.id(), json!({}))).await?;
+    db.commit().await
+}
 
-    /// The first call makes it, so a server that mints no identity never waits for keys.
-    async fn ring(&self) -> Result<Ring> {
-        static MAKING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-        if let Some(ring) = Ring::load(&mut self.store.read()).await? {
-            return Ok(ring);
-        }
-        let _alone = MAKING.lock().await;
-        if let Some(ring) = Ring::load(&mut self.store.read()).await? {
-            return Ok(ring);
-        }
-        let (next, current) = tokio::try_join!(PrivateKey::generate(), PrivateKey::generate())?;
-        match self.lock_ring().await? {
-            (_, Some(of_another_replica)) => Ok(of_another_replica),
-            (mut db, None) => {
-                let ring =
-                    Ring { next, current, rotated_at: Timestamp::now(), retired: Vec::new() };
-                ring.save(&mut db).await?;
-                db.commit().await.map(|()| ring)
-            }
+/// The first call makes it, so a server that mints no identity never waits for keys.
+async fn key_ring(context: &Context) -> Result<Ring> {
+    static MAKING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    if let Some(ring) = Ring::load(&mut context.store.read()).await? {
+        return Ok(ring);
+    }
+    let _alone = MAKING.lock().await;
+    if let Some(ring) = Ring::load(&mut context.store.read()).await? {
+        return Ok(ring);
+    }
+    let (next, current) = tokio::try_join!(PrivateKey::generate(), PrivateKey::generate())?;
+    match lock_ring(context).await? {
+        (_, Some(of_another_replica)) => Ok(of_another_replica),
+        (mut db, None) => {
+            let ring = Ring { next, current, rotated_at: Timestamp::now(), retired: Vec::new() };
+            ring.save(&mut db).await?;
+            db.commit().await.map(|()| ring)
         }
     }
+}
 
-    async fn lock_ring(&self) -> Result<(Db, Option<Ring>)> {
-        let mut db = self.store.write().await?;
-        db.exclusive(RING).await?;
-        let ring = Ring::load(&mut db).await?;
-        Ok((db, ring))
-    }
+async fn lock_ring(context: &Context) -> Result<(Db, Option<Ring>)> {
+    let mut db = context.store.write().await?;
+    db.exclusive(RING).await?;
+    let ring = Ring::load(&mut db).await?;
+    Ok((db, ring))
 }

@@ -1,76 +1,8 @@
-//! The OIDC issuer: an identity for each job, in place of stored cloud keys (`docs/credentials.md`).
+//! What the server does with identities. Handlers and other features call only this.
 
 mod keys;
+mod mint;
 mod rsa;
 
-use jiff::Timestamp;
-use serde_json::{Value, json};
-
-use crate::protocol::{Job, MAX_AUDIENCES, random_id};
-use crate::server::base::{Control, PROJECT, Result};
-
-pub use keys::{IdentityKey, KeyChange};
-
-/// How far behind ours a verifier's clock may be.
-const CLOCK_SKEW_SECONDS: i64 = 60;
-pub const CLAIMS: [&str; 14] = [
-    "jti",
-    "iss",
-    "aud",
-    "sub",
-    "iat",
-    "nbf",
-    "exp",
-    "terraform_organization_name",
-    "terraform_project_name",
-    "terraform_workspace_id",
-    "terraform_workspace_name",
-    "terraform_full_workspace",
-    "terraform_run_id",
-    "terraform_run_phase",
-];
-
-impl Control {
-    /// `origin` is where the asker reached the server.
-    pub fn issuer<'a>(&'a self, origin: &'a str) -> &'a str {
-        self.settings.public_address.as_deref().unwrap_or(origin)
-    }
-
-    /// Gives the job an identity for each audience that its environment names.
-    pub async fn identify(&self, job: &mut Job, origin: &str, end: Timestamp) -> Result<()> {
-        let audiences = Vec::from_iter(job.audiences().into_iter().map(str::to_owned));
-        // The agent refuses a job with too many, and says why in its log.
-        if audiences.is_empty() || audiences.len() > MAX_AUDIENCES {
-            return Ok(());
-        }
-        let key = self.signing_key().await?;
-        for audience in audiences {
-            let identity = key.sign(&claims(job, self.issuer(origin), &audience, end))?;
-            job.identities.insert(audience, identity);
-        }
-        Ok(())
-    }
-}
-
-/// No name holds a `:`, so none can pass for another part of `sub`.
-fn claims(job: &Job, issuer: &str, audience: &str, end: Timestamp) -> Value {
-    let Job { organization, workspace, phase, .. } = job;
-    let full = format!("organization:{organization}:project:{PROJECT}:workspace:{workspace}");
-    let now = Timestamp::now().as_second();
-    json!({
-        "jti": random_id("identity"),
-        "iss": issuer,
-        "aud": audience,
-        "sub": format!("{full}:run_phase:{phase}"),
-        "iat": now,
-        "nbf": now - CLOCK_SKEW_SECONDS,
-        "exp": end.as_second(),
-        "terraform_organization_name": organization,
-        "terraform_project_name": PROJECT,
-        "terraform_workspace_id": job.workspace_id,
-        "terraform_workspace_name": workspace,
-        "terraform_full_workspace": full,
-        "terraform_run_id": job.run_id,
-        "terraform_run_phase": phase.as_str(),
-    })
-}
+pub use keys::{IdentityKey, KeyChange, change_identity_keys, identity_keys};
+pub use mint::{CLAIMS, add_identities, issuer_url};

@@ -1,10 +1,10 @@
 //! RS256, the one algorithm that every cloud's verifier takes.
 
 use aws_lc_rs::encoding::AsDer;
-use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::rsa::{KeyPair, KeySize};
-use aws_lc_rs::signature::{KeyPair as _, RSA_PKCS1_SHA256};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use aws_lc_rs::signature::KeyPair as _;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -58,15 +58,16 @@ impl PrivateKey {
         generated.map_err(Failure::storage)?.map_err(Failure::storage)
     }
 
-    /// A JSON Web Token.
+    /// Makes a JSON Web Token.
     pub fn sign(&self, claims: &Value) -> Result<Secret> {
-        let pkcs8 = BASE64.decode(self.pkcs8.expose()).map_err(Failure::storage)?;
-        let pair = KeyPair::from_pkcs8(&pkcs8).map_err(Failure::storage)?;
-        let header = json!({"typ": "JWT", "alg": "RS256", "kid": self.public.id()});
-        let signed = [&header, claims].map(|part| BASE64.encode(part.to_string())).join(".");
-        let mut signature = vec![0; pair.public_modulus_len()];
-        pair.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature)
-            .map_err(Failure::storage)?;
-        Ok(format!("{signed}.{}", BASE64.encode(signature)).into())
+        // The library reads PKCS #8 only as PEM.
+        let der = BASE64.decode(self.pkcs8.expose()).map_err(Failure::storage)?;
+        let pem = format!(
+            "-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----",
+            BASE64_STANDARD.encode(der)
+        );
+        let key = EncodingKey::from_rsa_pem(pem.as_bytes()).map_err(Failure::storage)?;
+        let header = Header { kid: Some(self.public.id()), ..Header::new(Algorithm::RS256) };
+        jsonwebtoken::encode(&header, claims, &key).map(Secret::from).map_err(Failure::storage)
     }
 }

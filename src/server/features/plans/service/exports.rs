@@ -1,13 +1,16 @@
 //! A plan's machine-readable forms. Making them starts the engine again, so an agent does it after
 //! it has reported. Its job stays open meanwhile.
 
-use axum::http::StatusCode;
+use bytes::Bytes;
+use futures_util::Stream;
 use tokio::time::Instant;
 
+use super::redaction::redact;
 use crate::protocol::{ChangeList, JobId, Phase, RunId};
 use crate::server::base::{
-    Control, Download, Failure, LONGEST_HOLD, NewBlob, Result, Topic, woken,
+    Context, Download, Failure, FailureKind, LONGEST_HOLD, Result, Topic, woken,
 };
+use crate::server::change::Change;
 use crate::server::model::{Export, JobRecord, Run, lease_gone};
 
 fn require_exporter(job: &JobRecord) -> Result<()> {
@@ -15,63 +18,65 @@ fn require_exporter(job: &JobRecord) -> Result<()> {
     may.then_some(()).ok_or_else(lease_gone)
 }
 
-impl Control {
-    pub async fn exporting_job(&self, id: &JobId) -> Result<JobRecord> {
-        let job = self.store.read().job(id).await?;
-        require_exporter(&job).map(|()| job)
+pub async fn save_export(
+    context: &Context,
+    job: &JobId,
+    export: Export,
+    bytes: impl Stream<Item = Result<Bytes>>,
+) -> Result<()> {
+    require_exporter(&context.store.read().job(job).await?)?;
+    let file = context.store.blobs().put(bytes).await?;
+    let engine = match export {
+        Export::ChangeList => parse_list(context.store.blobs().get(file.id()).await?).await?.engine,
+        _ => None,
+    };
+    let (mut change, job) = Change::of_job(context, job).await?;
+    require_exporter(&job)?;
+    let mut run = change.db.run(&job.run).await?;
+    let earlier = run.progress.exports.insert(export, change.db.adopt(file));
+    change.db.release(earlier);
+    run.progress.engine = engine.or(run.progress.engine);
+    change.db.announce(Topic::Log(run.id.clone()));
+    change.db.save_run(&run).await?;
+    if job.is_exporting() && run.has_all_exports() {
+        change.end_exports(job).await?;
     }
+    change.commit().await.map(drop)
+}
 
-    pub async fn save_export(&self, job: &JobId, export: Export, file: NewBlob) -> Result<()> {
-        let engine = match export {
-            Export::ChangeList => {
-                parse_list(self.store.blobs().get(file.id()).await?).await?.engine
+/// Waits for one that is being made. `None` while the run has yet to plan.
+pub async fn open_export(
+    context: &Context,
+    id: &RunId,
+    export: Export,
+) -> Result<Option<Download>> {
+    let deadline = Instant::now() + LONGEST_HOLD;
+    let mut news = context.store.notifier().subscribe(Topic::Log(id.clone()));
+    loop {
+        let run = context.store.read().run(id).await?;
+        if run.life.phase == Phase::Plan && !run.life.status.is_final() {
+            return Ok(None);
+        }
+        let stored = |export| run.progress.exports.get(&export);
+        let blob = match (stored(export), Export::UNREDACTED.map(stored)) {
+            (Some(blob), _) => blob.clone(),
+            (None, [Some(plan), Some(schemas)]) if export == Export::RedactedPlan => {
+                redact(context, id, plan, schemas).await?
             }
-            _ => None,
+            _ if !is_on_its_way(&run, export) => return Err(why_absent(&run, export)),
+            _ if woken(&mut news, deadline).await => continue,
+            _ => {
+                let detail = "the JSON plan is still being made; ask again";
+                return Err(Failure::new(FailureKind::Unavailable, detail));
+            }
         };
-        let (mut change, job) = self.change_job(job).await?;
-        require_exporter(&job)?;
-        let mut run = change.db.run(&job.run).await?;
-        let earlier = run.progress.exports.insert(export, change.db.adopt(file));
-        change.db.release(earlier);
-        run.progress.engine = engine.or(run.progress.engine);
-        change.db.announce(Topic::Log(run.id.clone()));
-        change.db.save_run(&run).await?;
-        if job.is_exporting() && run.has_all_exports() {
-            change.end_exports(job).await?;
-        }
-        change.commit().await.map(drop)
+        return context.store.blobs().get(&blob).await.map(Some);
     }
+}
 
-    /// Waits for one that is being made. `None` while the run has yet to plan.
-    pub async fn open_export(&self, id: &RunId, export: Export) -> Result<Option<Download>> {
-        let deadline = Instant::now() + LONGEST_HOLD;
-        let mut news = self.store.notifier().subscribe(Topic::Log(id.clone()));
-        loop {
-            let run = self.store.read().run(id).await?;
-            if run.life.phase == Phase::Plan && !run.life.status.is_final() {
-                return Ok(None);
-            }
-            let stored = |export| run.progress.exports.get(&export);
-            let blob = match (stored(export), Export::UNREDACTED.map(stored)) {
-                (Some(blob), _) => blob.clone(),
-                (None, [Some(plan), Some(schemas)]) if export == Export::RedactedPlan => {
-                    self.redact(id, plan, schemas).await?
-                }
-                _ if !is_on_its_way(&run, export) => return Err(why_absent(&run, export)),
-                _ if woken(&mut news, deadline).await => continue,
-                _ => {
-                    let detail = "the JSON plan is still being made; ask again";
-                    return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, detail));
-                }
-            };
-            return self.store.blobs().get(&blob).await.map(Some);
-        }
-    }
-
-    pub async fn change_list(&self, id: &RunId) -> Result<ChangeList> {
-        let list = self.open_export(id, Export::ChangeList).await?;
-        parse_list(list.ok_or_else(|| Failure::not_found("list of changes"))?).await
-    }
+pub async fn change_list(context: &Context, id: &RunId) -> Result<ChangeList> {
+    let list = open_export(context, id, Export::ChangeList).await?;
+    parse_list(list.ok_or_else(|| Failure::not_found("list of changes"))?).await
 }
 
 async fn parse_list(list: Download) -> Result<ChangeList> {

@@ -2,3 +2,6 @@
 
 mod exports;
 mod redaction;
+
+pub use exports::{change_list, open_export, save_export};
+pub use redaction::Redacting;

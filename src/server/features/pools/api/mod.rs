@@ -1,12 +1,10 @@
 //! The API's routes for pools.
 
-mod pools;
+mod handlers;
 mod requests;
 
 use crate::server::http::Route;
 
-pub use requests::Workspaces;
-
 pub fn routes() -> Vec<Route> {
-    pools::routes()
+    handlers::routes()
 }

@@ -7,9 +7,13 @@ use serde_json::Value;
 
 use crate::dispatch::{DEFAULT_AGENT_JOB, Placement};
 use crate::protocol::WorkspaceId;
-use crate::server::base::{Failure, Result};
+use crate::server::base::{Failure, ORGANIZATION, Result};
 use crate::server::features::pools::records::AgentPool;
+use crate::server::http::Tolerated;
 use crate::server::http::jsonapi::{Data, Identifier, named};
+
+pub const TOLERATED_IN_POOL: Tolerated =
+    Tolerated { any: &["agent-count", "created-at"], only: &[("organization", ORGANIZATION)] };
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

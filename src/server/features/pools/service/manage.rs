@@ -4,12 +4,13 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::dispatch::{PoolSettings, image_name};
-use crate::server::authz::Caller;
+use crate::server::authz::{Action, Principal, Resource, authorize, may};
 use crate::server::base::{
-    Act, Control, Db, Failure, ORGANIZATION, Page, PoolId, Result, Topic, check_free, check_name,
+    AuditEntry, Context, Db, Failure, ORGANIZATION, PoolId, Result, Topic, check_free, check_name,
 };
+use crate::server::features::pools::queries;
 use crate::server::features::pools::records::AgentPool;
-use crate::server::model::{Execution, Lock, Workspace};
+use crate::server::model::{Execution, JobRecord, Lock, Workspace};
 
 const DEFAULT_NAME: &str = "default";
 /// Each pool on Nomad holds an event stream open, and Nomad gives one address 100 connections.
@@ -19,157 +20,159 @@ const MAX_IMAGES: usize = 100;
 const MAX_LISTED_WORKSPACES: usize = 10_000;
 const MAX_NOMAD_NAME_BYTES: usize = 128;
 
-impl Control {
-    fn default_pool(&self) -> AgentPool {
-        let settings = self.fleets.default_settings.clone();
-        AgentPool { name: DEFAULT_NAME.to_owned(), settings, ..AgentPool::default() }
-    }
+fn default_pool(context: &Context) -> AgentPool {
+    let settings = context.fleets.default_settings.clone();
+    AgentPool { name: DEFAULT_NAME.to_owned(), settings, ..AgentPool::default() }
+}
 
-    pub async fn pool(&self, db: &mut Db, id: &PoolId) -> Result<AgentPool> {
-        if *id == PoolId::default() { Ok(self.default_pool()) } else { db.stored_pool(id).await }
+pub async fn find_pool(context: &Context, db: &mut Db, id: &PoolId) -> Result<AgentPool> {
+    if *id == PoolId::default() {
+        Ok(default_pool(context))
+    } else {
+        queries::stored_pool(db, id).await
     }
+}
 
-    /// The default pool, then the others by name.
-    pub async fn pools(&self, db: &mut Db) -> Result<Vec<AgentPool>> {
-        Ok([vec![self.default_pool()], db.stored_pools().await?].concat())
+/// The default pool, then the others by name.
+pub async fn all_pools(context: &Context, db: &mut Db) -> Result<Vec<AgentPool>> {
+    Ok([vec![default_pool(context)], queries::stored_pools(db).await?].concat())
+}
+
+pub async fn create_pool(
+    context: &Context,
+    principal: &Principal,
+    edit: impl FnOnce(&mut AgentPool) -> Result<()>,
+) -> Result<AgentPool> {
+    let mut db = change_pools(context, principal).await?;
+    if queries::stored_pools(&mut db).await?.len() >= MAX_POOLS {
+        let detail = format!("there are {MAX_POOLS} pools, which is the limit; delete some");
+        return Err(Failure::invalid(detail));
     }
+    let (id, created_at) = (PoolId::random(), Some(Timestamp::now()));
+    let mut pool = AgentPool { id, created_at, ..AgentPool::default() };
+    edit(&mut pool)?;
+    store_pool(context, db, principal, "pool.create", pool).await
+}
 
-    pub async fn create_pool(
-        &self,
-        caller: &Caller,
-        edit: impl FnOnce(&mut AgentPool) -> Result<()>,
-    ) -> Result<AgentPool> {
-        let mut db = self.change_pools(caller).await?;
-        if db.stored_pools().await?.len() >= MAX_POOLS {
-            let detail = format!("there are {MAX_POOLS} pools, which is the limit; delete some");
-            return Err(Failure::invalid(detail));
-        }
-        let (id, created_at) = (PoolId::random(), Some(Timestamp::now()));
-        let mut pool = AgentPool { id, created_at, ..AgentPool::default() };
-        edit(&mut pool)?;
-        self.store_pool(db, caller, "pool.create", pool).await
+pub async fn update_pool(
+    context: &Context,
+    principal: &Principal,
+    id: &PoolId,
+    edit: impl FnOnce(&mut AgentPool) -> Result<()>,
+) -> Result<AgentPool> {
+    let mut db = change_pools(context, principal).await?;
+    let old = changeable(&mut db, id).await?;
+    let mut pool = old.clone();
+    edit(&mut pool)?;
+    let users = users_of(&mut db, id).await?;
+    if let Some(user) = users.iter().find(|user| !pool.is_open_to(&user.id)) {
+        let detail = format!("{} uses this pool; give it another before barring it", user.name);
+        return Err(Failure::invalid(detail));
     }
-
-    pub async fn update_pool(
-        &self,
-        caller: &Caller,
-        id: &PoolId,
-        edit: impl FnOnce(&mut AgentPool) -> Result<()>,
-    ) -> Result<AgentPool> {
-        let mut db = self.change_pools(caller).await?;
-        let old = changeable(&mut db, id).await?;
-        let mut pool = old.clone();
-        edit(&mut pool)?;
-        let users = users_of(&mut db, id).await?;
-        if let Some(user) = users.iter().find(|user| !pool.is_open_to(&user.id)) {
-            let detail = format!("{} uses this pool; give it another before barring it", user.name);
-            return Err(Failure::invalid(detail));
-        }
-        // An agent in the old place could be neither followed nor stopped.
-        let place = |pool: &AgentPool| pool.settings.nomad.clone().map(|at| (at.namespace, at.job));
-        if place(&pool) != place(&old) {
-            db.exclusive(id.as_str()).await?;
-            if db.count_started_jobs(id).await? > 0 || users.iter().any(has_lost_agent) {
-                return Err(Failure::conflict(
-                    "a pool cannot move while it has an agent at work, or a workspace locked \
-                     after a lost one; let the runs end, and unlock the workspace",
-                ));
-            }
-        }
-        self.store_pool(db, caller, "pool.update", pool).await
-    }
-
-    /// Its tokens end with it.
-    pub async fn delete_pool(&self, caller: &Caller, id: &PoolId) -> Result<()> {
-        let mut db = self.change_pools(caller).await?;
-        let pool = changeable(&mut db, id).await?;
-        if let Some(user) = users_of(&mut db, id).await?.first() {
-            let detail = format!("the workspace {} uses this pool; give it another", user.name);
-            return Err(Failure::invalid(detail));
-        }
-        db.delete_pool(id).await?;
-        db.audit(caller, Act::new("pool.delete", id, json!({"name": pool.name}))).await?;
-        db.commit().await
-    }
-
-    /// For a workspace whose settings were `old`. An unfinished run is always in its workspace's pool.
-    pub async fn check_pool_and_image(
-        &self,
-        db: &mut Db,
-        workspace: &Workspace,
-        old: &Execution,
-    ) -> Result<()> {
-        let new = &workspace.settings.execution;
-        if (&new.pool, &new.image) == (&old.pool, &old.image) {
-            return Ok(());
-        }
-        db.lock_pools().await?;
-        let pool = match self.pool(db, &new.pool_id()).await {
-            Err(failure) if failure.status.is_client_error() => {
-                return Err(Failure::invalid("`agent-pool-id` is not the id of a pool"));
-            }
-            found => found?,
-        };
-        let AgentPool { name, settings: PoolSettings { images, .. }, .. } = &pool;
-        if !pool.is_open_to(&workspace.id) {
-            let detail = format!("the pool {name} is not open to this workspace; allow it there");
-            return Err(Failure::invalid(detail));
-        }
-        if new.image.as_ref().is_some_and(|image| !images.contains(image)) {
-            let offer = if images.is_empty() { "none".to_owned() } else { images.join(", ") };
-            return Err(Failure::invalid(format!(
-                "`image` is unset or one of those that an operator has given the pool {name}: {offer}"
-            )));
-        }
-        let (only, first) = (std::slice::from_ref(workspace), Page { number: 1, size: 1 });
-        if new.pool != old.pool
-            && (has_lost_agent(workspace) || db.runs_in(only, Some(false), first).await?.total > 0)
-        {
+    // An agent in the old place could be neither followed nor stopped.
+    let place = |pool: &AgentPool| pool.settings.nomad.clone().map(|at| (at.namespace, at.job));
+    if place(&pool) != place(&old) {
+        db.exclusive(id.as_str()).await?;
+        if db.count_started_jobs(id).await? > 0 || users.iter().any(has_lost_agent) {
             return Err(Failure::conflict(
-                "a workspace cannot change its pool while it has unfinished runs, or is locked \
-                 after a lost agent; cancel or discard them, and unlock it",
+                "a pool cannot move while it has an agent at work, or a workspace locked \
+                 after a lost one; let the runs end, and unlock the workspace",
             ));
         }
-        Ok(())
     }
+    store_pool(context, db, principal, "pool.update", pool).await
+}
 
-    async fn change_pools(&self, caller: &Caller) -> Result<Db> {
-        caller.require_operator()?;
-        let mut db = self.store.write().await?;
-        db.lock_pools().await?;
-        db.announce(Topic::Pools);
-        // A higher cap lets waiting agents in.
-        db.announce(Topic::Queue);
-        Ok(db)
+/// Its tokens end with it.
+pub async fn delete_pool(context: &Context, principal: &Principal, id: &PoolId) -> Result<()> {
+    let mut db = change_pools(context, principal).await?;
+    let pool = changeable(&mut db, id).await?;
+    if let Some(user) = users_of(&mut db, id).await?.first() {
+        let detail = format!("the workspace {} uses this pool; give it another", user.name);
+        return Err(Failure::invalid(detail));
     }
+    queries::delete_pool(&mut db, id).await?;
+    db.audit(principal, AuditEntry::new("pool.delete", id, json!({"name": pool.name}))).await?;
+    db.commit().await
+}
 
-    async fn store_pool(
-        &self,
-        mut db: Db,
-        caller: &Caller,
-        act: &str,
-        pool: AgentPool,
-    ) -> Result<AgentPool> {
-        check(&pool)?;
-        let mut others = self.pools(&mut db).await?;
-        let old = others.extract_if(.., |other| other.id == pool.id).next().map(|old| old.name);
-        check_free(&pool.name, old.as_deref(), others.iter().map(|other| other.name.as_str()))?;
-        for other in &others {
-            let namespace = pool.settings.namespace();
-            if namespace.is_some() && namespace == other.settings.namespace() {
-                return Err(Failure::invalid(format!(
-                    "the pool {} has that namespace; give each its own, since a namespace's \
-                     agents share a cache and a Nomad capability covers all of them",
-                    other.name
-                )));
-            }
+/// For a workspace whose settings were `old`. An unfinished run is always in its workspace's pool.
+pub async fn check_pool_and_image(
+    context: &Context,
+    db: &mut Db,
+    workspace: &Workspace,
+    old: &Execution,
+) -> Result<()> {
+    let new = &workspace.settings.execution;
+    if (&new.pool, &new.image) == (&old.pool, &old.image) {
+        return Ok(());
+    }
+    queries::lock_pools(db).await?;
+    let pool = match find_pool(context, db, &new.pool_id()).await {
+        Err(failure) if failure.is_refusal() => {
+            return Err(Failure::invalid("`agent-pool-id` is not the id of a pool"));
         }
-        let served = self.fleets.can_serve(&pool.settings);
-        served.map_err(|problem| Failure::invalid(problem.to_string()))?;
-        db.save_pool(&pool).await?;
-        db.audit(caller, Act::new(act, &pool.id, json!(pool))).await?;
-        db.commit().await.map(|()| pool)
+        found => found?,
+    };
+    let AgentPool { name, settings: PoolSettings { images, .. }, .. } = &pool;
+    if !pool.is_open_to(&workspace.id) {
+        let detail = format!("the pool {name} is not open to this workspace; allow it there");
+        return Err(Failure::invalid(detail));
     }
+    if new.image.as_ref().is_some_and(|image| !images.contains(image)) {
+        let offer = if images.is_empty() { "none".to_owned() } else { images.join(", ") };
+        return Err(Failure::invalid(format!(
+            "`image` is unset or one of those that an operator has given the pool {name}: {offer}"
+        )));
+    }
+
+    if new.pool != old.pool
+        && (has_lost_agent(workspace) || !db.open_runs_of(&workspace.id).await?.is_empty())
+    {
+        return Err(Failure::conflict(
+            "a workspace cannot change its pool while it has unfinished runs, or is locked \
+             after a lost agent; cancel or discard them, and unlock it",
+        ));
+    }
+    Ok(())
+}
+
+async fn change_pools(context: &Context, principal: &Principal) -> Result<Db> {
+    authorize(principal, Action::ManagePools, Resource::Site)?;
+    let mut db = context.store.write().await?;
+    queries::lock_pools(&mut db).await?;
+    db.announce(Topic::Pools);
+    // A higher cap lets waiting agents in.
+    db.announce(Topic::Queue);
+    Ok(db)
+}
+
+async fn store_pool(
+    context: &Context,
+    mut db: Db,
+    principal: &Principal,
+    act: &str,
+    pool: AgentPool,
+) -> Result<AgentPool> {
+    check(&pool)?;
+    let mut others = all_pools(context, &mut db).await?;
+    let old = others.extract_if(.., |other| other.id == pool.id).next().map(|old| old.name);
+    check_free(&pool.name, old.as_deref(), others.iter().map(|other| other.name.as_str()))?;
+    for other in &others {
+        let namespace = pool.settings.namespace();
+        if namespace.is_some() && namespace == other.settings.namespace() {
+            return Err(Failure::invalid(format!(
+                "the pool {} has that namespace; give each its own, since a namespace's \
+                 agents share a cache and a Nomad capability covers all of them",
+                other.name
+            )));
+        }
+    }
+    let served = context.fleets.can_serve(&pool.settings);
+    served.map_err(|problem| Failure::invalid(problem.to_string()))?;
+    queries::save_pool(&mut db, &pool).await?;
+    db.audit(principal, AuditEntry::new(act, &pool.id, json!(pool))).await?;
+    db.commit().await.map(|()| pool)
 }
 
 async fn changeable(db: &mut Db, id: &PoolId) -> Result<AgentPool> {
@@ -179,7 +182,7 @@ async fn changeable(db: &mut Db, id: &PoolId) -> Result<AgentPool> {
              and TFE_RUN_PIPELINE_IMAGE; change those",
         ));
     }
-    db.stored_pool(id).await
+    queries::stored_pool(db, id).await
 }
 
 async fn users_of(db: &mut Db, pool: &PoolId) -> Result<Vec<Workspace>> {
@@ -225,4 +228,33 @@ fn check(pool: &AgentPool) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+pub async fn get_pool(context: &Context, id: &PoolId) -> Result<AgentPool> {
+    find_pool(context, &mut context.store.read(), id).await
+}
+
+/// The default pool, then the others by name.
+pub async fn list_pools(context: &Context) -> Result<Vec<AgentPool>> {
+    all_pools(context, &mut context.store.read()).await
+}
+
+/// `None` if there is no such workspace, or `principal` may not read it.
+pub async fn readable_workspace_named(
+    context: &Context,
+    principal: &Principal,
+    name: &str,
+) -> Result<Option<Workspace>> {
+    let named = context.store.read().workspace_in_any_case(ORGANIZATION, name).await?;
+    Ok(named.filter(|workspace| may(principal, Action::ReadWorkspace, workspace)))
+}
+
+/// Locks the pools until the transaction ends, so that this one is not deleted meanwhile.
+pub async fn hold_pool(context: &Context, db: &mut Db, id: &PoolId) -> Result<AgentPool> {
+    queries::lock_pools(db).await?;
+    find_pool(context, db, id).await
+}
+
+pub async fn open_jobs(context: &Context) -> Result<Vec<JobRecord>> {
+    context.store.read().open_jobs().await
 }

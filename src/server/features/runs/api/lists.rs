@@ -2,20 +2,21 @@
 
 use std::ops::Range;
 
-use axum::Extension;
-use axum::extract::State;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use crate::server::base::{Control, Result};
+use crate::server::authz::{Action, Principal, readable_workspaces};
+use crate::server::base::{Context, Result};
+use crate::server::features::pools;
 use crate::server::features::runs::actions::RunAction;
 use crate::server::features::runs::documents::run_resource;
 use crate::server::features::runs::queries::RunSearch;
+use crate::server::features::runs::service;
 use crate::server::http::jsonapi::{Document, Paging};
 use crate::server::http::{
-    Asker, Client, Named, Need, Params, Route, Shared, Subject, bad_query, items, parse_statuses,
+    Client, Named, Need, Params, Route, Target, bad_query, items, parse_statuses,
 };
-use crate::server::model::{Access, Mode, Run, Workspace};
+use crate::server::model::{Mode, Run, Workspace};
 
 const FILTERS: &[&str] = &[
     "filter[agent_pool_names]",
@@ -30,21 +31,25 @@ const FILTERS: &[&str] = &[
 
 pub fn routes() -> Vec<Route> {
     let of_organization = |is_queue| {
-        move |state: Shared,
-              caller: Asker,
+        move |context: Context,
+              principal: Principal,
               client,
               Named(organization): Named<String>,
               paging,
               filter| async move {
-            let workspaces = state.readable_workspaces(&caller, &organization).await?;
-            list(state, caller, client, workspaces, is_queue, paging, filter).await
+            let workspaces = readable_workspaces(&context, &principal, &organization).await?;
+            list(context, principal, client, workspaces, is_queue, paging, filter).await
         }
     };
-    let of_workspace = |state, caller, client, Extension(workspace): Subject, paging, filter| {
-        list(state, caller, client, vec![workspace], false, paging, filter)
+    let of_workspace = |context, principal, client, workspace: Workspace, paging, filter| {
+        list(context, principal, client, vec![workspace], false, paging, filter)
     };
     let routes = [
-        Route::get("/workspaces/{workspace}/runs", Need::Right(Access::Read), of_workspace),
+        Route::get(
+            "/workspaces/{workspace}/runs",
+            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
+            of_workspace,
+        ),
         Route::get("/organizations/{org}/runs", Need::User, of_organization(false)),
         Route::get("/organizations/{org}/runs/queue", Need::User, of_organization(true)),
     ];
@@ -121,9 +126,8 @@ fn period(timeframe: &str) -> Result<Option<Range<Timestamp>>> {
 }
 
 impl Filter {
-    async fn narrow(&self, control: &Control, workspaces: &mut Vec<Workspace>) -> Result<()> {
+    async fn narrow(&self, context: &Context, workspaces: &mut Vec<Workspace>) -> Result<()> {
         if let Some(names) = &self.workspaces {
-            let mut db = control.store.read();
             let organization = workspaces.first().map(|first| first.organization.clone());
             let mut named = Vec::new();
             for name in items(names) {
@@ -131,13 +135,13 @@ impl Filter {
                 if let Some(organization) = &organization
                     && workspaces.iter().any(is_like)
                 {
-                    named.extend(db.workspace_in_any_case(organization, name).await?);
+                    named.extend(service::workspace_named(context, organization, name).await?);
                 }
             }
             workspaces.retain(|each| named.iter().any(|named| named.id == each.id));
         }
         if let Some(names) = &self.pools {
-            let mut pools = control.pools(&mut control.store.read()).await?;
+            let mut pools = pools::service::list_pools(context).await?;
             pools.retain(|pool| items(names).any(|name| name == pool.name));
             workspaces.retain(|each| {
                 pools.iter().any(|pool| pool.id == each.settings.execution.pool_id())
@@ -179,8 +183,8 @@ impl Filter {
 }
 
 async fn list(
-    State(control): Shared,
-    Extension(caller): Asker,
+    context: Context,
+    principal: Principal,
     client: Client,
     mut workspaces: Vec<Workspace>,
     is_queue: bool,
@@ -188,7 +192,7 @@ async fn list(
     Params(filter): Params<Filter>,
 ) -> Result<Document> {
     let search = filter.search(is_queue)?;
-    filter.narrow(&control, &mut workspaces).await?;
-    let runs = control.store.read().search_runs(&workspaces, &search, paging.page()).await?;
-    Ok(paging.document(runs, |(run, workspace)| run_resource(run, workspace, &caller, &client)))
+    filter.narrow(&context, &mut workspaces).await?;
+    let runs = service::search_runs(&context, &workspaces, &search, paging.page()).await?;
+    Ok(paging.document(runs, |(run, workspace)| run_resource(run, workspace, &principal, &client)))
 }

@@ -5,8 +5,29 @@ use serde::Deserialize;
 use crate::protocol::{EngineKind, PlanOptions, Secret, Variable, WorkspaceId};
 use crate::server::base::{ConfigurationId, Failure, Result};
 use crate::server::features::runs::service::NewRun;
+use crate::server::http::Tolerated;
 use crate::server::http::jsonapi::{Data, Identifier};
 use crate::server::model::Mode;
+
+/// pytfe repeats a run's type and relationships among its attributes.
+pub const TOLERATED_IN_RUN: Tolerated = Tolerated {
+    any: &[
+        "actions",
+        "apply",
+        "configuration-version",
+        "created-at",
+        "created-by-name",
+        "error",
+        "has-changes",
+        "permissions",
+        "plan",
+        "stale",
+        "status",
+        "type",
+        "workspace",
+    ],
+    only: &[("debugging-mode", "false")],
+};
 
 #[derive(Deserialize)]
 pub struct Request {

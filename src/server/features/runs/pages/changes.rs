@@ -8,7 +8,8 @@ use maud::{Markup, PreEscaped, html};
 use super::log::Reader;
 use crate::logs::{announced, heading, opens_changes};
 use crate::protocol::{ChangeList, Phase};
-use crate::server::base::{Control, Result};
+use crate::server::base::{Context, Result};
+use crate::server::features::plans;
 use crate::server::http::page::ansi::Painted;
 use crate::server::http::page::parts::{badge, counts, tone};
 use crate::server::model::{Run, Status};
@@ -140,20 +141,20 @@ fn outcome(action: &str, [begun, finished]: [u32; 2]) -> Option<Markup> {
     })
 }
 
-pub async fn card(control: &Control, run: &Run) -> Result<Markup> {
-    let (store, planned) = (&control.store, run.progress.planned);
+pub async fn card(context: &Context, run: &Run) -> Result<Markup> {
+    let planned = run.progress.planned;
     if !planned.has_changes {
         return Ok(html! {});
     }
     let mut outline = Outline::default();
-    Reader::new(store, &run.id, Phase::Plan).for_each_line(|line| outline.read(line)).await?;
+    Reader::new(context, &run.id, Phase::Plan).for_each_line(|line| outline.read(line)).await?;
     // An agent of an earlier release delivers no list.
-    if let Ok(list) = control.change_list(&run.id).await {
+    if let Ok(list) = plans::service::change_list(context, &run.id).await {
         outline.follow(list);
     }
     let steps = match (run.life.phase, run.life.status) {
         (Phase::Apply, Status::Errored | Status::Canceled) => {
-            progress(Reader::new(store, &run.id, Phase::Apply), &outline.entries).await?
+            progress(Reader::new(context, &run.id, Phase::Apply), &outline.entries).await?
         }
         _ => HashMap::new(),
     };

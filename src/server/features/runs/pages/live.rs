@@ -15,10 +15,11 @@ use tokio::sync::watch;
 use super::find::find_run;
 use super::log::{Reader, TAIL_BYTES};
 use crate::protocol::RunId;
-use crate::server::base::{Failure, Result, Topic, fingerprint};
+use crate::server::base::{Failure, Result, fingerprint};
+use crate::server::features::runs::service;
 use crate::server::http::page::layout::reload_after;
-use crate::server::http::page::request::Visit;
-use crate::server::model::{Life, Moment, Run, Workspace};
+use crate::server::http::page::request::PageRequest;
+use crate::server::model::{Run, RunState, TimelineEntry, Workspace};
 
 /// Where in a page the log goes on. No text can pass for it, since text has no `<`.
 pub const GAP: &str = "<!---->";
@@ -35,21 +36,21 @@ pub const POLL_SECONDS: u32 = 5;
 #[derive(Clone, Default)]
 pub struct Streams(Arc<Mutex<HashMap<String, usize>>>);
 
-pub struct Place(Streams, String);
+pub struct Slot(Streams, String);
 
 impl Streams {
-    pub fn take_place(&self, visit: &Visit) -> Option<Place> {
-        let session = fingerprint(visit.cookie.expose());
+    pub fn take_slot(&self, request: &PageRequest) -> Option<Slot> {
+        let session = fingerprint(request.cookie.expose());
         let mut counts = self.0.lock();
         let count = counts.entry(session.clone()).or_default();
         (*count < MAX_STREAMS_OF_SESSION).then(|| {
             *count += 1;
-            Place(self.clone(), session)
+            Slot(self.clone(), session)
         })
     }
 }
 
-impl Drop for Place {
+impl Drop for Slot {
     fn drop(&mut self) {
         let mut counts = self.0.0.lock();
         if let Some(count @ 2..) = counts.remove(&self.1) {
@@ -58,13 +59,12 @@ impl Drop for Place {
     }
 }
 
-pub struct News([watch::Receiver<()>; 2]);
+pub struct Subscription([watch::Receiver<()>; 2]);
 
-impl News {
+impl Subscription {
     /// Subscribe before reading, so that no change falls between the read and the wait.
-    pub fn of(visit: &Visit, run: &RunId) -> Self {
-        let topics = [Topic::Log(run.clone()), Topic::Timeline(run.clone())];
-        Self(topics.map(|topic| visit.control.store.notifier().subscribe(topic)))
+    pub fn of(request: &PageRequest, run: &RunId) -> Self {
+        Self(service::watch_run(&request.context, run))
     }
 
     async fn wait(&mut self) -> Result<()> {
@@ -83,21 +83,21 @@ impl News {
 
 /// Differs whenever the page around the log would.
 #[derive(PartialEq)]
-pub struct Edition(Life, usize, Option<String>, bool);
+pub struct PageVersion(RunState, usize, Option<String>, bool);
 
-impl Edition {
-    pub fn of(run: &Run, workspace: &Workspace, timeline: &[Moment]) -> Self {
+impl PageVersion {
+    pub fn of(run: &Run, workspace: &Workspace, timeline: &[TimelineEntry]) -> Self {
         let delay = run.progress.delays.last().cloned();
-        Self(run.life, timeline.len(), delay, run.waits_in_vain(workspace))
+        Self(run.life, timeline.len(), delay, run.awaits_with_stale_plan(workspace))
     }
 }
 
 pub struct Follower {
-    pub visit: Visit,
-    pub news: News,
-    pub edition: Edition,
+    pub request: PageRequest,
+    pub news: Subscription,
+    pub version: PageVersion,
     pub log: Reader,
-    pub _place: Place,
+    pub _slot: Slot,
 }
 
 impl Follower {
@@ -122,13 +122,13 @@ impl Follower {
     /// `None` once the page is out of date, or has grown up to `limit`.
     async fn next_piece(&mut self, limit: u64) -> Result<Option<String>> {
         self.news.wait().await?;
-        self.visit.identify().await?;
-        let (run, workspace) = match find_run(&self.visit).await {
-            Err(failure) if failure.status.is_client_error() => return Ok(None),
+        self.request.identify().await?;
+        let (run, workspace) = match find_run(&self.request).await {
+            Err(failure) if failure.is_refusal() => return Ok(None),
             found => found?,
         };
-        let timeline = self.visit.control.store.read().timeline(&run.id).await?;
-        if Edition::of(&run, &workspace, &timeline) != self.edition {
+        let timeline = service::timeline(&self.request.context, &run.id).await?;
+        if PageVersion::of(&run, &workspace, &timeline) != self.version {
             return Ok(None);
         }
         let mut piece = String::new();

@@ -3,7 +3,8 @@
 use maud::{Markup, html};
 
 use crate::protocol::{Phase, RunId};
-use crate::server::base::{Result, Store};
+use crate::server::base::{Context, Result};
+use crate::server::features::logs;
 use crate::server::http::page::ansi::{Painted, Painter};
 
 /// How much of the end of a log a page shows.
@@ -13,7 +14,7 @@ const PIECE_BYTES: usize = 256 << 10;
 const MAX_LINE_BYTES: usize = 8 << 10;
 
 pub struct Reader {
-    store: Store,
+    context: Context,
     run: RunId,
     phase: Phase,
     pub offset: u64,
@@ -21,14 +22,20 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(store: &Store, run: &RunId, phase: Phase) -> Self {
-        let (store, run) = (store.clone(), run.clone());
-        Self { store, run, phase, offset: 0, painter: Painter::default() }
+    pub fn new(context: &Context, run: &RunId, phase: Phase) -> Self {
+        let (context, run) = (context.clone(), run.clone());
+        Self { context, run, phase, offset: 0, painter: Painter::default() }
     }
 
     async fn bytes(&mut self) -> Result<Option<Vec<u8>>> {
-        let bytes =
-            self.store.read().log_bytes(&self.run, self.phase, self.offset, PIECE_BYTES).await?;
+        let bytes = logs::service::stored_bytes(
+            &self.context,
+            &self.run,
+            self.phase,
+            self.offset,
+            PIECE_BYTES,
+        )
+        .await?;
         self.offset += bytes.len() as u64;
         Ok(Some(bytes).filter(|bytes| !bytes.is_empty()))
     }
@@ -40,7 +47,7 @@ impl Reader {
 
     /// The end of the log, from the beginning of a line. The reader then stands behind it.
     pub async fn tail(&mut self) -> Result<Markup> {
-        let length = self.store.read().log_end(&self.run, self.phase).await?.length;
+        let length = logs::service::stored_length(&self.context, &self.run, self.phase).await?;
         let start = length.saturating_sub(TAIL_BYTES);
         self.offset = start;
         let mut bytes = Vec::new();

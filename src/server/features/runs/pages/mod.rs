@@ -18,16 +18,16 @@ pub fn routes() -> Vec<Route> {
     let streams = live::Streams::default();
     let mut routes = vec![
         Route::page("/app/queue", queue::show),
-        Route::page(RUN, move |visit| run::show(visit, streams)),
+        Route::page(RUN, move |request| run::show(request, streams)),
     ];
     for phase in [Phase::Plan, Phase::Apply] {
-        routes.push(Route::page(&format!("{RUN}/{phase}.log"), move |visit| {
-            run::plain_log(visit, phase)
+        routes.push(Route::page(&format!("{RUN}/{phase}.log"), move |request| {
+            run::plain_log(request, phase)
         }));
     }
     for action in RunAction::ALL {
-        routes.push(Route::form(&format!("{RUN}/{}", action.name()), move |visit| {
-            run::act(visit, action)
+        routes.push(Route::form(&format!("{RUN}/{}", action.name()), move |request| {
+            run::act(request, action)
         }));
     }
     routes

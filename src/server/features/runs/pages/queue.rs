@@ -4,19 +4,24 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use crate::protocol::Signal;
+use crate::server::authz::readable_workspaces;
 use crate::server::base::{ORGANIZATION, Page, Result};
+use crate::server::features::runs::queries::RunSearch;
+use crate::server::features::runs::service;
 use crate::server::http::page::layout::{Tab, page, reload_after};
 use crate::server::http::page::parts::{self, lock_holder, relative, sentence};
-use crate::server::http::page::request::Visit;
+use crate::server::http::page::request::PageRequest;
 use crate::server::model::{Run, Status, Workspace, run_path};
 
 const MAX_RUNS: u32 = 500;
 const RELOAD_SECONDS: u32 = 10;
 
-pub async fn show(visit: Visit) -> Result<Response> {
-    let workspaces = visit.control.readable_workspaces(visit.caller()?, ORGANIZATION).await?;
+pub async fn show(request: PageRequest) -> Result<Response> {
+    let workspaces =
+        readable_workspaces(&request.context, request.principal()?, ORGANIZATION).await?;
     let newest = Page { number: 1, size: MAX_RUNS };
-    let runs = visit.control.store.read().runs_in(&workspaces, Some(false), newest).await?;
+    let open = RunSearch { is_final: Some(false), ..RunSearch::default() };
+    let runs = service::search_runs(&request.context, &workspaces, &open, newest).await?;
     let group = |name: &str, holds: fn(Status) -> bool| {
         let members: Vec<_> =
             runs.items.iter().rev().filter(|(run, _)| holds(run.life.status)).collect();
@@ -39,7 +44,7 @@ pub async fn show(visit: Visit) -> Result<Response> {
         (group("Waiting for an agent", |status| matches!(status, Status::PlanQueued | Status::ApplyQueued)))
         (group("Waiting for their workspace", Status::awaits_turn))
     };
-    Ok(page(&visit, Tab::Queue, "Queue", content))
+    Ok(page(&request, Tab::Queue, "Queue", content))
 }
 
 fn row(run: &Run, workspace: &Workspace) -> Markup {
@@ -67,7 +72,7 @@ pub fn reason(run: &Run, workspace: &Workspace) -> Option<Markup> {
             }
             @if run.drift_check { " A drift check lets every other run go first." }
         },
-        _ if run.waits_in_vain(workspace) => html! {
+        _ if run.awaits_with_stale_plan(workspace) => html! {
             "The state has changed since it was made, so it cannot be applied. Plan again."
         },
         (Status::Planned | Status::PlannedAndSaved, _) => html! {

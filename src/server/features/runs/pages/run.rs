@@ -7,58 +7,60 @@ use futures_util::stream;
 use maud::{Markup, PreEscaped, html};
 
 use super::find::find_run;
-use super::live::{Edition, Follower, GAP, News, POLL_SECONDS, Streams};
+use super::live::{Follower, GAP, POLL_SECONDS, PageVersion, Streams, Subscription};
 use super::log::Reader;
 use super::{changes, queue, timeline};
 use crate::protocol::{Phase, Signal};
+use crate::server::authz::may;
 use crate::server::base::{Failure, Result};
 use crate::server::features::runs::actions::RunAction;
+use crate::server::features::runs::service;
 use crate::server::http::page::ansi::Painter;
 use crate::server::http::page::layout::{Tab, document, page, reload_after};
 use crate::server::http::page::parts::{self, relative};
-use crate::server::http::page::request::Visit;
+use crate::server::http::page::request::PageRequest;
 use crate::server::model::{Mode, Run, Status, Workspace, run_path, workspace_path};
 
-pub async fn act(visit: Visit, action: RunAction) -> Result<Response> {
-    let (run, workspace) = find_run(&visit).await?;
-    let comment = Some(visit.field("comment")).filter(|comment| !comment.is_empty());
-    visit.control.act_on_run(visit.caller()?, &run.id, action, comment).await?;
-    Ok(visit.redirect(&run_path(&workspace, &run.id)))
+pub async fn act(request: PageRequest, action: RunAction) -> Result<Response> {
+    let (run, workspace) = find_run(&request).await?;
+    let comment = Some(request.field("comment")).filter(|comment| !comment.is_empty());
+    service::act_on_run(&request.context, request.principal()?, &run.id, action, comment).await?;
+    Ok(request.redirect(&run_path(&workspace, &run.id)))
 }
 
-pub async fn show(visit: Visit, streams: Streams) -> Result<Response> {
-    visit.caller()?;
-    let news = News::of(&visit, &visit.parameter("run")?);
-    let (run, workspace) = find_run(&visit).await?;
-    let (store, status) = (&visit.control.store, run.life.status);
-    let moments = store.read().timeline(&run.id).await?;
+pub async fn show(request: PageRequest, streams: Streams) -> Result<Response> {
+    request.principal()?;
+    let news = Subscription::of(&request, &request.parameter("run")?);
+    let (run, workspace) = find_run(&request).await?;
+    let (context, status) = (&request.context, run.life.status);
+    let entries = service::timeline(context, &run.id).await?;
     let path = run_path(&workspace, &run.id);
     let phase = if status.awaits_confirmation() { Phase::Plan } else { run.life.phase };
-    let mut log = Reader::new(store, &run.id, phase);
-    let place = if status.is_final() { None } else { streams.take_place(&visit) };
+    let mut log = Reader::new(context, &run.id, phase);
+    let slot = if status.is_final() { None } else { streams.take_slot(&request) };
     // The log that may grow comes last, so that all else is drawn while it does.
     let content = html! {
-        @if place.is_none() && !status.is_final() && !status.awaits_confirmation() {
+        @if slot.is_none() && !status.is_final() && !status.awaits_confirmation() {
             (reload_after(POLL_SECONDS))
         }
         (heading(&run, &workspace))
-        (notice(&visit, &run, &workspace)?)
+        (notice(&request, &run, &workspace)?)
         div.columns {
-            aside { (timeline::card(&run, &moments)) }
+            aside { (timeline::card(&run, &entries)) }
             div.running[matches!(status, Status::ApplyQueued | Status::Applying)] {
-                (changes::card(&visit.control, &run).await?)
+                (changes::card(&request.context, &run).await?)
                 @if phase == Phase::Apply {
-                    (log_card(&path, Phase::Plan, false, Reader::new(store, &run.id, Phase::Plan).tail().await?))
+                    (log_card(&path, Phase::Plan, false, Reader::new(context, &run.id, Phase::Plan).tail().await?))
                 }
                 (log_card(&path, phase, true, html! { (log.tail().await?) (PreEscaped(GAP)) }))
             }
         }
     };
     let title = format!("{} · {}", parts::describe(status, &run).1, workspace.name);
-    let Some(place) = place else { return Ok(page(&visit, Tab::Workspaces, &title, content)) };
-    let document = document(&visit, Tab::Workspaces, &title, content);
-    let edition = Edition::of(&run, &workspace, &moments);
-    Ok(Follower { visit, news, edition, log, _place: place }.follow(&document))
+    let Some(slot) = slot else { return Ok(page(&request, Tab::Workspaces, &title, content)) };
+    let document = document(&request, Tab::Workspaces, &title, content);
+    let version = PageVersion::of(&run, &workspace, &entries);
+    Ok(Follower { request, news, version, log, _slot: slot }.follow(&document))
 }
 
 fn heading(run: &Run, workspace: &Workspace) -> Markup {
@@ -92,8 +94,8 @@ fn heading(run: &Run, workspace: &Workspace) -> Markup {
 }
 
 /// Why the run failed or what it waits for, and what the visitor can do about it.
-fn notice(visit: &Visit, run: &Run, workspace: &Workspace) -> Result<Markup> {
-    let (caller, status) = (visit.caller()?, run.life.status);
+fn notice(request: &PageRequest, run: &Run, workspace: &Workspace) -> Result<Markup> {
+    let (principal, status) = (request.principal()?, run.life.status);
     let (tone, _) = parts::describe(status, run);
     if status.is_final() {
         let error = run.progress.error.as_ref().filter(|_| status != Status::Canceled);
@@ -102,7 +104,7 @@ fn notice(visit: &Visit, run: &Run, workspace: &Workspace) -> Result<Markup> {
             @if let Some(text) = text { section #notice class={ "notice " (tone) } { pre { (text) } } }
         });
     }
-    let is_stale = run.waits_in_vain(workspace);
+    let is_stale = run.awaits_with_stale_plan(workspace);
     let is_offered = |action: &RunAction| {
         let is_next_step = match action {
             RunAction::Apply => !is_stale,
@@ -112,7 +114,7 @@ fn notice(visit: &Visit, run: &Run, workspace: &Workspace) -> Result<Markup> {
         };
         is_next_step
             && action.suits(run)
-            && caller.may(action.right_for(run, caller), &workspace.name)
+            && may(principal, action.needed_on(run, principal), workspace)
     };
     let offered: Vec<_> = RunAction::ALL.into_iter().filter(is_offered).collect();
     let url = |action: RunAction| format!("{}/{}", run_path(workspace, &run.id), action.name());
@@ -139,7 +141,7 @@ fn notice(visit: &Visit, run: &Run, workspace: &Workspace) -> Result<Markup> {
                     None => { "The " (run.life.phase) " is under way." }
                 }
             }
-            @if let Some(last) = offered.last() { (visit.form(&url(*last), controls)) }
+            @if let Some(last) = offered.last() { (request.form(&url(*last), controls)) }
         }
     })
 }
@@ -167,9 +169,9 @@ fn log_card(path: &str, phase: Phase, is_open: bool, log: Markup) -> Markup {
 }
 
 /// The whole log, without colours.
-pub async fn plain_log(visit: Visit, phase: Phase) -> Result<Response> {
-    let (run, _) = find_run(&visit).await?;
-    let reader = Reader::new(&visit.control.store, &run.id, phase);
+pub async fn plain_log(request: PageRequest, phase: Phase) -> Result<Response> {
+    let (run, _) = find_run(&request).await?;
+    let reader = Reader::new(&request.context, &run.id, phase);
     let pieces = stream::try_unfold(reader, |mut reader| async move {
         Ok::<_, Failure>(reader.next().await?.map(|painted| (painted.text(), reader)))
     });

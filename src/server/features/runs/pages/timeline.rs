@@ -4,17 +4,17 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use crate::server::http::page::parts::{describe, time, tone};
-use crate::server::model::{Happening, Moment, Run, Status};
+use crate::server::model::{Run, Status, TimelineEntry, TimelineEvent};
 
-pub fn card(run: &Run, moments: &[Moment]) -> Markup {
+pub fn card(run: &Run, entries: &[TimelineEntry]) -> Markup {
     html! {
         section.card #timeline {
             h2 { "Timeline" small { (run.created_at.strftime("%F")) ", UTC" } }
             ol {
                 (item(run, run.created_at, tone::IDLE, html! { "Created by " (run.created_by.name) }, html! {}))
-                @for (index, moment) in moments.iter().enumerate() {
-                    @if let Some((tone, text, detail)) = entry(run, moment, &moments[..index]) {
-                        (item(run, moment.at, tone, text, detail))
+                @for (index, entry) in entries.iter().enumerate() {
+                    @if let Some((tone, text, detail)) = describe_entry(run, entry, &entries[..index]) {
+                        (item(run, entry.at, tone, text, detail))
                     }
                 }
             }
@@ -34,44 +34,51 @@ fn item(run: &Run, at: Timestamp, tone: &str, text: Markup, detail: Markup) -> M
     }
 }
 
-fn entry(run: &Run, moment: &Moment, earlier: &[Moment]) -> Option<(&'static str, Markup, Markup)> {
-    let before = earlier.last().map(|moment| &moment.what);
+fn describe_entry(
+    run: &Run,
+    entry: &TimelineEntry,
+    earlier: &[TimelineEntry],
+) -> Option<(&'static str, Markup, Markup)> {
+    let before = earlier.last().map(|entry| &entry.what);
     let fact = |name: &str, value: &str| html! { small { (name) " " code { (value) } } };
-    Some(match &moment.what {
+    Some(match &entry.what {
         // These are told as part of their neighbours.
-        Happening::Became { status: Status::Confirmed | Status::Discarded }
-            if matches!(before, Some(Happening::Asked { .. })) =>
+        TimelineEvent::Became { status: Status::Confirmed | Status::Discarded }
+            if matches!(before, Some(TimelineEvent::Asked { .. })) =>
         {
             return None;
         }
-        Happening::Claimed { .. } => return None,
-        Happening::Became { status } => {
+        TimelineEvent::Claimed { .. } => return None,
+        TimelineEvent::Became { status } => {
             let (tone, text) = describe(*status, run);
             let since = last_status(earlier);
-            let was_working = |it: &&Moment| {
-                matches!(it.what, Happening::Became { status: Status::Planning | Status::Applying })
+            let was_working = |it: &&TimelineEntry| {
+                matches!(
+                    it.what,
+                    TimelineEvent::Became { status: Status::Planning | Status::Applying }
+                )
             };
             let detail = html! {
-                @if let Some(Happening::Claimed { agent }) = before {
+                @if let Some(TimelineEvent::Claimed { agent }) = before {
                     @match &agent.allocation {
                         Some(allocation) => (fact("Nomad allocation", allocation)),
                         None => (fact("Agent", &agent.name)),
                     }
                 }
                 @if let Some(start) = since.filter(was_working) {
-                    small { "after " (duration(start.at, moment.at)) }
+                    small { "after " (duration(start.at, entry.at)) }
                 }
             };
             (tone, html! { (text) }, detail)
         }
-        Happening::Dispatched { child } => (
+        TimelineEvent::Dispatched { child } => (
             tone::IDLE,
             html! { "Dispatched" },
             html! { small.child title=(child) { code { (child) } } },
         ),
-        Happening::AgentLost => (tone::BAD, html! { "Agent lost" }, html! {}),
-        Happening::AgentExited => (tone::IDLE, html! { "Agent exited" }, html! {}),
-        Happening::Asked { action, by, comment } => {
+        TimelineEvent::AgentLost => (tone::BAD, html! { "Agent lost" }, html! {}),
+        TimelineEvent::AgentExited => (tone::IDLE, html! { "Agent exited" }, html! {}),
+        TimelineEvent::Asked { action, by, comment } => {
             let verb = match action.as_str() {
                 "apply" => "Confirmed",
                 "discard" => "Discarded",
@@ -88,8 +95,8 @@ fn entry(run: &Run, moment: &Moment, earlier: &[Moment]) -> Option<(&'static str
     })
 }
 
-fn last_status(moments: &[Moment]) -> Option<&Moment> {
-    moments.iter().rfind(|moment| matches!(moment.what, Happening::Became { .. }))
+fn last_status(entries: &[TimelineEntry]) -> Option<&TimelineEntry> {
+    entries.iter().rfind(|entry| matches!(entry.what, TimelineEvent::Became { .. }))
 }
 
 fn duration(from: Timestamp, to: Timestamp) -> String {

@@ -4,12 +4,13 @@ use serde_json::json;
 
 use super::destroy_guard;
 use crate::protocol::{EngineKind, PlanOptions, Release, RunId, Variable, WorkspaceId};
-use crate::server::authz::Caller;
-use crate::server::base::{ConfigurationId, Control, Failure, MAX_WAITING_RUNS, Result, shortened};
+use crate::server::authz::{Action, Principal, authorize, may};
+use crate::server::base::{ConfigurationId, Context, Failure, MAX_WAITING_RUNS, Result, shortened};
 use crate::server::change::Change;
-use crate::server::features::variables::service::variables_for_run;
+use crate::server::features::runs::queries;
+use crate::server::features::variables;
 use crate::server::model::{
-    Access, Configuration, Life, Mode, Progress, Run, Workspace, pinned, remembered, run_path,
+    Configuration, Mode, Progress, Run, RunState, Workspace, pinned, remembered, run_path,
 };
 
 pub struct NewRun {
@@ -53,145 +54,143 @@ impl NewRun {
     }
 }
 
-impl Control {
-    pub async fn create_run(&self, caller: &Caller, new: NewRun) -> Result<(Run, Workspace)> {
-        let mut change = self.change_as(caller, Access::Plan, &new.workspace).await?;
-        let run = change.add_run(caller, new).await?;
-        Ok((run, change.commit().await?))
+pub async fn create_run(
+    context: &Context,
+    principal: &Principal,
+    new: NewRun,
+) -> Result<(Run, Workspace)> {
+    let mut change = Change::begin_as(context, principal, Action::QueueRun, &new.workspace).await?;
+    let run = add_run(&mut change, principal, new).await?;
+    Ok((run, change.commit().await?))
+}
+
+/// The caller has the right to plan.
+pub async fn add_run(change: &mut Change<'_>, principal: &Principal, new: NewRun) -> Result<Run> {
+    if change.workspace.settings.local_execution {
+        return Err(Failure::invalid(format!(
+            "{} is in local execution mode; run the CLI itself, or change its `execution-mode`",
+            change.workspace.name
+        )));
+    }
+    let mut configuration = uploaded_configuration(change, new.configuration).await?;
+    // A CLI uploads afresh for each run, so this is a request whose answer it missed.
+    if let (Some(_), Some(first), false) = (new.cli, &configuration.first_run, new.drift_check) {
+        let first = change.db.run(first).await?;
+        if principal.is(&first.created_by) {
+            return Ok(first);
+        }
+    }
+    let asked = if configuration.speculative { Some(Mode::Speculative) } else { new.mode };
+    let mode = mode(change, principal, asked)?;
+    if new.options.generate_config && !matches!(mode, Mode::Speculative | Mode::Saved) {
+        return Err(Failure::invalid(
+            "`allow-config-generation` is for a run that only plans or saves its plan; add the \
+             generated configuration to the code, and then apply",
+        ));
+    }
+    let settings = &change.workspace.settings;
+    let json_plan = new.json_plan.unwrap_or(mode == Mode::Saved || settings.json_plan);
+    let declines_json_plan = !json_plan && (new.json_plan.is_some() || settings.declines_json_plan);
+    let drawing_cli = new.drawing_cli.filter(|_| !settings.execution.engine_colours);
+    let mut run = Run {
+        id: RunId::random(),
+        workspace: new.workspace,
+        configuration: configuration.id.clone(),
+        position: change.position(),
+        created_at: change.now,
+        created_by: principal.into(),
+        creator_may_apply: may(principal, Action::ApplyRun, &change.workspace),
+        message: shortened(&new.message),
+        json_plan: json_plan && !new.options.validate_only,
+        declines_json_plan,
+        drawing_cli,
+        options: new.options,
+        execution: change.workspace.settings.execution.clone(),
+        engine: new.cli,
+        from_cli: new.cli.is_some() && !new.drift_check,
+        drift_check: new.drift_check,
+        declares_variables: true,
+        allow_empty_apply: new.allow_empty_apply,
+        life: RunState::new(mode, change.context.settings.deadlines.attempts),
+        progress: Progress {
+            cli_before_apply: new.cli.is_some() && mode == Mode::AutoApply,
+            ..Progress::default()
+        },
+    };
+    if run.life.queues()
+        && queries::count_queueing_runs(&mut change.db, &run.workspace).await? >= MAX_WAITING_RUNS
+    {
+        return Err(Failure::invalid(format!(
+            "{MAX_WAITING_RUNS} runs are already waiting for {}, which is the limit; discard some",
+            change.workspace.slug()
+        )));
+    }
+    let variables =
+        variables::service::variables_for_run(&mut change.db, &run.workspace, new.variables)
+            .await?;
+    destroy_guard::check(&change.workspace, &run, &variables)?;
+    configuration.first_run.get_or_insert_with(|| run.id.clone());
+    change.db.save_configuration(&configuration).await?;
+    if let Some(origin) = new.link_from {
+        let link = format!("This run's page: {origin}/{}\n", run_path(&change.workspace, &run.id));
+        change.log_line(&run.id, run.life.phase, &link).await?;
+    }
+    recall_engine(change, &mut run).await?;
+    change.record_status(&run).await?;
+    change.enqueue(&mut run).await?;
+    change.db.add_variables(&run.id, &variables).await?;
+    let details = json!({"mode": mode, "destroy": run.options.destroy, "message": run.message});
+    change.audit(principal, "run.create", &run.id, details).await?;
+    Ok(run)
+}
+
+async fn uploaded_configuration(
+    change: &mut Change<'_>,
+    id: Option<ConfigurationId>,
+) -> Result<Configuration> {
+    let id = id.or(change.workspace.current_configuration.clone()).ok_or_else(|| {
+        Failure::invalid(
+            "the workspace has no current configuration; upload one, and name it in the \
+             relationship `configuration-version`",
+        )
+    })?;
+    let configuration = change.db.configuration(&id).await?;
+    if configuration.workspace != change.workspace.id {
+        return Err(Failure::invalid("the configuration version belongs to another workspace"));
+    }
+    if configuration.archive.is_none() {
+        let detail = "the configuration version is empty; PUT its archive to `upload-url` first";
+        return Err(Failure::invalid(detail));
+    }
+    Ok(configuration)
+}
+
+/// Nothing is applied without someone who has the right to.
+fn mode(change: &Change<'_>, principal: &Principal, asked: Option<Mode>) -> Result<Mode> {
+    let may_apply = authorize(principal, Action::ApplyRun, &change.workspace);
+    match asked {
+        Some(Mode::AutoApply) => may_apply.map(|()| Mode::AutoApply),
+        Some(mode) => Ok(mode),
+        None if change.workspace.settings.auto_apply && may_apply.is_ok() => Ok(Mode::AutoApply),
+        None => Ok(Mode::Interactive),
     }
 }
 
-impl Change<'_> {
-    /// The caller has the right to plan.
-    pub async fn add_run(&mut self, caller: &Caller, new: NewRun) -> Result<Run> {
-        if self.workspace.settings.local_execution {
-            return Err(Failure::invalid(format!(
-                "{} is in local execution mode; run the CLI itself, or change its `execution-mode`",
-                self.workspace.name
-            )));
-        }
-        let mut configuration = self.uploaded_configuration(new.configuration).await?;
-        // A CLI uploads afresh for each run, so this is a request whose answer it missed.
-        if let (Some(_), Some(first), false) = (new.cli, &configuration.first_run, new.drift_check)
-        {
-            let first = self.db.run(first).await?;
-            if caller.is(&first.created_by) {
-                return Ok(first);
-            }
-        }
-        let asked = if configuration.speculative { Some(Mode::Speculative) } else { new.mode };
-        let mode = self.mode(caller, asked)?;
-        if new.options.generate_config && !matches!(mode, Mode::Speculative | Mode::Saved) {
-            return Err(Failure::invalid(
-                "`allow-config-generation` is for a run that only plans or saves its plan; add the \
-                 generated configuration to the code, and then apply",
-            ));
-        }
-        let settings = &self.workspace.settings;
-        let json_plan = new.json_plan.unwrap_or(mode == Mode::Saved || settings.json_plan);
-        let declines_json_plan =
-            !json_plan && (new.json_plan.is_some() || settings.declines_json_plan);
-        let drawing_cli = new.drawing_cli.filter(|_| !settings.execution.engine_colours);
-        let mut run = Run {
-            id: RunId::random(),
-            workspace: new.workspace,
-            configuration: configuration.id.clone(),
-            position: self.position(),
-            created_at: self.now,
-            created_by: caller.into(),
-            creator_may_apply: caller.may(Access::Apply, &self.workspace.name),
-            message: shortened(&new.message),
-            json_plan: json_plan && !new.options.validate_only,
-            declines_json_plan,
-            drawing_cli,
-            options: new.options,
-            execution: self.workspace.settings.execution.clone(),
-            engine: new.cli,
-            from_cli: new.cli.is_some() && !new.drift_check,
-            drift_check: new.drift_check,
-            declares_variables: true,
-            allow_empty_apply: new.allow_empty_apply,
-            life: Life::new(mode, self.control.settings.deadlines.attempts),
-            progress: Progress {
-                cli_before_apply: new.cli.is_some() && mode == Mode::AutoApply,
-                ..Progress::default()
-            },
-        };
-        if run.life.queues()
-            && self.db.count_queueing_runs(&run.workspace).await? >= MAX_WAITING_RUNS
-        {
-            return Err(Failure::invalid(format!(
-                "{MAX_WAITING_RUNS} runs are already waiting for {}, which is the limit; discard some",
-                self.workspace.slug()
-            )));
-        }
-        let variables = variables_for_run(&mut self.db, &run.workspace, new.variables).await?;
-        destroy_guard::check(&self.workspace, &run, &variables)?;
-        configuration.first_run.get_or_insert_with(|| run.id.clone());
-        self.db.save_configuration(&configuration).await?;
-        if let Some(origin) = new.link_from {
-            let link =
-                format!("This run's page: {origin}/{}\n", run_path(&self.workspace, &run.id));
-            self.say(&run.id, run.life.phase, &link).await?;
-        }
-        self.recall_engine(&mut run).await?;
-        self.record_status(&run).await?;
-        self.enqueue(&mut run).await?;
-        self.db.add_variables(&run.id, &variables).await?;
-        let details = json!({"mode": mode, "destroy": run.options.destroy, "message": run.message});
-        self.audit(caller, "run.create", &run.id, details).await?;
-        Ok(run)
+/// Gives a new run that no CLI queued the state's engine, and tells of a CLI that brings the other.
+pub async fn recall_engine(change: &mut Change<'_>, run: &mut Run) -> Result<()> {
+    if pinned(&run.execution).is_some() {
+        return Ok(());
     }
-
-    async fn uploaded_configuration(
-        &mut self,
-        id: Option<ConfigurationId>,
-    ) -> Result<Configuration> {
-        let id = id.or(self.workspace.current_configuration.clone()).ok_or_else(|| {
-            Failure::invalid(
-                "the workspace has no current configuration; upload one, and name it in the \
-                 relationship `configuration-version`",
-            )
-        })?;
-        let configuration = self.db.configuration(&id).await?;
-        if configuration.workspace != self.workspace.id {
-            return Err(Failure::invalid("the configuration version belongs to another workspace"));
-        }
-        if configuration.archive.is_none() {
-            let detail =
-                "the configuration version is empty; PUT its archive to `upload-url` first";
-            return Err(Failure::invalid(detail));
-        }
-        Ok(configuration)
+    let Some(writer) = remembered(&mut change.db, &change.workspace).await? else { return Ok(()) };
+    let cli = *run.engine.get_or_insert(writer);
+    if cli == writer || run.execution.engine_version.is_some() {
+        return Ok(());
     }
-
-    /// Nothing is applied without someone who has the right to.
-    fn mode(&self, caller: &Caller, asked: Option<Mode>) -> Result<Mode> {
-        let may_apply = caller.require(Access::Apply, &self.workspace.name);
-        match asked {
-            Some(Mode::AutoApply) => may_apply.map(|()| Mode::AutoApply),
-            Some(mode) => Ok(mode),
-            None if self.workspace.settings.auto_apply && may_apply.is_ok() => Ok(Mode::AutoApply),
-            None => Ok(Mode::Interactive),
-        }
-    }
-
-    /// Gives a new run that no CLI queued the state's engine, and tells of a CLI that brings the other.
-    pub async fn recall_engine(&mut self, run: &mut Run) -> Result<()> {
-        if pinned(&run.execution).is_some() {
-            return Ok(());
-        }
-        let Some(writer) = remembered(&mut self.db, &self.workspace).await? else { return Ok(()) };
-        let cli = *run.engine.get_or_insert(writer);
-        if cli == writer || run.execution.engine_version.is_some() {
-            return Ok(());
-        }
-        let warning = format!(
-            "warning: {writer} wrote this workspace's state, and this run asks for {cli}, whose CLI queued it\n\
-             hint: to keep to {writer}, run `outrider workspace update {} --engine {}`\n",
-            self.workspace.name,
-            writer.program()
-        );
-        self.say(&run.id, run.life.phase, &warning).await
-    }
+    let warning = format!(
+        "warning: {writer} wrote this workspace's state, and this run asks for {cli}, whose CLI queued it\n\
+         hint: to keep to {writer}, run `outrider workspace update {} --engine {}`\n",
+        change.workspace.name,
+        writer.program()
+    );
+    change.log_line(&run.id, run.life.phase, &warning).await
 }

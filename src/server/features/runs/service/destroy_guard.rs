@@ -1,9 +1,9 @@
 //! Keeps destroy plans from a workspace whose `allow-destroy-plan` is off.
 
+use crate::cli_args::CliArgs;
 use crate::protocol::{Phase, Variable};
-use crate::runner::cli_args::CliArgs;
 use crate::server::base::{Failure, Result};
-use crate::server::features::variables::service::variables_for_job;
+use crate::server::features::variables;
 use crate::server::model::{Category, Run, RunVariable, Workspace};
 
 /// The ways in which the engines' flags spell it.
@@ -13,7 +13,7 @@ pub fn check(workspace: &Workspace, run: &Run, variables: &[RunVariable]) -> Res
     if !workspace.settings.refuse_destroy {
         return Ok(());
     }
-    let environment = variables_for_job(variables, Category::Env, Phase::Plan);
+    let environment = variables::service::variables_for_job(variables, Category::Env, Phase::Plan);
     let asker = match environment.iter().find(|variable| passes_destroy(variable)) {
         _ if run.options.destroy => "this run".to_owned(),
         Some(variable) => format!("its variable {}", variable.key),

@@ -2,7 +2,15 @@
 
 mod create;
 mod destroy_guard;
+mod expiry;
 mod prompts;
+mod read;
 mod steer;
 
-pub use create::NewRun;
+/// A drift check is answered with its run.
+pub use super::documents::run_resource;
+pub use create::{NewRun, add_run, create_run};
+pub use expiry::{expire_unconfirmed_plans, next_deadline};
+pub use prompts::{note_cli_at_apply, note_cli_at_plan, note_cli_at_prompt};
+pub use read::{get_run, runs_of, search_runs, timeline, watch_run, workspace_named};
+pub use steer::act_on_run;

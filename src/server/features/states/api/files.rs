@@ -1,33 +1,33 @@
 //! The signed URLs through which a state's file is uploaded and downloaded.
 
 use axum::body::Body;
-use axum::extract::State;
 use futures_util::TryStreamExt;
 
-use crate::server::base::{Download, MAX_STATE_BYTES, Result, Right, StateVersionId};
-use crate::server::http::{Grant, Named, Need, Route, Shared, chunks, signed_path};
+use crate::server::base::{Context, Download, MAX_STATE_BYTES, Result, StateVersionId, UrlPurpose};
+use crate::server::features::states::service;
+use crate::server::http::{Grant, Named, Need, Route, chunks, signed_path};
 
-async fn upload_state(State(control): Shared, Named(grant): Grant, body: Body) -> Result<()> {
-    let id = control.signer.verify(Right::UploadState, &grant)?;
-    let announced = control.store.read().state_version(&id).await?;
-    let file = control.store.blobs().put(chunks(body, "the state", MAX_STATE_BYTES)).await?;
-    control.deliver_state(&announced, file).await.map(drop)
+async fn upload_state(context: Context, Named(grant): Grant, body: Body) -> Result<()> {
+    let id = context.signer.verify(UrlPurpose::UploadState, &grant)?;
+    let announced = service::get_version(&context, &id).await?;
+    let file = chunks(body, "the state", MAX_STATE_BYTES);
+    service::deliver_state(&context, &announced, file).await.map(drop)
 }
 
 /// The CLI insists on sending a second rendering of the state, for which there is no use.
-async fn drop_json_state(State(control): Shared, Named(grant): Grant, body: Body) -> Result<()> {
-    control.signer.verify::<StateVersionId>(Right::UploadJsonState, &grant)?;
+async fn drop_json_state(context: Context, Named(grant): Grant, body: Body) -> Result<()> {
+    context.signer.verify::<StateVersionId>(UrlPurpose::UploadJsonState, &grant)?;
     chunks(body, "the JSON state", 2 * MAX_STATE_BYTES).try_for_each(async |_| Ok(())).await
 }
 
-async fn download_state(State(control): Shared, Named(grant): Grant) -> Result<Download> {
-    control.open_state(&control.signer.verify(Right::DownloadState, &grant)?).await
+async fn download_state(context: Context, Named(grant): Grant) -> Result<Download> {
+    service::open_state(&context, &context.signer.verify(UrlPurpose::DownloadState, &grant)?).await
 }
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::put(&signed_path(Right::UploadState), Need::SignedUrl, upload_state),
-        Route::put(&signed_path(Right::UploadJsonState), Need::SignedUrl, drop_json_state),
-        Route::get(&signed_path(Right::DownloadState), Need::SignedUrl, download_state),
+        Route::put(&signed_path(UrlPurpose::UploadState), Need::SignedUrl, upload_state),
+        Route::put(&signed_path(UrlPurpose::UploadJsonState), Need::SignedUrl, drop_json_state),
+        Route::get(&signed_path(UrlPurpose::DownloadState), Need::SignedUrl, download_state),
     ]
 }

@@ -6,7 +6,7 @@ mod versions;
 
 use crate::server::http::Route;
 
-pub use outputs::{OutputResource, output_resources, parse_output_id};
+pub use outputs::output_resources;
 pub use versions::downloadable;
 
 pub fn routes() -> Vec<Route> {

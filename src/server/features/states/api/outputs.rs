@@ -1,23 +1,32 @@
 //! State outputs, for `terraform output`.
 
-use axum::Extension;
-use axum::extract::State;
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::server::authz::Caller;
-use crate::server::base::{Control, Failure, Result, StateVersionId};
-use crate::server::features::states::service::Output;
+use crate::server::authz::{Action, Principal, note_disclosure};
+use crate::server::base::{Context, Failure, Result, StateVersionId};
+use crate::server::features::states::service::{self, Output};
 use crate::server::http::jsonapi::Document;
-use crate::server::http::{Asker, Client, Named, Need, Route, Shared, Subject};
-use crate::server::model::{Access, STATE_OPAQUE, Workspace};
+use crate::server::http::{Client, Named, Need, Route, Target};
+use crate::server::model::{STATE_OPAQUE, Workspace};
+
+const OUTPUT: Target = Target::Id("output", |context, id| {
+    Box::pin(async { Ok(service::get_version(context, &parse_output_id(id)?.0).await?.workspace) })
+});
 
 pub fn routes() -> Vec<Route> {
-    let (may_read, may_plan) = (Need::Right(Access::Read), Need::Right(Access::Plan));
     vec![
-        Route::get("/workspaces/{workspace}/current-state-version-outputs", may_read, list),
-        Route::get("/state-version-outputs/{output}", may_plan, read),
+        Route::get(
+            "/workspaces/{workspace}/current-state-version-outputs",
+            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
+            list,
+        ),
+        Route::get(
+            "/state-version-outputs/{output}",
+            Need::On(Action::ReadSensitiveValues, OUTPUT),
+            read,
+        ),
     ]
 }
 
@@ -94,12 +103,12 @@ pub fn parse_output_id(id: &str) -> Result<(StateVersionId, String)> {
 
 /// Without sensitive values.
 pub async fn output_resources(
-    control: &Control,
-    caller: &Caller,
+    context: &Context,
+    principal: &Principal,
     workspace: &Workspace,
     version: &StateVersionId,
 ) -> Result<Vec<OutputResource>> {
-    let outputs = control.outputs_for(caller, workspace, version).await?.into_iter();
+    let outputs = service::outputs_for(context, principal, workspace, version).await?.into_iter();
     Ok(outputs.map(|(name, output)| resource(version, name, output, false)).collect())
 }
 
@@ -116,15 +125,15 @@ fn cue_to_download(version: &StateVersionId) -> OutputResource {
 }
 
 async fn list(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
     client: Client,
 ) -> Result<Document<Envelope<Vec<OutputResource>>>> {
     let Some(version) = &workspace.current_state else {
         return Ok(Document(Envelope { data: Vec::new() }));
     };
-    let data = match output_resources(&control, &caller, &workspace, version).await {
+    let data = match output_resources(&context, &principal, &workspace, version).await {
         Err(failure) if failure.code == Some(STATE_OPAQUE) && client.cli.is_some() => {
             vec![cue_to_download(version)]
         }
@@ -134,14 +143,14 @@ async fn list(
 }
 
 async fn read(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
     Named(id): Named<String>,
 ) -> Result<Document<Envelope<OutputResource>>> {
     let (version, name) = parse_output_id(&id)?;
-    let output = control.outputs(&version).await?.remove(&name);
+    let output = service::read_outputs(&context, &version).await?.remove(&name);
     let output = output.ok_or_else(|| Failure::not_found("output"))?;
-    control.note_disclosure(&caller, "state-version.read-output", &version, &workspace).await;
+    note_disclosure(&context, &principal, "state-version.read-output", &version, &workspace).await;
     Ok(Document(Envelope { data: resource(&version, name, output, true) }))
 }

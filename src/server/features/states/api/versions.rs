@@ -1,40 +1,61 @@
 //! State versions.
 
-use axum::Extension;
 use axum::body::Body;
-use axum::extract::State;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::stream;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::server::authz::Caller;
-use crate::server::base::{Failure, MAX_INLINE_STATE_BYTES, Result, Right, StateVersionId};
-use crate::server::features::states::service::Announcement;
+use crate::server::authz::{Action, Principal, authorize, find_workspace, note_disclosure};
+use crate::server::base::{
+    Context, Failure, MAX_INLINE_STATE_BYTES, Result, StateVersionId, UrlPurpose,
+};
+use crate::server::features::states::service::{self, Announcement};
 use crate::server::http::jsonapi::{self, Created, Data, Document, Identifier, Paging, link};
-use crate::server::http::{Asker, Client, Named, Need, Params, Route, Shared, Subject, harmless};
-use crate::server::model::{Access, StateStatus, StateVersion};
+use crate::server::http::{
+    Client, NOTHING_TOLERATED, Named, Need, Params, Route, Target, Tolerated,
+};
+use crate::server::model::{StateStatus, StateVersion, Workspace};
 
 const MAX_LINEAGE_BYTES: usize = 256;
 /// These exact words make a CLI repeat its request with the state in it.
 const SEND_INLINE: &str = "param is missing or the value is empty: state";
+/// The file says all of this, and the token says which run writes it.
+pub const TOLERATED_IN_STATE_VERSION: Tolerated =
+    Tolerated { any: &["json-state", "json-state-outputs", "run", "terraform-version"], only: &[] };
 
 pub fn routes() -> Vec<Route> {
-    let reader = Need::RightOrStateReader(Access::Plan);
     vec![
-        Route::get("/workspaces/{workspace}/current-state-version", reader, current)
-            .including("state-versions"),
-        Route::get("/state-versions/{state}", reader, read).including("state-versions"),
+        Route::get(
+            "/workspaces/{workspace}/current-state-version",
+            Need::On(Action::ReadState, Target::WORKSPACE),
+            current,
+        )
+        .including("state-versions"),
+        Route::get(
+            "/state-versions/{state}",
+            Need::On(Action::ReadState, Target::STATE_VERSION),
+            read,
+        )
+        .including("state-versions"),
         Route::get("/state-versions", Need::User, list_by_name)
             .taking(&["filter[organization][name]", "filter[status]", "filter[workspace][name]"])
             .including("state-versions"),
-        Route::get("/workspaces/{workspace}/state-versions", Need::Right(Access::Plan), list)
-            .taking(&["filter[status]"])
-            .including("state-versions"),
-        Route::post("/workspaces/{workspace}/state-versions", Need::StateWriter, create),
+        Route::get(
+            "/workspaces/{workspace}/state-versions",
+            Need::On(Action::ReadStateHistory, Target::WORKSPACE),
+            list,
+        )
+        .taking(&["filter[status]"])
+        .including("state-versions"),
+        Route::post(
+            "/workspaces/{workspace}/state-versions",
+            Need::On(Action::WriteState, Target::WORKSPACE),
+            create,
+        ),
         Route::patch(
             "/workspaces/{workspace}/state-versions",
-            Need::Right(Access::Apply),
+            Need::On(Action::RollBackState, Target::WORKSPACE),
             roll_back,
         ),
     ]
@@ -65,7 +86,7 @@ fn resource(version: &StateVersion) -> Value {
 pub fn downloadable(version: &StateVersion, client: &Client) -> Value {
     let mut resource = resource(version);
     if version.status != StateStatus::Pending {
-        let url = client.signed_url(Right::DownloadState, version.id.as_str());
+        let url = client.signed_url(UrlPurpose::DownloadState, version.id.as_str());
         resource["attributes"]["hosted-state-download-url"] = url.into();
     }
     resource
@@ -118,35 +139,38 @@ impl Attributes {
 }
 
 async fn create(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
     client: Client,
     body: Body,
 ) -> Result<Created> {
     let attributes: Attributes =
-        jsonapi::attributes(body, MAX_INLINE_STATE_BYTES, &harmless::STATE_VERSION).await?;
+        jsonapi::attributes(body, MAX_INLINE_STATE_BYTES, &TOLERATED_IN_STATE_VERSION).await?;
     let (announcement, inline) = (attributes.announcement(&client)?, attributes.inline_file()?);
-    let version = control.announce_state(&caller, &workspace.id, announcement).await?;
+    let version =
+        service::announce_state(&context, &principal, &workspace.id, announcement).await?;
     if let Some(file) = inline {
-        let file = control.store.blobs().put(stream::iter([Ok(file.into())])).await?;
-        return Ok(jsonapi::created(resource(&control.deliver_state(&version, file).await?)));
+        let file = stream::iter([Ok(file.into())]);
+        return Ok(jsonapi::created(resource(
+            &service::deliver_state(&context, &version, file).await?,
+        )));
     }
     // Of a refused upload a CLI shows only the number; of a refused inline state, the reason.
-    if client.cli.is_some() && control.will_be_set_aside(&version).await? {
+    if client.cli.is_some() && service::will_be_set_aside(&context, &version).await? {
         return Err(Failure::invalid(SEND_INLINE));
     }
     let mut resource = resource(&version);
-    let url = |right| Value::from(client.signed_url(right, version.id.as_str()));
-    resource["attributes"]["hosted-state-upload-url"] = url(Right::UploadState);
-    resource["attributes"]["hosted-json-state-upload-url"] = url(Right::UploadJsonState);
+    let url = |purpose| Value::from(client.signed_url(purpose, version.id.as_str()));
+    resource["attributes"]["hosted-state-upload-url"] = url(UrlPurpose::UploadState);
+    resource["attributes"]["hosted-json-state-upload-url"] = url(UrlPurpose::UploadJsonState);
     Ok(jsonapi::created(resource))
 }
 
 async fn roll_back(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
     body: Body,
 ) -> Result<Created> {
     #[derive(Deserialize)]
@@ -158,36 +182,38 @@ async fn roll_back(
     struct Relationships {
         rollback_state_version: Data<Identifier<StateVersionId>>,
     }
-    let request: Request = jsonapi::data(body, &harmless::NOTHING).await?;
+    let request: Request = jsonapi::data(body, &NOTHING_TOLERATED).await?;
     let to = request.relationships.rollback_state_version.data.id;
-    Ok(jsonapi::created(resource(&control.roll_back_state(&caller, &workspace.id, &to).await?)))
+    Ok(jsonapi::created(resource(
+        &service::roll_back_state(&context, &principal, &workspace.id, &to).await?,
+    )))
 }
 
 async fn current(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
     client: Client,
 ) -> Result<Document> {
-    let version = control.current_state(&workspace).await?;
-    control.note_disclosure(&caller, "state-version.read", &version.id, &workspace).await;
+    let version = service::current_state(&context, &workspace).await?;
+    note_disclosure(&context, &principal, "state-version.read", &version.id, &workspace).await;
     Ok(jsonapi::one(downloadable(&version, &client)))
 }
 
 async fn read(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
     client: Client,
     Named(id): Named<StateVersionId>,
 ) -> Result<Document> {
-    let version = control.store.read().state_version(&id).await?;
-    let is_own = matches!(&caller, Caller::Job(job) if version.job.as_ref() == Some(&job.id));
+    let version = service::get_version(&context, &id).await?;
+    let is_own = principal.job().is_some_and(|job| version.job.as_ref() == Some(&job.id));
     // A job has no use for the history.
     if workspace.current_state.as_ref() != Some(&id) && !is_own {
-        caller.person()?;
+        authorize(&principal, Action::ReadStateHistory, &workspace)?;
     }
-    control.note_disclosure(&caller, "state-version.read", &id, &workspace).await;
+    note_disclosure(&context, &principal, "state-version.read", &id, &workspace).await;
     Ok(jsonapi::one(downloadable(&version, &client)))
 }
 
@@ -198,17 +224,16 @@ struct Filter {
 }
 
 async fn list(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
     client: Client,
     Params(paging): Params<Paging>,
     Params(filter): Params<Filter>,
 ) -> Result<Document> {
     let status = filter.status.unwrap_or(StateStatus::Finalized);
-    let versions =
-        control.store.read().state_versions(&workspace.id, status, paging.page()).await?;
-    control.note_disclosure(&caller, "workspace.read-states", &workspace.id, &workspace).await;
+    let versions = service::list_versions(&context, &workspace.id, status, paging.page()).await?;
+    note_disclosure(&context, &principal, "workspace.read-states", &workspace.id, &workspace).await;
     Ok(paging.document(versions, |version| downloadable(version, &client)))
 }
 
@@ -221,14 +246,14 @@ struct Names {
 }
 
 async fn list_by_name(
-    State(control): Shared,
-    Extension(caller): Asker,
+    context: Context,
+    principal: Principal,
     client: Client,
     Params(names): Params<Names>,
     paging: Params<Paging>,
     filter: Params<Filter>,
 ) -> Result<Document> {
-    let found = control.find_workspace(&caller, &names.organization, &names.workspace).await?;
-    caller.require(Access::Plan, &found.name)?;
-    list(State(control), Extension(caller), Extension(found), client, paging, filter).await
+    let found = find_workspace(&context, &principal, &names.organization, &names.workspace).await?;
+    authorize(&principal, Action::ReadStateHistory, &found)?;
+    list(context, principal, found, client, paging, filter).await
 }

@@ -6,11 +6,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use super::read::open_state;
 use crate::logs::Sieve;
-use crate::server::authz::Caller;
-use crate::server::base::{Control, Failure, Result, StateVersionId};
-use crate::server::features::variables::service::past_and_present;
-use crate::server::model::{Access, STATE_OPAQUE, Unreadable, Workspace, check_format};
+use crate::server::authz::{Action, Principal, may};
+use crate::server::base::{Context, Failure, Result, StateVersionId};
+use crate::server::features::variables;
+use crate::server::model::{STATE_OPAQUE, Unreadable, Workspace, check_format};
 
 #[derive(Deserialize)]
 pub struct Output {
@@ -22,52 +23,55 @@ pub struct Output {
     pub sensitive: bool,
 }
 
-impl Control {
-    /// For one who may not read the state, an output is also sensitive if it holds a sensitive
-    /// variable's value. The engine does not know that of a variable which is not declared so.
-    pub async fn outputs_for(
-        &self,
-        caller: &Caller,
-        workspace: &Workspace,
-        version: &StateVersionId,
-    ) -> Result<BTreeMap<String, Output>> {
-        let mut outputs = self.outputs(version).await?;
-        if caller.require_or_state_reader(Access::Plan, workspace).is_ok() {
-            return Ok(outputs);
-        }
-        let secrets = past_and_present(&mut self.store.read(), &workspace.id).await?;
-        let sift = move || {
-            let mut sieve = Sieve::default();
-            secrets.iter().for_each(|secret| sieve.add(secret));
-            for output in outputs.values_mut().filter(|output| !output.sensitive) {
-                output.sensitive = sieve.catches(output.value.get());
-            }
-            outputs
-        };
-        tokio::task::spawn_blocking(sift).await.map_err(Failure::storage)
+/// For one who may not read the state, an output is also sensitive if it holds a sensitive
+/// variable's value. The engine does not know that of a variable which is not declared so.
+pub async fn outputs_for(
+    context: &Context,
+    principal: &Principal,
+    workspace: &Workspace,
+    version: &StateVersionId,
+) -> Result<BTreeMap<String, Output>> {
+    let mut outputs = read_outputs(context, version).await?;
+    if may(principal, Action::ReadState, workspace) {
+        return Ok(outputs);
     }
+    let secrets =
+        variables::service::past_and_present_secrets(&mut context.store.read(), &workspace.id)
+            .await?;
+    let sift = move || {
+        let mut sieve = Sieve::default();
+        secrets.iter().for_each(|secret| sieve.add(secret));
+        for output in outputs.values_mut().filter(|output| !output.sensitive) {
+            output.sensitive = sieve.catches(output.value.get());
+        }
+        outputs
+    };
+    tokio::task::spawn_blocking(sift).await.map_err(Failure::storage)
+}
 
-    pub async fn outputs(&self, version: &StateVersionId) -> Result<BTreeMap<String, Output>> {
-        #[derive(Deserialize)]
-        struct State {
-            version: Option<u64>,
-            encrypted_data: Option<IgnoredAny>,
-            outputs: Option<BTreeMap<String, Output>>,
-        }
-        let read = |file| {
-            let state: State = serde_json::from_reader(file)?;
-            check_format(state.version, state.encrypted_data).map(|()| state.outputs)
-        };
-        match self.open_state(version).await?.parse(read).await? {
-            Ok(outputs) => Ok(outputs.unwrap_or_default()),
-            Err(Unreadable::Storage(failure)) => Err(failure),
-            Err(cause) => Err(Failure {
-                code: Some(STATE_OPAQUE),
-                ..Failure::invalid(format!(
-                    "the server cannot read the outputs of {version}, since {cause}; get them with \
-                     the `output` command of the engine that wrote it"
-                ))
-            }),
-        }
+pub async fn read_outputs(
+    context: &Context,
+    version: &StateVersionId,
+) -> Result<BTreeMap<String, Output>> {
+    #[derive(Deserialize)]
+    struct State {
+        version: Option<u64>,
+        encrypted_data: Option<IgnoredAny>,
+        outputs: Option<BTreeMap<String, Output>>,
+    }
+    let read = |file| {
+        let state: State = serde_json::from_reader(file)?;
+        check_format(state.version, state.encrypted_data).map(|()| state.outputs)
+    };
+    match open_state(context, version).await?.parse(read).await? {
+        Ok(outputs) => Ok(outputs.unwrap_or_default()),
+        Err(Unreadable::Storage(failure)) => Err(failure),
+        Err(cause) => Err(Failure {
+            code: Some(STATE_OPAQUE),
+            ..Failure::invalid(format!(
+                "the server cannot read the outputs of {version}, since {cause}; get them with \
+                 the `output` command of the engine that wrote it"
+            ))
+        }),
     }
 }

@@ -1,18 +1,18 @@
 //! Authentication tokens.
 
-use axum::Extension;
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::StatusCode;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::server::authz::Caller;
-use crate::server::base::{Control, MAX_DOCUMENT_BYTES, PoolId, Result, TokenId};
-use crate::server::features::users::service::NewToken;
+use super::users::TOLERATED_IN_USER_OR_TOKEN;
+use crate::server::authz::{Action, Principal, Resource, authorize};
+use crate::server::base::{Context, MAX_DOCUMENT_BYTES, PoolId, Result, TokenId};
+use crate::server::features::pools;
+use crate::server::features::users::service::{self, NewToken};
 use crate::server::http::jsonapi::{self, Created, Document, Paging, link};
-use crate::server::http::{Asker, Named, Need, Params, Route, Shared, harmless};
+use crate::server::http::{Named, Need, Params, Route};
 use crate::server::model::{Rights, Token, TokenOwner};
 
 pub fn routes() -> Vec<Route> {
@@ -21,8 +21,16 @@ pub fn routes() -> Vec<Route> {
         Route::post("/users/{user}/authentication-tokens", Need::User, create_for_user),
         Route::get("/authentication-tokens/{token}", Need::User, read),
         Route::delete("/authentication-tokens/{token}", Need::User, revoke),
-        Route::get("/agent-pools/{pool}/authentication-tokens", Need::Operator, list_of_pool),
-        Route::post("/agent-pools/{pool}/authentication-tokens", Need::Operator, create_for_pool),
+        Route::get(
+            "/agent-pools/{pool}/authentication-tokens",
+            Need::OnSite(Action::ManagePools),
+            list_of_pool,
+        ),
+        Route::post(
+            "/agent-pools/{pool}/authentication-tokens",
+            Need::OnSite(Action::ManagePools),
+            create_for_pool,
+        ),
     ]
 }
 
@@ -45,13 +53,13 @@ fn resource(token: &Token) -> Value {
     })
 }
 
-pub async fn list(control: &Control, owner: &TokenOwner, paging: &Paging) -> Result<Document> {
-    Ok(paging.document(control.store.read().tokens_of(owner.id(), paging.page()).await?, resource))
+pub async fn list(context: &Context, owner: &TokenOwner, paging: &Paging) -> Result<Document> {
+    Ok(paging.document(service::list_tokens(context, owner, paging.page()).await?, resource))
 }
 
 pub async fn create(
-    control: &Control,
-    caller: &Caller,
+    context: &Context,
+    principal: &Principal,
     owner: TokenOwner,
     body: Body,
 ) -> Result<Created> {
@@ -63,75 +71,75 @@ pub async fn create(
         rights: Option<Rights>,
     }
     let Attributes { description, expired_at, rights } =
-        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::USER_OR_TOKEN).await?;
+        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &TOLERATED_IN_USER_OR_TOKEN).await?;
     let description = description.unwrap_or_default();
     let new = NewToken { description, expires_at: expired_at, limit: rights };
-    let (token, secret) = control.create_token(caller, owner, new).await?;
+    let (token, secret) = service::create_token(context, principal, owner, new).await?;
     let mut resource = resource(&token);
     resource["attributes"]["token"] = secret.expose().into();
     Ok(jsonapi::created(resource))
 }
 
 /// Only an operator learns whether another user exists.
-async fn managed_user(control: &Control, caller: &Caller, key: &str) -> Result<TokenOwner> {
-    let own = &caller.person()?.user;
+async fn managed_user(context: &Context, principal: &Principal, key: &str) -> Result<TokenOwner> {
+    let own = &principal.person()?.user;
     if key != own.id.as_str() && key != own.name {
-        caller.require_operator()?;
+        authorize(principal, Action::ManageUsers, Resource::Site)?;
     }
-    let owner = TokenOwner::User(control.store.read().user(key).await?.id);
-    caller.require_manager_of(&owner).map(|()| owner)
+    let owner = TokenOwner::User(service::get_user(context, key).await?.id);
+    authorize(principal, Action::ManageTokens, Resource::TokensOf(&owner)).map(|()| owner)
 }
 
 async fn list_of_user(
-    State(control): Shared,
-    Extension(caller): Asker,
+    context: Context,
+    principal: Principal,
     Named(user): Named<String>,
     Params(paging): Params<Paging>,
 ) -> Result<Document> {
-    list(&control, &managed_user(&control, &caller, &user).await?, &paging).await
+    list(&context, &managed_user(&context, &principal, &user).await?, &paging).await
 }
 
 async fn create_for_user(
-    State(control): Shared,
-    Extension(caller): Asker,
+    context: Context,
+    principal: Principal,
     Named(user): Named<String>,
     body: Body,
 ) -> Result<Created> {
-    create(&control, &caller, managed_user(&control, &caller, &user).await?, body).await
+    create(&context, &principal, managed_user(&context, &principal, &user).await?, body).await
 }
 
 async fn read(
-    State(control): Shared,
-    Extension(caller): Asker,
+    context: Context,
+    principal: Principal,
     Named(id): Named<TokenId>,
 ) -> Result<Document> {
-    let token = control.store.read().token(&id).await?;
-    caller.require_manager_of(&token.owner)?;
+    let token = service::get_token(&context, &id).await?;
+    authorize(&principal, Action::ManageTokens, Resource::TokensOf(&token.owner))?;
     Ok(jsonapi::one(resource(&token)))
 }
 
 async fn revoke(
-    State(control): Shared,
-    Extension(caller): Asker,
+    context: Context,
+    principal: Principal,
     Named(id): Named<TokenId>,
 ) -> Result<StatusCode> {
-    control.revoke_token(&caller, &id).await.map(|()| StatusCode::NO_CONTENT)
+    service::revoke_token(&context, &principal, &id).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 async fn list_of_pool(
-    State(control): Shared,
+    context: Context,
     Named(id): Named<PoolId>,
     Params(paging): Params<Paging>,
 ) -> Result<Document> {
-    let pool = control.pool(&mut control.store.read(), &id).await?;
-    list(&control, &TokenOwner::Pool(pool.id), &paging).await
+    let pool = pools::service::get_pool(&context, &id).await?;
+    list(&context, &TokenOwner::Pool(pool.id), &paging).await
 }
 
 async fn create_for_pool(
-    State(control): Shared,
-    Extension(caller): Asker,
+    context: Context,
+    principal: Principal,
     Named(id): Named<PoolId>,
     body: Body,
 ) -> Result<Created> {
-    create(&control, &caller, TokenOwner::Pool(id), body).await
+    create(&context, &principal, TokenOwner::Pool(id), body).await
 }

@@ -1,39 +1,44 @@
 //! Users.
 
-use axum::Extension;
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::server::base::{Failure, MAX_DOCUMENT_BYTES, Page, Result};
-use crate::server::features::users::service::UserChanges;
+use crate::server::authz::{Action, Principal};
+use crate::server::base::{Context, Failure, MAX_DOCUMENT_BYTES, Result};
+use crate::server::features::users::service::{self, UserChanges};
 use crate::server::http::jsonapi::{self, Created, Document, Paging, one};
-use crate::server::http::{Asker, Named, Need, Params, Route, Shared, harmless};
+use crate::server::http::{Named, Need, Params, Route, Tolerated};
 use crate::server::model::{Rights, User};
+
+pub const TOLERATED_IN_USER_OR_TOKEN: Tolerated = Tolerated { any: &["created-at"], only: &[] };
 
 pub fn routes() -> Vec<Route> {
     let action = |name: &str, operator, suspended| {
-        let act = async move |State(control): Shared,
-                              Extension(caller): Asker,
-                              user: Named<String>| {
+        let act = async move |context: Context, principal: Principal, user: Named<String>| {
             let changes = UserChanges { operator, suspended, rights: None };
-            control.update_user(&caller, &user.0, changes).await.map(|user| one(resource(&user)))
+            service::update_user(&context, &principal, &user.0, changes)
+                .await
+                .map(|user| one(resource(&user)))
         };
-        Route::post(&format!("/admin/users/{{user}}/actions/{name}"), Need::Operator, act)
+        Route::post(
+            &format!("/admin/users/{{user}}/actions/{name}"),
+            Need::OnSite(Action::ManageUsers),
+            act,
+        )
     };
     vec![
         Route::get("/account/details", Need::User, account),
-        Route::get("/admin/users", Need::Operator, list).taking(&[
+        Route::get("/admin/users", Need::OnSite(Action::ManageUsers), list).taking(&[
             "q",
             "filter[admin]",
             "filter[suspended]",
         ]),
-        Route::post("/admin/users", Need::Operator, create),
-        Route::get("/admin/users/{user}", Need::Operator, read),
-        Route::patch("/admin/users/{user}", Need::Operator, update),
-        Route::delete("/admin/users/{user}", Need::Operator, delete),
+        Route::post("/admin/users", Need::OnSite(Action::ManageUsers), create),
+        Route::get("/admin/users/{user}", Need::OnSite(Action::ManageUsers), read),
+        Route::patch("/admin/users/{user}", Need::OnSite(Action::ManageUsers), update),
+        Route::delete("/admin/users/{user}", Need::OnSite(Action::ManageUsers), delete),
         action("suspend", None, Some(true)),
         action("unsuspend", None, Some(false)),
         action("grant_admin", Some(true), None),
@@ -72,8 +77,8 @@ impl Attributes {
     }
 }
 
-async fn account(Extension(caller): Asker) -> Result<Document> {
-    Ok(one(resource(&caller.person()?.user)))
+async fn account(principal: Principal) -> Result<Document> {
+    Ok(one(resource(&principal.person()?.user)))
 }
 
 #[derive(Deserialize)]
@@ -87,11 +92,11 @@ struct Search {
 }
 
 async fn list(
-    State(control): Shared,
+    context: Context,
     Params(paging): Params<Paging>,
     Params(search): Params<Search>,
 ) -> Result<Document> {
-    let mut users = control.store.read().users(&search.q, Page::ALL).await?.items;
+    let mut users = service::search_users(&context, &search.q).await?;
     users.retain(|user| {
         search.operator.is_none_or(|wanted| wanted == user.operator)
             && search.suspended.is_none_or(|wanted| wanted == user.suspended)
@@ -99,36 +104,40 @@ async fn list(
     Ok(paging.document(paging.select(users), resource))
 }
 
-async fn create(State(control): Shared, Extension(caller): Asker, body: Body) -> Result<Created> {
+async fn create(context: Context, principal: Principal, body: Body) -> Result<Created> {
     let mut attributes: Attributes =
-        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::USER_OR_TOKEN).await?;
+        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &TOLERATED_IN_USER_OR_TOKEN).await?;
     let name = attributes.username.take().unwrap_or_default();
-    Ok(jsonapi::created(resource(&control.create_user(&caller, name, attributes.changes()).await?)))
+    Ok(jsonapi::created(resource(
+        &service::create_user(&context, &principal, name, attributes.changes()).await?,
+    )))
 }
 
-async fn read(State(control): Shared, Named(user): Named<String>) -> Result<Document> {
-    Ok(one(resource(&control.store.read().user(&user).await?)))
+async fn read(context: Context, Named(user): Named<String>) -> Result<Document> {
+    Ok(one(resource(&service::get_user(&context, &user).await?)))
 }
 
 async fn update(
-    State(control): Shared,
-    Extension(caller): Asker,
+    context: Context,
+    principal: Principal,
     Named(user): Named<String>,
     body: Body,
 ) -> Result<Document> {
     let attributes: Attributes =
-        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::USER_OR_TOKEN).await?;
-    let user = control.store.read().user(&user).await?;
+        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &TOLERATED_IN_USER_OR_TOKEN).await?;
+    let user = service::get_user(&context, &user).await?;
     if attributes.username.as_ref().is_some_and(|name| *name != user.name) {
         return Err(Failure::invalid("a user cannot be renamed"));
     }
-    Ok(one(resource(&control.update_user(&caller, user.id.as_str(), attributes.changes()).await?)))
+    Ok(one(resource(
+        &service::update_user(&context, &principal, user.id.as_str(), attributes.changes()).await?,
+    )))
 }
 
 async fn delete(
-    State(control): Shared,
-    Extension(caller): Asker,
+    context: Context,
+    principal: Principal,
     Named(user): Named<String>,
 ) -> Result<StatusCode> {
-    control.delete_user(&caller, &user).await.map(|()| StatusCode::NO_CONTENT)
+    service::delete_user(&context, &principal, &user).await.map(|()| StatusCode::NO_CONTENT)
 }

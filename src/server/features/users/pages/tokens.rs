@@ -7,11 +7,12 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use crate::protocol::Secret;
+use crate::server::authz::{Action, Resource, authorize};
 use crate::server::base::{Failure, Result};
-use crate::server::features::users::service::NewToken;
+use crate::server::features::users::service::{self, NewToken};
 use crate::server::http::page::layout::{Tab, page};
 use crate::server::http::page::parts::{badge, pager, relative, tone};
-use crate::server::http::page::request::Visit;
+use crate::server::http::page::request::PageRequest;
 use crate::server::model::Token;
 
 const PATH: &str = "app/settings/tokens";
@@ -23,33 +24,34 @@ const LIFETIMES: [(&str, &str, Option<u64>); 5] = [
     ("never", "Never", None),
 ];
 
-pub async fn show(visit: Visit) -> Result<Response> {
-    render(&visit, None).await
+pub async fn show(request: PageRequest) -> Result<Response> {
+    render(&request, None).await
 }
 
-pub async fn create(visit: Visit) -> Result<Response> {
-    let caller = visit.caller()?;
-    let chosen = LIFETIMES.iter().find(|(value, ..)| *value == visit.field("days"));
+pub async fn create(request: PageRequest) -> Result<Response> {
+    let principal = request.principal()?;
+    let chosen = LIFETIMES.iter().find(|(value, ..)| *value == request.field("days"));
     let (.., days) = chosen.ok_or_else(|| Failure::invalid("choose when the token expires"))?;
     let new = NewToken {
-        description: visit.field("description").to_owned(),
+        description: request.field("description").to_owned(),
         expires_at: days.map(|days| Timestamp::now() + Duration::from_secs(days * 24 * 60 * 60)),
         limit: None,
     };
-    let owner = caller.person()?.token.owner.clone();
-    let (_, secret) = visit.control.create_token(caller, owner, new).await?;
-    render(&visit, Some(secret)).await
+    let owner = principal.person()?.token.owner.clone();
+    let (_, secret) = service::create_token(&request.context, principal, owner, new).await?;
+    render(&request, Some(secret)).await
 }
 
-pub async fn revoke(visit: Visit) -> Result<Response> {
-    visit.control.revoke_token(visit.caller()?, &visit.parameter("token")?).await?;
-    Ok(visit.redirect(PATH))
+pub async fn revoke(request: PageRequest) -> Result<Response> {
+    service::revoke_token(&request.context, request.principal()?, &request.parameter("token")?)
+        .await?;
+    Ok(request.redirect(PATH))
 }
 
-async fn render(visit: &Visit, new: Option<Secret>) -> Result<Response> {
-    let own = &visit.caller()?.person()?.token;
-    visit.caller()?.require_manager_of(&own.owner)?;
-    let tokens = visit.control.store.read().tokens_of(own.owner.id(), visit.page()).await?;
+async fn render(request: &PageRequest, new: Option<Secret>) -> Result<Response> {
+    let own = &request.principal()?.person()?.token;
+    authorize(request.principal()?, Action::ManageTokens, Resource::TokensOf(&own.owner))?;
+    let tokens = service::list_tokens(&request.context, &own.owner, request.page()).await?;
     let fields = html! {
         label.grow { "Description" input name="description" value="terraform login" maxlength="1000"; }
         label {
@@ -71,19 +73,19 @@ async fn render(visit: &Visit, new: Option<Secret>) -> Result<Response> {
                 code #new-token { (secret.expose()) }
             }
         }
-        section.card.fields { (visit.form(PATH, fields)) }
+        section.card.fields { (request.form(PATH, fields)) }
         section.card {
             table {
                 thead { tr { th { "Token" } th { "Created" } th { "Expires" } th {} } }
-                tbody { @for token in &tokens.items { (row(visit, token, token.id == own.id)) } }
+                tbody { @for token in &tokens.items { (row(request, token, token.id == own.id)) } }
             }
         }
-        (pager(visit, PATH, tokens.total as usize))
+        (pager(request, PATH, tokens.total as usize))
     };
-    Ok(page(visit, Tab::Tokens, "Tokens", content))
+    Ok(page(request, Tab::Tokens, "Tokens", content))
 }
 
-fn row(visit: &Visit, token: &Token, is_in_use: bool) -> Markup {
+fn row(request: &PageRequest, token: &Token, is_in_use: bool) -> Markup {
     html! {
         tr {
             td.lead {
@@ -102,7 +104,7 @@ fn row(visit: &Visit, token: &Token, is_in_use: bool) -> Markup {
                     Some(expiry) => (relative(expiry)),
                 }
             }
-            td.end { (visit.form(&format!("{PATH}/{}/revoke", token.id), html! { button.danger { "Revoke" } })) }
+            td.end { (request.form(&format!("{PATH}/{}/revoke", token.id), html! { button.danger { "Revoke" } })) }
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use crate::protocol::Secret;
 use crate::server::base::{Result, Store};
+use crate::server::features::users::queries;
 
 /// The name of a key whose presence says that a given token has been taken.
 const TAKEN: &str = "admin token taken";
 
-pub struct WayIn<'a> {
+pub struct AdminBootstrap<'a> {
     /// The server's URL.
     pub address: String,
     pub hostname: Option<&'a str>,
@@ -15,7 +16,7 @@ pub struct WayIn<'a> {
     pub reset: bool,
 }
 
-impl WayIn<'_> {
+impl AdminBootstrap<'_> {
     /// Returns the token for `cli.tfrc`, which now holds `written`. A given one is written nowhere.
     pub(crate) async fn admit(
         &self,
@@ -25,11 +26,11 @@ impl WayIn<'_> {
         let mut db = store.write().await?;
         db.exclusive(TAKEN).await?;
         if self.reset {
-            db.revoke_admin_tokens().await?;
+            queries::revoke_admin_tokens(&mut db).await?;
         }
         let mut own = None;
         if let Some(token) = written
-            && db.is_admin_token(token.expose()).await?
+            && queries::is_admin_token(&mut db, token.expose()).await?
         {
             own = Some(token);
         }
@@ -37,9 +38,9 @@ impl WayIn<'_> {
             // Once only, so that a restart does not bring back a token that was revoked.
             Some(given) => {
                 if db.add_key(TAKEN, &Secret::random()).await? || self.reset {
-                    db.add_admin_token(given).await?;
+                    queries::add_admin_token(&mut db, given).await?;
                     tracing::info!("took the admin's token from OUTRIDER_ADMIN_TOKEN");
-                } else if !db.is_admin_token(given.expose()).await? {
+                } else if !queries::is_admin_token(&mut db, given.expose()).await? {
                     tracing::warn!(
                         "OUTRIDER_ADMIN_TOKEN is ignored, since the admin was made earlier\n\
                          hint: unset it, or start once with OUTRIDER_RESET_ADMIN_TOKEN=true"
@@ -47,7 +48,7 @@ impl WayIn<'_> {
                 }
             }
             None if own.is_none() && (self.reset || db.key(TAKEN).await?.is_none()) => {
-                db.add_admin_token(own.insert(Secret::random())).await?;
+                queries::add_admin_token(&mut db, own.insert(Secret::random())).await?;
                 tracing::info!("made a new admin token, which is in cli.tfrc and nowhere else");
             }
             None => {}

@@ -3,21 +3,24 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::admin_bootstrap::WayIn;
-use crate::cli_config::CliConfig;
+use super::admin_bootstrap::AdminBootstrap;
+use crate::cli_config::{CliConfig, syntax};
 use crate::problem::Result;
 use crate::protocol::Secret;
-use crate::providers::syntax;
 use crate::server::base::{HOSTNAME, SERVICES, Store, write_private_file};
 
 /// Returns whether the file holds a token.
-pub async fn ensure(store: &Store, path: &Path, way_in: &WayIn<'_>) -> Result<bool> {
+pub async fn write_cli_config(
+    store: &Store,
+    path: &Path,
+    bootstrap: &AdminBootstrap<'_>,
+) -> Result<bool> {
     let old = match fs_err::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
         read => String::from_utf8_lossy(&read?).into_owned(),
     };
-    let token = way_in.admit(store, token_in(&old, path)).await?;
-    let new = render(way_in, token.as_ref());
+    let token = bootstrap.admit(store, token_in(&old, path)).await?;
+    let new = render(bootstrap, token.as_ref());
     if new != old {
         write_private_file(path, &new)?;
     }
@@ -30,12 +33,14 @@ fn token_in(text: &str, path: &Path) -> Option<Secret> {
     config.written_token(HOSTNAME).map(|(token, _)| token)
 }
 
-fn render(way_in: &WayIn, token: Option<&Secret>) -> String {
-    let api = syntax::quote(&format!("{}/api/v2/", way_in.address));
+fn render(bootstrap: &AdminBootstrap, token: Option<&Secret>) -> String {
+    let api = syntax::quote(&format!("{}/api/v2/", bootstrap.address));
     let services = SERVICES.map(|id| format!("    {:10} = {api}\n", format!("{id:?}"))).concat();
     let mut text = format!("host \"{HOSTNAME}\" {{\n  services = {{\n{services}  }}\n}}\n");
     if let Some(token) = token.map(Secret::expose) {
-        for host in [HOSTNAME].into_iter().chain(way_in.hostname.filter(|name| *name != HOSTNAME)) {
+        for host in
+            [HOSTNAME].into_iter().chain(bootstrap.hostname.filter(|name| *name != HOSTNAME))
+        {
             text += &format!("\ncredentials \"{host}\" {{\n  token = \"{token}\"\n}}\n");
         }
     }

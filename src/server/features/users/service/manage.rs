@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::server::authz::Caller;
+use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{
-    Act, Control, Failure, Page, Result, check_free, check_label, check_name, name_taken,
+    AuditEntry, Context, Failure, Page, Result, check_free, check_label, check_name, name_taken,
 };
+use crate::server::features::users::queries;
 use crate::server::model::{Rights, User};
 
 const MAX_RIGHTS: usize = 1000;
@@ -60,63 +61,71 @@ fn described(user: &User) -> Value {
     json!({"name": name, "operator": operator, "suspended": suspended, "rights": rights})
 }
 
-fn last_way_in() -> Failure {
+fn must_stay_operator() -> Failure {
     Failure::invalid(
         "the user admin stays an operator, so that there is always a way in; revoke its tokens \
          instead",
     )
 }
 
-impl Control {
-    pub async fn create_user(
-        &self,
-        caller: &Caller,
-        name: String,
-        changes: UserChanges,
-    ) -> Result<User> {
-        caller.require_operator()?;
-        check_user_name(&name)?;
-        let mut user = User::new(name);
-        changes.apply_to(&mut user)?;
-        let mut db = self.store.write().await?;
-        db.exclusive("user names").await?;
-        let alike = db.users(&user.name, Page::ALL).await?.items;
-        check_free(&user.name, None, alike.iter().map(|other| other.name.as_str()))?;
-        if !db.add_user(&user).await? {
-            return Err(name_taken(&user.name));
-        }
-        db.audit(caller, Act::new("user.create", &user.id, described(&user))).await?;
-        db.commit().await.map(|()| user)
+pub async fn create_user(
+    context: &Context,
+    principal: &Principal,
+    name: String,
+    changes: UserChanges,
+) -> Result<User> {
+    authorize(principal, Action::ManageUsers, Resource::Site)?;
+    check_user_name(&name)?;
+    let mut user = User::new(name);
+    changes.apply_to(&mut user)?;
+    let mut db = context.store.write().await?;
+    db.exclusive("user names").await?;
+    let alike = queries::users(&mut db, &user.name, Page::ALL).await?.items;
+    check_free(&user.name, None, alike.iter().map(|other| other.name.as_str()))?;
+    if !queries::add_user(&mut db, &user).await? {
+        return Err(name_taken(&user.name));
     }
+    db.audit(principal, AuditEntry::new("user.create", &user.id, described(&user))).await?;
+    db.commit().await.map(|()| user)
+}
 
-    /// `user` is an id or a name.
-    pub async fn update_user(
-        &self,
-        caller: &Caller,
-        user: &str,
-        changes: UserChanges,
-    ) -> Result<User> {
-        caller.require_operator()?;
-        let mut db = self.store.write().await?;
-        let mut user = db.lock_user(user).await?;
-        changes.apply_to(&mut user)?;
-        if user.is_built_in() && (user.suspended || !user.operator) {
-            return Err(last_way_in());
-        }
-        db.save_user(&user).await?;
-        db.audit(caller, Act::new("user.update", &user.id, described(&user))).await?;
-        db.commit().await.map(|()| user)
+/// `user` is an id or a name.
+pub async fn update_user(
+    context: &Context,
+    principal: &Principal,
+    user: &str,
+    changes: UserChanges,
+) -> Result<User> {
+    authorize(principal, Action::ManageUsers, Resource::Site)?;
+    let mut db = context.store.write().await?;
+    let mut user = queries::lock_user(&mut db, user).await?;
+    changes.apply_to(&mut user)?;
+    if user.is_built_in() && (user.suspended || !user.operator) {
+        return Err(must_stay_operator());
     }
+    queries::save_user(&mut db, &user).await?;
+    db.audit(principal, AuditEntry::new("user.update", &user.id, described(&user))).await?;
+    db.commit().await.map(|()| user)
+}
 
-    pub async fn delete_user(&self, caller: &Caller, user: &str) -> Result<()> {
-        caller.require_operator()?;
-        let mut db = self.store.write().await?;
-        let user = db.lock_user(user).await?;
-        if user.is_built_in() {
-            return Err(last_way_in());
-        }
-        db.delete_user(&user.id).await?;
-        db.audit(caller, Act::new("user.delete", &user.id, json!({"name": user.name}))).await?;
-        db.commit().await
+pub async fn delete_user(context: &Context, principal: &Principal, user: &str) -> Result<()> {
+    authorize(principal, Action::ManageUsers, Resource::Site)?;
+    let mut db = context.store.write().await?;
+    let user = queries::lock_user(&mut db, user).await?;
+    if user.is_built_in() {
+        return Err(must_stay_operator());
     }
+    queries::delete_user(&mut db, &user.id).await?;
+    db.audit(principal, AuditEntry::new("user.delete", &user.id, json!({"name": user.name})))
+        .await?;
+    db.commit().await
+}
+
+/// `key` is an id or a name.
+pub async fn get_user(context: &Context, key: &str) -> Result<User> {
+    queries::user(&mut context.store.read(), key).await
+}
+
+pub async fn search_users(context: &Context, part: &str) -> Result<Vec<User>> {
+    Ok(queries::users(&mut context.store.read(), part, Page::ALL).await?.items)
 }

@@ -3,9 +3,11 @@
 mod admin_bootstrap;
 mod cli_config;
 mod manage;
+mod sessions;
 mod tokens;
 
-pub use admin_bootstrap::WayIn;
-pub use cli_config::ensure;
-pub use manage::UserChanges;
-pub use tokens::NewToken;
+pub use admin_bootstrap::AdminBootstrap;
+pub use cli_config::write_cli_config;
+pub use manage::{UserChanges, create_user, delete_user, get_user, search_users, update_user};
+pub use sessions::{begin_session, end_session};
+pub use tokens::{NewToken, create_token, get_token, list_tokens, revoke_token};

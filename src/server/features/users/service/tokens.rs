@@ -5,8 +5,12 @@ use serde_json::json;
 
 use super::manage::check_rights;
 use crate::protocol::Secret;
-use crate::server::authz::Caller;
-use crate::server::base::{Act, Control, Failure, Result, TokenId, check_description};
+use crate::server::authz::{Action, Principal, Resource, authorize, may};
+use crate::server::base::{
+    AuditEntry, Context, Failure, Listing, Page, Result, TokenId, check_description,
+};
+use crate::server::features::pools;
+use crate::server::features::users::queries;
 use crate::server::model::{Rights, Token, TokenOwner};
 
 const MAX_TOKENS_OF_OWNER: usize = 1000;
@@ -18,75 +22,73 @@ pub struct NewToken {
     pub limit: Option<Rights>,
 }
 
-impl Caller {
-    /// A limited token manages none, or it could make itself a wider one.
-    pub fn require_manager_of(&self, owner: &TokenOwner) -> Result<()> {
-        let is_own = self
-            .person()
-            .is_ok_and(|person| person.token.limit.is_none() && person.token.owner == *owner);
-        if is_own { Ok(()) } else { self.require_operator() }
+/// The secret is returned once, and not kept.
+pub async fn create_token(
+    context: &Context,
+    principal: &Principal,
+    owner: TokenOwner,
+    new: NewToken,
+) -> Result<(Token, Secret)> {
+    authorize(principal, Action::ManageTokens, Resource::TokensOf(&owner))?;
+    check_description(&new.description)?;
+    new.limit.iter().try_for_each(check_rights)?;
+    let token = Token {
+        expires_at: [new.expires_at, latest_expiry(principal)].into_iter().flatten().min(),
+        limit: new.limit,
+        ..Token::new(owner, new.description)
+    };
+    if token.has_expired() {
+        return Err(Failure::invalid("`expired-at` is in the past"));
     }
-
-    /// No token makes one that outlasts it, except an operator's, which could make a new user.
-    fn latest_expiry(&self) -> Option<Timestamp> {
-        self.person().ok().filter(|_| !self.is_operator())?.token.expires_at
+    let mut db = context.store.write().await?;
+    let owner = match &token.owner {
+        TokenOwner::User(user) => queries::lock_user(&mut db, user.as_str()).await?.name,
+        TokenOwner::Pool(_) if token.limit.is_some() => {
+            return Err(Failure::invalid("a pool's token has no `rights`: it admits agents"));
+        }
+        TokenOwner::Pool(pool) => pools::service::hold_pool(context, &mut db, pool).await?.name,
+    };
+    if queries::count_tokens_of(&mut db, token.owner.id()).await? >= MAX_TOKENS_OF_OWNER {
+        return Err(Failure::invalid(format!(
+            "{owner} has {MAX_TOKENS_OF_OWNER} tokens, which is the limit; revoke some"
+        )));
     }
+    let secret = Secret::random();
+    queries::add_token(&mut db, &token, &secret).await?;
+    let details = json!({
+        "owner": owner,
+        "description": token.description,
+        "expired-at": token.expires_at,
+        "rights": token.limit,
+    });
+    db.audit(principal, AuditEntry::new("token.create", &token.id, details)).await?;
+    db.commit().await.map(|()| (token, secret))
 }
 
-impl Control {
-    /// The secret is returned once, and not kept.
-    pub async fn create_token(
-        &self,
-        caller: &Caller,
-        owner: TokenOwner,
-        new: NewToken,
-    ) -> Result<(Token, Secret)> {
-        caller.require_manager_of(&owner)?;
-        check_description(&new.description)?;
-        new.limit.iter().try_for_each(check_rights)?;
-        let token = Token {
-            expires_at: [new.expires_at, caller.latest_expiry()].into_iter().flatten().min(),
-            limit: new.limit,
-            ..Token::new(owner, new.description)
-        };
-        if token.has_expired() {
-            return Err(Failure::invalid("`expired-at` is in the past"));
-        }
-        let mut db = self.store.write().await?;
-        let owner = match &token.owner {
-            TokenOwner::User(user) => db.lock_user(user.as_str()).await?.name,
-            TokenOwner::Pool(_) if token.limit.is_some() => {
-                return Err(Failure::invalid("a pool's token has no `rights`: it admits agents"));
-            }
-            TokenOwner::Pool(pool) => {
-                db.lock_pools().await?;
-                self.pool(&mut db, pool).await?.name
-            }
-        };
-        if db.count_tokens_of(token.owner.id()).await? >= MAX_TOKENS_OF_OWNER {
-            return Err(Failure::invalid(format!(
-                "{owner} has {MAX_TOKENS_OF_OWNER} tokens, which is the limit; revoke some"
-            )));
-        }
-        let secret = Secret::random();
-        db.add_token(&token, &secret).await?;
-        let details = json!({
-            "owner": owner,
-            "description": token.description,
-            "expired-at": token.expires_at,
-            "rights": token.limit,
-        });
-        db.audit(caller, Act::new("token.create", &token.id, details)).await?;
-        db.commit().await.map(|()| (token, secret))
-    }
+pub async fn revoke_token(context: &Context, principal: &Principal, id: &TokenId) -> Result<()> {
+    let mut db = context.store.write().await?;
+    let token = queries::token(&mut db, id).await?;
+    authorize(principal, Action::ManageTokens, Resource::TokensOf(&token.owner))?;
+    queries::delete_token(&mut db, id).await?;
+    let details = json!({"owner": token.owner.id(), "description": token.description});
+    db.audit(principal, AuditEntry::new("token.revoke", id, details)).await?;
+    db.commit().await
+}
 
-    pub async fn revoke_token(&self, caller: &Caller, id: &TokenId) -> Result<()> {
-        let mut db = self.store.write().await?;
-        let token = db.token(id).await?;
-        caller.require_manager_of(&token.owner)?;
-        db.delete_token(id).await?;
-        let details = json!({"owner": token.owner.id(), "description": token.description});
-        db.audit(caller, Act::new("token.revoke", id, details)).await?;
-        db.commit().await
-    }
+/// No token makes one that outlasts it, except an operator's, which could make a new user anyway.
+fn latest_expiry(principal: &Principal) -> Option<Timestamp> {
+    let is_bound = !may(principal, Action::OutlastOwnToken, Resource::Site);
+    principal.person().ok().filter(|_| is_bound)?.token.expires_at
+}
+
+pub async fn get_token(context: &Context, id: &TokenId) -> Result<Token> {
+    queries::token(&mut context.store.read(), id).await
+}
+
+pub async fn list_tokens(
+    context: &Context,
+    owner: &TokenOwner,
+    page: Page,
+) -> Result<Listing<Token>> {
+    queries::tokens_of(&mut context.store.read(), owner.id(), page).await
 }

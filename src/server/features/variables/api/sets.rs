@@ -1,23 +1,24 @@
 //! Variable sets.
 
-use axum::Extension;
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::protocol::WorkspaceId;
-use crate::server::authz::Caller;
-use crate::server::base::{Control, Failure, Listing, Result};
+use crate::server::authz::{Action, Principal};
+use crate::server::base::{Context, Failure, Listing, ORGANIZATION, Result};
 use crate::server::features::variables::records::{VariableSet, VariableSetId};
-use crate::server::features::variables::service::VariableSetChanges;
+use crate::server::features::variables::service::{self, VariableSetChanges};
 use crate::server::http::jsonapi::{self, Created, Data, Document, Identifier, Paging, one};
-use crate::server::http::{Asker, Named, Need, Params, Route, Shared, Subject, harmless};
-use crate::server::model::Access;
+use crate::server::http::{NOTHING_TOLERATED, Named, Need, Params, Route, Target, Tolerated};
+use crate::server::model::Workspace;
+
+pub const TOLERATED_IN_VARIABLE_SET: Tolerated =
+    Tolerated { any: &[], only: &[("organization", ORGANIZATION), ("parent", ORGANIZATION)] };
 
 pub fn routes() -> Vec<Route> {
-    let operator = Need::Operator;
+    let operator = Need::OnSite(Action::ManageVariableSets);
     vec![
         Route::get("/organizations/{org}/varsets", operator, list)
             .taking(&["q"])
@@ -28,9 +29,13 @@ pub fn routes() -> Vec<Route> {
         Route::delete("/varsets/{set}", operator, delete),
         Route::post("/varsets/{set}/relationships/workspaces", operator, attach_or_detach),
         Route::delete("/varsets/{set}/relationships/workspaces", operator, attach_or_detach),
-        Route::get("/workspaces/{workspace}/varsets", Need::Right(Access::Read), list_of_workspace)
-            .taking(&["q"])
-            .including("varsets"),
+        Route::get(
+            "/workspaces/{workspace}/varsets",
+            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
+            list_of_workspace,
+        )
+        .taking(&["q"])
+        .including("varsets"),
     ]
 }
 
@@ -43,8 +48,8 @@ fn resource(set: &VariableSet) -> Value {
     })
 }
 
-async fn with_workspaces(control: &Control, set: &VariableSet) -> Result<Value> {
-    let attached = control.store.read().attached_workspaces(&set.id).await?;
+async fn with_workspaces(context: &Context, set: &VariableSet) -> Result<Value> {
+    let attached = service::workspaces_of_set(context, &set.id).await?;
     let links = attached.iter().map(|id| json!({"type": "workspaces", "id": id}));
     let mut resource = resource(set);
     resource["relationships"] = json!({"workspaces": {"data": Value::from_iter(links)}});
@@ -65,32 +70,32 @@ impl Search {
 }
 
 async fn list(
-    State(control): Shared,
+    context: Context,
     Params(paging): Params<Paging>,
     Params(search): Params<Search>,
 ) -> Result<Document> {
-    let mut db = control.store.read();
-    let Listing { items: sets, total } = paging.select(search.among(db.variable_sets().await?));
+    let Listing { items: sets, total } =
+        paging.select(search.among(service::list_sets(&context).await?));
     let mut items = Vec::new();
     for set in &sets {
-        items.push(with_workspaces(&control, set).await?);
+        items.push(with_workspaces(&context, set).await?);
     }
     Ok(paging.document(Listing { items, total }, Value::clone))
 }
 
 async fn list_of_workspace(
-    State(control): Shared,
-    Extension(workspace): Subject,
+    context: Context,
+    workspace: Workspace,
     Params(paging): Params<Paging>,
     Params(search): Params<Search>,
 ) -> Result<Document> {
-    let sets = control.store.read().variable_sets_of(&workspace.id).await?;
+    let sets = service::sets_of_workspace(&context, &workspace.id).await?;
     Ok(paging.document(paging.select(search.among(sets)), resource))
 }
 
-async fn read(State(control): Shared, Named(id): Named<VariableSetId>) -> Result<Document> {
-    let set = control.store.read().variable_set(&id).await?;
-    with_workspaces(&control, &set).await.map(one)
+async fn read(context: Context, Named(id): Named<VariableSetId>) -> Result<Document> {
+    let set = service::get_set(&context, &id).await?;
+    with_workspaces(&context, &set).await.map(one)
 }
 
 #[derive(Deserialize)]
@@ -108,55 +113,61 @@ struct Relationships {
 }
 
 async fn save(
-    control: &Control,
-    caller: &Caller,
+    context: &Context,
+    principal: &Principal,
     id: Option<&VariableSetId>,
     body: Body,
 ) -> Result<Value> {
     let Request { attributes, relationships } =
-        jsonapi::data(body, &harmless::VARIABLE_SET).await?;
+        jsonapi::data(body, &TOLERATED_IN_VARIABLE_SET).await?;
     if relationships.vars.is_some_and(|vars| !vars.data.is_empty()) {
         return Err(Failure::invalid("POST each variable to varsets/:id/relationships/vars"));
     }
-    let set = control.save_variable_set(caller, id, attributes, |attached| {
+    let set = service::save_variable_set(context, principal, id, attributes, |attached| {
         if let Some(named) = relationships.workspaces {
             *attached = named.data.into_iter().map(|workspace| workspace.id).collect();
         }
     });
-    with_workspaces(control, &set.await?).await
+    with_workspaces(context, &set.await?).await
 }
 
-async fn create(State(control): Shared, Extension(caller): Asker, body: Body) -> Result<Created> {
-    save(&control, &caller, None, body).await.map(jsonapi::created)
+async fn create(context: Context, principal: Principal, body: Body) -> Result<Created> {
+    save(&context, &principal, None, body).await.map(jsonapi::created)
 }
 
 async fn update(
-    State(control): Shared,
-    Extension(caller): Asker,
+    context: Context,
+    principal: Principal,
     Named(id): Named<VariableSetId>,
     body: Body,
 ) -> Result<Document> {
-    save(&control, &caller, Some(&id), body).await.map(one)
+    save(&context, &principal, Some(&id), body).await.map(one)
 }
 
 async fn attach_or_detach(
-    State(control): Shared,
-    Extension(caller): Asker,
+    context: Context,
+    principal: Principal,
     Named(id): Named<VariableSetId>,
     method: Method,
     body: Body,
 ) -> Result<StatusCode> {
-    let named: Vec<Identifier<WorkspaceId>> = jsonapi::data(body, &harmless::NOTHING).await?;
-    let saved = control.save_variable_set(&caller, Some(&id), Default::default(), |attached| {
-        jsonapi::relate(attached, &method, named.into_iter().map(|workspace| workspace.id));
-    });
+    let named: Vec<Identifier<WorkspaceId>> = jsonapi::data(body, &NOTHING_TOLERATED).await?;
+    let saved = service::save_variable_set(
+        &context,
+        &principal,
+        Some(&id),
+        Default::default(),
+        |attached| {
+            jsonapi::relate(attached, &method, named.into_iter().map(|workspace| workspace.id));
+        },
+    );
     saved.await.map(|_| StatusCode::NO_CONTENT)
 }
 
 async fn delete(
-    State(control): Shared,
-    Extension(caller): Asker,
+    context: Context,
+    principal: Principal,
     Named(id): Named<VariableSetId>,
 ) -> Result<StatusCode> {
-    control.delete_variable_set(&caller, &id).await.map(|()| StatusCode::NO_CONTENT)
+    service::delete_variable_set(&context, &principal, &id).await.map(|()| StatusCode::NO_CONTENT)
 }

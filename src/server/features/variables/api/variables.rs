@@ -2,34 +2,50 @@
 
 use axum::Extension;
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::protocol::WorkspaceId;
-use crate::server::authz::Caller;
-use crate::server::base::{Control, Failure, MAX_DOCUMENT_BYTES, Result};
+use crate::server::authz::{Action, Principal, Resource, may};
+use crate::server::base::{Context, Failure, MAX_DOCUMENT_BYTES, Result};
 use crate::server::features::variables::records::{
     StoredVariable, VariableId, VariableOwner, VariableSetId,
 };
-use crate::server::features::variables::service::effective_variables;
+use crate::server::features::variables::service;
 use crate::server::http::jsonapi::{self, Created, Document, link};
 use crate::server::http::{
-    Asker, Client, Named, Need, Params, Route, Shared, Subject, bad_query, harmless, items,
+    Client, Named, Need, Params, Route, Target, Tolerated, bad_query, items,
 };
-use crate::server::model::{Access, Category, Workspace};
+use crate::server::model::{Category, Workspace};
 
 const FILTERS: &[&str] = &["filter[category]"];
+/// The path names the owner.
+pub const TOLERATED_IN_VARIABLE: Tolerated = Tolerated {
+    any: &["configurable", "created-at", "varset", "version-id", "workspace"],
+    only: &[],
+};
 
 pub fn routes() -> Vec<Route> {
-    let (may_read, admin) = (Need::Right(Access::Read), Need::Right(Access::Admin));
     let mut routes = vec![
-        Route::get("/workspaces/{workspace}/all-vars", may_read, list_effective).taking(FILTERS),
+        Route::get(
+            "/workspaces/{workspace}/all-vars",
+            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
+            list_effective,
+        )
+        .taking(FILTERS),
     ];
     for (all, reader, writer) in [
-        ("/workspaces/{workspace}/vars", may_read, admin),
-        ("/varsets/{set}/relationships/vars", Need::Operator, Need::Operator),
+        (
+            "/workspaces/{workspace}/vars",
+            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
+            Need::On(Action::ManageVariables, Target::WORKSPACE),
+        ),
+        (
+            "/varsets/{set}/relationships/vars",
+            Need::OnSite(Action::ManageVariableSets),
+            Need::OnSite(Action::ManageVariableSets),
+        ),
     ] {
         let one = &format!("{all}/{{variable}}");
         routes.extend([
@@ -44,13 +60,13 @@ pub fn routes() -> Vec<Route> {
 }
 
 #[derive(Deserialize)]
-struct Place {
+struct VariablePath {
     workspace: Option<WorkspaceId>,
     set: Option<VariableSetId>,
     variable: Option<VariableId>,
 }
 
-impl Place {
+impl VariablePath {
     fn owner(&self) -> Result<VariableOwner> {
         let workspace = self.workspace.clone().map(VariableOwner::Workspace);
         let owner = workspace.or(self.set.clone().map(VariableOwner::Set));
@@ -62,9 +78,9 @@ impl Place {
     }
 }
 
-fn resource(control: &Control, variable: &StoredVariable, may_apply: bool) -> Result<Value> {
+fn resource(context: &Context, variable: &StoredVariable, may_apply: bool) -> Result<Value> {
     let is_shown = !variable.sensitive && (may_apply || !variable.apply_only);
-    let value = is_shown.then(|| control.store.read().value_of(variable)).transpose()?;
+    let value = is_shown.then(|| service::value_of(context, variable)).transpose()?;
     let relationships = match &variable.owner {
         VariableOwner::Workspace(id) => json!({"configurable": link("workspaces", id.as_str())}),
         VariableOwner::Set(id) => json!({"varset": link("varsets", id.as_str())}),
@@ -85,8 +101,12 @@ fn resource(control: &Control, variable: &StoredVariable, may_apply: bool) -> Re
     }))
 }
 
-fn may_apply(caller: &Caller, workspace: Option<&Workspace>) -> bool {
-    workspace.map_or(caller.is_operator(), |it| caller.may(Access::Apply, &it.name))
+fn may_apply(principal: &Principal, workspace: Option<&Workspace>) -> bool {
+    may(
+        principal,
+        Action::ReadApplyOnlyVariables,
+        workspace.map_or(Resource::Site, Resource::Workspace),
+    )
 }
 
 #[derive(Default, Deserialize)]
@@ -99,7 +119,7 @@ impl VariableFilter {
     /// By default only the categories that other clients know.
     pub fn resources(
         &self,
-        control: &Control,
+        context: &Context,
         variables: &[StoredVariable],
         may_apply: bool,
     ) -> Result<Vec<Value>> {
@@ -109,74 +129,83 @@ impl VariableFilter {
             .collect::<Result<_, _>>()
             .map_err(|error| bad_query(format!("`filter[category]` has an {error}")))?;
         let shown = variables.iter().filter(|it| wanted.contains(&it.category));
-        shown.map(|it| resource(control, it, may_apply)).collect()
+        shown.map(|it| resource(context, it, may_apply)).collect()
     }
 }
 
 async fn list(
-    State(control): Shared,
-    Extension(caller): Asker,
-    workspace: Option<Subject>,
+    context: Context,
+    principal: Principal,
+    workspace: Option<Extension<Workspace>>,
     client: Client,
-    Named(place): Named<Place>,
+    Named(path): Named<VariablePath>,
     Params(filter): Params<VariableFilter>,
 ) -> Result<Document> {
-    let mut db = control.store.read();
-    if let Some(set) = &place.set {
-        db.variable_set(set).await?;
-    }
-    let variables = match &place.workspace {
+    let variables = match &path.workspace {
         // OpenTofu, and Terraform before it knew `all-vars`, ask here for the values that `import`
         // and `console` are to use. A CLI has no other use for this route.
-        Some(workspace) if client.cli.is_some() => effective_variables(&mut db, workspace).await?,
-        _ => db.variables_of(&place.owner()?).await?,
+        Some(workspace) if client.cli.is_some() => {
+            service::list_effective_variables(&context, workspace).await?
+        }
+        _ => service::list_variables(&context, &path.owner()?).await?,
     };
     filter
-        .resources(&control, &variables, may_apply(&caller, workspace.as_deref()))
+        .resources(&context, &variables, may_apply(&principal, workspace.as_deref()))
         .map(jsonapi::all)
 }
 
 async fn list_effective(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
     Params(filter): Params<VariableFilter>,
 ) -> Result<Document> {
-    let variables = effective_variables(&mut control.store.read(), &workspace.id).await?;
-    filter.resources(&control, &variables, may_apply(&caller, Some(&workspace))).map(jsonapi::all)
+    let variables = service::list_effective_variables(&context, &workspace.id).await?;
+    filter
+        .resources(&context, &variables, may_apply(&principal, Some(&workspace)))
+        .map(jsonapi::all)
 }
 
 async fn read(
-    State(control): Shared,
-    Extension(caller): Asker,
-    workspace: Option<Subject>,
-    Named(place): Named<Place>,
+    context: Context,
+    principal: Principal,
+    workspace: Option<Extension<Workspace>>,
+    Named(path): Named<VariablePath>,
 ) -> Result<Document> {
-    let variable = control.store.read().variable(&place.owner()?, place.variable()?).await?;
-    resource(&control, &variable, may_apply(&caller, workspace.as_deref())).map(jsonapi::one)
+    let variable = service::get_variable(&context, &path.owner()?, path.variable()?).await?;
+    resource(&context, &variable, may_apply(&principal, workspace.as_deref())).map(jsonapi::one)
 }
 
 async fn update(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Named(place): Named<Place>,
+    context: Context,
+    principal: Principal,
+    Named(path): Named<VariablePath>,
     body: Body,
 ) -> Result<Document> {
-    let (owner, changes) =
-        (place.owner()?, jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &harmless::VARIABLE).await?);
-    let saved = control.save_variable(&caller, &owner, place.variable.as_ref(), changes).await?;
-    resource(&control, &saved, true).map(jsonapi::one)
+    let (owner, changes) = (
+        path.owner()?,
+        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &TOLERATED_IN_VARIABLE).await?,
+    );
+    let saved =
+        service::save_variable(&context, &principal, &owner, path.variable.as_ref(), changes)
+            .await?;
+    resource(&context, &saved, true).map(jsonapi::one)
 }
 
-async fn create(state: Shared, caller: Asker, place: Named<Place>, body: Body) -> Result<Created> {
-    Ok((StatusCode::CREATED, update(state, caller, place, body).await?))
+async fn create(
+    context: Context,
+    principal: Principal,
+    path: Named<VariablePath>,
+    body: Body,
+) -> Result<Created> {
+    Ok((StatusCode::CREATED, update(context, principal, path, body).await?))
 }
 
 async fn delete(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Named(place): Named<Place>,
+    context: Context,
+    principal: Principal,
+    Named(path): Named<VariablePath>,
 ) -> Result<StatusCode> {
-    control.delete_variable(&caller, &place.owner()?, place.variable()?).await?;
+    service::delete_variable(&context, &principal, &path.owner()?, path.variable()?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -4,4 +4,9 @@ mod former_secrets;
 mod sets;
 mod variables;
 
-pub use former_secrets::{Keeper, Kept};
+pub use former_secrets::{SecretOwner, former_secrets, former_secrets_for, save_former_secrets};
+pub use sets::{
+    attached_workspaces, delete_variable_set, save_variable_set, set_attached, variable_set,
+    variable_sets, variable_sets_of,
+};
+pub use variables::{delete_variable, save_variable, value_of, variable, variables_of};

@@ -8,71 +8,67 @@ use crate::protocol::WorkspaceId;
 use crate::server::base::{Db, Failure, Result, to_body};
 use crate::server::features::variables::records::{VariableSet, VariableSetId};
 
-impl Db {
-    pub async fn variable_set(&mut self, id: &VariableSetId) -> Result<VariableSet> {
-        let select = query("SELECT body FROM variable_sets WHERE id = $1").bind(id.as_str());
-        self.first(select).await?.ok_or_else(|| Failure::not_found("variable set"))
-    }
+pub async fn variable_set(db: &mut Db, id: &VariableSetId) -> Result<VariableSet> {
+    let select = query("SELECT body FROM variable_sets WHERE id = $1").bind(id.as_str());
+    db.first(select).await?.ok_or_else(|| Failure::not_found("variable set"))
+}
 
-    /// By name.
-    pub async fn variable_sets(&mut self) -> Result<Vec<VariableSet>> {
-        self.all(query("SELECT body FROM variable_sets")).await.map(by_name)
-    }
+/// By name.
+pub async fn variable_sets(db: &mut Db) -> Result<Vec<VariableSet>> {
+    db.all(query("SELECT body FROM variable_sets")).await.map(by_name)
+}
 
-    /// The global ones and those that it was given, by name.
-    pub async fn variable_sets_of(&mut self, workspace: &WorkspaceId) -> Result<Vec<VariableSet>> {
-        let select = query(
-            "SELECT body FROM variable_sets WHERE is_global = 1
-             OR id IN (SELECT set_id FROM variable_set_workspaces WHERE workspace_id = $1)",
-        );
-        self.all(select.bind(workspace.as_str())).await.map(by_name)
-    }
+/// The global ones and those that it was given, by name.
+pub async fn variable_sets_of(db: &mut Db, workspace: &WorkspaceId) -> Result<Vec<VariableSet>> {
+    let select = query(
+        "SELECT body FROM variable_sets WHERE is_global = 1
+         OR id IN (SELECT set_id FROM variable_set_workspaces WHERE workspace_id = $1)",
+    );
+    db.all(select.bind(workspace.as_str())).await.map(by_name)
+}
 
-    pub async fn save_variable_set(&mut self, set: &VariableSet) -> Result<()> {
-        let upsert = query(
-            "INSERT INTO variable_sets (id, name, is_global, body) VALUES ($1, $2, $3, $4)
-             ON CONFLICT (id) DO UPDATE
-             SET name = excluded.name, is_global = excluded.is_global, body = excluded.body",
-        );
-        let upsert = upsert.bind(set.id.as_str()).bind(set.name.as_str());
-        self.execute(upsert.bind(i64::from(set.global)).bind(to_body(set)?)).await
-    }
+pub async fn save_variable_set(db: &mut Db, set: &VariableSet) -> Result<()> {
+    let upsert = query(
+        "INSERT INTO variable_sets (id, name, is_global, body) VALUES ($1, $2, $3, $4)
+         ON CONFLICT (id) DO UPDATE
+         SET name = excluded.name, is_global = excluded.is_global, body = excluded.body",
+    );
+    let upsert = upsert.bind(set.id.as_str()).bind(set.name.as_str());
+    db.execute(upsert.bind(i64::from(set.global)).bind(to_body(set)?)).await
+}
 
-    pub async fn delete_variable_set(&mut self, id: &VariableSetId) -> Result<()> {
-        for sql in [
-            "DELETE FROM variables WHERE owner_id = $1",
-            "DELETE FROM former_secrets WHERE owner_id = $1",
-            "DELETE FROM variable_set_workspaces WHERE set_id = $1",
-            "DELETE FROM variable_sets WHERE id = $1",
-        ] {
-            self.execute(query(sql).bind(id.as_str())).await?;
-        }
-        Ok(())
+pub async fn delete_variable_set(db: &mut Db, id: &VariableSetId) -> Result<()> {
+    for sql in [
+        "DELETE FROM variables WHERE owner_id = $1",
+        "DELETE FROM former_secrets WHERE owner_id = $1",
+        "DELETE FROM variable_set_workspaces WHERE set_id = $1",
+        "DELETE FROM variable_sets WHERE id = $1",
+    ] {
+        db.execute(query(sql).bind(id.as_str())).await?;
     }
+    Ok(())
+}
 
-    pub async fn attached_workspaces(
-        &mut self,
-        set: &VariableSetId,
-    ) -> Result<BTreeSet<WorkspaceId>> {
-        let select = query("SELECT workspace_id FROM variable_set_workspaces WHERE set_id = $1");
-        let rows = self.rows(select.bind(set.as_str())).await?;
-        rows.iter()
-            .map(|row| row.try_get::<String, _>(0)?.parse().map_err(Failure::storage))
-            .collect()
-    }
+pub async fn attached_workspaces(
+    db: &mut Db,
+    set: &VariableSetId,
+) -> Result<BTreeSet<WorkspaceId>> {
+    let select = query("SELECT workspace_id FROM variable_set_workspaces WHERE set_id = $1");
+    let rows = db.rows(select.bind(set.as_str())).await?;
+    rows.iter().map(|row| row.try_get::<String, _>(0)?.parse().map_err(Failure::storage)).collect()
+}
 
-    pub async fn set_attached(
-        &mut self,
-        set: &VariableSetId,
-        workspace: &WorkspaceId,
-        attached: bool,
-    ) -> Result<()> {
-        let sql = match attached {
-            true => "INSERT INTO variable_set_workspaces (set_id, workspace_id) VALUES ($1, $2)",
-            false => "DELETE FROM variable_set_workspaces WHERE set_id = $1 AND workspace_id = $2",
-        };
-        self.execute(query(sql).bind(set.as_str()).bind(workspace.as_str())).await
-    }
+pub async fn set_attached(
+    db: &mut Db,
+    set: &VariableSetId,
+    workspace: &WorkspaceId,
+    attached: bool,
+) -> Result<()> {
+    let sql = match attached {
+        true => "INSERT INTO variable_set_workspaces (set_id, workspace_id) VALUES ($1, $2)",
+        false => "DELETE FROM variable_set_workspaces WHERE set_id = $1 AND workspace_id = $2",
+    };
+    db.execute(query(sql).bind(set.as_str()).bind(workspace.as_str())).await
 }
 
 /// Not left to the database, whose order depends on its locale.

@@ -4,13 +4,15 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::former_secrets::{remember, secret_input};
+use super::sets::edit_variable_sets;
 use crate::hcl::{check_constant, is_identifier, without_bom};
 use crate::protocol::{Secret, Variable};
-use crate::server::authz::Caller;
-use crate::server::base::{Act, Control, Db, Failure, Result, check_description};
-use crate::server::features::variables::queries::Keeper;
+use crate::server::authz::{Action, Principal};
+use crate::server::base::{AuditEntry, Context, Db, Failure, Result, check_description};
+use crate::server::change::Change;
+use crate::server::features::variables::queries::{self, SecretOwner};
 use crate::server::features::variables::records::{StoredVariable, VariableId, VariableOwner};
-use crate::server::model::{Access, Category};
+use crate::server::model::Category;
 
 const MAX_VARIABLES_OF_OWNER: usize = 1000;
 const MAX_KEY_BYTES: usize = 255;
@@ -39,7 +41,7 @@ impl VariableChanges {
         }
         // What an earlier release stored can still be renamed or described.
         let is_new_text = self.value.is_some() || self.hcl.is_some_and(|hcl| hcl != variable.hcl);
-        let value = self.value.map_or_else(|| db.value_of(variable), Ok)?;
+        let value = self.value.map_or_else(|| queries::value_of(db, variable), Ok)?;
         variable.value = db.seal(variable.id.as_str(), &value);
         variable.key = self.key.unwrap_or_else(|| variable.key.clone());
         variable.description = self.description.unwrap_or_else(|| variable.description.clone());
@@ -83,7 +85,7 @@ fn check(variable: &StoredVariable, value: &str) -> Result<()> {
     Err(Failure::invalid(fault))
 }
 
-fn act(what: &str, variable: &StoredVariable, workspace: Option<String>) -> Act {
+fn act(what: &str, variable: &StoredVariable, workspace: Option<String>) -> AuditEntry {
     let details = json!({
         "owner": variable.owner.id(),
         "key": variable.key,
@@ -91,79 +93,76 @@ fn act(what: &str, variable: &StoredVariable, workspace: Option<String>) -> Act 
         "sensitive": variable.sensitive,
         "apply-only": variable.apply_only,
     });
-    Act { workspace, ..Act::new(what, &variable.id, details) }
+    AuditEntry { workspace, ..AuditEntry::new(what, &variable.id, details) }
 }
 
-impl Control {
-    /// A transaction in which nobody else changes the owner, and the owner's name if it is a workspace.
-    async fn edit_variables(
-        &self,
-        caller: &Caller,
-        owner: &VariableOwner,
-    ) -> Result<(Db, Option<String>)> {
-        match owner {
-            VariableOwner::Workspace(id) => {
-                let change = self.change_as(caller, Access::Admin, id).await?;
-                Ok((change.db, Some(change.workspace.name)))
-            }
-            VariableOwner::Set(id) => {
-                let mut db = self.edit_variable_sets(caller).await?;
-                db.variable_set(id).await.map(|_| (db, None))
-            }
+/// A transaction in which nobody else changes the owner, and the owner's name if it is a workspace.
+async fn edit_variables(
+    context: &Context,
+    principal: &Principal,
+    owner: &VariableOwner,
+) -> Result<(Db, Option<String>)> {
+    match owner {
+        VariableOwner::Workspace(id) => {
+            let change = Change::begin_as(context, principal, Action::ManageVariables, id).await?;
+            Ok((change.db, Some(change.workspace.name)))
+        }
+        VariableOwner::Set(id) => {
+            let mut db = edit_variable_sets(context, principal).await?;
+            queries::variable_set(&mut db, id).await.map(|_| (db, None))
         }
     }
+}
 
-    /// Creates one if there is no `id`.
-    pub async fn save_variable(
-        &self,
-        caller: &Caller,
-        owner: &VariableOwner,
-        id: Option<&VariableId>,
-        changes: VariableChanges,
-    ) -> Result<StoredVariable> {
-        let (mut db, workspace) = self.edit_variables(caller, owner).await?;
-        let (what, mut variable) = match id {
-            Some(id) => ("variable.update", db.variable(owner, id).await?),
-            None => ("variable.create", blank(&db, owner)),
-        };
-        let before = secret_input(&db, &variable).ok().flatten();
-        changes.apply_to(&db, &mut variable)?;
-        let after = secret_input(&db, &variable)?;
-        let is_gone =
-            |old: &Variable| after.is_none_or(|new| new.value.expose() != old.value.expose());
-        let former = Vec::from_iter(before.filter(is_gone));
-        let mut others = db.variables_of(owner).await?;
-        others.retain(|other| other.id != variable.id);
-        if others.iter().any(|it| (it.category, &it.key) == (variable.category, &variable.key)) {
-            let detail = format!("the key {} has already been taken; change that", variable.key);
-            return Err(Failure::invalid(detail));
-        }
-        if others.len() >= MAX_VARIABLES_OF_OWNER {
-            return Err(Failure::invalid(format!(
-                "a workspace or a set has at most {MAX_VARIABLES_OF_OWNER} variables; delete some"
-            )));
-        }
-        db.save_variable(&variable).await?;
-        remember(&mut db, Keeper::Owner(owner), former).await?;
-        db.audit(caller, act(what, &variable, workspace)).await?;
-        db.commit().await.map(|()| variable)
+/// Creates one if there is no `id`.
+pub async fn save_variable(
+    context: &Context,
+    principal: &Principal,
+    owner: &VariableOwner,
+    id: Option<&VariableId>,
+    changes: VariableChanges,
+) -> Result<StoredVariable> {
+    let (mut db, workspace) = edit_variables(context, principal, owner).await?;
+    let (what, mut variable) = match id {
+        Some(id) => ("variable.update", queries::variable(&mut db, owner, id).await?),
+        None => ("variable.create", blank(&db, owner)),
+    };
+    let before = secret_input(&db, &variable).ok().flatten();
+    changes.apply_to(&db, &mut variable)?;
+    let after = secret_input(&db, &variable)?;
+    let is_gone = |old: &Variable| after.is_none_or(|new| new.value.expose() != old.value.expose());
+    let former = Vec::from_iter(before.filter(is_gone));
+    let mut others = queries::variables_of(&mut db, owner).await?;
+    others.retain(|other| other.id != variable.id);
+    if others.iter().any(|it| (it.category, &it.key) == (variable.category, &variable.key)) {
+        let detail = format!("the key {} has already been taken; change that", variable.key);
+        return Err(Failure::invalid(detail));
     }
+    if others.len() >= MAX_VARIABLES_OF_OWNER {
+        return Err(Failure::invalid(format!(
+            "a workspace or a set has at most {MAX_VARIABLES_OF_OWNER} variables; delete some"
+        )));
+    }
+    queries::save_variable(&mut db, &variable).await?;
+    remember(&mut db, SecretOwner::Owner(owner), former).await?;
+    db.audit(principal, act(what, &variable, workspace)).await?;
+    db.commit().await.map(|()| variable)
+}
 
-    pub async fn delete_variable(
-        &self,
-        caller: &Caller,
-        owner: &VariableOwner,
-        id: &VariableId,
-    ) -> Result<()> {
-        let (mut db, workspace) = self.edit_variables(caller, owner).await?;
-        let variable = db.variable(owner, id).await?;
-        db.delete_variable(id).await?;
-        // A value that is damaged must not keep its variable from being deleted.
-        let former = Vec::from_iter(secret_input(&db, &variable).ok().flatten());
-        remember(&mut db, Keeper::Owner(owner), former).await?;
-        db.audit(caller, act("variable.delete", &variable, workspace)).await?;
-        db.commit().await
-    }
+pub async fn delete_variable(
+    context: &Context,
+    principal: &Principal,
+    owner: &VariableOwner,
+    id: &VariableId,
+) -> Result<()> {
+    let (mut db, workspace) = edit_variables(context, principal, owner).await?;
+    let variable = queries::variable(&mut db, owner, id).await?;
+    queries::delete_variable(&mut db, id).await?;
+    // A value that is damaged must not keep its variable from being deleted.
+    let former = Vec::from_iter(secret_input(&db, &variable).ok().flatten());
+    remember(&mut db, SecretOwner::Owner(owner), former).await?;
+    db.audit(principal, act("variable.delete", &variable, workspace)).await?;
+    db.commit().await
 }
 
 fn blank(db: &Db, owner: &VariableOwner) -> StoredVariable {

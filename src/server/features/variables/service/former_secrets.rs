@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::precedence::effective_variables;
 use crate::protocol::{Job, Variable, WorkspaceId};
 use crate::server::base::{Db, Result};
-use crate::server::features::variables::queries::Keeper;
+use crate::server::features::variables::queries::{self, SecretOwner};
 use crate::server::features::variables::records::{StoredVariable, VariableOwner, VariableSetId};
 use crate::server::model::{Category, RunVariable};
 
@@ -24,7 +24,7 @@ pub fn secret_input(db: &Db, stored: &StoredVariable) -> Result<Option<Variable>
     if !stored.sensitive || !is_input(stored.category, &stored.key, stored.apply_only) {
         return Ok(None);
     }
-    let (key, value) = (stored.key.clone(), db.value_of(stored)?);
+    let (key, value) = (stored.key.clone(), queries::value_of(db, stored)?);
     Ok(Some(Variable { key, value, hcl: stored.hcl, sensitive: true }))
 }
 
@@ -45,12 +45,16 @@ fn limited(mut values: Vec<Variable>) -> Vec<Variable> {
     values
 }
 
-pub async fn remember(db: &mut Db, keeper: Keeper<'_>, mut values: Vec<Variable>) -> Result<()> {
+pub async fn remember(
+    db: &mut Db,
+    keeper: SecretOwner<'_>,
+    mut values: Vec<Variable>,
+) -> Result<()> {
     if values.is_empty() {
         return Ok(());
     }
-    values.extend(db.former_secrets(&keeper).await?);
-    db.save_former_secrets(&keeper, &limited(values)).await
+    values.extend(queries::former_secrets(db, &keeper).await?);
+    queries::save_former_secrets(db, &keeper, &limited(values)).await
 }
 
 /// For when these workspaces lose a set; all do if it `was_global`.
@@ -64,22 +68,22 @@ pub async fn remember_set(
         return Ok(());
     }
     let (owner, mut values) = (VariableOwner::Set(set.clone()), Vec::new());
-    for stored in db.variables_of(&owner).await? {
+    for stored in queries::variables_of(db, &owner).await? {
         values.extend(secret_input(db, &stored)?);
     }
-    values.extend(db.former_secrets(&Keeper::Owner(&owner)).await?);
+    values.extend(queries::former_secrets(db, &SecretOwner::Owner(&owner)).await?);
     if was_global {
-        return remember(db, Keeper::Everyone, values).await;
+        return remember(db, SecretOwner::Everyone, values).await;
     }
     for workspace in workspaces {
-        remember(db, Keeper::Heir(workspace), values.clone()).await?;
+        remember(db, SecretOwner::FormerSets(workspace), values.clone()).await?;
     }
     Ok(())
 }
 
 /// The secrets that an earlier run may have had, and `job` has not. `all` are its run's variables,
 /// among them those that others overrule.
-pub async fn for_job(
+pub async fn former_values_for_job(
     db: &mut Db,
     workspace: &WorkspaceId,
     all: &[RunVariable],
@@ -88,7 +92,7 @@ pub async fn for_job(
     let inputs = all.iter().filter(|it| is_input(it.category, &it.variable.key, it.apply_only));
     let mut values: Vec<_> =
         inputs.map(|it| &it.variable).filter(|it| it.sensitive).cloned().collect();
-    values.extend(db.former_secrets_for(workspace).await?);
+    values.extend(queries::former_secrets_for(db, workspace).await?);
     // A value that the job has is masked anyway, or has been made public.
     let current = job.variables.iter().map(|it| &it.value);
     let current = current.chain(job.environment.iter().map(|it| &it.value));
@@ -98,11 +102,14 @@ pub async fn for_job(
 }
 
 /// The secret inputs that a workspace has or had, less those that have been made public.
-pub async fn past_and_present(db: &mut Db, workspace: &WorkspaceId) -> Result<Vec<Variable>> {
-    let mut values = limited(db.former_secrets_for(workspace).await?);
+pub async fn past_and_present_secrets(
+    db: &mut Db,
+    workspace: &WorkspaceId,
+) -> Result<Vec<Variable>> {
+    let mut values = limited(queries::former_secrets_for(db, workspace).await?);
     let stored = effective_variables(db, workspace).await?;
     for public in stored.iter().filter(|it| !it.sensitive) {
-        let public = db.value_of(public)?;
+        let public = queries::value_of(db, public)?;
         values.retain(|former| former.value.expose() != public.expose());
     }
     for variable in &stored {

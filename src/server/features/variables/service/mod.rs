@@ -3,8 +3,14 @@
 mod edit;
 mod former_secrets;
 mod precedence;
+mod read;
 mod sets;
 
-pub use former_secrets::{for_job, past_and_present};
-pub use precedence::{effective_variables, variables_for_job, variables_for_run};
-pub use sets::VariableSetChanges;
+pub use edit::{delete_variable, save_variable};
+pub use former_secrets::{former_values_for_job, past_and_present_secrets};
+pub use precedence::{variables_for_job, variables_for_run};
+pub use read::{
+    get_set, get_variable, list_effective_variables, list_sets, list_variables, sets_of_workspace,
+    value_of, workspaces_of_set,
+};
+pub use sets::{VariableSetChanges, delete_variable_set, save_variable_set};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::protocol::{Phase, Variable, WorkspaceId};
 use crate::server::base::{Db, Failure, MAX_DOCUMENT_BYTES, Result};
+use crate::server::features::variables::queries;
 use crate::server::features::variables::records::{StoredVariable, VariableOwner, VariableSet};
 use crate::server::model::{Category, RunVariable};
 
@@ -29,12 +30,14 @@ fn rank_of(set: &VariableSet) -> Rank {
 
 /// A later one wins. Within a rank that is an apply-only one, then that of the first set by name.
 async fn ranked(db: &mut Db, workspace: &WorkspaceId) -> Result<Vec<(Rank, StoredVariable)>> {
-    let sets = db.variable_sets_of(workspace).await?.into_iter().rev();
+    let sets = queries::variable_sets_of(db, workspace).await?.into_iter().rev();
     let mut owners: Vec<_> = sets.map(|set| (rank_of(&set), VariableOwner::Set(set.id))).collect();
     owners.push((Rank::Workspace, VariableOwner::Workspace(workspace.clone())));
     let mut all = Vec::new();
     for (rank, owner) in owners {
-        all.extend(db.variables_of(&owner).await?.into_iter().map(|variable| (rank, variable)));
+        all.extend(
+            queries::variables_of(db, &owner).await?.into_iter().map(|variable| (rank, variable)),
+        );
     }
     all.sort_by_key(|(rank, variable)| (*rank, variable.apply_only));
     Ok(all)
@@ -69,7 +72,7 @@ pub async fn variables_for_run(
     });
     let mut all: Vec<_> = own.map(|variable| (Rank::Run, variable)).collect();
     for (rank, stored) in ranked(db, workspace).await? {
-        let value = db.value_of(&stored)?;
+        let value = queries::value_of(db, &stored)?;
         let StoredVariable { key, hcl, sensitive, category, apply_only, .. } = stored;
         let variable = Variable { key, value, hcl, sensitive };
         all.push((rank, RunVariable { variable, category, apply_only, own: false }));

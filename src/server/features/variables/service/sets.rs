@@ -7,10 +7,11 @@ use serde_json::json;
 
 use super::former_secrets::remember_set;
 use crate::protocol::WorkspaceId;
-use crate::server::authz::Caller;
+use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{
-    Act, Control, Db, Failure, Result, check_description, check_free, check_label,
+    AuditEntry, Context, Db, Failure, Result, check_description, check_free, check_label,
 };
+use crate::server::features::variables::queries;
 use crate::server::features::variables::records::{VariableSet, VariableSetId};
 
 const MAX_SETS: usize = 1000;
@@ -24,61 +25,63 @@ pub struct VariableSetChanges {
     priority: Option<bool>,
 }
 
-impl Control {
-    pub async fn edit_variable_sets(&self, caller: &Caller) -> Result<Db> {
-        caller.require_operator()?;
-        let mut db = self.store.write().await?;
-        db.exclusive("variable sets").await.map(|()| db)
-    }
+pub async fn edit_variable_sets(context: &Context, principal: &Principal) -> Result<Db> {
+    authorize(principal, Action::ManageVariableSets, Resource::Site)?;
+    let mut db = context.store.write().await?;
+    db.exclusive("variable sets").await.map(|()| db)
+}
 
-    /// Creates one if there is no `id`. `attach` edits the list of its workspaces.
-    pub async fn save_variable_set(
-        &self,
-        caller: &Caller,
-        id: Option<&VariableSetId>,
-        changes: VariableSetChanges,
-        attach: impl FnOnce(&mut BTreeSet<WorkspaceId>),
-    ) -> Result<VariableSet> {
-        let mut db = self.edit_variable_sets(caller).await?;
-        let (what, old) = match id {
-            Some(id) => ("varset.update", db.variable_set(id).await?),
-            None => ("varset.create", blank()),
-        };
-        let set = VariableSet {
-            id: old.id,
-            name: changes.name.unwrap_or(old.name),
-            description: changes.description.unwrap_or(old.description),
-            global: changes.global.unwrap_or(old.global),
-            priority: changes.priority.unwrap_or(old.priority),
-        };
-        check(&set, db.variable_sets().await?)?;
-        db.save_variable_set(&set).await?;
-        let before = db.attached_workspaces(&set.id).await?;
-        let mut after = before.clone();
-        attach(&mut after);
-        let detached = before.difference(&after).collect();
-        remember_set(&mut db, &set.id, detached, old.global && !set.global).await?;
-        for id in before.symmetric_difference(&after) {
-            let (workspace, attached) = (db.workspace(id).await?, after.contains(id));
-            db.set_attached(&set.id, id, attached).await?;
-            let what = if attached { "varset.attach" } else { "varset.detach" };
-            let act = Act::new(what, &set.id, json!({"name": set.name}));
-            db.audit(caller, act.in_workspace(&workspace.name)).await?;
-        }
-        let details = json!({"name": set.name, "global": set.global, "priority": set.priority});
-        db.audit(caller, Act::new(what, &set.id, details)).await?;
-        db.commit().await.map(|()| set)
+/// Creates one if there is no `id`. `attach` edits the list of its workspaces.
+pub async fn save_variable_set(
+    context: &Context,
+    principal: &Principal,
+    id: Option<&VariableSetId>,
+    changes: VariableSetChanges,
+    attach: impl FnOnce(&mut BTreeSet<WorkspaceId>),
+) -> Result<VariableSet> {
+    let mut db = edit_variable_sets(context, principal).await?;
+    let (what, old) = match id {
+        Some(id) => ("varset.update", queries::variable_set(&mut db, id).await?),
+        None => ("varset.create", blank()),
+    };
+    let set = VariableSet {
+        id: old.id,
+        name: changes.name.unwrap_or(old.name),
+        description: changes.description.unwrap_or(old.description),
+        global: changes.global.unwrap_or(old.global),
+        priority: changes.priority.unwrap_or(old.priority),
+    };
+    check(&set, queries::variable_sets(&mut db).await?)?;
+    queries::save_variable_set(&mut db, &set).await?;
+    let before = queries::attached_workspaces(&mut db, &set.id).await?;
+    let mut after = before.clone();
+    attach(&mut after);
+    let detached = before.difference(&after).collect();
+    remember_set(&mut db, &set.id, detached, old.global && !set.global).await?;
+    for id in before.symmetric_difference(&after) {
+        let (workspace, attached) = (db.workspace(id).await?, after.contains(id));
+        queries::set_attached(&mut db, &set.id, id, attached).await?;
+        let what = if attached { "varset.attach" } else { "varset.detach" };
+        let act = AuditEntry::new(what, &set.id, json!({"name": set.name}));
+        db.audit(principal, act.in_workspace(&workspace.name)).await?;
     }
+    let details = json!({"name": set.name, "global": set.global, "priority": set.priority});
+    db.audit(principal, AuditEntry::new(what, &set.id, details)).await?;
+    db.commit().await.map(|()| set)
+}
 
-    pub async fn delete_variable_set(&self, caller: &Caller, id: &VariableSetId) -> Result<()> {
-        let mut db = self.edit_variable_sets(caller).await?;
-        let set = db.variable_set(id).await?;
-        let attached = db.attached_workspaces(id).await?;
-        remember_set(&mut db, id, attached.iter().collect(), set.global).await?;
-        db.delete_variable_set(id).await?;
-        db.audit(caller, Act::new("varset.delete", id, json!({"name": set.name}))).await?;
-        db.commit().await
-    }
+pub async fn delete_variable_set(
+    context: &Context,
+    principal: &Principal,
+    id: &VariableSetId,
+) -> Result<()> {
+    let mut db = edit_variable_sets(context, principal).await?;
+    let set = queries::variable_set(&mut db, id).await?;
+    let attached = queries::attached_workspaces(&mut db, id).await?;
+    remember_set(&mut db, id, attached.iter().collect(), set.global).await?;
+    queries::delete_variable_set(&mut db, id).await?;
+    db.audit(principal, AuditEntry::new("varset.delete", id, json!({"name": set.name}))).await?;
+    db.commit().await
 }
 
 fn blank() -> VariableSet {

@@ -1,13 +1,14 @@
 //! Delivers the stored messages: at least once, and to each webhook in order.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::task::JoinSet;
 
-use super::sender::TIMEOUT;
-use crate::server::base::{Control, Result, Topic};
+use super::sender::{Sender, TIMEOUT};
+use crate::server::base::{Context, Result, Topic};
+use crate::server::change::Change;
+use crate::server::features::webhooks::queries;
 use crate::server::features::webhooks::records::{Attempt, Delivery};
 
 const MAX_AT_ONCE: usize = 16;
@@ -18,12 +19,12 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10 * 60);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Runs until it is dropped.
-pub async fn deliver(control: &Arc<Control>) {
-    let mut news = control.store.notifier().subscribe(Topic::Deliveries);
+pub async fn deliver(context: &Context) {
+    let mut news = context.store.notifier().subscribe(Topic::Deliveries);
     let mut sending = JoinSet::new();
     loop {
         news.mark_unchanged();
-        let idle = start_due(control, &mut sending).await.unwrap_or(CLAIM);
+        let idle = start_due(context, &mut sending).await.unwrap_or(CLAIM);
         tokio::select! {
             Ok(()) = news.changed() => {}
             Some(_) = sending.join_next() => {}
@@ -33,32 +34,32 @@ pub async fn deliver(control: &Arc<Control>) {
 }
 
 /// Returns how long there will be nothing to do.
-async fn start_due(control: &Arc<Control>, sending: &mut JoinSet<()>) -> Result<Duration> {
+async fn start_due(context: &Context, sending: &mut JoinSet<()>) -> Result<Duration> {
     let room = MAX_AT_ONCE - sending.len();
-    for (delivery, due) in control.store.read().next_deliveries(room).await? {
+    for (delivery, due) in queries::next_deliveries(&mut context.store.read(), room).await? {
         let now = Timestamp::now();
         if let Ok(wait) = Duration::try_from(due.duration_since(now)) {
             return Ok(wait.min(LONGEST_PAUSE));
         }
-        let mut db = control.store.write().await?;
-        if db.postpone_delivery(&delivery.id, due, now + CLAIM).await? {
+        let mut db = context.store.write().await?;
+        if queries::postpone_delivery(&mut db, &delivery.id, due, now + CLAIM).await? {
             db.commit().await?;
-            sending.spawn(settle(control.clone(), delivery, now + CLAIM));
+            sending.spawn(settle(context.clone(), delivery, now + CLAIM));
         }
     }
     Ok(LONGEST_PAUSE)
 }
 
 /// A message that meets a failure of the server's own is taken up again when its claim ends.
-async fn settle(control: Arc<Control>, delivery: Delivery, claim: Timestamp) {
-    let Err(failure) = attempt(&control, &delivery, claim).await else { return };
+async fn settle(context: Context, delivery: Delivery, claim: Timestamp) {
+    let Err(failure) = attempt(&context, &delivery, claim).await else { return };
     let webhook = &delivery.webhook;
     if age(&delivery) < GIVE_UP_AFTER {
         return tracing::warn!(%webhook, "a message could not be dealt with: {failure}");
     }
     let dropping = async {
-        let mut db = control.store.write().await?;
-        db.delete_delivery(&delivery.id).await?;
+        let mut db = context.store.write().await?;
+        queries::delete_delivery(&mut db, &delivery.id).await?;
         db.announce(Topic::Deliveries);
         db.commit().await
     };
@@ -71,9 +72,10 @@ fn age(delivery: &Delivery) -> Duration {
     Duration::try_from(Timestamp::now().duration_since(delivery.created_at)).unwrap_or_default()
 }
 
-async fn attempt(control: &Control, delivery: &Delivery, claim: Timestamp) -> Result<()> {
-    let webhook = control.store.read().webhook(&delivery.webhook).await?;
-    let sent = control.sender.send(&control.store, &webhook, delivery.payload.clone()).await;
+async fn attempt(context: &Context, delivery: &Delivery, claim: Timestamp) -> Result<()> {
+    let webhook = queries::webhook(&mut context.store.read(), &delivery.webhook).await?;
+    let sent =
+        context.part::<Sender>().send(&context.store, &webhook, delivery.payload.clone()).await;
     let (now, age) = (Timestamp::now(), age(delivery));
     let attempt = sent.unwrap_or_else(|failure| Attempt {
         sent_at: now,
@@ -85,16 +87,16 @@ async fn attempt(control: &Control, delivery: &Delivery, claim: Timestamp) -> Re
         let outlook = if retry { "will be tried again" } else { "is dropped" };
         tracing::warn!(webhook = %webhook.id, "a message {outlook}: {error}");
     }
-    let mut change = control.change(&webhook.workspace).await?;
-    let mut webhook = change.db.webhook(&webhook.id).await?;
+    let mut change = Change::begin(context, &webhook.workspace).await?;
+    let mut webhook = queries::webhook(&mut change.db, &webhook.id).await?;
     webhook.last_attempt = Some(attempt);
-    change.db.save_webhook(&webhook).await?;
+    queries::save_webhook(&mut change.db, &webhook).await?;
     if retry {
         // To wait as long again as it has already taken doubles the pause each time.
         let pause = age.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        change.db.postpone_delivery(&delivery.id, claim, now + pause).await?;
+        queries::postpone_delivery(&mut change.db, &delivery.id, claim, now + pause).await?;
     } else {
-        change.db.delete_delivery(&delivery.id).await?;
+        queries::delete_delivery(&mut change.db, &delivery.id).await?;
     }
     change.db.announce(Topic::Deliveries);
     change.commit().await.map(drop)

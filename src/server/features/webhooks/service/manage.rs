@@ -2,22 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use axum::http::StatusCode;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::courier::CLAIM;
 use super::destination::check_url;
-use super::payload::{Addressee, verification_payload};
-use super::sender::url_context;
-use crate::protocol::Secret;
-use crate::server::authz::Caller;
-use crate::server::base::{Control, Failure, Result, check_label, name_taken};
+use super::payload::{Recipient, verification_payload};
+use super::sender::{Sender, url_label};
+use crate::protocol::{Secret, WorkspaceId};
+use crate::server::authz::{Action, Principal, Resource, authorize, may};
+use crate::server::base::{Context, Failure, FailureKind, Result, check_label, name_taken};
+use crate::server::change::Change;
+use crate::server::features::webhooks::queries;
 use crate::server::features::webhooks::records::{
     Attempt, DeliveryId, Trigger, Webhook, WebhookId,
 };
-use crate::server::model::{Access, Workspace};
+use crate::server::model::Workspace;
 
 const MAX_WEBHOOKS: usize = 20;
 const MAX_TOKEN_BYTES: usize = 1024;
@@ -36,174 +37,195 @@ pub struct WebhookChanges {
     token: Option<Secret>,
 }
 
-impl Control {
-    /// Also returns the token, if the server had to make it.
-    pub async fn create_webhook(
-        &self,
-        caller: &Caller,
-        workspace: &Workspace,
-        origin: String,
-        mut new: WebhookChanges,
-    ) -> Result<(Webhook, Option<Secret>)> {
-        if new.name.is_none() || new.url.is_none() {
-            return Err(Failure::invalid("a notification configuration needs `name` and `url`"));
-        }
-        new.token.take_if(|token| token.expose().is_empty());
-        let made = new.token.is_none().then(Secret::random);
-        new.token = new.token.or(made.clone());
-        let now = Timestamp::now();
-        let blank = Webhook {
-            id: WebhookId::random(),
-            workspace: workspace.id.clone(),
-            name: String::new(),
-            enabled: false,
-            triggers: DEFAULT_TRIGGERS.into(),
-            url: String::new().into(),
-            token: String::new().into(),
-            may_be_private: false,
-            origin,
-            created_at: now,
-            updated_at: now,
-            last_attempt: None,
-        };
-        Ok((self.revise_webhook(caller, workspace, blank, new, true).await?, made))
+/// Also returns the token, if the server had to make it.
+pub async fn create_webhook(
+    context: &Context,
+    principal: &Principal,
+    workspace: &Workspace,
+    origin: String,
+    mut new: WebhookChanges,
+) -> Result<(Webhook, Option<Secret>)> {
+    if new.name.is_none() || new.url.is_none() {
+        return Err(Failure::invalid("a notification configuration needs `name` and `url`"));
     }
+    new.token.take_if(|token| token.expose().is_empty());
+    let made = new.token.is_none().then(Secret::random);
+    new.token = new.token.or(made.clone());
+    let now = Timestamp::now();
+    let blank = Webhook {
+        id: WebhookId::random(),
+        workspace: workspace.id.clone(),
+        name: String::new(),
+        enabled: false,
+        triggers: DEFAULT_TRIGGERS.into(),
+        url: String::new().into(),
+        token: String::new().into(),
+        may_be_private: false,
+        origin,
+        created_at: now,
+        updated_at: now,
+        last_attempt: None,
+    };
+    Ok((revise_webhook(context, principal, workspace, blank, new, true).await?, made))
+}
 
-    pub async fn update_webhook(
-        &self,
-        caller: &Caller,
-        workspace: &Workspace,
-        id: &WebhookId,
-        changes: WebhookChanges,
-    ) -> Result<Webhook> {
-        let old = self.store.read().webhook(id).await?;
-        self.revise_webhook(caller, workspace, old, changes, false).await
-    }
+pub async fn update_webhook(
+    context: &Context,
+    principal: &Principal,
+    workspace: &Workspace,
+    id: &WebhookId,
+    changes: WebhookChanges,
+) -> Result<Webhook> {
+    let old = queries::webhook(&mut context.store.read(), id).await?;
+    revise_webhook(context, principal, workspace, old, changes, false).await
+}
 
-    async fn revise_webhook(
-        &self,
-        caller: &Caller,
-        workspace: &Workspace,
-        old: Webhook,
-        changes: WebhookChanges,
-        is_new: bool,
-    ) -> Result<Webhook> {
-        caller.require(Access::Admin, &workspace.name)?;
-        let mut webhook = self.revised(caller, &old, changes)?;
-        let is_rerouted = !old.enabled || (&old.url, &old.token) != (&webhook.url, &webhook.token);
-        // The receiver may be slow, so it is asked before the workspace is locked.
-        if webhook.enabled && is_rerouted {
-            webhook.last_attempt = Some(require_success(self.try_out(workspace, &webhook).await?)?);
-        }
-        let mut change = self.change(&webhook.workspace).await?;
-        let (same, others): (Vec<_>, Vec<_>) = (change.db.webhooks_of(&workspace.id).await?)
-            .into_iter()
-            .partition(|other| other.id == webhook.id);
-        if !is_new && same.first().is_none_or(|now| now.updated_at != old.updated_at) {
-            return Err(Failure::conflict("somebody else has just changed it; try again"));
-        }
-        if others.iter().any(|other| other.name == webhook.name) {
-            return Err(name_taken(&webhook.name));
-        }
-        if others.len() >= MAX_WEBHOOKS {
-            return Err(Failure::invalid(format!(
-                "a workspace has at most {MAX_WEBHOOKS} notification configurations; delete one"
-            )));
-        }
-        change.db.save_webhook(&webhook).await?;
-        if !webhook.enabled {
-            change.db.delete_deliveries_to(&webhook.id).await?;
-        } else if is_rerouted {
-            // It may be mended now. A delivery that is on its way keeps its claim.
-            change.db.hasten_deliveries_to(&webhook.id, change.now + CLAIM).await?;
-        }
-        let url = check_url(&change.db.unseal(&url_context(&webhook.id), &webhook.url)?)?;
-        let details = json!({
-            "name": webhook.name,
-            "host": url.host_str(),
-            "enabled": webhook.enabled,
-            "triggers": webhook.triggers,
-        });
-        let what =
-            format!("notification-configuration.{}", if is_new { "create" } else { "update" });
-        change.audit(caller, &what, &webhook.id, details).await?;
-        change.commit().await.map(|_| webhook)
+async fn revise_webhook(
+    context: &Context,
+    principal: &Principal,
+    workspace: &Workspace,
+    old: Webhook,
+    changes: WebhookChanges,
+    is_new: bool,
+) -> Result<Webhook> {
+    authorize(principal, Action::ManageWebhooks, workspace)?;
+    let mut webhook = revised(context, principal, &old, changes)?;
+    let is_rerouted = !old.enabled || (&old.url, &old.token) != (&webhook.url, &webhook.token);
+    // The receiver may be slow, so it is asked before the workspace is locked.
+    if webhook.enabled && is_rerouted {
+        webhook.last_attempt = Some(require_success(try_out(context, workspace, &webhook).await?)?);
     }
+    let mut change = Change::begin(context, &webhook.workspace).await?;
+    let (same, others): (Vec<_>, Vec<_>) = (queries::webhooks_of(&mut change.db, &workspace.id)
+        .await?)
+        .into_iter()
+        .partition(|other| other.id == webhook.id);
+    if !is_new && same.first().is_none_or(|now| now.updated_at != old.updated_at) {
+        return Err(Failure::conflict("somebody else has just changed it; try again"));
+    }
+    if others.iter().any(|other| other.name == webhook.name) {
+        return Err(name_taken(&webhook.name));
+    }
+    if others.len() >= MAX_WEBHOOKS {
+        return Err(Failure::invalid(format!(
+            "a workspace has at most {MAX_WEBHOOKS} notification configurations; delete one"
+        )));
+    }
+    queries::save_webhook(&mut change.db, &webhook).await?;
+    if !webhook.enabled {
+        queries::delete_deliveries_to(&mut change.db, &webhook.id).await?;
+    } else if is_rerouted {
+        // It may be mended now. A delivery that is on its way keeps its claim.
+        queries::hasten_deliveries_to(&mut change.db, &webhook.id, change.now + CLAIM).await?;
+    }
+    let url = check_url(&change.db.unseal(&url_label(&webhook.id), &webhook.url)?)?;
+    let details = json!({
+        "name": webhook.name,
+        "host": url.host_str(),
+        "enabled": webhook.enabled,
+        "triggers": webhook.triggers,
+    });
+    let what = format!("notification-configuration.{}", if is_new { "create" } else { "update" });
+    change.audit(principal, &what, &webhook.id, details).await?;
+    change.commit().await.map(|_| webhook)
+}
 
-    fn revised(&self, caller: &Caller, old: &Webhook, changes: WebhookChanges) -> Result<Webhook> {
-        if changes.destination_type.is_some_and(|kind| kind != "generic") {
-            return Err(Failure::invalid("the only `destination-type` is `generic`"));
+fn revised(
+    context: &Context,
+    principal: &Principal,
+    old: &Webhook,
+    changes: WebhookChanges,
+) -> Result<Webhook> {
+    if changes.destination_type.is_some_and(|kind| kind != "generic") {
+        return Err(Failure::invalid("the only `destination-type` is `generic`"));
+    }
+    let (db, old) = (context.store.read(), old.clone());
+    let mut webhook = Webhook {
+        name: changes.name.unwrap_or(old.name),
+        enabled: changes.enabled.unwrap_or(old.enabled),
+        triggers: changes.triggers.unwrap_or(old.triggers),
+        updated_at: Timestamp::now(),
+        ..old
+    };
+    check_label("a notification configuration's name", &webhook.name)?;
+    if let Some(url) = changes.url {
+        check_url(&url)?;
+        // Clients send the URL back with every change, which neither makes nor undoes a choice.
+        let label = url_label(&webhook.id);
+        let is_same = !webhook.url.as_str().is_empty()
+            && db.unseal(&label, &webhook.url)?.expose() == url.expose();
+        if !is_same {
+            webhook.url = db.seal(&label, &url);
+            webhook.may_be_private = may(principal, Action::SendToPrivateNetwork, Resource::Site);
         }
-        let (db, old) = (self.store.read(), old.clone());
-        let mut webhook = Webhook {
-            name: changes.name.unwrap_or(old.name),
-            enabled: changes.enabled.unwrap_or(old.enabled),
-            triggers: changes.triggers.unwrap_or(old.triggers),
-            updated_at: Timestamp::now(),
-            ..old
-        };
-        check_label("a notification configuration's name", &webhook.name)?;
-        if let Some(url) = changes.url {
-            check_url(&url)?;
-            // Clients send the URL back with every change, which neither makes nor undoes a choice.
-            let context = url_context(&webhook.id);
-            let is_same = !webhook.url.as_str().is_empty()
-                && db.unseal(&context, &webhook.url)?.expose() == url.expose();
-            if !is_same {
-                webhook.url = db.seal(&context, &url);
-                webhook.may_be_private = caller.is_operator();
-            }
+    }
+    if let Some(token) = changes.token.filter(|token| !token.expose().is_empty()) {
+        if token.expose().len() > MAX_TOKEN_BYTES {
+            return Err(Failure::invalid(format!("`token` has at most {MAX_TOKEN_BYTES} bytes")));
         }
-        if let Some(token) = changes.token.filter(|token| !token.expose().is_empty()) {
-            if token.expose().len() > MAX_TOKEN_BYTES {
-                return Err(Failure::invalid(format!(
-                    "`token` has at most {MAX_TOKEN_BYTES} bytes"
-                )));
-            }
-            webhook.token = db.seal(webhook.id.as_str(), &token);
-        }
-        Ok(webhook)
+        webhook.token = db.seal(webhook.id.as_str(), &token);
     }
+    Ok(webhook)
+}
 
-    async fn try_out(&self, workspace: &Workspace, webhook: &Webhook) -> Result<Attempt> {
-        let id = DeliveryId::random();
-        let payload =
-            verification_payload(&Addressee::new(&self.settings, workspace, webhook, &id));
-        self.sender.send(&self.store, webhook, payload.to_string()).await
-    }
+async fn try_out(context: &Context, workspace: &Workspace, webhook: &Webhook) -> Result<Attempt> {
+    let id = DeliveryId::random();
+    let payload = verification_payload(&Recipient::new(&context.settings, workspace, webhook, &id));
+    context.part::<Sender>().send(&context.store, webhook, payload.to_string()).await
+}
 
-    pub async fn verify_webhook(
-        &self,
-        caller: &Caller,
-        workspace: &Workspace,
-        id: &WebhookId,
-    ) -> Result<Webhook> {
-        caller.require(Access::Admin, &workspace.name)?;
-        let attempt = self.try_out(workspace, &self.store.read().webhook(id).await?).await?;
-        let mut change = self.change(&workspace.id).await?;
-        let webhook =
-            Webhook { last_attempt: Some(attempt.clone()), ..change.db.webhook(id).await? };
-        change.db.save_webhook(&webhook).await?;
-        change.commit().await?;
-        require_success(attempt).map(|_| webhook)
-    }
+pub async fn verify_webhook(
+    context: &Context,
+    principal: &Principal,
+    workspace: &Workspace,
+    id: &WebhookId,
+) -> Result<Webhook> {
+    authorize(principal, Action::ManageWebhooks, workspace)?;
+    let attempt =
+        try_out(context, workspace, &queries::webhook(&mut context.store.read(), id).await?)
+            .await?;
+    let mut change = Change::begin(context, &workspace.id).await?;
+    let webhook = Webhook {
+        last_attempt: Some(attempt.clone()),
+        ..queries::webhook(&mut change.db, id).await?
+    };
+    queries::save_webhook(&mut change.db, &webhook).await?;
+    change.commit().await?;
+    require_success(attempt).map(|_| webhook)
+}
 
-    pub async fn delete_webhook(&self, caller: &Caller, id: &WebhookId) -> Result<()> {
-        let webhook = self.store.read().webhook(id).await?;
-        let mut change = self.change_as(caller, Access::Admin, &webhook.workspace).await?;
-        change.db.delete_webhook(id).await?;
-        let details = json!({"name": webhook.name});
-        change.audit(caller, "notification-configuration.delete", id, details).await?;
-        change.commit().await.map(drop)
-    }
+pub async fn delete_webhook(
+    context: &Context,
+    principal: &Principal,
+    id: &WebhookId,
+) -> Result<()> {
+    let webhook = queries::webhook(&mut context.store.read(), id).await?;
+    let mut change =
+        Change::begin_as(context, principal, Action::ManageWebhooks, &webhook.workspace).await?;
+    queries::delete_webhook(&mut change.db, id).await?;
+    let details = json!({"name": webhook.name});
+    change.audit(principal, "notification-configuration.delete", id, details).await?;
+    change.commit().await.map(drop)
 }
 
 fn require_success(attempt: Attempt) -> Result<Attempt> {
     match &attempt.error {
         None => Ok(attempt),
         Some(error) => Err(Failure::new(
-            StatusCode::BAD_REQUEST,
+            FailureKind::BadRequest,
             format!("a test message did not get through: {error}"),
         )),
     }
+}
+
+pub async fn get_webhook(context: &Context, id: &WebhookId) -> Result<Webhook> {
+    queries::webhook(&mut context.store.read(), id).await
+}
+
+pub async fn list_webhooks(context: &Context, workspace: &WorkspaceId) -> Result<Vec<Webhook>> {
+    queries::webhooks_of(&mut context.store.read(), workspace).await
+}
+
+pub fn url_of(context: &Context, webhook: &Webhook) -> Result<Secret> {
+    context.store.read().unseal(&url_label(&webhook.id), &webhook.url)
 }

@@ -7,6 +7,13 @@ mod notify;
 mod payload;
 mod sender;
 
+/// Other features name the trigger of what they announce.
+pub use super::records::Trigger;
 pub use courier::deliver;
-pub use payload::{assessment_payload, run_payload};
-pub use sender::{Sender, url_context};
+pub use manage::{
+    create_webhook, delete_webhook, get_webhook, list_webhooks, update_webhook, url_of,
+    verify_webhook,
+};
+pub use notify::{WebhookObserver, notify};
+pub use payload::assessment_payload;
+pub use sender::Sender;

@@ -1,28 +1,55 @@
 //! Stores a message for each webhook, in the transaction that moves a run. So none is lost, and none
 //! tells of what did not happen.
 
+use async_trait::async_trait;
 use serde_json::Value;
 
-use super::payload::Addressee;
+use super::payload::{Recipient, run_payload};
 use crate::server::base::Result;
-use crate::server::change::Change;
+use crate::server::change::{Change, Observer};
+use crate::server::features::webhooks::queries;
 use crate::server::features::webhooks::records::{Delivery, DeliveryId, Trigger};
+use crate::server::model::{Mode, Run, Status};
 
-impl Change<'_> {
-    pub async fn notify(
-        &mut self,
-        trigger: Trigger,
-        payload: impl Fn(&Addressee) -> Value,
-    ) -> Result<()> {
-        for webhook in self.db.webhooks_of(&self.workspace.id).await? {
-            if webhook.enabled && webhook.triggers.contains(&trigger) {
-                let id = DeliveryId::random();
-                let to = Addressee::new(&self.control.settings, &self.workspace, &webhook, &id);
-                let payload = payload(&to).to_string();
-                let delivery = Delivery { id, webhook: webhook.id, created_at: self.now, payload };
-                self.db.add_delivery(&delivery).await?;
-            }
+pub async fn notify(
+    change: &mut Change<'_>,
+    trigger: Trigger,
+    payload: impl Fn(&Recipient) -> Value,
+) -> Result<()> {
+    for webhook in queries::webhooks_of(&mut change.db, &change.workspace.id).await? {
+        if webhook.enabled && webhook.triggers.contains(&trigger) {
+            let id = DeliveryId::random();
+            let to = Recipient::new(&change.context.settings, &change.workspace, &webhook, &id);
+            let payload = payload(&to).to_string();
+            let delivery = Delivery { id, webhook: webhook.id, created_at: change.now, payload };
+            queries::add_delivery(&mut change.db, &delivery).await?;
         }
-        Ok(())
+    }
+    Ok(())
+}
+
+pub struct WebhookObserver;
+
+#[async_trait]
+impl Observer for WebhookObserver {
+    async fn run_changed(&self, change: &mut Change<'_>, run: &Run) -> Result<()> {
+        if run.life.mode == Mode::Speculative {
+            return Ok(());
+        }
+        let (trigger, message) = match run.life.status {
+            Status::Pending => (Trigger::Created, "Run Created"),
+            Status::Planning => (Trigger::Planning, "Run Planning"),
+            Status::Planned | Status::PlannedAndSaved => {
+                (Trigger::NeedsAttention, "Run Needs Attention")
+            }
+            Status::Applying => (Trigger::Applying, "Run Applying"),
+            Status::Applied | Status::PlannedAndFinished => (Trigger::Completed, "Run Completed"),
+            Status::Discarded => (Trigger::Completed, "Run Discarded"),
+            Status::Canceled => (Trigger::Errored, "Run Canceled"),
+            Status::Errored => (Trigger::Errored, "Run Errored"),
+            Status::PlanQueued | Status::Confirmed | Status::ApplyQueued => return Ok(()),
+        };
+        let now = change.now;
+        notify(change, trigger, |to| run_payload(to, run, trigger, message, now)).await
     }
 }

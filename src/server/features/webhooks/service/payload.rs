@@ -8,14 +8,14 @@ use crate::server::base::Settings;
 use crate::server::features::webhooks::records::{DeliveryId, Trigger, Webhook};
 use crate::server::model::{Assessment, Run, Workspace, run_path};
 
-pub struct Addressee<'a> {
+pub struct Recipient<'a> {
     origin: &'a str,
     workspace: &'a Workspace,
     webhook: &'a Webhook,
     delivery: &'a DeliveryId,
 }
 
-impl<'a> Addressee<'a> {
+impl<'a> Recipient<'a> {
     pub fn new(
         settings: &'a Settings,
         workspace: &'a Workspace,
@@ -31,7 +31,7 @@ impl<'a> Addressee<'a> {
     }
 }
 
-fn about_run(to: &Addressee, run: Option<&Run>, notification: Value) -> Value {
+fn about_run(to: &Recipient, run: Option<&Run>, notification: Value) -> Value {
     json!({
         "payload_version": 1,
         "delivery_id": to.delivery,
@@ -49,7 +49,7 @@ fn about_run(to: &Addressee, run: Option<&Run>, notification: Value) -> Value {
 }
 
 pub fn run_payload(
-    to: &Addressee,
+    to: &Recipient,
     run: &Run,
     trigger: Trigger,
     message: &str,
@@ -64,7 +64,7 @@ pub fn run_payload(
     about_run(to, Some(run), notification)
 }
 
-pub fn verification_payload(to: &Addressee) -> Value {
+pub fn verification_payload(to: &Recipient) -> Value {
     let notification = json!({
         "message": format!("Verification of {}", to.webhook.name),
         "trigger": "verification",
@@ -75,7 +75,7 @@ pub fn verification_payload(to: &Addressee) -> Value {
 }
 
 pub fn assessment_payload(
-    to: &Addressee,
+    to: &Recipient,
     trigger: Trigger,
     new: &Assessment,
     prior: Option<&Assessment>,

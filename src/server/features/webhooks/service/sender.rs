@@ -12,7 +12,7 @@ use sha2::Sha512;
 use url::Url;
 
 use super::destination::{PrivateAddress, PublicOnly, check_url, names_private_address};
-use crate::net::Network;
+use crate::net::{Network, tls_cause};
 use crate::protocol::Secret;
 use crate::server::base::{Result, Store};
 use crate::server::features::webhooks::records::{Attempt, Webhook, WebhookId};
@@ -28,7 +28,7 @@ pub struct Sender {
 }
 
 /// What a webhook's URL is sealed under. Its token is sealed under the bare id.
-pub fn url_context(id: &WebhookId) -> String {
+pub fn url_label(id: &WebhookId) -> String {
     format!("{id}/url")
 }
 
@@ -40,7 +40,7 @@ impl Sender {
 
     /// Trouble with the receiver is no error here: the attempt tells of it.
     pub async fn send(&self, store: &Store, webhook: &Webhook, payload: String) -> Result<Attempt> {
-        let url = check_url(&store.read().unseal(&url_context(&webhook.id), &webhook.url)?)?;
+        let url = check_url(&store.read().unseal(&url_label(&webhook.id), &webhook.url)?)?;
         let token = store.read().unseal(webhook.id.as_str(), &webhook.token)?;
         let sent_at = Timestamp::now();
         let answer = self.post(url, webhook.may_be_private, &token, payload).await;
@@ -97,13 +97,15 @@ fn explain(error: reqwest::Error) -> String {
     }
     let error = error.without_url();
     let first: &(dyn Error + 'static) = &error;
-    let cause = std::iter::successors(Some(first), |error| (*error).source()).last();
-    match cause.unwrap_or(first).to_string() {
-        cause if cause.contains("UnknownIssuer") => {
-            format!(
-                "{cause}; if a private CA signed it, name that in the server's TFE_TLS_CA_BUNDLE_FILE"
-            )
-        }
-        cause => cause,
+    let cause =
+        std::iter::successors(Some(first), |error| (*error).source()).last().unwrap_or(first);
+    if matches!(
+        tls_cause(&error),
+        Some(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer))
+    ) {
+        return format!(
+            "{cause}; if a private CA signed it, name that in the server's TFE_TLS_CA_BUNDLE_FILE"
+        );
     }
+    cause.to_string()
 }

@@ -6,11 +6,30 @@ use serde::Deserialize;
 
 use super::tags::{Binding, Tag};
 use crate::protocol::EngineKind;
-use crate::server::base::{Failure, PoolId, Result, SshKeyId};
+use crate::server::base::{Failure, ORGANIZATION, PROJECT_ID, PoolId, Result, SshKeyId};
 use crate::server::features::workspaces::documents::UNPINNED;
-use crate::server::http::Client;
 use crate::server::http::jsonapi::{Data, Identifier, named};
+use crate::server::http::{Client, Tolerated};
 use crate::server::model::WorkspaceSettings;
+
+pub const TOLERATED_IN_WORKSPACE: Tolerated = Tolerated {
+    any: &[
+        "created-at",
+        "current-assessment-result",
+        "current-configuration-version",
+        "current-run",
+        "inherits-project-auto-destroy",
+        "locked-reason",
+        "permissions",
+        "type",
+    ],
+    only: &[
+        ("hyok-enabled", "false"),
+        ("organization", ORGANIZATION),
+        ("project", PROJECT_ID),
+        ("project-remote-state", "false"),
+    ],
+};
 
 #[derive(Deserialize)]
 pub struct Request {

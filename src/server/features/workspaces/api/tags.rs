@@ -2,32 +2,54 @@
 
 use std::collections::BTreeMap;
 
-use axum::Extension;
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::server::base::Result;
+use crate::server::authz::{Action, Principal};
+use crate::server::base::{Context, Result};
+use crate::server::features::workspaces::service;
 use crate::server::http::jsonapi::{self, Document};
-use crate::server::http::{
-    Asker, Need, Params, Route, Shared, Subject, bad_query, harmless, items,
-};
-use crate::server::model::{Access, Workspace, WorkspaceSettings};
+use crate::server::http::{NOTHING_TOLERATED, Need, Params, Route, Target, bad_query, items};
+use crate::server::model::{Workspace, WorkspaceSettings};
 
 const ID_PREFIX: &str = "tag-";
 
 pub fn routes() -> Vec<Route> {
-    let (read, admin) = (Need::Right(Access::Read), Need::Right(Access::Admin));
-    let show_bindings = async |Extension(workspace): Subject| bindings(&workspace);
+    let show_bindings = async |workspace: Workspace| bindings(&workspace);
     vec![
-        Route::get("/workspaces/{workspace}/relationships/tags", read, list).taking(&["name", "q"]),
-        Route::post("/workspaces/{workspace}/relationships/tags", admin, add_or_remove),
-        Route::delete("/workspaces/{workspace}/relationships/tags", admin, add_or_remove),
-        Route::get("/workspaces/{workspace}/tag-bindings", read, show_bindings),
-        Route::get("/workspaces/{workspace}/effective-tag-bindings", read, show_bindings),
-        Route::patch("/workspaces/{workspace}/tag-bindings", admin, bind),
+        Route::get(
+            "/workspaces/{workspace}/relationships/tags",
+            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
+            list,
+        )
+        .taking(&["name", "q"]),
+        Route::post(
+            "/workspaces/{workspace}/relationships/tags",
+            Need::On(Action::UpdateWorkspace, Target::WORKSPACE),
+            add_or_remove,
+        ),
+        Route::delete(
+            "/workspaces/{workspace}/relationships/tags",
+            Need::On(Action::UpdateWorkspace, Target::WORKSPACE),
+            add_or_remove,
+        ),
+        Route::get(
+            "/workspaces/{workspace}/tag-bindings",
+            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
+            show_bindings,
+        ),
+        Route::get(
+            "/workspaces/{workspace}/effective-tag-bindings",
+            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
+            show_bindings,
+        ),
+        Route::patch(
+            "/workspaces/{workspace}/tag-bindings",
+            Need::On(Action::UpdateWorkspace, Target::WORKSPACE),
+            bind,
+        ),
     ]
 }
 
@@ -105,7 +127,7 @@ struct Search {
     name: String,
 }
 
-async fn list(Extension(workspace): Subject, Params(search): Params<Search>) -> Document {
+async fn list(workspace: Workspace, Params(search): Params<Search>) -> Document {
     let is_wanted = |name: &&String| name.to_lowercase().contains(&search.name.to_lowercase());
     let resource =
         |name: &String| json!({"type": "tags", "id": id(name), "attributes": {"name": name}});
@@ -113,19 +135,21 @@ async fn list(Extension(workspace): Subject, Params(search): Params<Search>) -> 
 }
 
 async fn add_or_remove(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
     method: Method,
     body: Body,
 ) -> Result<StatusCode> {
     let names =
-        jsonapi::data::<Vec<Tag>>(body, &harmless::NOTHING).await?.into_iter().map(Tag::name);
+        jsonapi::data::<Vec<Tag>>(body, &NOTHING_TOLERATED).await?.into_iter().map(Tag::name);
     let edit = |settings: &mut WorkspaceSettings| {
         jsonapi::relate(&mut settings.tags, &method, names);
         Ok(())
     };
-    control.update_workspace(&caller, &workspace.id, edit).await.map(|_| StatusCode::NO_CONTENT)
+    service::update_workspace(&context, &principal, &workspace.id, edit)
+        .await
+        .map(|_| StatusCode::NO_CONTENT)
 }
 
 fn bindings(workspace: &Workspace) -> Document {
@@ -139,15 +163,15 @@ pub fn binding_resources(workspace: &Workspace) -> impl Iterator<Item = Value> {
 }
 
 async fn bind(
-    State(control): Shared,
-    Extension(caller): Asker,
-    Extension(workspace): Subject,
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
     body: Body,
 ) -> Result<Document> {
-    let new: Vec<Binding> = jsonapi::data(body, &harmless::NOTHING).await?;
+    let new: Vec<Binding> = jsonapi::data(body, &NOTHING_TOLERATED).await?;
     let edit = |settings: &mut WorkspaceSettings| {
         settings.tag_bindings.extend(new.into_iter().map(Binding::pair));
         Ok(())
     };
-    Ok(bindings(&control.update_workspace(&caller, &workspace.id, edit).await?))
+    Ok(bindings(&service::update_workspace(&context, &principal, &workspace.id, edit).await?))
 }

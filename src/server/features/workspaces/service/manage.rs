@@ -7,13 +7,15 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use crate::protocol::{EngineKind, Pin, WorkspaceId};
-use crate::server::authz::Caller;
+use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{
-    Act, Control, Db, Failure, PoolId, Result, check_description, check_name,
+    AuditEntry, Context, Db, Failure, PoolId, Result, check_description, check_name,
 };
-use crate::server::features::ssh_keys::service::hold_ssh_keys;
+use crate::server::change::Change;
+use crate::server::features::workspaces::queries;
+use crate::server::features::{pools, ssh_keys};
 use crate::server::model::{
-    Access, Execution, Mode, Workspace, WorkspaceSettings, names_releases, pinned, remembered,
+    Execution, Mode, Workspace, WorkspaceSettings, names_releases, pinned, remembered,
 };
 
 const MAX_PATH_BYTES: usize = 1024;
@@ -22,63 +24,61 @@ const MAX_TAG_CHARS: usize = 255;
 const MAX_STATE_CONSUMERS: usize = 1000;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-impl Control {
-    /// `None` if the name is taken, in any case.
-    pub async fn create_workspace(
-        &self,
-        caller: &Caller,
-        organization: String,
-        name: String,
-        edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
-    ) -> Result<Option<Workspace>> {
-        check_name("a workspace's name", &name)?;
-        caller.require(Access::Admin, &name)?;
-        let mut workspace = Workspace {
-            id: WorkspaceId::random(),
-            organization,
-            name,
-            created_at: Timestamp::now(),
-            settings: WorkspaceSettings::default(),
-            lock: None,
-            current_state: None,
-            current_configuration: None,
-            last_run: None,
-            drift: Default::default(),
-        };
-        let mut db = self.store.write().await?;
-        let changed = revise(self, &mut db, caller, &mut workspace, edit).await?;
-        let Workspace { organization, name, .. } = &workspace;
-        db.exclusive(&format!("workspace {}", name.to_ascii_lowercase())).await?;
-        if !db.workspaces_in_any_case(organization, name).await?.is_empty()
-            || !db.add_workspace(&workspace).await?
-        {
-            return Ok(None);
-        }
-        let act = Act::new("workspace.create", &workspace.id, changed.into());
-        db.audit(caller, act.in_workspace(&workspace.name)).await?;
-        db.commit().await.map(|()| Some(workspace))
+/// `None` if the name is taken, in any case.
+pub async fn create_workspace(
+    context: &Context,
+    principal: &Principal,
+    organization: String,
+    name: String,
+    edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
+) -> Result<Option<Workspace>> {
+    check_name("a workspace's name", &name)?;
+    authorize(principal, Action::CreateWorkspace, Resource::WorkspaceName(&name))?;
+    let mut workspace = Workspace {
+        id: WorkspaceId::random(),
+        organization,
+        name,
+        created_at: Timestamp::now(),
+        settings: WorkspaceSettings::default(),
+        lock: None,
+        current_state: None,
+        current_configuration: None,
+        last_run: None,
+        drift: Default::default(),
+    };
+    let mut db = context.store.write().await?;
+    let changed = revise(context, &mut db, principal, &mut workspace, edit).await?;
+    let Workspace { organization, name, .. } = &workspace;
+    db.exclusive(&format!("workspace {}", name.to_ascii_lowercase())).await?;
+    if !db.workspaces_in_any_case(organization, name).await?.is_empty()
+        || !queries::add_workspace(&mut db, &workspace).await?
+    {
+        return Ok(None);
     }
+    let act = AuditEntry::new("workspace.create", &workspace.id, changed.into());
+    db.audit(principal, act.in_workspace(&workspace.name)).await?;
+    db.commit().await.map(|()| Some(workspace))
+}
 
-    pub async fn update_workspace(
-        &self,
-        caller: &Caller,
-        id: &WorkspaceId,
-        edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
-    ) -> Result<Workspace> {
-        let mut change = self.change_as(caller, Access::Admin, id).await?;
-        let changed = revise(self, &mut change.db, caller, &mut change.workspace, edit).await?;
-        if !changed.is_empty() {
-            change.audit(caller, "workspace.update", id, changed.into()).await?;
-        }
-        change.commit().await
+pub async fn update_workspace(
+    context: &Context,
+    principal: &Principal,
+    id: &WorkspaceId,
+    edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
+) -> Result<Workspace> {
+    let mut change = Change::begin_as(context, principal, Action::UpdateWorkspace, id).await?;
+    let changed = revise(context, &mut change.db, principal, &mut change.workspace, edit).await?;
+    if !changed.is_empty() {
+        change.audit(principal, "workspace.update", id, changed.into()).await?;
     }
+    change.commit().await
 }
 
 /// Every change of settings comes through here. Returns the new values, for the audit trail.
 async fn revise(
-    control: &Control,
+    context: &Context,
     db: &mut Db,
-    caller: &Caller,
+    principal: &Principal,
     workspace: &mut Workspace,
     edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
 ) -> Result<Map<String, Value>> {
@@ -91,19 +91,18 @@ async fn revise(
     if new.execution.own_backend && !old.execution.own_backend {
         require_no_state(db, workspace).await?;
     }
-    // Each of these hands the workspace's code something that is not the workspace's own.
+
     if new.execution.pool != old.execution.pool || new.ssh_key != old.ssh_key {
-        caller.require_operator().map_err(|refusal| {
+        authorize(principal, Action::AssignPoolOrSshKey, Resource::Site).map_err(|refusal| {
             Failure::forbidden(format!(
                 "the request changes the pool or the SSH key, and {refusal}"
             ))
         })?;
     }
     if let Some(key) = new.ssh_key.as_ref().filter(|_| new.ssh_key != old.ssh_key) {
-        hold_ssh_keys(db).await?;
-        db.ssh_key(key).await?;
+        ssh_keys::service::hold_key(db, key).await?;
     }
-    control.check_pool_and_image(db, workspace, &old.execution).await?;
+    pools::service::check_pool_and_image(context, db, workspace, &old.execution).await?;
     for consumer in new.state_consumers.difference(&old.state_consumers) {
         db.workspace(consumer).await?;
     }

@@ -1,5 +1,11 @@
 //! What the server does with workspaces. Handlers and other features call only this.
 
 mod deletion;
+mod lists;
 mod locks;
 mod manage;
+
+pub use deletion::delete_workspace;
+pub use lists::{Order, get_current_run, search_workspaces, state_consumers};
+pub use locks::{force_unlock, lock, unlock};
+pub use manage::{create_workspace, update_workspace};

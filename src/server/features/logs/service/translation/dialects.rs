@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use anstream::adapter::strip_str;
 
-use crate::server::base::Message;
 use crate::server::http::page::ansi::Painter;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,0 +1,63 @@
+//! Every route of the server, behind its guard.
+
+use std::sync::Arc;
+
+use axum::middleware::{from_fn, from_fn_with_state};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use crate::server::authz::Action;
+use crate::server::base::Context;
+use crate::server::features::{
+    agents, audit, configurations, drift, health, identities, logs, organizations, plans, pools,
+    runs, ssh_keys, states, users, variables, webhooks, workspaces,
+};
+use crate::server::http::{Need, Route, finish_response, guarded, throttle};
+
+pub fn router(context: Context) -> Router {
+    guarded(routes(), &context)
+        .layer(from_fn_with_state(Arc::default(), throttle))
+        .layer(from_fn(finish_response))
+        .with_state(context)
+}
+
+async fn list_routes() -> Json<Value> {
+    let describe = |route: Route| {
+        json!({
+            "method": route.method,
+            "path": route.path,
+            "needs": route.need,
+            "action": route.need.action(),
+            "parameters": route.parameters(),
+        })
+    };
+    Json(json!({"data": Value::from_iter(routes().into_iter().map(describe))}))
+}
+
+pub fn routes() -> Vec<Route> {
+    let own =
+        vec![Route::get("/api/v2/meta/routes", Need::OnSite(Action::ListRoutes), list_routes)];
+    [
+        own,
+        agents::routes(),
+        audit::routes(),
+        configurations::routes(),
+        drift::routes(),
+        health::routes(),
+        identities::routes(),
+        logs::routes(),
+        organizations::routes(),
+        plans::routes(),
+        pools::routes(),
+        runs::routes(),
+        ssh_keys::routes(),
+        states::routes(),
+        users::routes(),
+        variables::routes(),
+        webhooks::routes(),
+        workspaces::routes(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}

@@ -1,0 +1,113 @@
+//! The one place that decides whether a principal may do something.
+//!
+//! A refusal is never a 404, which a CLI would take for a workspace to create, or for one with no
+//! state.
+
+use super::action::{Action, Rule};
+use super::principal::{Person, Principal};
+use crate::protocol::Phase;
+use crate::server::base::{Failure, Result};
+use crate::server::model::{Access, JobRecord, TokenOwner, Workspace};
+
+/// What an action is done to.
+#[derive(Clone, Copy)]
+pub enum Resource<'a> {
+    /// The whole server.
+    Site,
+    Workspace(&'a Workspace),
+    /// A name that no workspace may have yet.
+    WorkspaceName(&'a str),
+    TokensOf(&'a TokenOwner),
+}
+
+impl<'a> From<&'a Workspace> for Resource<'a> {
+    fn from(workspace: &'a Workspace) -> Self {
+        Self::Workspace(workspace)
+    }
+}
+
+pub fn authorize<'a>(
+    principal: &Principal,
+    action: Action,
+    resource: impl Into<Resource<'a>>,
+) -> Result<()> {
+    let (rule, resource) = (action.rule(), resource.into());
+    let is_allowed = match principal {
+        Principal::Server => true,
+        Principal::Person(person) => return authorize_person(person, rule, resource),
+        Principal::Job(job) => allows_agent(job, rule, resource),
+        Principal::RunCode(job) => allows_run_code(job, rule, resource),
+    };
+    if is_allowed { Ok(()) } else { Err(principal.not_a_person()) }
+}
+
+/// [`authorize`], for showing or hiding something in place of refusing.
+pub fn may<'a>(principal: &Principal, action: Action, resource: impl Into<Resource<'a>>) -> bool {
+    authorize(principal, action, resource).is_ok()
+}
+
+fn authorize_person(person: &Person, rule: Rule, resource: Resource) -> Result<()> {
+    let needed = match rule {
+        Rule::Right(access) | Rule::RightOrStateReader(access) => Some(access),
+        Rule::StateWriter => Some(Access::Apply),
+        Rule::OwnerOfTokens if owns(person, resource) => return Ok(()),
+        Rule::OwnerOfTokens | Rule::Operator => None,
+    };
+    // A user's rights are stored as patterns of names. What has no name is an operator's alone.
+    match (needed, resource) {
+        (Some(needed), Resource::Workspace(workspace)) => {
+            require_right(person, needed, &workspace.name)
+        }
+        (Some(needed), Resource::WorkspaceName(name)) => require_right(person, needed, name),
+        _ => require_operator(person),
+    }
+}
+
+fn owns(person: &Person, resource: Resource) -> bool {
+    matches!(resource, Resource::TokensOf(owner) if person.token.owner == *owner)
+        && person.token.limit.is_none()
+}
+
+fn require_right(person: &Person, needed: Access, workspace: &str) -> Result<()> {
+    let Person { user, token } = person;
+    let of_user = if user.operator { Some(Access::Admin) } else { user.rights.on(workspace) };
+    let held = token.limit.as_ref().map_or(of_user, |limit| of_user.min(limit.on(workspace)));
+    if held >= Some(needed) {
+        return Ok(());
+    }
+    let held = held.map_or("none".to_owned(), |held| format!("`{held}`"));
+    Err(Failure::forbidden(format!(
+        "this needs the right `{needed}` on the workspace {workspace}, where this token of \
+         {}'s has {held}; an operator can grant it",
+        user.name
+    )))
+}
+
+fn require_operator(Person { user, token }: &Person) -> Result<()> {
+    if user.operator && token.limit.is_none() {
+        return Ok(());
+    }
+    Err(Failure::forbidden(format!(
+        "this needs an operator's token that is not limited to some rights, which this one of \
+         {}'s is not",
+        user.name
+    )))
+}
+
+fn allows_agent(job: &JobRecord, rule: Rule, resource: Resource) -> bool {
+    let is_own =
+        matches!(resource, Resource::Workspace(workspace) if workspace.id == job.workspace);
+    match rule {
+        Rule::RightOrStateReader(_) => is_own && job.is_leased(),
+        // Writing needs no lease: without one the state is set aside, and so not lost.
+        Rule::StateWriter => is_own && job.phase == Phase::Apply,
+        Rule::Operator | Rule::OwnerOfTokens | Rule::Right(_) => false,
+    }
+}
+
+fn allows_run_code(job: &JobRecord, rule: Rule, resource: Resource) -> bool {
+    matches!(
+        (rule, resource),
+        (Rule::RightOrStateReader(_), Resource::Workspace(workspace)) if workspace.shares_state_with(&job.workspace)
+    )
+}

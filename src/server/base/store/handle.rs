@@ -1,0 +1,53 @@
+//! The open store, which every request and task shares.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use object_store::ObjectStore;
+
+use super::cipher::Cipher;
+use super::connection::Pool;
+use super::pg_notify::PgNotify;
+use crate::server::base::notifier::{Notifier, Topic};
+
+#[derive(Clone)]
+pub struct Store(pub(super) Arc<Inner>);
+
+impl Store {
+    pub fn notifier(&self) -> &Notifier {
+        &self.0.notifier
+    }
+
+    /// Wakes those who wait on `topic`, on every replica.
+    pub(super) fn broadcast(&self, topic: Topic) {
+        self.0.notifier.notify(&topic);
+        if let Some(pg_notify) = &self.0.pg_notify {
+            pg_notify.send(topic);
+        }
+    }
+
+    /// Whether other replicas may be using it too.
+    pub fn is_shared(&self) -> bool {
+        self.0.pg_notify.is_some()
+    }
+
+    /// Whether the database has failed anyone since the last call.
+    pub fn take_failure(&self) -> bool {
+        self.0.failed.swap(false, Ordering::SeqCst)
+    }
+}
+
+pub struct Inner {
+    /// The two pools are apart, so that a transaction may wait for a read.
+    pub readers: Pool,
+    pub writers: Pool,
+    pub objects: Arc<dyn ObjectStore>,
+    pub deletion_delay: Duration,
+
+    pub cipher: Cipher,
+    pub notifier: Arc<Notifier>,
+    /// Set on PostgreSQL.
+    pub pg_notify: Option<Arc<PgNotify>>,
+    pub failed: AtomicBool,
+}

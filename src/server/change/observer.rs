@@ -1,0 +1,47 @@
+//! How features learn of a change, inside its transaction.
+
+use async_trait::async_trait;
+
+use super::transaction::Change;
+use crate::server::base::Result;
+use crate::server::model::{Mode, Run, Status, TimelineEvent};
+
+/// What an observer writes is committed with the change, or not at all. It must not read a blob,
+/// scan a log or use the network, since the workspace is locked.
+#[async_trait]
+pub trait Observer: Send + Sync {
+    /// `run` is new, or has a new status.
+    async fn run_changed(&self, change: &mut Change<'_>, run: &Run) -> Result<()>;
+
+    /// The workspace differs from `change.as_found`, and is about to be saved.
+    async fn workspace_changed(&self, _change: &mut Change<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// They are told in this order.
+pub struct Observers(pub Vec<Box<dyn Observer>>);
+
+impl Change<'_> {
+    /// Records that `run` is new, or has a new status.
+    pub async fn record_status(&mut self, run: &Run) -> Result<()> {
+        let status = run.life.status;
+        if status != Status::Pending {
+            self.db.add_to_timeline(&run.id, TimelineEvent::Became { status }).await?;
+        }
+        if run.life.mode != Mode::Speculative {
+            self.workspace.last_run = Some(run.id.clone());
+        }
+        for observer in &self.context.part::<Observers>().0 {
+            observer.run_changed(self, run).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn tell_of_workspace(&mut self) -> Result<()> {
+        for observer in &self.context.part::<Observers>().0 {
+            observer.workspace_changed(self).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,24 @@
+//! Which launcher serves a pool, and whether the pool has room for another agent.
+
+use super::manage::find_pool;
+use crate::dispatch::Fleet;
+use crate::server::base::{Context, PoolId, Result};
+use crate::server::change::Change;
+use crate::server::features::pools::records::AgentPool;
+
+/// The answer holds until this change ends, on every replica.
+pub async fn has_room_in(change: &mut Change<'_>, pool: &PoolId, cap: usize) -> Result<bool> {
+    change.db.exclusive(pool.as_str()).await?;
+    Ok(change.db.count_started_jobs(pool).await? < cap)
+}
+
+pub fn fleet_for(context: &Context, pool: &AgentPool) -> Box<dyn Fleet> {
+    match pool.is_default() {
+        true => context.fleets.of_default_pool(),
+        false => context.fleets.of_pool(&pool.name, &pool.settings),
+    }
+}
+
+pub async fn fleet_of(context: &Context, pool: &PoolId) -> Result<Box<dyn Fleet>> {
+    Ok(fleet_for(context, &find_pool(context, &mut context.store.read(), pool).await?))
+}

@@ -1,0 +1,64 @@
+//! Reads variables and variable sets.
+
+use std::collections::BTreeSet;
+
+use super::precedence::effective_variables;
+use crate::protocol::{Secret, WorkspaceId};
+use crate::server::base::{Context, Result};
+use crate::server::features::variables::queries;
+use crate::server::features::variables::records::{
+    StoredVariable, VariableId, VariableOwner, VariableSet, VariableSetId,
+};
+
+pub async fn list_variables(
+    context: &Context,
+    owner: &VariableOwner,
+) -> Result<Vec<StoredVariable>> {
+    let mut db = context.store.read();
+    if let VariableOwner::Set(set) = owner {
+        queries::variable_set(&mut db, set).await?;
+    }
+    queries::variables_of(&mut db, owner).await
+}
+
+pub fn value_of(context: &Context, variable: &StoredVariable) -> Result<Secret> {
+    queries::value_of(&context.store.read(), variable)
+}
+
+/// Lists those of the workspace and of its sets that no other overrules.
+pub async fn list_effective_variables(
+    context: &Context,
+    workspace: &WorkspaceId,
+) -> Result<Vec<StoredVariable>> {
+    effective_variables(&mut context.store.read(), workspace).await
+}
+
+pub async fn get_variable(
+    context: &Context,
+    owner: &VariableOwner,
+    id: &VariableId,
+) -> Result<StoredVariable> {
+    queries::variable(&mut context.store.read(), owner, id).await
+}
+
+pub async fn get_set(context: &Context, id: &VariableSetId) -> Result<VariableSet> {
+    queries::variable_set(&mut context.store.read(), id).await
+}
+
+pub async fn list_sets(context: &Context) -> Result<Vec<VariableSet>> {
+    queries::variable_sets(&mut context.store.read()).await
+}
+
+pub async fn sets_of_workspace(
+    context: &Context,
+    workspace: &WorkspaceId,
+) -> Result<Vec<VariableSet>> {
+    queries::variable_sets_of(&mut context.store.read(), workspace).await
+}
+
+pub async fn workspaces_of_set(
+    context: &Context,
+    set: &VariableSetId,
+) -> Result<BTreeSet<WorkspaceId>> {
+    queries::attached_workspaces(&mut context.store.read(), set).await
+}
