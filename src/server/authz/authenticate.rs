@@ -5,13 +5,6 @@ use crate::protocol::{JobId, Phase};
 use crate::server::base::{Context, Failure, Result, UrlPurpose};
 use crate::server::model::{JobRecord, JobStage, Token, TokenKey, TokenOwner, User};
 
-fn unknown_token() -> Failure {
-    Failure::unauthorized(
-        "this token is unknown or was revoked; get another from an operator, whose first is in \
-         the server's cli.tfrc",
-    )
-}
-
 /// Whose `secret` is. Nothing is cached, so a revocation holds at once on every replica.
 pub async fn authenticate(context: &Context, secret: &str) -> Result<Principal> {
     if let Ok(job) = context.signer.verify(UrlPurpose::RunToken, secret) {
@@ -53,6 +46,13 @@ fn as_person(token: Token, user: Option<User>) -> Result<Principal> {
         return Err(Failure::unauthorized(detail));
     }
     Ok(Principal::Person(Box::new(Person { user, token })))
+}
+
+fn unknown_token() -> Failure {
+    Failure::unauthorized(
+        "this token is unknown or was revoked; get another from an operator, whose first is in \
+         the server's cli.tfrc",
+    )
 }
 
 fn ended_token() -> Failure {

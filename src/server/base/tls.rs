@@ -25,11 +25,6 @@ const KEY_HINT: &str = "point TFE_TLS_KEY_FILE at the certificate's key, in PEM 
 
 type Chain = Vec<CertificateDer<'static>>;
 
-fn read_pem(path: &Path) -> Result<Vec<u8>> {
-    let pem = fs_err::read(path)?;
-    Ok(pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&pem).to_vec())
-}
-
 /// At least one.
 pub fn read_certificates(path: &Path) -> Result<Chain> {
     let certificates: Vec<_> = CertificateDer::pem_slice_iter(&read_pem(path)?)
@@ -39,6 +34,11 @@ pub fn read_certificates(path: &Path) -> Result<Chain> {
         true => Err(Problem::new(format!("`{}` holds no PEM certificate", path.display()))),
         false => Ok(certificates),
     }
+}
+
+fn read_pem(path: &Path) -> Result<Vec<u8>> {
+    let pem = fs_err::read(path)?;
+    Ok(pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&pem).to_vec())
 }
 
 pub struct CertificateFiles {

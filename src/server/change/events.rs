@@ -12,15 +12,6 @@ pub const STALE: &str = "the plan is stale: the state has changed since it was m
 const UPDATING_STATE: &str =
     "Updating the state, which is out of date although no resource changes.";
 
-/// Whoever reads the log of a plan without changes reads no apply's.
-fn state_update_result(run: &Run) -> String {
-    match (run.life.status, &run.progress.error) {
-        (Status::Applied, _) => "The state is up to date.".to_owned(),
-        (_, Some(error)) => format!("\nError: cannot update the state: {error}"),
-        (_, None) => "The run was canceled before the state was updated.".to_owned(),
-    }
-}
-
 impl Change<'_> {
     /// Takes `run` through `event`. `cause` is why, for the log: the error if the run fails.
     pub async fn fire(&mut self, run: &mut Run, event: Event, cause: Option<&str>) -> Result<()> {
@@ -190,5 +181,14 @@ impl Change<'_> {
     pub async fn give_turn(&mut self, run: &mut Run) -> Result<()> {
         let stale = run.is_stale(&self.workspace);
         self.fire(run, Event::TurnCame { stale }, stale.then_some(STALE)).await
+    }
+}
+
+/// Whoever reads the log of a plan without changes reads no apply's.
+fn state_update_result(run: &Run) -> String {
+    match (run.life.status, &run.progress.error) {
+        (Status::Applied, _) => "The state is up to date.".to_owned(),
+        (_, Some(error)) => format!("\nError: cannot update the state: {error}"),
+        (_, None) => "The run was canceled before the state was updated.".to_owned(),
     }
 }

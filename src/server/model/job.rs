@@ -8,59 +8,6 @@ use sqlx::{Row, query};
 use crate::protocol::{JobId, Phase, RunId, WorkspaceId};
 use crate::server::base::{Db, Failure, PoolId, Result, from_body, to_body};
 
-pub fn job_of(row: &AnyRow) -> Result<JobRecord> {
-    let deadline = row.try_get::<Option<i64>, _>("deadline")?.map(Timestamp::from_millisecond);
-    Ok(JobRecord { deadline: deadline.transpose().map_err(Failure::storage)?, ..from_body(row)? })
-}
-
-impl Db {
-    pub async fn job(&mut self, id: &JobId) -> Result<JobRecord> {
-        let select = query("SELECT body, deadline FROM jobs WHERE id = $1").bind(id.as_str());
-        job_of(self.rows(select).await?.first().ok_or_else(|| Failure::not_found("job"))?)
-    }
-
-    /// Oldest first.
-    pub async fn open_jobs(&mut self) -> Result<Vec<JobRecord>> {
-        let select = query("SELECT body, deadline FROM jobs WHERE deadline IS NOT NULL");
-        let mut jobs: Vec<_> =
-            self.rows(select).await?.iter().map(job_of).collect::<Result<_>>()?;
-        jobs.sort_by_key(|job| job.created_at);
-        Ok(jobs)
-    }
-
-    pub async fn open_jobs_in(&mut self, pool: &PoolId) -> Result<Vec<JobRecord>> {
-        let mut jobs = self.open_jobs().await?;
-        jobs.retain(|job| job.pool == *pool);
-        Ok(jobs)
-    }
-
-    /// How many of the pool's jobs have an agent, or are being given one.
-    pub async fn count_started_jobs(&mut self, pool: &PoolId) -> Result<usize> {
-        let jobs = self.open_jobs_in(pool).await?;
-        Ok(jobs.iter().filter(|job| job.stage != JobStage::Waiting).count())
-    }
-
-    /// Saves a job that is new, ends, or was locked with its workspace.
-    pub async fn save_job(&mut self, job: &JobRecord) -> Result<()> {
-        let upsert = query(
-            "INSERT INTO jobs (id, workspace_id, ticket, deadline, body) VALUES ($1, $2, $3, $4, $5)
-             ON CONFLICT (id) DO UPDATE SET ticket = $3, deadline = $4, body = $5",
-        )
-        .bind(job.id.as_str())
-        .bind(job.workspace.as_str())
-        .bind(job.ticket.clone())
-        .bind(job.deadline.map(Timestamp::as_millisecond))
-        .bind(to_body(job)?);
-        self.execute(upsert).await
-    }
-
-    /// For a job that is not locked: this leaves the deadline, which `postpone_jobs` may have moved.
-    pub async fn save_job_progress(&mut self, job: &JobRecord) -> Result<()> {
-        let update = query("UPDATE jobs SET body = $2 WHERE id = $1");
-        self.execute(update.bind(job.id.as_str()).bind(to_body(job)?)).await
-    }
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobRecord {
     pub id: JobId,
@@ -131,4 +78,57 @@ pub fn lease_gone() -> Failure {
 
 pub fn require_lease(job: &JobRecord) -> Result<()> {
     job.is_leased().then_some(()).ok_or_else(lease_gone)
+}
+
+impl Db {
+    pub async fn job(&mut self, id: &JobId) -> Result<JobRecord> {
+        let select = query("SELECT body, deadline FROM jobs WHERE id = $1").bind(id.as_str());
+        job_of(self.rows(select).await?.first().ok_or_else(|| Failure::not_found("job"))?)
+    }
+
+    /// Oldest first.
+    pub async fn open_jobs(&mut self) -> Result<Vec<JobRecord>> {
+        let select = query("SELECT body, deadline FROM jobs WHERE deadline IS NOT NULL");
+        let mut jobs: Vec<_> =
+            self.rows(select).await?.iter().map(job_of).collect::<Result<_>>()?;
+        jobs.sort_by_key(|job| job.created_at);
+        Ok(jobs)
+    }
+
+    pub async fn open_jobs_in(&mut self, pool: &PoolId) -> Result<Vec<JobRecord>> {
+        let mut jobs = self.open_jobs().await?;
+        jobs.retain(|job| job.pool == *pool);
+        Ok(jobs)
+    }
+
+    /// How many of the pool's jobs have an agent, or are being given one.
+    pub async fn count_started_jobs(&mut self, pool: &PoolId) -> Result<usize> {
+        let jobs = self.open_jobs_in(pool).await?;
+        Ok(jobs.iter().filter(|job| job.stage != JobStage::Waiting).count())
+    }
+
+    /// Saves a job that is new, ends, or was locked with its workspace.
+    pub async fn save_job(&mut self, job: &JobRecord) -> Result<()> {
+        let upsert = query(
+            "INSERT INTO jobs (id, workspace_id, ticket, deadline, body) VALUES ($1, $2, $3, $4, $5)
+             ON CONFLICT (id) DO UPDATE SET ticket = $3, deadline = $4, body = $5",
+        )
+        .bind(job.id.as_str())
+        .bind(job.workspace.as_str())
+        .bind(job.ticket.clone())
+        .bind(job.deadline.map(Timestamp::as_millisecond))
+        .bind(to_body(job)?);
+        self.execute(upsert).await
+    }
+
+    /// For a job that is not locked: this leaves the deadline, which `postpone_jobs` may have moved.
+    pub async fn save_job_progress(&mut self, job: &JobRecord) -> Result<()> {
+        let update = query("UPDATE jobs SET body = $2 WHERE id = $1");
+        self.execute(update.bind(job.id.as_str()).bind(to_body(job)?)).await
+    }
+}
+
+pub fn job_of(row: &AnyRow) -> Result<JobRecord> {
+    let deadline = row.try_get::<Option<i64>, _>("deadline")?.map(Timestamp::from_millisecond);
+    Ok(JobRecord { deadline: deadline.transpose().map_err(Failure::storage)?, ..from_body(row)? })
 }

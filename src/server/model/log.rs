@@ -14,10 +14,6 @@ pub struct LogEnd {
     pub last_byte: Option<u8>,
 }
 
-fn label(run: &RunId, phase: Phase, position: i64) -> String {
-    format!("{run}/{phase}/{position}")
-}
-
 impl Db {
     fn chunk_of(&self, run: &RunId, phase: Phase, row: &AnyRow) -> Result<(i64, Vec<u8>)> {
         let position = row.try_get(0)?;
@@ -89,4 +85,8 @@ impl Db {
         found.truncate(limit);
         Ok(found)
     }
+}
+
+fn label(run: &RunId, phase: Phase, position: i64) -> String {
+    format!("{run}/{phase}/{position}")
 }

@@ -7,29 +7,6 @@ use sqlx::query;
 use crate::protocol::{EngineKind, JobId, RunId, WorkspaceId};
 use crate::server::base::{Actor, BlobId, Db, Failure, Result, StateVersionId, to_body};
 
-impl Db {
-    pub async fn state_version(&mut self, id: &StateVersionId) -> Result<StateVersion> {
-        let select = query("SELECT body FROM state_versions WHERE id = $1").bind(id.as_str());
-        self.first(select).await?.ok_or_else(|| Failure::not_found("state version"))
-    }
-
-    pub async fn save_state_version(&mut self, version: &StateVersion) -> Result<()> {
-        let upsert = query(
-            "INSERT INTO state_versions (id, workspace_id, status, md5, position, created_at, body)
-             VALUES ($1, $2, $3, $4, $5, $6, $7)
-             ON CONFLICT (id) DO UPDATE SET status = $3, position = $5, created_at = $6, body = $7",
-        )
-        .bind(version.id.as_str())
-        .bind(version.workspace.as_str())
-        .bind(version.status.as_str())
-        .bind(version.md5.as_str())
-        .bind(version.position)
-        .bind(version.created_at.as_millisecond())
-        .bind(to_body(version)?);
-        self.execute(upsert).await
-    }
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StateVersion {
     pub id: StateVersionId,
@@ -76,5 +53,28 @@ pub enum StateStatus {
 impl StateStatus {
     pub fn as_str(self) -> &'static str {
         self.into()
+    }
+}
+
+impl Db {
+    pub async fn state_version(&mut self, id: &StateVersionId) -> Result<StateVersion> {
+        let select = query("SELECT body FROM state_versions WHERE id = $1").bind(id.as_str());
+        self.first(select).await?.ok_or_else(|| Failure::not_found("state version"))
+    }
+
+    pub async fn save_state_version(&mut self, version: &StateVersion) -> Result<()> {
+        let upsert = query(
+            "INSERT INTO state_versions (id, workspace_id, status, md5, position, created_at, body)
+             VALUES ($1, $2, $3, $4, $5, $6, $7)
+             ON CONFLICT (id) DO UPDATE SET status = $3, position = $5, created_at = $6, body = $7",
+        )
+        .bind(version.id.as_str())
+        .bind(version.workspace.as_str())
+        .bind(version.status.as_str())
+        .bind(version.md5.as_str())
+        .bind(version.position)
+        .bind(version.created_at.as_millisecond())
+        .bind(to_body(version)?);
+        self.execute(upsert).await
     }
 }

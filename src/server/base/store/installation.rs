@@ -33,24 +33,6 @@ pub(super) struct Installation {
     master_key: Sealed,
 }
 
-fn stretch(password: &Secret, salt: &str) -> Result<Cipher> {
-    let mut key = [0; 32];
-    Argon2::new(
-        Algorithm::Argon2id,
-        Version::V0x13,
-        Params::new(ARGON2_KIB, ARGON2_PASSES, 1, None)?,
-    )
-    .hash_password_into(password.expose().as_bytes(), salt.as_bytes(), &mut key)?;
-    Ok(Cipher::new(&key))
-}
-
-fn read_key_file(path: &Path) -> Result<Option<Secret>> {
-    match fs_err::read_to_string(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        read => Ok(Some(read?.trim_start_matches('\u{feff}').trim().into())),
-    }
-}
-
 impl Installation {
     pub async fn load(connection: &mut AnyConnection) -> Result<Option<Self>> {
         let select = query("SELECT id, master_key FROM installation");
@@ -113,6 +95,24 @@ impl Installation {
         };
         Err(Problem::new(format!("the data is encrypted, and `{}` {fault}", path.display())))
             .hint("restore that file, or set TFE_ENCRYPTION_PASSWORD to the data's password")
+    }
+}
+
+fn stretch(password: &Secret, salt: &str) -> Result<Cipher> {
+    let mut key = [0; 32];
+    Argon2::new(
+        Algorithm::Argon2id,
+        Version::V0x13,
+        Params::new(ARGON2_KIB, ARGON2_PASSES, 1, None)?,
+    )
+    .hash_password_into(password.expose().as_bytes(), salt.as_bytes(), &mut key)?;
+    Ok(Cipher::new(&key))
+}
+
+fn read_key_file(path: &Path) -> Result<Option<Secret>> {
+    match fs_err::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => Ok(Some(read?.trim_start_matches('\u{feff}').trim().into())),
     }
 }
 

@@ -7,17 +7,6 @@ use crate::server::model::Inventory;
 
 const MAX_LISTED: usize = 10_000;
 
-/// A replacement's address is in the state all along, so the object there has to be the new one.
-fn is_recorded(address: &str, creation: &Creation, before: &Inventory, after: &Inventory) -> bool {
-    let logged_id = match creation {
-        Creation::Finished(Some(identity)) => identity.strip_prefix("id="),
-        _ => None,
-    };
-    after.ids(address).iter().any(|id| {
-        !before.ids(address).contains(id) || (logged_id.is_some() && id.as_deref() == logged_id)
-    })
-}
-
 pub fn checked_report(creations: Creations, before: &Inventory, after: &Inventory) -> String {
     let (planned, logged): (Vec<_>, Vec<_>) = (creations.finish().into_iter())
         .filter(|(address, creation)| !is_recorded(address, creation, before, after))
@@ -45,6 +34,17 @@ pub fn unchecked_report(creations: Creations, cause: &str) -> String {
         "The server cannot read the state, since {cause}. So it cannot tell which of the resources \
          in the log were saved. Before you act on one, look for it in `terraform state list`:{all}"
     )
+}
+
+/// A replacement's address is in the state all along, so the object there has to be the new one.
+fn is_recorded(address: &str, creation: &Creation, before: &Inventory, after: &Inventory) -> bool {
+    let logged_id = match creation {
+        Creation::Finished(Some(identity)) => identity.strip_prefix("id="),
+        _ => None,
+    };
+    after.ids(address).iter().any(|id| {
+        !before.ids(address).contains(id) || (logged_id.is_some() && id.as_deref() == logged_id)
+    })
 }
 
 fn list(untracked: &[(String, Creation)]) -> String {

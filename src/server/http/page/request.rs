@@ -40,15 +40,6 @@ pub struct PageRequest {
     fields: HashMap<String, String>,
 }
 
-pub fn query_string(pairs: &[(&str, &str)]) -> String {
-    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
-}
-
-fn cookie_in(headers: &HeaderMap) -> Option<Secret> {
-    let jar = CookieJar::from_headers(headers);
-    jar.get(COOKIE_NAME).map(Cookie::value).filter(|value| !value.is_empty()).map(Secret::from)
-}
-
 impl PageRequest {
     pub async fn new(context: Context, parts: &mut Parts) -> Result<Self> {
         let origin = Client::from_request_parts(parts, &context).await?.origin;
@@ -149,4 +140,13 @@ impl PageRequest {
             .headers_mut()
             .extend(HeaderValue::try_from(cookie.to_string()).map(|it| (SET_COOKIE, it)));
     }
+}
+
+pub fn query_string(pairs: &[(&str, &str)]) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+}
+
+fn cookie_in(headers: &HeaderMap) -> Option<Secret> {
+    let jar = CookieJar::from_headers(headers);
+    jar.get(COOKIE_NAME).map(Cookie::value).filter(|value| !value.is_empty()).map(Secret::from)
 }

@@ -24,32 +24,6 @@ pub struct Credentials {
     pub instance: Option<String>,
 }
 
-fn bad_ticket() -> Failure {
-    Failure::unauthorized(
-        "this token is unknown, has expired or was already used; a ticket admits one agent, once",
-    )
-}
-
-fn not_registered() -> Failure {
-    Failure::unauthorized("no such agent is registered with this token; register first")
-}
-
-fn is_default_pools_own(context: &Context, token: &str) -> bool {
-    context.settings.pool_token.iter().any(|own| fingerprint(own.expose()) == token)
-}
-
-/// The pool to which the token with this fingerprint admits agents, while it is good.
-async fn pool_of_token(context: &Context, token: &str) -> Result<Option<PoolId>> {
-    if is_default_pools_own(context, token) {
-        return Ok(Some(PoolId::default()));
-    }
-    let stored = context.store.read().token_with(token).await?;
-    Ok(match stored.filter(|token| !token.has_expired()).map(|token| token.owner) {
-        Some(TokenOwner::Pool(pool)) => Some(pool),
-        _ => None,
-    })
-}
-
 /// Refuses a stranger before anything else of its request is read. A process that has its one
 /// job may finish it although its token has ended, or each rotation would cut applies short.
 pub async fn recognize(
@@ -246,4 +220,30 @@ async fn grant_lease(context: &Context, seen: &Agent, job: &JobId) -> Result<Opt
     change.db.add_to_timeline(&run.id, TimelineEvent::Claimed { agent: agent.label }).await?;
     change.fire(&mut run, Event::Claimed, None).await?;
     Ok(Some(Leased { job, run, workspace: change.commit().await? }))
+}
+
+/// The pool to which the token with this fingerprint admits agents, while it is good.
+async fn pool_of_token(context: &Context, token: &str) -> Result<Option<PoolId>> {
+    if is_default_pools_own(context, token) {
+        return Ok(Some(PoolId::default()));
+    }
+    let stored = context.store.read().token_with(token).await?;
+    Ok(match stored.filter(|token| !token.has_expired()).map(|token| token.owner) {
+        Some(TokenOwner::Pool(pool)) => Some(pool),
+        _ => None,
+    })
+}
+
+fn is_default_pools_own(context: &Context, token: &str) -> bool {
+    context.settings.pool_token.iter().any(|own| fingerprint(own.expose()) == token)
+}
+
+fn bad_ticket() -> Failure {
+    Failure::unauthorized(
+        "this token is unknown, has expired or was already used; a ticket admits one agent, once",
+    )
+}
+
+fn not_registered() -> Failure {
+    Failure::unauthorized("no such agent is registered with this token; register first")
 }

@@ -8,11 +8,6 @@ use crate::server::base::{Context, Download, Failure, Result};
 use crate::server::change::Change;
 use crate::server::model::{JobRecord, require_lease};
 
-pub async fn leased_job(context: &Context, id: &JobId) -> Result<JobRecord> {
-    let job = context.store.read().job(id).await?;
-    require_lease(&job).map(|()| job)
-}
-
 pub async fn save_snapshot(
     context: &Context,
     job: &JobId,
@@ -45,4 +40,9 @@ pub async fn open_snapshot(context: &Context, job: &JobId) -> Result<Download> {
     }
     let snapshot = context.store.read().run(&job.run).await?.progress.snapshot;
     context.store.blobs().get(&snapshot.ok_or_else(|| Failure::not_found("snapshot"))?).await
+}
+
+pub async fn leased_job(context: &Context, id: &JobId) -> Result<JobRecord> {
+    let job = context.store.read().job(id).await?;
+    require_lease(&job).map(|()| job)
 }

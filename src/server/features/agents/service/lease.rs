@@ -21,30 +21,6 @@ const MAX_ERROR_CHARS: usize = 16 << 10;
 /// How far back from its end a log is searched for an error that the agent reports.
 const TAIL_BYTES: usize = 256 << 10;
 
-/// An agent of the base protocol takes job after job, and may repeat the result of an earlier one.
-fn is_about(report: &JobReport, job: &JobRecord) -> bool {
-    let other_phase = [Phase::Plan, Phase::Apply]
-        .into_iter()
-        .any(|phase| phase != job.phase && report.kind == phase.as_str());
-    report.data.run_id.as_ref().is_none_or(|run| *run == job.run && !other_phase)
-}
-
-/// The event for a plan that has ended well, and has no changes.
-fn after_empty_plan(run: &Run) -> Event {
-    let (mode, is_from_cli) = (run.life.mode, run.from_cli);
-    let updates_state = run.progress.planned.updates_state;
-    // `apply FILE` fails unless its run can be confirmed.
-    let is_kept = run.allow_empty_apply || (mode == Mode::Saved && (is_from_cli || updates_state));
-    // By hand, too, `apply` asks no question when nothing changes.
-    let is_asked_for = mode == Mode::AutoApply || (is_from_cli && run.creator_may_apply);
-    let has_snapshot = run.progress.snapshot.is_some();
-    if has_snapshot && updates_state && is_asked_for && !is_kept {
-        return Event::ReportedStateUpdate;
-    }
-    let has_changes = has_snapshot && is_kept;
-    Event::Reported { status: JobStatus::Finished, has_changes, state_incomplete: false }
-}
-
 /// Takes a heartbeat, a result or a farewell, and answers with the signal to act on.
 pub async fn report_status(
     context: &Context,
@@ -159,6 +135,30 @@ async fn take_result(
         change.await_exports(&mut run, id).await?;
     }
     change.commit().await.map(drop)
+}
+
+/// An agent of the base protocol takes job after job, and may repeat the result of an earlier one.
+fn is_about(report: &JobReport, job: &JobRecord) -> bool {
+    let other_phase = [Phase::Plan, Phase::Apply]
+        .into_iter()
+        .any(|phase| phase != job.phase && report.kind == phase.as_str());
+    report.data.run_id.as_ref().is_none_or(|run| *run == job.run && !other_phase)
+}
+
+/// The event for a plan that has ended well, and has no changes.
+fn after_empty_plan(run: &Run) -> Event {
+    let (mode, is_from_cli) = (run.life.mode, run.from_cli);
+    let updates_state = run.progress.planned.updates_state;
+    // `apply FILE` fails unless its run can be confirmed.
+    let is_kept = run.allow_empty_apply || (mode == Mode::Saved && (is_from_cli || updates_state));
+    // By hand, too, `apply` asks no question when nothing changes.
+    let is_asked_for = mode == Mode::AutoApply || (is_from_cli && run.creator_may_apply);
+    let has_snapshot = run.progress.snapshot.is_some();
+    if has_snapshot && updates_state && is_asked_for && !is_kept {
+        return Event::ReportedStateUpdate;
+    }
+    let has_changes = has_snapshot && is_kept;
+    Event::Reported { status: JobStatus::Finished, has_changes, state_incomplete: false }
 }
 
 async fn deregister(context: &Context, agent: Agent) -> Result<()> {

@@ -13,11 +13,6 @@ use crate::server::base::{
 use crate::server::change::Change;
 use crate::server::model::{Export, JobRecord, Run, lease_gone};
 
-fn require_exporter(job: &JobRecord) -> Result<()> {
-    let may = job.phase == Phase::Plan && (job.is_leased() || job.is_exporting());
-    may.then_some(()).ok_or_else(lease_gone)
-}
-
 pub async fn save_export(
     context: &Context,
     job: &JobId,
@@ -77,6 +72,11 @@ pub async fn open_export(
 pub async fn change_list(context: &Context, id: &RunId) -> Result<ChangeList> {
     let list = open_export(context, id, Export::ChangeList).await?;
     parse_list(list.ok_or_else(|| Failure::not_found("list of changes"))?).await
+}
+
+fn require_exporter(job: &JobRecord) -> Result<()> {
+    let may = job.phase == Phase::Plan && (job.is_leased() || job.is_exporting());
+    may.then_some(()).ok_or_else(lease_gone)
 }
 
 async fn parse_list(list: Download) -> Result<ChangeList> {

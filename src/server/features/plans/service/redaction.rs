@@ -15,9 +15,9 @@ use crate::server::model::Export;
 
 const PIPE_BYTES: usize = 64 << 10;
 
-fn unredactable(problem: Problem) -> Failure {
-    Failure::invalid(format!("cannot redact the plan: {}", problem.message()))
-}
+/// Held while a plan is redacted.
+#[derive(Default)]
+pub struct Redacting(tokio::sync::Mutex<()>);
 
 /// Makes it once, and one at a time, so that many readers take no more memory than one.
 pub async fn redact(context: &Context, id: &RunId, plan: &BlobId, all: &BlobId) -> Result<BlobId> {
@@ -56,6 +56,6 @@ pub async fn redact(context: &Context, id: &RunId, plan: &BlobId, all: &BlobId) 
     change.commit().await.map(|_| made)
 }
 
-/// Held while a plan is redacted.
-#[derive(Default)]
-pub struct Redacting(tokio::sync::Mutex<()>);
+fn unredactable(problem: Problem) -> Failure {
+    Failure::invalid(format!("cannot redact the plan: {}", problem.message()))
+}

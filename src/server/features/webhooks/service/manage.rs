@@ -80,6 +80,52 @@ pub async fn update_webhook(
     revise_webhook(context, principal, workspace, old, changes, false).await
 }
 
+pub async fn verify_webhook(
+    context: &Context,
+    principal: &Principal,
+    workspace: &Workspace,
+    id: &WebhookId,
+) -> Result<Webhook> {
+    authorize(principal, Action::ManageWebhooks, workspace)?;
+    let attempt =
+        try_out(context, workspace, &queries::webhook(&mut context.store.read(), id).await?)
+            .await?;
+    let mut change = Change::begin(context, &workspace.id).await?;
+    let webhook = Webhook {
+        last_attempt: Some(attempt.clone()),
+        ..queries::webhook(&mut change.db, id).await?
+    };
+    queries::save_webhook(&mut change.db, &webhook).await?;
+    change.commit().await?;
+    require_success(attempt).map(|_| webhook)
+}
+
+pub async fn delete_webhook(
+    context: &Context,
+    principal: &Principal,
+    id: &WebhookId,
+) -> Result<()> {
+    let webhook = queries::webhook(&mut context.store.read(), id).await?;
+    let mut change =
+        Change::begin_as(context, principal, Action::ManageWebhooks, &webhook.workspace).await?;
+    queries::delete_webhook(&mut change.db, id).await?;
+    let details = json!({"name": webhook.name});
+    change.audit(principal, "notification-configuration.delete", id, details).await?;
+    change.commit().await.map(drop)
+}
+
+pub async fn get_webhook(context: &Context, id: &WebhookId) -> Result<Webhook> {
+    queries::webhook(&mut context.store.read(), id).await
+}
+
+pub async fn list_webhooks(context: &Context, workspace: &WorkspaceId) -> Result<Vec<Webhook>> {
+    queries::webhooks_of(&mut context.store.read(), workspace).await
+}
+
+pub fn url_of(context: &Context, webhook: &Webhook) -> Result<Secret> {
+    context.store.read().unseal(&url_label(&webhook.id), &webhook.url)
+}
+
 async fn revise_webhook(
     context: &Context,
     principal: &Principal,
@@ -174,40 +220,6 @@ async fn try_out(context: &Context, workspace: &Workspace, webhook: &Webhook) ->
     context.part::<Sender>().send(&context.store, webhook, payload.to_string()).await
 }
 
-pub async fn verify_webhook(
-    context: &Context,
-    principal: &Principal,
-    workspace: &Workspace,
-    id: &WebhookId,
-) -> Result<Webhook> {
-    authorize(principal, Action::ManageWebhooks, workspace)?;
-    let attempt =
-        try_out(context, workspace, &queries::webhook(&mut context.store.read(), id).await?)
-            .await?;
-    let mut change = Change::begin(context, &workspace.id).await?;
-    let webhook = Webhook {
-        last_attempt: Some(attempt.clone()),
-        ..queries::webhook(&mut change.db, id).await?
-    };
-    queries::save_webhook(&mut change.db, &webhook).await?;
-    change.commit().await?;
-    require_success(attempt).map(|_| webhook)
-}
-
-pub async fn delete_webhook(
-    context: &Context,
-    principal: &Principal,
-    id: &WebhookId,
-) -> Result<()> {
-    let webhook = queries::webhook(&mut context.store.read(), id).await?;
-    let mut change =
-        Change::begin_as(context, principal, Action::ManageWebhooks, &webhook.workspace).await?;
-    queries::delete_webhook(&mut change.db, id).await?;
-    let details = json!({"name": webhook.name});
-    change.audit(principal, "notification-configuration.delete", id, details).await?;
-    change.commit().await.map(drop)
-}
-
 fn require_success(attempt: Attempt) -> Result<Attempt> {
     match &attempt.error {
         None => Ok(attempt),
@@ -216,16 +228,4 @@ fn require_success(attempt: Attempt) -> Result<Attempt> {
             format!("a test message did not get through: {error}"),
         )),
     }
-}
-
-pub async fn get_webhook(context: &Context, id: &WebhookId) -> Result<Webhook> {
-    queries::webhook(&mut context.store.read(), id).await
-}
-
-pub async fn list_webhooks(context: &Context, workspace: &WorkspaceId) -> Result<Vec<Webhook>> {
-    queries::webhooks_of(&mut context.store.read(), workspace).await
-}
-
-pub fn url_of(context: &Context, webhook: &Webhook) -> Result<Secret> {
-    context.store.read().unseal(&url_label(&webhook.id), &webhook.url)
 }
