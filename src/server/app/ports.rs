@@ -27,7 +27,7 @@ impl Ports {
         if let Some((listener, certificate)) = self.https {
             connections.accept(
                 listener,
-                plain.clone().layer(map_request(secure)),
+                plain.clone().layer(map_request(mark_as_https)),
                 Some(certificate),
             );
             plain = health_only(plain, context.settings.public_address.clone().unwrap_or_default());
@@ -41,7 +41,7 @@ impl Ports {
 }
 
 /// So that links in the answer have the scheme that the request came by.
-async fn secure(mut request: Request) -> Request {
+async fn mark_as_https(mut request: Request) -> Request {
     request.headers_mut().insert("x-forwarded-proto", HeaderValue::from_static("https"));
     request
 }
@@ -49,12 +49,12 @@ async fn secure(mut request: Request) -> Request {
 fn health_only(router: Router, address: String) -> Router {
     router.layer(from_fn(move |request: Request, next: Next| {
         let target = request.uri().path_and_query().map_or("/", |target| target.as_str());
-        let elsewhere =
+        let redirect =
             Redirect::permanent(&format!("{address}/{}", target.trim_start_matches('/')));
         async move {
             match request.uri().path() {
                 "/_health_check" => next.run(request).await,
-                _ => elsewhere.into_response(),
+                _ => redirect.into_response(),
             }
         }
     }))

@@ -8,10 +8,10 @@ use crate::server::model::{JobRecord, JobStage, Token, TokenKey, TokenOwner, Use
 /// Whose `secret` is. Nothing is cached, so a revocation holds at once on every replica.
 pub async fn authenticate(context: &Context, secret: &str) -> Result<Principal> {
     if let Ok(job) = context.signer.verify(UrlPurpose::RunToken, secret) {
-        return Ok(Principal::Job(living_job(context, &job).await?));
+        return Ok(Principal::Job(job_with_valid_token(context, &job).await?));
     }
     if let Ok(job) = context.signer.verify(UrlPurpose::RunCodeToken, secret) {
-        let job = Some(living_job(context, &job).await?).filter(|job| job.is_leased());
+        let job = Some(job_with_valid_token(context, &job).await?).filter(|job| job.is_leased());
         return job.map(Principal::RunCode).ok_or_else(ended_token);
     }
     token_holder(context, TokenKey::Secret(secret)).await
@@ -25,11 +25,12 @@ pub async fn token_holder(context: &Context, key: TokenKey<'_>) -> Result<Princi
 }
 
 /// An apply that the server has given up on may still hold the only copy of a state.
-async fn living_job(context: &Context, id: &JobId) -> Result<Box<JobRecord>> {
+async fn job_with_valid_token(context: &Context, id: &JobId) -> Result<Box<JobRecord>> {
     let job = context.store.read().job(id).await.map_err(or_unknown)?;
-    match job.is_leased() || (job.stage, job.phase) == (JobStage::Revoked, Phase::Apply) {
-        true => Ok(Box::new(job)),
-        false => Err(ended_token()),
+    if job.is_leased() || (job.stage, job.phase) == (JobStage::Revoked, Phase::Apply) {
+        Ok(Box::new(job))
+    } else {
+        Err(ended_token())
     }
 }
 

@@ -15,10 +15,10 @@ pub async fn note_disclosure(
     subject: impl ToString,
     workspace: &Workspace,
 ) {
-    let act = AuditEntry::new(what, subject, json!({})).in_workspace(&workspace.name);
+    let entry = AuditEntry::new(what, subject, json!({})).in_workspace(&workspace.name);
     let record = async {
         let mut db = context.store.write().await?;
-        db.audit(principal, act).await?;
+        db.audit(principal, entry).await?;
         db.commit().await
     };
     if let Ok(person) = principal.person()

@@ -93,15 +93,14 @@ impl Failure {
         let full = std::iter::successors(Some(first), |error| (*error).source()).any(means_full);
         let cause = Problem::from(error);
         tracing::error!("storage failed: {cause}");
-        match full {
-            true => Self::new(
+        if full {
+            Self::new(
                 FailureKind::DiskFull,
                 "the server's disk is full, so this request changed nothing; \
                  free space in its data directory and try again",
-            ),
-            false => {
-                Self::new(FailureKind::Internal, format!("the server's storage failed: {cause}"))
-            }
+            )
+        } else {
+            Self::new(FailureKind::Internal, format!("the server's storage failed: {cause}"))
         }
     }
 }

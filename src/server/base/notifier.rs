@@ -65,6 +65,6 @@ impl Notifier {
 }
 
 /// Waits for a wake-up. False if `deadline` came first, or the server is stopping.
-pub async fn woken(news: &mut watch::Receiver<()>, deadline: tokio::time::Instant) -> bool {
-    matches!(tokio::time::timeout_at(deadline, news.changed()).await, Ok(Ok(())))
+pub async fn woken(wake_ups: &mut watch::Receiver<()>, deadline: tokio::time::Instant) -> bool {
+    matches!(tokio::time::timeout_at(deadline, wake_ups.changed()).await, Ok(Ok(())))
 }

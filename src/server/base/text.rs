@@ -28,11 +28,10 @@ pub fn check_label(what: &str, label: &str) -> Result<()> {
 }
 
 pub fn check_description(text: &str) -> Result<()> {
-    match text.chars().count() <= MAX_NOTE_CHARS {
-        true => Ok(()),
-        false => Err(Failure::invalid(format!(
-            "a `description` has at most {MAX_NOTE_CHARS} characters"
-        ))),
+    if text.chars().count() <= MAX_NOTE_CHARS {
+        Ok(())
+    } else {
+        Err(Failure::invalid(format!("a `description` has at most {MAX_NOTE_CHARS} characters")))
     }
 }
 

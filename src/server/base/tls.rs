@@ -30,9 +30,10 @@ pub fn read_certificates(path: &Path) -> Result<Chain> {
     let certificates: Vec<_> = CertificateDer::pem_slice_iter(&read_pem(path)?)
         .collect::<Result<_, _>>()
         .explain(format_args!("cannot read the certificates in `{}`", path.display()))?;
-    match certificates.is_empty() {
-        true => Err(Problem::new(format!("`{}` holds no PEM certificate", path.display()))),
-        false => Ok(certificates),
+    if certificates.is_empty() {
+        Err(Problem::new(format!("`{}` holds no PEM certificate", path.display())))
+    } else {
+        Ok(certificates)
     }
 }
 

@@ -38,7 +38,7 @@ impl Change<'_> {
         Ok(())
     }
 
-    pub(super) async fn tell_of_workspace(&mut self) -> Result<()> {
+    pub(super) async fn notify_workspace_changed(&mut self) -> Result<()> {
         for observer in &self.context.part::<Observers>().0 {
             observer.workspace_changed(self).await?;
         }

@@ -84,8 +84,8 @@ impl Change<'_> {
         subject: impl ToString,
         details: Value,
     ) -> Result<()> {
-        let act = AuditEntry::new(what, subject, details).in_workspace(&self.workspace.name);
-        self.db.audit(principal, act).await
+        let entry = AuditEntry::new(what, subject, details).in_workspace(&self.workspace.name);
+        self.db.audit(principal, entry).await
     }
 
     pub async fn commit(mut self) -> Result<Workspace> {
@@ -93,7 +93,7 @@ impl Change<'_> {
             self.advance().await?;
         }
         if self.workspace != self.as_found {
-            self.tell_of_workspace().await?;
+            self.notify_workspace_changed().await?;
         }
         if self.workspace != self.as_found || self.has_position {
             self.db.save_workspace(&self.workspace, self.revision).await?;

@@ -36,8 +36,8 @@ impl Change<'_> {
     /// Only the next in line hears of every step, or a long queue would fill every log.
     pub async fn tell_waiting_runs(&mut self) -> Result<()> {
         let Some(obstacle) = self.obstacle().await? else { return Ok(()) };
-        let audience = if obstacle.needs_a_person { MAX_WAITING_RUNS } else { 1 };
-        for mut run in self.db.queueing_runs(&self.workspace.id, audience).await? {
+        let limit = if obstacle.needs_a_person { MAX_WAITING_RUNS } else { 1 };
+        for mut run in self.db.queueing_runs(&self.workspace.id, limit).await? {
             self.tell_delay(&mut run, &obstacle.description).await?;
         }
         Ok(())

@@ -34,49 +34,49 @@ impl Cipher {
         Self(hmac::Key::new(hmac::HMAC_SHA256, key))
     }
 
-    fn segments(&self, header: &[u8], context: &str) -> Segments {
-        let key = hmac::sign(&self.0, &[header, context.as_bytes()].concat());
+    fn segments(&self, header: &[u8], label: &str) -> Segments {
+        let key = hmac::sign(&self.0, &[header, label.as_bytes()].concat());
         let key = UnboundKey::new(&AES_256_GCM, key.as_ref()).expect("both have 256 bits");
         Segments { key: LessSafeKey::new(key), count: 0 }
     }
 
     /// For a stream that [`Self::open_stream`] reads.
-    pub fn sealer(&self, context: &str) -> Sealer {
+    pub fn sealer(&self, label: &str) -> Sealer {
         let mut header: [u8; HEADER_BYTES] = rand::random();
         header[0] = FORMAT;
-        let segments = self.segments(&header, context);
+        let segments = self.segments(&header, label);
         Sealer { segments, plain: Vec::new(), sealed: header[..].into() }
     }
 
     /// As one segment, however long.
-    pub fn seal(&self, context: &str, plain: &[u8]) -> Vec<u8> {
-        Sealer { plain: plain.to_vec(), ..self.sealer(context) }.finish().into()
+    pub fn seal(&self, label: &str, plain: &[u8]) -> Vec<u8> {
+        Sealer { plain: plain.to_vec(), ..self.sealer(label) }.finish().into()
     }
 
-    pub fn open(&self, context: &str, sealed: &[u8]) -> Result<Vec<u8>, Damaged> {
+    pub fn open(&self, label: &str, sealed: &[u8]) -> Result<Vec<u8>, Damaged> {
         sealed
             .split_at_checked(HEADER_BYTES)
-            .and_then(|(header, rest)| self.segments(header, context).open(rest.to_vec(), true))
-            .ok_or_else(|| Damaged(context.to_owned()))
+            .and_then(|(header, rest)| self.segments(header, label).open(rest.to_vec(), true))
+            .ok_or_else(|| Damaged(label.to_owned()))
     }
 
     /// Yields only what is proven genuine, and ends with an error if anything is not.
     pub async fn open_stream<R: AsyncRead + Unpin>(
         &self,
-        context: &str,
+        label: &str,
         mut sealed: R,
     ) -> io::Result<impl Stream<Item = io::Result<Bytes>> + use<R>> {
         let header = read_up_to(&mut sealed, HEADER_BYTES).await?;
-        let start = Some((sealed, self.segments(&header, context), context.to_owned()));
+        let start = Some((sealed, self.segments(&header, label), label.to_owned()));
         Ok(stream::try_unfold(start, |rest| async move {
-            let Some((mut sealed, mut segments, context)) = rest else { return Ok(None) };
+            let Some((mut sealed, mut segments, label)) = rest else { return Ok(None) };
             let segment = read_up_to(&mut sealed, SEALED_SEGMENT_BYTES).await?;
             let is_last = segment.len() < SEALED_SEGMENT_BYTES;
             match segments.open(segment, is_last) {
                 Some(plain) => {
-                    Ok(Some((plain.into(), (!is_last).then_some((sealed, segments, context)))))
+                    Ok(Some((plain.into(), (!is_last).then_some((sealed, segments, label)))))
                 }
-                None => Err(io::Error::other(Damaged(context))),
+                None => Err(io::Error::other(Damaged(label))),
             }
         }))
     }
@@ -162,8 +162,8 @@ mod tests {
         sealer.finish().into()
     }
 
-    async fn opened(key: &[u8], context: &str, sealed: &[u8]) -> Option<Vec<u8>> {
-        let stream = Cipher::new(key).open_stream(context, sealed).await.unwrap();
+    async fn opened(key: &[u8], label: &str, sealed: &[u8]) -> Option<Vec<u8>> {
+        let stream = Cipher::new(key).open_stream(label, sealed).await.unwrap();
         stream.map_ok(Vec::from).try_concat().await.ok()
     }
 

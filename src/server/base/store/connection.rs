@@ -8,7 +8,7 @@ use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyPool, Execute, Executor, query_with};
 
 use super::database::{Query, Source};
-use super::primary::{has_lost_primary, may_pass, was_cut};
+use super::primary::{has_lost_primary, is_transient, was_disconnected};
 use super::timeouts::within;
 
 /// A request waits this long for a restart or a failover, since a CLI repeats no log read.
@@ -59,7 +59,7 @@ impl Pool {
     pub async fn acquire(&self) -> sqlx::Result<Connection> {
         let acquiring = (|| self.0.acquire())
             .retry(ConstantBuilder::new().with_delay(RETRY_DELAY).without_max_times())
-            .when(|error| matches!(error, sqlx::Error::PoolTimedOut) || may_pass(error));
+            .when(|error| matches!(error, sqlx::Error::PoolTimedOut) || is_transient(error));
         Ok(Connection { inner: within(ACQUIRE_TIMEOUT, acquiring).await?, is_reusable: true })
     }
 
@@ -74,7 +74,7 @@ impl Pool {
         };
         let rows = self.acquire().await?.rows(copy()).await;
         match rows {
-            Err(error) if was_cut(&error) => self.acquire().await?.rows(copy()).await,
+            Err(error) if was_disconnected(&error) => self.acquire().await?.rows(copy()).await,
             rows => rows,
         }
     }

@@ -27,7 +27,7 @@ pub struct Db {
     /// The first failure in the transaction. SQLite may have ended it, so nothing is sent after that.
     failure: Option<Failure>,
     last_instant: Timestamp,
-    news: HashSet<Topic>,
+    topics: HashSet<Topic>,
     after_commit: Vec<Box<dyn FnOnce() + Send + Sync>>,
     new_blobs: Vec<NewBlob>,
     unused_blobs: Vec<BlobId>,
@@ -42,7 +42,7 @@ impl Store {
             failure: None,
 
             last_instant: Timestamp::UNIX_EPOCH,
-            news: HashSet::new(),
+            topics: HashSet::new(),
             after_commit: Vec::new(),
             new_blobs: Vec::new(),
             unused_blobs: Vec::new(),
@@ -95,10 +95,7 @@ impl Db {
 
     /// Makes other transactions that call this with `name` wait until this one ends.
     pub async fn exclusive(&mut self, name: &str) -> Result<()> {
-        match self.store.is_shared() {
-            true => self.execute(advisory_lock(name)).await,
-            false => Ok(()),
-        }
+        if self.store.is_shared() { self.execute(advisory_lock(name)).await } else { Ok(()) }
     }
 
     pub async fn execute(&mut self, query: Query) -> Result<()> {
@@ -134,12 +131,12 @@ impl Db {
 
     /// Wakes those who wait on `topic`, after the commit.
     pub fn announce(&mut self, topic: Topic) {
-        self.news.insert(topic);
+        self.topics.insert(topic);
     }
 
     /// For logs and metrics, which must not tell of what was then undone.
-    pub fn after_commit(&mut self, tell: impl FnOnce() + Send + Sync + 'static) {
-        self.after_commit.push(Box::new(tell));
+    pub fn after_commit(&mut self, callback: impl FnOnce() + Send + Sync + 'static) {
+        self.after_commit.push(Box::new(callback));
     }
 
     /// Keeps the blob if this transaction commits.
@@ -170,12 +167,12 @@ impl Db {
             let result =
                 self.store.noting_failure(transaction.commit().await.map_err(Failure::from));
             if result.is_ok() {
-                self.after_commit.drain(..).for_each(|tell| tell());
+                self.after_commit.drain(..).for_each(|callback| callback());
             }
             // After any other failure the commit may yet have reached the disk.
             if !result.as_ref().is_err_and(|failure| failure.rules_out_commit) {
                 self.new_blobs.drain(..).for_each(NewBlob::keep);
-                self.news.drain().for_each(|topic| self.store.broadcast(topic));
+                self.topics.drain().for_each(|topic| self.store.broadcast(topic));
             }
             result?;
             if delay.is_zero() {

@@ -12,7 +12,7 @@ use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Secret, random_id};
 use crate::server::base::private_file::write_private_file;
 
-const CONTEXT: &str = "master key";
+const LABEL: &str = "master key";
 /// Part of the stored format.
 const ARGON2_KIB: u32 = 19 << 10;
 const ARGON2_PASSES: u32 = 2;
@@ -54,7 +54,7 @@ impl Installation {
     }
 
     fn sealing(id: String, master_key: &Secret, password: &Secret) -> Result<Self> {
-        Ok(Self { master_key: Sealed::new(&stretch(password, &id)?, CONTEXT, master_key), id })
+        Ok(Self { master_key: Sealed::new(&derive_cipher(password, &id)?, LABEL, master_key), id })
     }
 
     pub async fn save(&self, connection: &mut AnyConnection) -> Result<()> {
@@ -67,7 +67,7 @@ impl Installation {
     }
 
     fn open_with(&self, password: &Secret) -> Result<Option<Secret>> {
-        Ok(self.master_key.open(&stretch(password, &self.id)?, CONTEXT).ok())
+        Ok(self.master_key.open(&derive_cipher(password, &self.id)?, LABEL).ok())
     }
 
     /// The cipher for all data; and what to save, if the password is being changed.
@@ -98,7 +98,7 @@ impl Installation {
     }
 }
 
-fn stretch(password: &Secret, salt: &str) -> Result<Cipher> {
+fn derive_cipher(password: &Secret, salt: &str) -> Result<Cipher> {
     let mut key = [0; 32];
     Argon2::new(
         Algorithm::Argon2id,

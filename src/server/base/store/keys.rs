@@ -14,13 +14,13 @@ use crate::server::base::failure::{Failure, Result};
 pub struct Sealed(String);
 
 impl Sealed {
-    pub fn new(cipher: &Cipher, context: &str, plain: &Secret) -> Self {
-        Self(BASE64_STANDARD.encode(cipher.seal(context, plain.expose().as_bytes())))
+    pub fn new(cipher: &Cipher, label: &str, plain: &Secret) -> Self {
+        Self(BASE64_STANDARD.encode(cipher.seal(label, plain.expose().as_bytes())))
     }
 
-    pub fn open(&self, cipher: &Cipher, context: &str) -> Result<Secret, Damaged> {
-        let plain = cipher.open(context, &BASE64_STANDARD.decode(&self.0).unwrap_or_default())?;
-        String::from_utf8(plain).map(Secret::from).map_err(|_| Damaged(context.to_owned()))
+    pub fn open(&self, cipher: &Cipher, label: &str) -> Result<Secret, Damaged> {
+        let plain = cipher.open(label, &BASE64_STANDARD.decode(&self.0).unwrap_or_default())?;
+        String::from_utf8(plain).map(Secret::from).map_err(|_| Damaged(label.to_owned()))
     }
 
     pub fn as_str(&self) -> &str {
@@ -36,12 +36,12 @@ impl From<String> for Sealed {
 
 impl Db {
     /// `context` names the secret's place, such as its row's id. It opens under no other.
-    pub fn seal(&self, context: &str, plain: &Secret) -> Sealed {
-        Sealed::new(self.cipher(), context, plain)
+    pub fn seal(&self, label: &str, plain: &Secret) -> Sealed {
+        Sealed::new(self.cipher(), label, plain)
     }
 
-    pub fn unseal(&self, context: &str, sealed: &Sealed) -> Result<Secret> {
-        sealed.open(self.cipher(), context).map_err(Failure::storage)
+    pub fn unseal(&self, label: &str, sealed: &Sealed) -> Result<Secret> {
+        sealed.open(self.cipher(), label).map_err(Failure::storage)
     }
 
     /// A secret of the whole installation.

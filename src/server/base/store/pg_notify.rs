@@ -28,18 +28,18 @@ const CHANNEL: &str = "outrider";
 const NOTIFY: &str =
     "SELECT 1 FROM pg_notify($1, $2) WHERE current_setting('transaction_read_only') = 'off'";
 /// A replica with no news says so this often. It listens to itself too, to test its connection.
-const BEAT: Duration = Duration::from_secs(2);
-const SILENCE: Duration = Duration::from_secs(5);
-const RECONNECT: Duration = Duration::from_millis(500);
+const HEARTBEAT: Duration = Duration::from_secs(2);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
+const RECONNECT_DELAY: Duration = Duration::from_millis(500);
 /// The pause after a batch, in which the next one gathers.
-const GATHER: Duration = Duration::from_millis(15);
+const BATCH_DELAY: Duration = Duration::from_millis(15);
 /// A payload has less than 8,000 bytes.
 const TOPICS_IN_MESSAGE: usize = 50;
 /// While nothing can be sent no more are kept: the others have seen this replica fall silent.
 const MAX_UNSENT: usize = 10_000;
 
 #[derive(Serialize, Deserialize)]
-pub struct Message {
+struct Message {
     /// New with each connection.
     sender: u64,
     topics: Vec<Topic>,
@@ -48,7 +48,7 @@ pub struct Message {
 #[derive(Default)]
 pub(super) struct PgNotify {
     unsent: Mutex<HashSet<Topic>>,
-    has_news: Notify,
+    has_unsent: Notify,
 }
 
 impl PgNotify {
@@ -74,19 +74,19 @@ impl PgNotify {
         if unsent.len() < MAX_UNSENT {
             unsent.insert(topic);
         }
-        self.has_news.notify_one();
+        self.has_unsent.notify_one();
     }
 
     async fn keep_connected(&self, servers: &Servers, pools: &[Pool], notifier: &Notifier) {
-        let mut told = None;
+        let mut last_logged = None;
         loop {
             let began = Instant::now();
             let Err(problem) = self.exchange(servers, pools, notifier).await;
-            if told.as_ref() != Some(&problem) || began.elapsed() > 2 * SILENCE {
+            if last_logged.as_ref() != Some(&problem) || began.elapsed() > 2 * SILENCE_TIMEOUT {
                 tracing::warn!("out of touch with other replicas, and reconnecting: {problem}");
             }
-            told = Some(problem);
-            sleep(RECONNECT).await;
+            last_logged = Some(problem);
+            sleep(RECONNECT_DELAY).await;
         }
     }
 
@@ -106,30 +106,34 @@ impl PgNotify {
             listener.eager_reconnect(false);
             listener.listen(CHANNEL).await.map(|()| listener)
         };
-        let listener = within(SILENCE, connecting).await?;
+        let listener = within(SILENCE_TIMEOUT, connecting).await?;
         notifier.notify_all();
         let me = rand::random();
         tokio::select! {
-            failed = self.speak(&mut connection, me) => failed,
+            failed = self.send_batches(&mut connection, me) => failed,
             failed = listen(listener, me, notifier) => failed,
         }
     }
 
-    async fn speak(&self, connection: &mut AnyConnection, sender: u64) -> Result<Infallible> {
+    async fn send_batches(
+        &self,
+        connection: &mut AnyConnection,
+        sender: u64,
+    ) -> Result<Infallible> {
         loop {
             let mut unsent: Vec<_> = self.unsent.lock().drain().collect();
             loop {
                 let topics = unsent.split_off(unsent.len().saturating_sub(TOPICS_IN_MESSAGE));
                 let payload = serde_json::to_string(&Message { sender, topics })?;
                 let notify = query(NOTIFY).bind(CHANNEL).bind(payload);
-                let sent = within(SILENCE, notify.fetch_optional(&mut *connection)).await?;
+                let sent = within(SILENCE_TIMEOUT, notify.fetch_optional(&mut *connection)).await?;
                 sent.ok_or_else(|| Problem::new("the database is no longer the primary"))?;
                 if unsent.is_empty() {
                     break;
                 }
             }
-            sleep(GATHER).await;
-            let _ = timeout(BEAT, self.has_news.notified()).await;
+            sleep(BATCH_DELAY).await;
+            let _ = timeout(HEARTBEAT, self.has_unsent.notified()).await;
         }
     }
 }
@@ -138,10 +142,10 @@ async fn listen(mut listener: PgListener, me: u64, notifier: &Notifier) -> Resul
     // The first entry stands for any replica that ends before this one has heard of it.
     let mut last_heard = HashMap::from([(0, Instant::now())]);
     loop {
-        let received = within(SILENCE, listener.try_recv()).await?;
+        let received = within(SILENCE_TIMEOUT, listener.try_recv()).await?;
         let received = received.ok_or_else(|| Problem::new("the connection was closed"))?;
         let known = last_heard.len();
-        last_heard.retain(|_, time| time.elapsed() < SILENCE);
+        last_heard.retain(|_, time| time.elapsed() < SILENCE_TIMEOUT);
         if last_heard.len() < known {
             notifier.notify_all();
         }

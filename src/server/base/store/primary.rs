@@ -16,7 +16,7 @@ use crate::protocol::Secret;
 /// What libpq takes for no limit is given this one.
 const LONGEST_CONNECT_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 /// These may list a value for each server.
-const OF_EACH_SERVER: [&str; 3] = ["host", "hostaddr", "port"];
+const PER_SERVER_KEYS: [&str; 3] = ["host", "hostaddr", "port"];
 
 pub(super) struct Servers {
     /// As the driver takes them, each with one host. There is at least one.
@@ -38,10 +38,10 @@ impl Servers {
             mode => vec![mode],
         };
         let mut urls = Vec::new();
-        for place in places(OF_EACH_SERVER.map(&mut take))? {
+        for own in server_parameters(PER_SERVER_KEYS.map(&mut take))? {
             for mode in &modes {
                 let mut url = url.clone();
-                (url.query_pairs_mut().clear().extend_pairs(&common).extend_pairs(&place))
+                (url.query_pairs_mut().clear().extend_pairs(&common).extend_pairs(&own))
                     .extend_pairs(mode.iter().map(|mode| ("sslmode", mode)));
                 urls.push(url.as_str().into());
             }
@@ -70,7 +70,7 @@ impl Servers {
                     return Ok(connection);
                 }
                 // A wrong password says more than that another server is away.
-                Err(error) if failure.as_ref().is_none_or(may_pass) => failure = Some(error),
+                Err(error) if failure.as_ref().is_none_or(is_transient) => failure = Some(error),
                 Err(_) => {}
             }
         }
@@ -91,11 +91,11 @@ fn timeout(text: &str) -> Result<Duration> {
 }
 
 /// The parameters that are each server's own. One port serves for all hosts.
-fn places(lists: [Option<String>; 3]) -> Result<Vec<Vec<(&'static str, String)>>> {
+fn server_parameters(lists: [Option<String>; 3]) -> Result<Vec<Vec<(&'static str, String)>>> {
     let lists = lists.each_ref().map(|list| Vec::from_iter(list.iter().flat_map(|l| l.split(','))));
     let count = lists[0].len().max(lists[1].len()).max(1);
-    let mut places = vec![Vec::new(); count];
-    for (key, values) in OF_EACH_SERVER.into_iter().zip(lists) {
+    let mut servers = vec![Vec::new(); count];
+    for (key, values) in PER_SERVER_KEYS.into_iter().zip(lists) {
         if ![0, count].contains(&values.len()) && (key, values.len()) != ("port", 1) {
             let given = values.len();
             return Err(Problem::new(format!(
@@ -103,11 +103,11 @@ fn places(lists: [Option<String>; 3]) -> Result<Vec<Vec<(&'static str, String)>>
             ))
             .hint("give one for each server, with commas between them"));
         }
-        for (place, value) in places.iter_mut().zip(values.iter().cycle()) {
-            place.extend((!value.is_empty()).then(|| (key, value.trim().to_owned())));
+        for (own, value) in servers.iter_mut().zip(values.iter().cycle()) {
+            own.extend((!value.is_empty()).then(|| (key, value.trim().to_owned())));
         }
     }
-    Ok(places)
+    Ok(servers)
 }
 
 /// Fails on a standby, and on a former primary that has been made read-only.
@@ -125,7 +125,7 @@ pub(super) fn is_standby(error: &sqlx::Error) -> bool {
 }
 
 /// Whether a failure to connect may end by itself, as in a restart or a failover.
-pub(super) fn may_pass(error: &sqlx::Error) -> bool {
+pub(super) fn is_transient(error: &sqlx::Error) -> bool {
     const TOO_MANY_CONNECTIONS: &str = "53300";
     let code = error.as_database_error().and_then(|error| error.code());
     has_lost_primary(error) || code.as_deref() == Some(TOO_MANY_CONNECTIONS)
@@ -144,7 +144,7 @@ pub(super) fn has_lost_primary(error: &sqlx::Error) -> bool {
 }
 
 /// Whether a statement has lost the primary without using up its time, so that it may try again.
-pub(super) fn was_cut(error: &sqlx::Error) -> bool {
+pub(super) fn was_disconnected(error: &sqlx::Error) -> bool {
     let is_late = matches!(error, sqlx::Error::Io(error) if error.kind() == ErrorKind::TimedOut);
     has_lost_primary(error) && !is_late
 }

@@ -45,28 +45,28 @@ impl Creations {
     fn end_line(&mut self) {
         let line = strip_str(&String::from_utf8_lossy(&self.line)).to_string();
         self.line.clear();
-        let Some((address, news)) = planned(&line).or_else(|| applied(&line)) else { return };
-        if self.by_address.get(address).is_none_or(|known| *known < news) {
-            self.by_address.insert(address.to_owned(), news);
+        let Some((address, latest)) = planned(&line).or_else(|| applied(&line)) else { return };
+        if self.by_address.get(address).is_none_or(|known| *known < latest) {
+            self.by_address.insert(address.to_owned(), latest);
         }
     }
 }
 
 /// `# ADDRESS will be created`, and the several ways to say that it will be replaced.
 fn planned(line: &str) -> Option<(&str, Creation)> {
-    let (address, fate) = split_address(line.trim().strip_prefix("# ")?)?;
-    (fate.contains("be created") || fate.contains("be replaced"))
+    let (address, action) = split_address(line.trim().strip_prefix("# ")?)?;
+    (action.contains("be created") || action.contains("be replaced"))
         .then_some((address, Creation::Planned))
 }
 
 /// `ADDRESS: NEWS`, which a provisioner's `ADDRESS (local-exec): OUTPUT` is not.
 fn applied(line: &str) -> Option<(&str, Creation)> {
-    let (address, news) = split_address(line.trim_end())?;
+    let (address, message) = split_address(line.trim_end())?;
     let address = address.strip_suffix(':')?;
-    if news == "Creating..." || news.starts_with("Still creating...") {
+    if message == "Creating..." || message.starts_with("Still creating...") {
         return Some((address, Creation::Begun));
     }
-    let rest = news.strip_prefix("Creation complete after ")?;
+    let rest = message.strip_prefix("Creation complete after ")?;
     let identity = rest.split_once(" [").and_then(|(_, rest)| rest.strip_suffix(']'));
     Some((address, Creation::Finished(identity.map(str::to_owned))))
 }

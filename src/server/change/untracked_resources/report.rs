@@ -11,16 +11,12 @@ pub fn checked_report(creations: Creations, before: &Inventory, after: &Inventor
     let (planned, logged): (Vec<_>, Vec<_>) = (creations.finish().into_iter())
         .filter(|(address, creation)| !is_recorded(address, creation, before, after))
         .partition(|(_, creation)| *creation == Creation::Planned);
-    let found = match logged.is_empty() {
-        true => "The state holds every resource that the log shows as created or begun.",
-        false => {
-            "These resources may exist outside the state; import or delete each one that does:"
-        }
+    let found = if logged.is_empty() {
+        "The state holds every resource that the log shows as created or begun."
+    } else {
+        "These resources may exist outside the state; import or delete each one that does:"
     };
-    let caveat = match planned.is_empty() {
-        true => ".",
-        false => ", so these may have begun too:",
-    };
+    let caveat = if planned.is_empty() { "." } else { ", so these may have begun too:" };
     let (logged, planned) = (list(&logged), list(&planned));
     format!(
         "{found}{logged}\nThe log itself may lack the last moments of the apply{caveat}{planned}"

@@ -8,7 +8,7 @@ use crate::protocol::AgentId;
 use crate::server::base::{Db, Result, Store, to_body};
 use crate::server::model::{JobRecord, job_of};
 
-pub const BATCH: i64 = 200;
+const BATCH: i64 = 200;
 
 pub async fn agent(db: &mut Db, id: &AgentId) -> Result<Option<Agent>> {
     db.first(query("SELECT body FROM agents WHERE id = $1").bind(id.as_str())).await

@@ -22,7 +22,7 @@ use crate::server::http::client::{Client, header};
 use crate::server::model::{TokenKey, Workspace};
 
 const COOKIE_NAME: &str = "outrider_session";
-const PROOF_FIELD: &str = "csrf";
+const CSRF_FIELD: &str = "csrf";
 const MAX_FORM_BYTES: u64 = 1 << 20;
 const PAGE_SIZE: u32 = 50;
 
@@ -66,12 +66,13 @@ impl PageRequest {
         self.fields = form_urlencoded::parse(&form).into_owned().collect();
         // A neighbouring host can plant a cookie, and so know its proof, but cannot set this header.
         let is_ours = header(&parts.headers, "sec-fetch-site").is_none_or(|it| it == "same-origin");
-        match is_ours && fingerprint(self.field(PROOF_FIELD)) == fingerprint(&self.proof()) {
-            true => Ok(()),
-            false => Err(Failure::forbidden(
+        if is_ours && fingerprint(self.field(CSRF_FIELD)) == fingerprint(&self.csrf_token()) {
+            Ok(())
+        } else {
+            Err(Failure::forbidden(
                 "this form is out of date or came from another site, so nothing was done; \
                  go back, reload the page and try again",
-            )),
+            ))
         }
     }
 
@@ -111,7 +112,7 @@ impl PageRequest {
         find_workspace(&self.context, principal, &organization, &name).await
     }
 
-    fn proof(&self) -> String {
+    fn csrf_token(&self) -> String {
         fingerprint(&format!("form/{}", self.cookie.expose()))
     }
 
@@ -119,7 +120,7 @@ impl PageRequest {
     pub fn form(&self, action: &str, content: Markup) -> Markup {
         html! {
             form method="post" action=(action) {
-                input type="hidden" name=(PROOF_FIELD) value=(self.proof());
+                input type="hidden" name=(CSRF_FIELD) value=(self.csrf_token());
                 (content)
             }
         }

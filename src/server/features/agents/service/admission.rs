@@ -136,7 +136,7 @@ pub async fn claim(
 ) -> Result<Option<Job>> {
     let deadline = Instant::now() + wait;
     let id = id.ok_or_else(not_registered)?;
-    let mut own_news = context.store.notifier().subscribe(Topic::Agent(id.clone()));
+    let mut wake_ups = context.store.notifier().subscribe(Topic::Agent(id.clone()));
     loop {
         let agent = authenticate_agent(context, credentials, Some(id.clone())).await?;
         let own = match &agent.job {
@@ -168,7 +168,7 @@ pub async fn claim(
                 let mut offer = tokio::select! {
                     offer = await_offer(context, pool, accepted, deadline) => offer?,
                     // A copy of this request has got a job, or the agent has left.
-                    Ok(()) = own_news.changed() => continue,
+                    Ok(()) = wake_ups.changed() => continue,
                 };
                 // The token may have ended while the request was held.
                 pool_of_token(context, &agent.token).await?.ok_or_else(bad_ticket)?;

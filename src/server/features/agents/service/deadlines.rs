@@ -13,7 +13,7 @@ use crate::server::features::runs;
 use crate::server::model::{Event, JobStage};
 
 /// Agents that back off through an outage need this long to notice that it is over.
-const RECONNECT: Duration = Duration::from_secs(7);
+const RECONNECT_GRACE: Duration = Duration::from_secs(7);
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 const SHORTEST_SLEEP: Duration = Duration::from_millis(100);
 const LONGEST_SLEEP: Duration = Duration::from_secs(60 * 60);
@@ -22,20 +22,20 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(60 * 60);
 pub async fn enforce_deadlines_forever(context: &Context) {
     let lease = context.settings.deadlines.lease;
     let (tick, tolerance) = ((lease / 8).min(LONGEST_TICK), lease / 4);
-    let mut news = context.store.notifier().subscribe(Topic::Queue);
+    let mut wake_ups = context.store.notifier().subscribe(Topic::Queue);
     // Unset when the server has just started, or has been unable to serve.
     let mut expected_by = None;
     loop {
         let now = Timestamp::now();
         let outage = context.store.take_failure() || expected_by.is_none_or(|time| now > time);
-        news.mark_unchanged();
+        wake_ups.mark_unchanged();
         let pass = enforce_deadlines(context, now, outage).await;
         let idle_for = pass.as_ref().ok().copied().flatten();
         expected_by = pass.is_ok().then(|| now + idle_for.unwrap_or(tick) + tolerance);
         match (pass, idle_for) {
             (Err(_), _) => tokio::time::sleep(LONGEST_TICK).await,
             (_, None) => tokio::time::sleep(tick).await,
-            (_, Some(idle)) => drop(woken(&mut news, tokio::time::Instant::now() + idle).await),
+            (_, Some(idle)) => drop(woken(&mut wake_ups, tokio::time::Instant::now() + idle).await),
         }
     }
 }
@@ -51,16 +51,16 @@ async fn enforce_deadlines(
         let mut db = context.store.write().await?;
         queries::postpone_jobs(
             &mut db,
-            Timestamp::now() + context.settings.deadlines.lease + RECONNECT,
+            Timestamp::now() + context.settings.deadlines.lease + RECONNECT_GRACE,
         )
         .await?;
         db.commit().await?;
     }
     let mut db = context.store.read();
     // One run that cannot be ended must not keep the others waiting.
-    let complain = |run, failure| tracing::error!(%run, "cannot enforce a deadline: {failure}");
+    let log_failure = |run, failure| tracing::error!(%run, "cannot enforce a deadline: {failure}");
     for job in queries::jobs_due(&mut db, now).await? {
-        expire_job(context, &job.id, now).await.unwrap_or_else(|error| complain(job.run, error));
+        expire_job(context, &job.id, now).await.unwrap_or_else(|error| log_failure(job.run, error));
     }
     runs::service::expire_unconfirmed_plans(context, now).await?;
     if queries::has_open_jobs(&mut db).await? {

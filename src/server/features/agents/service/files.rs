@@ -42,7 +42,7 @@ pub async fn open_snapshot(context: &Context, job: &JobId) -> Result<Download> {
     context.store.blobs().get(&snapshot.ok_or_else(|| Failure::not_found("snapshot"))?).await
 }
 
-pub async fn leased_job(context: &Context, id: &JobId) -> Result<JobRecord> {
+async fn leased_job(context: &Context, id: &JobId) -> Result<JobRecord> {
     let job = context.store.read().job(id).await?;
     require_lease(&job).map(|()| job)
 }

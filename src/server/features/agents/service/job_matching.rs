@@ -21,13 +21,13 @@ const JOBS_READ_FOR_A_CHOICE: usize = 16;
 
 /// This replica's. It only spares work: the lease decides who gets a job.
 #[derive(Default)]
-pub struct JobMatcher(Mutex<HashMap<Kind, Arc<Line>>>);
+pub struct JobMatcher(Mutex<HashMap<LineKey, Arc<Line>>>);
 
 /// Agents share a line if they are of one pool and accept the same phases.
-type Kind = (PoolId, Vec<Phase>);
+type LineKey = (PoolId, Vec<Phase>);
 
 #[derive(Default)]
-pub struct Line {
+struct Line {
     /// Held by the one agent that listens for news.
     front: AsyncMutex<()>,
     reading: AsyncMutex<Reading>,
@@ -38,7 +38,7 @@ pub struct Line {
 struct Reading {
     chosen: VecDeque<JobId>,
     /// After which there may be more to choose. Unset if there may be already.
-    news: Option<watch::Receiver<()>>,
+    wake_ups: Option<watch::Receiver<()>>,
 }
 
 /// A job that no other agent of its line is offered, until this is dropped.
@@ -65,14 +65,15 @@ pub async fn await_offer<'a>(
     accepted: &[Phase],
     until: Instant,
 ) -> Result<Option<Offer<'a>>> {
-    let kind = (pool.clone(), accepted.to_vec());
-    let line = context.part::<JobMatcher>().0.lock().entry(kind).or_default().clone();
+    let key = (pool.clone(), accepted.to_vec());
+    let line = context.part::<JobMatcher>().0.lock().entry(key).or_default().clone();
     let mut front = None;
     loop {
-        let mut news = {
+        let mut wake_ups = {
             let mut reading = line.reading.lock().await;
-            let is_fresh = |news: &watch::Receiver<()>| news.has_changed().is_ok_and(|new| !new);
-            if reading.chosen.is_empty() && !reading.news.as_ref().is_some_and(is_fresh) {
+            let is_fresh =
+                |wake_ups: &watch::Receiver<()>| wake_ups.has_changed().is_ok_and(|new| !new);
+            if reading.chosen.is_empty() && !reading.wake_ups.as_ref().is_some_and(is_fresh) {
                 *reading = read_queue(context, pool, accepted, &line).await?;
             }
             if let Some(job) = reading.chosen.pop_front() {
@@ -80,14 +81,14 @@ pub async fn await_offer<'a>(
                 let line = line.clone();
                 return Ok(Some(Offer { job, is_taken: false, context, line }));
             }
-            reading.news.clone()
+            reading.wake_ups.clone()
         };
-        let goes_on = match (&front, &mut news) {
+        let goes_on = match (&front, &mut wake_ups) {
             (None, _) => {
                 front = timeout_at(until, line.front.lock()).await.ok();
                 front.is_some()
             }
-            (_, Some(news)) => woken(news, until).await,
+            (_, Some(wake_ups)) => woken(wake_ups, until).await,
             (_, None) => true,
         };
         if !goes_on {
@@ -117,12 +118,13 @@ async fn read_queue(
     waiting.retain(|job| accepted.contains(&job.phase));
     let count = jobs.len().div_ceil(JOBS_READ_FOR_A_CHOICE).min(cap.saturating_sub(started.len()));
     let chosen = choose(&mut waiting, &started, count);
-    let news = match waiting.is_empty() {
-        true => Some(new_job),
-        // The pool is at its cap.
-        false => chosen.is_empty().then_some(any_change),
+    let wake_ups = if waiting.is_empty() {
+        Some(new_job)
+    } else {
+        // If none was chosen, the pool is at its cap.
+        chosen.is_empty().then_some(any_change)
     };
-    Ok(Reading { chosen, news })
+    Ok(Reading { chosen, wake_ups })
 }
 
 /// Each time, the oldest job of the workspace that has the fewest agents.

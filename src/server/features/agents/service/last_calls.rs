@@ -19,8 +19,8 @@ pub fn note_call_of(context: &Context, agent: &AgentId) {
 
 /// Deletes the agents that have not called since `cutoff`, unless their job is open.
 pub async fn forget_agents_silent_since(context: &Context, cutoff: Timestamp) -> Result<()> {
-    let callers = std::mem::take(&mut *context.part::<LastCalls>().0.lock());
-    for id in &callers {
+    let agents = std::mem::take(&mut *context.part::<LastCalls>().0.lock());
+    for id in &agents {
         queries::mark_seen(&context.store, id).await?;
     }
     while queries::mark_new_agents_seen(&context.store).await? {}

@@ -50,7 +50,7 @@ async fn take_heartbeat(
 ) -> Result<Option<Signal>> {
     let lease = context.settings.deadlines.lease;
     let deadline = Instant::now() + wait.min(lease / 3);
-    let mut news = context.store.notifier().subscribe(Topic::Job(id.clone()));
+    let mut wake_ups = context.store.notifier().subscribe(Topic::Job(id.clone()));
     let mut db = context.store.read();
     let mut job = renew(context, db.job(id).await?).await?;
     loop {
@@ -59,7 +59,7 @@ async fn take_heartbeat(
             JobStage::Reported => return Ok(None),
             _ => db.run(&job.run).await?.life.signal,
         };
-        if signal > seen || !woken(&mut news, deadline).await {
+        if signal > seen || !woken(&mut wake_ups, deadline).await {
             return Ok(signal);
         }
         job = db.job(id).await?;
@@ -75,9 +75,10 @@ async fn renew(context: &Context, seen: JobRecord) -> Result<JobRecord> {
     }
     let (mut change, mut job) = Change::of_job(context, &seen.id).await?;
     let JobStage::Claimed { until } = job.stage else { return Ok(job) };
-    match change.now <= until {
-        true => job.deadline = job.deadline.max(Some(change.now + lease)),
-        false => job.overran = true,
+    if change.now <= until {
+        job.deadline = job.deadline.max(Some(change.now + lease));
+    } else {
+        job.overran = true;
     }
     change.db.save_job(&job).await?;
     change.commit().await.map(|_| job)
@@ -172,7 +173,9 @@ async fn deregister(context: &Context, agent: Agent) -> Result<()> {
         },
         None => None,
     };
-    if let (Some(job), false) = (&job, agent.exited) {
+    if let Some(job) = &job
+        && !agent.exited
+    {
         db.add_to_timeline(&job.run, TimelineEvent::AgentExited).await?;
     }
     agent.exited = true;

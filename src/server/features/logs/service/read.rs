@@ -21,7 +21,7 @@ pub async fn read_cli_log(
     limit: usize,
 ) -> Result<Vec<u8>> {
     let deadline = Instant::now() + LONGEST_HOLD;
-    let mut news = context.store.notifier().subscribe(Topic::Log(id.clone()));
+    let mut wake_ups = context.store.notifier().subscribe(Topic::Log(id.clone()));
     let mut db = context.store.read();
     loop {
         // The run is read first: its status is stored together with the log's last bytes.
@@ -52,7 +52,7 @@ pub async fn read_cli_log(
         }
         answer.truncate(limit);
         let has_ended = run.life.has_ended_log(phase) && drawing != Drawing::Undecided;
-        if !answer.is_empty() || has_ended || !woken(&mut news, deadline).await {
+        if !answer.is_empty() || has_ended || !woken(&mut wake_ups, deadline).await {
             return Ok(answer);
         }
     }
@@ -67,13 +67,13 @@ pub async fn read_log(
     limit: usize,
 ) -> Result<Vec<u8>> {
     let deadline = Instant::now() + LONGEST_HOLD;
-    let mut news = context.store.notifier().subscribe(Topic::Log(run.clone()));
+    let mut wake_ups = context.store.notifier().subscribe(Topic::Log(run.clone()));
     let mut db = context.store.read();
     loop {
         // The status is read first: it is stored together with the log's last bytes.
         let ended = db.run(run).await?.life.has_ended_log(phase);
         let bytes = db.log_bytes(run, phase, offset, limit).await?;
-        if !bytes.is_empty() || ended || !woken(&mut news, deadline).await {
+        if !bytes.is_empty() || ended || !woken(&mut wake_ups, deadline).await {
             return Ok(bytes);
         }
     }

@@ -46,7 +46,7 @@ pub async fn open_export(
     export: Export,
 ) -> Result<Option<Download>> {
     let deadline = Instant::now() + LONGEST_HOLD;
-    let mut news = context.store.notifier().subscribe(Topic::Log(id.clone()));
+    let mut wake_ups = context.store.notifier().subscribe(Topic::Log(id.clone()));
     loop {
         let run = context.store.read().run(id).await?;
         if run.life.phase == Phase::Plan && !run.life.status.is_final() {
@@ -59,7 +59,7 @@ pub async fn open_export(
                 redact(context, id, plan, schemas).await?
             }
             _ if !is_on_its_way(&run, export) => return Err(why_absent(&run, export)),
-            _ if woken(&mut news, deadline).await => continue,
+            _ if woken(&mut wake_ups, deadline).await => continue,
             _ => {
                 let detail = "the JSON plan is still being made; ask again";
                 return Err(Failure::new(FailureKind::Unavailable, detail));

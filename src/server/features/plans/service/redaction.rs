@@ -20,7 +20,12 @@ const PIPE_BYTES: usize = 64 << 10;
 pub struct Redacting(tokio::sync::Mutex<()>);
 
 /// Makes it once, and one at a time, so that many readers take no more memory than one.
-pub async fn redact(context: &Context, id: &RunId, plan: &BlobId, all: &BlobId) -> Result<BlobId> {
+pub async fn redact(
+    context: &Context,
+    id: &RunId,
+    plan: &BlobId,
+    all_schemas: &BlobId,
+) -> Result<BlobId> {
     let _turn = context.part::<Redacting>().0.lock().await;
     let mut run = context.store.read().run(id).await?;
     if let Some(made) = run.progress.exports.remove(&Export::RedactedPlan) {
@@ -35,8 +40,8 @@ pub async fn redact(context: &Context, id: &RunId, plan: &BlobId, all: &BlobId) 
     let blobs = context.store.blobs();
     let read_outline = |plan| Outline::read(plan, &Secrets::default());
     let outline = blobs.get(plan).await?.parse(read_outline).await?.map_err(unredactable)?;
-    let read_schemas = move |all| Schemas::read(all, &outline);
-    let schemas = blobs.get(all).await?.parse(read_schemas).await?.map_err(unredactable)?;
+    let read_schemas = move |all_schemas| Schemas::read(all_schemas, &outline);
+    let schemas = blobs.get(all_schemas).await?.parse(read_schemas).await?.map_err(unredactable)?;
 
     let (writer, reader) = tokio::io::duplex(PIPE_BYTES);
     let writer = BufWriter::new(SyncIoBridge::new(writer));

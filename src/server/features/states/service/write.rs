@@ -109,9 +109,9 @@ pub async fn deliver_state(
         if !version.intermediate || version.job.is_none() {
             let StateVersion { serial, status, force, .. } = version;
             let details = json!({"serial": serial, "status": status, "force": force});
-            let act = AuditEntry::new("state-version.create", &version.id, details);
-            let act = act.in_workspace(&change.workspace.name);
-            change.db.audit(version.created_by.clone(), act).await?;
+            let entry = AuditEntry::new("state-version.create", &version.id, details);
+            let entry = entry.in_workspace(&change.workspace.name);
+            change.db.audit(version.created_by.clone(), entry).await?;
         }
         change.commit().await?;
     }

@@ -20,13 +20,13 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Runs until it is dropped.
 pub async fn deliver(context: &Context) {
-    let mut news = context.store.notifier().subscribe(Topic::Deliveries);
+    let mut wake_ups = context.store.notifier().subscribe(Topic::Deliveries);
     let mut sending = JoinSet::new();
     loop {
-        news.mark_unchanged();
+        wake_ups.mark_unchanged();
         let idle = start_due(context, &mut sending).await.unwrap_or(CLAIM);
         tokio::select! {
-            Ok(()) = news.changed() => {}
+            Ok(()) = wake_ups.changed() => {}
             Some(_) = sending.join_next() => {}
             () = tokio::time::sleep(idle) => {}
         }
@@ -82,7 +82,7 @@ async fn attempt(context: &Context, delivery: &Delivery, claim: Timestamp) -> Re
         code: None,
         error: Some(format!("it could not be sent: {failure}")),
     });
-    let retry = may_pass(&attempt) && age < GIVE_UP_AFTER;
+    let retry = is_retryable(&attempt) && age < GIVE_UP_AFTER;
     if let Some(error) = &attempt.error {
         let outlook = if retry { "will be tried again" } else { "is dropped" };
         tracing::warn!(webhook = %webhook.id, "a message {outlook}: {error}");
@@ -103,6 +103,6 @@ async fn attempt(context: &Context, delivery: &Delivery, claim: Timestamp) -> Re
 }
 
 /// A message that the receiver has refused would only hold up those behind it.
-fn may_pass(attempt: &Attempt) -> bool {
+fn is_retryable(attempt: &Attempt) -> bool {
     attempt.code.is_none_or(|code| matches!(code, 408 | 429 | 500..))
 }

@@ -77,9 +77,10 @@ impl Resolve for PublicOnly {
         let is_proxy = self.is_proxy(name.as_str());
         Box::pin(async move {
             let found: Vec<_> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
-            match is_proxy || found.iter().all(|address| is_public(address.ip())) {
-                true => Ok(Box::new(found.into_iter()) as Addrs),
-                false => Err(PrivateAddress.into()),
+            if is_proxy || found.iter().all(|address| is_public(address.ip())) {
+                Ok(Box::new(found.into_iter()) as Addrs)
+            } else {
+                Err(PrivateAddress.into())
             }
         })
     }

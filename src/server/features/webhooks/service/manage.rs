@@ -87,9 +87,12 @@ pub async fn verify_webhook(
     id: &WebhookId,
 ) -> Result<Webhook> {
     authorize(principal, Action::ManageWebhooks, workspace)?;
-    let attempt =
-        try_out(context, workspace, &queries::webhook(&mut context.store.read(), id).await?)
-            .await?;
+    let attempt = send_test_message(
+        context,
+        workspace,
+        &queries::webhook(&mut context.store.read(), id).await?,
+    )
+    .await?;
     let mut change = Change::begin(context, &workspace.id).await?;
     let webhook = Webhook {
         last_attempt: Some(attempt.clone()),
@@ -139,7 +142,8 @@ async fn revise_webhook(
     let is_rerouted = !old.enabled || (&old.url, &old.token) != (&webhook.url, &webhook.token);
     // The receiver may be slow, so it is asked before the workspace is locked.
     if webhook.enabled && is_rerouted {
-        webhook.last_attempt = Some(require_success(try_out(context, workspace, &webhook).await?)?);
+        webhook.last_attempt =
+            Some(require_success(send_test_message(context, workspace, &webhook).await?)?);
     }
     let mut change = Change::begin(context, &webhook.workspace).await?;
     let (same, others): (Vec<_>, Vec<_>) = (queries::webhooks_of(&mut change.db, &workspace.id)
@@ -214,7 +218,11 @@ fn revised(
     Ok(webhook)
 }
 
-async fn try_out(context: &Context, workspace: &Workspace, webhook: &Webhook) -> Result<Attempt> {
+async fn send_test_message(
+    context: &Context,
+    workspace: &Workspace,
+    webhook: &Webhook,
+) -> Result<Attempt> {
     let id = DeliveryId::random();
     let payload = verification_payload(&Recipient::new(&context.settings, workspace, webhook, &id));
     context.part::<Sender>().send(&context.store, webhook, payload.to_string()).await

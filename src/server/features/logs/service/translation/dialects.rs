@@ -72,7 +72,7 @@ impl Writer {
                     self.write_message(line, &line.plain, out);
                 }
             }
-            Dialect::Coloured if *self == Self::Message || may_pass_for_json(line) => {
+            Dialect::Coloured if *self == Self::Message || looks_like_json(line) => {
                 self.write_message(line, &line.coloured, out);
             }
             Dialect::Coloured => write_text(line, &line.coloured, out),
@@ -144,7 +144,7 @@ impl Writer {
 }
 
 /// Go reads `null` into a message as well.
-fn may_pass_for_json(line: &Line) -> bool {
+fn looks_like_json(line: &Line) -> bool {
     let text = line.coloured.trim();
     line.is_first_part && (text.starts_with('{') || text == "null" || !line.is_last_part)
 }
