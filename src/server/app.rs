@@ -23,6 +23,7 @@ use crate::problem::Result;
 
 pub use ports::Ports;
 
+/// Opens the store, and builds the context that every request and task shares.
 pub async fn open_context(
     storage: Storage,
     encryption: Option<&Encryption>,
@@ -38,7 +39,7 @@ pub async fn open_context(
     Ok(Context { store, signer, settings: settings.into(), fleets: fleets.into(), tasks, parts })
 }
 
-/// What [`Context::part`] gives out.
+/// Makes the shared values that [`Context::part`] gives out.
 fn parts(settings: &Settings) -> Extensions {
     let mut parts = Extensions::new();
     parts.insert(Arc::new(Observers(vec![Box::new(DriftObserver), Box::new(WebhookObserver)])));

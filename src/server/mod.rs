@@ -27,12 +27,14 @@ pub use features::users::service::AdminBootstrap;
 #[doc(hidden)]
 pub use features::users::service::AdminBootstrap as WayIn;
 
+/// The control plane, with its storage open and its data directory claimed.
 pub struct Server {
     context: Context,
     data_dir: DataDir,
 }
 
 impl Server {
+    /// Opens and migrates the storage. Nothing is served until [`Self::serve`].
     pub async fn open(
         data_dir: DataDir,
         storage: Storage,
@@ -63,12 +65,13 @@ impl Server {
         .await
     }
 
+    /// Ends the runs that were open in a backup, and checks that each current state can be read.
     pub async fn settle_restore(&self) -> Result<()> {
         restore::service::settle_restore(&self.context).await
     }
 
-    /// Serves until `stop`, and returns the wait for the requests that are then under way. A kill is
-    /// as safe: whatever was acknowledged is on disk.
+    /// Serves until `stop`, and returns a future that waits for the requests still under way.
+    /// Killing the process is just as safe, since whatever was acknowledged is on disk.
     pub async fn serve(&self, ports: Ports, stop: impl Future<Output = ()>) -> impl Future {
         let connections = ports.serve(&self.context);
         tokio::select! {

@@ -21,6 +21,7 @@ pub struct Ports {
 }
 
 impl Ports {
+    /// Starts to accept connections on every port.
     pub(crate) fn serve(self, context: &Context) -> Connections {
         let connections = Connections::default();
         let mut plain = router(context.clone()).layer(from_fn(observe_request));
@@ -40,12 +41,13 @@ impl Ports {
     }
 }
 
-/// So that links in the answer have the scheme that the request came by.
+/// Marks a request as HTTPS, so that links in the answer have the same scheme.
 async fn mark_as_https(mut request: Request) -> Request {
     request.headers_mut().insert("x-forwarded-proto", HeaderValue::from_static("https"));
     request
 }
 
+/// Serves the health check, and redirects every other request to `address`.
 fn health_only(router: Router, address: String) -> Router {
     router.layer(from_fn(move |request: Request, next: Next| {
         let target = request.uri().path_and_query().map_or("/", |target| target.as_str());

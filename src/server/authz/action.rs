@@ -6,7 +6,7 @@ use crate::server::model::Access;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::VariantArray)]
 pub enum Action {
-    /// Also to see any user, and to manage anybody's tokens.
+    /// Manage users, see any user, and manage anybody's tokens.
     ManageUsers,
     ManagePools,
     ManageVariableSets,
@@ -14,33 +14,33 @@ pub enum Action {
     ManageIdentityKeys,
     ReadAuditTrail,
     ListRoutes,
-    /// Either hands a workspace's code something that is not the workspace's own.
+    /// Assign a pool or an SSH key, either of which gives a workspace's code outside access.
     AssignPoolOrSshKey,
-    /// To choose a webhook's URL inside the server's network.
+    /// Choose a webhook URL inside the server's network.
     SendToPrivateNetwork,
-    /// To make a token that expires later than the one in use.
+    /// Make a token that expires later than the one in use.
     OutlastOwnToken,
     ManageTokens,
-    /// To read the workspace's own document, with which a CLI begins.
+    /// Read the workspace's own document, which is a CLI's first request.
     FindWorkspace,
-    /// With its runs, logs, and variables and outputs that are not sensitive.
+    /// Read the workspace with its runs, its logs, and its non-sensitive variables and outputs.
     ReadWorkspace,
     QueueRun,
-    /// To discard or cancel one's own run, until it is confirmed.
+    /// Discard or cancel one's own run, until it is confirmed.
     WithdrawRun,
     CheckDrift,
     ReadState,
     ReadStateHistory,
-    /// In outputs and in JSON plans.
+    /// Read sensitive values in outputs and in JSON plans.
     ReadSensitiveValues,
     ApplyRun,
-    /// To discard or cancel any run.
+    /// Discard or cancel any run.
     StopRun,
     SetCurrentConfiguration,
     ReadApplyOnlyVariables,
     WriteState,
     RollBackState,
-    /// Also to break one's own lock, or that of a plan which awaits confirmation.
+    /// Lock the workspace, or break one's own lock or that of a plan which awaits confirmation.
     Lock,
     BreakAnyLock,
     ForceCancelRun,
@@ -51,17 +51,18 @@ pub enum Action {
     ManageWebhooks,
 }
 
+/// Who is allowed an action.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Rule {
     Operator,
     /// An operator, or the tokens' user. A limited token may not, or it could make a wider one.
     OwnerOfTokens,
-    /// This right on the workspace.
+    /// Anyone with this right on the workspace.
     Right(Access),
-    /// That right, or a job that may read the workspace's state.
+    /// Anyone with this right on the workspace, or a job that may read its state.
     RightOrStateReader(Access),
-    /// The right to apply, or one of the workspace's apply jobs.
+    /// Anyone with the right to apply, or one of the workspace's apply jobs.
     StateWriter,
 }
 

@@ -1,11 +1,12 @@
-//! Finds out whose a token is.
+//! Finds the principal to whom a token belongs.
 
 use super::principal::{Person, Principal};
 use crate::protocol::{JobId, Phase};
 use crate::server::base::{Context, Failure, Result, UrlPurpose};
 use crate::server::model::{JobRecord, JobStage, Token, TokenKey, TokenOwner, User};
 
-/// Whose `secret` is. Nothing is cached, so a revocation holds at once on every replica.
+/// Returns the principal of `secret`. Nothing is cached, so a revocation holds at once on every
+/// replica.
 pub async fn authenticate(context: &Context, secret: &str) -> Result<Principal> {
     if let Ok(job) = context.signer.verify(UrlPurpose::RunToken, secret) {
         return Ok(Principal::Job(job_with_valid_token(context, &job).await?));
@@ -17,14 +18,15 @@ pub async fn authenticate(context: &Context, secret: &str) -> Result<Principal> 
     token_holder(context, TokenKey::Secret(secret)).await
 }
 
-/// The user of a stored token, if both are still good.
+/// Returns the user of a stored token, unless the token has expired or the user is suspended.
 pub async fn token_holder(context: &Context, key: TokenKey<'_>) -> Result<Principal> {
     let found = context.store.read().token_and_user(key).await?;
     let (token, user) = found.ok_or_else(unknown_token)?;
     as_person(token, user)
 }
 
-/// An apply that the server has given up on may still hold the only copy of a state.
+/// Returns the job if it has its lease, or is a revoked apply. An apply that the server has given
+/// up on may still hold the only copy of a state.
 async fn job_with_valid_token(context: &Context, id: &JobId) -> Result<Box<JobRecord>> {
     let job = context.store.read().job(id).await.map_err(or_unknown)?;
     if job.is_leased() || (job.stage, job.phase) == (JobStage::Revoked, Phase::Apply) {

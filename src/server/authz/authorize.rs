@@ -15,7 +15,7 @@ pub enum Resource<'a> {
     /// The whole server.
     Site,
     Workspace(&'a Workspace),
-    /// A name that no workspace may have yet.
+    /// A workspace's name, even if no workspace has it yet.
     WorkspaceName(&'a str),
     TokensOf(&'a TokenOwner),
 }
@@ -26,6 +26,7 @@ impl<'a> From<&'a Workspace> for Resource<'a> {
     }
 }
 
+/// Fails, with the reason, unless `principal` may do `action` to `resource`.
 pub fn authorize<'a>(
     principal: &Principal,
     action: Action,
@@ -41,7 +42,7 @@ pub fn authorize<'a>(
     if is_allowed { Ok(()) } else { Err(principal.not_a_person()) }
 }
 
-/// [`authorize`], for showing or hiding something in place of refusing.
+/// Whether [`authorize`] would succeed. Use it to show or hide something in place of refusing.
 pub fn may<'a>(principal: &Principal, action: Action, resource: impl Into<Resource<'a>>) -> bool {
     authorize(principal, action, resource).is_ok()
 }
@@ -53,7 +54,7 @@ fn authorize_person(person: &Person, rule: Rule, resource: Resource) -> Result<(
         Rule::OwnerOfTokens if owns(person, resource) => return Ok(()),
         Rule::OwnerOfTokens | Rule::Operator => None,
     };
-    // A user's rights are stored as patterns of names. What has no name is an operator's alone.
+    // Rights are stored as patterns of workspace names, so any other resource needs an operator.
     match (needed, resource) {
         (Some(needed), Resource::Workspace(workspace)) => {
             require_right(person, needed, &workspace.name)

@@ -1,9 +1,9 @@
-//! Who is asking.
+//! The principal: the person, job or server on whose behalf something is done.
 
 use crate::server::base::{Actor, Failure, Result};
 use crate::server::model::{JobRecord, Token, User};
 
-/// No user can have this name.
+/// The server's name in the audit trail. No user can have it.
 const SERVER_NAME: &str = "(server)";
 
 #[derive(Clone)]
@@ -13,7 +13,7 @@ pub enum Principal {
     Job(Box<JobRecord>),
     /// A job's engine, and so any code of its run, with the token for `terraform_remote_state`.
     RunCode(Box<JobRecord>),
-    /// The server, on its own account. No request is ever this.
+    /// The server itself. No request has this principal.
     Server,
 }
 
@@ -31,7 +31,7 @@ impl Principal {
         }
     }
 
-    /// Whether it is the user who once acted as `actor`, with whichever token.
+    /// Whether this is the user who once acted as `actor`, with whichever token.
     pub fn is(&self, actor: &Actor) -> bool {
         Actor::from(self).user.is_some_and(|user| actor.user == Some(user))
     }
@@ -44,7 +44,7 @@ impl Principal {
         }
     }
 
-    /// Tells a job what its token is good for.
+    /// The refusal that tells a job what its token is good for.
     pub(super) fn not_a_person(&self) -> Failure {
         Failure::forbidden(match self {
             Self::RunCode(_) => {

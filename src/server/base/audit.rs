@@ -12,7 +12,7 @@ use crate::protocol::id_type;
 
 id_type!(AuditEventId, "ae");
 
-/// Who acted, as they were then known.
+/// Who acted, under the name that they had at the time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Actor {
     /// A user's name, a run's id, or the server's own name.
@@ -21,6 +21,7 @@ pub struct Actor {
     pub token: Option<TokenId>,
 }
 
+/// What was done, and to what.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AuditEntry {
     /// `KIND.ACTION`, such as `run.apply`.
@@ -28,7 +29,7 @@ pub struct AuditEntry {
     /// The id of what was acted on.
     pub subject: String,
     pub workspace: Option<String>,
-    /// Never a secret, nor any variable's value.
+    /// Further facts. They never hold a secret or a variable's value.
     pub details: Value,
 }
 
@@ -42,6 +43,7 @@ impl AuditEntry {
     }
 }
 
+/// An entry as it is stored, with its time and actor.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AuditEvent {
     pub id: AuditEventId,
@@ -51,7 +53,8 @@ pub struct AuditEvent {
 }
 
 impl Db {
-    /// Call it in the transaction that acts, so that neither is kept without the other.
+    /// Adds an event to the trail. Call it in the transaction that acts, so that the action and its
+    /// record are committed together.
     pub async fn audit(&mut self, actor: impl Into<Actor>, act: AuditEntry) -> Result<()> {
         let microsecond = self.next_instant().as_microsecond();
         let time = Timestamp::from_microsecond(microsecond).unwrap_or_default();

@@ -11,7 +11,7 @@ use super::store::Store;
 use super::tasks::Tasks;
 use crate::dispatch::Fleets;
 
-/// It is cheap to clone. All that must outlive the process is in `store`.
+/// The server's shared services, cheap to clone. All that must outlive the process is in `store`.
 #[derive(Clone)]
 pub struct Context {
     pub store: Store,
@@ -23,7 +23,8 @@ pub struct Context {
 }
 
 impl Context {
-    /// Something of a higher layer, such as a feature's cache. `app::parts` makes one of each type.
+    /// Returns a shared value of a higher layer, such as a feature's cache. `app::parts` makes one
+    /// of each type.
     pub fn part<T: Send + Sync + 'static>(&self) -> &T {
         self.parts.get::<Arc<T>>().expect("`app::parts` makes every part")
     }

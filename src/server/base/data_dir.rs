@@ -13,11 +13,12 @@ const STICKY: u32 = 0o1000;
 
 pub struct DataDir {
     root: PathBuf,
-    /// The kernel lets go of it when the process ends, however that happens.
+    /// The kernel releases this lock when the process ends, however that happens.
     _lock: File,
 }
 
 impl DataDir {
+    /// Creates the directory if need be, and locks it against other servers.
     pub fn claim(root: &Path, storage: &Storage) -> Result<Self> {
         Self::prepare(root, storage)
             .explain(format_args!("cannot use `{}` as the data directory", root.display()))
@@ -65,7 +66,7 @@ impl DataDir {
     }
 }
 
-/// Missing parents get the usual mode.
+/// Creates a directory with mode 0700. Missing parents get the usual mode.
 fn create_private_dir(path: &Path) -> std::io::Result<()> {
     fs_err::create_dir_all(path.parent().unwrap_or(path))?;
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)

@@ -8,12 +8,12 @@ use crate::problem::Problem;
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 const SQLITE_FULL: &str = "13";
-/// The journal's index cannot grow. SQLite finds that out after it has flushed the commit.
+/// SQLite cannot grow the journal's index, which it finds out after it has flushed the commit.
 const SQLITE_IOERR_SHMSIZE: &str = "4874";
 const POSTGRES_FULL: &str = "53100";
 const POSTGRES_BAD_CHARACTER: &str = "22021";
 
-/// `http::errors` gives each its status.
+/// The kind of a failure. `http::errors` maps each kind to an HTTP status.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FailureKind {
     BadRequest,
@@ -24,7 +24,7 @@ pub enum FailureKind {
     TooSlow,
     Conflict,
     TooLarge,
-    /// The request is well formed, and asks for what cannot be.
+    /// The request is well formed, but its values are not acceptable.
     Invalid,
     Locked,
     Throttled,
@@ -34,14 +34,15 @@ pub enum FailureKind {
     DiskFull,
 }
 
-/// `detail` is shown to the client, and names the cause and the remedy.
+/// A refused or failed request. `detail` is shown to the client, and names the cause and the
+/// remedy.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{detail}")]
 pub struct Failure {
     pub kind: FailureKind,
     pub code: Option<&'static str>,
     pub detail: String,
-    /// A commit that fails so is certain never to take effect, even after a crash.
+    /// Whether a commit that failed this way is certain never to take effect, even after a crash.
     pub rules_out_commit: bool,
 }
 
@@ -123,7 +124,8 @@ impl From<sqlx::Error> for Failure {
             Some(SQLITE_FULL) => Self { rules_out_commit: true, ..Self::storage(error) },
             _ => match Self::storage(error) {
                 full if full.is_disk_full() => full,
-                // A stranger's token is looked up too, and the driver's words name hosts and users.
+                // The driver's message names hosts and users, and unauthenticated clients can get
+                // here.
                 other => Self::new(other.kind, "the server's database failed; its log says why"),
             },
         }

@@ -10,7 +10,7 @@ id_type!(TokenId, "at");
 id_type!(PoolId, "apool");
 id_type!(BlobId, "blob");
 
-/// The default pool's.
+/// The default id is that of the default pool.
 impl Default for PoolId {
     fn default() -> Self {
         Self("apool-default".to_owned())

@@ -8,29 +8,30 @@ use tokio::sync::watch;
 
 use crate::protocol::{AgentId, JobId, RunId};
 
+/// A kind of change that a task or a request can wait for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Topic {
-    /// The set of open jobs, or the stage of one.
+    /// A job has opened, closed or changed its stage.
     Queue,
-    /// The part of that in which a job begins to wait for an agent.
+    /// A job has begun to wait for an agent. `Queue` is announced too.
     Waiting,
     /// This agent has got a job, or has left.
     Agent(AgentId),
-    /// The set of agent pools, or the settings of one.
+    /// An agent pool was added, changed or deleted.
     Pools,
-    /// A signal for this job's agent, or the job's end.
+    /// This job's agent has a new signal, or the job has ended.
     Job(JobId),
     Log(RunId),
     Timeline(RunId),
-    /// When some workspace is next checked for drift.
+    /// The time of some workspace's next drift check has changed.
     Schedule,
-    /// What has yet to reach a webhook.
+    /// The queue of webhook deliveries has changed.
     Deliveries,
 }
 
 type Topics = HashMap<Topic, watch::Sender<()>>;
 
-/// Empty once closed.
+/// Wakes the waiters in this process. It holds `None` once it is closed.
 pub struct Notifier(Mutex<Option<Topics>>);
 
 impl Notifier {
@@ -53,18 +54,18 @@ impl Notifier {
         }
     }
 
-    /// For when wake-ups may have been lost.
+    /// Wakes every waiter, for when wake-ups may have been lost.
     pub fn notify_all(&self) {
         self.0.lock().iter().flat_map(Topics::values).for_each(|sender| sender.send_replace(()));
     }
 
-    /// Ends every wait, now and from now on.
+    /// Ends every current and future wait.
     pub fn close(&self) {
         *self.0.lock() = None;
     }
 }
 
-/// Waits for a wake-up. False if `deadline` came first, or the server is stopping.
+/// Waits for a wake-up. Returns false if `deadline` comes first, or the server is stopping.
 pub async fn woken(wake_ups: &mut watch::Receiver<()>, deadline: tokio::time::Instant) -> bool {
     matches!(tokio::time::timeout_at(deadline, wake_ups.changed()).await, Ok(Ok(())))
 }

@@ -8,19 +8,19 @@ use crate::protocol::Secret;
 
 pub const MAX_CONFIGURATION_BYTES: u64 = 1 << 30;
 pub const MAX_SNAPSHOT_BYTES: u64 = 4 << 30;
-/// A JSON plan, or the schemas of its providers.
+/// The limit for a JSON plan, or for the schemas of its providers.
 pub const MAX_EXPORT_BYTES: u64 = 256 << 20;
 pub const MAX_STATE_BYTES: u64 = 1 << 30;
-/// A document that may carry a run's variables. It leaves room within the limit of a job.
+/// The limit for an API document. It may carry a run's variables, which have to fit in a job.
 pub const MAX_DOCUMENT_BYTES: u64 = 16 << 20;
-/// A document that may carry a state in base64. Larger states go to the upload URL.
+/// The limit for a document with a state in base64. Larger states go to the upload URL.
 pub const MAX_INLINE_STATE_BYTES: u64 = 64 << 20;
 pub const MAX_AGENT_DOCUMENT_BYTES: u64 = 1 << 20;
 pub const MAX_WAITING_RUNS: usize = 1000;
-/// The longest that a request is held for news. Some load balancers give up after 30 s of silence,
-/// and a CLI never repeats a log read that failed.
+/// The longest that a request is held open to wait for a change. Some load balancers give up after
+/// 30 s of silence, and a CLI never repeats a log read that failed.
 pub const LONGEST_HOLD: Duration = Duration::from_secs(10);
-/// An agent says how long its call may be held, and repeats one that fails.
+/// An agent's call may be held longer, since the agent chooses the time and repeats a failed call.
 pub const LONGEST_AGENT_HOLD: Duration = Duration::from_secs(50);
 const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 const LONGEST_PERIOD: Duration = Duration::from_secs(366 * 24 * 60 * 60);
@@ -30,20 +30,21 @@ pub struct Settings {
     pub retention: Retention,
     /// How long the dispatcher gives an agent to start.
     pub start_timeout: Duration,
-    /// Where people reach the server, if not where their requests say.
+    /// The URL at which people reach the server. If unset, it is taken from each request.
     pub public_address: Option<String>,
-    /// Where dispatched agents are told to reach it, if the operator chose.
+    /// The URL that dispatched agents are given for the server, if the operator chose one.
     pub agent_address: Option<String>,
-    /// Admits agents that someone else starts.
+    /// The default pool's token, which admits agents that someone else starts.
     pub pool_token: Option<Secret>,
     /// How many scheduled drift checks one pool may have under way.
     pub drift_checks: u32,
-    /// The way to webhooks.
+    /// The proxies and CA certificates with which webhooks are sent.
     pub network: Network,
 }
 
 impl Settings {
-    /// By default the dispatcher gives up first, since it knows why the agent did not start.
+    /// How long a ticket may go unused. By default the dispatcher gives up first, since it knows
+    /// why the agent did not start.
     pub(crate) fn ticket_lifetime(&self) -> Duration {
         let default = self.start_timeout.min(LONGEST_PERIOD) + Duration::from_secs(60);
         self.deadlines.ticket_lifetime.unwrap_or(default)
@@ -107,13 +108,14 @@ impl Deadlines {
         self.job_timeout + self.timeout_grace + OUTAGE
     }
 
-    /// The CLI asks for a log's URL once, and may then wait behind a run that nobody confirms.
+    /// How long a log's URL works. The CLI asks for it once, and may then wait behind a run that
+    /// nobody confirms.
     pub(crate) fn log_url_lifetime(&self) -> Duration {
         self.confirm_timeout + self.queue_timeout + self.job_grant_lifetime()
     }
 }
 
-/// `None` is forever.
+/// How long something is kept. `None` means forever.
 #[derive(Clone, Copy, Debug)]
 pub struct Keep(pub Option<Duration>);
 

@@ -9,11 +9,12 @@ use sha2::{Digest, Sha256};
 use super::failure::{Failure, Result};
 use crate::protocol::{Phase, Secret};
 
-/// How a random token is stored and compared.
+/// Returns the hash by which a random token is stored and compared.
 pub fn fingerprint(token: &str) -> String {
     hex::encode(Sha256::digest(token))
 }
 
+/// The one thing that a grant allows.
 #[derive(Clone, Copy, Debug)]
 pub enum UrlPurpose {
     UploadConfiguration,
@@ -41,7 +42,7 @@ impl UrlPurpose {
         }
     }
 
-    /// Its part of the URL, and of what is signed.
+    /// The purpose's name, which is part of the URL and of what is signed.
     pub fn name(self) -> &'static str {
         match self {
             Self::UploadConfiguration => "configuration-upload",
@@ -74,17 +75,20 @@ impl Signer {
         self.0.clone().chain_update(purpose.name()).chain_update("/").chain_update(claim)
     }
 
+    /// Makes a grant, in the form `ID.EXPIRY.SIGNATURE`.
     pub fn grant(&self, purpose: UrlPurpose, id: &str, expiry: Timestamp) -> String {
         let claim = format!("{id}.{}", expiry.as_second());
         format!("{claim}.{}", hex::encode(self.mac(purpose, &claim).finalize().into_bytes()))
     }
 
-    /// The grant is in the path, since the CLI replaces the query of a log's URL.
+    /// Makes a signed URL. The grant is in the path, since the CLI replaces the query of a log's
+    /// URL.
     pub fn url(&self, origin: &str, purpose: UrlPurpose, id: &str, expiry: Timestamp) -> String {
         format!("{origin}/signed/{}/{}", purpose.name(), self.grant(purpose, id, expiry))
     }
 
-    /// The id of the object that `grant` gives `purpose` to.
+    /// Checks that `grant` is genuine, unexpired and for `purpose`, and returns the id of its
+    /// object.
     pub fn verify<Id: FromStr>(&self, purpose: UrlPurpose, grant: &str) -> Result<Id> {
         let genuine = || {
             let (claim, signature) = grant.rsplit_once('.')?;

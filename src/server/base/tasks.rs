@@ -32,7 +32,7 @@ impl Tasks {
         }
     }
 
-    /// Each task's name, and whether it is well.
+    /// Returns each task's name, and whether it is healthy.
     pub fn health(&self) -> Vec<(&'static str, bool)> {
         let is_well =
             |panic: &Option<Instant>| panic.is_none_or(|time| time.elapsed() >= FAILING_FOR);

@@ -5,7 +5,7 @@ use super::failure::{Failure, Result};
 const MAX_NAME_CHARS: usize = 90;
 const MAX_NOTE_CHARS: usize = 1000;
 
-/// Such a name ends up in paths and in commands that users paste.
+/// Checks a name that ends up in paths and in commands that users paste.
 pub fn check_name(what: &str, name: &str) -> Result<()> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
     if (1..=MAX_NAME_CHARS).contains(&name.len()) && name.chars().all(allowed) {
@@ -16,7 +16,7 @@ pub fn check_name(what: &str, name: &str) -> Result<()> {
     )))
 }
 
-/// A name that is only ever shown, and may be in any script.
+/// Checks a name that is only ever shown, and so may be in any script.
 pub fn check_label(what: &str, label: &str) -> Result<()> {
     let fits = (1..=MAX_NAME_CHARS).contains(&label.chars().count());
     if fits && label.trim() == label && !label.contains(char::is_control) {
@@ -35,12 +35,12 @@ pub fn check_description(text: &str) -> Result<()> {
     }
 }
 
-/// A remark that is not worth refusing a request for.
+/// Cuts a note to the limit, since its length is not worth refusing a request for.
 pub fn shortened(note: &str) -> String {
     note.chars().take(MAX_NOTE_CHARS).collect()
 }
 
-/// Names that differ only in case are one. A stored pair of them stays valid while each keeps its own.
+/// Fails if one of `others` is `name`, ignoring case. Keeping the `old` name is always allowed.
 pub fn check_free<'a>(
     name: &str,
     old: Option<&str>,

@@ -25,7 +25,7 @@ const KEY_HINT: &str = "point TFE_TLS_KEY_FILE at the certificate's key, in PEM 
 
 type Chain = Vec<CertificateDer<'static>>;
 
-/// At least one.
+/// Reads the certificates in a PEM file, and fails if there is none.
 pub fn read_certificates(path: &Path) -> Result<Chain> {
     let certificates: Vec<_> = CertificateDer::pem_slice_iter(&read_pem(path)?)
         .collect::<Result<_, _>>()
@@ -45,7 +45,7 @@ fn read_pem(path: &Path) -> Result<Vec<u8>> {
 pub struct CertificateFiles {
     pub chain: PathBuf,
     pub key: PathBuf,
-    /// The name that clients expect in it.
+    /// The name that clients expect in the certificate.
     pub host: ServerName<'static>,
     pub ca_bundle: Option<PathBuf>,
 }
@@ -101,7 +101,7 @@ impl CertificateFiles {
         Problem::new(format!("the certificate `{}` {flaw}", self.chain.display()))
     }
 
-    /// With the times between which it is valid.
+    /// Returns the chain, and the times between which its first certificate is valid.
     fn read_chain(&self) -> Result<(Chain, [Timestamp; 2])> {
         let chain = read_certificates(&self.chain).hint(CHAIN_HINT)?;
         let (_, own) = x509_parser::parse_x509_certificate(&chain[0])
@@ -173,7 +173,7 @@ impl Certificate {
         Ok(Self { current: RwLock::new(files.load()?), files })
     }
 
-    /// Open connections go on as they are. If the files are unfit, nothing changes.
+    /// Reads the files again, for new connections. If they are unusable, the old certificate stays.
     pub fn reload(&self) {
         match self.files.load() {
             Ok(new) => {

@@ -13,7 +13,8 @@ const UPDATING_STATE: &str =
     "Updating the state, which is out of date although no resource changes.";
 
 impl Change<'_> {
-    /// Takes `run` through `event`. `cause` is why, for the log: the error if the run fails.
+    /// Takes `run` through `event`, performs the effects, and saves it. `cause` goes to the log,
+    /// and becomes the error if the run fails.
     pub async fn fire(&mut self, run: &mut Run, event: Event, cause: Option<&str>) -> Result<()> {
         let before = run.life;
         let (life, effects) = step(before, event).map_err(|Refused| {
@@ -34,7 +35,8 @@ impl Change<'_> {
             run.progress.give_way_at = is_at_prompt.then_some(self.now + deadlines.prompt_timeout);
             self.has_moved_run = true;
             if event == Event::Abandoned {
-                // Webhooks have already been told that it needs attention.
+                // Observers are not told, since webhooks have already heard that the run needs
+                // attention.
                 self.db
                     .add_to_timeline(&run.id, TimelineEvent::Became { status: life.status })
                     .await?;
@@ -58,14 +60,15 @@ impl Change<'_> {
             self.outdate_saved_plans(run).await?;
         }
         if life.status.is_final() {
-            // Both hold secrets, and neither is needed again.
+            // The snapshot and the variables hold secrets, and neither is needed again.
             self.db.release(run.progress.snapshot.take());
             self.db.delete_variables(&run.id).await?;
         }
         self.db.save_run(run).await
     }
 
-    /// The server never sees a state in the workspace's own backend, but `applied` has changed it.
+    /// Marks the workspace's saved plans as outdated. `applied` has changed a state in the
+    /// workspace's own backend, which the server never sees.
     async fn outdate_saved_plans(&mut self, applied: &Run) -> Result<()> {
         if !applied.progress.planned.has_changes && !applied.progress.planned.updates_state {
             return Ok(());
@@ -77,7 +80,7 @@ impl Change<'_> {
         Ok(())
     }
 
-    /// Fires an event that befell the run's open job.
+    /// Fires an event about a run's open job, such as the loss of its agent.
     pub async fn fire_for(&mut self, job: &JobRecord, event: Event, cause: &str) -> Result<()> {
         if job.is_exporting() {
             self.warn_of(job, "the JSON plan was not delivered");
@@ -169,7 +172,7 @@ impl Change<'_> {
         self.move_job(&job).await
     }
 
-    /// Saves a job in a way that the dispatcher should see.
+    /// Saves a job, and wakes those who watch the queue.
     pub async fn move_job(&mut self, job: &JobRecord) -> Result<()> {
         self.db.announce(Topic::Queue);
         if job.stage == JobStage::Waiting {
@@ -178,13 +181,14 @@ impl Change<'_> {
         self.db.save_job(job).await
     }
 
+    /// Queues the job of a run whose turn has come, or fails the run if its plan is stale.
     pub async fn give_turn(&mut self, run: &mut Run) -> Result<()> {
         let stale = run.is_stale(&self.workspace);
         self.fire(run, Event::TurnCame { stale }, stale.then_some(STALE)).await
     }
 }
 
-/// Whoever reads the log of a plan without changes reads no apply's.
+/// The last line in the log of a plan that only updates the state. A CLI shows no apply log for it.
 fn state_update_result(run: &Run) -> String {
     match (run.life.status, &run.progress.error) {
         (Status::Applied, _) => "The state is up to date.".to_owned(),

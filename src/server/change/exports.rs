@@ -10,7 +10,7 @@ use crate::server::model::{JobRecord, Run};
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 impl Change<'_> {
-    /// Called when a plan has finished well.
+    /// Keeps the job of a successful plan open, if some of its exports have yet to come.
     pub async fn await_exports(&mut self, run: &mut Run, job: &JobId) -> Result<()> {
         if run.has_all_exports() {
             return Ok(());

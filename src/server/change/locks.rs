@@ -8,6 +8,7 @@ use crate::server::base::{Failure, Result};
 use crate::server::model::{Lock, Run};
 
 impl Change<'_> {
+    /// Leaves the workspace locked after an apply whose state is in doubt, and logs how to recover.
     pub async fn strand(&mut self, run: &Run) -> Result<()> {
         let error = run.progress.error.as_deref().and_then(|error| error.lines().next());
         let cause =
@@ -18,7 +19,8 @@ impl Change<'_> {
         self.log_line(&run.id, Phase::Apply, &advice).await
     }
 
-    /// A person writes state under their own lock, under none, or to mend a lost apply.
+    /// Fails unless `principal` may write state: under their own lock, under none, or after a lost
+    /// apply.
     pub async fn require_free_for(&mut self, principal: &Principal) -> Result<()> {
         match &self.workspace.lock {
             None | Some(Lock::Stranded { .. }) => Ok(()),

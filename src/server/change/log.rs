@@ -11,6 +11,7 @@ pub enum Piece<'a> {
 }
 
 impl Change<'_> {
+    /// Appends to a phase's log, and starts the log if it is empty.
     pub async fn write_log(&mut self, run: &RunId, phase: Phase, piece: Piece<'_>) -> Result<()> {
         let end = self.db.log_end(run, phase).await?;
         let mut bytes = Vec::new();
@@ -31,7 +32,7 @@ impl Change<'_> {
             Piece::Line(text) => bytes.extend(text.bytes().filter(is_text).chain([b'\n'])),
             Piece::End => bytes.push(ETX),
         }
-        // The CLI takes an answer that holds only STX for no news, and sleeps.
+        // The CLI treats an answer that holds only STX as empty, and sleeps.
         if bytes == [STX] {
             return Ok(());
         }

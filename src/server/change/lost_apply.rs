@@ -30,7 +30,7 @@ impl<'a> Change<'a> {
         }
     }
 
-    /// Adds the list to the run's log and to its error.
+    /// Adds the list of untracked resources to the run's log and to its error.
     pub(super) async fn list_untracked_resources(&mut self, run: &mut Run) -> Result<()> {
         let bug = || Failure::new(FailureKind::Internal, "an apply was ended without a survey");
         let report = self.survey.take().ok_or_else(bug)?.into_report(run, &self.workspace);

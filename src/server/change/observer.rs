@@ -6,20 +6,20 @@ use super::transaction::Change;
 use crate::server::base::Result;
 use crate::server::model::{Mode, Run, Status, TimelineEvent};
 
-/// What an observer writes is committed with the change, or not at all. It must not read a blob,
-/// scan a log or use the network, since the workspace is locked.
+/// A feature that reacts to changes. What it writes is committed with the change, or not at all. It
+/// must not read a blob, scan a log or use the network, since the workspace is locked.
 #[async_trait]
 pub trait Observer: Send + Sync {
-    /// `run` is new, or has a new status.
+    /// Called when `run` is new, or has a new status.
     async fn run_changed(&self, change: &mut Change<'_>, run: &Run) -> Result<()>;
 
-    /// The workspace differs from `change.as_found`, and is about to be saved.
+    /// Called before the workspace is saved, if it differs from `change.as_found`.
     async fn workspace_changed(&self, _change: &mut Change<'_>) -> Result<()> {
         Ok(())
     }
 }
 
-/// They are told in this order.
+/// The observers, in the order in which they are called.
 pub struct Observers(pub Vec<Box<dyn Observer>>);
 
 impl Change<'_> {

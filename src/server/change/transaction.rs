@@ -1,4 +1,4 @@
-//! One transaction on one workspace, in which events become stored statuses and their effects.
+//! Begins and commits a change: one transaction that holds one workspace's row lock.
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -9,22 +9,25 @@ use crate::server::authz::{Action, Principal, authorize};
 use crate::server::base::{AuditEntry, Context, Db, Result};
 use crate::server::model::{JobRecord, Run, Workspace, WorkspaceOf};
 
-/// Changes to one workspace happen one after another. Dropping one before `commit` undoes it.
+/// A transaction on one workspace. Changes to the same workspace happen one after another. Dropping
+/// one before `commit` undoes it.
 pub struct Change<'a> {
     pub context: &'a Context,
     pub db: Db,
-    /// Saved by `commit`.
+    /// The workspace, which `commit` saves if it was changed.
     pub workspace: Workspace,
     revision: i64,
     has_position: bool,
     pub now: Timestamp,
     pub(super) has_moved_run: bool,
+    /// The workspace as it was when the change began.
     pub as_found: Workspace,
     /// What was read beforehand for an apply that this change may end.
     pub(super) survey: Option<Survey>,
 }
 
 impl<'a> Change<'a> {
+    /// Begins a change, after any other change to this workspace has ended.
     pub async fn begin(context: &'a Context, workspace: &WorkspaceId) -> Result<Self> {
         Self::lock(context, WorkspaceOf::Itself(workspace)).await
     }
@@ -45,7 +48,7 @@ impl<'a> Change<'a> {
         })
     }
 
-    /// A change for which `principal` must be allowed `action`.
+    /// Begins a change, and fails unless `principal` is allowed `action` on the workspace.
     pub async fn begin_as(
         context: &'a Context,
         principal: &Principal,
@@ -56,12 +59,14 @@ impl<'a> Change<'a> {
         authorize(principal, action, &change.workspace).map(|()| change)
     }
 
+    /// Begins a change to the run's workspace, and reads the run within it.
     pub async fn of_run(context: &'a Context, id: &RunId) -> Result<(Self, Run)> {
         let mut change = Self::lock(context, WorkspaceOf::Run(id)).await?;
         let run = change.db.run(id).await?;
         Ok((change, run))
     }
 
+    /// Begins a change to the job's workspace, and reads the job within it.
     pub async fn of_job(context: &'a Context, id: &JobId) -> Result<(Self, JobRecord)> {
         let mut change = Self::lock(context, WorkspaceOf::Job(id)).await?;
         let job = change.db.job(id).await?;
@@ -70,7 +75,7 @@ impl<'a> Change<'a> {
 }
 
 impl Change<'_> {
-    /// Higher than that of any earlier change to this workspace.
+    /// Returns a number that is higher than that of any earlier change to this workspace.
     pub fn position(&mut self) -> i64 {
         self.has_position = true;
         self.revision
@@ -88,6 +93,7 @@ impl Change<'_> {
         self.db.audit(principal, entry).await
     }
 
+    /// Starts any run whose turn has come, saves the workspace, and commits.
     pub async fn commit(mut self) -> Result<Workspace> {
         if self.has_moved_run || self.workspace.lock != self.as_found.lock {
             self.advance().await?;

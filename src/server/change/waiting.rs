@@ -1,4 +1,4 @@
-//! Telling a user, through the run's log, why the run has not started.
+//! A workspace's queue: starts the run whose turn has come, and logs why the others wait.
 
 use super::transaction::Change;
 use crate::server::base::{MAX_WAITING_RUNS, Result};
@@ -25,7 +25,7 @@ impl Change<'_> {
         self.db.save_run(run).await
     }
 
-    /// Gives a run that has just begun to wait its turn, or the reason why not.
+    /// Starts a run that has just begun to wait, or logs why it cannot start yet.
     pub async fn enqueue(&mut self, run: &mut Run) -> Result<()> {
         match self.obstacle().await?.filter(|_| run.life.queues()) {
             Some(obstacle) => self.tell_delay(run, &obstacle.description).await,
@@ -33,7 +33,8 @@ impl Change<'_> {
         }
     }
 
-    /// Only the next in line hears of every step, or a long queue would fill every log.
+    /// Logs why runs wait. Unless a person has to act, only the next in line is told, or a long
+    /// queue would fill every log.
     pub async fn tell_waiting_runs(&mut self) -> Result<()> {
         let Some(obstacle) = self.obstacle().await? else { return Ok(()) };
         let limit = if obstacle.needs_a_person { MAX_WAITING_RUNS } else { 1 };
@@ -43,6 +44,7 @@ impl Change<'_> {
         Ok(())
     }
 
+    /// Describes what holds the workspace's lock, if anything does.
     pub async fn obstacle(&mut self) -> Result<Option<Obstacle>> {
         let slug = self.workspace.slug();
         let unlock = format!("  terraform force-unlock -force {slug}");
@@ -99,7 +101,8 @@ impl Change<'_> {
     }
 }
 
-/// The push comes first, since waiting runs start as soon as the lock is gone.
+/// Returns the steps to take after a lost apply. The push comes first, since waiting runs start as
+/// soon as the lock is gone.
 pub fn how_to_recover(workspace: &Workspace) -> String {
     format!(
         "If the agent rescued a newer state, or one was set aside (GET \

@@ -11,7 +11,7 @@ pub struct Configuration {
     pub id: ConfigurationId,
     pub workspace: WorkspaceId,
     pub speculative: bool,
-    /// It becomes the workspace's current one when a run of it is confirmed, not by its upload.
+    /// Whether it becomes the workspace's current one only when a run of it is confirmed.
     #[serde(default)]
     pub provisional: bool,
     /// The token in whose name the upload queues a run.

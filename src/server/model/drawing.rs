@@ -6,7 +6,7 @@ use super::lifecycle::Status;
 use super::run::{Export, Run};
 use crate::protocol::Phase;
 
-/// Once it is decided it never changes, since a CLI has been sent a log that depends on it.
+/// How a plan is shown. Once decided it never changes, since a CLI's log depends on it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Drawing {
     /// The CLI draws it from the redacted plan, and its log leaves the engine's drawing out.
@@ -36,7 +36,8 @@ impl Run {
         }
     }
 
-    /// What an agent is to deliver with the plan. A base agent lacks Outrider's additions to the protocol.
+    /// Returns what an agent is to deliver with the plan. A base agent lacks Outrider's additions
+    /// to the protocol.
     pub fn exports_from(&self, is_base_agent: bool, redacts_plans: bool) -> BTreeSet<Export> {
         if self.options.validate_only || self.drift_check {
             BTreeSet::new()

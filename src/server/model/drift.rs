@@ -13,7 +13,7 @@ pub struct Drift {
     pub under_way: Option<Check>,
     /// When the last check ended, from which the next is counted.
     pub checked_at: Option<Timestamp>,
-    /// Unset once an apply has outdated it.
+    /// The last check's result. It is unset once an apply has outdated it.
     pub result: Option<Assessment>,
 }
 
@@ -25,7 +25,7 @@ pub struct Baseline {
     pub variables: OwnVariables,
 }
 
-/// A run's own variables, as from `-var`, outlive it only while checks are on.
+/// What became of a run's own variables, as from `-var`. They outlive it only while checks are on.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OwnVariables {
@@ -44,7 +44,7 @@ pub struct Check {
 pub struct Assessment {
     pub run: RunId,
     pub created_at: Timestamp,
-    /// Unset if the check failed.
+    /// The changes that the check found, or `None` if it failed.
     pub changes: Option<Changes>,
 }
 

@@ -1,4 +1,4 @@
-//! Jobs.
+//! A job: one attempt at a run's plan or apply, by one agent.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ pub struct JobRecord {
     pub pool: PoolId,
     pub image: Option<String>,
     pub created_at: Timestamp,
-    /// It starts only when no other job wants the place.
+    /// Whether the job starts only when no other job is waiting for the place.
     #[serde(default)]
     pub low_priority: bool,
     pub stage: JobStage,
@@ -39,7 +39,7 @@ impl JobRecord {
         matches!(self.stage, JobStage::Claimed { .. })
     }
 
-    /// It has reported, and stays open to deliver its plan's exports.
+    /// Whether the job has reported, and stays open to deliver its plan's exports.
     pub fn is_exporting(&self) -> bool {
         self.stage == JobStage::Reported && self.deadline.is_some()
     }
@@ -86,7 +86,7 @@ impl Db {
         job_of(self.rows(select).await?.first().ok_or_else(|| Failure::not_found("job"))?)
     }
 
-    /// Oldest first.
+    /// Returns the jobs that have not been closed, oldest first.
     pub async fn open_jobs(&mut self) -> Result<Vec<JobRecord>> {
         let select = query("SELECT body, deadline FROM jobs WHERE deadline IS NOT NULL");
         let mut jobs: Vec<_> =
@@ -121,13 +121,15 @@ impl Db {
         self.execute(upsert).await
     }
 
-    /// For a job that is not locked: this leaves the deadline, which `postpone_jobs` may have moved.
+    /// Saves a job that is not locked. It keeps the stored deadline, which `postpone_jobs` may have
+    /// moved.
     pub async fn save_job_progress(&mut self, job: &JobRecord) -> Result<()> {
         let update = query("UPDATE jobs SET body = $2 WHERE id = $1");
         self.execute(update.bind(job.id.as_str()).bind(to_body(job)?)).await
     }
 }
 
+/// Reads a job from a row with the columns `body` and `deadline`.
 pub fn job_of(row: &AnyRow) -> Result<JobRecord> {
     let deadline = row.try_get::<Option<i64>, _>("deadline")?.map(Timestamp::from_millisecond);
     Ok(JobRecord { deadline: deadline.transpose().map_err(Failure::storage)?, ..from_body(row)? })

@@ -55,7 +55,7 @@ impl Db {
         Ok(())
     }
 
-    /// Up to `limit` bytes from `offset`.
+    /// Returns up to `limit` bytes from `offset`.
     pub async fn log_bytes(
         &mut self,
         run: &RunId,

@@ -7,7 +7,7 @@ pub fn workspace_path(workspace: &Workspace) -> String {
     format!("app/{}", workspace.slug())
 }
 
-/// The CLIs print this link by themselves.
+/// Returns the path of a run's page. The CLIs build and print this link by themselves.
 pub fn run_path(workspace: &Workspace, run: &RunId) -> String {
     format!("{}/runs/{run}", workspace_path(workspace))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// Each includes the ones before it.
+/// A level of access to a workspace. Each includes the ones before it.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
 )]
@@ -12,18 +12,18 @@ use serde::{Deserialize, Serialize};
 #[strum(serialize_all = "lowercase")]
 pub enum Access {
     Read,
-    /// To run code, and so to see state and the plan's credentials.
+    /// Allows running code, and so seeing the state and the plan's credentials.
     Plan,
     Apply,
     Admin,
 }
 
-/// By a workspace's name, or by the beginning of names and `*`.
+/// Access by pattern: a workspace's name, or a prefix followed by `*`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rights(pub BTreeMap<String, Access>);
 
 impl Rights {
-    /// The highest of those that match.
+    /// Returns the highest access among the patterns that match `workspace`.
     pub fn on(&self, workspace: &str) -> Option<Access> {
         let matches = |pattern: &str| match pattern.strip_suffix('*') {
             Some(beginning) => workspace.starts_with(beginning),

@@ -1,4 +1,4 @@
-//! State versions.
+//! A state version: one write of a workspace's state.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ pub struct StateVersion {
     pub status: StateStatus,
     pub serial: u64,
     pub md5: String,
-    /// A client need not announce it; it is known once the file has come.
+    /// A client need not announce the lineage, so it may be unknown until the file has come.
     pub lineage: Option<String>,
     #[serde(default)]
     pub size: Option<u64>,
@@ -29,7 +29,7 @@ pub struct StateVersion {
     /// The engine that wrote it, where no run says so.
     #[serde(default)]
     pub engine: Option<EngineKind>,
-    /// A checkpoint, which the same job's next version replaces.
+    /// Whether this is a checkpoint, which the same job's next version replaces.
     pub intermediate: bool,
     /// A person asked to skip the checks of lineage and serial.
     pub force: bool,
@@ -41,7 +41,7 @@ pub struct StateVersion {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum StateStatus {
-    /// Announced, and not yet uploaded.
+    /// The version is announced, and its file is not yet uploaded.
     Pending,
     /// It is, or once was, the current state.
     Finalized,

@@ -8,7 +8,7 @@ use crate::server::base::{Failure, Result};
 pub const STATE_OPAQUE: &str = "state-opaque";
 const KNOWN_VERSION: u64 = 4;
 
-/// It never quotes the file, which holds secrets.
+/// Why a state cannot be read. The message never quotes the file, which holds secrets.
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
     #[error("it is encrypted by OpenTofu")]
@@ -31,7 +31,7 @@ impl From<serde_json::Error> for Unreadable {
     }
 }
 
-/// Takes the file's `version` and `encrypted_data`.
+/// Fails unless a file with this `version` and `encrypted_data` is one that the server can read.
 pub fn check_format(version: Option<u64>, encrypted: Option<IgnoredAny>) -> Result<(), Unreadable> {
     match (version, encrypted) {
         (_, Some(_)) => Err(Unreadable::Encrypted),

@@ -30,7 +30,7 @@ pub enum TimelineEvent {
     },
     AgentLost,
     AgentExited,
-    /// `action` is as the API names it.
+    /// A person asked for `action`, which is named as in the API.
     Asked {
         action: String,
         by: String,
@@ -61,7 +61,7 @@ impl Db {
         self.execute(insert.bind(to_body(&entry)?)).await
     }
 
-    /// The newest moments, oldest first.
+    /// Returns the run's latest entries, oldest first.
     pub async fn timeline(&mut self, run: &RunId) -> Result<Vec<TimelineEntry>> {
         let select =
             query("SELECT body FROM moments WHERE run_id = $1 ORDER BY microsecond DESC LIMIT $2");

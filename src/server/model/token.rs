@@ -38,7 +38,7 @@ pub struct Token {
     pub limit: Option<Rights>,
 }
 
-/// What leads to a token.
+/// The ways to look up a token.
 pub enum TokenKey<'a> {
     Id(&'a TokenId),
     Secret(&'a str),
@@ -58,12 +58,12 @@ impl Token {
 }
 
 impl Db {
-    /// It may have expired.
+    /// Finds a token by its fingerprint, even an expired one.
     pub async fn token_with(&mut self, fingerprint: &str) -> Result<Option<Token>> {
         self.first(query("SELECT body FROM tokens WHERE fingerprint = $1").bind(fingerprint)).await
     }
 
-    /// It may have expired. Only a pool's has no user.
+    /// Finds a token, even an expired one, and its user. Only a pool's token has no user.
     pub async fn token_and_user(
         &mut self,
         key: TokenKey<'_>,

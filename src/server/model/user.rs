@@ -1,4 +1,4 @@
-//! Users.
+//! A user: a name with rights on workspaces.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ pub struct User {
     pub id: UserId,
     pub name: String,
     pub created_at: Timestamp,
-    /// Runs the server: has every right on every workspace, and manages all else.
+    /// An operator has every right on every workspace, and manages the server.
     pub operator: bool,
     pub suspended: bool,
     pub rights: Rights,
@@ -31,7 +31,7 @@ impl User {
         }
     }
 
-    /// The operator whose token the server makes by itself.
+    /// Whether this is the operator whose token the server makes by itself.
     pub fn is_built_in(&self) -> bool {
         self.name == BUILT_IN_NAME
     }

@@ -34,7 +34,7 @@ pub struct NewBlob {
     owner: Option<Store>,
 }
 
-/// An upload in parts, if one has begun. Dropping it deletes them.
+/// A multipart upload, if one has begun. Dropping it deletes the parts.
 struct Parts(Option<WriteMultipart>);
 
 impl Store {
@@ -44,11 +44,12 @@ impl Store {
 }
 
 impl Blobs<'_> {
+    /// Encrypts and stores `bytes`. The blob is kept only if a transaction adopts it.
     pub async fn put(self, bytes: impl Stream<Item = Result<Bytes>>) -> Result<NewBlob> {
         let mut bytes = std::pin::pin!(bytes.fuse());
         let stored = self.store(&mut bytes).await;
         if stored.as_ref().is_err_and(|failure| !failure.is_refusal()) {
-            // A sender that is cut off sees a broken connection, and not the reason.
+            // Read the rest, or the sender would see a broken connection in place of the reason.
             while let Some(Ok(_)) = bytes.next().await {}
         }
         stored
@@ -81,11 +82,12 @@ impl Blobs<'_> {
         stored.map(|_| blob).map_err(Failure::storage)
     }
 
+    /// Opens a blob, which is decrypted as it is read.
     pub async fn get(self, id: &BlobId) -> Result<Download> {
         let found = self.0.0.objects.get(&path(id)).await.map_err(Failure::storage)?;
         let size = plain_size(found.meta.size);
         let sealed: Box<dyn AsyncRead + Send + Unpin> = match found.payload {
-            // Its own stream would go to another thread for each 8 KiB.
+            // The library's own stream would go to another thread for each 8 KiB.
             GetResultPayload::File(file, _) => {
                 let capacity = found.meta.size.clamp(1, FILE_BUFFER_BYTES) as usize;
                 let file = tokio::fs::File::from_std(file).take(found.meta.size);
@@ -95,7 +97,7 @@ impl Blobs<'_> {
         };
         let opened = self.0.0.cipher.open_stream(id.as_str(), sealed).await;
         let mut bytes = opened.map_err(Failure::storage)?.boxed();
-        // Until an answer has begun, its reader can still be told what is wrong.
+        // Read the first segment here, while a failure can still be reported to the client.
         let first = bytes.try_next().await.map_err(Failure::storage)?;
         let rest = bytes.inspect_err(|error| tracing::error!("storage failed: {error}"));
         Ok(Download { size, bytes: futures_util::stream::iter(first.map(Ok)).chain(rest).boxed() })
@@ -108,7 +110,7 @@ impl Blobs<'_> {
         }
     }
 
-    /// If this fails, the blob is left to the next sweep.
+    /// Deletes the blob in the background. If that fails, it is left to the next sweep.
     pub(super) fn delete_soon(self, id: BlobId) {
         let store = self.0.clone();
         tokio::spawn(async move { store.blobs().delete(&id).await });

@@ -1,7 +1,7 @@
 //! Encryption at rest: AES-256-GCM, under a key of its own for each value.
 //!
 //! What is stored is a header (the format's number and a random salt), then segments, each with
-//! its tag. The key is an HMAC of the header and of a context, which names the value's place. A
+//! its tag. The key is an HMAC of the header and of a label, which names the value's place. A
 //! nonce counts the segments and marks the last, so none can be moved, swapped or cut off.
 
 use std::io;
@@ -18,7 +18,7 @@ use crate::server::base::failure::Result;
 const FORMAT: u8 = 1;
 const HEADER_BYTES: usize = 25;
 const TAG_BYTES: usize = 16;
-/// A stream's last segment is always shorter, and may be empty.
+/// The size of a full segment. A stream's last segment is always shorter, and may be empty.
 const SEGMENT_BYTES: usize = 64 << 10;
 const SEALED_SEGMENT_BYTES: usize = SEGMENT_BYTES + TAG_BYTES;
 
@@ -40,7 +40,7 @@ impl Cipher {
         Segments { key: LessSafeKey::new(key), count: 0 }
     }
 
-    /// For a stream that [`Self::open_stream`] reads.
+    /// Starts to encrypt a stream, which [`Self::open_stream`] reads.
     pub fn sealer(&self, label: &str) -> Sealer {
         let mut header: [u8; HEADER_BYTES] = rand::random();
         header[0] = FORMAT;
@@ -48,7 +48,7 @@ impl Cipher {
         Sealer { segments, plain: Vec::new(), sealed: header[..].into() }
     }
 
-    /// As one segment, however long.
+    /// Encrypts `plain` as one segment, however long it is. [`Self::open`] reads it.
     pub fn seal(&self, label: &str, plain: &[u8]) -> Vec<u8> {
         Sealer { plain: plain.to_vec(), ..self.sealer(label) }.finish().into()
     }
@@ -60,7 +60,7 @@ impl Cipher {
             .ok_or_else(|| Damaged(label.to_owned()))
     }
 
-    /// Yields only what is proven genuine, and ends with an error if anything is not.
+    /// Decrypts a stream. It yields only authenticated bytes, and ends with an error at any damage.
     pub async fn open_stream<R: AsyncRead + Unpin>(
         &self,
         label: &str,
@@ -134,7 +134,7 @@ impl Sealer {
         }
     }
 
-    /// All that has not been taken yet.
+    /// Ends the stream, and returns the bytes that have not been taken yet.
     pub fn finish(mut self) -> Bytes {
         self.end_segment(true);
         self.sealed.freeze()

@@ -17,7 +17,8 @@ const RETRY_DELAY: Duration = Duration::from_millis(200);
 /// This ends a wait on a connection that died silently. A frozen replica holds no lock for as long.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(90);
 const TEST_TIMEOUT: Duration = Duration::from_secs(5);
-/// The database's name may have moved on while the server behind the old address still answers.
+/// Connections are replaced this often, since the database's host name may point elsewhere while
+/// the server at the old address still answers.
 const LIFETIME: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Clone)]
@@ -56,6 +57,7 @@ impl Pool {
         self.0.set_connect_options(options);
     }
 
+    /// Borrows a connection, and keeps trying through a restart or a failover.
     pub async fn acquire(&self) -> sqlx::Result<Connection> {
         let acquiring = (|| self.0.acquire())
             .retry(ConstantBuilder::new().with_delay(RETRY_DELAY).without_max_times())
@@ -82,7 +84,7 @@ impl Pool {
 
 impl Connection {
     pub async fn rows(&mut self, query: Query) -> sqlx::Result<Vec<AnyRow>> {
-        // The caller may be dropped while it waits.
+        // If this future is dropped while it waits, the connection still owes an answer.
         self.is_reusable = false;
         let rows = within(QUERY_TIMEOUT, self.inner.fetch_all(query)).await;
         self.is_reusable = !rows.as_ref().is_err_and(has_lost_primary);

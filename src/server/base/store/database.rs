@@ -19,8 +19,8 @@ pub(super) type Query = sqlx::query::Query<'static, Any, AnyArguments>;
 
 const SQLITE_SETUP: &str =
     "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216";
-/// Whatever the database's defaults: a commit is durable, a statement that has waited for a lock
-/// sees what its holder wrote, and a frozen replica loses its locks.
+/// These settings ensure that a commit is durable, that a statement which has waited for a lock
+/// sees what its holder wrote, and that a frozen replica loses its locks.
 const POSTGRES_SETUP: &str = "SET default_transaction_isolation = 'read committed';
     SET idle_in_transaction_session_timeout = '60s';
     SET client_min_messages = warning;
@@ -29,7 +29,7 @@ const POSTGRES_SETUP: &str = "SET default_transaction_isolation = 'read committe
 
 pub enum Database {
     Sqlite(PathBuf),
-    /// `url` may hold a password, and `name` is what to call it by.
+    /// `url` may hold a password, so messages use `name`.
     Postgres {
         url: Secret,
         name: String,
@@ -62,7 +62,7 @@ impl Database {
         })
     }
 
-    /// Tries once, and explains a failure to the operator.
+    /// Tries once to connect, and explains a failure to the operator.
     pub(super) async fn connect_to(&self, source: &Source) -> Result<AnyConnection> {
         (source.connect().await)
             .map_err(|error| {
@@ -113,7 +113,7 @@ impl Source {
         self.set_up(&mut connection).await.map(|()| connection)
     }
 
-    /// On PostgreSQL these lead to the primary that was found last.
+    /// Returns the options for a new connection. On PostgreSQL they lead to the last known primary.
     pub fn options(&self) -> sqlx::Result<AnyConnectOptions> {
         match self {
             Self::Sqlite(url) => url.parse(),

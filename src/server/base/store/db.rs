@@ -20,7 +20,7 @@ use crate::server::base::failure::{Failure, Result};
 use crate::server::base::ids::BlobId;
 use crate::server::base::notifier::Topic;
 
-/// Dropping it before `commit` undoes its writes.
+/// Runs queries. Dropping it before `commit` undoes its writes.
 pub struct Db {
     store: Store,
     transaction: Option<Transaction>,
@@ -34,6 +34,7 @@ pub struct Db {
 }
 
 impl Store {
+    /// Returns a handle for reading, outside any transaction.
     pub fn read(&self) -> Db {
         Db {
             store: self.clone(),
@@ -49,6 +50,7 @@ impl Store {
         }
     }
 
+    /// Begins a transaction.
     pub async fn write(&self) -> Result<Db> {
         let begin = if self.is_shared() { "BEGIN" } else { "BEGIN IMMEDIATE" };
         let begun = Transaction::begin(&self.0.writers, begin).await.map_err(Failure::from);
@@ -83,7 +85,8 @@ impl Db {
         rows
     }
 
-    /// Now, for events that are ordered by their microsecond. No two get the same.
+    /// Returns the current time, at least a microsecond after the one that this handle last gave,
+    /// so that events keep their order.
     pub fn next_instant(&mut self) -> Timestamp {
         self.last_instant = Timestamp::now().max(self.last_instant + Duration::from_micros(1));
         self.last_instant
@@ -117,7 +120,8 @@ impl Db {
         Ok(self.all(query).await?.into_iter().next())
     }
 
-    /// The last two parameters of `items` are its limit and offset.
+    /// Reads one page and the total count. The last two parameters of `items` are its limit and
+    /// offset.
     pub async fn listing<T: DeserializeOwned>(
         &mut self,
         count: Query,
@@ -134,7 +138,7 @@ impl Db {
         self.topics.insert(topic);
     }
 
-    /// For logs and metrics, which must not tell of what was then undone.
+    /// Runs `callback` after the commit, so that logs and metrics never report what was undone.
     pub fn after_commit(&mut self, callback: impl FnOnce() + Send + Sync + 'static) {
         self.after_commit.push(Box::new(callback));
     }
@@ -151,6 +155,7 @@ impl Db {
         self.unused_blobs.extend(blobs);
     }
 
+    /// Commits, then runs the callbacks and sends the wake-ups.
     pub async fn commit(mut self) -> Result<()> {
         for id in self.new_blobs.iter().map(|blob| blob.id().clone()).collect::<Vec<_>>() {
             self.mark_referenced(&id).await?;
@@ -162,14 +167,14 @@ impl Db {
         self.failure.clone().map_or(Ok(()), Err)?;
 
         let Some(transaction) = self.transaction.take() else { return Ok(()) };
-        // In a task, so that a client that hangs up cannot part a commit from its wake-ups.
+        // This runs in a task, so that the wake-ups follow the commit even if the client hangs up.
         let commit = tokio::spawn(async move {
             let result =
                 self.store.noting_failure(transaction.commit().await.map_err(Failure::from));
             if result.is_ok() {
                 self.after_commit.drain(..).for_each(|callback| callback());
             }
-            // After any other failure the commit may yet have reached the disk.
+            // Unless the failure rules it out, the commit may still have reached the disk.
             if !result.as_ref().is_err_and(|failure| failure.rules_out_commit) {
                 self.new_blobs.drain(..).for_each(NewBlob::keep);
                 self.topics.drain().for_each(|topic| self.store.broadcast(topic));

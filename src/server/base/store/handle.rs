@@ -32,14 +32,14 @@ impl Store {
         self.0.pg_notify.is_some()
     }
 
-    /// Whether the database has failed anyone since the last call.
+    /// Whether any use of the database has failed since the last call.
     pub fn take_failure(&self) -> bool {
         self.0.failed.swap(false, Ordering::SeqCst)
     }
 }
 
 pub struct Inner {
-    /// The two pools are apart, so that a transaction may wait for a read.
+    /// Readers and writers have separate pools, so that a transaction can wait for a read.
     pub readers: Pool,
     pub writers: Pool,
     pub objects: Arc<dyn ObjectStore>,
@@ -47,7 +47,7 @@ pub struct Inner {
 
     pub cipher: Cipher,
     pub notifier: Arc<Notifier>,
-    /// Set on PostgreSQL.
+    /// Carries wake-ups to other replicas. It is set only on PostgreSQL.
     pub pg_notify: Option<Arc<PgNotify>>,
     pub failed: AtomicBool,
 }

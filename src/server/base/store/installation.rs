@@ -1,4 +1,4 @@
-//! What the first start makes: the installation's name, and the master key under the password.
+//! What the first start makes: the installation's id, and a master key that the password encrypts.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -13,22 +13,22 @@ use crate::protocol::{Secret, random_id};
 use crate::server::base::private_file::write_private_file;
 
 const LABEL: &str = "master key";
-/// Part of the stored format.
+/// The Argon2 parameters are part of the stored format.
 const ARGON2_KIB: u32 = 19 << 10;
 const ARGON2_PASSES: u32 = 2;
 
 pub enum Password {
     Given {
         current: Secret,
-        /// The one to change from.
+        /// The old password, while it is being changed.
         previous: Option<Secret>,
     },
-    /// A random one, which the first start writes to this file.
+    /// A random password, which the first start writes to this file.
     KeyFile(PathBuf),
 }
 
 pub(super) struct Installation {
-    /// Also the password's salt, and the name of the object that marks the blob store as its own.
+    /// The id is also the password's salt, and the name of the object that marks the blob store.
     pub id: String,
     master_key: Sealed,
 }
@@ -70,7 +70,7 @@ impl Installation {
         Ok(self.master_key.open(&derive_cipher(password, &self.id)?, LABEL).ok())
     }
 
-    /// The cipher for all data; and what to save, if the password is being changed.
+    /// Returns the cipher for all data and, if the password is being changed, the record to save.
     pub fn unlock(&self, password: &Password) -> Result<(Cipher, Option<Self>)> {
         let (key, changed) = match password {
             Password::KeyFile(path) => (self.open_with_file(path)?, None),

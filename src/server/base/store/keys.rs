@@ -35,7 +35,8 @@ impl From<String> for Sealed {
 }
 
 impl Db {
-    /// `context` names the secret's place, such as its row's id. It opens under no other.
+    /// Encrypts a secret. `label` names its place, such as its row's id, and it opens under no
+    /// other.
     pub fn seal(&self, label: &str, plain: &Secret) -> Sealed {
         Sealed::new(self.cipher(), label, plain)
     }
@@ -44,13 +45,13 @@ impl Db {
         sealed.open(self.cipher(), label).map_err(Failure::storage)
     }
 
-    /// A secret of the whole installation.
+    /// Reads a secret that belongs to the whole installation.
     pub async fn key(&mut self, name: &str) -> Result<Option<Secret>> {
         let rows = self.rows(query("SELECT secret FROM keys WHERE name = $1").bind(name)).await?;
         rows.first().map(|row| self.unseal(name, &Sealed(row.try_get(0)?))).transpose()
     }
 
-    /// False if there is one already, which stands.
+    /// Stores a key. Returns false, and changes nothing, if one of this name exists.
     pub async fn add_key(&mut self, name: &str, secret: &Secret) -> Result<bool> {
         let insert = query(
             "INSERT INTO keys (name, secret) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING name",

@@ -1,4 +1,4 @@
-//! Where blobs lie: in a folder, or in an S3 bucket.
+//! Where blobs are stored: in a folder, or in an S3 bucket.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -25,13 +25,13 @@ pub struct Bucket {
     pub endpoint: Option<String>,
     /// An access key's id and secret. Without them, the role of the machine or the task is used.
     pub access_key: Option<(String, Secret)>,
-    /// In DER; trusted beside the system's.
+    /// CA certificates in DER, which are trusted beside the system's.
     pub private_roots: Vec<Vec<u8>>,
 }
 
 /// What S3 is asked to do with each object, which the server has already encrypted.
 pub struct Encryption {
-    /// As in the header `x-amz-server-side-encryption`.
+    /// The value of the header `x-amz-server-side-encryption`.
     pub method: &'static str,
     pub kms_key: Option<String>,
 }
@@ -46,7 +46,7 @@ impl std::fmt::Display for Objects {
 }
 
 impl Objects {
-    /// `encryption` is asked for at each write. A read needs none.
+    /// Opens the object store. `encryption` is requested with each write; reads need none.
     pub(super) fn open(&self, encryption: Option<&Encryption>) -> Result<Arc<dyn ObjectStore>> {
         Ok(match self {
             Self::Disk(dir) => Arc::new(LocalFileSystem::new_with_prefix(dir)?.with_fsync(true)),
@@ -54,7 +54,7 @@ impl Objects {
         })
     }
 
-    /// On disk, uploads that a crash cut short are left as `NAME#N`.
+    /// Deletes uploads that a crash cut short, which are left on disk as `NAME#N`.
     pub(super) fn remove_partial_uploads(&self) -> Result<()> {
         let Self::Disk(dir) = self else { return Ok(()) };
         for entry in fs_err::read_dir(dir)? {
@@ -66,7 +66,8 @@ impl Objects {
         Ok(())
     }
 
-    /// Writes, reads and deletes an object. A full disk is no reason not to start.
+    /// Writes, reads and deletes an object in a bucket. A folder is not tried, since a full disk is
+    /// no reason not to start.
     pub(super) async fn probe(&self, encryption: Option<&Encryption>) -> Result<()> {
         let Self::S3(_) = self else { return Ok(()) };
         let probing = async {
@@ -83,7 +84,7 @@ impl Objects {
         )
     }
 
-    /// Marks the place as that of the database in which `installation` is about to be saved.
+    /// Writes the object that ties this store to the database of `installation`.
     pub(super) async fn mark(
         &self,
         installation: &str,
@@ -94,7 +95,8 @@ impl Objects {
         marked.map(drop).explain(format_args!("cannot write to {self}"))
     }
 
-    /// In any other place the server would find no state, and scatter the new ones.
+    /// Fails unless the store has this installation's mark. In any other store the server would
+    /// find none of its states, and would write new ones to the wrong place.
     pub(super) async fn require_mark(&self, installation: &str) -> Result<()> {
         match self.open(None)?.head(&installation.into()).await {
             Err(object_store::Error::NotFound { .. }) => Err(Problem::new(format!(

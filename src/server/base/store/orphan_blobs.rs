@@ -12,14 +12,15 @@ use super::handle::Store;
 use crate::server::base::failure::{Failure, Result};
 use crate::server::base::ids::BlobId;
 
-/// How long after it began an upload counts as orphaned.
+/// How long after an upload began its blob may be swept, if no row refers to it.
 const ORPHAN_AGE: Duration = Duration::from_secs(24 * 60 * 60);
-/// Far more than the replicas' clocks differ by.
+/// This margin is far more than the replicas' clocks differ by.
 const CLOCK_MARGIN: Duration = Duration::from_secs(60 * 60);
 const SWEEP_BATCH: i64 = 200;
 const DELETES_AT_ONCE: usize = 8;
 
 impl Db {
+    /// Lets a sweep delete the blob once `keep_for` has passed.
     pub(super) async fn mark_orphaned(&mut self, id: &BlobId, keep_for: Duration) -> Result<()> {
         let insert =
             query("INSERT INTO loose_blobs (id, delete_at) VALUES ($1, $2) ON CONFLICT DO NOTHING");
@@ -27,7 +28,7 @@ impl Db {
         self.execute(insert.bind(id.as_str()).bind(delete_at)).await
     }
 
-    /// Fails if a sweep may have come near it.
+    /// Takes the blob off the list of orphans. Fails if a sweep may be about to delete it, or has.
     pub(super) async fn mark_referenced(&mut self, id: &BlobId) -> Result<()> {
         let delete =
             query("DELETE FROM loose_blobs WHERE id = $1 AND delete_at > $2 RETURNING delete_at");
@@ -41,14 +42,14 @@ impl Db {
 }
 
 impl Store {
-    /// Returns a name for an upload. It counts as an orphan's until a row refers to it.
+    /// Returns an id for an upload. The blob counts as an orphan until a row refers to it.
     pub(super) async fn reserve_blob(&self) -> Result<BlobId> {
         let (id, mut db) = (BlobId::random(), self.write().await?);
         db.mark_orphaned(&id, ORPHAN_AGE).await?;
         db.commit().await.map(|()| id)
     }
 
-    /// Deletes the loose blobs whose time has come.
+    /// Deletes the orphan blobs that are due.
     pub async fn sweep_blobs(&self) -> Result<()> {
         loop {
             let select = query("SELECT id FROM loose_blobs WHERE delete_at <= $1 LIMIT $2");

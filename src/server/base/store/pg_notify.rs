@@ -24,23 +24,24 @@ use crate::server::base::notifier::{Notifier, Topic};
 use crate::server::base::tasks::Tasks;
 
 const CHANNEL: &str = "outrider";
-/// A former primary that was made read-only would go on carrying messages, to nobody else.
+/// This returns no row on a read-only former primary, whose messages would reach no other replica.
 const NOTIFY: &str =
     "SELECT 1 FROM pg_notify($1, $2) WHERE current_setting('transaction_read_only') = 'off'";
-/// A replica with no news says so this often. It listens to itself too, to test its connection.
+/// An idle replica sends an empty message this often. It receives its own, which tests its
+/// connection.
 const HEARTBEAT: Duration = Duration::from_secs(2);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
 const RECONNECT_DELAY: Duration = Duration::from_millis(500);
 /// The pause after a batch, in which the next one gathers.
 const BATCH_DELAY: Duration = Duration::from_millis(15);
-/// A payload has less than 8,000 bytes.
+/// This many topics fit in a payload, which PostgreSQL limits to less than 8,000 bytes.
 const TOPICS_IN_MESSAGE: usize = 50;
-/// While nothing can be sent no more are kept: the others have seen this replica fall silent.
+/// Further topics are dropped. The other replicas wake every waiter when this one falls silent.
 const MAX_UNSENT: usize = 10_000;
 
 #[derive(Serialize, Deserialize)]
 struct Message {
-    /// New with each connection.
+    /// A random id, which is new with each connection.
     sender: u64,
     topics: Vec<Topic>,
 }
@@ -52,7 +53,8 @@ pub(super) struct PgNotify {
 }
 
 impl PgNotify {
-    /// This connection is the first to notice a failover, so it leads `pools` to each new primary.
+    /// Starts the background task. Its connection is the first to notice a failover, so it
+    /// redirects `pools` to each new primary.
     pub fn start(
         servers: Arc<Servers>,
         pools: [Pool; 2],
@@ -153,10 +155,10 @@ async fn listen(mut listener: PgListener, me: u64, notifier: &Notifier) -> Resul
             Ok(message) if message.sender == me => {}
             Ok(message) => match last_heard.insert(message.sender, Instant::now()) {
                 Some(_) => message.topics.iter().for_each(|topic| notifier.notify(topic)),
-                // It may have made changes before it could speak.
+                // A new sender may have made changes before it could announce them.
                 None => notifier.notify_all(),
             },
-            // From a newer version, during an upgrade.
+            // During an upgrade, a newer version may send topics that this one does not know.
             Err(_) => notifier.notify_all(),
         }
     }

@@ -13,16 +13,16 @@ use super::timeouts::{CONNECT_TIMEOUT, within};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
 
-/// What libpq takes for no limit is given this one.
+/// This stands in for a `connect_timeout` that libpq takes as unlimited.
 const LONGEST_CONNECT_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
-/// These may list a value for each server.
+/// These parameters may list a value for each server.
 const PER_SERVER_KEYS: [&str; 3] = ["host", "hostaddr", "port"];
 
 pub(super) struct Servers {
-    /// As the driver takes them, each with one host. There is at least one.
+    /// The URLs for the driver, each with one host. There is at least one.
     urls: Vec<Secret>,
     pub timeout: Duration,
-    /// Which of them was the primary last.
+    /// The index of the URL that last led to the primary.
     latest: AtomicUsize,
 }
 
@@ -33,7 +33,8 @@ impl Servers {
         let mut take = |key: &str| Some(common.extract_if(.., |(name, _)| name == key).last()?.1);
         let timeout = take("connect_timeout").as_deref().map_or(Ok(CONNECT_TIMEOUT), timeout)?;
         let modes = match take("sslmode") {
-            // The driver would never come to the second try.
+            // `allow` means plain text first and then TLS, but the driver never makes the second
+            // try.
             Some(mode) if mode == "allow" => vec![Some("disable".into()), Some("require".into())],
             mode => vec![mode],
         };
@@ -54,7 +55,7 @@ impl Servers {
         &self.urls[self.latest.load(Ordering::Relaxed)]
     }
 
-    /// Tries each server once.
+    /// Connects to the primary. It tries each server once, beginning with the last known primary.
     pub async fn connect(&self) -> sqlx::Result<AnyConnection> {
         let first = self.latest.load(Ordering::Relaxed);
         let mut failure = None;
@@ -69,7 +70,8 @@ impl Servers {
                     self.latest.store(index, Ordering::Relaxed);
                     return Ok(connection);
                 }
-                // A wrong password says more than that another server is away.
+                // Report a lasting error, such as a wrong password, rather than that a server is
+                // down.
                 Err(error) if failure.as_ref().is_none_or(is_transient) => failure = Some(error),
                 Err(_) => {}
             }
@@ -78,7 +80,7 @@ impl Servers {
     }
 }
 
-/// As in libpq, it is in seconds and at least 2.
+/// Parses `connect_timeout`. As in libpq, it is in seconds and at least 2.
 fn timeout(text: &str) -> Result<Duration> {
     match text.trim().parse::<i64>() {
         Ok(..=0) => Ok(LONGEST_CONNECT_TIMEOUT),
@@ -90,7 +92,7 @@ fn timeout(text: &str) -> Result<Duration> {
     }
 }
 
-/// The parameters that are each server's own. One port serves for all hosts.
+/// Splits the lists into each server's own parameters. A single port applies to all hosts.
 fn server_parameters(lists: [Option<String>; 3]) -> Result<Vec<Vec<(&'static str, String)>>> {
     let lists = lists.each_ref().map(|list| Vec::from_iter(list.iter().flat_map(|l| l.split(','))));
     let count = lists[0].len().max(lists[1].len()).max(1);
@@ -134,7 +136,7 @@ pub(super) fn is_transient(error: &sqlx::Error) -> bool {
 /// Whether the server is gone, is stopping or starting, or no longer takes writes.
 pub(super) fn has_lost_primary(error: &sqlx::Error) -> bool {
     match error {
-        // That is how a certificate is refused.
+        // A refused certificate is reported as `InvalidData`.
         sqlx::Error::Io(error) => error.kind() != ErrorKind::InvalidData,
         sqlx::Error::Database(error) => {
             matches!(error.code().as_deref(), Some("25006" | "57P01" | "57P02" | "57P03"))

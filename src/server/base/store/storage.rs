@@ -28,12 +28,13 @@ pub struct Storage {
 }
 
 impl Storage {
-    /// Changes nothing, so it may run beside a server of another version.
+    /// Checks the database, the password and the blob store. It changes no data, so it may run
+    /// beside a server of another version.
     pub async fn check(&self) -> Vec<Finding> {
         self.check_with(None).await
     }
 
-    /// The bucket is tried with `encryption`, which its policy may demand or its key may refuse.
+    /// Like [`Self::check`], but tries the bucket with `encryption`, which its policy may demand.
     pub(crate) async fn check_with(&self, encryption: Option<&Encryption>) -> Vec<Finding> {
         let (database, objects) = (&self.database, &self.objects);
         let (found, mut probed) = tokio::join!(self.inspect(), objects.probe(encryption));
@@ -74,6 +75,7 @@ impl Storage {
         found.explain(format_args!("cannot use {}", self.database))
     }
 
+    /// Connects, migrates the database, and unlocks the master key.
     pub(crate) async fn open(
         self,
         encryption: Option<&Encryption>,
@@ -113,7 +115,8 @@ impl Storage {
         })))
     }
 
-    /// Of replicas that start together on an empty database, the first makes the master key.
+    /// Returns the cipher for all data. If replicas start together on an empty database, the first
+    /// makes the master key.
     async fn unlock(
         &self,
         connection: &mut AnyConnection,

@@ -7,11 +7,11 @@ use sqlx::query;
 use super::connection::{Connection, Pool};
 use super::database::Query;
 
-/// Dropping it before `commit` undoes it. It has its connection until it ends.
+/// An open transaction, which keeps one connection. Dropping it before `commit` rolls it back.
 pub(super) struct Transaction(Option<Connection>);
 
 impl Transaction {
-    /// `begin` is the database's statement for that.
+    /// Starts a transaction with the statement `begin`.
     pub async fn begin(pool: &Pool, begin: &'static str) -> sqlx::Result<Self> {
         let mut transaction = Self(Some(pool.acquire().await?));
         transaction.rows(query(begin)).await.map(|_| transaction)

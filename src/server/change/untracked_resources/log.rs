@@ -1,4 +1,4 @@
-//! The creations in an engine's human output, of a plan and of its apply.
+//! Finds the resources that are created, in the engine's text output of a plan and its apply.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ const MAX_LINE_BYTES: usize = 8 << 10;
 pub enum Creation {
     Planned,
     Begun,
-    /// With something like `id=vpc-1`, if the log gives it.
+    /// The resource was created. This holds its identity, such as `id=vpc-1`, if the log gives it.
     Finished(Option<String>),
 }
 
@@ -52,14 +52,14 @@ impl Creations {
     }
 }
 
-/// `# ADDRESS will be created`, and the several ways to say that it will be replaced.
+/// Parses `# ADDRESS will be created`, and the several ways to say that it will be replaced.
 fn planned(line: &str) -> Option<(&str, Creation)> {
     let (address, action) = split_address(line.trim().strip_prefix("# ")?)?;
     (action.contains("be created") || action.contains("be replaced"))
         .then_some((address, Creation::Planned))
 }
 
-/// `ADDRESS: NEWS`, which a provisioner's `ADDRESS (local-exec): OUTPUT` is not.
+/// Parses `ADDRESS: MESSAGE`, but not a provisioner's `ADDRESS (local-exec): OUTPUT`.
 fn applied(line: &str) -> Option<(&str, Creation)> {
     let (address, message) = split_address(line.trim_end())?;
     let address = address.strip_suffix(':')?;
@@ -71,7 +71,7 @@ fn applied(line: &str) -> Option<(&str, Creation)> {
     Some((address, Creation::Finished(identity.map(str::to_owned))))
 }
 
-/// Outside its quoted keys an address has no space.
+/// Splits a line after its address, which has no space outside its quoted keys.
 fn split_address(line: &str) -> Option<(&str, &str)> {
     let (mut quoted, mut escaped) = (false, false);
     for (index, c) in line.char_indices() {

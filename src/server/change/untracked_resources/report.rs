@@ -1,4 +1,4 @@
-//! Words the list of resources that an apply may have created, and that its state lacks.
+//! Writes the report on resources that an apply may have created, and that its state lacks.
 
 use std::fmt::Write;
 
@@ -7,6 +7,7 @@ use crate::server::model::Inventory;
 
 const MAX_LISTED: usize = 10_000;
 
+/// Lists the creations that the state `after` the apply does not record.
 pub fn checked_report(creations: Creations, before: &Inventory, after: &Inventory) -> String {
     let (planned, logged): (Vec<_>, Vec<_>) = (creations.finish().into_iter())
         .filter(|(address, creation)| !is_recorded(address, creation, before, after))
@@ -23,7 +24,8 @@ pub fn checked_report(creations: Creations, before: &Inventory, after: &Inventor
     )
 }
 
-/// Whoever took this list for one of untracked resources would delete resources that the state holds.
+/// Lists all creations, for when the state cannot be read. The text says so, or a reader might
+/// delete resources that the state holds.
 pub fn unchecked_report(creations: Creations, cause: &str) -> String {
     let all = list(&Vec::from_iter(creations.finish()));
     format!(
@@ -32,7 +34,8 @@ pub fn unchecked_report(creations: Creations, cause: &str) -> String {
     )
 }
 
-/// A replacement's address is in the state all along, so the object there has to be the new one.
+/// Whether the state holds the created object. A replaced resource's address is in the state all
+/// along, so the object there has to be the new one.
 fn is_recorded(address: &str, creation: &Creation, before: &Inventory, after: &Inventory) -> bool {
     let logged_id = match creation {
         Creation::Finished(Some(identity)) => identity.strip_prefix("id="),

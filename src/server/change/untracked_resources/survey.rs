@@ -8,6 +8,7 @@ use crate::server::model::{Inventory, JobRecord, Run, Unreadable, Workspace};
 
 const SCAN_BYTES: usize = 1 << 20;
 
+/// What an apply's logs show as created, with the states before and after it.
 pub struct Survey {
     /// The state that was current when the survey was made.
     pub state: Option<StateVersionId>,
@@ -63,7 +64,7 @@ async fn scan(context: &Context, run: &Run, phase: Phase, creations: &mut Creati
     }
 }
 
-/// A state that cannot be read is told of in the report, since the run has to end all the same.
+/// Reads a state's resources. A failure goes into the report, since the run has to end anyway.
 async fn inventory(
     context: &Context,
     version: Option<&StateVersionId>,

@@ -26,7 +26,7 @@ pub async fn agent_instance(db: &mut Db, token: &str, instance: &str) -> Result<
     db.first(select.bind(token).bind(instance)).await
 }
 
-/// Returns false if the agent's process has registered already.
+/// Stores a new agent. Returns false if its process has registered already.
 pub async fn add_agent(db: &mut Db, agent: &Agent) -> Result<bool> {
     let insert = query(
         "INSERT INTO agents (id, token, instance, body) VALUES ($1, $2, $3, $4)
@@ -65,13 +65,14 @@ pub async fn postpone_jobs(db: &mut Db, earliest: Timestamp) -> Result<()> {
     db.execute(update.bind(earliest.as_millisecond())).await
 }
 
-/// Some of them.
+/// Returns a batch of the agents that were last seen before `time`.
 pub async fn agents_silent_since(db: &mut Db, time: Timestamp) -> Result<Vec<Agent>> {
     let select = query("SELECT body FROM agents WHERE seen_at < $1 LIMIT $2");
     db.all(select.bind(time.as_millisecond()).bind(BATCH)).await
 }
 
-/// Marks one agent at a time, so that no two replicas lock rows in opposite orders.
+/// Records that an agent has called. Each has its own transaction, so that no two replicas lock
+/// rows in opposite orders.
 pub async fn mark_seen(store: &Store, agent: &AgentId) -> Result<()> {
     let update = query("UPDATE agents SET seen_at = $2 WHERE id = $1").bind(agent.as_str());
     store.write_one(update.bind(Timestamp::now().as_millisecond())).await.map(drop)

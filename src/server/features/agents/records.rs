@@ -12,7 +12,7 @@ pub struct Agent {
     /// Fingerprints of its ticket or pool token, and of the secret that its process made.
     pub token: String,
     pub instance: Option<String>,
-    /// Set if it came with a pool's token, and not with a ticket.
+    /// The agent's pool, if it came with a pool's token and not with a ticket.
     pub pool: Option<PoolId>,
     pub job: Option<JobId>,
     pub exited: bool,

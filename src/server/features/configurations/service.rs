@@ -1,4 +1,4 @@
-//! Configuration versions: the uploads from which runs are planned.
+//! Creates configuration versions, and stores their archives.
 
 use bytes::Bytes;
 use futures_util::Stream;
@@ -13,11 +13,11 @@ use crate::server::features::runs::service::NewRun;
 use crate::server::model::{Configuration, TokenKey};
 
 pub struct NewConfiguration {
-    /// No run of it can be applied.
+    /// Whether its runs can only plan.
     pub speculative: bool,
-    /// It becomes the workspace's current one only when a run of it is confirmed.
+    /// Whether it becomes the workspace's current one only when a run of it is confirmed.
     pub provisional: bool,
-    /// Its upload queues a run.
+    /// Whether its upload queues a run.
     pub auto_queue: bool,
 }
 
@@ -47,8 +47,9 @@ pub async fn create_configuration(
     change.commit().await.map(|_| configuration)
 }
 
-/// With `reports_later`, a full disk is recorded with the version and does not fail the upload. The first upload stands, so that a run's
-/// configuration never changes under it.
+/// Stores the archive, and queues a run if that was asked for. The first upload stands, so that a
+/// run's configuration never changes under it. With `reports_later`, a full disk is recorded with
+/// the version and does not fail the upload.
 pub async fn upload_configuration(
     context: &Context,
     announced: &Configuration,

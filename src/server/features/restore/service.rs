@@ -12,6 +12,7 @@ use crate::server::model::{Event, Status};
 
 const CAUSE: &str = "the server was restored from a backup in which this run was still open";
 
+/// Ends every open run, and checks that every current state can be read.
 pub async fn settle_restore(context: &Context) -> Result<()> {
     let mut findings = Vec::new();
     let workspaces = context.store.read().workspaces(ORGANIZATION).await?;
@@ -39,8 +40,8 @@ pub async fn settle_restore(context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// In one transaction, so that none of them gets its turn from the end of another.
-/// Returns how many there were.
+/// Ends a workspace's open runs, and returns their number. It uses one transaction, so that the end
+/// of one run does not start the next.
 async fn end_open_runs(context: &Context, workspace: &WorkspaceId) -> Result<usize> {
     let seen = context.store.read().open_runs_of(workspace).await?;
     let apply =
@@ -56,7 +57,7 @@ async fn end_open_runs(context: &Context, workspace: &WorkspaceId) -> Result<usi
             change.fire(&mut run, Event::Claimed, None).await?;
         }
         let event = match run.life.status {
-            // This leaves the workspace locked.
+            // A lost apply leaves the workspace locked.
             Status::Applying => Event::AgentLost,
             Status::Planning => Event::Overran,
             status if status.awaits_confirmation() => Event::Discard,

@@ -9,19 +9,19 @@ use crate::server::model::{Configuration, Run};
 
 const BATCH: i64 = 100;
 
-/// Some of them.
+/// Returns a batch of the runs that have been idle since before `time`.
 pub async fn runs_idle_since(db: &mut Db, time: Timestamp) -> Result<Vec<Run>> {
     let select = query("SELECT body FROM runs WHERE idle_since < $1 LIMIT $2");
     db.all(select.bind(time.as_millisecond()).bind(BATCH)).await
 }
 
-/// Some of them.
+/// Returns a batch of the configurations that have been idle since before `time`.
 pub async fn configurations_idle_since(db: &mut Db, time: Timestamp) -> Result<Vec<Configuration>> {
     let select = query("SELECT body FROM configurations WHERE idle_since < $1 LIMIT $2");
     db.all(select.bind(time.as_millisecond()).bind(BATCH)).await
 }
 
-/// `None` takes it out of retention's sight.
+/// Sets since when a run has been idle. With `None`, retention does not look at it again.
 pub async fn set_run_idle(db: &mut Db, id: &RunId, since: Option<Timestamp>) -> Result<()> {
     let update = query("UPDATE runs SET idle_since = $2 WHERE id = $1").bind(id.as_str());
     db.execute(update.bind(since.map(Timestamp::as_millisecond))).await

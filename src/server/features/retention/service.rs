@@ -14,10 +14,12 @@ use crate::server::features::agents;
 use crate::server::model::{Configuration, Lock};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(10 * 60);
-/// A living agent calls every few seconds, and waits out no outage that is this long.
+/// An agent is forgotten after this much silence. A running one calls every few seconds, and waits
+/// out no outage that is this long.
 const AGENT_SILENCE: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Every replica does this. Each step is safe to repeat.
+/// Deletes old data at intervals, until it is dropped. Every replica runs this, so each step is
+/// safe to repeat.
 pub async fn delete_old_data(context: &Context) {
     let periods = &context.settings.retention;
     let shortest = [periods.log_retention.0, periods.configuration_retention.0];

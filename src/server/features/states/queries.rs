@@ -16,7 +16,7 @@ pub async fn state_versions_with_md5(
     db.all(select.bind(workspace.as_str()).bind(md5)).await
 }
 
-/// Newest first.
+/// Returns a page of the workspace's versions with `status`, newest first.
 pub async fn state_versions(
     db: &mut Db,
     workspace: &WorkspaceId,

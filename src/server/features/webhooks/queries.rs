@@ -12,7 +12,7 @@ pub async fn webhook(db: &mut Db, id: &WebhookId) -> Result<Webhook> {
     db.first(select).await?.ok_or_else(|| Failure::not_found("notification configuration"))
 }
 
-/// In the order of their names.
+/// Returns the workspace's webhooks, sorted by name.
 pub async fn webhooks_of(db: &mut Db, workspace: &WorkspaceId) -> Result<Vec<Webhook>> {
     let select = query("SELECT body FROM webhooks WHERE workspace_id = $1");
     let mut webhooks: Vec<Webhook> = db.all(select.bind(workspace.as_str())).await?;
@@ -62,7 +62,8 @@ pub async fn next_deliveries(db: &mut Db, limit: usize) -> Result<Vec<(Delivery,
     rows.iter().map(with_time).collect()
 }
 
-/// False if it is no longer due at `from`, as when another replica has taken it.
+/// Moves a delivery's due time. Returns false if it is not due at `from`, as when another replica
+/// has taken it.
 pub async fn postpone_delivery(
     db: &mut Db,
     id: &DeliveryId,
@@ -85,7 +86,7 @@ pub async fn delete_deliveries_to(db: &mut Db, webhook: &WebhookId) -> Result<()
     db.execute(delete.bind(webhook.as_str())).await
 }
 
-/// Lets none of them wait beyond `latest`.
+/// Makes every delivery to `webhook` due by `latest`.
 pub async fn hasten_deliveries_to(
     db: &mut Db,
     webhook: &WebhookId,

@@ -38,13 +38,13 @@ pub struct Webhook {
     pub name: String,
     pub enabled: bool,
     pub triggers: BTreeSet<Trigger>,
-    /// A URL often is a credential.
+    /// The URL is encrypted, since it often holds a credential.
     pub url: Sealed,
     /// The key that signs what is sent.
     pub token: Sealed,
     /// An operator chose the URL, so it may lead into a private network.
     pub may_be_private: bool,
-    /// The server's URL as its author saw it, for links.
+    /// The server's URL as the webhook's author saw it, for links in messages.
     pub origin: String,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
@@ -55,7 +55,7 @@ pub struct Webhook {
 pub struct Attempt {
     pub sent_at: Timestamp,
     pub code: Option<u16>,
-    /// Unset if it succeeded. It never quotes the receiver.
+    /// Why the attempt failed, if it did. It never quotes the receiver.
     pub error: Option<String>,
 }
 

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Style {
-    /// From 0 to 7, or 8 for grey.
+    /// A terminal colour from 0 to 7, or 8 for grey.
     pub colour: Option<u16>,
     pub bold: bool,
     pub underline: bool,
@@ -81,7 +81,8 @@ impl Perform for Canvas {
                 [90] => style.colour = Some(8),
                 [code @ (30..=37 | 91..=97)] => style.colour = Some(code % 10),
                 [39] => style.colour = None,
-                // The numbers that follow are a colour of a larger palette, and no codes.
+                // The numbers that follow name a colour of a larger palette, and are not style
+                // codes.
                 [38 | 48 | 58] => {
                     let numbers = if params.next() == Some(&[2]) { 3 } else { 1 };
                     params.nth(numbers - 1);

@@ -1,4 +1,4 @@
-//! What all pages have around them.
+//! The layout that all pages share: the head, the navigation and the security headers.
 
 use std::sync::LazyLock;
 
@@ -13,13 +13,13 @@ use super::parts::sentence;
 use super::request::PageRequest;
 use crate::server::base::Failure;
 
-/// In the page itself, so that a page which reloads is never drawn without it.
+/// The style is inlined, so that a page which reloads is never drawn without it.
 const STYLE: &str = concat!(include_str!("base.css"), include_str!("run.css"));
 const LOGO: &str = "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 24 24' aria-hidden='true'>\
     <rect width='24' height='24' rx='6' fill='teal'/><path d='M6.5 7l5 5-5 5m6.5-10l5 5-5 5' \
     fill='none' stroke='white' stroke-width='2.2' stroke-linecap='round' stroke-linejoin='round'/></svg>";
 
-/// No script can run at all, and no style but that one.
+/// The content security policy allows no script, and no style but [`STYLE`].
 static POLICY: LazyLock<String> = LazyLock::new(|| {
     format!(
         "default-src 'none'; style-src 'sha256-{}'; img-src data:; form-action 'self'; \
@@ -42,6 +42,7 @@ const TABS: [(Tab, &str, &str); 3] = [
     (Tab::Tokens, "Tokens", "app/settings/tokens"),
 ];
 
+/// Adds the security headers to a page's response.
 pub fn protect(mut response: Response) -> Response {
     let headers = response.headers_mut();
     headers.extend(HeaderValue::from_str(&POLICY).map(|policy| (CONTENT_SECURITY_POLICY, policy)));
@@ -88,11 +89,12 @@ pub fn page(request: &PageRequest, tab: Tab, title: &str, content: Markup) -> Re
     Html(document(request, tab, title, content)).into_response()
 }
 
-/// Browsers obey this wherever it stands.
+/// Makes the page reload. Browsers obey the tag wherever it stands in the page.
 pub fn reload_after(seconds: u32) -> Markup {
     html! { meta http-equiv="refresh" content=(seconds); }
 }
 
+/// Shows a failure as a page.
 pub fn refusal(request: &PageRequest, failure: &Failure) -> Response {
     let title = failure.status().canonical_reason().unwrap_or("Error");
     let content = html! {

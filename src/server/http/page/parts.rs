@@ -20,7 +20,7 @@ pub fn badge(tone: &str, text: &str) -> Markup {
     html! { span class={ "badge " (tone) } { (text) } }
 }
 
-/// A status in words, with its tone.
+/// Returns the tone and the words for a status.
 pub fn describe(status: Status, run: &Run) -> (&'static str, &'static str) {
     let has_changes = run.progress.planned.has_changes;
     match status {
@@ -76,7 +76,7 @@ pub fn counts(changes: Changes) -> Markup {
     }
 }
 
-/// In its largest unit, rounded down.
+/// Formats a duration in its largest unit, rounded down.
 pub fn span_of(seconds: u64) -> String {
     match seconds {
         ..60 => format!("{seconds} s"),
@@ -90,7 +90,7 @@ pub fn time(at: Timestamp, text: &str) -> Markup {
     html! { time datetime=(format!("{at:.0}")) title=(at.strftime("%F %T UTC")) { (text) } }
 }
 
-/// Such as `3 min ago` or `in 2 h`.
+/// Shows a time relative to the present, such as `3 min ago` or `in 2 h`.
 pub fn relative(at: Timestamp) -> Markup {
     let text = match at.duration_since(Timestamp::now()).as_secs() {
         -9..=0 => "just now".to_owned(),
@@ -100,7 +100,8 @@ pub fn relative(at: Timestamp) -> Markup {
     time(at, &text)
 }
 
-/// The server's messages begin in lower case, and end without a stop.
+/// Shows a message as a sentence. The server's messages begin in lower case, and end without a
+/// stop.
 pub fn sentence(text: &str) -> Markup {
     let stop = if text.ends_with(char::is_alphanumeric) { "." } else { "" };
     let is_name = text.split(' ').next().is_some_and(|word| word.contains(['-', '/', '_']));

@@ -31,12 +31,12 @@ pub struct PageRequest {
     pub context: Context,
     /// The path under which a proxy serves this server, with a slash at either end.
     pub base: String,
-    /// A session if the store knows it. Before that it only vouches for the sign-in form.
+    /// The session cookie. Until the store knows it, it only protects the sign-in form.
     pub cookie: Secret,
     principal: Option<Principal>,
     is_secure: bool,
     parameters: HashMap<String, String>,
-    /// Of the form that was posted, or else of the query.
+    /// The fields of the posted form, or else those of the query.
     fields: HashMap<String, String>,
 }
 
@@ -57,6 +57,7 @@ impl PageRequest {
         })
     }
 
+    /// Finds the signed-in user. For a POST, it also reads the form and refuses a forged one.
     pub async fn admit(&mut self, parts: &Parts, body: Body) -> Result<()> {
         self.identify().await?;
         if parts.method != Method::POST {
@@ -64,7 +65,8 @@ impl PageRequest {
         }
         let form = chunks(body, "the form", MAX_FORM_BYTES).map_ok(Vec::from).try_concat().await?;
         self.fields = form_urlencoded::parse(&form).into_owned().collect();
-        // A neighbouring host can plant a cookie, and so know its proof, but cannot set this header.
+        // A sibling host can plant a cookie, and so know its CSRF token, but cannot set this
+        // header.
         let is_ours = header(&parts.headers, "sec-fetch-site").is_none_or(|it| it == "same-origin");
         if is_ours && fingerprint(self.field(CSRF_FIELD)) == fingerprint(&self.csrf_token()) {
             Ok(())
@@ -85,12 +87,12 @@ impl PageRequest {
         Ok(())
     }
 
-    /// The refusal leads to the sign-in page.
+    /// Returns who is signed in. If nobody is, the failure leads to the sign-in page.
     pub fn principal(&self) -> Result<&Principal> {
         self.principal.as_ref().ok_or_else(|| Failure::unauthorized("sign in first"))
     }
 
-    /// Empty if it was not sent.
+    /// Returns a field's trimmed value, which is empty if the field was not sent.
     pub fn field(&self, name: &str) -> &str {
         self.fields.get(name).map_or("", |value| value.trim())
     }
@@ -104,7 +106,7 @@ impl PageRequest {
         Page { number: self.field("page").parse().unwrap_or(1).max(1), size: PAGE_SIZE }
     }
 
-    /// The workspace that the path names, if the visitor may read it.
+    /// Returns the workspace that the path names, if the principal may read it.
     pub async fn workspace(&self) -> Result<Workspace> {
         let principal = self.principal()?;
         let (organization, name): (String, String) =
@@ -116,7 +118,7 @@ impl PageRequest {
         fingerprint(&format!("form/{}", self.cookie.expose()))
     }
 
-    /// The only kind of form whose post is accepted.
+    /// Makes a form with the CSRF token, without which a POST is refused.
     pub fn form(&self, action: &str, content: Markup) -> Markup {
         html! {
             form method="post" action=(action) {
@@ -130,7 +132,8 @@ impl PageRequest {
         Redirect::to(&format!("{}{path}", self.base)).into_response()
     }
 
-    /// `Lax`, so that a link in a chat or a terminal finds its reader signed in.
+    /// Sets the session cookie. It is `Lax`, so that a link from a chat or a terminal opens signed
+    /// in.
     pub fn set_cookie(&self, response: &mut Response, value: &Secret) {
         let cookie = Cookie::build((COOKIE_NAME, value.expose()))
             .path(format!("{}app", self.base))

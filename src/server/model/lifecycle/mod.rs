@@ -55,11 +55,11 @@ impl Status {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
-    /// Nothing: it can never be applied, and never holds the workspace.
+    /// The plan can never be applied, and never holds the workspace.
     Speculative,
-    /// It waits for confirmation without holding the workspace, so it may go stale.
+    /// The plan waits for confirmation without holding the workspace, so it may go stale.
     Saved,
-    /// It holds the workspace while it waits for confirmation.
+    /// The plan holds the workspace while it waits for confirmation.
     Interactive,
     AutoApply,
 }
@@ -68,7 +68,7 @@ pub enum Mode {
 pub struct RunState {
     pub mode: Mode,
     pub status: Status,
-    /// `Apply` from the moment that there is a plan which could be applied.
+    /// The phase becomes `Apply` as soon as there is a plan that could be applied.
     pub phase: Phase,
     pub holds_lock: bool,
     /// How many agents one phase may use up, and how many this one has lost.
@@ -84,7 +84,7 @@ pub struct RunState {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// Nothing stands before the run. `stale`: the state has changed since its plan began.
+    /// It is the run's turn. `stale` says that the state has changed since its plan began.
     TurnCame {
         stale: bool,
     },
@@ -192,6 +192,7 @@ impl RunState {
     }
 }
 
+/// Returns the state after `event`, and the effects to perform in order.
 pub fn step(before: RunState, event: Event) -> Result<(RunState, Vec<Effect>), Refused> {
     use Status::*;
     let mut life = before;

@@ -1,4 +1,4 @@
-//! Admitting agents, and handing each its job.
+//! Admits agents, and hands each its job.
 
 use std::time::Duration;
 
@@ -18,14 +18,14 @@ use crate::server::model::{
     AgentLabel, Event, JobRecord, JobStage, TimelineEvent, TokenOwner, lease_gone,
 };
 
-/// Fingerprints of what an agent presents with every control call.
+/// Fingerprints of the secrets that an agent presents with every call.
 pub struct Credentials {
     pub token: String,
     pub instance: Option<String>,
 }
 
-/// Refuses a stranger before anything else of its request is read. A process that has its one
-/// job may finish it although its token has ended, or each rotation would cut applies short.
+/// Refuses an unknown token before the rest of the request is read. A process that has its one job
+/// may finish it although its token has ended, or each rotation would cut applies short.
 pub async fn recognize(
     context: &Context,
     Credentials { token, instance }: &Credentials,
@@ -43,6 +43,8 @@ pub async fn recognize(
     agent.is_some_and(is_at_work).then_some(()).ok_or_else(bad_ticket)
 }
 
+/// Registers an agent that has a ticket or a pool's token. A process that repeats the call gets the
+/// same id.
 pub async fn register(
     context: &Context,
     credentials: Credentials,
@@ -108,6 +110,7 @@ pub async fn register(
     Ok(known.ok_or_else(bad_ticket)?.id)
 }
 
+/// Returns the agent `id`, if it registered with these credentials.
 pub async fn authenticate_agent(
     context: &Context,
     credentials: &Credentials,
@@ -124,8 +127,8 @@ pub async fn authenticate_agent(
     Ok(agent)
 }
 
-/// The agent's job, with URLs under `origin`. An agent of a pool waits up to `wait` for one of
-/// the `accepted` phases.
+/// Leases the agent its job, and describes it with URLs under `origin`. An agent of a pool waits up
+/// to `wait` for a job of one of the `accepted` phases.
 pub async fn claim(
     context: &Context,
     credentials: &Credentials,
@@ -184,7 +187,8 @@ pub async fn claim(
     }
 }
 
-/// `None` if the job or the agent is no longer as it was seen.
+/// Leases the job to the agent. Returns `None` if either has changed since it was read, or the pool
+/// is full.
 async fn grant_lease(context: &Context, seen: &Agent, job: &JobId) -> Result<Option<Leased>> {
     let (mut change, mut job) = Change::of_job(context, job).await?;
     let mut agent = queries::lock_agent(&mut change.db, &seen.id).await?.ok_or_else(bad_ticket)?;

@@ -18,12 +18,14 @@ const LONGEST_TICK: Duration = Duration::from_secs(1);
 const SHORTEST_SLEEP: Duration = Duration::from_millis(100);
 const LONGEST_SLEEP: Duration = Duration::from_secs(60 * 60);
 
-/// While jobs are open this ticks, since only a late tick shows that the process was frozen.
+/// Enforces deadlines until it is dropped. While jobs are open it ticks, since only a late tick
+/// shows that the process was frozen.
 pub async fn enforce_deadlines_forever(context: &Context) {
     let lease = context.settings.deadlines.lease;
     let (tick, tolerance) = ((lease / 8).min(LONGEST_TICK), lease / 4);
     let mut wake_ups = context.store.notifier().subscribe(Topic::Queue);
-    // Unset when the server has just started, or has been unable to serve.
+    // When the next pass is due. It is unset after a start or a failed pass, which count as
+    // outages.
     let mut expected_by = None;
     loop {
         let now = Timestamp::now();
@@ -40,7 +42,7 @@ pub async fn enforce_deadlines_forever(context: &Context) {
     }
 }
 
-/// Returns how long there will be nothing to do, if no job is open.
+/// Makes one pass. If no job is open, it returns how long there will be nothing to do.
 async fn enforce_deadlines(
     context: &Context,
     now: Timestamp,

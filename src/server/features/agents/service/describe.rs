@@ -16,7 +16,7 @@ pub struct Leased {
     pub workspace: Workspace,
 }
 
-/// The job, with URLs under `origin`.
+/// Builds the job that the agent is sent, with URLs under `origin`.
 pub async fn describe_job(context: &Context, leased: Leased, origin: &str) -> Result<Job> {
     let Leased { job: record, run, workspace } = leased;
     let mut db = context.store.read();
@@ -74,7 +74,7 @@ pub async fn describe_job(context: &Context, leased: Leased, origin: &str) -> Re
     Ok(job)
 }
 
-/// What configurations may call this server.
+/// Returns the host names by which a configuration may refer to this server.
 fn host_names(context: &Context) -> Vec<String> {
     let public = context.settings.public_address.as_deref().and_then(|url| url.split('/').nth(2));
     let is_name = |host: &&str| *host != HOSTNAME && !host.contains(['[', '@', '_']);

@@ -15,11 +15,11 @@ use crate::server::base::{Context, PoolId, Result, Topic, woken};
 use crate::server::features::pools;
 use crate::server::model::{JobRecord, JobStage};
 
-/// One reading of the queue chooses a job for each so many that are open. So a short queue is read
-/// for every choice, and a long one costs no more for each.
+/// One reading of the queue chooses a job for every this many open ones. So a short queue is read
+/// for every choice, and a long one costs no more per choice.
 const JOBS_READ_FOR_A_CHOICE: usize = 16;
 
-/// This replica's. It only spares work: the lease decides who gets a job.
+/// This replica's lines of waiting agents. They only save work: the lease decides who gets a job.
 #[derive(Default)]
 pub struct JobMatcher(Mutex<HashMap<LineKey, Arc<Line>>>);
 
@@ -28,7 +28,7 @@ type LineKey = (PoolId, Vec<Phase>);
 
 #[derive(Default)]
 struct Line {
-    /// Held by the one agent that listens for news.
+    /// The one agent that waits for a wake-up holds this lock.
     front: AsyncMutex<()>,
     reading: AsyncMutex<Reading>,
     offered: Mutex<HashSet<JobId>>,
@@ -37,7 +37,7 @@ struct Line {
 #[derive(Default)]
 struct Reading {
     chosen: VecDeque<JobId>,
-    /// After which there may be more to choose. Unset if there may be already.
+    /// Signals when there may be more jobs to choose. It is `None` if there may be more already.
     wake_ups: Option<watch::Receiver<()>>,
 }
 
@@ -59,6 +59,7 @@ impl Drop for Offer<'_> {
     }
 }
 
+/// Waits until a job of `pool` can be offered to an agent, or returns `None` at `until`.
 pub async fn await_offer<'a>(
     context: &'a Context,
     pool: &PoolId,
@@ -127,14 +128,14 @@ async fn read_queue(
     Ok(Reading { chosen, wake_ups })
 }
 
-/// Each time, the oldest job of the workspace that has the fewest agents.
+/// Chooses up to `count` jobs, each the oldest of the workspace that has the fewest agents.
 fn choose(waiting: &mut Vec<&JobRecord>, started: &[&JobRecord], count: usize) -> VecDeque<JobId> {
     let (mut agents, mut chosen) = (HashMap::new(), VecDeque::new());
     started.iter().for_each(|job| *agents.entry(&job.workspace).or_insert(0) += 1);
     while chosen.len() < count {
         let rank = |job: &JobRecord| (job.low_priority, agents.get(&job.workspace).copied());
         let best = (0..waiting.len()).min_by_key(|index| rank(waiting[*index]));
-        // One of low priority is not chosen ahead of time, since a person's job may come first.
+        // A low-priority job is not chosen ahead of time, since a person's job may come first.
         let Some(best) = best.filter(|best| chosen.is_empty() || !waiting[*best].low_priority)
         else {
             break;

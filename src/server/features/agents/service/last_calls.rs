@@ -9,7 +9,7 @@ use crate::protocol::AgentId;
 use crate::server::base::{Context, Result};
 use crate::server::features::agents::queries;
 
-/// The agents that have called since this was last written down. A call costs no write.
+/// The agents that have called since the calls were last stored. This spares each call a write.
 #[derive(Default)]
 pub struct LastCalls(Mutex<HashSet<AgentId>>);
 

@@ -1,4 +1,4 @@
-//! What an agent does while it holds a job: heartbeats, its snapshot, and its result.
+//! Handles an agent's status reports: its heartbeats, its result and its exit.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ const MAX_ERROR_CHARS: usize = 16 << 10;
 /// How far back from its end a log is searched for an error that the agent reports.
 const TAIL_BYTES: usize = 256 << 10;
 
-/// Takes a heartbeat, a result or a farewell, and answers with the signal to act on.
+/// Takes a heartbeat, a result or a notice of exit, and returns the signal to act on.
 pub async fn report_status(
     context: &Context,
     agent: Agent,
@@ -66,7 +66,7 @@ async fn take_heartbeat(
     }
 }
 
-/// Returns the job as it then is.
+/// Extends the lease, or notes that the job has overrun. Returns the job as it then is.
 async fn renew(context: &Context, seen: JobRecord) -> Result<JobRecord> {
     let (now, lease) = (Timestamp::now(), context.settings.deadlines.lease);
     let is_in_time = matches!(seen.stage, JobStage::Claimed { until } if now <= until);
@@ -84,6 +84,7 @@ async fn renew(context: &Context, seen: JobRecord) -> Result<JobRecord> {
     change.commit().await.map(|_| job)
 }
 
+/// Stores a job's result, and moves its run on. A repeated result changes nothing.
 async fn take_result(
     context: &Context,
     agent: &Agent,
@@ -138,7 +139,8 @@ async fn take_result(
     change.commit().await.map(drop)
 }
 
-/// An agent of the base protocol takes job after job, and may repeat the result of an earlier one.
+/// Whether `report` is about `job`. An agent of the base protocol takes job after job, and may
+/// repeat the result of an earlier one.
 fn is_about(report: &JobReport, job: &JobRecord) -> bool {
     let other_phase = [Phase::Plan, Phase::Apply]
         .into_iter()
@@ -167,7 +169,7 @@ async fn deregister(context: &Context, agent: Agent) -> Result<()> {
     let mut agent = queries::lock_agent(&mut db, &agent.id).await?.unwrap_or(agent);
     let job = match &agent.job {
         Some(job) => match db.job(job).await {
-            // Its workspace has been deleted.
+            // The job's workspace has been deleted.
             Err(failure) if failure.is_refusal() => None,
             found => Some(found?),
         },
@@ -182,7 +184,7 @@ async fn deregister(context: &Context, agent: Agent) -> Result<()> {
     queries::save_agent(&mut db, &agent).await?;
     db.announce(Topic::Agent(agent.id.clone()));
     db.commit().await?;
-    // Most agents leave after their job has ended, which needs no turn at writing.
+    // Most agents leave after their job has ended, which needs no change to the workspace.
     let Some(job) = job.filter(|job| job.deadline.is_some()) else { return Ok(()) };
     let (mut change, job) = Change::of_failing_job(context, &job.id).await?;
     if job.deadline.is_none() {

@@ -1,4 +1,4 @@
-//! What the server does with agents. Handlers and other features call only this.
+//! An agent's life: it registers, claims a job, keeps its lease, and reports or misses a deadline.
 
 mod admission;
 mod deadlines;

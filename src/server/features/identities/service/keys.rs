@@ -20,7 +20,7 @@ struct Ring {
     next: PrivateKey,
     current: PrivateKey,
     rotated_at: Timestamp,
-    /// Newest first, each with the time by which all that it signed has expired.
+    /// The retired keys, newest first, each with the time by which all that it signed has expired.
     retired: Vec<(PublicKey, Timestamp)>,
 }
 
@@ -107,7 +107,8 @@ pub async fn change_identity_keys(
     db.commit().await
 }
 
-/// The first call makes it, so a server that mints no identity never waits for keys.
+/// Returns the key ring. The first call makes it, so a server that mints no identity never waits
+/// for keys.
 async fn key_ring(context: &Context) -> Result<Ring> {
     static MAKING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     if let Some(ring) = Ring::load(&mut context.store.read()).await? {

@@ -26,7 +26,7 @@ pub const CLAIMS: [&str; 14] = [
     "terraform_run_phase",
 ];
 
-/// `origin` is where the asker reached the server.
+/// Returns the issuer's URL: the public address, or else the `origin` of the request.
 pub fn issuer_url<'a>(context: &'a Context, origin: &'a str) -> &'a str {
     context.settings.public_address.as_deref().unwrap_or(origin)
 }
@@ -51,7 +51,7 @@ pub async fn add_identities(
     Ok(())
 }
 
-/// No name holds a `:`, so none can pass for another part of `sub`.
+/// Builds a token's claims. No name holds a `:`, so none can pass for another part of `sub`.
 fn claims(job: &Job, issuer: &str, audience: &str, end: Timestamp) -> Value {
     let Job { organization, workspace, phase, .. } = job;
     let full = format!("organization:{organization}:project:{PROJECT}:workspace:{workspace}");

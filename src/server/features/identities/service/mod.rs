@@ -1,4 +1,4 @@
-//! What the server does with identities. Handlers and other features call only this.
+//! Keeps the issuer's signing keys, and signs identity tokens for jobs with them.
 
 mod keys;
 mod mint;

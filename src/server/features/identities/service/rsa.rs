@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use crate::protocol::Secret;
 use crate::server::base::{Failure, Result};
 
-/// The halves of a key are in base64url.
+/// An RSA public key, with its modulus and exponent in base64url.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PublicKey {
     modulus: String,
@@ -26,7 +26,7 @@ pub struct PrivateKey {
 }
 
 impl PublicKey {
-    /// Its thumbprint, by RFC 7638.
+    /// Returns the key's thumbprint, as RFC 7638 defines it.
     pub fn id(&self) -> String {
         let Self { modulus, exponent } = self;
         BASE64

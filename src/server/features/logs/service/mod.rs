@@ -1,4 +1,4 @@
-//! What the server does with logs. Handlers and other features call only this.
+//! Appends to a job's log, and reads it back as it is stored or translated for a stock CLI.
 
 mod append;
 mod positions;

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::translation::{Dialect, Position};
 use crate::protocol::{Phase, RunId};
 
-/// When there are as many, all are forgotten, and each log that is still read is translated anew.
+/// At this limit all positions are forgotten, and each log that is still read is translated anew.
 const MAX_POSITIONS: usize = 10_000;
 
 type Key = (RunId, Phase, Dialect);

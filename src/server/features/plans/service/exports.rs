@@ -13,6 +13,7 @@ use crate::server::base::{
 use crate::server::change::Change;
 use crate::server::model::{Export, JobRecord, Run, lease_gone};
 
+/// Stores an export from a plan's agent, and closes the job if it was open only for that.
 pub async fn save_export(
     context: &Context,
     job: &JobId,
@@ -39,7 +40,7 @@ pub async fn save_export(
     change.commit().await.map(drop)
 }
 
-/// Waits for one that is being made. `None` while the run has yet to plan.
+/// Opens an export, and waits if it is being made. Returns `None` while the run has yet to plan.
 pub async fn open_export(
     context: &Context,
     id: &RunId,

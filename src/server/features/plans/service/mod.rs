@@ -1,4 +1,4 @@
-//! What the server does with plans. Handlers and other features call only this.
+//! Stores and serves a plan's exports, and redacts a JSON plan if its agent did not.
 
 mod exports;
 mod redaction;

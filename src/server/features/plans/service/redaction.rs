@@ -15,11 +15,12 @@ use crate::server::model::Export;
 
 const PIPE_BYTES: usize = 64 << 10;
 
-/// Held while a plan is redacted.
+/// The lock that is held while a plan is redacted.
 #[derive(Default)]
 pub struct Redacting(tokio::sync::Mutex<()>);
 
-/// Makes it once, and one at a time, so that many readers take no more memory than one.
+/// Makes and stores the redacted plan. Plans are redacted once each and one at a time, so that many
+/// readers take no more memory than one.
 pub async fn redact(
     context: &Context,
     id: &RunId,

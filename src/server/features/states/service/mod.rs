@@ -1,4 +1,4 @@
-//! What the server does with states. Handlers and other features call only this.
+//! A workspace's history of states: writing to it, reading states and outputs, and rolling back.
 
 mod outputs;
 mod read;

@@ -15,7 +15,7 @@ use crate::server::model::{STATE_OPAQUE, Unreadable, Workspace, check_format};
 
 #[derive(Deserialize)]
 pub struct Output {
-    /// Raw, so that no number is rounded on its way through.
+    /// The value stays raw JSON, so that no number is rounded.
     pub value: Box<RawValue>,
     #[serde(rename = "type")]
     pub kind: serde_json::Value,
@@ -23,8 +23,9 @@ pub struct Output {
     pub sensitive: bool,
 }
 
-/// For one who may not read the state, an output is also sensitive if it holds a sensitive
-/// variable's value. The engine does not know that of a variable which is not declared so.
+/// Returns the outputs as `principal` may see them. For one who may not read the state, an output
+/// is also sensitive if it holds a sensitive variable's value. The engine knows that only of
+/// variables that the configuration declares sensitive.
 pub async fn outputs_for(
     context: &Context,
     principal: &Principal,

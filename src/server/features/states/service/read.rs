@@ -7,7 +7,7 @@ use crate::server::model::{StateStatus, StateVersion, Workspace};
 
 const READ_ATTEMPTS: usize = 3;
 
-/// The file of a version. A checkpoint that has just been replaced yields the current state.
+/// Opens a version's file. A checkpoint that has just been replaced yields the current state.
 pub async fn open_state(context: &Context, id: &StateVersionId) -> Result<Download> {
     let mut db = context.store.read();
     let mut outcome = Err(Failure::not_found("state file"));
@@ -35,7 +35,7 @@ pub async fn get_version(context: &Context, id: &StateVersionId) -> Result<State
     context.store.read().state_version(id).await
 }
 
-/// Lists the newest first.
+/// Returns a page of the workspace's versions with `status`, newest first.
 pub async fn list_versions(
     context: &Context,
     workspace: &WorkspaceId,

@@ -1,4 +1,4 @@
-//! Making a copy of an earlier state the current one.
+//! Makes a copy of an earlier state the current one.
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
@@ -11,8 +11,8 @@ use crate::server::base::{Context, Failure, Result, StateVersionId};
 use crate::server::change::Change;
 use crate::server::model::{Inventory, StateStatus, StateVersion, Unreadable, writer_of};
 
-/// The copy gets a higher serial, so that the engines take it for the newer state, unless it is
-/// encrypted.
+/// Makes a copy of the version `to` current. Unless it is encrypted, the copy gets a higher serial,
+/// so that the engines take it for the newer state.
 pub async fn roll_back_state(
     context: &Context,
     principal: &Principal,
@@ -76,7 +76,7 @@ pub async fn roll_back_state(
 /// Replaces the top-level `serial` of a well-formed state as it streams by, and no other byte.
 #[derive(Default)]
 struct Renumber {
-    /// Empty once it is written.
+    /// The new serial, which is emptied once it is written.
     digits: String,
     depth: usize,
     in_string: bool,

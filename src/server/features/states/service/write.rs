@@ -1,4 +1,4 @@
-//! Writing and reading state. A version is announced, then uploaded, and judged at the upload.
+//! Writes state. A version is first announced; its upload then becomes current or is set aside.
 
 use std::time::Duration;
 
@@ -26,6 +26,7 @@ pub struct Announcement {
     pub cli: Option<EngineKind>,
 }
 
+/// Creates a pending version, or returns the known one if the announcement is a repeat.
 pub async fn announce_state(
     context: &Context,
     principal: &Principal,
@@ -137,7 +138,7 @@ pub async fn will_be_set_aside(context: &Context, announced: &StateVersion) -> R
     Ok(break_in_history(announced, &db.state_version(&current).await?).is_some())
 }
 
-/// With the file's size.
+/// Returns the serial, lineage and MD5 of an uploaded state, and its size.
 pub async fn stamp_of(context: &Context, file: &NewBlob) -> Result<(StateStamp, u64)> {
     let file = context.store.blobs().get(file.id()).await?;
     let size = file.size;
@@ -162,6 +163,7 @@ fn check_against(announced: &StateVersion, file: &StateStamp) -> Result<()> {
     Err(Failure::invalid(format!("{detail}; create the state version again")))
 }
 
+/// Says why the lineage or the serial of `new` does not follow `current`, if it does not.
 fn break_in_history(new: &StateVersion, current: &StateVersion) -> Option<String> {
     let (serial, current_serial) = (new.serial, current.serial);
     if new.force || new.md5 == current.md5 {
@@ -175,6 +177,7 @@ fn break_in_history(new: &StateVersion, current: &StateVersion) -> Option<String
     }
 }
 
+/// Makes `version` the workspace's current state, or sets it aside if there is an objection.
 pub async fn accept_or_set_aside(
     change: &mut Change<'_>,
     version: &mut StateVersion,

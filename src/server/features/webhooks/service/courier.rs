@@ -12,13 +12,14 @@ use crate::server::features::webhooks::queries;
 use crate::server::features::webhooks::records::{Attempt, Delivery};
 
 const MAX_AT_ONCE: usize = 16;
-/// After this long a delivery that a server took, and did not settle, is anybody's again.
+/// A replica claims a delivery for this long. If it is not settled by then, any replica may take
+/// it.
 pub const CLAIM: Duration = TIMEOUT.saturating_mul(2);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10 * 60);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Runs until it is dropped.
+/// Sends deliveries as they fall due, until it is dropped.
 pub async fn deliver(context: &Context) {
     let mut wake_ups = context.store.notifier().subscribe(Topic::Deliveries);
     let mut sending = JoinSet::new();
@@ -33,7 +34,7 @@ pub async fn deliver(context: &Context) {
     }
 }
 
-/// Returns how long there will be nothing to do.
+/// Claims and starts the deliveries that are due. Returns how long there will be nothing to do.
 async fn start_due(context: &Context, sending: &mut JoinSet<()>) -> Result<Duration> {
     let room = MAX_AT_ONCE - sending.len();
     for (delivery, due) in queries::next_deliveries(&mut context.store.read(), room).await? {
@@ -50,7 +51,7 @@ async fn start_due(context: &Context, sending: &mut JoinSet<()>) -> Result<Durat
     Ok(LONGEST_PAUSE)
 }
 
-/// A message that meets a failure of the server's own is taken up again when its claim ends.
+/// Attempts a delivery. If the server itself fails, the delivery is retried when its claim ends.
 async fn settle(context: Context, delivery: Delivery, claim: Timestamp) {
     let Err(failure) = attempt(&context, &delivery, claim).await else { return };
     let webhook = &delivery.webhook;
@@ -92,7 +93,7 @@ async fn attempt(context: &Context, delivery: &Delivery, claim: Timestamp) -> Re
     webhook.last_attempt = Some(attempt);
     queries::save_webhook(&mut change.db, &webhook).await?;
     if retry {
-        // To wait as long again as it has already taken doubles the pause each time.
+        // Pausing for as long as the delivery's age doubles the pause each time.
         let pause = age.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         queries::postpone_delivery(&mut change.db, &delivery.id, claim, now + pause).await?;
     } else {
@@ -102,7 +103,8 @@ async fn attempt(context: &Context, delivery: &Delivery, claim: Timestamp) -> Re
     change.commit().await.map(drop)
 }
 
-/// A message that the receiver has refused would only hold up those behind it.
+/// Whether another attempt may succeed. Retrying a refused message would only hold up those behind
+/// it.
 fn is_retryable(attempt: &Attempt) -> bool {
     attempt.code.is_none_or(|code| matches!(code, 408 | 429 | 500..))
 }

@@ -23,7 +23,8 @@ pub fn check_url(text: &Secret) -> Result<Url> {
     })
 }
 
-/// A host that is given as an address never comes before [`PublicOnly`].
+/// Whether the URL's host is a private IP address. Such a host is not resolved, so [`PublicOnly`]
+/// never sees it.
 pub fn names_private_address(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => !is_public(address.into()),
@@ -51,7 +52,8 @@ fn is_public(address: IpAddr) -> bool {
     }
 }
 
-/// Judges the very addresses that are connected to, so a name cannot change its meaning in between.
+/// A resolver that refuses private addresses. It checks the very addresses that are connected to,
+/// so a name cannot resolve differently in between.
 pub struct PublicOnly {
     proxies: Vec<String>,
 }
@@ -66,7 +68,8 @@ impl PublicOnly {
         Self { proxies: proxies.filter_map(host).collect() }
     }
 
-    /// A proxy's name resolves to any address, so it must not be a destination itself.
+    /// Whether `host` is a proxy. A proxy may have a private address, so it must not be a
+    /// destination.
     pub fn is_proxy(&self, host: &str) -> bool {
         self.proxies.iter().any(|proxy| proxy == host)
     }

@@ -1,4 +1,4 @@
-//! Making, changing and testing webhooks.
+//! Creates, changes, tests and deletes webhooks.
 
 use std::collections::BTreeSet;
 
@@ -25,7 +25,7 @@ const MAX_TOKEN_BYTES: usize = 1024;
 const DEFAULT_TRIGGERS: [Trigger; 4] =
     [Trigger::NeedsAttention, Trigger::Errored, Trigger::Drifted, Trigger::CheckFailed];
 
-/// What is unset stays as it is.
+/// Changes to a webhook. A field that is unset stays as it is.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct WebhookChanges {
@@ -37,7 +37,7 @@ pub struct WebhookChanges {
     token: Option<Secret>,
 }
 
-/// Also returns the token, if the server had to make it.
+/// Creates a webhook. It also returns the token, if the server had to make one.
 pub async fn create_webhook(
     context: &Context,
     principal: &Principal,
@@ -165,7 +165,8 @@ async fn revise_webhook(
     if !webhook.enabled {
         queries::delete_deliveries_to(&mut change.db, &webhook.id).await?;
     } else if is_rerouted {
-        // It may be mended now. A delivery that is on its way keeps its claim.
+        // The new destination may work, so retry soon. A delivery that is under way keeps its
+        // claim.
         queries::hasten_deliveries_to(&mut change.db, &webhook.id, change.now + CLAIM).await?;
     }
     let url = check_url(&change.db.unseal(&url_label(&webhook.id), &webhook.url)?)?;
@@ -200,7 +201,7 @@ fn revised(
     check_label("a notification configuration's name", &webhook.name)?;
     if let Some(url) = changes.url {
         check_url(&url)?;
-        // Clients send the URL back with every change, which neither makes nor undoes a choice.
+        // Clients send the URL back with every change, so only a new URL changes `may_be_private`.
         let label = url_label(&webhook.id);
         let is_same = !webhook.url.as_str().is_empty()
             && db.unseal(&label, &webhook.url)?.expose() == url.expose();

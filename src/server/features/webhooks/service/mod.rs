@@ -1,4 +1,4 @@
-//! What the server does with webhooks. Handlers and other features call only this.
+//! Manages webhooks, stores a message for them with each event, and delivers those messages.
 
 mod courier;
 mod destination;

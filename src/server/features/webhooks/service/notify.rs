@@ -11,6 +11,7 @@ use crate::server::features::webhooks::queries;
 use crate::server::features::webhooks::records::{Delivery, DeliveryId, Trigger};
 use crate::server::model::{Mode, Run, Status};
 
+/// Stores a delivery for each of the workspace's enabled webhooks that has `trigger`.
 pub async fn notify(
     change: &mut Change<'_>,
     trigger: Trigger,

@@ -22,12 +22,12 @@ pub const TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Sender {
     network: Network,
     resolver: Arc<PublicOnly>,
-    /// Made at first use, since most servers have no webhook.
+    /// The clients are made at first use, since most servers have no webhook.
     to_anywhere: OnceLock<Client>,
     to_public: OnceLock<Client>,
 }
 
-/// What a webhook's URL is sealed under. Its token is sealed under the bare id.
+/// The label under which a webhook's URL is sealed. Its token is sealed under the bare id.
 pub fn url_label(id: &WebhookId) -> String {
     format!("{id}/url")
 }
@@ -38,7 +38,8 @@ impl Sender {
         Self { network, resolver, to_anywhere: OnceLock::new(), to_public: OnceLock::new() }
     }
 
-    /// Trouble with the receiver is no error here: the attempt tells of it.
+    /// Sends `payload` once. A failure at the receiver is recorded in the attempt, and is not an
+    /// error.
     pub async fn send(&self, store: &Store, webhook: &Webhook, payload: String) -> Result<Attempt> {
         let url = check_url(&store.read().unseal(&url_label(&webhook.id), &webhook.url)?)?;
         let token = store.read().unseal(webhook.id.as_str(), &webhook.token)?;
@@ -90,7 +91,7 @@ impl Sender {
     }
 }
 
-/// The root cause, which does not quote the URL.
+/// Describes the root cause of `error`, without the URL.
 fn explain(error: reqwest::Error) -> String {
     if error.is_timeout() {
         return format!("the receiver did not answer within {} s", TIMEOUT.as_secs());

@@ -30,7 +30,7 @@ const STYLES: [&str; 11] = [
     "underline",
     "white",
 ];
-/// By their numbers.
+/// The CLIs' names for the colours, in the order of their numbers.
 const COLOURS: [&str; 9] =
     ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "light_gray", "dark_gray"];
 
@@ -104,7 +104,8 @@ impl Writer {
         }
     }
 
-    /// Makes one message of the lines in an error's or a warning's frame. False for any other line.
+    /// Makes one message of the lines in an error's or a warning's frame. Returns false for any
+    /// other line.
     fn write_diagnostic(&mut self, line: &Line, out: &mut Vec<u8>) -> bool {
         let text = line.plain.as_str();
         let framed = text.strip_prefix("│ ").or((text == "│").then_some(""));
@@ -143,7 +144,7 @@ impl Writer {
     }
 }
 
-/// Go reads `null` into a message as well.
+/// Whether a CLI might parse the line as a JSON message. Go accepts `null` as one too.
 fn looks_like_json(line: &Line) -> bool {
     let text = line.coloured.trim();
     line.is_first_part && (text.starts_with('{') || text == "null" || !line.is_last_part)
@@ -153,7 +154,7 @@ fn write_text(line: &Line, text: &str, out: &mut Vec<u8>) {
     out.extend(text.bytes().chain(line.is_last_part.then_some(b'\n')));
 }
 
-/// As the inside of a JSON string.
+/// Writes `text` as the inside of a JSON string.
 fn write_escaped(text: &str, out: &mut Vec<u8>) {
     let quoted = serde_json::Value::from(text).to_string();
     out.extend(&quoted.as_bytes()[1..quoted.len() - 1]);

@@ -1,4 +1,4 @@
-//! A log as a stock CLI must be sent it.
+//! Translates a log for a stock CLI.
 //!
 //! The stored log is the engine's text. No CLI prints that as it is: with a `cloud` block it takes
 //! a line of JSON for a message, with `backend "remote"` it takes `[bold]` for a style, and it
