@@ -35,7 +35,7 @@ impl Change<'_> {
 
     /// Logs why runs wait. Unless a person has to act, only the next in line is told, or a long
     /// queue would fill every log.
-    pub async fn tell_waiting_runs(&mut self) -> Result<()> {
+    async fn tell_waiting_runs(&mut self) -> Result<()> {
         let Some(obstacle) = self.obstacle().await? else { return Ok(()) };
         let limit = if obstacle.needs_a_person { MAX_WAITING_RUNS } else { 1 };
         for mut run in self.db.queueing_runs(&self.workspace.id, limit).await? {

@@ -77,7 +77,7 @@ pub fn counts(changes: Changes) -> Markup {
 }
 
 /// Formats a duration in its largest unit, rounded down.
-pub fn span_of(seconds: u64) -> String {
+fn span_of(seconds: u64) -> String {
     match seconds {
         ..60 => format!("{seconds} s"),
         60..3600 => format!("{} min", seconds / 60),
