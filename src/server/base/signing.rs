@@ -15,13 +15,20 @@ pub fn fingerprint(token: &str) -> String {
 }
 
 /// The one thing that a grant allows.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum UrlPurpose {
+    #[strum(serialize = "configuration-upload")]
     UploadConfiguration,
+    #[strum(serialize = "state-upload")]
     UploadState,
+    #[strum(serialize = "json-state-upload")]
     UploadJsonState,
+    #[strum(serialize = "state")]
     DownloadState,
+    #[strum(serialize = "plan-log")]
     ReadPlanLog,
+    #[strum(serialize = "apply-log")]
     ReadApplyLog,
     JobConfiguration,
     JobSnapshot,
@@ -44,23 +51,7 @@ impl UrlPurpose {
 
     /// The purpose's name, which is part of the URL and of what is signed.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::UploadConfiguration => "configuration-upload",
-            Self::UploadState => "state-upload",
-            Self::UploadJsonState => "json-state-upload",
-            Self::DownloadState => "state",
-            Self::ReadPlanLog => "plan-log",
-            Self::ReadApplyLog => "apply-log",
-            Self::JobConfiguration => "job-configuration",
-            Self::JobSnapshot => "job-snapshot",
-            Self::JobLog => "job-log",
-            Self::JobJsonPlan => "job-json-plan",
-            Self::JobProviderSchemas => "job-provider-schemas",
-            Self::JobChangeList => "job-change-list",
-            Self::JobRedactedPlan => "job-redacted-plan",
-            Self::RunToken => "run-token",
-            Self::RunCodeToken => "run-code-token",
-        }
+        self.into()
     }
 }
 
