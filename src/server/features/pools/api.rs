@@ -1,16 +1,18 @@
-//! Agent pools and their tokens.
+//! The API's routes for agent pools.
+
+mod requests;
 
 use axum::body::Body;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::requests::{Request, TOLERATED_IN_POOL};
+use self::requests::{Request, TOLERATED_IN_POOL};
+use super::documents::View;
+use super::records::AgentPool;
+use super::service;
 use crate::server::authz::{Action, Principal};
 use crate::server::base::{Context, ORGANIZATION, PoolId, Result};
-use crate::server::features::pools::documents::View;
-use crate::server::features::pools::records::AgentPool;
-use crate::server::features::pools::service;
 use crate::server::http::jsonapi::{self, Created, Document, Paging, one};
 use crate::server::http::{Named, Need, Params, Route, order};
 
