@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 
 use super::routes::router;
 use crate::server::base::{Certificate, Context};
-use crate::server::features::health::api::metrics_router;
+use crate::server::features::health::metrics_router;
 use crate::server::http::{Connections, observe_request};
 
 pub struct Ports {

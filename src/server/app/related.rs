@@ -1,30 +1,24 @@
-//! The resources at the other end of a relationship. Each takes the right that its own route needs.
-
-use serde_json::value::to_raw_value;
-use serde_json::{Value, json};
+//! Finds the resources that `include` asks for. Each needs the same right as on its own route.
 
 use crate::protocol::{Phase, RunId, WorkspaceId};
 use crate::server::authz::{Action, Resource, authorize, note_disclosure, readable_workspaces};
-use crate::server::base::{
-    Actor, ConfigurationId, Failure, ORGANIZATION, PoolId, Result, StateVersionId,
-};
-use crate::server::features::configurations::api::configuration_resource;
-use crate::server::features::organizations::api::{organization_resource, project_resource};
+use crate::server::base::{Actor, ConfigurationId, ORGANIZATION, PoolId, Result, StateVersionId};
+use crate::server::features::configurations::documents::configuration_resource;
+use crate::server::features::organizations::documents::{organization_resource, project_resource};
 use crate::server::features::runs::documents::{phase_resource, run_resource};
-use crate::server::features::states::api::{downloadable, output_resources};
-use crate::server::features::variables;
+use crate::server::features::states::documents::{downloadable, output_resources};
+use crate::server::features::users::documents::actor_resource;
+use crate::server::features::variables::documents::{STANDARD_CATEGORIES, variable_resources};
 use crate::server::features::variables::records::{VariableOwner, VariableSetId};
-use crate::server::features::workspaces::api::binding_resources;
-use crate::server::features::workspaces::documents::workspace_resource;
+use crate::server::features::workspaces::documents::{
+    effective_binding_resources, workspace_resource,
+};
+use crate::server::features::{configurations, runs, states, variables};
 use crate::server::http::{Finder, Related, parse_id};
 use crate::server::model::{Drawing, Lock, Workspace};
 
-fn user(actor: &Actor) -> Option<Value> {
-    let id = actor.user.as_ref()?;
-    Some(json!({"type": "users", "id": id, "attributes": {"username": actor.name}}))
-}
-
-/// The caller has been shown the resource of type `kind` with `id`.
+/// Follows the relationship `name` from the resource of type `kind` with `id`, which the caller
+/// has already been allowed to see.
 pub async fn find_related(
     finder: &Finder<'_>,
     kind: &str,
@@ -37,151 +31,146 @@ pub async fn find_related(
     }
     match kind {
         "workspaces" => of_workspace(finder, &parse_id(id)?, name).await,
-        "organizations" => Ok(Related::One(Some(project_resource()))),
-        "runs" => of_run(finder, &parse_id(id)?, name).await.map(Related::One),
+        "organizations" => Related::one(project_resource()),
+        "runs" => of_run(finder, &parse_id(id)?, name).await,
         "state-versions" => of_state(finder, &parse_id(id)?, name).await,
-        "varsets" => of_variable_set(finder, &parse_id(id)?, name).await.map(Related::Many),
-        "agent-pools" => workspaces_of_pool(finder, &parse_id(id)?).await.map(Related::Many),
-        "configuration-versions" => {
-            let configuration = finder.context.store.read().configuration(&parse_id(id)?).await?;
-            related_run(finder, configuration.first_run.as_ref()).await.map(Related::One)
-        }
-        _ => Ok(Related::One(None)),
+        "varsets" => of_variable_set(finder, &parse_id(id)?, name).await,
+        "agent-pools" => workspaces_of_pool(finder, &parse_id(id)?).await,
+        "configuration-versions" => run_of_configuration(finder, &parse_id(id)?).await,
+        _ => Ok(Related::NONE),
     }
 }
 
 async fn of_workspace(finder: &Finder<'_>, id: &WorkspaceId, name: &str) -> Result<Related> {
-    let workspace = finder.context.store.read().workspace(id).await?;
-    let state = workspace.current_state.as_ref();
-    Ok(Related::One(match name {
-        "outputs" => return related_outputs(finder, &workspace, state, "workspace-outputs").await,
-        "effective-tag-bindings" => {
-            // Two workspaces may bind one key to different values.
-            let own = |mut binding: Value| {
-                binding["type"] = name.into();
-                binding["id"] = format!("{id}-{}", binding["id"].as_str().unwrap_or("")).into();
-                binding
-            };
-            return Ok(Related::Many(binding_resources(&workspace).map(own).collect()));
+    let workspace = get_workspace(finder, id).await?;
+    match name {
+        "outputs" => {
+            let state = workspace.current_state.as_ref();
+            related_outputs(finder, &workspace, state, "workspace-outputs").await
         }
-        "organization" => Some(organization_resource(&workspace.organization)),
-        "project" => Some(project_resource()),
-        "current-run" => related_run(finder, workspace.current_run()).await?,
+        "effective-tag-bindings" => Related::many(effective_binding_resources(&workspace)),
+        "organization" => Related::one(organization_resource(&workspace.organization)),
+        "project" => Related::one(project_resource()),
+        "current-run" => related_run(finder, workspace.current_run()).await,
         "current-configuration-version" => {
-            related_configuration(finder, workspace.current_configuration.as_ref()).await?
+            related_configuration(finder, workspace.current_configuration.as_ref()).await
         }
-        "current-state-version" => {
-            authorize(finder.principal, Action::ReadStateHistory, &workspace)?;
-            let Some(id) = state else { return Ok(Related::One(None)) };
-            let version = finder.context.store.read().state_version(id).await?;
-            note_disclosure(finder.context, finder.principal, "state-version.read", id, &workspace)
-                .await;
-            Some(downloadable(&version, finder.client))
-        }
+        "current-state-version" => current_state(finder, &workspace).await,
         "locked-by" => match &workspace.lock {
-            None => None,
-            Some(Lock::Person { holder, .. }) => user(holder),
+            None => Ok(Related::NONE),
+            Some(Lock::Person { holder, .. }) => related_user(holder),
             Some(Lock::Run { run } | Lock::Stranded { run, .. }) => {
-                related_run(finder, Some(run)).await?
+                related_run(finder, Some(run)).await
             }
         },
-        _ => None,
-    }))
+        _ => Ok(Related::NONE),
+    }
 }
 
-async fn of_run(finder: &Finder<'_>, id: &RunId, name: &str) -> Result<Option<Value>> {
-    let run = finder.context.store.read().run(id).await?;
-    Ok(match name {
-        "plan" => Some(phase_resource(&run, Phase::Plan, finder.client)),
-        "apply" => Some(phase_resource(&run, Phase::Apply, finder.client)),
-        "created-by" => user(&run.created_by),
-        "configuration-version" => related_configuration(finder, Some(&run.configuration)).await?,
+async fn current_state(finder: &Finder<'_>, workspace: &Workspace) -> Result<Related> {
+    authorize(finder.principal, Action::ReadStateHistory, workspace)?;
+    let Some(id) = &workspace.current_state else { return Ok(Related::NONE) };
+    let version = states::service::get_version(finder.context, id).await?;
+    note_disclosure(finder.context, finder.principal, "state-version.read", id, workspace).await;
+    Related::one(downloadable(&version, finder.client))
+}
+
+async fn of_run(finder: &Finder<'_>, id: &RunId, name: &str) -> Result<Related> {
+    let run = runs::service::get_run(finder.context, id).await?;
+    match name {
+        "plan" => Related::one(phase_resource(&run, Phase::Plan, finder.client)),
+        "apply" => Related::one(phase_resource(&run, Phase::Apply, finder.client)),
+        "created-by" => related_user(&run.created_by),
+        "configuration-version" => related_configuration(finder, Some(&run.configuration)).await,
         "workspace" => {
-            let workspace = finder.context.store.read().workspace(&run.workspace).await?;
+            let workspace = get_workspace(finder, &run.workspace).await?;
             let mut resource = workspace_resource(&workspace, finder.principal);
-            // Here a CLI learns whether it is to draw this run's plan.
+            // From this attribute a CLI learns whether it is to draw this run's plan.
             if finder.client.cli.is_some() {
-                resource["attributes"]["structured-run-output-enabled"] =
-                    (run.drawing() != Drawing::AsText).into();
+                resource.attributes.structured_run_output_enabled =
+                    run.drawing() != Drawing::AsText;
             }
-            Some(resource)
+            Related::one(resource)
         }
-        _ => None,
-    })
+        _ => Ok(Related::NONE),
+    }
 }
 
 async fn of_state(finder: &Finder<'_>, id: &StateVersionId, name: &str) -> Result<Related> {
-    let version = finder.context.store.read().state_version(id).await?;
+    let version = states::service::get_version(finder.context, id).await?;
     match name {
         "outputs" => {
-            let workspace = finder.context.store.read().workspace(&version.workspace).await?;
+            let workspace = get_workspace(finder, &version.workspace).await?;
             related_outputs(finder, &workspace, Some(id), "state-version-outputs").await
         }
-        "run" => related_run(finder, version.run.as_ref()).await.map(Related::One),
-        "created-by" => Ok(Related::One(user(&version.created_by))),
-        _ => Ok(Related::One(None)),
+        "run" => related_run(finder, version.run.as_ref()).await,
+        "created-by" => related_user(&version.created_by),
+        _ => Ok(Related::NONE),
     }
 }
 
-async fn of_variable_set(
-    finder: &Finder<'_>,
-    id: &VariableSetId,
-    name: &str,
-) -> Result<Vec<Value>> {
-    authorize(finder.principal, Action::ManageVariableSets, Resource::Site)?;
+async fn of_variable_set(finder: &Finder<'_>, id: &VariableSetId, name: &str) -> Result<Related> {
+    let Finder { context, principal, .. } = *finder;
+    authorize(principal, Action::ManageVariableSets, Resource::Site)?;
     if name == "vars" {
-        let found =
-            variables::service::list_variables(finder.context, &VariableOwner::Set(id.clone()))
-                .await?;
-        return variables::VariableFilter::default().resources(finder.context, &found, true);
+        let owner = VariableOwner::Set(id.clone());
+        let found = variables::service::list_variables(context, &owner).await?;
+        return Related::many(variable_resources(context, &found, &STANDARD_CATEGORIES, true)?);
     }
     let mut found = Vec::new();
-    for id in variables::service::workspaces_of_set(finder.context, id).await? {
-        found.push(workspace_resource(
-            &finder.context.store.read().workspace(&id).await?,
-            finder.principal,
-        ));
+    for id in variables::service::workspaces_of_set(context, id).await? {
+        found.push(workspace_resource(&get_workspace(finder, &id).await?, principal));
     }
-    Ok(found)
+    Related::many(found)
 }
 
-async fn workspaces_of_pool(finder: &Finder<'_>, id: &PoolId) -> Result<Vec<Value>> {
+async fn workspaces_of_pool(finder: &Finder<'_>, id: &PoolId) -> Result<Related> {
     let all = readable_workspaces(finder.context, finder.principal, ORGANIZATION).await?;
     let users = all.iter().filter(|workspace| workspace.settings.execution.pool_id() == *id);
-    Ok(users.map(|workspace| workspace_resource(workspace, finder.principal)).collect())
+    Related::many(users.map(|workspace| workspace_resource(workspace, finder.principal)))
 }
 
-async fn related_run(finder: &Finder<'_>, id: Option<&RunId>) -> Result<Option<Value>> {
-    let Some(id) = id else { return Ok(None) };
-    let mut db = finder.context.store.read();
-    let run = db.run(id).await?;
-    let workspace = db.workspace(&run.workspace).await?;
-    Ok(Some(run_resource(&run, &workspace, finder.principal, finder.client)))
+async fn run_of_configuration(finder: &Finder<'_>, id: &ConfigurationId) -> Result<Related> {
+    let configuration = configurations::service::get_configuration(finder.context, id).await?;
+    related_run(finder, configuration.first_run.as_ref()).await
+}
+
+fn related_user(actor: &Actor) -> Result<Related> {
+    actor_resource(actor).map_or(Ok(Related::NONE), Related::one)
+}
+
+async fn related_run(finder: &Finder<'_>, id: Option<&RunId>) -> Result<Related> {
+    let Some(id) = id else { return Ok(Related::NONE) };
+    let run = runs::service::get_run(finder.context, id).await?;
+    let workspace = get_workspace(finder, &run.workspace).await?;
+    Related::one(run_resource(&run, &workspace, finder.principal, finder.client))
 }
 
 async fn related_configuration(
     finder: &Finder<'_>,
     id: Option<&ConfigurationId>,
-) -> Result<Option<Value>> {
-    let Some(id) = id else { return Ok(None) };
-    Ok(Some(configuration_resource(&finder.context.store.read().configuration(id).await?)))
+) -> Result<Related> {
+    let Some(id) = id else { return Ok(Related::NONE) };
+    let configuration = configurations::service::get_configuration(finder.context, id).await?;
+    Related::one(configuration_resource(&configuration))
 }
 
+/// The outputs of `version`, as resources of type `kind`.
 async fn related_outputs(
     finder: &Finder<'_>,
     workspace: &Workspace,
-    of: Option<&StateVersionId>,
+    version: Option<&StateVersionId>,
     kind: &'static str,
 ) -> Result<Related> {
-    let Some(version) = of else { return Ok(Related::Raw(Vec::new())) };
-    let mut found = output_resources(finder.context, finder.principal, workspace, version).await?;
-    let mut raw = Vec::new();
-    for output in &mut found {
+    let Some(version) = version else { return Related::many::<()>([]) };
+    let outputs =
+        states::service::outputs_for(finder.context, finder.principal, workspace, version).await?;
+    Related::verbatim(output_resources(version, outputs).map(|mut output| {
         output.kind = kind;
-        raw.push((
-            (kind.to_owned(), output.id.clone()),
-            to_raw_value(output).map_err(Failure::storage)?,
-        ));
-    }
-    Ok(Related::Raw(raw))
+        output
+    }))
+}
+
+async fn get_workspace(finder: &Finder<'_>, id: &WorkspaceId) -> Result<Workspace> {
+    finder.context.store.read().workspace(id).await
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::{Json, Router};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::server::authz::Action;
 use crate::server::base::Context;
@@ -12,6 +12,7 @@ use crate::server::features::{
     agents, audit, configurations, drift, health, identities, logs, organizations, plans, pools,
     runs, ssh_keys, states, users, variables, webhooks, workspaces,
 };
+use crate::server::http::jsonapi::Data;
 use crate::server::http::{Need, Route, finish_response, guarded, throttle};
 
 pub fn router(context: Context) -> Router {
@@ -19,19 +20,6 @@ pub fn router(context: Context) -> Router {
         .layer(from_fn_with_state(Arc::default(), throttle))
         .layer(from_fn(finish_response))
         .with_state(context)
-}
-
-async fn list_routes() -> Json<Value> {
-    let describe = |route: Route| {
-        json!({
-            "method": route.method,
-            "path": route.path,
-            "needs": route.need,
-            "action": route.need.action(),
-            "parameters": route.parameters(),
-        })
-    };
-    Json(json!({"data": Value::from_iter(routes().into_iter().map(describe))}))
 }
 
 pub fn routes() -> Vec<Route> {
@@ -60,4 +48,24 @@ pub fn routes() -> Vec<Route> {
     .into_iter()
     .flatten()
     .collect()
+}
+
+#[derive(Serialize)]
+struct RouteDescription {
+    method: &'static str,
+    path: String,
+    needs: Need,
+    action: Option<Action>,
+    parameters: Vec<&'static str>,
+}
+
+async fn list_routes() -> Json<Data<Vec<RouteDescription>>> {
+    let describe = |route: Route| RouteDescription {
+        method: route.method,
+        needs: route.need,
+        action: route.need.action(),
+        parameters: route.parameters(),
+        path: route.path,
+    };
+    Json(Data { data: routes().into_iter().map(describe).collect() })
 }

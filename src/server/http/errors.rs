@@ -2,20 +2,34 @@
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
+use serde::Serialize;
 
-use super::jsonapi::Document;
+use super::document::Document;
 use crate::server::base::{Failure, FailureKind};
+
+#[derive(Serialize)]
+struct Errors<'a> {
+    errors: [ErrorObject<'a>; 1],
+}
+
+#[derive(Serialize)]
+struct ErrorObject<'a> {
+    status: &'a str,
+    title: Option<&'a str>,
+    code: Option<&'a str>,
+    detail: &'a str,
+}
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let error = json!({
-            "status": self.status().as_str(),
-            "title": self.status().canonical_reason(),
-            "code": self.code,
-            "detail": self.detail,
-        });
-        (self.status(), Document(json!({"errors": [error]}))).into_response()
+        let status = self.status();
+        let error = ErrorObject {
+            status: status.as_str(),
+            title: status.canonical_reason(),
+            code: self.code,
+            detail: &self.detail,
+        };
+        (status, Document::new(&Errors { errors: [error] })).into_response()
     }
 }
 

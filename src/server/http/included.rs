@@ -13,6 +13,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::client::Client;
+use super::document::Resource;
 use super::includes::Includes;
 use crate::server::authz::Principal;
 use crate::server::base::{Context, Failure, Result};
@@ -100,10 +101,10 @@ impl Graph {
             return Ok(known.clone());
         }
         let FindRelated(find) = finder.context.part();
-        let (is_many, keys): (_, Vec<Key>) = match find(finder, &from.0, &from.1, name).await? {
-            Related::One(found) => (false, found.into_iter().map(|it| self.add(it)).collect()),
-            Related::Many(found) => (true, found.into_iter().map(|it| self.add(it)).collect()),
-            Related::Raw(found) => {
+        let (is_many, keys): (_, Vec<Key>) = match find(finder, &from.0, &from.1, name).await?.0 {
+            Found::One(found) => (false, found.into_iter().map(|it| self.add(it)).collect()),
+            Found::Many(found) => (true, found.into_iter().map(|it| self.add(it)).collect()),
+            Found::Raw(found) => {
                 let (keys, texts): (Vec<_>, Vec<_>) = found.into_iter().unzip();
                 self.raw.extend(texts);
                 (true, keys)
@@ -126,11 +127,38 @@ impl Graph {
 }
 
 /// The resources at the other end of a relationship.
-pub enum Related {
+pub struct Related(Found);
+
+enum Found {
     One(Option<Value>),
     Many(Vec<Value>),
-    /// Each with its type and id. They stay text, so that no number in them is rounded.
     Raw(Vec<(Key, Box<RawValue>)>),
+}
+
+impl Related {
+    /// An empty relationship to one resource.
+    pub const NONE: Self = Self(Found::One(None));
+
+    pub fn one(resource: Resource<impl Serialize>) -> Result<Self> {
+        Ok(Self(Found::One(Some(serde_json::to_value(resource).map_err(Failure::storage)?))))
+    }
+
+    pub fn many<A: Serialize>(resources: impl IntoIterator<Item = Resource<A>>) -> Result<Self> {
+        let values: Result<_, _> = resources.into_iter().map(serde_json::to_value).collect();
+        Ok(Self(Found::Many(values.map_err(Failure::storage)?)))
+    }
+
+    /// Like `many`, but keeps the resources as text, so that no number in them is rounded.
+    /// A path of `include` cannot go on from them.
+    pub fn verbatim<A: Serialize>(
+        resources: impl IntoIterator<Item = Resource<A>>,
+    ) -> Result<Self> {
+        let keyed = |resource: Resource<A>| -> Result<_> {
+            let text = to_raw_value(&resource).map_err(Failure::storage)?;
+            Ok(((resource.kind.to_owned(), resource.id), text))
+        };
+        Ok(Self(Found::Raw(resources.into_iter().map(keyed).collect::<Result<_>>()?)))
+    }
 }
 
 /// Who asks for related resources, and how.

@@ -3,6 +3,7 @@
 mod body;
 mod client;
 mod connections;
+mod document;
 mod errors;
 mod extract;
 mod guard;
@@ -11,6 +12,7 @@ mod includes;
 pub mod jsonapi;
 mod middleware;
 pub mod page;
+mod paging;
 mod query;
 mod query_values;
 mod route;

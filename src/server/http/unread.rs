@@ -2,6 +2,7 @@
 //! type has no flattened field, which would swallow them.
 
 use axum::body::Body;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_ignored::Path;
 use serde_json::Value;
@@ -20,7 +21,7 @@ pub async fn read<T: DeserializeOwned>(
     body: Body,
     limit: u64,
     tolerated: &Tolerated,
-    shown: &Value,
+    shown: &impl Serialize,
 ) -> Result<T> {
     let bytes = body::bytes(body, limit).await?;
     let text = body::json_text(&bytes);
@@ -39,10 +40,11 @@ pub async fn read<T: DeserializeOwned>(
     }
     if unread.len() <= MAX_UNREAD {
         let document: Value = serde_json::from_slice(text).map_err(body::misshapen)?;
+        let shown = serde_json::to_value(shown).map_err(Failure::storage)?;
         unread.retain(|member| {
             let value = find(&document, &member.0);
             let is_echo = member.0.first().is_some_and(|first| first == "data")
-                && value == find(shown, &member.0[1..]);
+                && value == find(&shown, &member.0[1..]);
             !(is_empty(value) || is_echo || tolerated.allows(&member.name(), value))
         });
     }

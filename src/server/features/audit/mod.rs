@@ -1,6 +1,7 @@
 //! Shows the audit trail. Every feature writes to it through `Db::audit`.
 
 mod api;
+mod documents;
 mod queries;
 pub mod service;
 

@@ -3,8 +3,8 @@
 use axum::body::Body;
 use axum::http::HeaderMap;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
+use super::documents::{configuration_resource, uploadable};
 use super::service::{self, NewConfiguration};
 use crate::server::authz::{Action, Principal};
 use crate::server::base::{
@@ -15,7 +15,7 @@ use crate::server::http::jsonapi::{self, Created, Document};
 use crate::server::http::{
     Client, Grant, Named, Need, Route, Target, Tolerated, chunks, is_go_client, signed_path,
 };
-use crate::server::model::{Configuration, Workspace};
+use crate::server::model::Workspace;
 
 pub const TOLERATED_IN_CONFIGURATION: Tolerated = Tolerated { any: &["status"], only: &[] };
 
@@ -35,20 +35,6 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-pub fn configuration_resource(configuration: &Configuration) -> Value {
-    json!({
-        "type": "configuration-versions",
-        "id": configuration.id,
-        "attributes": {
-            "status": if configuration.archive.is_none() { "pending" } else { "uploaded" },
-            "speculative": configuration.speculative,
-            "provisional": configuration.provisional,
-            "auto-queue-runs": configuration.queues_as.is_some(),
-        },
-    })
-}
-
-/// Only this answer has the upload URL, with which a reader could put code into another's run.
 async fn create(
     context: Context,
     principal: Principal,
@@ -72,10 +58,7 @@ async fn create(
     };
     let configuration =
         service::create_configuration(&context, &principal, &workspace.id, new).await?;
-    let mut resource = configuration_resource(&configuration);
-    resource["attributes"]["upload-url"] =
-        client.signed_url(UrlPurpose::UploadConfiguration, configuration.id.as_str()).into();
-    Ok(jsonapi::created(resource))
+    Ok(jsonapi::created(uploadable(&configuration, &client)))
 }
 
 async fn read(context: Context, Named(id): Named<ConfigurationId>) -> Result<Document> {

@@ -1,6 +1,7 @@
 //! Configuration versions: the uploads from which runs are planned.
 
-pub mod api;
+mod api;
+pub mod documents;
 pub mod service;
 
 use crate::server::http::{Route, v2};

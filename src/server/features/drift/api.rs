@@ -1,13 +1,12 @@
 //! Drift checks and their results.
 
-use serde_json::json;
-
+use super::documents::assessment_resource;
 use super::service;
 use crate::protocol::RunId;
 use crate::server::authz::{Action, Principal};
 use crate::server::base::{Context, Failure, Result};
 use crate::server::features::runs;
-use crate::server::http::jsonapi::{self, Created, Document, link};
+use crate::server::http::jsonapi::{self, Created, Document};
 use crate::server::http::{Client, Named, Need, Route, Target};
 use crate::server::model::{Assessment, Workspace};
 
@@ -44,24 +43,7 @@ fn no_result() -> Failure {
 async fn result_of(context: &Context, run: &RunId) -> Result<Document> {
     let run = runs::service::get_run(context, run).await?;
     let result = run.assessment().ok_or_else(no_result)?;
-    let changes = result.changes.unwrap_or_default();
-    Ok(jsonapi::one(json!({
-        "type": "assessment-results",
-        "id": result.id(),
-        "attributes": {
-            "drifted": result.drifted(),
-            "succeeded": result.changes.is_some(),
-            "error-msg": run.progress.error,
-            "created-at": result.created_at,
-            "resource-additions": changes.resource_additions,
-            "resource-changes": changes.resource_changes,
-            "resource-destructions": changes.resource_destructions,
-        },
-        "relationships": {
-            "workspace": link("workspaces", run.workspace.as_str()),
-            "run": link("runs", run.id.as_str()),
-        },
-    })))
+    Ok(jsonapi::one(assessment_resource(&result, &run)))
 }
 
 async fn current(context: Context, workspace: Workspace) -> Result<Document> {

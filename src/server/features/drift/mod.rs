@@ -1,6 +1,7 @@
 //! Drift checks: scheduled plans of what was last applied (`docs/guides/drift.md`).
 
 mod api;
+mod documents;
 mod pages;
 mod queries;
 pub mod service;

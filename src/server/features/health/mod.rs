@@ -1,9 +1,11 @@
 //! The health check and the metrics.
 
-pub mod api;
+mod api;
 pub mod service;
 
 use crate::server::http::Route;
+
+pub use api::metrics_router;
 
 pub fn routes() -> Vec<Route> {
     api::routes()

@@ -1,6 +1,7 @@
 //! The OIDC issuer, which gives each job an identity for its cloud (`docs/guides/credentials.md`).
 
 mod api;
+mod documents;
 pub mod service;
 
 use crate::server::http::{Route, v2};

@@ -1,6 +1,7 @@
 //! The one organization and its one project, which clients ask about before they begin.
 
-pub mod api;
+mod api;
+pub mod documents;
 
 use crate::server::http::{Route, v2};
 

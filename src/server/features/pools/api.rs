@@ -5,14 +5,12 @@ mod requests;
 use axum::body::Body;
 use axum::http::StatusCode;
 use serde::Deserialize;
-use serde_json::Value;
 
 use self::requests::{Request, TOLERATED_IN_POOL};
-use super::documents::View;
-use super::records::AgentPool;
+use super::documents::{View, pool_resource};
 use super::service;
 use crate::server::authz::{Action, Principal};
-use crate::server::base::{Context, ORGANIZATION, PoolId, Result};
+use crate::server::base::{Context, PoolId, Result};
 use crate::server::http::jsonapi::{self, Created, Document, Paging, one};
 use crate::server::http::{Named, Need, Params, Route, order};
 
@@ -27,10 +25,6 @@ pub fn routes() -> Vec<Route> {
         Route::patch("/agent-pools/{pool}", Need::OnSite(Action::ManagePools), update),
         Route::delete("/agent-pools/{pool}", Need::OnSite(Action::ManagePools), delete),
     ]
-}
-
-async fn resource(context: &Context, principal: &Principal, pool: &AgentPool) -> Result<Value> {
-    Ok(View::of(context, principal, ORGANIZATION).await?.resource(pool))
 }
 
 #[derive(Deserialize)]
@@ -71,7 +65,7 @@ async fn list(
 async fn create(context: Context, principal: Principal, body: Body) -> Result<Created> {
     let request: Request = jsonapi::data(body, &TOLERATED_IN_POOL).await?;
     let pool = service::create_pool(&context, &principal, |pool| request.apply_to(pool)).await?;
-    resource(&context, &principal, &pool).await.map(jsonapi::created)
+    pool_resource(&context, &principal, &pool).await.map(jsonapi::created)
 }
 
 async fn read(
@@ -80,7 +74,7 @@ async fn read(
     Named(id): Named<PoolId>,
 ) -> Result<Document> {
     let pool = service::get_pool(&context, &id).await?;
-    resource(&context, &principal, &pool).await.map(one)
+    pool_resource(&context, &principal, &pool).await.map(one)
 }
 
 async fn update(
@@ -90,11 +84,11 @@ async fn update(
     body: Body,
 ) -> Result<Document> {
     let old = service::get_pool(&context, &id).await?;
-    let shown = resource(&context, &principal, &old).await?;
+    let shown = pool_resource(&context, &principal, &old).await?;
     let request: Request = jsonapi::changes(body, &TOLERATED_IN_POOL, &shown).await?;
     let pool =
         service::update_pool(&context, &principal, &id, |pool| request.apply_to(pool)).await?;
-    resource(&context, &principal, &pool).await.map(one)
+    pool_resource(&context, &principal, &pool).await.map(one)
 }
 
 async fn delete(

@@ -1,13 +1,30 @@
 //! A pool as the API shows it.
 
-use serde_json::{Value, json};
+use jiff::Timestamp;
+use serde::Serialize;
 
 use super::records::AgentPool;
 use super::service;
+use crate::protocol::WorkspaceId;
 use crate::server::authz::{Principal, readable_workspaces};
 use crate::server::base::{Context, ORGANIZATION, Result};
-use crate::server::http::jsonapi::link;
+use crate::server::http::jsonapi::Resource;
 use crate::server::model::{JobRecord, JobStage, Workspace};
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct PoolAttributes {
+    name: String,
+    created_at: Option<Timestamp>,
+    organization_scoped: bool,
+    agent_count: usize,
+    driver: &'static str,
+    nomad_namespace: Option<String>,
+    nomad_job: Option<String>,
+    require_identity: bool,
+    max_agents: Option<usize>,
+    images: Vec<String>,
+}
 
 /// What a pool's document tells besides the pool itself.
 pub struct View {
@@ -26,13 +43,11 @@ impl View {
         })
     }
 
-    fn links(&self, wanted: impl Fn(&Workspace) -> bool) -> Value {
-        let links = self.workspaces.iter().filter(|workspace| wanted(workspace));
-        let links = links.map(|workspace| json!({"type": "workspaces", "id": workspace.id}));
-        json!({"data": Value::from_iter(links)})
+    fn workspace_ids(&self, is_wanted: impl Fn(&Workspace) -> bool) -> Vec<&WorkspaceId> {
+        self.workspaces.iter().filter(|each| is_wanted(each)).map(|each| &each.id).collect()
     }
 
-    pub fn resource(&self, pool: &AgentPool) -> Value {
+    pub fn resource(&self, pool: &AgentPool) -> Resource<PoolAttributes> {
         let nomad = pool.settings.nomad.as_ref();
         let driver = match nomad {
             Some(_) => "nomad",
@@ -40,27 +55,33 @@ impl View {
             None => "none",
         };
         let has_agent = |job: &&JobRecord| job.pool == pool.id && job.stage != JobStage::Waiting;
-        json!({
-            "type": "agent-pools",
-            "id": pool.id,
-            "attributes": {
-                "name": pool.name,
-                "created-at": pool.created_at,
-                "organization-scoped": !pool.restricted,
-                "agent-count": self.jobs.iter().filter(has_agent).count(),
-                "driver": driver,
-                "nomad-namespace": nomad.map(|at| &at.namespace),
-                "nomad-job": nomad.map(|at| &at.job),
-                "require-identity": nomad.is_some_and(|at| at.require_identity),
-                "max-agents": pool.settings.cap(),
-                "images": pool.settings.images,
-            },
-            "relationships": {
-                "organization": link("organizations", ORGANIZATION),
-                "workspaces": self.links(|each| each.settings.execution.pool_id() == pool.id),
-                "allowed-workspaces": self.links(|each| pool.allowed.contains(&each.id)),
-                "excluded-workspaces": self.links(|each| pool.excluded.contains(&each.id)),
-            },
-        })
+        let attributes = PoolAttributes {
+            name: pool.name.clone(),
+            created_at: pool.created_at,
+            organization_scoped: !pool.restricted,
+            agent_count: self.jobs.iter().filter(has_agent).count(),
+            driver,
+            nomad_namespace: nomad.map(|at| at.namespace.clone()),
+            nomad_job: nomad.map(|at| at.job.clone()),
+            require_identity: nomad.is_some_and(|at| at.require_identity),
+            max_agents: pool.settings.cap(),
+            images: pool.settings.images.clone(),
+        };
+        let users = self.workspace_ids(|each| each.settings.execution.pool_id() == pool.id);
+        let allowed = self.workspace_ids(|each| pool.allowed.contains(&each.id));
+        let excluded = self.workspace_ids(|each| pool.excluded.contains(&each.id));
+        Resource::new("agent-pools", &pool.id, attributes)
+            .link("organization", "organizations", ORGANIZATION)
+            .link_many("workspaces", "workspaces", users)
+            .link_many("allowed-workspaces", "workspaces", allowed)
+            .link_many("excluded-workspaces", "workspaces", excluded)
     }
+}
+
+pub async fn pool_resource(
+    context: &Context,
+    principal: &Principal,
+    pool: &AgentPool,
+) -> Result<Resource<PoolAttributes>> {
+    Ok(View::of(context, principal, ORGANIZATION).await?.resource(pool))
 }

@@ -1,14 +1,170 @@
 //! A run, its plan and its apply, as the API shows them.
 
-use serde_json::{Value, json};
+use jiff::Timestamp;
+use serde::Serialize;
 
 use super::actions::RunAction;
 use crate::protocol::Phase;
 use crate::server::authz::{Principal, may};
 use crate::server::base::UrlPurpose;
 use crate::server::http::Client;
-use crate::server::http::jsonapi::link;
+use crate::server::http::jsonapi::Resource;
 use crate::server::model::{Drawing, Export, Mode, Run, RunState, Status, Workspace, phase_id};
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct RunAttributes {
+    status: &'static str,
+    error: Option<String>,
+    message: String,
+    created_at: Timestamp,
+    created_by_name: String,
+    has_changes: bool,
+    stale: bool,
+    allow_empty_apply: bool,
+    plan_only: bool,
+    validate_only: bool,
+    save_plan: bool,
+    auto_apply: bool,
+    json_plan: bool,
+    allow_config_generation: bool,
+    is_destroy: bool,
+    refresh: bool,
+    refresh_only: bool,
+    target_addrs: Vec<String>,
+    exclude_addrs: Vec<String>,
+    replace_addrs: Vec<String>,
+    actions: Actions,
+    permissions: Permissions,
+}
+
+/// What the run's status allows.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Actions {
+    is_confirmable: bool,
+    is_discardable: bool,
+    is_cancelable: bool,
+    is_force_cancelable: bool,
+}
+
+/// What the caller's rights allow.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Permissions {
+    can_apply: bool,
+    can_discard: bool,
+    can_cancel: bool,
+    can_force_cancel: bool,
+    can_force_execute: bool,
+}
+
+pub fn run_resource(
+    run: &Run,
+    workspace: &Workspace,
+    principal: &Principal,
+    client: &Client,
+) -> Resource<RunAttributes> {
+    let (life, options) = (run.life, &run.options);
+    let is_allowed =
+        |action: RunAction| may(principal, action.needed_on(run, principal), workspace);
+    let is_stale = run.awaits_with_stale_plan(workspace);
+    // A CLI exits with 0 if it finds nothing to confirm or, when it is interrupted, to cancel.
+    let lags = client.cli.is_some() && run.cli_lags();
+    let hides_end = lags && run.hides_end_from_cli();
+    let is_at_prompt = client.cli.is_some() && life.status == Status::Planned;
+    // `outrider submit` follows the apply of a saved plan only while it is told of changes.
+    let is_applying =
+        matches!(life.status, Status::Confirmed | Status::ApplyQueued | Status::Applying);
+    let has_changes = run.progress.planned.has_changes || (client.is_outrider && is_applying);
+    let attributes = RunAttributes {
+        status: run_status(run, client),
+        error: run.progress.error.clone(),
+        message: run.message.clone(),
+        created_at: run.created_at,
+        created_by_name: run.created_by.name.clone(),
+        has_changes,
+        stale: is_stale,
+        allow_empty_apply: run.allow_empty_apply,
+        plan_only: life.mode == Mode::Speculative,
+        validate_only: options.validate_only,
+        save_plan: life.mode == Mode::Saved,
+        auto_apply: life.mode == Mode::AutoApply,
+        json_plan: !run.declines_json_plan && !options.validate_only,
+        allow_config_generation: options.generate_config,
+        is_destroy: options.destroy,
+        refresh: !options.skip_refresh,
+        refresh_only: options.refresh_only,
+        target_addrs: options.target_addrs.clone(),
+        exclude_addrs: options.exclude_addrs.clone(),
+        replace_addrs: options.replace_addrs.clone(),
+        actions: Actions {
+            is_confirmable: (RunAction::Apply.suits(run) && !is_stale) || lags,
+            is_discardable: RunAction::Discard.suits(run) || lags,
+            is_cancelable: RunAction::Cancel.suits(run) || hides_end || is_at_prompt,
+            is_force_cancelable: RunAction::ForceCancel.suits(run),
+        },
+        permissions: Permissions {
+            can_apply: is_allowed(RunAction::Apply),
+            can_discard: is_allowed(RunAction::Discard),
+            can_cancel: is_allowed(RunAction::Cancel),
+            can_force_cancel: is_allowed(RunAction::ForceCancel),
+            can_force_execute: false,
+        },
+    };
+    Resource::new("runs", &run.id, attributes)
+        .link("workspace", "workspaces", &run.workspace)
+        .link("configuration-version", "configuration-versions", &run.configuration)
+        .link("plan", "plans", phase_id(&run.id, Phase::Plan))
+        .link("apply", "applies", phase_id(&run.id, Phase::Apply))
+}
+
+/// The attributes of a plan or of an apply.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct PhaseAttributes {
+    status: &'static str,
+    log_read_url: String,
+    has_changes: bool,
+    resource_additions: u64,
+    resource_changes: u64,
+    resource_destructions: u64,
+    resource_imports: u64,
+    /// Only a plan has this member.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    generated_configuration: Option<bool>,
+}
+
+pub fn phase_resource(run: &Run, phase: Phase, client: &Client) -> Resource<PhaseAttributes> {
+    let (kind, changes) = match phase {
+        Phase::Plan => ("plans", run.progress.planned),
+        Phase::Apply => ("applies", run.progress.applied),
+    };
+    let status = match phase_status(run.life, phase) {
+        // A CLI would stop reading a log that is held back until the plan can be drawn.
+        "finished"
+            if client.cli.is_some()
+                && phase == Phase::Plan
+                && run.drawing() == Drawing::Undecided =>
+        {
+            "running"
+        }
+        status => status,
+    };
+    let has_generated =
+        run.options.generate_config && run.progress.exports.contains_key(&Export::RedactedPlan);
+    let attributes = PhaseAttributes {
+        status,
+        log_read_url: client.signed_url(UrlPurpose::read_log(phase), run.id.as_str()),
+        has_changes: changes.has_changes,
+        resource_additions: changes.resource_additions,
+        resource_changes: changes.resource_changes,
+        resource_destructions: changes.resource_destructions,
+        resource_imports: changes.resource_imports,
+        generated_configuration: (phase == Phase::Plan).then_some(has_generated),
+    };
+    Resource::new(kind, phase_id(&run.id, phase), attributes)
+}
 
 fn run_status(run: &Run, client: &Client) -> &'static str {
     let status = run.life.status;
@@ -41,106 +197,4 @@ fn phase_status(life: RunState, phase: Phase) -> &'static str {
             "pending"
         }
     }
-}
-
-pub fn run_resource(
-    run: &Run,
-    workspace: &Workspace,
-    principal: &Principal,
-    client: &Client,
-) -> Value {
-    let (life, options) = (run.life, &run.options);
-    let is_allowed =
-        |action: RunAction| may(principal, action.needed_on(run, principal), workspace);
-    let is_stale = run.awaits_with_stale_plan(workspace);
-    // A CLI exits with 0 if it finds nothing to confirm or, when it is interrupted, to cancel.
-    let lags = client.cli.is_some() && run.cli_lags();
-    let hides_end = lags && run.hides_end_from_cli();
-    let is_at_prompt = client.cli.is_some() && life.status == Status::Planned;
-    // `outrider submit` follows the apply of a saved plan only while it is told of changes.
-    let is_applying =
-        matches!(life.status, Status::Confirmed | Status::ApplyQueued | Status::Applying);
-    let has_changes = run.progress.planned.has_changes || (client.is_outrider && is_applying);
-    json!({
-        "type": "runs",
-        "id": run.id,
-        "attributes": {
-            "status": run_status(run, client),
-            "error": run.progress.error,
-            "message": run.message,
-            "created-at": run.created_at,
-            "created-by-name": run.created_by.name,
-            "has-changes": has_changes,
-            "stale": is_stale,
-            "allow-empty-apply": run.allow_empty_apply,
-            "plan-only": life.mode == Mode::Speculative,
-            "validate-only": options.validate_only,
-            "save-plan": life.mode == Mode::Saved,
-            "auto-apply": life.mode == Mode::AutoApply,
-            "json-plan": !run.declines_json_plan && !options.validate_only,
-            "allow-config-generation": options.generate_config,
-            "is-destroy": options.destroy,
-            "refresh": !options.skip_refresh,
-            "refresh-only": options.refresh_only,
-            "target-addrs": options.target_addrs,
-            "exclude-addrs": options.exclude_addrs,
-            "replace-addrs": options.replace_addrs,
-            "actions": {
-                "is-confirmable": (RunAction::Apply.suits(run) && !is_stale) || lags,
-                "is-discardable": RunAction::Discard.suits(run) || lags,
-                "is-cancelable": RunAction::Cancel.suits(run) || hides_end || is_at_prompt,
-                "is-force-cancelable": RunAction::ForceCancel.suits(run),
-            },
-            "permissions": {
-                "can-apply": is_allowed(RunAction::Apply),
-                "can-discard": is_allowed(RunAction::Discard),
-                "can-cancel": is_allowed(RunAction::Cancel),
-                "can-force-cancel": is_allowed(RunAction::ForceCancel),
-                "can-force-execute": false,
-            },
-        },
-        "relationships": {
-            "workspace": link("workspaces", run.workspace.as_str()),
-            "configuration-version": link("configuration-versions", run.configuration.as_str()),
-            "plan": link("plans", &phase_id(&run.id, Phase::Plan)),
-            "apply": link("applies", &phase_id(&run.id, Phase::Apply)),
-        },
-    })
-}
-
-pub fn phase_resource(run: &Run, phase: Phase, client: &Client) -> Value {
-    let (kind, changes) = match phase {
-        Phase::Plan => ("plans", run.progress.planned),
-        Phase::Apply => ("applies", run.progress.applied),
-    };
-    let status = match phase_status(run.life, phase) {
-        // A CLI would stop reading a log that is held back until the plan can be drawn.
-        "finished"
-            if client.cli.is_some()
-                && phase == Phase::Plan
-                && run.drawing() == Drawing::Undecided =>
-        {
-            "running"
-        }
-        status => status,
-    };
-    let mut resource = json!({
-        "type": kind,
-        "id": phase_id(&run.id, phase),
-        "attributes": {
-            "status": status,
-            "log-read-url": client.signed_url(UrlPurpose::read_log(phase), run.id.as_str()),
-            "has-changes": changes.has_changes,
-            "resource-additions": changes.resource_additions,
-            "resource-changes": changes.resource_changes,
-            "resource-destructions": changes.resource_destructions,
-            "resource-imports": changes.resource_imports,
-        },
-    });
-    if phase == Phase::Plan {
-        let can_be_read = run.progress.exports.contains_key(&Export::RedactedPlan);
-        resource["attributes"]["generated-configuration"] =
-            (run.options.generate_config && can_be_read).into();
-    }
-    resource
 }

@@ -2,9 +2,8 @@
 
 use axum::body::Body;
 use axum::http::StatusCode;
-use serde_json::{Value, json};
 
-use super::records::SshKey;
+use super::documents::key_resource;
 use super::service;
 use crate::server::authz::{Action, Principal};
 use crate::server::base::{Context, MAX_DOCUMENT_BYTES, Result, SshKeyId};
@@ -21,23 +20,19 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-fn resource(key: &SshKey) -> Value {
-    json!({"type": "ssh-keys", "id": key.id, "attributes": {"name": key.name}})
-}
-
 async fn list(context: Context, Params(paging): Params<Paging>) -> Result<Document> {
-    Ok(paging.document(paging.select(service::list_keys(&context).await?), resource))
+    Ok(paging.document(paging.select(service::list_keys(&context).await?), key_resource))
 }
 
 async fn create(context: Context, principal: Principal, body: Body) -> Result<Created> {
     let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &NOTHING_TOLERATED).await?;
-    Ok(jsonapi::created(resource(
+    Ok(jsonapi::created(key_resource(
         &service::save_ssh_key(&context, &principal, None, changes).await?,
     )))
 }
 
 async fn read(context: Context, Named(id): Named<SshKeyId>) -> Result<Document> {
-    Ok(one(resource(&service::get_key(&context, &id).await?)))
+    Ok(one(key_resource(&service::get_key(&context, &id).await?)))
 }
 
 async fn update(
@@ -47,7 +42,7 @@ async fn update(
     body: Body,
 ) -> Result<Document> {
     let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &NOTHING_TOLERATED).await?;
-    Ok(one(resource(&service::save_ssh_key(&context, &principal, Some(&id), changes).await?)))
+    Ok(one(key_resource(&service::save_ssh_key(&context, &principal, Some(&id), changes).await?)))
 }
 
 async fn delete(

@@ -1,6 +1,7 @@
 //! The SSH keys with which runs fetch modules.
 
 mod api;
+mod documents;
 mod queries;
 mod records;
 pub mod service;

@@ -1,6 +1,7 @@
 //! State versions and their outputs.
 
-pub mod api;
+mod api;
+pub mod documents;
 mod queries;
 pub mod service;
 

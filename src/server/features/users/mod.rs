@@ -1,6 +1,7 @@
 //! Users, their tokens and their browser sessions (`docs/guides/users.md`).
 
 mod api;
+pub mod documents;
 mod pages;
 mod queries;
 pub mod service;

@@ -1,13 +1,12 @@
 //! The variables of workspaces, and variable sets.
 
 mod api;
+pub mod documents;
 mod queries;
 pub mod records;
 pub mod service;
 
 use crate::server::http::{Route, v2};
-
-pub use api::VariableFilter;
 
 pub fn routes() -> Vec<Route> {
     v2(api::routes())

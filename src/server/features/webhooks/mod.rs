@@ -1,6 +1,7 @@
 //! Signed messages to other services (`docs/guides/webhooks.md`).
 
 mod api;
+mod documents;
 mod queries;
 mod records;
 pub mod service;

@@ -1,107 +1,230 @@
-//! A workspace as the API shows it.
+//! A workspace and its tags, as the API shows them.
+
+use std::collections::BTreeSet;
 
 use humantime::format_duration;
-use serde_json::{Value, json};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
+use crate::protocol::EngineKind;
 use crate::server::authz::{Action, Principal, may};
-use crate::server::base::PROJECT_ID;
-use crate::server::http::jsonapi::link;
-use crate::server::model::{Assessment, Lock, Workspace};
+use crate::server::base::{PROJECT_ID, PoolId};
+use crate::server::http::jsonapi::{NameOnly, Resource};
+use crate::server::model::{Assessment, Lock, Workspace, WorkspaceSettings};
 
-/// This also turns off the CLIs' check of their own version.
+/// The `terraform-version` of a workspace that pins none. It turns off a CLI's check of its own version.
 pub const UNPINNED: &str = "latest";
+const TAG_ID_PREFIX: &str = "tag-";
 
-pub fn workspace_resource(workspace: &Workspace, principal: &Principal) -> Value {
-    let (settings, execution) = (&workspace.settings, &workspace.settings.execution);
-    let reason = match &workspace.lock {
-        None => None,
-        Some(Lock::Person { reason, .. }) => Some(reason.clone()),
-        Some(Lock::Run { run }) => Some(format!("held by {run}")),
-        Some(Lock::Stranded { run, cause, .. }) => {
-            Some(format!("resources may exist outside the state after {run}: {cause}"))
-        }
-    };
-    let configuration = workspace.current_configuration.as_ref().map(|id| id.as_str());
-    let assessment = workspace.drift.result.as_ref().map(Assessment::id);
-    let relationships = [
-        ("organization", "organizations", Some(workspace.organization.as_str())),
-        ("project", "projects", Some(PROJECT_ID)),
-        ("current-run", "runs", workspace.current_run().map(|id| id.as_str())),
-        ("current-configuration-version", "configuration-versions", configuration),
-        ("current-assessment-result", "assessment-results", assessment.as_deref()),
-        ("agent-pool", "agent-pools", execution.pool.as_ref().map(|id| id.as_str())),
-        ("ssh-key", "ssh-keys", settings.ssh_key.as_ref().map(|id| id.as_str())),
-    ];
-    let relationships =
-        relationships.into_iter().filter_map(|(name, kind, id)| Some((name, link(kind, id?))));
-    let mode = match (settings.local_execution, &execution.pool) {
-        (true, _) => "local",
-        (_, Some(_)) => "agent",
-        (_, None) => "remote",
-    };
-    let mut resource = json!({
-        "type": "workspaces",
-        "id": workspace.id,
-        "attributes": {
-            "name": workspace.name,
-            "description": settings.description,
-            "created-at": workspace.created_at,
-            "engine": execution.engine,
-            "terraform-version": execution.engine_version.as_deref().unwrap_or(UNPINNED),
-            "working-directory": execution.working_directory,
-            "execution-mode": mode,
-            "operations": !settings.local_execution,
-            "agent-pool-id": execution.pool,
-            "image": execution.image,
-            "timeout": execution.timeout.map(|timeout| format_duration(timeout).to_string()),
-            "auto-apply": settings.auto_apply,
-            "json-plan": !settings.declines_json_plan,
-            "own-backend": execution.own_backend,
-            "global-remote-state": settings.global_remote_state,
-            "assessments-enabled": settings.assessments_enabled,
-            "assessment-interval": format_duration(settings.assessment_interval()).to_string(),
-            "tag-names": settings.tags,
-            "locked": workspace.lock.is_some(),
-            "locked-reason": reason,
-            "structured-run-output-enabled": !execution.engine_colours,
-            "permissions": permissions(workspace, principal),
-        },
-        "relationships": Value::from_iter(relationships),
-    });
-    let triggers = &settings.triggers;
-    for (name, value) in [
-        ("allow-destroy-plan", json!(!settings.refuse_destroy)),
-        ("auto-apply-run-trigger", json!(triggers.auto_apply_run_trigger)),
-        ("file-triggers-enabled", json!(triggers.file_triggers_enabled)),
-        ("queue-all-runs", json!(triggers.queue_all_runs)),
-        ("speculative-enabled", json!(triggers.speculative_enabled)),
-        ("source-name", json!(settings.source_name)),
-        ("source-url", json!(settings.source_url)),
-    ] {
-        resource["attributes"][name] = value;
-    }
-    resource
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct WorkspaceAttributes {
+    name: String,
+    description: String,
+    created_at: Timestamp,
+    engine: Option<EngineKind>,
+    pub terraform_version: String,
+    working_directory: String,
+    execution_mode: ExecutionMode,
+    operations: bool,
+    agent_pool_id: Option<PoolId>,
+    image: Option<String>,
+    timeout: Option<String>,
+    auto_apply: bool,
+    allow_destroy_plan: bool,
+    json_plan: bool,
+    pub structured_run_output_enabled: bool,
+    own_backend: bool,
+    global_remote_state: bool,
+    assessments_enabled: bool,
+    assessment_interval: String,
+    auto_apply_run_trigger: bool,
+    file_triggers_enabled: bool,
+    queue_all_runs: bool,
+    speculative_enabled: bool,
+    source_name: Option<String>,
+    source_url: Option<String>,
+    tag_names: BTreeSet<String>,
+    locked: bool,
+    locked_reason: Option<String>,
+    permissions: Permissions,
 }
 
-/// Without `can-force-delete`, a CLI would delete a workspace that has resources without asking.
-fn permissions(workspace: &Workspace, principal: &Principal) -> Value {
-    let needs = [
-        ("can-read-settings", Action::ReadWorkspace),
-        ("can-queue-run", Action::QueueRun),
-        ("can-queue-apply", Action::ApplyRun),
-        ("can-queue-destroy", Action::ApplyRun),
-        ("can-lock", Action::Lock),
-        ("can-unlock", Action::Lock),
-        ("can-force-unlock", Action::BreakAnyLock),
-        ("can-update", Action::UpdateWorkspace),
-        ("can-update-variable", Action::ManageVariables),
-        ("can-destroy", Action::DeleteWorkspace),
-        ("can-force-delete", Action::DeleteWorkspace),
-    ];
-    let mut all =
-        Value::from_iter(needs.map(|(name, action)| (name, may(principal, action, workspace))));
-    if workspace.settings.refuse_destroy {
-        all["can-queue-destroy"] = false.into();
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ExecutionMode {
+    Remote,
+    Agent,
+    Local,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Permissions {
+    can_read_settings: bool,
+    can_queue_run: bool,
+    can_queue_apply: bool,
+    can_queue_destroy: bool,
+    can_lock: bool,
+    can_unlock: bool,
+    can_force_unlock: bool,
+    can_update: bool,
+    can_update_variable: bool,
+    can_destroy: bool,
+    /// Without this member, a CLI would delete a workspace that has resources without asking.
+    can_force_delete: bool,
+}
+
+pub fn workspace_resource(
+    workspace: &Workspace,
+    principal: &Principal,
+) -> Resource<WorkspaceAttributes> {
+    let settings = &workspace.settings;
+    let (execution, triggers) = (&settings.execution, &settings.triggers);
+    let attributes = WorkspaceAttributes {
+        name: workspace.name.clone(),
+        description: settings.description.clone(),
+        created_at: workspace.created_at,
+        engine: execution.engine,
+        terraform_version: execution.engine_version.as_deref().unwrap_or(UNPINNED).to_owned(),
+        working_directory: execution.working_directory.clone(),
+        execution_mode: execution_mode(settings),
+        operations: !settings.local_execution,
+        agent_pool_id: execution.pool.clone(),
+        image: execution.image.clone(),
+        timeout: execution.timeout.map(|timeout| format_duration(timeout).to_string()),
+        auto_apply: settings.auto_apply,
+        allow_destroy_plan: !settings.refuse_destroy,
+        json_plan: !settings.declines_json_plan,
+        structured_run_output_enabled: !execution.engine_colours,
+        own_backend: execution.own_backend,
+        global_remote_state: settings.global_remote_state,
+        assessments_enabled: settings.assessments_enabled,
+        assessment_interval: format_duration(settings.assessment_interval()).to_string(),
+        auto_apply_run_trigger: triggers.auto_apply_run_trigger,
+        file_triggers_enabled: triggers.file_triggers_enabled,
+        queue_all_runs: triggers.queue_all_runs,
+        speculative_enabled: triggers.speculative_enabled,
+        source_name: settings.source_name.clone(),
+        source_url: settings.source_url.clone(),
+        tag_names: settings.tags.clone(),
+        locked: workspace.lock.is_some(),
+        locked_reason: workspace.lock.as_ref().map(lock_reason),
+        permissions: permissions(workspace, principal),
+    };
+    let configuration = workspace.current_configuration.as_ref();
+    let assessment = workspace.drift.result.as_ref().map(Assessment::id);
+    Resource::new("workspaces", &workspace.id, attributes)
+        .link("organization", "organizations", &workspace.organization)
+        .link("project", "projects", PROJECT_ID)
+        .link_optional("current-run", "runs", workspace.current_run())
+        .link_optional("current-configuration-version", "configuration-versions", configuration)
+        .link_optional("current-assessment-result", "assessment-results", assessment)
+        .link_optional("agent-pool", "agent-pools", execution.pool.as_ref())
+        .link_optional("ssh-key", "ssh-keys", settings.ssh_key.as_ref())
+}
+
+fn execution_mode(settings: &WorkspaceSettings) -> ExecutionMode {
+    if settings.local_execution {
+        ExecutionMode::Local
+    } else if settings.execution.pool.is_some() {
+        ExecutionMode::Agent
+    } else {
+        ExecutionMode::Remote
     }
-    all
+}
+
+fn lock_reason(lock: &Lock) -> String {
+    match lock {
+        Lock::Person { reason, .. } => reason.clone(),
+        Lock::Run { run } => format!("held by {run}"),
+        Lock::Stranded { run, cause, .. } => {
+            format!("resources may exist outside the state after {run}: {cause}")
+        }
+    }
+}
+
+fn permissions(workspace: &Workspace, principal: &Principal) -> Permissions {
+    let can = |action| may(principal, action, workspace);
+    Permissions {
+        can_read_settings: can(Action::ReadWorkspace),
+        can_queue_run: can(Action::QueueRun),
+        can_queue_apply: can(Action::ApplyRun),
+        can_queue_destroy: can(Action::ApplyRun) && !workspace.settings.refuse_destroy,
+        can_lock: can(Action::Lock),
+        can_unlock: can(Action::Lock),
+        can_force_unlock: can(Action::BreakAnyLock),
+        can_update: can(Action::UpdateWorkspace),
+        can_update_variable: can(Action::ManageVariables),
+        can_destroy: can(Action::DeleteWorkspace),
+        can_force_delete: can(Action::DeleteWorkspace),
+    }
+}
+
+#[derive(Serialize)]
+pub struct NewWorkspaceAttributes {
+    locked: bool,
+}
+
+/// What holds for every new workspace, so that a request to create one may repeat it.
+pub fn new_workspace_resource() -> Resource<NewWorkspaceAttributes> {
+    Resource::new("workspaces", "", NewWorkspaceAttributes { locked: false })
+}
+
+/// A workspace that may read another's state.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Consumer {
+    Readable(Box<Resource<WorkspaceAttributes>>),
+    /// The caller may not read it, but needs its id and name to manage the list.
+    Hidden(Resource<NameOnly>),
+}
+
+pub fn consumer_resource(workspace: &Workspace, principal: &Principal) -> Consumer {
+    if may(principal, Action::ReadWorkspace, workspace) {
+        Consumer::Readable(Box::new(workspace_resource(workspace, principal)))
+    } else {
+        let attributes = NameOnly { name: workspace.name.clone() };
+        Consumer::Hidden(Resource::new("workspaces", &workspace.id, attributes))
+    }
+}
+
+/// A tag's id spells out its name, so that no id has to be stored.
+fn tag_id(name: &str) -> String {
+    format!("{TAG_ID_PREFIX}{}", hex::encode(name))
+}
+
+/// The name that a tag's id spells out.
+pub fn tag_name(id: &str) -> Option<String> {
+    String::from_utf8(hex::decode(id.strip_prefix(TAG_ID_PREFIX)?).ok()?).ok()
+}
+
+pub fn tag_resource(name: &str) -> Resource<NameOnly> {
+    Resource::new("tags", tag_id(name), NameOnly { name: name.to_owned() })
+}
+
+#[derive(Serialize)]
+pub struct BindingAttributes {
+    key: String,
+    value: String,
+}
+
+pub fn binding_resources(
+    workspace: &Workspace,
+) -> impl Iterator<Item = Resource<BindingAttributes>> {
+    workspace.settings.tag_bindings.iter().map(|(key, value)| {
+        let attributes = BindingAttributes { key: key.clone(), value: value.clone() };
+        Resource::new("tag-bindings", tag_id(key), attributes)
+    })
+}
+
+/// The bindings as `include` shows them. Each id names the workspace too, because two workspaces
+/// in one answer may bind the same key to different values.
+pub fn effective_binding_resources(
+    workspace: &Workspace,
+) -> impl Iterator<Item = Resource<BindingAttributes>> {
+    binding_resources(workspace).map(|binding| {
+        let id = format!("{}-{}", workspace.id, binding.id);
+        Resource::new("effective-tag-bindings", id, binding.attributes)
+    })
 }

@@ -1,6 +1,6 @@
 //! Workspaces: their settings, tags and locks (`docs/guides/workspaces.md`).
 
-pub mod api;
+mod api;
 pub mod documents;
 mod pages;
 mod queries;

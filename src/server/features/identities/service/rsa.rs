@@ -6,7 +6,7 @@ use aws_lc_rs::signature::KeyPair as _;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::protocol::Secret;
@@ -15,8 +15,8 @@ use crate::server::base::{Failure, Result};
 /// An RSA public key, with its modulus and exponent in base64url.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PublicKey {
-    modulus: String,
-    exponent: String,
+    pub modulus: String,
+    pub exponent: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -31,13 +31,6 @@ impl PublicKey {
         let Self { modulus, exponent } = self;
         BASE64
             .encode(Sha256::digest(format!(r#"{{"e":"{exponent}","kty":"RSA","n":"{modulus}"}}"#)))
-    }
-
-    pub fn jwk(&self) -> Value {
-        json!({
-            "kty": "RSA", "use": "sig", "alg": "RS256",
-            "kid": self.id(), "n": self.modulus, "e": self.exponent,
-        })
     }
 }
 

@@ -5,9 +5,6 @@ mod projects;
 
 use crate::server::http::Route;
 
-pub use organizations::organization_resource;
-pub use projects::project_resource;
-
 pub fn routes() -> Vec<Route> {
     [organizations::routes(), projects::routes()].into_iter().flatten().collect()
 }

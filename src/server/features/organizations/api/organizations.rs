@@ -3,9 +3,11 @@
 use axum::Json;
 use axum::http::StatusCode;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
 
-use crate::server::base::{ORGANIZATION, SERVICES};
+use crate::server::base::ORGANIZATION;
+use crate::server::features::organizations::documents::{
+    discovery, entitlements_resource, organization_resource,
+};
 use crate::server::http::jsonapi::{self, Document};
 use crate::server::http::{Named, Need, Params, Route};
 
@@ -18,10 +20,6 @@ pub fn routes() -> Vec<Route> {
         Route::get("/organizations/{org}", Need::User, read).including("organizations"),
         Route::get("/organizations/{org}/entitlement-set", Need::AnyToken, entitlements),
     ]
-}
-
-pub fn organization_resource(name: &str) -> Value {
-    json!({"type": "organizations", "id": name, "attributes": {"name": name}})
 }
 
 #[derive(Deserialize)]
@@ -41,17 +39,9 @@ async fn read(Named(organization): Named<String>) -> Document {
 }
 
 async fn entitlements(Named(organization): Named<String>) -> Document {
-    jsonapi::one(json!({
-        "type": "entitlement-sets",
-        "id": organization,
-        "attributes": {"operations": true, "state-storage": true, "agents": true},
-    }))
-}
-
-async fn discovery() -> Json<Map<String, Value>> {
-    Json(SERVICES.into_iter().map(|id| (id.to_owned(), "/api/v2/".into())).collect())
+    jsonapi::one(entitlements_resource(&organization))
 }
 
 pub fn public_routes() -> Vec<Route> {
-    vec![Route::get("/.well-known/terraform.json", Need::Nothing, discovery)]
+    vec![Route::get("/.well-known/terraform.json", Need::Nothing, async || Json(discovery()))]
 }

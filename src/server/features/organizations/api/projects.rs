@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
-
-use crate::server::base::{Failure, ORGANIZATION, PROJECT, PROJECT_ID, Result};
-use crate::server::http::jsonapi::{self, Document, link};
+use crate::server::base::{Failure, PROJECT, Result};
+use crate::server::features::organizations::documents::project_resource;
+use crate::server::http::jsonapi::{self, Document};
 use crate::server::http::{Need, Params, Route, items, order};
 
 const PARAMETERS: &[&str] =
@@ -17,15 +16,6 @@ pub fn routes() -> Vec<Route> {
         Route::get(path, Need::User, list).taking(PARAMETERS).including("projects"),
         Route::post(path, Need::User, create),
     ]
-}
-
-pub fn project_resource() -> Value {
-    json!({
-        "type": "projects",
-        "id": PROJECT_ID,
-        "attributes": {"name": PROJECT},
-        "relationships": {"organization": link("organizations", ORGANIZATION)},
-    })
 }
 
 async fn list(Params(query): Params<BTreeMap<String, String>>) -> Result<Document> {

@@ -24,7 +24,7 @@ pub fn routes() -> Vec<Route> {
         Route::get(
             "/runs/{run}/run-events",
             Need::On(Action::ReadWorkspace, Target::RUN),
-            async || jsonapi::all([]),
+            async || jsonapi::all::<()>([]),
         )
         .including("run-events"),
         Route::get("/runs/{run}/plan", Need::On(Action::ReadWorkspace, Target::RUN), plan_of_run),

@@ -6,9 +6,6 @@ mod versions;
 
 use crate::server::http::Route;
 
-pub use outputs::output_resources;
-pub use versions::downloadable;
-
 pub fn routes() -> Vec<Route> {
     [versions::routes(), outputs::routes()].into_iter().flatten().collect()
 }

@@ -4,18 +4,16 @@ use axum::body::Body;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::stream;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use crate::server::authz::{Action, Principal, authorize, find_workspace, note_disclosure};
-use crate::server::base::{
-    Context, Failure, MAX_INLINE_STATE_BYTES, Result, StateVersionId, UrlPurpose,
-};
+use crate::server::base::{Context, Failure, MAX_INLINE_STATE_BYTES, Result, StateVersionId};
+use crate::server::features::states::documents::{downloadable, uploadable, version_resource};
 use crate::server::features::states::service::{self, Announcement};
-use crate::server::http::jsonapi::{self, Created, Data, Document, Identifier, Paging, link};
+use crate::server::http::jsonapi::{self, Created, Data, Document, Identifier, Paging};
 use crate::server::http::{
     Client, NOTHING_TOLERATED, Named, Need, Params, Route, Target, Tolerated,
 };
-use crate::server::model::{StateStatus, StateVersion, Workspace};
+use crate::server::model::{StateStatus, Workspace};
 
 const MAX_LINEAGE_BYTES: usize = 256;
 /// These exact words make a CLI repeat its request with the state in it.
@@ -59,37 +57,6 @@ pub fn routes() -> Vec<Route> {
             roll_back,
         ),
     ]
-}
-
-fn resource(version: &StateVersion) -> Value {
-    let mut relationships = json!({"workspace": link("workspaces", version.workspace.as_str())});
-    if let Some(run) = &version.run {
-        relationships["run"] = link("runs", run.as_str());
-    }
-    json!({
-        "type": "state-versions",
-        "id": version.id,
-        "attributes": {
-            "status": version.status,
-            "created-at": version.created_at,
-            "created-by-name": version.created_by.name,
-            "serial": version.serial,
-            "lineage": version.lineage,
-            "md5": version.md5,
-            "size": version.size,
-            "set-aside-reason": version.set_aside_because,
-        },
-        "relationships": relationships,
-    })
-}
-
-pub fn downloadable(version: &StateVersion, client: &Client) -> Value {
-    let mut resource = resource(version);
-    if version.status != StateStatus::Pending {
-        let url = client.signed_url(UrlPurpose::DownloadState, version.id.as_str());
-        resource["attributes"]["hosted-state-download-url"] = url.into();
-    }
-    resource
 }
 
 #[derive(Default, Deserialize)]
@@ -152,7 +119,7 @@ async fn create(
         service::announce_state(&context, &principal, &workspace.id, announcement).await?;
     if let Some(file) = inline {
         let file = stream::iter([Ok(file.into())]);
-        return Ok(jsonapi::created(resource(
+        return Ok(jsonapi::created(version_resource(
             &service::deliver_state(&context, &version, file).await?,
         )));
     }
@@ -160,11 +127,7 @@ async fn create(
     if client.cli.is_some() && service::will_be_set_aside(&context, &version).await? {
         return Err(Failure::invalid(SEND_INLINE));
     }
-    let mut resource = resource(&version);
-    let url = |purpose| Value::from(client.signed_url(purpose, version.id.as_str()));
-    resource["attributes"]["hosted-state-upload-url"] = url(UrlPurpose::UploadState);
-    resource["attributes"]["hosted-json-state-upload-url"] = url(UrlPurpose::UploadJsonState);
-    Ok(jsonapi::created(resource))
+    Ok(jsonapi::created(uploadable(&version, &client)))
 }
 
 async fn roll_back(
@@ -184,7 +147,7 @@ async fn roll_back(
     }
     let request: Request = jsonapi::data(body, &NOTHING_TOLERATED).await?;
     let to = request.relationships.rollback_state_version.data.id;
-    Ok(jsonapi::created(resource(
+    Ok(jsonapi::created(version_resource(
         &service::roll_back_state(&context, &principal, &workspace.id, &to).await?,
     )))
 }

@@ -4,16 +4,16 @@ use axum::body::Body;
 use axum::http::StatusCode;
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::users::TOLERATED_IN_USER_OR_TOKEN;
 use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{Context, MAX_DOCUMENT_BYTES, PoolId, Result, TokenId};
 use crate::server::features::pools;
+use crate::server::features::users::documents::token_resource;
 use crate::server::features::users::service::{self, NewToken};
-use crate::server::http::jsonapi::{self, Created, Document, Paging, link};
+use crate::server::http::jsonapi::{self, Created, Document, Paging};
 use crate::server::http::{Named, Need, Params, Route};
-use crate::server::model::{Rights, Token, TokenOwner};
+use crate::server::model::{Rights, TokenOwner};
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -34,27 +34,8 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-fn resource(token: &Token) -> Value {
-    let relationships = match &token.owner {
-        TokenOwner::User(user) => json!({"user": link("users", user.as_str())}),
-        TokenOwner::Pool(pool) => json!({"agent-pool": link("agent-pools", pool.as_str())}),
-    };
-    json!({
-        "type": "authentication-tokens",
-        "id": token.id,
-        "attributes": {
-            "description": token.description,
-            "created-at": token.created_at,
-            "expired-at": token.expires_at,
-            "rights": token.limit,
-            "token": null,
-        },
-        "relationships": relationships,
-    })
-}
-
 pub async fn list(context: &Context, owner: &TokenOwner, paging: &Paging) -> Result<Document> {
-    Ok(paging.document(service::list_tokens(context, owner, paging.page()).await?, resource))
+    Ok(paging.document(service::list_tokens(context, owner, paging.page()).await?, token_resource))
 }
 
 pub async fn create(
@@ -75,8 +56,8 @@ pub async fn create(
     let description = description.unwrap_or_default();
     let new = NewToken { description, expires_at: expired_at, limit: rights };
     let (token, secret) = service::create_token(context, principal, owner, new).await?;
-    let mut resource = resource(&token);
-    resource["attributes"]["token"] = secret.expose().into();
+    let mut resource = token_resource(&token);
+    resource.attributes.token = Some(secret);
     Ok(jsonapi::created(resource))
 }
 
@@ -115,7 +96,7 @@ async fn read(
 ) -> Result<Document> {
     let token = service::get_token(&context, &id).await?;
     authorize(&principal, Action::ManageTokens, Resource::TokensOf(&token.owner))?;
-    Ok(jsonapi::one(resource(&token)))
+    Ok(jsonapi::one(token_resource(&token)))
 }
 
 async fn revoke(

@@ -3,14 +3,14 @@
 use axum::body::Body;
 use axum::http::StatusCode;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use crate::server::authz::{Action, Principal};
 use crate::server::base::{Context, Failure, MAX_DOCUMENT_BYTES, Result};
+use crate::server::features::users::documents::user_resource;
 use crate::server::features::users::service::{self, UserChanges};
 use crate::server::http::jsonapi::{self, Created, Document, Paging, one};
 use crate::server::http::{Named, Need, Params, Route, Tolerated};
-use crate::server::model::{Rights, User};
+use crate::server::model::Rights;
 
 pub const TOLERATED_IN_USER_OR_TOKEN: Tolerated = Tolerated { any: &["created-at"], only: &[] };
 
@@ -20,7 +20,7 @@ pub fn routes() -> Vec<Route> {
             let changes = UserChanges { operator, suspended, rights: None };
             service::update_user(&context, &principal, &user.0, changes)
                 .await
-                .map(|user| one(resource(&user)))
+                .map(|user| one(user_resource(&user)))
         };
         Route::post(
             &format!("/admin/users/{{user}}/actions/{name}"),
@@ -46,20 +46,6 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-fn resource(user: &User) -> Value {
-    json!({
-        "type": "users",
-        "id": user.id,
-        "attributes": {
-            "username": user.name,
-            "created-at": user.created_at,
-            "is-admin": user.operator,
-            "is-suspended": user.suspended,
-            "rights": user.rights,
-        },
-    })
-}
-
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Attributes {
@@ -78,7 +64,7 @@ impl Attributes {
 }
 
 async fn account(principal: Principal) -> Result<Document> {
-    Ok(one(resource(&principal.person()?.user)))
+    Ok(one(user_resource(&principal.person()?.user)))
 }
 
 #[derive(Deserialize)]
@@ -101,20 +87,20 @@ async fn list(
         search.operator.is_none_or(|wanted| wanted == user.operator)
             && search.suspended.is_none_or(|wanted| wanted == user.suspended)
     });
-    Ok(paging.document(paging.select(users), resource))
+    Ok(paging.document(paging.select(users), user_resource))
 }
 
 async fn create(context: Context, principal: Principal, body: Body) -> Result<Created> {
     let mut attributes: Attributes =
         jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &TOLERATED_IN_USER_OR_TOKEN).await?;
     let name = attributes.username.take().unwrap_or_default();
-    Ok(jsonapi::created(resource(
+    Ok(jsonapi::created(user_resource(
         &service::create_user(&context, &principal, name, attributes.changes()).await?,
     )))
 }
 
 async fn read(context: Context, Named(user): Named<String>) -> Result<Document> {
-    Ok(one(resource(&service::get_user(&context, &user).await?)))
+    Ok(one(user_resource(&service::get_user(&context, &user).await?)))
 }
 
 async fn update(
@@ -129,7 +115,7 @@ async fn update(
     if attributes.username.as_ref().is_some_and(|name| *name != user.name) {
         return Err(Failure::invalid("a user cannot be renamed"));
     }
-    Ok(one(resource(
+    Ok(one(user_resource(
         &service::update_user(&context, &principal, user.id.as_str(), attributes.changes()).await?,
     )))
 }

@@ -5,8 +5,6 @@ mod variables;
 
 use crate::server::http::Route;
 
-pub use variables::VariableFilter;
-
 pub fn routes() -> Vec<Route> {
     [variables::routes(), sets::routes()].into_iter().flatten().collect()
 }

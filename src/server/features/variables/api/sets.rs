@@ -3,14 +3,19 @@
 use axum::body::Body;
 use axum::http::{Method, StatusCode};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal};
 use crate::server::base::{Context, Failure, Listing, ORGANIZATION, Result};
+use crate::server::features::variables::documents::{
+    SetAttributes, set_resource, set_with_workspaces,
+};
 use crate::server::features::variables::records::{VariableSet, VariableSetId};
 use crate::server::features::variables::service::{self, VariableSetChanges};
-use crate::server::http::jsonapi::{self, Created, Data, Document, Identifier, Paging, one};
+use crate::server::http::jsonapi::{
+    self, Created, Data, Document, Identifier, Paging, Resource, one,
+};
 use crate::server::http::{NOTHING_TOLERATED, Named, Need, Params, Route, Target, Tolerated};
 use crate::server::model::Workspace;
 
@@ -39,23 +44,6 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-fn resource(set: &VariableSet) -> Value {
-    let VariableSet { id, name, description, global, priority } = set;
-    json!({
-        "type": "varsets",
-        "id": id,
-        "attributes": {"name": name, "description": description, "global": global, "priority": priority},
-    })
-}
-
-async fn with_workspaces(context: &Context, set: &VariableSet) -> Result<Value> {
-    let attached = service::workspaces_of_set(context, &set.id).await?;
-    let links = attached.iter().map(|id| json!({"type": "workspaces", "id": id}));
-    let mut resource = resource(set);
-    resource["relationships"] = json!({"workspaces": {"data": Value::from_iter(links)}});
-    Ok(resource)
-}
-
 #[derive(Deserialize)]
 struct Search {
     #[serde(default)]
@@ -78,9 +66,9 @@ async fn list(
         paging.select(search.among(service::list_sets(&context).await?));
     let mut items = Vec::new();
     for set in &sets {
-        items.push(with_workspaces(&context, set).await?);
+        items.push(set_with_workspaces(&context, set).await?);
     }
-    Ok(paging.document(Listing { items, total }, Value::clone))
+    Ok(paging.document(Listing { items, total }, Resource::clone))
 }
 
 async fn list_of_workspace(
@@ -90,12 +78,12 @@ async fn list_of_workspace(
     Params(search): Params<Search>,
 ) -> Result<Document> {
     let sets = service::sets_of_workspace(&context, &workspace.id).await?;
-    Ok(paging.document(paging.select(search.among(sets)), resource))
+    Ok(paging.document(paging.select(search.among(sets)), set_resource))
 }
 
 async fn read(context: Context, Named(id): Named<VariableSetId>) -> Result<Document> {
     let set = service::get_set(&context, &id).await?;
-    with_workspaces(&context, &set).await.map(one)
+    set_with_workspaces(&context, &set).await.map(one)
 }
 
 #[derive(Deserialize)]
@@ -117,7 +105,7 @@ async fn save(
     principal: &Principal,
     id: Option<&VariableSetId>,
     body: Body,
-) -> Result<Value> {
+) -> Result<Resource<SetAttributes>> {
     let Request { attributes, relationships } =
         jsonapi::data(body, &TOLERATED_IN_VARIABLE_SET).await?;
     if relationships.vars.is_some_and(|vars| !vars.data.is_empty()) {
@@ -128,7 +116,7 @@ async fn save(
             *attached = named.data.into_iter().map(|workspace| workspace.id).collect();
         }
     });
-    with_workspaces(context, &set.await?).await
+    set_with_workspaces(context, &set.await?).await
 }
 
 async fn create(context: Context, principal: Principal, body: Body) -> Result<Created> {

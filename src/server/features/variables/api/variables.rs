@@ -4,16 +4,16 @@ use axum::Extension;
 use axum::body::Body;
 use axum::http::StatusCode;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal, Resource, may};
 use crate::server::base::{Context, Failure, MAX_DOCUMENT_BYTES, Result};
-use crate::server::features::variables::records::{
-    StoredVariable, VariableId, VariableOwner, VariableSetId,
+use crate::server::features::variables::documents::{
+    STANDARD_CATEGORIES, variable_resource, variable_resources,
 };
+use crate::server::features::variables::records::{VariableId, VariableOwner, VariableSetId};
 use crate::server::features::variables::service;
-use crate::server::http::jsonapi::{self, Created, Document, link};
+use crate::server::http::jsonapi::{self, Created, Document};
 use crate::server::http::{
     Client, Named, Need, Params, Route, Target, Tolerated, bad_query, items,
 };
@@ -78,29 +78,6 @@ impl VariablePath {
     }
 }
 
-fn resource(context: &Context, variable: &StoredVariable, may_apply: bool) -> Result<Value> {
-    let is_shown = !variable.sensitive && (may_apply || !variable.apply_only);
-    let value = is_shown.then(|| service::value_of(context, variable)).transpose()?;
-    let relationships = match &variable.owner {
-        VariableOwner::Workspace(id) => json!({"configurable": link("workspaces", id.as_str())}),
-        VariableOwner::Set(id) => json!({"varset": link("varsets", id.as_str())}),
-    };
-    Ok(json!({
-        "type": "vars",
-        "id": variable.id,
-        "attributes": {
-            "key": variable.key,
-            "value": value,
-            "description": variable.description,
-            "category": variable.category,
-            "hcl": variable.hcl,
-            "sensitive": variable.sensitive,
-            "apply-only": variable.apply_only,
-        },
-        "relationships": relationships,
-    }))
-}
-
 fn may_apply(principal: &Principal, workspace: Option<&Workspace>) -> bool {
     may(
         principal,
@@ -109,27 +86,18 @@ fn may_apply(principal: &Principal, workspace: Option<&Workspace>) -> bool {
     )
 }
 
-#[derive(Default, Deserialize)]
-pub struct VariableFilter {
+#[derive(Deserialize)]
+struct Filter {
     #[serde(rename = "filter[category]")]
     categories: Option<String>,
 }
 
-impl VariableFilter {
-    /// By default only the categories that other clients know.
-    pub fn resources(
-        &self,
-        context: &Context,
-        variables: &[StoredVariable],
-        may_apply: bool,
-    ) -> Result<Vec<Value>> {
-        let wanted = items(self.categories.as_deref().unwrap_or("terraform,env"));
-        let wanted = wanted.map(|name| serde_json::from_value(name.into()));
-        let wanted: Vec<Category> = wanted
-            .collect::<Result<_, _>>()
-            .map_err(|error| bad_query(format!("`filter[category]` has an {error}")))?;
-        let shown = variables.iter().filter(|it| wanted.contains(&it.category));
-        shown.map(|it| resource(context, it, may_apply)).collect()
+impl Filter {
+    fn categories(&self) -> Result<Vec<Category>> {
+        let Some(names) = &self.categories else { return Ok(STANDARD_CATEGORIES.into()) };
+        let parsed: Result<_, _> =
+            items(names).map(|name| serde_json::from_value(name.into())).collect();
+        parsed.map_err(|error| bad_query(format!("`filter[category]` has an {error}")))
     }
 }
 
@@ -139,7 +107,7 @@ async fn list(
     workspace: Option<Extension<Workspace>>,
     client: Client,
     Named(path): Named<VariablePath>,
-    Params(filter): Params<VariableFilter>,
+    Params(filter): Params<Filter>,
 ) -> Result<Document> {
     let variables = match &path.workspace {
         // OpenTofu, and Terraform before it knew `all-vars`, ask here for the values that `import`
@@ -149,21 +117,19 @@ async fn list(
         }
         _ => service::list_variables(&context, &path.owner()?).await?,
     };
-    filter
-        .resources(&context, &variables, may_apply(&principal, workspace.as_deref()))
-        .map(jsonapi::all)
+    let may_apply = may_apply(&principal, workspace.as_deref());
+    variable_resources(&context, &variables, &filter.categories()?, may_apply).map(jsonapi::all)
 }
 
 async fn list_effective(
     context: Context,
     principal: Principal,
     workspace: Workspace,
-    Params(filter): Params<VariableFilter>,
+    Params(filter): Params<Filter>,
 ) -> Result<Document> {
     let variables = service::list_effective_variables(&context, &workspace.id).await?;
-    filter
-        .resources(&context, &variables, may_apply(&principal, Some(&workspace)))
-        .map(jsonapi::all)
+    let may_apply = may_apply(&principal, Some(&workspace));
+    variable_resources(&context, &variables, &filter.categories()?, may_apply).map(jsonapi::all)
 }
 
 async fn read(
@@ -173,7 +139,8 @@ async fn read(
     Named(path): Named<VariablePath>,
 ) -> Result<Document> {
     let variable = service::get_variable(&context, &path.owner()?, path.variable()?).await?;
-    resource(&context, &variable, may_apply(&principal, workspace.as_deref())).map(jsonapi::one)
+    variable_resource(&context, &variable, may_apply(&principal, workspace.as_deref()))
+        .map(jsonapi::one)
 }
 
 async fn update(
@@ -189,7 +156,7 @@ async fn update(
     let saved =
         service::save_variable(&context, &principal, &owner, path.variable.as_ref(), changes)
             .await?;
-    resource(&context, &saved, true).map(jsonapi::one)
+    variable_resource(&context, &saved, true).map(jsonapi::one)
 }
 
 async fn create(

@@ -226,7 +226,8 @@ async fn send_test_message(
 ) -> Result<Attempt> {
     let id = DeliveryId::random();
     let payload = verification_payload(&Recipient::new(&context.settings, workspace, webhook, &id));
-    context.part::<Sender>().send(&context.store, webhook, payload.to_string()).await
+    let body = serde_json::to_string(&payload).map_err(Failure::storage)?;
+    context.part::<Sender>().send(&context.store, webhook, body).await
 }
 
 fn require_success(attempt: Attempt) -> Result<Attempt> {

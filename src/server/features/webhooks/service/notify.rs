@@ -2,26 +2,26 @@
 //! tells of what did not happen.
 
 use async_trait::async_trait;
-use serde_json::Value;
+use serde::Serialize;
 
 use super::payload::{Recipient, run_payload};
-use crate::server::base::Result;
+use crate::server::base::{Failure, Result};
 use crate::server::change::{Change, Observer};
 use crate::server::features::webhooks::queries;
 use crate::server::features::webhooks::records::{Delivery, DeliveryId, Trigger};
 use crate::server::model::{Mode, Run, Status};
 
 /// Stores a delivery for each of the workspace's enabled webhooks that has `trigger`.
-pub async fn notify(
+pub async fn notify<Payload: Serialize>(
     change: &mut Change<'_>,
     trigger: Trigger,
-    payload: impl Fn(&Recipient) -> Value,
+    payload: impl Fn(&Recipient) -> Payload,
 ) -> Result<()> {
     for webhook in queries::webhooks_of(&mut change.db, &change.workspace.id).await? {
         if webhook.enabled && webhook.triggers.contains(&trigger) {
             let id = DeliveryId::random();
             let to = Recipient::new(&change.context.settings, &change.workspace, &webhook, &id);
-            let payload = payload(&to).to_string();
+            let payload = serde_json::to_string(&payload(&to)).map_err(Failure::storage)?;
             let delivery = Delivery { id, webhook: webhook.id, created_at: change.now, payload };
             queries::add_delivery(&mut change.db, &delivery).await?;
         }

@@ -1,12 +1,12 @@
 //! The messages, in the shapes that Terraform Enterprise documents. They hold no log, error or value.
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use crate::protocol::{Changes, RunId};
+use crate::protocol::{RunId, WorkspaceId};
 use crate::server::base::Settings;
-use crate::server::features::webhooks::records::{DeliveryId, Trigger, Webhook};
-use crate::server::model::{Assessment, Run, Workspace, run_path};
+use crate::server::features::webhooks::records::{DeliveryId, Trigger, Webhook, WebhookId};
+use crate::server::model::{Assessment, Run, Status, Workspace, run_path};
 
 pub struct Recipient<'a> {
     origin: &'a str,
@@ -29,23 +29,72 @@ impl<'a> Recipient<'a> {
     fn run_url(&self, run: &RunId) -> String {
         format!("{}/{}", self.origin, run_path(self.workspace, run))
     }
+
+    fn api_url(&self, kind: &str, id: &str) -> String {
+        format!("{}/api/v2/{kind}/{id}", self.origin)
+    }
+
+    fn workspace_names(&self) -> WorkspaceNames {
+        WorkspaceNames {
+            workspace_id: self.workspace.id.clone(),
+            workspace_name: self.workspace.name.clone(),
+            organization_name: self.workspace.organization.clone(),
+        }
+    }
 }
 
-fn about_run(to: &Recipient, run: Option<&Run>, notification: Value) -> Value {
-    json!({
-        "payload_version": 1,
-        "delivery_id": to.delivery,
-        "notification_configuration_id": to.webhook.id,
-        "run_url": run.map(|run| to.run_url(&run.id)),
-        "run_id": run.map(|run| &run.id),
-        "run_message": run.map(|run| &run.message),
-        "run_created_at": run.map(|run| run.created_at),
-        "run_created_by": run.map(|run| &run.created_by.name),
-        "workspace_id": to.workspace.id,
-        "workspace_name": to.workspace.name,
-        "organization_name": to.workspace.organization,
-        "notifications": [notification],
-    })
+#[derive(Serialize)]
+struct WorkspaceNames {
+    workspace_id: WorkspaceId,
+    workspace_name: String,
+    organization_name: String,
+}
+
+/// A message about a run. A verification has the same shape, with `null` for all about the run.
+#[derive(Serialize)]
+pub struct RunPayload {
+    payload_version: u8,
+    delivery_id: DeliveryId,
+    notification_configuration_id: WebhookId,
+    run_url: Option<String>,
+    run_id: Option<RunId>,
+    run_message: Option<String>,
+    run_created_at: Option<Timestamp>,
+    run_created_by: Option<String>,
+    #[serde(flatten)]
+    workspace: WorkspaceNames,
+    notifications: [Notification; 1],
+}
+
+#[derive(Serialize)]
+struct Notification {
+    message: String,
+    trigger: Cause,
+    run_status: Option<Status>,
+    run_updated_at: Option<Timestamp>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Cause {
+    Verification,
+    #[serde(untagged)]
+    Trigger(Trigger),
+}
+
+fn about_run(to: &Recipient, run: Option<&Run>, notification: Notification) -> RunPayload {
+    RunPayload {
+        payload_version: 1,
+        delivery_id: to.delivery.clone(),
+        notification_configuration_id: to.webhook.id.clone(),
+        run_url: run.map(|run| to.run_url(&run.id)),
+        run_id: run.map(|run| run.id.clone()),
+        run_message: run.map(|run| run.message.clone()),
+        run_created_at: run.map(|run| run.created_at),
+        run_created_by: run.map(|run| run.created_by.name.clone()),
+        workspace: to.workspace_names(),
+        notifications: [notification],
+    }
 }
 
 pub fn run_payload(
@@ -54,24 +103,58 @@ pub fn run_payload(
     trigger: Trigger,
     message: &str,
     now: Timestamp,
-) -> Value {
-    let notification = json!({
-        "message": message,
-        "trigger": trigger,
-        "run_status": run.life.status,
-        "run_updated_at": now,
-    });
+) -> RunPayload {
+    let notification = Notification {
+        message: message.to_owned(),
+        trigger: Cause::Trigger(trigger),
+        run_status: Some(run.life.status),
+        run_updated_at: Some(now),
+    };
     about_run(to, Some(run), notification)
 }
 
-pub fn verification_payload(to: &Recipient) -> Value {
-    let notification = json!({
-        "message": format!("Verification of {}", to.webhook.name),
-        "trigger": "verification",
-        "run_status": null,
-        "run_updated_at": null,
-    });
+pub fn verification_payload(to: &Recipient) -> RunPayload {
+    let notification = Notification {
+        message: format!("Verification of {}", to.webhook.name),
+        trigger: Cause::Verification,
+        run_status: None,
+        run_updated_at: None,
+    };
     about_run(to, None, notification)
+}
+
+/// A message about a drift check. Unlike a run's, its version is a string.
+#[derive(Serialize)]
+pub struct AssessmentPayload {
+    payload_version: &'static str,
+    delivery_id: DeliveryId,
+    notification_configuration_id: WebhookId,
+    notification_configuration_url: String,
+    trigger_scope: &'static str,
+    trigger: Trigger,
+    message: &'static str,
+    details: AssessmentDetails,
+}
+
+#[derive(Serialize)]
+struct AssessmentDetails {
+    new_assessment_result: AssessmentResult,
+    prior_assessment_result: Option<AssessmentResult>,
+    #[serde(flatten)]
+    workspace: WorkspaceNames,
+}
+
+#[derive(Serialize)]
+struct AssessmentResult {
+    id: String,
+    url: String,
+    run_url: String,
+    succeeded: bool,
+    drifted: bool,
+    resource_additions: u64,
+    resource_changes: u64,
+    resource_destructions: u64,
+    created_at: Timestamp,
 }
 
 pub fn assessment_payload(
@@ -79,37 +162,35 @@ pub fn assessment_payload(
     trigger: Trigger,
     new: &Assessment,
     prior: Option<&Assessment>,
-) -> Value {
-    let api = format!("{}/api/v2", to.origin);
-    let result = |result: &Assessment| {
-        let Changes { resource_additions, resource_changes, resource_destructions, .. } =
-            result.changes.unwrap_or_default();
-        json!({
-            "id": result.id(),
-            "url": format!("{api}/assessment-results/{}", result.id()),
-            "run_url": to.run_url(&result.run),
-            "succeeded": result.changes.is_some(),
-            "drifted": result.drifted(),
-            "resource_additions": resource_additions,
-            "resource_changes": resource_changes,
-            "resource_destructions": resource_destructions,
-            "created_at": result.created_at,
-        })
-    };
-    json!({
-        "payload_version": "2",
-        "delivery_id": to.delivery,
-        "notification_configuration_id": to.webhook.id,
-        "notification_configuration_url": format!("{api}/notification-configurations/{}", to.webhook.id),
-        "trigger_scope": "assessment",
-        "trigger": trigger,
-        "message": if new.drifted() { "Drift Detected" } else { "Drift Check Failed" },
-        "details": {
-            "new_assessment_result": result(new),
-            "prior_assessment_result": prior.map(result),
-            "workspace_id": to.workspace.id,
-            "workspace_name": to.workspace.name,
-            "organization_name": to.workspace.organization,
+) -> AssessmentPayload {
+    let webhook = &to.webhook.id;
+    AssessmentPayload {
+        payload_version: "2",
+        delivery_id: to.delivery.clone(),
+        notification_configuration_id: webhook.clone(),
+        notification_configuration_url: to.api_url("notification-configurations", webhook.as_str()),
+        trigger_scope: "assessment",
+        trigger,
+        message: if new.drifted() { "Drift Detected" } else { "Drift Check Failed" },
+        details: AssessmentDetails {
+            new_assessment_result: assessment_result(to, new),
+            prior_assessment_result: prior.map(|prior| assessment_result(to, prior)),
+            workspace: to.workspace_names(),
         },
-    })
+    }
+}
+
+fn assessment_result(to: &Recipient, result: &Assessment) -> AssessmentResult {
+    let changes = result.changes.unwrap_or_default();
+    AssessmentResult {
+        id: result.id(),
+        url: to.api_url("assessment-results", &result.id()),
+        run_url: to.run_url(&result.run),
+        succeeded: result.changes.is_some(),
+        drifted: result.drifted(),
+        resource_additions: changes.resource_additions,
+        resource_changes: changes.resource_changes,
+        resource_destructions: changes.resource_destructions,
+        created_at: result.created_at,
+    }
 }

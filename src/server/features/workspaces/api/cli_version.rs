@@ -4,22 +4,20 @@
 //! `from-file`, and with `backend "remote"` OpenTofu knows no constraint.
 
 use axum::http::HeaderMap;
-use serde_json::Value;
 
 use crate::protocol::Pin;
+use crate::server::features::workspaces::documents::UNPINNED;
 use crate::server::http::header;
 
 /// Shows `latest`, which turns the comparison off, wherever it should pass and could not.
-pub fn adapt(mut workspace: Value, headers: &HeaderMap) -> Value {
-    let Some(own) = header(headers, "terraform-version") else { return workspace };
-    let shown = &mut workspace["attributes"]["terraform-version"];
-    let passes = match shown.as_str().and_then(Pin::parse) {
+pub fn adapt(shown: &mut String, headers: &HeaderMap) {
+    let Some(own) = header(headers, "terraform-version") else { return };
+    let passes = match Pin::parse(shown) {
         Some(Pin::FromFile) => true,
         Some(Pin::Range(range)) => own.parse().is_ok_and(|own| range.admits(&own)),
         Some(Pin::Exact(_)) | None => false,
     };
     if passes {
-        *shown = "latest".into();
+        *shown = UNPINNED.to_owned();
     }
-    workspace
 }

@@ -4,9 +4,9 @@ use axum::body::Body;
 use axum::http::{Method, StatusCode};
 
 use crate::protocol::WorkspaceId;
-use crate::server::authz::{Action, Principal, may};
+use crate::server::authz::{Action, Principal};
 use crate::server::base::{Context, Result};
-use crate::server::features::workspaces::documents::workspace_resource;
+use crate::server::features::workspaces::documents::consumer_resource;
 use crate::server::features::workspaces::service;
 use crate::server::http::jsonapi::{self, Document, Identifier, Paging};
 use crate::server::http::{NOTHING_TOLERATED, Need, Params, Route, Target};
@@ -22,7 +22,6 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-/// Of a consumer that the caller may not read, an admin still needs to know the id and the name.
 async fn list(
     context: Context,
     principal: Principal,
@@ -30,14 +29,7 @@ async fn list(
     Params(paging): Params<Paging>,
 ) -> Result<Document> {
     let consumers = service::state_consumers(&context, &workspace).await?;
-    Ok(paging.document(paging.select(consumers), |found| {
-        match may(&principal, Action::ReadWorkspace, found) {
-            true => workspace_resource(found, &principal),
-            false => serde_json::json!({
-                "type": "workspaces", "id": found.id, "attributes": {"name": found.name},
-            }),
-        }
-    }))
+    Ok(paging.document(paging.select(consumers), |found| consumer_resource(found, &principal)))
 }
 
 async fn change(

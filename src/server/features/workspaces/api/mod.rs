@@ -10,8 +10,6 @@ mod workspaces;
 
 use crate::server::http::Route;
 
-pub use tags::binding_resources;
-
 pub fn routes() -> Vec<Route> {
     [workspaces::routes(), lists::routes(), locks::routes(), tags::routes(), consumers::routes()]
         .into_iter()

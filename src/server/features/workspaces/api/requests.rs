@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::tags::{Binding, Tag};
 use crate::protocol::EngineKind;
 use crate::server::base::{Failure, ORGANIZATION, PROJECT_ID, PoolId, Result, SshKeyId};
-use crate::server::features::workspaces::documents::UNPINNED;
+use crate::server::features::workspaces::documents::{ExecutionMode, UNPINNED};
 use crate::server::http::jsonapi::{Data, Identifier, named};
 use crate::server::http::{Client, Tolerated};
 use crate::server::model::WorkspaceSettings;
@@ -88,14 +88,6 @@ pub struct Attributes {
 struct Overwrites {
     execution_mode: Option<bool>,
     agent_pool: Option<bool>,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum ExecutionMode {
-    Remote,
-    Agent,
-    Local,
 }
 
 #[derive(Default, Deserialize)]

@@ -5,16 +5,14 @@ use std::collections::BTreeMap;
 use axum::body::Body;
 use axum::http::{Method, StatusCode};
 use serde::Deserialize;
-use serde_json::{Value, json};
 
 use crate::server::authz::{Action, Principal};
 use crate::server::base::{Context, Result};
+use crate::server::features::workspaces::documents::{binding_resources, tag_name, tag_resource};
 use crate::server::features::workspaces::service;
 use crate::server::http::jsonapi::{self, Document};
 use crate::server::http::{NOTHING_TOLERATED, Need, Params, Route, Target, bad_query, items};
 use crate::server::model::{Workspace, WorkspaceSettings};
-
-const ID_PREFIX: &str = "tag-";
 
 pub fn routes() -> Vec<Route> {
     let show_bindings = async |workspace: Workspace| bindings(&workspace);
@@ -53,11 +51,6 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-/// An id spells out its name, so that nothing has to be stored for it.
-fn id(name: &str) -> String {
-    format!("{ID_PREFIX}{}", hex::encode(name))
-}
-
 #[derive(Deserialize)]
 pub struct Tag {
     id: Option<String>,
@@ -72,8 +65,7 @@ struct TagAttributes {
 impl Tag {
     /// Empty, and so refused, if it has none.
     pub fn name(self) -> String {
-        let spelled =
-            || String::from_utf8(hex::decode(self.id?.strip_prefix(ID_PREFIX)?).ok()?).ok();
+        let spelled = || tag_name(&self.id?);
         self.attributes.and_then(|attributes| attributes.name).or_else(spelled).unwrap_or_default()
     }
 }
@@ -129,9 +121,7 @@ struct Search {
 
 async fn list(workspace: Workspace, Params(search): Params<Search>) -> Document {
     let is_wanted = |name: &&String| name.to_lowercase().contains(&search.name.to_lowercase());
-    let resource =
-        |name: &String| json!({"type": "tags", "id": id(name), "attributes": {"name": name}});
-    jsonapi::all(workspace.settings.tags.iter().filter(is_wanted).map(resource))
+    jsonapi::all(workspace.settings.tags.iter().filter(is_wanted).map(|name| tag_resource(name)))
 }
 
 async fn add_or_remove(
@@ -154,12 +144,6 @@ async fn add_or_remove(
 
 fn bindings(workspace: &Workspace) -> Document {
     jsonapi::all(binding_resources(workspace))
-}
-
-pub fn binding_resources(workspace: &Workspace) -> impl Iterator<Item = Value> {
-    workspace.settings.tag_bindings.iter().map(|(key, value)| {
-        json!({"type": "tag-bindings", "id": id(key), "attributes": {"key": key, "value": value}})
-    })
 }
 
 async fn bind(

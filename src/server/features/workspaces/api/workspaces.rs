@@ -3,14 +3,13 @@
 use axum::body::Body;
 use axum::http::{HeaderMap, Method, StatusCode};
 use serde::Deserialize;
-use serde_json::json;
 
 use super::cli_version;
 use super::requests::{Request, TOLERATED_IN_WORKSPACE};
 use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal, find_workspace};
 use crate::server::base::{Context, Failure, MAX_DOCUMENT_BYTES, Result, SshKeyId, name_taken};
-use crate::server::features::workspaces::documents::workspace_resource;
+use crate::server::features::workspaces::documents::{new_workspace_resource, workspace_resource};
 use crate::server::features::workspaces::service;
 use crate::server::http::jsonapi::{self, Created, Document, one};
 use crate::server::http::{Client, NOTHING_TOLERATED, Named, Need, Route, Target};
@@ -51,8 +50,8 @@ async fn create(
     Named(organization): Named<String>,
     body: Body,
 ) -> Result<Created> {
-    let unlocked = json!({"attributes": {"locked": false}});
-    let request: Request = jsonapi::changes(body, &TOLERATED_IN_WORKSPACE, &unlocked).await?;
+    let request: Request =
+        jsonapi::changes(body, &TOLERATED_IN_WORKSPACE, &new_workspace_resource()).await?;
     let name = request.attributes.name.clone().unwrap_or_default();
     let from_cli = client.cli.is_some();
     let edit = |settings: &mut WorkspaceSettings| request.apply_to(settings, &client);
@@ -68,7 +67,9 @@ async fn create(
 }
 
 async fn read(principal: Principal, workspace: Workspace, headers: HeaderMap) -> Document {
-    one(cli_version::adapt(workspace_resource(&workspace, &principal), &headers))
+    let mut resource = workspace_resource(&workspace, &principal);
+    cli_version::adapt(&mut resource.attributes.terraform_version, &headers);
+    one(resource)
 }
 
 async fn update(
