@@ -9,7 +9,7 @@ use axum::http::header::SET_COOKIE;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method};
 use axum::response::{IntoResponse, Redirect, Response};
-use axum_extra::extract::cookie::{Cookie, CookieJar, SameSite};
+use axum_extra::extract::cookie::{Cookie, CookieJar};
 use futures_util::TryStreamExt;
 use maud::{Markup, html};
 use url::form_urlencoded;
@@ -135,14 +135,11 @@ impl PageRequest {
     /// Sets the session cookie. It is `Lax`, so that a link from a chat or a terminal opens signed
     /// in.
     pub fn set_cookie(&self, response: &mut Response, value: &Secret) {
-        let cookie = Cookie::build((COOKIE_NAME, value.expose()))
-            .path(format!("{}app", self.base))
-            .http_only(true)
-            .same_site(SameSite::Lax)
-            .secure(self.is_secure);
-        response
-            .headers_mut()
-            .extend(HeaderValue::try_from(cookie.to_string()).map(|it| (SET_COOKIE, it)));
+        let cookie = Cookie::build((COOKIE_NAME, value.expose())).path(format!("{}app", self.base));
+        // The builder would put these before the path, and the released header has them after it.
+        let secure = if self.is_secure { "; Secure" } else { "" };
+        let header = HeaderValue::try_from(format!("{cookie}; HttpOnly; SameSite=Lax{secure}"));
+        response.headers_mut().extend(header.map(|header| (SET_COOKIE, header)));
     }
 }
 
