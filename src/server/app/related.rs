@@ -68,7 +68,7 @@ async fn of_workspace(finder: &Finder<'_>, id: &WorkspaceId, name: &str) -> Resu
 }
 
 async fn current_state(finder: &Finder<'_>, workspace: &Workspace) -> Result<Related> {
-    authorize(finder.principal, Action::ReadStateHistory, workspace)?;
+    authorize(finder.principal, Action::ReadState, workspace)?;
     let Some(id) = &workspace.current_state else { return Ok(Related::NONE) };
     let version = states::service::get_version(finder.context, id).await?;
     note_disclosure(finder.context, finder.principal, "state-version.read", id, workspace).await;

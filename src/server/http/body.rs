@@ -12,12 +12,12 @@ use serde::de::DeserializeOwned;
 use crate::server::base::{Failure, FailureKind, MAX_DOCUMENT_BYTES, Result};
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
-/// How long a document may keep the server waiting in all. An upload has as long as for a stall.
+/// How long the server waits for a document in all. For a larger upload it is `STALL_TIMEOUT`.
 const DOCUMENT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Each byte earns its sender this much more time, so a body need only come at 1 kB/s.
 const TIME_FOR_BYTE: Duration = Duration::from_millis(1);
 
-/// The body's chunks, until it ends, stalls, drips or is known to pass `limit`.
+/// The body's chunks. Fails if the body stalls, comes too slowly or is larger than `limit`.
 pub fn chunks(body: Body, what: &'static str, limit: u64) -> impl Stream<Item = Result<Bytes>> {
     let declared = body.size_hint().lower();
     let time = if limit <= MAX_DOCUMENT_BYTES { DOCUMENT_TIMEOUT } else { STALL_TIMEOUT };
@@ -47,7 +47,7 @@ pub async fn bytes(body: Body, limit: u64) -> Result<Vec<u8>> {
     chunks(body, "the request", limit).map_ok(Vec::from).try_concat().await
 }
 
-/// An empty body reads as `{}`.
+/// The body without a byte order mark. An empty body, or `null`, reads as `{}`.
 pub fn json_text(body: &[u8]) -> &[u8] {
     match body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body).trim_ascii() {
         b"" | b"null" => b"{}",
@@ -60,12 +60,12 @@ pub fn misshapen(error: serde_json::Error) -> Failure {
     Failure::invalid(format!("the request is not the JSON that this route takes: {error}"))
 }
 
-/// For the agent protocol, in which either side may send what the other does not know.
+/// Reads JSON and ignores unknown members, as the agent protocol requires.
 pub async fn read_json<T: DeserializeOwned>(body: Body, limit: u64) -> Result<T> {
     serde_json::from_slice(json_text(&bytes(body, limit).await?)).map_err(misshapen)
 }
 
-/// A route's parameters. What cannot be an id names nothing.
+/// The parameters in a route's path. One that is not a valid id gives 404.
 pub struct Named<T>(pub T);
 
 impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Named<T> {
@@ -77,6 +77,7 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Named<T
     }
 }
 
+/// The parameters in a request's query.
 pub struct Params<T>(pub T);
 
 impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {

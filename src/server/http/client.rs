@@ -1,4 +1,4 @@
-//! What a request says about its sender: where it stands, and which program it is.
+//! What a request says about its sender: how it reaches the server, and which program it is.
 
 use axum::extract::FromRequestParts;
 use axum::http::HeaderMap;
@@ -15,8 +15,9 @@ pub struct Client {
     context: Context,
     /// The server's URL, as seen from the client.
     pub origin: String,
-    /// Set for a stock CLI.
+    /// The engine, if the client is Terraform's or OpenTofu's own CLI.
     pub cli: Option<EngineKind>,
+    /// The CLI's release, if it takes structured run output.
     pub structured_cli: Option<Release>,
     /// Whether it is `outrider` itself, of any release.
     pub is_outrider: bool,
@@ -26,7 +27,8 @@ pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
-/// Also true of a CLI's uploads, which lack the headers of its API calls.
+/// Whether the client is written in Go. This also recognizes a CLI's uploads, which lack the
+/// headers of its API calls.
 pub fn is_go_client(headers: &HeaderMap) -> bool {
     let program = header(headers, USER_AGENT.as_str()).unwrap_or_default();
     ["go-tfe", "Go-http-client/", "OpenTofu/"].iter().any(|name| program.starts_with(name))

@@ -20,7 +20,8 @@ use tokio_util::task::TaskTracker;
 use crate::server::base::Certificate;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
-/// For a request's head. Clients give up an idle connection sooner, so none is closed under them.
+/// How long the server waits for a request's head. Clients give up an idle connection sooner, so
+/// the server closes none that they are about to use.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Default)]
@@ -34,32 +35,32 @@ impl Connections {
         let this = self.clone();
         self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(async move {
             loop {
-                // This one waits out a lack of file descriptors.
+                // Unlike tokio's `accept`, axum's waits and retries when file descriptors run out.
                 let (stream, peer) = axum::serve::Listener::accept(&mut listener).await;
                 let _ = stream.set_nodelay(true);
                 let tls = tls.as_deref().map(Certificate::acceptor);
-                this.tasks.spawn(this.clone().greet(stream, peer, router.clone(), tls));
+                this.tasks.spawn(this.clone().handshake(stream, peer, router.clone(), tls));
             }
         }));
     }
 
-    async fn greet(
+    async fn handshake(
         self,
         stream: TcpStream,
         peer: SocketAddr,
         router: Router,
         tls: Option<TlsAcceptor>,
     ) {
-        let Some(tls) = tls else { return self.converse(stream, peer, router).await };
+        let Some(tls) = tls else { return self.serve(stream, peer, router).await };
         let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream));
         match self.stopping.run_until_cancelled(handshake).await {
-            Some(Ok(Ok(stream))) => self.converse(stream, peer, router).await,
+            Some(Ok(Ok(stream))) => self.serve(stream, peer, router).await,
             Some(Ok(Err(error))) => tracing::debug!("a TLS handshake failed: {error}"),
             _ => {}
         }
     }
 
-    async fn converse(
+    async fn serve(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
         peer: SocketAddr,

@@ -17,7 +17,7 @@ impl FromRequestParts<Context> for Context {
     }
 }
 
-/// For a route that needs a token.
+/// A handler can take the `Principal` if its route needs a token.
 impl FromRequestParts<Context> for Principal {
     type Rejection = Failure;
 
@@ -26,7 +26,7 @@ impl FromRequestParts<Context> for Principal {
     }
 }
 
-/// For a route whose need has a target.
+/// A handler can take the `Workspace` if its route has `Need::On`.
 impl FromRequestParts<Context> for Workspace {
     type Rejection = Failure;
 

@@ -14,6 +14,7 @@ use super::target::Target;
 use crate::server::authz::{Action, Resource, authenticate, authorize};
 use crate::server::base::{Context, Result};
 
+/// What a route requires of its caller.
 #[derive(Clone, Copy)]
 pub enum Need {
     Nothing,
@@ -26,12 +27,14 @@ pub enum Need {
     AnyToken,
     /// Any user's token. The service confines the request to what this user may do.
     User,
+    /// An action on the server as a whole.
     OnSite(Action),
     /// An action in the workspace to which the path leads.
     On(Action, Target),
 }
 
-/// Leaves the `Principal`, and the `Workspace` that the need is about, in the request's extensions.
+/// Refuses a request that does not meet `need`. Otherwise leaves the `Principal`, and the
+/// `Workspace` that the need is about, in the request's extensions.
 pub async fn admit(context: &Context, need: Need, request: Request) -> Result<Request> {
     let (mut parts, body) = request.into_parts();
     match need {
@@ -57,7 +60,7 @@ impl Need {
     }
 }
 
-/// The list of routes shows an action's rule.
+/// A need as `meta/routes` shows it: a word, or its action's rule.
 impl Serialize for Need {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let name = match self {
@@ -79,7 +82,7 @@ async fn admit_token(context: &Context, need: Need, parts: &mut Parts) -> Result
     let principal = authenticate(context, bearer(&parts.headers)?).await?;
     if let Need::On(action, target) = need {
         let find = async { target.workspace(context, &principal, &parameters(parts).await?).await };
-        // Whether a workspace exists is not for a job to find out.
+        // A job gets the same refusal whether or not the workspace exists.
         let workspace = find.await.map_err(|failure| match principal.person() {
             Err(refusal) if failure.is_refusal() => refusal,
             _ => failure,

@@ -31,6 +31,7 @@ fn identifier((kind, id): &Key) -> Value {
 }
 
 impl Includes {
+    /// Runs the handler, and adds `included` to its document if the request asked for any.
     pub async fn answer(self, context: &Context, request: Request, next: Next) -> Result<Response> {
         let principal =
             request.extensions().get::<Principal>().filter(|_| !self.0.is_empty()).cloned();
@@ -82,6 +83,7 @@ impl Includes {
     }
 }
 
+/// The resources of an answer that have been found so far.
 #[derive(Default)]
 struct Graph {
     resources: BTreeMap<Key, Value>,
@@ -90,7 +92,8 @@ struct Graph {
 }
 
 impl Graph {
-    /// Adds the related resources and the link to them, once.
+    /// Adds the resources that `from` has under `name`, and links `from` to them. Each relationship
+    /// is looked up only once.
     async fn follow(
         &mut self,
         finder: &Finder<'_>,
@@ -168,8 +171,8 @@ pub struct Finder<'a> {
     pub client: &'a Client,
 }
 
-/// Finds what a resource, of a type and an id, has under a relationship's name. It has to know every
-/// feature, so `app` gives it.
+/// Follows a relationship, given a resource's type and id and the relationship's name. The function
+/// has to know every feature, so `app` provides it.
 pub struct FindRelated(
     pub for<'a> fn(&'a Finder<'a>, &'a str, &'a str, &'a str) -> BoxFuture<'a, Result<Related>>,
 );

@@ -8,7 +8,7 @@ use crate::server::base::Result;
 const MAX_DEPTH: usize = 3;
 /// The type of what no resource here ever has, such as a cost estimate. Nothing is included for it.
 const NONE: &str = "";
-/// From a type of resource, by a relationship, to a type.
+/// Each row has a type of resource, one of its relationships, and the type at the other end.
 const RELATIONSHIPS: &[(&str, &str, &str)] = &[
     ("agent-pools", "workspaces", "workspaces"),
     ("agent-pools", "hyok-configurations", NONE),
@@ -46,7 +46,7 @@ const RELATIONSHIPS: &[(&str, &str, &str)] = &[
     ("workspaces", "readme", NONE),
 ];
 
-/// Paths of relationships.
+/// The paths of relationships that a request's `include` names.
 #[derive(Default)]
 pub struct Includes(pub BTreeSet<Vec<&'static str>>);
 

@@ -23,7 +23,7 @@ pub struct Identifier<Id> {
     _rest: BTreeMap<String, IgnoredAny>,
 }
 
-/// For attributes or relationships of which a route reads none.
+/// Stands for attributes or relationships of which a route reads none.
 #[derive(Default, Deserialize)]
 pub struct Nothing {}
 
@@ -57,7 +57,8 @@ pub async fn changes<T: DeserializeOwned>(
     Ok(unread::read::<Data<T>>(body, MAX_DOCUMENT_BYTES, tolerated, shown).await?.data)
 }
 
-/// The API documents an action's remark as a bare field; the CLIs send it as an attribute.
+/// The `comment` or `reason` of an action. The API documents it as a bare field, and the CLIs send
+/// it as an attribute.
 pub async fn remark(body: Body) -> Result<Option<String>> {
     #[derive(Deserialize)]
     struct Request {
@@ -80,7 +81,7 @@ pub async fn remark(body: Body) -> Result<Option<String>> {
     Ok(comment.or(reason).or(attribute))
 }
 
-/// Reads an attribute that a request names, which unsets it if it is `null` or `""`.
+/// Deserializes an attribute that can be unset: `null` and `""` give `Some(None)`.
 pub fn named<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     attribute: D,
 ) -> Result<Option<Option<T>>, D::Error> {
@@ -90,7 +91,8 @@ pub fn named<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     }
 }
 
-/// What each method means on a relationship to many.
+/// Changes a relationship to many: POST adds the `named` members, DELETE removes them, and PATCH
+/// replaces all.
 pub fn relate<T: Ord>(members: &mut BTreeSet<T>, method: &Method, named: impl Iterator<Item = T>) {
     match *method {
         Method::DELETE => named.for_each(|member| _ = members.remove(&member)),

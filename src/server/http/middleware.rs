@@ -24,7 +24,7 @@ pub async fn observe_request(request: Request, next: Next) -> Response {
 pub async fn finish_response(request: Request, next: Next) -> Response {
     let is_go_client = is_go_client(request.headers());
     let mut response = next.run(request).await;
-    // The CLIs retry a 5xx in silence for minutes.
+    // The CLIs would silently retry a 5xx for minutes, so a full disk is reported to them as 422.
     if is_go_client && response.status() == StatusCode::INSUFFICIENT_STORAGE {
         *response.status_mut() = StatusCode::UNPROCESSABLE_ENTITY;
     }

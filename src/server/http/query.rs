@@ -11,15 +11,16 @@ use super::query_values::bad_query;
 use crate::server::base::{Failure, Result};
 
 const MAX_VALUE_BYTES: usize = 16 << 10;
-/// What the API uses to select, order or extend an answer.
+/// The prefixes of the parameters with which the API selects, orders or extends an answer.
 const FAMILIES: [&str; 7] = ["filter", "search", "q", "query", "sort", "include", "page"];
 /// Clients page every list, and some add `_` to get past caches. go-tfe, and so Terraform, sends
 /// `TagBindings` by accident, beside the `filter[tagged]` that says the same.
 const ALWAYS_TAKEN: [&str; 4] = ["page[number]", "page[size]", "_", "TagBindings"];
 
+/// The query parameters that a route honours.
 #[derive(Clone, Copy, Default)]
 pub struct Takes {
-    /// `[N]` stands for any index.
+    /// In a name, `[N]` stands for any index.
     pub names: &'static [&'static str],
     /// The type of resource whose relationships `include` may name.
     pub includes_of: Option<&'static str>,
@@ -48,9 +49,10 @@ impl Takes {
 
     fn tolerates(self, name: &str, method: &Method) -> bool {
         let family = name.split(['[', '.']).next().unwrap_or_default().to_ascii_lowercase();
-        // Elsewhere an unknown name may be a misspelled filter, or a condition on a change.
+        // Only a GET without filters ignores an unknown name. On any other route the name may be a
+        // misspelled filter, or a condition on a change.
         let is_plain_read = method == Method::GET && self.names.is_empty();
-        // An answer with all fields has those that were asked for.
+        // `fields` can be ignored, since an answer with all fields has those that were asked for.
         ALWAYS_TAKEN.contains(&name)
             || family == "fields"
             || (is_plain_read && !FAMILIES.contains(&family.as_str()))

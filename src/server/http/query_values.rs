@@ -3,7 +3,7 @@
 use crate::server::base::{Failure, FailureKind, Result};
 use crate::server::model::Status;
 
-/// How the statuses begin that the API defines and that no run here ever has.
+/// The prefixes of the statuses that the API defines but that no run here ever has.
 const OTHER_STATUSES: [&str; 9] = [
     "cost_",
     "fetching",
@@ -36,7 +36,7 @@ pub fn order<K: Copy>(sort: &str, keys: &[(&str, K)]) -> Result<(K, bool)> {
     })
 }
 
-/// `None` if the list is empty, which is no filter.
+/// Parses a filter's list of run statuses. An empty list filters nothing, and gives `None`.
 pub fn parse_statuses(parameter: &str, list: &str) -> Result<Option<Vec<Status>>> {
     let mut found = Vec::new();
     for item in items(list) {

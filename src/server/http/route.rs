@@ -46,7 +46,7 @@ impl Route {
         Self { takes: Takes { includes_of: Some(kind), ..self.takes }, ..self }
     }
 
-    /// The names of the query parameters that it honours.
+    /// The names of the query parameters that the route honours.
     pub fn parameters(&self) -> Vec<&'static str> {
         self.takes.parameters()
     }
@@ -71,7 +71,7 @@ pub fn guarded(routes: Vec<Route>, context: &Context) -> Router<Context> {
         .fallback(|state, request| refuse(state, request, Failure::not_found("route")))
 }
 
-/// A stranger cannot tell which routes exist.
+/// Asks for a token before it gives `refusal`, so that a stranger cannot tell which routes exist.
 async fn refuse(context: Context, request: Request, refusal: Failure) -> Result<()> {
     admit(&context, Need::AnyToken, request).await?;
     Err(refusal)

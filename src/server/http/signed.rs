@@ -7,6 +7,7 @@ use axum::response::{IntoResponse, Response};
 use super::body::Named;
 use crate::server::base::{Download, UrlPurpose};
 
+/// The signed part of such a URL.
 pub type Grant = Named<String>;
 
 impl IntoResponse for Download {

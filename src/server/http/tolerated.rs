@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 pub struct Tolerated {
-    /// With any value: what the server alone decides, and copies of what it reads elsewhere.
+    /// Members that may have any value: the server alone decides them, or reads them elsewhere.
     pub any: &'static [&'static str],
-    /// With this value, or this related id, which is how the server works anyway.
+    /// Members that may have only this value or related id, which is how the server works anyway.
     pub only: &'static [(&'static str, &'static str)],
 }
 

@@ -16,7 +16,8 @@ const ENVELOPE: [&str; 6] = ["type", "id", "lid", "links", "meta", "jsonapi"];
 const MAX_UNREAD: usize = 1000;
 const MAX_NAMED: usize = 10;
 
-/// `shown` is the resource as a `GET` has it, any part of which may be sent back as it is.
+/// Parses a request's body. `shown` is the resource as a `GET` has it, any part of which may be sent
+/// back unchanged, or `()` if there is none.
 pub async fn read<T: DeserializeOwned>(
     body: Body,
     limit: u64,
@@ -61,7 +62,7 @@ fn refusal(unread: &[Member]) -> Failure {
     ))
 }
 
-/// The keys and indexes that lead to it.
+/// A member of a request's body, as the keys and indexes that lead to it.
 struct Member(Vec<String>);
 
 fn is_container(step: &str) -> bool {
@@ -83,7 +84,8 @@ impl Member {
         member
     }
 
-    /// Such as `vcs-repo` or `variables.colour`, or the whole path of one that is misplaced.
+    /// The member's name in a refusal, such as `vcs-repo` or `variables.colour`. A member outside
+    /// `attributes` and `relationships` is named by its whole path.
     fn name(&self) -> String {
         let parents = &self.0[..self.0.len().saturating_sub(1)];
         let start = parents.iter().rposition(|step| is_container(step)).map_or(0, |at| at + 1);
@@ -105,7 +107,8 @@ fn find<'a>(document: &'a Value, steps: &[String]) -> &'a Value {
     })
 }
 
-/// This is how clients send what is unset. `false` is not, since it may turn a default off.
+/// Whether the value is one that clients send for what is unset. `false` is not among them, since
+/// it may turn a default off.
 fn is_empty(value: &Value) -> bool {
     match value {
         Value::Null => true,

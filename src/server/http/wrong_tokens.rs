@@ -19,9 +19,10 @@ use super::client::{bearer, header};
 use crate::server::base::{Failure, FailureKind, fingerprint};
 
 const PERIOD: Duration = Duration::from_secs(60);
-/// Different ones, from one address in one period.
+/// How many different wrong tokens one address may try in one period.
 const MAX_WRONG_TOKENS: usize = 60;
-/// To repeat a revoked token is not to guess, so its holder is told why for much longer.
+/// How often one wrong token may be repeated. The limit is higher, because a client that repeats a
+/// revoked token is not guessing, and should be told why it is refused.
 const MAX_TRIES_OF_ONE: usize = 600;
 /// Further addresses are counted as one, which bounds both memory and the log.
 const MAX_ADDRESSES: usize = 256;
@@ -70,7 +71,7 @@ impl Tally {
     }
 }
 
-/// One machine may have a whole IPv6 /64.
+/// The address that is counted. For IPv6 it is the /64, since one machine may have all of it.
 fn network(address: IpAddr) -> IpAddr {
     match address.to_canonical() {
         IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),

@@ -1,4 +1,5 @@
-//! The three control calls of the agent protocol (`docs/reference/agent-protocol.md`).
+//! The agent protocol's three control calls, and the signed URLs of a job's files
+//! (`docs/reference/agent-protocol.md`).
 
 use std::time::Duration;
 
@@ -26,13 +27,23 @@ const AGENT: Need = Need::Agent(|context, headers| {
 });
 
 pub fn routes() -> Vec<Route> {
+    let configuration = &signed_path(UrlPurpose::JobConfiguration);
+    let snapshot = &signed_path(UrlPurpose::JobSnapshot);
     vec![
         Route::post("/api/agent/register", AGENT, register),
         Route::get("/api/agent/jobs", AGENT, claim),
         // Without its own answer a HEAD would be served as a GET, and claim the job.
         Route::head("/api/agent/jobs", AGENT, StatusCode::METHOD_NOT_ALLOWED),
         Route::put("/api/agent/status", AGENT, status),
+        Route::get(configuration, Need::SignedUrl, download_configuration),
+        Route::get(snapshot, Need::SignedUrl, download_snapshot),
+        Route::put(snapshot, Need::SignedUrl, upload_snapshot),
     ]
+}
+
+fn credentials(headers: &HeaderMap) -> Result<Credentials> {
+    let instance = header(headers, INSTANCE).filter(|secret| !secret.is_empty());
+    Ok(Credentials { token: fingerprint(bearer(headers)?), instance: instance.map(fingerprint) })
 }
 
 fn agent_id(headers: &HeaderMap) -> Option<AgentId> {
@@ -68,15 +79,12 @@ async fn register(context: Context, headers: HeaderMap, body: Body) -> Result<Js
 
 async fn claim(context: Context, client: Client, headers: HeaderMap) -> Result<Response> {
     let (credentials, id) = (credentials(&headers)?, agent_id(&headers));
-    let accepted = accepted_phases(&headers);
-    Ok(
-        match service::claim(&context, &credentials, id, &accepted, &client.origin, wait(&headers))
-            .await?
-        {
-            Some(job) => Json(job.to_wire()).into_response(),
-            None => StatusCode::NO_CONTENT.into_response(),
-        },
-    )
+    let (accepted, wait) = (accepted_phases(&headers), wait(&headers));
+    let job = service::claim(&context, &credentials, id, &accepted, &client.origin, wait).await?;
+    Ok(match job {
+        Some(job) => Json(job.to_wire()).into_response(),
+        None => StatusCode::NO_CONTENT.into_response(),
+    })
 }
 
 async fn status(context: Context, headers: HeaderMap, body: Body) -> Result<Response> {
@@ -89,35 +97,16 @@ async fn status(context: Context, headers: HeaderMap, body: Body) -> Result<Resp
 }
 
 async fn download_configuration(context: Context, Named(grant): Grant) -> Result<Download> {
-    service::open_configuration(
-        &context,
-        &context.signer.verify(UrlPurpose::JobConfiguration, &grant)?,
-    )
-    .await
+    let job = context.signer.verify(UrlPurpose::JobConfiguration, &grant)?;
+    service::open_configuration(&context, &job).await
 }
 
 async fn download_snapshot(context: Context, Named(grant): Grant) -> Result<Download> {
-    service::open_snapshot(&context, &context.signer.verify(UrlPurpose::JobSnapshot, &grant)?).await
+    let job = context.signer.verify(UrlPurpose::JobSnapshot, &grant)?;
+    service::open_snapshot(&context, &job).await
 }
 
 async fn upload_snapshot(context: Context, Named(grant): Grant, body: Body) -> Result<()> {
     let job = context.signer.verify(UrlPurpose::JobSnapshot, &grant)?;
     service::save_snapshot(&context, &job, chunks(body, "the snapshot", MAX_SNAPSHOT_BYTES)).await
-}
-
-pub fn signed_routes() -> Vec<Route> {
-    vec![
-        Route::get(
-            &signed_path(UrlPurpose::JobConfiguration),
-            Need::SignedUrl,
-            download_configuration,
-        ),
-        Route::get(&signed_path(UrlPurpose::JobSnapshot), Need::SignedUrl, download_snapshot),
-        Route::put(&signed_path(UrlPurpose::JobSnapshot), Need::SignedUrl, upload_snapshot),
-    ]
-}
-
-pub fn credentials(headers: &HeaderMap) -> Result<Credentials> {
-    let instance = header(headers, INSTANCE).filter(|secret| !secret.is_empty());
-    Ok(Credentials { token: fingerprint(bearer(headers)?), instance: instance.map(fingerprint) })
 }

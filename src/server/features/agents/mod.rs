@@ -8,5 +8,5 @@ pub mod service;
 use crate::server::http::Route;
 
 pub fn routes() -> Vec<Route> {
-    [api::routes(), api::signed_routes()].into_iter().flatten().collect()
+    api::routes()
 }

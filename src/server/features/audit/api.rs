@@ -13,11 +13,9 @@ use crate::server::http::jsonapi::Paging;
 use crate::server::http::{Need, Params, Route};
 
 pub fn routes() -> Vec<Route> {
+    let operator = Need::OnSite(Action::ReadAuditTrail);
     let filters = &["filter[user]", "filter[workspace]", "since"];
-    vec![
-        Route::get("/organization/audit-trail", Need::OnSite(Action::ReadAuditTrail), list)
-            .taking(filters),
-    ]
+    vec![Route::get("/organization/audit-trail", operator, list).taking(filters)]
 }
 
 #[derive(Deserialize)]

@@ -1,4 +1,4 @@
-//! Configuration versions: the uploads from which runs are planned.
+//! The API's routes for configuration versions, and the signed URL of their upload.
 
 use axum::body::Body;
 use axum::http::HeaderMap;
@@ -17,22 +17,21 @@ use crate::server::http::{
 };
 use crate::server::model::Workspace;
 
-pub const TOLERATED_IN_CONFIGURATION: Tolerated = Tolerated { any: &["status"], only: &[] };
+const TOLERATED_IN_CONFIGURATION: Tolerated = Tolerated { any: &["status"], only: &[] };
 
 pub fn routes() -> Vec<Route> {
+    let planner = Need::On(Action::QueueRun, Target::WORKSPACE);
+    let reader = Need::On(Action::ReadWorkspace, Target::CONFIGURATION);
     vec![
-        Route::post(
-            "/workspaces/{workspace}/configuration-versions",
-            Need::On(Action::QueueRun, Target::WORKSPACE),
-            create,
-        ),
-        Route::get(
-            "/configuration-versions/{configuration}",
-            Need::On(Action::ReadWorkspace, Target::CONFIGURATION),
-            read,
-        )
-        .including("configuration-versions"),
+        Route::post("/workspaces/{workspace}/configuration-versions", planner, create),
+        Route::get("/configuration-versions/{configuration}", reader, read)
+            .including("configuration-versions"),
     ]
+}
+
+pub fn signed_routes() -> Vec<Route> {
+    let path = signed_path(UrlPurpose::UploadConfiguration);
+    vec![Route::put(&path, Need::SignedUrl, upload_configuration)]
 }
 
 async fn create(
@@ -78,15 +77,7 @@ async fn upload_configuration(
     let id = context.signer.verify(UrlPurpose::UploadConfiguration, &grant)?;
     let announced = service::get_configuration(&context, &id).await?;
     let archive = chunks(body, "the configuration", MAX_CONFIGURATION_BYTES);
-    // A CLI shows no more than the number of a refusal here, so it is told when it asks next.
+    // A CLI shows only the status code of a refused upload, so it gets the reason from `read`.
     let reports_later = is_go_client(&headers);
     service::upload_configuration(&context, &announced, archive, reports_later).await
-}
-
-pub fn signed_routes() -> Vec<Route> {
-    vec![Route::put(
-        &signed_path(UrlPurpose::UploadConfiguration),
-        Need::SignedUrl,
-        upload_configuration,
-    )]
 }

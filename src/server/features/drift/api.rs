@@ -1,4 +1,4 @@
-//! Drift checks and their results.
+//! The API's routes for drift checks and their results.
 
 use super::documents::assessment_resource;
 use super::service;
@@ -17,22 +17,16 @@ const ASSESSMENT: Target = Target::Id("assessment", |context, id| {
 });
 
 pub fn routes() -> Vec<Route> {
+    let reader = |target| Need::On(Action::ReadWorkspace, target);
+    let checker = Need::On(Action::CheckDrift, Target::WORKSPACE);
     vec![
         Route::get(
             "/workspaces/{workspace}/current-assessment-result",
-            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
+            reader(Target::WORKSPACE),
             current,
         ),
-        Route::get(
-            "/assessment-results/{assessment}",
-            Need::On(Action::ReadWorkspace, ASSESSMENT),
-            read,
-        ),
-        Route::post(
-            "/workspaces/{workspace}/actions/assess",
-            Need::On(Action::CheckDrift, Target::WORKSPACE),
-            assess,
-        ),
+        Route::get("/assessment-results/{assessment}", reader(ASSESSMENT), read),
+        Route::post("/workspaces/{workspace}/actions/assess", checker, assess),
     ]
 }
 

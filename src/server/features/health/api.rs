@@ -1,4 +1,5 @@
-//! `/_health_check`. Anyone may ask, so it names what is wrong and leaves the cause to the log.
+//! The routes of the health check and of the metrics. Anyone may ask for the health check, so it
+//! names what is wrong and leaves the cause to the log.
 
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
@@ -11,7 +12,11 @@ use super::service::{self, HealthCheck};
 use crate::server::base::{Context, Failure, FailureKind, Result};
 use crate::server::http::{Need, Params, Route};
 
-const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub fn routes() -> Vec<Route> {
+    vec![Route::get("/_health_check", Need::Nothing, check).taking(&["full"])]
+}
 
 pub fn metrics_router(context: Context) -> Router {
     Router::new().route("/metrics", get(scrape)).with_state(context)
@@ -19,11 +24,7 @@ pub fn metrics_router(context: Context) -> Router {
 
 async fn scrape(context: Context) -> Result<impl IntoResponse> {
     let text = service::render_metrics(&context).await?;
-    Ok(([(CONTENT_TYPE, FORMAT)], text))
-}
-
-pub fn routes() -> Vec<Route> {
-    vec![Route::get("/_health_check", Need::Nothing, check).taking(&["full"])]
+    Ok(([(CONTENT_TYPE, OPENMETRICS)], text))
 }
 
 #[derive(Deserialize)]

@@ -1,4 +1,4 @@
-//! What a cloud reads in order to verify a job's identity.
+//! The routes with which a cloud verifies a job's identity, and an operator manages the keys.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -11,20 +11,13 @@ use crate::server::http::jsonapi::{self, Document};
 use crate::server::http::{Client, Need, Route};
 
 pub fn routes() -> Vec<Route> {
+    let operator = Need::OnSite(Action::ManageIdentityKeys);
     let action = |name: &str, change| {
-        let act = move |context: Context, principal: Principal| async move {
-            service::change_identity_keys(&context, &principal, change)
-                .await
-                .map(|()| StatusCode::NO_CONTENT)
-        };
-        Route::post(
-            &format!("/admin/oidc-settings/actions/{name}"),
-            Need::OnSite(Action::ManageIdentityKeys),
-            act,
-        )
+        let act = move |context, principal| change_keys(context, principal, change);
+        Route::post(&format!("/admin/oidc-settings/actions/{name}"), operator, act)
     };
     vec![
-        Route::get("/admin/oidc-settings/keys", Need::OnSite(Action::ManageIdentityKeys), list),
+        Route::get("/admin/oidc-settings/keys", operator, list),
         action("rotate-key", KeyChange::Rotate),
         action("trim-key", KeyChange::Trim),
     ]
@@ -47,4 +40,13 @@ async fn keys(context: Context) -> Result<Json<KeySet>> {
 
 async fn list(context: Context) -> Result<Document> {
     Ok(jsonapi::all(service::identity_keys(&context).await?.iter().map(key_resource)))
+}
+
+async fn change_keys(
+    context: Context,
+    principal: Principal,
+    change: KeyChange,
+) -> Result<StatusCode> {
+    service::change_identity_keys(&context, &principal, change).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

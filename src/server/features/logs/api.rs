@@ -17,8 +17,22 @@ use crate::server::http::{
 
 const MAX_LOG_READ_BYTES: usize = 1 << 20;
 
-/// `None` for a client that takes a log as it is.
-pub fn log_dialect(headers: &HeaderMap) -> Option<Dialect> {
+pub fn routes() -> Vec<Route> {
+    let log = |phase| {
+        let read =
+            move |context, grant, range, headers| read_log(context, grant, range, headers, phase);
+        Route::get(&signed_path(UrlPurpose::read_log(phase)), Need::SignedUrl, read)
+    };
+    vec![
+        log(Phase::Plan),
+        log(Phase::Apply),
+        Route::patch(&signed_path(UrlPurpose::JobLog), Need::SignedUrl, append_log),
+        Route::put(&signed_path(UrlPurpose::JobLog), Need::SignedUrl, complete_log),
+    ]
+}
+
+/// The form in which a stock CLI reads a log. Any other client takes the log as it is.
+fn log_dialect(headers: &HeaderMap) -> Option<Dialect> {
     let is_structured = structured_cli(headers).is_some();
     stock_cli(headers).map(|_| if is_structured { Dialect::Messages } else { Dialect::Bracketed })
 }
@@ -83,18 +97,4 @@ async fn receive_log(
         batch.extend_from_slice(&chunk);
     }
     service::append_log(context, job, offset, &batch).await
-}
-
-pub fn routes() -> Vec<Route> {
-    let log = |phase| {
-        let read =
-            move |context, grant, range, headers| read_log(context, grant, range, headers, phase);
-        Route::get(&signed_path(UrlPurpose::read_log(phase)), Need::SignedUrl, read)
-    };
-    vec![
-        log(Phase::Plan),
-        log(Phase::Apply),
-        Route::patch(&signed_path(UrlPurpose::JobLog), Need::SignedUrl, append_log),
-        Route::put(&signed_path(UrlPurpose::JobLog), Need::SignedUrl, complete_log),
-    ]
 }

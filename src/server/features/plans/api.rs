@@ -1,4 +1,4 @@
-//! A plan as JSON: whole, with the state and every sensitive value; redacted; or as a mere list.
+//! The routes of a plan as JSON: whole, with every sensitive value; redacted; or as a list of changes.
 
 use axum::body::Body;
 use axum::http::StatusCode;
@@ -13,31 +13,25 @@ use crate::server::http::{Grant, Named, Need, Route, Target, chunks, signed_path
 use crate::server::model::{Export, Workspace, run_of};
 
 pub fn routes() -> Vec<Route> {
+    let reveal = |target| Need::On(Action::ReadSensitiveValues, target);
+    let reader = Need::On(Action::ReadWorkspace, Target::RUN);
     vec![
-        Route::get(
-            "/runs/{run}/plan/json-output",
-            Need::On(Action::ReadSensitiveValues, Target::RUN),
-            of_run,
-        ),
-        Route::get(
-            "/plans/{plan}/json-output",
-            Need::On(Action::ReadSensitiveValues, Target::PLAN),
-            of_plan,
-        ),
-        Route::get(
-            "/plans/{plan}/json-output-redacted",
-            Need::On(Action::ReadSensitiveValues, Target::PLAN),
-            to_show,
-        ),
-        Route::get(
-            "/runs/{run}/plan/changes",
-            Need::On(Action::ReadWorkspace, Target::RUN),
-            changes,
-        ),
+        Route::get("/runs/{run}/plan/json-output", reveal(Target::RUN), of_run),
+        Route::get("/plans/{plan}/json-output", reveal(Target::PLAN), of_plan),
+        Route::get("/plans/{plan}/json-output-redacted", reveal(Target::PLAN), redacted),
+        Route::get("/runs/{run}/plan/changes", reader, changes),
     ]
 }
 
-/// There is no content while the run has yet to plan.
+pub fn signed_routes() -> Vec<Route> {
+    let route = |export: Export| {
+        let upload = move |context, grant, body| upload_export(context, grant, export, body);
+        Route::put(&signed_path(export.url_purpose()), Need::SignedUrl, upload)
+    };
+    Export::ALL.map(route).into()
+}
+
+/// Answers 204 while the run has not planned yet.
 fn answer(document: Option<Download>) -> Response {
     match document {
         Some(document) => ([(CONTENT_TYPE, "application/json")], document).into_response(),
@@ -67,10 +61,9 @@ async fn of_plan(
     of_run(context, principal, workspace, Named(run_of(Phase::Plan, &plan)?)).await
 }
 
-async fn to_show(context: Context, Named(plan): Named<String>) -> Result<Response> {
-    service::open_export(&context, &run_of(Phase::Plan, &plan)?, Export::RedactedPlan)
-        .await
-        .map(answer)
+async fn redacted(context: Context, Named(plan): Named<String>) -> Result<Response> {
+    let run = run_of(Phase::Plan, &plan)?;
+    service::open_export(&context, &run, Export::RedactedPlan).await.map(answer)
 }
 
 async fn changes(context: Context, Named(run): Named<RunId>) -> Result<Response> {
@@ -89,12 +82,4 @@ async fn upload_export(
         _ => MAX_EXPORT_BYTES,
     };
     service::save_export(&context, &job, export, chunks(body, "the plan's JSON", limit)).await
-}
-
-pub fn signed_routes() -> Vec<Route> {
-    let route = |export: Export| {
-        let upload = move |context, grant, body| upload_export(context, grant, export, body);
-        Route::put(&signed_path(export.url_purpose()), Need::SignedUrl, upload)
-    };
-    Export::ALL.map(route).into()
 }

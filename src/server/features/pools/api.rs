@@ -16,14 +16,15 @@ use crate::server::http::{Named, Need, Params, Route, order};
 
 /// Any user may read pools, since a workspace's admin picks from its pool's images.
 pub fn routes() -> Vec<Route> {
+    let operator = Need::OnSite(Action::ManagePools);
     vec![
         Route::get("/organizations/{org}/agent-pools", Need::User, list)
             .taking(&["filter[allowed_workspaces][name]", "q", "sort"])
             .including("agent-pools"),
-        Route::post("/organizations/{org}/agent-pools", Need::OnSite(Action::ManagePools), create),
+        Route::post("/organizations/{org}/agent-pools", operator, create),
         Route::get("/agent-pools/{pool}", Need::User, read).including("agent-pools"),
-        Route::patch("/agent-pools/{pool}", Need::OnSite(Action::ManagePools), update),
-        Route::delete("/agent-pools/{pool}", Need::OnSite(Action::ManagePools), delete),
+        Route::patch("/agent-pools/{pool}", operator, update),
+        Route::delete("/agent-pools/{pool}", operator, delete),
     ]
 }
 

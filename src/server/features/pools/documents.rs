@@ -26,9 +26,9 @@ pub struct PoolAttributes {
     images: Vec<String>,
 }
 
-/// What a pool's document tells besides the pool itself.
+/// The workspaces and jobs that pools' documents mention, read once for a whole list.
 pub struct View {
-    /// Only those that the caller may read are shown.
+    /// The workspaces that the caller may read.
     workspaces: Vec<Workspace>,
     jobs: Vec<JobRecord>,
     default_is_local: bool,

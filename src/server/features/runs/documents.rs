@@ -166,12 +166,13 @@ pub fn phase_resource(run: &Run, phase: Phase, client: &Client) -> Resource<Phas
     Resource::new(kind, phase_id(&run.id, phase), attributes)
 }
 
+/// The run's status, or for a stock CLI the one that makes it behave correctly.
 fn run_status(run: &Run, client: &Client) -> &'static str {
     let status = run.life.status;
     match status {
         _ if client.cli.is_none() => status.as_str(),
         // A CLI reads no log while a run is `pending` or `confirmed`, and the log says why it waits.
-        // Once it does, only a run that is `pending` is canceled by its `-lock-timeout`.
+        // Once the CLI reads the log it is told `pending`, since `-lock-timeout` cancels no other run.
         Status::Pending if !run.progress.cli_at_plan => "queuing",
         Status::Confirmed => "queuing_apply",
         // A CLI would take a run that was discarded before its plan for one without changes.

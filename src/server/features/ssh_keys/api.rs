@@ -1,4 +1,4 @@
-//! SSH keys, whose values are never shown.
+//! The API's routes for SSH keys.
 
 use axum::body::Body;
 use axum::http::StatusCode;
@@ -11,12 +11,13 @@ use crate::server::http::jsonapi::{self, Created, Document, Paging, one};
 use crate::server::http::{NOTHING_TOLERATED, Named, Need, Params, Route};
 
 pub fn routes() -> Vec<Route> {
+    let operator = Need::OnSite(Action::ManageSshKeys);
     vec![
-        Route::get("/organizations/{org}/ssh-keys", Need::OnSite(Action::ManageSshKeys), list),
-        Route::post("/organizations/{org}/ssh-keys", Need::OnSite(Action::ManageSshKeys), create),
-        Route::get("/ssh-keys/{key}", Need::OnSite(Action::ManageSshKeys), read),
-        Route::patch("/ssh-keys/{key}", Need::OnSite(Action::ManageSshKeys), update),
-        Route::delete("/ssh-keys/{key}", Need::OnSite(Action::ManageSshKeys), delete),
+        Route::get("/organizations/{org}/ssh-keys", operator, list),
+        Route::post("/organizations/{org}/ssh-keys", operator, create),
+        Route::get("/ssh-keys/{key}", operator, read),
+        Route::patch("/ssh-keys/{key}", operator, update),
+        Route::delete("/ssh-keys/{key}", operator, delete),
     ]
 }
 
@@ -26,9 +27,8 @@ async fn list(context: Context, Params(paging): Params<Paging>) -> Result<Docume
 
 async fn create(context: Context, principal: Principal, body: Body) -> Result<Created> {
     let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &NOTHING_TOLERATED).await?;
-    Ok(jsonapi::created(key_resource(
-        &service::save_ssh_key(&context, &principal, None, changes).await?,
-    )))
+    let key = service::save_ssh_key(&context, &principal, None, changes).await?;
+    Ok(jsonapi::created(key_resource(&key)))
 }
 
 async fn read(context: Context, Named(id): Named<SshKeyId>) -> Result<Document> {
@@ -42,7 +42,8 @@ async fn update(
     body: Body,
 ) -> Result<Document> {
     let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &NOTHING_TOLERATED).await?;
-    Ok(one(key_resource(&service::save_ssh_key(&context, &principal, Some(&id), changes).await?)))
+    let key = service::save_ssh_key(&context, &principal, Some(&id), changes).await?;
+    Ok(one(key_resource(&key)))
 }
 
 async fn delete(

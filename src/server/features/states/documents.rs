@@ -132,7 +132,8 @@ pub fn parse_output_id(id: &str) -> Result<(StateVersionId, String)> {
     parts().ok_or_else(|| Failure::not_found("output"))
 }
 
-/// The CLI reads these values into 64-bit floats. Given no type, it downloads the state instead.
+/// A CLI reads an output's numbers into 64-bit floats. If the output has no `detailed-type`, it
+/// downloads the state instead, which is exact.
 fn cli_might_round(output: &Output) -> bool {
     const EXACT_DIGITS: usize = 15;
     let mut numbers = output.value.get().split(|c: char| !c.is_ascii_digit() && c != '.');

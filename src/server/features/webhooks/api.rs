@@ -1,4 +1,4 @@
-//! Notification configurations.
+//! The API's routes for webhooks, which it calls notification configurations.
 
 use axum::body::Body;
 use axum::http::StatusCode;
@@ -15,25 +15,23 @@ use crate::server::model::Workspace;
 const WEBHOOK: Target = Target::Id("webhook", |context, id| {
     Box::pin(async { Ok(service::get_webhook(context, &parse_id(id)?).await?.workspace) })
 });
-pub const TOLERATED_IN_WEBHOOK: Tolerated = Tolerated {
+const TOLERATED_IN_WEBHOOK: Tolerated = Tolerated {
     any: &["created-at", "delivery-responses", "subscribable", "updated-at"],
     only: &[],
 };
 
 pub fn routes() -> Vec<Route> {
+    let on_workspace = Need::On(Action::ManageWebhooks, Target::WORKSPACE);
+    let on_webhook = Need::On(Action::ManageWebhooks, WEBHOOK);
     let all = "/workspaces/{workspace}/notification-configurations";
     let one = "/notification-configurations/{webhook}";
     vec![
-        Route::get(all, Need::On(Action::ManageWebhooks, Target::WORKSPACE), list),
-        Route::post(all, Need::On(Action::ManageWebhooks, Target::WORKSPACE), create),
-        Route::get(one, Need::On(Action::ManageWebhooks, WEBHOOK), read),
-        Route::patch(one, Need::On(Action::ManageWebhooks, WEBHOOK), update),
-        Route::delete(one, Need::On(Action::ManageWebhooks, WEBHOOK), delete),
-        Route::post(
-            &format!("{one}/actions/verify"),
-            Need::On(Action::ManageWebhooks, WEBHOOK),
-            verify,
-        ),
+        Route::get(all, on_workspace, list),
+        Route::post(all, on_workspace, create),
+        Route::get(one, on_webhook, read),
+        Route::patch(one, on_webhook, update),
+        Route::delete(one, on_webhook, delete),
+        Route::post(&format!("{one}/actions/verify"), on_webhook, verify),
     ]
 }
 
@@ -80,11 +78,8 @@ async fn verify(
     workspace: Workspace,
     Named(id): Named<WebhookId>,
 ) -> Result<Document> {
-    webhook_resource(
-        &context,
-        &service::verify_webhook(&context, &principal, &workspace, &id).await?,
-    )
-    .map(jsonapi::one)
+    let webhook = service::verify_webhook(&context, &principal, &workspace, &id).await?;
+    webhook_resource(&context, &webhook).map(jsonapi::one)
 }
 
 async fn delete(

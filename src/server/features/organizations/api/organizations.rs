@@ -22,6 +22,10 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
+pub fn public_routes() -> Vec<Route> {
+    vec![Route::get("/.well-known/terraform.json", Need::Nothing, async || Json(discovery()))]
+}
+
 #[derive(Deserialize)]
 struct Search {
     #[serde(default, alias = "q[name]")]
@@ -40,8 +44,4 @@ async fn read(Named(organization): Named<String>) -> Document {
 
 async fn entitlements(Named(organization): Named<String>) -> Document {
     jsonapi::one(entitlements_resource(&organization))
-}
-
-pub fn public_routes() -> Vec<Route> {
-    vec![Route::get("/.well-known/terraform.json", Need::Nothing, async || Json(discovery()))]
 }

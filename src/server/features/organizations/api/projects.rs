@@ -29,7 +29,8 @@ async fn list(Params(query): Params<BTreeMap<String, String>>) -> Result<Documen
     Ok(jsonapi::all(is_wanted.then(project_resource)))
 }
 
-/// A CLI asks for this before it creates a workspace. After a 404 it would drop the project in silence.
+/// A CLI tries to create the project that its `cloud` block names. After a 404 it would silently
+/// create the workspace without one.
 async fn create() -> Result<Document> {
     Err(Failure::invalid(format!(
         "this server has only the project `{PROJECT}`; name that one, or take `project` out of the \

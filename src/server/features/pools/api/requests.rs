@@ -75,7 +75,7 @@ struct Attributes {
     images: Option<Option<Vec<String>>>,
 }
 
-pub type Workspaces = Data<Vec<Identifier<WorkspaceId>>>;
+type Workspaces = Data<Vec<Identifier<WorkspaceId>>>;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -65,7 +65,7 @@ struct Attributes {
 }
 
 #[derive(Deserialize)]
-pub struct RequestedVariable {
+struct RequestedVariable {
     #[serde(alias = "Key")]
     key: String,
     #[serde(alias = "Value")]
@@ -88,7 +88,7 @@ impl RequestedVariable {
 }
 
 impl Attributes {
-    /// A run could honour only one of each pair.
+    /// Refuses a pair of options of which a run could honour only one.
     fn check_consistent(&self) -> Result<()> {
         let flag = |name, value: Option<bool>| (name, value == Some(true));
         let list = |name, value: &Option<Vec<_>>| (name, value.iter().flatten().next().is_some());

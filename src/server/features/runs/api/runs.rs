@@ -16,18 +16,14 @@ use crate::server::http::{Client, Named, Need, Route, Target};
 use crate::server::model::{Status, Workspace, run_of};
 
 pub fn routes() -> Vec<Route> {
+    let reader = Need::On(Action::ReadWorkspace, Target::RUN);
     let mut routes = vec![
         Route::post("/runs", Need::User, create).including("runs"),
-        Route::get("/runs/{run}", Need::On(Action::ReadWorkspace, Target::RUN), read)
-            .including("runs"),
+        Route::get("/runs/{run}", reader, read).including("runs"),
         // The CLI asks for warnings here. The server has none to give: what it says goes in the log.
-        Route::get(
-            "/runs/{run}/run-events",
-            Need::On(Action::ReadWorkspace, Target::RUN),
-            async || jsonapi::all::<()>([]),
-        )
-        .including("run-events"),
-        Route::get("/runs/{run}/plan", Need::On(Action::ReadWorkspace, Target::RUN), plan_of_run),
+        Route::get("/runs/{run}/run-events", reader, async || jsonapi::all::<()>([]))
+            .including("run-events"),
+        Route::get("/runs/{run}/plan", reader, plan_of_run),
         Route::get("/plans/{plan}", Need::On(Action::ReadWorkspace, Target::PLAN), plan),
         Route::get("/applies/{apply}", Need::On(Action::ReadWorkspace, Target::APPLY), apply),
     ];
@@ -49,7 +45,7 @@ async fn create(
 ) -> Result<Created> {
     let mut new = jsonapi::data::<Request>(body, &TOLERATED_IN_RUN).await?.into_run(client.cli)?;
     new.drawing_cli = client.structured_cli;
-    // The link that a CLI prints by itself is always to HTTPS.
+    // A CLI always prints a run's link with `https`, so over plain HTTP the log gives the right one.
     if client.cli.is_some() && client.origin.starts_with("http://") {
         new.link_from = Some(client.origin.clone());
     }
@@ -67,11 +63,12 @@ async fn read(
 ) -> Result<Document> {
     let run = service::get_run(&context, &id).await?;
     if client.cli.is_some() {
-        // Only `apply FILE` asks in this way, and it has no words of its own for a stale plan.
+        // Only `apply FILE` sends this query, and it has no message of its own for a stale plan.
         if uri.query() == Some("include=workspace") && run.awaits_with_stale_plan(&workspace) {
             return Err(Failure::conflict(STALE));
         }
-        // At worst the plan gives way too soon, and can still be confirmed.
+        // A failure to note the prompt is ignored: at worst the plan gives way to the next run too
+        // soon, and it can still be confirmed.
         let _ = service::note_cli_at_prompt(&context, &run).await;
     }
     Ok(jsonapi::one(run_resource(&run, &workspace, &principal, &client)))
@@ -91,7 +88,7 @@ async fn act(
     let done = match (action, seen) {
         // `backend "remote"` confirms by itself if auto-apply was off when it read the workspace.
         (RunAction::Apply, Some(run)) if run.cli_lags() => return Ok(StatusCode::ACCEPTED),
-        // An interrupted CLI never asks to discard.
+        // A CLI that is interrupted at its prompt asks to cancel, where it means to discard.
         (RunAction::Cancel, Some(run)) if run.life.status == Status::Planned => RunAction::Discard,
         _ => action,
     };
@@ -143,10 +140,11 @@ async fn apply(
         let detail = format!("{} was not confirmed; {remedy}", run.id);
         return Err(Failure::invalid(detail));
     }
-    // A CLI asks before it reads the log, and again when the log has ended.
+    // A CLI asks for the apply before it reads the log, and again when the log has ended.
     if client.cli.is_some() && run.progress.cli_before_apply {
         let noted = service::note_cli_at_apply(&context, &run.id).await;
-        // A full disk is no reason to stop following an apply. But a hidden failure would exit with 0.
+        // A failure to note this, as on a full disk, should not stop the CLI from following the apply.
+        // But while the run's end is hidden from it, the CLI would exit with 0 after a failed apply.
         if run.hides_end_from_cli() {
             noted?;
         }

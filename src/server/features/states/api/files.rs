@@ -7,6 +7,14 @@ use crate::server::base::{Context, Download, MAX_STATE_BYTES, Result, StateVersi
 use crate::server::features::states::service;
 use crate::server::http::{Grant, Named, Need, Route, chunks, signed_path};
 
+pub fn routes() -> Vec<Route> {
+    vec![
+        Route::put(&signed_path(UrlPurpose::UploadState), Need::SignedUrl, upload_state),
+        Route::put(&signed_path(UrlPurpose::UploadJsonState), Need::SignedUrl, drop_json_state),
+        Route::get(&signed_path(UrlPurpose::DownloadState), Need::SignedUrl, download_state),
+    ]
+}
+
 async fn upload_state(context: Context, Named(grant): Grant, body: Body) -> Result<()> {
     let id = context.signer.verify(UrlPurpose::UploadState, &grant)?;
     let announced = service::get_version(&context, &id).await?;
@@ -22,12 +30,4 @@ async fn drop_json_state(context: Context, Named(grant): Grant, body: Body) -> R
 
 async fn download_state(context: Context, Named(grant): Grant) -> Result<Download> {
     service::open_state(&context, &context.signer.verify(UrlPurpose::DownloadState, &grant)?).await
-}
-
-pub fn routes() -> Vec<Route> {
-    vec![
-        Route::put(&signed_path(UrlPurpose::UploadState), Need::SignedUrl, upload_state),
-        Route::put(&signed_path(UrlPurpose::UploadJsonState), Need::SignedUrl, drop_json_state),
-        Route::get(&signed_path(UrlPurpose::DownloadState), Need::SignedUrl, download_state),
-    ]
 }

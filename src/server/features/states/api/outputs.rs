@@ -1,4 +1,4 @@
-//! State outputs, for `terraform output`.
+//! The API's routes for a state's outputs, which serve `terraform output`.
 
 use crate::server::authz::{Action, Principal, note_disclosure};
 use crate::server::base::{Context, Failure, Result};
@@ -15,17 +15,11 @@ const OUTPUT: Target = Target::Id("output", |context, id| {
 });
 
 pub fn routes() -> Vec<Route> {
+    let reader = Need::On(Action::ReadWorkspace, Target::WORKSPACE);
+    let reveal = Need::On(Action::ReadSensitiveValues, OUTPUT);
     vec![
-        Route::get(
-            "/workspaces/{workspace}/current-state-version-outputs",
-            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
-            list,
-        ),
-        Route::get(
-            "/state-version-outputs/{output}",
-            Need::On(Action::ReadSensitiveValues, OUTPUT),
-            read,
-        ),
+        Route::get("/workspaces/{workspace}/current-state-version-outputs", reader, list),
+        Route::get("/state-version-outputs/{output}", reveal, read),
     ]
 }
 

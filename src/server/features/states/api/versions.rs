@@ -1,4 +1,4 @@
-//! State versions.
+//! The API's routes for state versions.
 
 use axum::body::Body;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -18,44 +18,27 @@ use crate::server::model::{StateStatus, Workspace};
 const MAX_LINEAGE_BYTES: usize = 256;
 /// These exact words make a CLI repeat its request with the state in it.
 const SEND_INLINE: &str = "param is missing or the value is empty: state";
-/// The file says all of this, and the token says which run writes it.
-pub const TOLERATED_IN_STATE_VERSION: Tolerated =
+/// These members repeat what the state file says, or the run that the token names.
+const TOLERATED_IN_STATE_VERSION: Tolerated =
     Tolerated { any: &["json-state", "json-state-outputs", "run", "terraform-version"], only: &[] };
 
 pub fn routes() -> Vec<Route> {
+    let on_workspace = |action| Need::On(action, Target::WORKSPACE);
+    let on_version = |action| Need::On(action, Target::STATE_VERSION);
+    let (all, latest) =
+        ("/workspaces/{workspace}/state-versions", "/workspaces/{workspace}/current-state-version");
     vec![
-        Route::get(
-            "/workspaces/{workspace}/current-state-version",
-            Need::On(Action::ReadState, Target::WORKSPACE),
-            current,
-        )
-        .including("state-versions"),
-        Route::get(
-            "/state-versions/{state}",
-            Need::On(Action::ReadState, Target::STATE_VERSION),
-            read,
-        )
-        .including("state-versions"),
+        Route::get(latest, on_workspace(Action::ReadState), current).including("state-versions"),
+        Route::get("/state-versions/{state}", on_version(Action::ReadState), read)
+            .including("state-versions"),
         Route::get("/state-versions", Need::User, list_by_name)
             .taking(&["filter[organization][name]", "filter[status]", "filter[workspace][name]"])
             .including("state-versions"),
-        Route::get(
-            "/workspaces/{workspace}/state-versions",
-            Need::On(Action::ReadStateHistory, Target::WORKSPACE),
-            list,
-        )
-        .taking(&["filter[status]"])
-        .including("state-versions"),
-        Route::post(
-            "/workspaces/{workspace}/state-versions",
-            Need::On(Action::WriteState, Target::WORKSPACE),
-            create,
-        ),
-        Route::patch(
-            "/workspaces/{workspace}/state-versions",
-            Need::On(Action::RollBackState, Target::WORKSPACE),
-            roll_back,
-        ),
+        Route::get(all, on_workspace(Action::ReadStateHistory), list)
+            .taking(&["filter[status]"])
+            .including("state-versions"),
+        Route::post(all, on_workspace(Action::WriteState), create),
+        Route::patch(all, on_workspace(Action::RollBackState), roll_back),
     ]
 }
 
@@ -94,7 +77,7 @@ impl Attributes {
         })
     }
 
-    /// `base64` breaks its lines, which is no error.
+    /// Decodes `state`. White space is ignored, since the `base64` command breaks its lines.
     fn inline_file(self) -> Result<Option<Vec<u8>>> {
         let Some(mut text) = self.state.filter(|text| !text.is_empty()) else { return Ok(None) };
         text.retain(|c| !c.is_ascii_whitespace());
@@ -119,11 +102,11 @@ async fn create(
         service::announce_state(&context, &principal, &workspace.id, announcement).await?;
     if let Some(file) = inline {
         let file = stream::iter([Ok(file.into())]);
-        return Ok(jsonapi::created(version_resource(
-            &service::deliver_state(&context, &version, file).await?,
-        )));
+        let stored = service::deliver_state(&context, &version, file).await?;
+        return Ok(jsonapi::created(version_resource(&stored)));
     }
-    // Of a refused upload a CLI shows only the number; of a refused inline state, the reason.
+    // A CLI shows only the status code of a refused upload, but the reason for a refused inline
+    // state. So it is asked to send inline a state that will be refused.
     if client.cli.is_some() && service::will_be_set_aside(&context, &version).await? {
         return Err(Failure::invalid(SEND_INLINE));
     }
@@ -147,9 +130,8 @@ async fn roll_back(
     }
     let request: Request = jsonapi::data(body, &NOTHING_TOLERATED).await?;
     let to = request.relationships.rollback_state_version.data.id;
-    Ok(jsonapi::created(version_resource(
-        &service::roll_back_state(&context, &principal, &workspace.id, &to).await?,
-    )))
+    let version = service::roll_back_state(&context, &principal, &workspace.id, &to).await?;
+    Ok(jsonapi::created(version_resource(&version)))
 }
 
 async fn current(
@@ -172,7 +154,7 @@ async fn read(
 ) -> Result<Document> {
     let version = service::get_version(&context, &id).await?;
     let is_own = principal.job().is_some_and(|job| version.job.as_ref() == Some(&job.id));
-    // A job has no use for the history.
+    // A job may read only the current version and those that it wrote.
     if workspace.current_state.as_ref() != Some(&id) && !is_own {
         authorize(&principal, Action::ReadStateHistory, &workspace)?;
     }

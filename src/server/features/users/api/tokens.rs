@@ -1,4 +1,4 @@
-//! Authentication tokens.
+//! The API's routes for the tokens of users and of pools.
 
 use axum::body::Body;
 use axum::http::StatusCode;
@@ -16,29 +16,22 @@ use crate::server::http::{Named, Need, Params, Route};
 use crate::server::model::{Rights, TokenOwner};
 
 pub fn routes() -> Vec<Route> {
+    let operator = Need::OnSite(Action::ManagePools);
     vec![
         Route::get("/users/{user}/authentication-tokens", Need::User, list_of_user),
         Route::post("/users/{user}/authentication-tokens", Need::User, create_for_user),
         Route::get("/authentication-tokens/{token}", Need::User, read),
         Route::delete("/authentication-tokens/{token}", Need::User, revoke),
-        Route::get(
-            "/agent-pools/{pool}/authentication-tokens",
-            Need::OnSite(Action::ManagePools),
-            list_of_pool,
-        ),
-        Route::post(
-            "/agent-pools/{pool}/authentication-tokens",
-            Need::OnSite(Action::ManagePools),
-            create_for_pool,
-        ),
+        Route::get("/agent-pools/{pool}/authentication-tokens", operator, list_of_pool),
+        Route::post("/agent-pools/{pool}/authentication-tokens", operator, create_for_pool),
     ]
 }
 
-pub async fn list(context: &Context, owner: &TokenOwner, paging: &Paging) -> Result<Document> {
+async fn list(context: &Context, owner: &TokenOwner, paging: &Paging) -> Result<Document> {
     Ok(paging.document(service::list_tokens(context, owner, paging.page()).await?, token_resource))
 }
 
-pub async fn create(
+async fn create(
     context: &Context,
     principal: &Principal,
     owner: TokenOwner,
@@ -61,7 +54,8 @@ pub async fn create(
     Ok(jsonapi::created(resource))
 }
 
-/// Only an operator learns whether another user exists.
+/// Finds the user whose tokens the caller asks for, by id or name. Only an operator learns whether
+/// another user exists.
 async fn managed_user(context: &Context, principal: &Principal, key: &str) -> Result<TokenOwner> {
     let own = &principal.person()?.user;
     if key != own.id.as_str() && key != own.name {

@@ -1,4 +1,4 @@
-//! Users.
+//! The API's routes for users.
 
 use axum::body::Body;
 use axum::http::StatusCode;
@@ -15,30 +15,26 @@ use crate::server::model::Rights;
 pub const TOLERATED_IN_USER_OR_TOKEN: Tolerated = Tolerated { any: &["created-at"], only: &[] };
 
 pub fn routes() -> Vec<Route> {
+    let manager = Need::OnSite(Action::ManageUsers);
     let action = |name: &str, operator, suspended| {
         let act = async move |context: Context, principal: Principal, user: Named<String>| {
             let changes = UserChanges { operator, suspended, rights: None };
-            service::update_user(&context, &principal, &user.0, changes)
-                .await
-                .map(|user| one(user_resource(&user)))
+            let updated = service::update_user(&context, &principal, &user.0, changes).await;
+            updated.map(|user| one(user_resource(&user)))
         };
-        Route::post(
-            &format!("/admin/users/{{user}}/actions/{name}"),
-            Need::OnSite(Action::ManageUsers),
-            act,
-        )
+        Route::post(&format!("/admin/users/{{user}}/actions/{name}"), manager, act)
     };
     vec![
         Route::get("/account/details", Need::User, account),
-        Route::get("/admin/users", Need::OnSite(Action::ManageUsers), list).taking(&[
+        Route::get("/admin/users", manager, list).taking(&[
             "q",
             "filter[admin]",
             "filter[suspended]",
         ]),
-        Route::post("/admin/users", Need::OnSite(Action::ManageUsers), create),
-        Route::get("/admin/users/{user}", Need::OnSite(Action::ManageUsers), read),
-        Route::patch("/admin/users/{user}", Need::OnSite(Action::ManageUsers), update),
-        Route::delete("/admin/users/{user}", Need::OnSite(Action::ManageUsers), delete),
+        Route::post("/admin/users", manager, create),
+        Route::get("/admin/users/{user}", manager, read),
+        Route::patch("/admin/users/{user}", manager, update),
+        Route::delete("/admin/users/{user}", manager, delete),
         action("suspend", None, Some(true)),
         action("unsuspend", None, Some(false)),
         action("grant_admin", Some(true), None),
@@ -94,9 +90,8 @@ async fn create(context: Context, principal: Principal, body: Body) -> Result<Cr
     let mut attributes: Attributes =
         jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &TOLERATED_IN_USER_OR_TOKEN).await?;
     let name = attributes.username.take().unwrap_or_default();
-    Ok(jsonapi::created(user_resource(
-        &service::create_user(&context, &principal, name, attributes.changes()).await?,
-    )))
+    let user = service::create_user(&context, &principal, name, attributes.changes()).await?;
+    Ok(jsonapi::created(user_resource(&user)))
 }
 
 async fn read(context: Context, Named(user): Named<String>) -> Result<Document> {
@@ -115,9 +110,9 @@ async fn update(
     if attributes.username.as_ref().is_some_and(|name| *name != user.name) {
         return Err(Failure::invalid("a user cannot be renamed"));
     }
-    Ok(one(user_resource(
-        &service::update_user(&context, &principal, user.id.as_str(), attributes.changes()).await?,
-    )))
+    let changes = attributes.changes();
+    let updated = service::update_user(&context, &principal, user.id.as_str(), changes).await?;
+    Ok(one(user_resource(&updated)))
 }
 
 async fn delete(

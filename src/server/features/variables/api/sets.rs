@@ -1,4 +1,4 @@
-//! Variable sets.
+//! The API's routes for variable sets.
 
 use axum::body::Body;
 use axum::http::{Method, StatusCode};
@@ -19,10 +19,11 @@ use crate::server::http::jsonapi::{
 use crate::server::http::{NOTHING_TOLERATED, Named, Need, Params, Route, Target, Tolerated};
 use crate::server::model::Workspace;
 
-pub const TOLERATED_IN_VARIABLE_SET: Tolerated =
+const TOLERATED_IN_VARIABLE_SET: Tolerated =
     Tolerated { any: &[], only: &[("organization", ORGANIZATION), ("parent", ORGANIZATION)] };
 
 pub fn routes() -> Vec<Route> {
+    let reader = Need::On(Action::ReadWorkspace, Target::WORKSPACE);
     let operator = Need::OnSite(Action::ManageVariableSets);
     vec![
         Route::get("/organizations/{org}/varsets", operator, list)
@@ -34,13 +35,9 @@ pub fn routes() -> Vec<Route> {
         Route::delete("/varsets/{set}", operator, delete),
         Route::post("/varsets/{set}/relationships/workspaces", operator, attach_or_detach),
         Route::delete("/varsets/{set}/relationships/workspaces", operator, attach_or_detach),
-        Route::get(
-            "/workspaces/{workspace}/varsets",
-            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
-            list_of_workspace,
-        )
-        .taking(&["q"])
-        .including("varsets"),
+        Route::get("/workspaces/{workspace}/varsets", reader, list_of_workspace)
+            .taking(&["q"])
+            .including("varsets"),
     ]
 }
 
@@ -140,16 +137,10 @@ async fn attach_or_detach(
     body: Body,
 ) -> Result<StatusCode> {
     let named: Vec<Identifier<WorkspaceId>> = jsonapi::data(body, &NOTHING_TOLERATED).await?;
-    let saved = service::save_variable_set(
-        &context,
-        &principal,
-        Some(&id),
-        Default::default(),
-        |attached| {
-            jsonapi::relate(attached, &method, named.into_iter().map(|workspace| workspace.id));
-        },
-    );
-    saved.await.map(|_| StatusCode::NO_CONTENT)
+    let ids = named.into_iter().map(|workspace| workspace.id);
+    let edit = |attached: &mut _| jsonapi::relate(attached, &method, ids);
+    service::save_variable_set(&context, &principal, Some(&id), Default::default(), edit).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 async fn delete(

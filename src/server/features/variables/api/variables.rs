@@ -1,4 +1,4 @@
-//! The variables of workspaces and of variable sets.
+//! The API's routes for the variables of workspaces and of variable sets.
 
 use axum::Extension;
 use axum::body::Body;
@@ -20,39 +20,30 @@ use crate::server::http::{
 use crate::server::model::{Category, Workspace};
 
 const FILTERS: &[&str] = &["filter[category]"];
-/// The path names the owner.
-pub const TOLERATED_IN_VARIABLE: Tolerated = Tolerated {
+/// A relationship to the owner is not read, since the path names the owner.
+const TOLERATED_IN_VARIABLE: Tolerated = Tolerated {
     any: &["configurable", "created-at", "varset", "version-id", "workspace"],
     only: &[],
 };
 
 pub fn routes() -> Vec<Route> {
+    let admin = Need::On(Action::ManageVariables, Target::WORKSPACE);
+    let workspace_reader = Need::On(Action::ReadWorkspace, Target::WORKSPACE);
+    let operator = Need::OnSite(Action::ManageVariableSets);
     let mut routes = vec![
-        Route::get(
-            "/workspaces/{workspace}/all-vars",
-            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
-            list_effective,
-        )
-        .taking(FILTERS),
+        Route::get("/workspaces/{workspace}/all-vars", workspace_reader, list_effective)
+            .taking(FILTERS),
     ];
     for (all, reader, writer) in [
-        (
-            "/workspaces/{workspace}/vars",
-            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
-            Need::On(Action::ManageVariables, Target::WORKSPACE),
-        ),
-        (
-            "/varsets/{set}/relationships/vars",
-            Need::OnSite(Action::ManageVariableSets),
-            Need::OnSite(Action::ManageVariableSets),
-        ),
+        ("/workspaces/{workspace}/vars", workspace_reader, admin),
+        ("/varsets/{set}/relationships/vars", operator, operator),
     ] {
         let one = &format!("{all}/{{variable}}");
         routes.extend([
             Route::get(all, reader, list).taking(FILTERS),
             Route::post(all, writer, create),
             Route::get(one, reader, read),
-            Route::patch(one, writer, update),
+            Route::patch(one, writer, save),
             Route::delete(one, writer, delete),
         ]);
     }
@@ -78,12 +69,10 @@ impl VariablePath {
     }
 }
 
+/// Whether the caller may read apply-only values. A set's variables have no `workspace`.
 fn may_apply(principal: &Principal, workspace: Option<&Workspace>) -> bool {
-    may(
-        principal,
-        Action::ReadApplyOnlyVariables,
-        workspace.map_or(Resource::Site, Resource::Workspace),
-    )
+    let resource = workspace.map_or(Resource::Site, Resource::Workspace);
+    may(principal, Action::ReadApplyOnlyVariables, resource)
 }
 
 #[derive(Deserialize)]
@@ -143,19 +132,16 @@ async fn read(
         .map(jsonapi::one)
 }
 
-async fn update(
+/// Changes the variable that the path names, or adds one if it names none.
+async fn save(
     context: Context,
     principal: Principal,
     Named(path): Named<VariablePath>,
     body: Body,
 ) -> Result<Document> {
-    let (owner, changes) = (
-        path.owner()?,
-        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &TOLERATED_IN_VARIABLE).await?,
-    );
-    let saved =
-        service::save_variable(&context, &principal, &owner, path.variable.as_ref(), changes)
-            .await?;
+    let (owner, id) = (path.owner()?, path.variable.as_ref());
+    let changes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &TOLERATED_IN_VARIABLE).await?;
+    let saved = service::save_variable(&context, &principal, &owner, id, changes).await?;
     variable_resource(&context, &saved, true).map(jsonapi::one)
 }
 
@@ -165,7 +151,7 @@ async fn create(
     path: Named<VariablePath>,
     body: Body,
 ) -> Result<Created> {
-    Ok((StatusCode::CREATED, update(context, principal, path, body).await?))
+    Ok((StatusCode::CREATED, save(context, principal, path, body).await?))
 }
 
 async fn delete(

@@ -1,4 +1,5 @@
-//! The messages, in the shapes that Terraform Enterprise documents. They hold no log, error or value.
+//! The messages that webhooks get, in the shapes that Terraform Enterprise documents. No message
+//! holds a log, an error or a variable's value.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -8,6 +9,7 @@ use crate::server::base::Settings;
 use crate::server::features::webhooks::records::{DeliveryId, Trigger, Webhook, WebhookId};
 use crate::server::model::{Assessment, Run, Status, Workspace, run_path};
 
+/// The webhook that a message is for, and the delivery that carries it.
 pub struct Recipient<'a> {
     origin: &'a str,
     workspace: &'a Workspace,

@@ -9,7 +9,8 @@ use crate::protocol::Pin;
 use crate::server::features::workspaces::documents::UNPINNED;
 use crate::server::http::header;
 
-/// Shows `latest`, which turns the comparison off, wherever it should pass and could not.
+/// Replaces a pin that admits the CLI, but that the CLI may not understand, with `latest`, which
+/// turns the comparison off.
 pub fn adapt(shown: &mut String, headers: &HeaderMap) {
     let Some(own) = header(headers, "terraform-version") else { return };
     let passes = match Pin::parse(shown) {

@@ -13,12 +13,14 @@ use crate::server::http::{NOTHING_TOLERATED, Need, Params, Route, Target};
 use crate::server::model::Workspace;
 
 pub fn routes() -> Vec<Route> {
+    let reader = Need::On(Action::ReadWorkspace, Target::WORKSPACE);
+    let admin = Need::On(Action::UpdateWorkspace, Target::WORKSPACE);
     let path = "/workspaces/{workspace}/relationships/remote-state-consumers";
     vec![
-        Route::get(path, Need::On(Action::ReadWorkspace, Target::WORKSPACE), list),
-        Route::post(path, Need::On(Action::UpdateWorkspace, Target::WORKSPACE), change),
-        Route::patch(path, Need::On(Action::UpdateWorkspace, Target::WORKSPACE), change),
-        Route::delete(path, Need::On(Action::UpdateWorkspace, Target::WORKSPACE), change),
+        Route::get(path, reader, list),
+        Route::post(path, admin, change),
+        Route::patch(path, admin, change),
+        Route::delete(path, admin, change),
     ]
 }
 

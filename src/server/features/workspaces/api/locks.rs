@@ -11,27 +11,16 @@ use crate::server::http::{Client, Need, Route, Target};
 use crate::server::model::Workspace;
 
 pub fn routes() -> Vec<Route> {
+    let need = Need::On(Action::Lock, Target::WORKSPACE);
     vec![
-        Route::post(
-            "/workspaces/{workspace}/actions/lock",
-            Need::On(Action::Lock, Target::WORKSPACE),
-            lock,
-        ),
-        Route::post(
-            "/workspaces/{workspace}/actions/unlock",
-            Need::On(Action::Lock, Target::WORKSPACE),
-            unlock,
-        ),
-        // The handler asks for `admin`, unless the lock is the caller's or an unconfirmed plan's.
-        Route::post(
-            "/workspaces/{workspace}/actions/force-unlock",
-            Need::On(Action::Lock, Target::WORKSPACE),
-            force_unlock,
-        ),
+        Route::post("/workspaces/{workspace}/actions/lock", need, lock),
+        Route::post("/workspaces/{workspace}/actions/unlock", need, unlock),
+        // The service also asks for `admin`, unless the lock is the caller's or an unconfirmed plan's.
+        Route::post("/workspaces/{workspace}/actions/force-unlock", need, force_unlock),
     ]
 }
 
-/// A CLI prints its own words for a 409 on these routes, and the server's for a 423.
+/// Tells a CLI of a conflict with 423, because for a 409 it prints its own message, not the server's.
 fn answer(client: &Client, principal: &Principal, result: Result<Workspace>) -> Result<Document> {
     match result {
         Ok(workspace) => Ok(one(workspace_resource(&workspace, principal))),
@@ -50,13 +39,8 @@ async fn lock(
     body: Body,
 ) -> Result<Document> {
     let reason = jsonapi::remark(body).await?;
-    let locked = service::lock(
-        &context,
-        &principal,
-        &workspace.id,
-        reason.as_deref().unwrap_or("none given"),
-    );
-    answer(&client, &principal, locked.await)
+    let reason = reason.as_deref().unwrap_or("none given");
+    answer(&client, &principal, service::lock(&context, &principal, &workspace.id, reason).await)
 }
 
 async fn unlock(

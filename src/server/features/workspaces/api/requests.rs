@@ -52,7 +52,7 @@ pub struct Attributes {
     #[serde(deserialize_with = "named")]
     working_directory: Option<Option<String>>,
     execution_mode: Option<ExecutionMode>,
-    /// The older way to say it: `false` is `local`.
+    /// The older form of `execution-mode`, in which `false` means `local`.
     operations: Option<bool>,
     setting_overwrites: Option<Overwrites>,
     #[serde(deserialize_with = "named")]
@@ -82,7 +82,7 @@ pub struct Attributes {
     tag_names: Option<Option<Vec<String>>>,
 }
 
-/// `false` asks for the default.
+/// The attribute `setting-overwrites`, in which `false` resets a setting to its default.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Overwrites {
@@ -114,14 +114,15 @@ fn period(name: &str, text: Option<Option<String>>) -> Result<Option<Option<Dura
 }
 
 impl Request {
-    /// Where the runs are carried out, which a request can say in five ways.
+    /// Sets the execution mode and the pool, which five members of a request can affect.
     fn place(&self, settings: &mut WorkspaceSettings, client: &Client) -> Result<()> {
         let new = &self.attributes;
         let old_pool = settings.execution.pool.clone();
         let link = self.relationships.agent_pool.as_ref();
         let link = link.map(|link| link.data.as_ref().map(|pool| pool.id.clone()));
         let repeats_link = old_pool.is_some() && link.as_ref() == Some(&old_pool);
-        // Of two that disagree, one merely repeats what its sender had read.
+        // If the attribute and the relationship disagree, the one that names a new pool wins. The
+        // other merely repeats what the client had read.
         let pool = match (new.agent_pool_id.clone(), link) {
             (Some(id), Some(link)) if id == old_pool => Some(link),
             (id, link) => id.or(link),
@@ -130,7 +131,7 @@ impl Request {
             new.setting_overwrites.unwrap_or_default();
         let mode =
             new.execution_mode.or((own_mode == Some(false)).then_some(ExecutionMode::Remote));
-        // `outrider workspace update` has always named the pool when it means to change it.
+        // `remote` from `outrider` keeps the pool, since that client names the pool to change it.
         let is_remote = mode == Some(ExecutionMode::Remote) && !client.is_outrider;
         // A pool that is named wins over `remote`, unless it only came back with the whole document.
         if is_remote && repeats_link && pool.as_ref() == Some(&old_pool) {
@@ -142,7 +143,7 @@ impl Request {
         let default_pool = (is_remote || own_pool == Some(false)).then_some(None);
         set(&mut settings.execution.pool, pool.or(default_pool));
         let is_local = mode.map(|mode| mode == ExecutionMode::Local);
-        // An `operations` that is as it was may merely be repeated.
+        // An unchanged `operations` is ignored, since the client may merely repeat what it read.
         let switched = new.operations.map(|on| !on).filter(|it| *it != settings.local_execution);
         if is_local.is_some() && switched.is_some() && is_local != switched {
             return Err(Failure::invalid(

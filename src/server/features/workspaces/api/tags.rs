@@ -15,39 +15,17 @@ use crate::server::http::{NOTHING_TOLERATED, Need, Params, Route, Target, bad_qu
 use crate::server::model::{Workspace, WorkspaceSettings};
 
 pub fn routes() -> Vec<Route> {
+    let reader = Need::On(Action::ReadWorkspace, Target::WORKSPACE);
+    let admin = Need::On(Action::UpdateWorkspace, Target::WORKSPACE);
+    let tags = "/workspaces/{workspace}/relationships/tags";
     let show_bindings = async |workspace: Workspace| bindings(&workspace);
     vec![
-        Route::get(
-            "/workspaces/{workspace}/relationships/tags",
-            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
-            list,
-        )
-        .taking(&["name", "q"]),
-        Route::post(
-            "/workspaces/{workspace}/relationships/tags",
-            Need::On(Action::UpdateWorkspace, Target::WORKSPACE),
-            add_or_remove,
-        ),
-        Route::delete(
-            "/workspaces/{workspace}/relationships/tags",
-            Need::On(Action::UpdateWorkspace, Target::WORKSPACE),
-            add_or_remove,
-        ),
-        Route::get(
-            "/workspaces/{workspace}/tag-bindings",
-            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
-            show_bindings,
-        ),
-        Route::get(
-            "/workspaces/{workspace}/effective-tag-bindings",
-            Need::On(Action::ReadWorkspace, Target::WORKSPACE),
-            show_bindings,
-        ),
-        Route::patch(
-            "/workspaces/{workspace}/tag-bindings",
-            Need::On(Action::UpdateWorkspace, Target::WORKSPACE),
-            bind,
-        ),
+        Route::get(tags, reader, list).taking(&["name", "q"]),
+        Route::post(tags, admin, add_or_remove),
+        Route::delete(tags, admin, add_or_remove),
+        Route::get("/workspaces/{workspace}/tag-bindings", reader, show_bindings),
+        Route::get("/workspaces/{workspace}/effective-tag-bindings", reader, show_bindings),
+        Route::patch("/workspaces/{workspace}/tag-bindings", admin, bind),
     ]
 }
 
@@ -63,7 +41,7 @@ struct TagAttributes {
 }
 
 impl Tag {
-    /// Empty, and so refused, if it has none.
+    /// The tag's name, from its attributes or its id. Without either it is empty, and so refused.
     pub fn name(self) -> String {
         let spelled = || tag_name(&self.id?);
         self.attributes.and_then(|attributes| attributes.name).or_else(spelled).unwrap_or_default()
@@ -137,9 +115,8 @@ async fn add_or_remove(
         jsonapi::relate(&mut settings.tags, &method, names);
         Ok(())
     };
-    service::update_workspace(&context, &principal, &workspace.id, edit)
-        .await
-        .map(|_| StatusCode::NO_CONTENT)
+    service::update_workspace(&context, &principal, &workspace.id, edit).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 fn bindings(workspace: &Workspace) -> Document {

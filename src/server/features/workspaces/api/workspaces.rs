@@ -1,4 +1,4 @@
-//! Creating, finding and changing workspaces.
+//! Creating, finding, changing and deleting workspaces.
 
 use axum::body::Body;
 use axum::http::{HeaderMap, Method, StatusCode};
@@ -59,7 +59,7 @@ async fn create(
         service::create_workspace(&context, &principal, organization.clone(), name.clone(), edit);
     let workspace = match created.await? {
         Some(workspace) => workspace,
-        // A CLI has just found the name free, so another `init` was quicker.
+        // A CLI creates a workspace only after finding the name free, so another `init` was quicker.
         None if from_cli => find_workspace(&context, &principal, &organization, &name).await?,
         None => return Err(name_taken(&name)),
     };
@@ -81,20 +81,14 @@ async fn update(
 ) -> Result<Document> {
     let shown = workspace_resource(&workspace, &principal);
     let request: Request = jsonapi::changes(body, &TOLERATED_IN_WORKSPACE, &shown).await?;
-    // Rights, identities and every `cloud` block go by the name.
-    if request
-        .attributes
-        .name
-        .as_ref()
-        .is_some_and(|name| !name.eq_ignore_ascii_case(&workspace.name))
-    {
+    // Rights, identities and every `cloud` block refer to a workspace by its name.
+    let name = request.attributes.name.as_ref();
+    if name.is_some_and(|name| !name.eq_ignore_ascii_case(&workspace.name)) {
         return Err(Failure::invalid("a workspace cannot be renamed"));
     }
     let edit = |settings: &mut WorkspaceSettings| request.apply_to(settings, &client);
-    Ok(one(workspace_resource(
-        &service::update_workspace(&context, &principal, &workspace.id, edit).await?,
-        &principal,
-    )))
+    let updated = service::update_workspace(&context, &principal, &workspace.id, edit).await?;
+    Ok(one(workspace_resource(&updated, &principal)))
 }
 
 async fn delete(
@@ -103,8 +97,9 @@ async fn delete(
     workspace: Workspace,
     method: Method,
 ) -> Result<StatusCode> {
-    service::delete_workspace(&context, &principal, &workspace.id, method == Method::DELETE)
-        .await?;
+    // `safe-delete`, which is a POST, comes here too.
+    let is_forced = method == Method::DELETE;
+    service::delete_workspace(&context, &principal, &workspace.id, is_forced).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
