@@ -16,7 +16,7 @@ use super::features::drift::service::DriftObserver;
 use super::features::logs::service::Positions;
 use super::features::plans::service::Redacting;
 use super::features::webhooks::service::{Sender, WebhookObserver};
-use super::features::{agents, drift, pools, retention, webhooks};
+use super::features::{agents, drift, pools, reindex, retention, webhooks};
 use super::http::FindRelated;
 use crate::dispatch::Fleets;
 use crate::problem::Result;
@@ -32,6 +32,7 @@ pub async fn open_context(
 ) -> Result<Context> {
     let tasks = Tasks::default();
     let store = storage.open(encryption, &tasks).await?;
+    reindex::service::reindex(&store).await?;
     let mut db = store.write().await?;
     let signer = Arc::new(Signer::new(&db.grant_key().await?));
     db.commit().await?;
@@ -63,5 +64,6 @@ pub async fn run_tasks(context: &Context) {
         tasks.keep_running("retention", || retention::service::delete_old_data(context)),
         tasks.keep_running("drift checks", || drift::service::schedule_checks(context)),
         tasks.keep_running("webhooks", || webhooks::service::deliver(context)),
+        tasks.keep_running("reindex", || reindex::service::keep_reindexing(&context.store)),
     );
 }

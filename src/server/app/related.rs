@@ -1,8 +1,8 @@
 //! Finds the resources that `include` asks for. Each needs the same right as on its own route.
 
 use crate::protocol::{Phase, RunId, WorkspaceId};
-use crate::server::authz::{Action, Resource, authorize, note_disclosure, readable_workspaces};
-use crate::server::base::{Actor, ConfigurationId, ORGANIZATION, PoolId, Result, StateVersionId};
+use crate::server::authz::{Action, Resource, authorize, note_disclosure};
+use crate::server::base::{Actor, ConfigurationId, PoolId, Result, StateVersionId};
 use crate::server::features::configurations::documents::configuration_resource;
 use crate::server::features::organizations::documents::{organization_resource, project_resource};
 use crate::server::features::runs::documents::{phase_resource, run_resource};
@@ -13,7 +13,7 @@ use crate::server::features::variables::records::{VariableOwner, VariableSetId};
 use crate::server::features::workspaces::documents::{
     effective_binding_resources, workspace_resource,
 };
-use crate::server::features::{configurations, runs, states, variables};
+use crate::server::features::{configurations, pools, runs, states, variables};
 use crate::server::http::{Finder, Related, parse_id};
 use crate::server::model::{Drawing, Lock, Workspace};
 
@@ -125,9 +125,8 @@ async fn of_variable_set(finder: &Finder<'_>, id: &VariableSetId, name: &str) ->
 }
 
 async fn workspaces_of_pool(finder: &Finder<'_>, id: &PoolId) -> Result<Related> {
-    let all = readable_workspaces(finder.context, finder.principal, ORGANIZATION).await?;
-    let users = all.iter().filter(|workspace| workspace.settings.execution.pool_id() == *id);
-    Related::many(users.map(|workspace| workspace_resource(workspace, finder.principal)))
+    let users = pools::service::readable_users(finder.context, finder.principal, id).await?;
+    Related::many(users.iter().map(|workspace| workspace_resource(workspace, finder.principal)))
 }
 
 async fn run_of_configuration(finder: &Finder<'_>, id: &ConfigurationId) -> Result<Related> {

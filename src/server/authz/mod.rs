@@ -5,6 +5,7 @@ mod authenticate;
 mod authorize;
 mod disclosure;
 mod principal;
+mod scope;
 #[cfg(test)]
 mod tests;
 mod workspaces;
@@ -14,4 +15,5 @@ pub use authenticate::{authenticate, token_holder};
 pub use authorize::{Resource, authorize, may};
 pub use disclosure::note_disclosure;
 pub use principal::Principal;
-pub use workspaces::{find_workspace, readable_workspaces};
+pub use scope::read_scope;
+pub use workspaces::find_workspace;

@@ -1,4 +1,4 @@
-//! Finds the workspaces that a principal may read.
+//! Finds a workspace by name, without telling a person of one that they may not read.
 
 use super::action::Action;
 use super::authorize::{Resource, authorize, may};
@@ -6,7 +6,7 @@ use super::principal::Principal;
 use crate::server::base::{Context, Failure, Result};
 use crate::server::model::Workspace;
 
-/// By its name in any case. A person needs the right to read it under the name that it has.
+/// The name may be in any case. A person needs the right to read it under the name that it has.
 pub async fn find_workspace(
     context: &Context,
     principal: &Principal,
@@ -23,16 +23,4 @@ pub async fn find_workspace(
         authorize(principal, Action::ReadWorkspace, found.as_ref().map_err(Failure::clone)?)?;
     }
     found
-}
-
-/// Those that `principal` may read, in the order of their names.
-pub async fn readable_workspaces(
-    context: &Context,
-    principal: &Principal,
-    organization: &str,
-) -> Result<Vec<Workspace>> {
-    let mut workspaces = context.store.read().workspaces(organization).await?;
-    workspaces.retain(|workspace| may(principal, Action::ReadWorkspace, workspace));
-    workspaces.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(workspaces)
 }

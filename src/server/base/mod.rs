@@ -32,8 +32,8 @@ pub use settings::{
 };
 pub use signing::{Signer, UrlPurpose, fingerprint};
 pub use store::{
-    Bucket, Database, Db, Download, Encryption, Listing, NewBlob, Objects, Page, Password, Sealed,
-    Storage, Store, from_body, from_column, like_literal, to_body,
+    Bucket, Database, Db, Download, Encryption, Filter, Listing, NewBlob, Objects, Page, Password,
+    Sealed, Storage, Store, from_body, from_column, like_literal, like_part, searchable, to_body,
 };
 pub use tasks::Tasks;
 pub use text::{check_description, check_free, check_label, check_name, name_taken, shortened};

@@ -11,6 +11,7 @@ pub mod logs;
 pub mod organizations;
 pub mod plans;
 pub mod pools;
+pub mod reindex;
 pub mod restore;
 pub mod retention;
 pub mod runs;

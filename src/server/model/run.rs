@@ -1,4 +1,4 @@
-//! What is stored. These are the `body` documents, so a field that is added needs a default.
+//! A run, as it is stored. This is the `body` document, so a field that is added needs a default.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::drift::Assessment;
-use super::lifecycle::{RunState, Status};
+use super::lifecycle::{Mode, RunState, Status};
 use super::workspace::{Execution, Workspace};
 use crate::protocol::{
     Changes, EngineKind, JobId, Phase, PlanOptions, Release, RunId, Variable, WorkspaceId,
@@ -88,6 +88,38 @@ impl Run {
             _ => return None,
         };
         Some(Assessment { run: self.id.clone(), created_at: self.created_at, changes })
+    }
+}
+
+/// A kind of run that lists filter by. One run can be of several kinds. Each value is a bit of the
+/// stored column `operations`, and so never changes.
+#[derive(Clone, Copy, strum::VariantArray)]
+pub enum Operation {
+    PlanOnly = 1,
+    SavePlan = 2,
+    Destroy = 4,
+    RefreshOnly = 8,
+    EmptyApply = 16,
+    PlanAndApply = 32,
+}
+
+impl Operation {
+    pub fn describes(self, run: &Run) -> bool {
+        match self {
+            Self::PlanOnly => run.life.mode == Mode::Speculative,
+            Self::SavePlan => run.life.mode == Mode::Saved,
+            Self::Destroy => run.options.destroy,
+            Self::RefreshOnly => run.options.refresh_only,
+            Self::EmptyApply => run.allow_empty_apply,
+            Self::PlanAndApply => {
+                matches!(run.life.mode, Mode::Interactive | Mode::AutoApply)
+                    && !(run.options.destroy || run.options.refresh_only || run.allow_empty_apply)
+            }
+        }
+    }
+
+    pub fn bits(operations: impl IntoIterator<Item = Self>) -> i64 {
+        operations.into_iter().fold(0, |bits, operation| bits | operation as i64)
     }
 }
 

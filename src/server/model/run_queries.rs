@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 use sqlx::query;
+use strum::VariantArray;
 
-use super::run::{Run, RunVariable};
+use super::run::{Operation, Run, RunVariable};
 use crate::protocol::{RunId, WorkspaceId};
-use crate::server::base::{Db, Failure, Result, to_body};
+use crate::server::base::{Db, Failure, Result, searchable, to_body};
 
 impl Db {
     pub async fn run(&mut self, id: &RunId) -> Result<Run> {
@@ -18,10 +19,13 @@ impl Db {
         let deadline = run.progress.confirm_by.into_iter().chain(run.progress.give_way_at).min();
         let upsert = query(
             "INSERT INTO runs
-                 (id, workspace_id, position, created_at, is_final, queues, deadline, idle_since, body)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+                 (id, workspace_id, position, created_at, is_final, queues, deadline, idle_since, body,
+                  indexed_final, status, operations, lower_message, lower_creator)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $5, $10, $11, $12, $13)
              ON CONFLICT (id) DO UPDATE
-             SET is_final = $5, queues = $6, deadline = $7, idle_since = $8, body = $9",
+             SET is_final = $5, queues = $6, deadline = $7, idle_since = $8, body = $9,
+                 indexed_final = $5, status = $10, operations = $11, lower_message = $12,
+                 lower_creator = $13",
         )
         .bind(run.id.as_str())
         .bind(run.workspace.as_str())
@@ -31,8 +35,29 @@ impl Db {
         .bind(i64::from(run.life.queues()))
         .bind(deadline.map(Timestamp::as_millisecond))
         .bind(is_final.then(|| Timestamp::now().as_millisecond()))
-        .bind(to_body(run)?);
+        .bind(to_body(run)?)
+        .bind(run.life.status.as_str())
+        .bind(operations(run))
+        .bind(searchable(&run.message))
+        .bind(searchable(&run.created_by.name));
         self.execute(upsert).await
+    }
+
+    /// Sets the columns that lists filter by, unless the run has changed since `body` was read.
+    pub async fn index_run(&mut self, run: &Run, body: &str) -> Result<()> {
+        let update = query(
+            "UPDATE runs SET indexed_final = $3, status = $4, operations = $5, lower_message = $6,
+                 lower_creator = $7
+             WHERE id = $1 AND body = $2",
+        )
+        .bind(run.id.as_str())
+        .bind(body)
+        .bind(i64::from(run.life.status.is_final()))
+        .bind(run.life.status.as_str())
+        .bind(operations(run))
+        .bind(searchable(&run.message))
+        .bind(searchable(&run.created_by.name));
+        self.execute(update).await
     }
 
     /// The first `limit` runs that wait for the workspace, in the order of their turns.
@@ -70,11 +95,15 @@ impl Db {
         self.execute(query("DELETE FROM run_variables WHERE run_id = $1").bind(run.as_str())).await
     }
 
-    /// Newest first.
+    /// Reads the workspace's runs that have not ended, newest first.
     pub async fn open_runs_of(&mut self, workspace: &WorkspaceId) -> Result<Vec<Run>> {
         let select = query(
             "SELECT body FROM runs WHERE is_final = 0 AND workspace_id = $1 ORDER BY position DESC",
         );
         self.all(select.bind(workspace.as_str())).await
     }
+}
+
+fn operations(run: &Run) -> i64 {
+    Operation::bits(Operation::VARIANTS.iter().copied().filter(|kind| kind.describes(run)))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::drift::Drift;
+use super::drift::{Baseline, Drift, OwnVariables};
 use crate::protocol::{EngineKind, RunId, WorkspaceId};
 use crate::server::base::{Actor, ConfigurationId, PoolId, SshKeyId, StateVersionId};
 
@@ -48,6 +48,29 @@ impl Workspace {
     pub fn shares_state_with(&self, reader: &WorkspaceId) -> bool {
         let WorkspaceSettings { global_remote_state, state_consumers, .. } = &self.settings;
         *global_remote_state || *reader == self.id || state_consumers.contains(reader)
+    }
+
+    /// What a drift check would plan now, or why there can be none.
+    pub fn checkable(&self) -> Result<&Baseline, &'static str> {
+        match &self.drift.baseline {
+            _ if self.settings.local_execution => Err("it is in local execution mode"),
+            None => Err("no configuration is applied; apply one first"),
+            Some(Baseline { variables: OwnVariables::Deleted, .. }) => Err(
+                "the last apply had variables of its own, which are kept only while checks are on; \
+                 turn them on, and apply again",
+            ),
+            _ if self.lock.is_some() => Err("it is locked"),
+            Some(baseline) => Ok(baseline),
+        }
+    }
+
+    /// When the next drift check is due, if one is to come.
+    pub fn next_check(&self) -> Option<Timestamp> {
+        let (settings, drift) = (&self.settings, &self.drift);
+        let is_scheduled =
+            settings.assessments_enabled && drift.under_way.is_none() && self.checkable().is_ok();
+        let after_last = drift.checked_at.map(|time| time + settings.assessment_interval());
+        is_scheduled.then(|| after_last.unwrap_or(self.created_at))
     }
 }
 

@@ -2,9 +2,11 @@
 
 use sqlx::{Row, query};
 
-use super::workspace::Workspace;
+use super::workspace::{Lock, Workspace};
 use crate::protocol::{JobId, RunId, WorkspaceId};
-use crate::server::base::{Db, Failure, FailureKind, Result, from_body, to_body};
+use crate::server::base::{
+    Db, Failure, FailureKind, Filter, Result, fingerprint, from_body, searchable, to_body,
+};
 
 /// What leads to a workspace.
 pub enum WorkspaceOf<'a> {
@@ -55,18 +57,78 @@ impl Db {
         found.ok_or_else(|| Failure::not_found("workspace"))
     }
 
-    pub async fn workspaces(&mut self, organization: &str) -> Result<Vec<Workspace>> {
-        self.all(query("SELECT body FROM workspaces WHERE organization = $1").bind(organization))
-            .await
+    /// Reads every workspace, which is too slow for anything that a request or an event starts.
+    pub async fn all_workspaces(&mut self) -> Result<Vec<Workspace>> {
+        self.all(query("SELECT body FROM workspaces")).await
     }
 
+    /// Reads the workspaces that pass `filter`, by name.
+    pub async fn workspaces_where(&mut self, filter: &Filter) -> Result<Vec<Workspace>> {
+        self.all(filter.query("SELECT body FROM workspaces", "ORDER BY name")).await
+    }
+
+    /// Reads the workspaces whose `column` holds `id`, by name, and also those whose columns are
+    /// out of date. The caller checks each, and so misses none that an earlier release has changed.
+    pub async fn possible_users_of(&mut self, column: &str, id: &str) -> Result<Vec<Workspace>> {
+        let mut filter = Filter::default();
+        let id = filter.text(id);
+        filter.and(format!(
+            "id IN (SELECT id FROM workspaces WHERE {column} = {id}
+             UNION ALL SELECT id FROM workspaces WHERE indexed_revision <> revision)"
+        ));
+        self.workspaces_where(&filter).await
+    }
+
+    /// Saves the body, and with it all that workspaces are filtered and ordered by.
     pub async fn save_workspace(&mut self, workspace: &Workspace, revision: i64) -> Result<()> {
-        let update = query("UPDATE workspaces SET body = $2, revision = $3 WHERE id = $1");
-        self.execute(update.bind(workspace.id.as_str()).bind(to_body(workspace)?).bind(revision))
-            .await
+        let settings = &workspace.settings;
+        let next_check = workspace.next_check().map(|due| due.as_millisecond());
+        let update = query(
+            "UPDATE workspaces SET body = $2, revision = $3, indexed_revision = $3, created_at = $4,
+                 state_changed_at =
+                     COALESCE((SELECT s.created_at * 1000000 FROM state_versions s WHERE s.id = $5), $4),
+                 current_run_id = $6,
+                 current_run_at = COALESCE((SELECT r.created_at FROM runs r WHERE r.id = $6), 0),
+                 pool_id = $7, ssh_key_id = $8, is_stranded = $9, check_due = $10
+             WHERE id = $1 RETURNING indexed_tags",
+        )
+        .bind(workspace.id.as_str())
+        .bind(to_body(workspace)?)
+        .bind(revision)
+        .bind(i64::try_from(workspace.created_at.as_nanosecond()).unwrap_or(i64::MAX))
+        .bind(workspace.current_state.as_ref().map(ToString::to_string))
+        .bind(workspace.current_run().map(ToString::to_string))
+        .bind(settings.execution.pool_id().to_string())
+        .bind(settings.ssh_key.as_ref().map(ToString::to_string))
+        .bind(i64::from(matches!(workspace.lock, Some(Lock::Stranded { .. }))))
+        .bind(if workspace.drift.under_way.is_some() { Some(0) } else { next_check });
+        let rows = self.rows(update).await?;
+        let row = rows.first().ok_or_else(|| Failure::not_found("workspace"))?;
+        let digest = fingerprint(&to_body(&(&settings.tags, &settings.tag_bindings))?);
+        if row.try_get::<String, _>(0)? != digest {
+            self.index_tags(workspace, &digest).await?;
+        }
+        Ok(())
     }
 
-    /// More than one only if they were made when names were still told apart by their case.
+    async fn index_tags(&mut self, workspace: &Workspace, digest: &str) -> Result<()> {
+        let with_id = |sql: &'static str| query(sql).bind(workspace.id.as_str());
+        self.execute(with_id("DELETE FROM workspace_tags WHERE workspace_id = $1")).await?;
+        for name in &workspace.settings.tags {
+            let insert =
+                "INSERT INTO workspace_tags (workspace_id, name, lower_name) VALUES ($1, $2, $3)";
+            self.execute(with_id(insert).bind(name.as_str()).bind(searchable(name))).await?;
+        }
+        for (key, value) in &workspace.settings.tag_bindings {
+            let insert =
+                "INSERT INTO workspace_tags (workspace_id, name, binding) VALUES ($1, $2, $3)";
+            self.execute(with_id(insert).bind(key.as_str()).bind(format!("{key},{value}"))).await?;
+        }
+        let update = with_id("UPDATE workspaces SET indexed_tags = $2 WHERE id = $1");
+        self.execute(update.bind(digest)).await
+    }
+
+    /// Finds more than one only in data of an early release, which told names apart by their case.
     pub async fn workspaces_in_any_case(
         &mut self,
         organization: &str,
@@ -77,7 +139,7 @@ impl Db {
         self.all(select.bind(organization).bind(name.to_ascii_lowercase())).await
     }
 
-    /// The one of exactly this name, or else the only one whose name differs in case.
+    /// Finds the workspace of exactly this name, or else the only one whose name differs in case.
     pub async fn workspace_in_any_case(
         &mut self,
         organization: &str,

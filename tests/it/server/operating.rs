@@ -100,8 +100,16 @@ fn a_stop_lets_an_upload_finish_and_a_second_signal_does_not() {
 fn the_full_health_check_names_the_database_and_each_background_task() {
     let site = Site::without_agents(&[]);
     let url = json!(format!("{}/_health_check?full=1", site.address));
-    let names =
-        ["database", "deadlines", "dispatcher", "drift checks", "pools", "retention", "webhooks"];
+    let names = [
+        "database",
+        "deadlines",
+        "dispatcher",
+        "drift checks",
+        "pools",
+        "reindex",
+        "retention",
+        "webhooks",
+    ];
     let report = eventually("every task has started", || {
         let report = site.api.download(&url).is(200).json();
         let checks = report["checks"].as_array().unwrap();

@@ -196,8 +196,8 @@ fn include_shows_no_more_than_the_routes_of_its_resources() {
 }
 
 #[test]
-fn a_filter_without_a_column_counts_and_pages_a_long_history() {
-    let site = Site::without_agents(&[]);
+fn a_search_counts_and_pages_a_long_history() {
+    let mut site = Site::without_agents(&[]);
     let (api, app) = (&site.api, site.api.workspace("app"));
     let run = api.queue(&app, json!({"plan-only": true, "message": "number-0"}));
     api.act(&run, "cancel").is(202);
@@ -210,6 +210,9 @@ fn a_filter_without_a_column_counts_and_pages_a_long_history() {
              '\"position\":' || position, '\"position\":' || (100 + i))
          FROM runs, n"
     ));
+    // The copies lack the columns of lists, as an earlier release's rows do, until a server starts.
+    site.restart();
+    let api = &site.api;
     let query = "search[basic]=00-of&page[size]=4&page[number]=2";
     let page = api.get(&format!("workspaces/{app}/runs?{query}")).is(200);
     let wanted = [700, 600, 500, 400].map(|number| Value::from(format!("number-{number}-of")));
@@ -217,4 +220,66 @@ fn a_filter_without_a_column_counts_and_pages_a_long_history() {
     assert_eq!(page.json()["meta"]["pagination"]["total-count"], 11);
     let all = api.get("organizations/default/runs?filter[status]=canceled").is(200);
     assert_eq!(all.json()["meta"]["pagination"]["total-count"], 1101);
+}
+
+const WORKSPACES: &str = "organizations/default/workspaces";
+
+#[test]
+fn names_sort_by_their_bytes_and_rights_match_them_exactly() {
+    let site = Site::without_agents(&[]);
+    let api = &site.api;
+    for name in ["b", "a_1", "aa", "B-2", "a-1", "Z"] {
+        api.queue(&api.workspace(name), json!({"message": name}));
+    }
+    assert_eq!(api.get(WORKSPACES).each("name"), ["B-2", "Z", "a-1", "a_1", "aa", "b"]);
+    let by_age = api.get(&format!("{WORKSPACES}?sort=-created-at&page[size]=2&page[number]=2"));
+    assert_eq!(by_age.each("name"), ["B-2", "aa"]);
+
+    let mut rights = json!({"a_*": "read", "b*": "plan", "z": "admin"});
+    for number in 0..997 {
+        rights[format!("other-{number}-*")] = json!("read");
+    }
+    let reader = api.user("reader", rights);
+    let page = reader.get(&format!("{WORKSPACES}?page[size]=1")).is(200);
+    assert_eq!(page.each("name"), ["a_1"]);
+    assert_eq!(page.json()["meta"]["pagination"]["total-count"], 2);
+    assert_eq!(reader.get("organizations/default/runs").is(200).each("message"), ["a_1", "b"]);
+    assert!(api.user("nobody", json!({})).get(WORKSPACES).is(200).each("name").is_empty());
+}
+
+#[test]
+fn searches_ignore_the_case_of_any_letter_and_tags_do_not() {
+    let site = Site::without_agents(&[]);
+    let api = &site.api;
+    let app = api.create(WORKSPACES, json!({"name": "app", "tag-names": ["Éa", "b"]})).is(201).id();
+    api.create(WORKSPACES, json!({"name": "other", "tag-names": ["b"]})).is(201);
+    let names = |query: &str| api.get(&format!("{WORKSPACES}?{query}")).is(200).each("name");
+    assert_eq!(names("search[tags]=b,Éa,b"), ["app"]);
+    assert!(names("search[tags]=éa").is_empty());
+    assert_eq!(names("search[exclude-tags]=Éa"), ["other"]);
+    let many = Vec::from_iter((0..2000).map(|number| number.to_string())).join(",");
+    assert_eq!(names(&format!("search[exclude-tags]={many}")), ["app", "other"]);
+
+    api.queue(&app, json!({"message": "\0 ÜBER 100%"}));
+    let runs = |text| api.get(&format!("workspaces/{app}/runs?search[basic]={text}")).is(200);
+    assert_eq!(runs("über").each("message").len(), 1);
+    assert!(runs("1%25").each("message").is_empty());
+}
+
+#[test]
+fn a_start_indexes_what_an_earlier_release_has_changed() {
+    let mut site = Site::without_agents(&[]);
+    let app = site.api.create(WORKSPACES, json!({"name": "app", "tag-names": ["before"]})).id();
+    let run = site.api.queue(&app, json!({"plan-only": true}));
+    site.kill();
+    site.sql(
+        "UPDATE workspaces SET revision = revision + 1, body = REPLACE(body, 'before', 'after')",
+    );
+    site.sql("UPDATE runs SET is_final = 1, body = REPLACE(body, 'plan_queued', 'canceled')");
+    site.resume();
+
+    let names = |query: &str| site.api.get(&format!("{WORKSPACES}?{query}")).is(200).each("name");
+    assert_eq!(names("search[tags]=after"), ["app"]);
+    assert!(names("search[tags]=before").is_empty());
+    site.api.get("organizations/default/runs?filter[status]=canceled").says(&run);
 }

@@ -76,6 +76,12 @@ fn carry_on(mut site: Site) {
         api.states(&workspace, "finalized").iter().map(|it| resources(it)).collect();
     assert_eq!(history, [vec!["north-first", "north-second"], vec!["north-first"]]);
     let [saved, applied, _] = <[String; 3]>::try_from(api.runs(&workspace)).unwrap();
+    let listed = |query: &str| api.get(&format!("organizations/default/{query}")).is(200);
+    listed("workspaces?filter[current-run][status]=planned_and_saved").says(&workspace);
+    let saved_plans = listed("runs?filter[operation]=save_plan&filter[agent_pool_names]=default");
+    assert_eq!(saved_plans.says(&saved).each("status"), ["planned_and_saved"]);
+    let by_admin = listed("runs?filter[status]=applied&search[user]=ADMIN");
+    assert_eq!(by_admin.says(&applied).each("status"), ["applied", "applied"]);
     api.log(&applied, "apply").says("second was given ***");
     api.log(&saved, "plan").says("1 to add");
     let plan = text(&api.run(&saved).json()["data"]["relationships"]["plan"]["data"]["id"]);

@@ -1,7 +1,7 @@
 //! The schema's versions.
 
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{AnyConnection, SqlSafeStr, query_scalar};
+use sqlx::{AnyConnection, AssertSqlSafe, SqlSafeStr, query_scalar};
 
 use super::database::Database;
 use crate::problem::{Problem, Result};
@@ -15,7 +15,10 @@ const MIGRATIONS: &[(i64, &str, &str)] = &[
     (4, "pages", include_str!("migrations/0005_pages.sql")),
     (5, "retention", include_str!("migrations/0006_retention.sql")),
     (6, "upkeep", include_str!("migrations/0007_upkeep.sql")),
+    (7, "lists", include_str!("migrations/0008_lists.sql")),
 ];
+/// Statements that only PostgreSQL runs, at the start of the migration with that version.
+const POSTGRES_ONLY: &[(i64, &str)] = &[(7, include_str!("migrations/0008_lists.postgres.sql"))];
 
 fn too_new(version: i64) -> Problem {
     Problem::new(format!("its format, {version}, is newer than this server knows"))
@@ -23,8 +26,10 @@ fn too_new(version: i64) -> Problem {
 }
 
 /// On PostgreSQL the migrator holds a lock, so of replicas that start together one does the work.
-pub(super) async fn migrate(connection: &mut AnyConnection) -> Result<()> {
+pub(super) async fn migrate(database: &Database, connection: &mut AnyConnection) -> Result<()> {
     let migrations = MIGRATIONS.iter().map(|&(version, name, sql)| {
+        let own = POSTGRES_ONLY.iter().find(|(of, _)| *of == version && database.is_shared());
+        let sql = AssertSqlSafe(format!("{}{sql}", own.map_or("", |(_, sql)| *sql)));
         Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
     });
     match Migrator::with_migrations(migrations.collect()).run_direct(None, connection, false).await

@@ -83,7 +83,7 @@ impl Storage {
     ) -> Result<Store> {
         let source = self.database.source()?;
         let mut connection = self.database.connect_to(&source).await?;
-        let migrated = migrate::migrate(&mut connection).await;
+        let migrated = migrate::migrate(&self.database, &mut connection).await;
         migrated.explain(format_args!("cannot migrate {}", self.database))?;
         let cipher = self.unlock(&mut connection, encryption).await?;
         connection.close().await?;

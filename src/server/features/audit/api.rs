@@ -5,8 +5,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::documents::Trail;
-use super::queries::AuditFilter;
-use super::service;
+use super::service::{self, AuditFilter};
 use crate::server::authz::Action;
 use crate::server::base::{Context, Result};
 use crate::server::http::jsonapi::Paging;

@@ -1,6 +1,7 @@
 //! Lists the audit trail.
 
-use super::queries::{self, AuditFilter};
+use super::queries;
+pub use super::queries::AuditFilter;
 use crate::server::base::{AuditEvent, Context, Listing, ORGANIZATION, Page, Result};
 
 /// The filter may spell a workspace's name in any case. A deleted workspace's is taken as it is.

@@ -1,9 +1,19 @@
-//! Keeps the last apply's own variables, with which a drift check plans again.
+//! Finds the checks that are due, and keeps the last apply's own variables for them.
 
 use sqlx::query;
 
 use crate::protocol::{Variable, WorkspaceId};
-use crate::server::base::{Db, Failure, Result, to_body};
+use crate::server::base::{Db, Failure, PoolId, Result, to_body};
+use crate::server::model::Workspace;
+
+/// Reads the pool's first `limit` workspaces: those that are being checked, then the longest due.
+pub async fn check_queue(db: &mut Db, pool: &PoolId, limit: usize) -> Result<Vec<Workspace>> {
+    let select = query(
+        "SELECT body FROM workspaces WHERE pool_id = $1 AND check_due IS NOT NULL
+         ORDER BY check_due, id LIMIT $2",
+    );
+    db.all(select.bind(pool.as_str()).bind(limit as i64)).await
+}
 
 pub async fn keep_baseline_variables(
     db: &mut Db,

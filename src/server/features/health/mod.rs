@@ -1,6 +1,7 @@
 //! The health check and the metrics.
 
 mod api;
+mod queries;
 pub mod service;
 
 use crate::server::http::Route;

@@ -8,15 +8,16 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use serde::Serialize;
 
+use super::queries;
 use crate::server::base::{Context, Failure, METRICS, ORGANIZATION, Result};
-use crate::server::model::{JobStage, Lock};
+use crate::server::model::JobStage;
 
 const DATABASE: &str = "database";
 
-/// What the database holds, on which all replicas agree.
-pub async fn register_stored(context: &Context, registry: &mut Registry) -> Result<()> {
+/// Adds the metrics that come from the database, on which all replicas agree.
+async fn register_stored(context: &Context, registry: &mut Registry) -> Result<()> {
     let mut db = context.store.read();
-    let (mut jobs, workspaces) = (db.open_jobs().await?, db.workspaces(ORGANIZATION).await?);
+    let mut jobs = db.open_jobs().await?;
     jobs.retain(|job| !job.is_exporting());
     let stages = Family::<[(&str, &str); 1], Gauge>::default();
     let [waiting, starting, running] = ["waiting", "starting", "running"]
@@ -33,10 +34,9 @@ pub async fn register_stored(context: &Context, registry: &mut Registry) -> Resu
     let wait = oldest.map_or(0, |since| Timestamp::now().duration_since(since).as_secs());
     let help = "The age of the oldest job that has no agent";
     registry.register("longest_wait_seconds", help, ConstGauge::new(wait));
-    let stranded =
-        workspaces.iter().filter(|each| matches!(each.lock, Some(Lock::Stranded { .. })));
+    let stranded = queries::count_stranded_workspaces(&mut db).await?;
     let help = "Workspaces that a lost apply has left locked";
-    registry.register("stranded_workspaces", help, ConstGauge::new(stranded.count() as i64));
+    registry.register("stranded_workspaces", help, ConstGauge::new(stranded));
     Ok(())
 }
 

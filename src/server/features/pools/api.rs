@@ -41,11 +41,10 @@ struct Search {
 async fn list(
     context: Context,
     principal: Principal,
-    Named(organization): Named<String>,
     Params(paging): Params<Paging>,
     Params(search): Params<Search>,
 ) -> Result<Document> {
-    let view = View::of(&context, &principal, &organization).await?;
+    let view = View::of(&context, &principal).await?;
     let mut pools = service::list_pools(&context).await?;
     pools.retain(|pool| pool.name.to_lowercase().contains(&search.q.to_lowercase()));
     if let Some(name) = search.open_to {

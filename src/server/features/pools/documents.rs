@@ -6,10 +6,10 @@ use serde::Serialize;
 use super::records::AgentPool;
 use super::service;
 use crate::protocol::WorkspaceId;
-use crate::server::authz::{Principal, readable_workspaces};
-use crate::server::base::{Context, ORGANIZATION, Result};
+use crate::server::authz::Principal;
+use crate::server::base::{Context, ORGANIZATION, PoolId, Result};
 use crate::server::http::jsonapi::Resource;
-use crate::server::model::{JobRecord, JobStage, Workspace};
+use crate::server::model::{JobRecord, JobStage};
 
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -28,23 +28,26 @@ pub struct PoolAttributes {
 
 /// The workspaces and jobs that pools' documents mention, read once for a whole list.
 pub struct View {
-    /// The workspaces that the caller may read.
-    workspaces: Vec<Workspace>,
+    /// The id and the pool of each workspace that the caller may read.
+    workspaces: Vec<(WorkspaceId, PoolId)>,
     jobs: Vec<JobRecord>,
     default_is_local: bool,
 }
 
 impl View {
-    pub async fn of(context: &Context, principal: &Principal, organization: &str) -> Result<Self> {
+    pub async fn of(context: &Context, principal: &Principal) -> Result<Self> {
         Ok(Self {
-            workspaces: readable_workspaces(context, principal, organization).await?,
+            workspaces: service::readable_assignments(context, principal).await?,
             jobs: service::open_jobs(context).await?,
             default_is_local: context.fleets.local.is_some(),
         })
     }
 
-    fn workspace_ids(&self, is_wanted: impl Fn(&Workspace) -> bool) -> Vec<&WorkspaceId> {
-        self.workspaces.iter().filter(|each| is_wanted(each)).map(|each| &each.id).collect()
+    fn workspace_ids(
+        &self,
+        is_wanted: impl Fn(&WorkspaceId, &PoolId) -> bool,
+    ) -> Vec<&WorkspaceId> {
+        self.workspaces.iter().filter(|(id, pool)| is_wanted(id, pool)).map(|(id, _)| id).collect()
     }
 
     pub fn resource(&self, pool: &AgentPool) -> Resource<PoolAttributes> {
@@ -67,9 +70,9 @@ impl View {
             max_agents: pool.settings.cap(),
             images: pool.settings.images.clone(),
         };
-        let users = self.workspace_ids(|each| each.settings.execution.pool_id() == pool.id);
-        let allowed = self.workspace_ids(|each| pool.allowed.contains(&each.id));
-        let excluded = self.workspace_ids(|each| pool.excluded.contains(&each.id));
+        let users = self.workspace_ids(|_, used| *used == pool.id);
+        let allowed = self.workspace_ids(|id, _| pool.allowed.contains(id));
+        let excluded = self.workspace_ids(|id, _| pool.excluded.contains(id));
         Resource::new("agent-pools", &pool.id, attributes)
             .link("organization", "organizations", ORGANIZATION)
             .link_many("workspaces", "workspaces", users)
@@ -83,5 +86,5 @@ pub async fn pool_resource(
     principal: &Principal,
     pool: &AgentPool,
 ) -> Result<Resource<PoolAttributes>> {
-    Ok(View::of(context, principal, ORGANIZATION).await?.resource(pool))
+    Ok(View::of(context, principal).await?.resource(pool))
 }

@@ -5,7 +5,7 @@ use futures_util::TryStreamExt;
 use crate::checks::{Finding, enforce};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Signal, WorkspaceId};
-use crate::server::base::{Context, ORGANIZATION};
+use crate::server::base::Context;
 use crate::server::change::Change;
 use crate::server::features::states;
 use crate::server::model::{Event, Status};
@@ -15,7 +15,7 @@ const CAUSE: &str = "the server was restored from a backup in which this run was
 /// Ends every open run, and checks that every current state can be read.
 pub async fn settle_restore(context: &Context) -> Result<()> {
     let mut findings = Vec::new();
-    let workspaces = context.store.read().workspaces(ORGANIZATION).await?;
+    let workspaces = context.store.read().all_workspaces().await?;
     if workspaces.is_empty() {
         let problem = Problem::new("this database has no workspace");
         findings.push(Finding::warning(problem.hint("make sure that it is the restored one")));

@@ -10,7 +10,7 @@ use super::records::SshKey;
 use crate::protocol::Secret;
 use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{
-    AuditEntry, Context, Db, Failure, ORGANIZATION, Result, SshKeyId, check_label, name_taken,
+    AuditEntry, Context, Db, Failure, Result, SshKeyId, check_label, name_taken,
 };
 
 const MAX_KEYS: usize = 1000;
@@ -102,7 +102,7 @@ pub async fn save_ssh_key(
 pub async fn delete_ssh_key(context: &Context, principal: &Principal, id: &SshKeyId) -> Result<()> {
     let mut db = edit_ssh_keys(context, principal).await?;
     let key = queries::ssh_key(&mut db, id).await?;
-    let workspaces = db.workspaces(ORGANIZATION).await?;
+    let workspaces = db.possible_users_of("ssh_key_id", id.as_str()).await?;
     if let Some(user) = workspaces.iter().find(|it| it.settings.ssh_key.as_ref() == Some(id)) {
         return Err(Failure::conflict(format!(
             "the workspace {} uses this key; give it another or none first",

@@ -4,6 +4,7 @@ mod api;
 pub mod documents;
 mod pages;
 mod queries;
+mod search;
 pub mod service;
 
 use crate::server::http::{Route, v2};

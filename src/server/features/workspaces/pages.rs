@@ -5,35 +5,36 @@ use humantime::format_duration;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+use super::search::WorkspaceSearch;
 use super::service;
 use crate::protocol::FROM_FILE;
-use crate::server::authz::{Action, may, readable_workspaces};
-use crate::server::base::{ORGANIZATION, Result};
-use crate::server::features::{drift, runs};
+use crate::server::authz::{Action, may};
+use crate::server::base::Result;
+use crate::server::features::runs;
 use crate::server::http::Route;
 use crate::server::http::page::layout::{Tab, page};
 use crate::server::http::page::parts::{self, badge, counts, lock_holder, pager, relative, tone};
 use crate::server::http::page::request::PageRequest;
 use crate::server::model::{Lock, Run, Workspace, run_path, workspace_path};
 
-pub async fn list(request: PageRequest) -> Result<Response> {
-    let mut all = readable_workspaces(&request.context, request.principal()?, ORGANIZATION).await?;
-    let search = request.field("q").to_lowercase();
-    all.retain(|workspace| {
-        let mut words = std::iter::once(&workspace.name).chain(&workspace.settings.tags);
-        words.any(|word| word.to_lowercase().contains(&search))
-    });
-    let size = request.page().size as usize;
+/// No name or tag is this long, and SQLite refuses a very long pattern.
+const MAX_SEARCH_CHARS: usize = 1000;
+
+async fn list(request: PageRequest) -> Result<Response> {
+    let context = &request.context;
+    let text: String = request.field("q").chars().take(MAX_SEARCH_CHARS).collect();
+    let name_or_tag_part = (!text.is_empty()).then_some(text);
+    let search = WorkspaceSearch { name_or_tag_part, ..WorkspaceSearch::default() };
+    let found =
+        service::list_workspaces(context, request.principal()?, &search, request.page()).await?;
     let mut rows = Vec::new();
-    for workspace in all.iter().skip((request.page().number as usize - 1) * size).take(size) {
-        rows.push(row(
-            workspace,
-            service::get_current_run(&request.context, workspace).await?.as_ref(),
-        ));
+    for workspace in &found.items {
+        let run = service::get_current_run(context, workspace).await?;
+        rows.push(row(workspace, run.as_ref()));
     }
     let content = html! {
         header.heading {
-            h1 { "Workspaces " span.count { (all.len()) } }
+            h1 { "Workspaces " span.count { (found.total) } }
             form action="app" role="search" {
                 input type="search" name="q" value=(request.field("q")) placeholder="Find by name or tag"
                     aria-label="Find by name or tag";
@@ -45,13 +46,13 @@ pub async fn list(request: PageRequest) -> Result<Response> {
                     thead { tr { th { "Workspace" } th { "Status" } th { "Drift" } th.end { "Last run" } } }
                     tbody { @for row in rows { (row) } }
                 }
-            } @else if search.is_empty() {
+            } @else if search.name_or_tag_part.is_none() {
                 p.empty { "There is no workspace that you may read. " code { "terraform init" } " creates one." }
             } @else {
                 p.empty { "No workspace matches." }
             }
         }
-        (pager(&request, "app", all.len()))
+        (pager(&request, "app", found.total as usize))
     };
     Ok(page(&request, Tab::Workspaces, "Workspaces", content))
 }
@@ -96,7 +97,7 @@ fn drift_badge(workspace: &Workspace) -> Markup {
     }
 }
 
-pub async fn show(request: PageRequest) -> Result<Response> {
+async fn show(request: PageRequest) -> Result<Response> {
     let workspace = request.workspace().await?;
     let runs = runs::service::runs_of(&request.context, &workspace.id, request.page()).await?;
     let content = html! {
@@ -157,13 +158,13 @@ fn drift_card(request: &PageRequest, workspace: &Workspace) -> Result<Markup> {
                     @if settings.assessments_enabled { "every " (format_duration(settings.assessment_interval())) }
                     @else { "off" }
                 }
-                @if let Some(due) = drift::service::next_check(workspace) {
+                @if let Some(due) = workspace.next_check() {
                     dt { "Next" }
                     dd { @if due > Timestamp::now() { (relative(due)) } @else { "due now" } }
                 }
             }
             footer {
-                @match drift::service::checkable(workspace) {
+                @match workspace.checkable() {
                     Err(reason) => span.muted { "No check for now: " (reason) "." },
                     Ok(_) if may_plan => (request.form(&path, html! { button #check { "Check now" } })),
                     Ok(_) => span.muted { "A check out of turn needs the right to plan." },

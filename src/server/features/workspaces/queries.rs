@@ -1,12 +1,15 @@
 //! Adds, searches and deletes workspaces.
 
+use std::collections::BTreeSet;
+
 use sqlx::query;
 
+use super::search::{Order, WorkspaceSearch};
 use crate::protocol::WorkspaceId;
-use crate::server::base::{Db, Result, like_literal, to_body};
-use crate::server::model::{Configuration, Run, StateVersion, Workspace};
+use crate::server::base::{Db, Filter, Listing, Page, Result, like_literal, like_part, to_body};
+use crate::server::model::{Configuration, Run, Scope, StateVersion, Workspace};
 
-/// False if the name is taken.
+/// Returns false if the name is taken.
 pub async fn add_workspace(db: &mut Db, workspace: &Workspace) -> Result<bool> {
     let insert = query(
         "INSERT INTO workspaces (id, organization, name, revision, body)
@@ -16,10 +19,11 @@ pub async fn add_workspace(db: &mut Db, workspace: &Workspace) -> Result<bool> {
     .bind(workspace.organization.as_str())
     .bind(workspace.name.as_str())
     .bind(to_body(workspace)?);
-    Ok(db.number(insert).await?.is_some())
+    let Some(revision) = db.number(insert).await? else { return Ok(false) };
+    db.save_workspace(workspace, revision).await.map(|()| true)
 }
 
-/// With all that belongs to it, but for its part of the audit trail.
+/// Deletes the workspace and all that belongs to it, except its part of the audit trail.
 pub async fn delete_workspace(db: &mut Db, id: &WorkspaceId) -> Result<()> {
     let of_workspace = |sql: &'static str| query(sql).bind(id.as_str());
     for sql in [
@@ -51,18 +55,77 @@ pub async fn delete_workspace(db: &mut Db, id: &WorkspaceId) -> Result<()> {
     db.execute(of_workspace("DELETE FROM workspaces WHERE id = $1")).await
 }
 
-/// Those whose name holds `part` and fits `pattern`, in which `*` is any text, in any case.
 pub async fn search_workspaces(
     db: &mut Db,
-    organization: &str,
-    part: Option<&str>,
-    pattern: Option<&str>,
-) -> Result<Vec<Workspace>> {
-    let select = query(
-        "SELECT body FROM workspaces WHERE organization = $1
-         AND LOWER(name) LIKE $2 ESCAPE '!' AND LOWER(name) LIKE $3 ESCAPE '!'",
-    );
-    let part = format!("%{}%", like_literal(part.unwrap_or_default()));
-    let pattern = like_literal(pattern.unwrap_or("*")).replace('*', "%");
-    db.all(select.bind(organization).bind(part).bind(pattern)).await
+    scope: &Scope,
+    search: &WorkspaceSearch,
+    page: Page,
+) -> Result<Listing<Workspace>> {
+    let mut filter = Filter::default();
+    scope.restrict(&mut filter, "id");
+    filter_by_name(&mut filter, search);
+    filter_by_tags(&mut filter, search);
+    if let Some(statuses) = &search.run_statuses {
+        let statuses = filter.texts(statuses.iter().map(|status| status.as_str()));
+        filter.and(format!(
+            "EXISTS (SELECT 1 FROM runs WHERE runs.id = current_run_id AND status IN ({statuses}))"
+        ));
+    }
+    let direction = if search.is_reversed { "DESC" } else { "ASC" };
+    let time = match search.order {
+        Order::Name => None,
+        Order::Creation => Some("created_at"),
+        Order::CurrentRun => Some("current_run_at"),
+        Order::LatestChange => Some("state_changed_at"),
+    };
+    let order: Vec<_> =
+        time.into_iter().chain(["name"]).map(|column| format!("{column} {direction}")).collect();
+    db.filtered_page("workspaces", &filter, &order.join(", "), page).await
+}
+
+fn filter_by_name(filter: &mut Filter, search: &WorkspaceSearch) {
+    let part = search.name_part.as_deref().map(like_part);
+    let pattern = search.name_pattern.as_deref().map(|it| like_literal(it).replace('*', "%"));
+    for pattern in part.into_iter().chain(pattern) {
+        let pattern = filter.text(pattern);
+        filter.and(format!("LOWER(name) LIKE {pattern} ESCAPE '!'"));
+    }
+    if let Some(part) = &search.name_or_tag_part {
+        let pattern = filter.text(like_part(part));
+        filter.and(format!(
+            "LOWER(name) LIKE {pattern} ESCAPE '!' OR id IN
+             (SELECT workspace_id FROM workspace_tags WHERE lower_name LIKE {pattern} ESCAPE '!')"
+        ));
+    }
+}
+
+fn filter_by_tags(filter: &mut Filter, search: &WorkspaceSearch) {
+    let bindings: BTreeSet<_> =
+        search.bindings.iter().map(|(key, value)| format!("{key},{value}")).collect();
+    for (column, wanted) in [("name", &search.tags), ("binding", &bindings)] {
+        if !wanted.is_empty() {
+            let (list, count) = (filter.texts(wanted), filter.number(wanted.len() as i64));
+            filter.and(format!(
+                "id IN (SELECT workspace_id FROM workspace_tags tag WHERE tag.{column} IN ({list})
+                 GROUP BY workspace_id HAVING COUNT(DISTINCT tag.{column}) = {count})"
+            ));
+        }
+    }
+    if !search.excluded_tags.is_empty() {
+        let list = filter.texts(&search.excluded_tags);
+        filter.and(format!(
+            "NOT EXISTS (SELECT 1 FROM workspace_tags tag
+             WHERE workspace_id = workspaces.id AND tag.name IN ({list}))"
+        ));
+    }
+}
+
+pub async fn state_consumers(
+    db: &mut Db,
+    workspace: &Workspace,
+    page: Page,
+) -> Result<Listing<Workspace>> {
+    let mut filter = Filter::default();
+    filter.and_in("id", &workspace.settings.state_consumers);
+    db.filtered_page("workspaces", &filter, "name", page).await
 }

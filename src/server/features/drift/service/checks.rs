@@ -9,21 +9,7 @@ use crate::server::change::{Change, Observer};
 use crate::server::features::drift::queries;
 use crate::server::features::runs::service::NewRun;
 use crate::server::features::{runs, webhooks};
-use crate::server::model::{Baseline, Check, Mode, OwnVariables, Run, Status, Workspace};
-
-/// What a check would plan now, or why there can be none.
-pub fn checkable(workspace: &Workspace) -> Result<&Baseline, &'static str> {
-    match &workspace.drift.baseline {
-        _ if workspace.settings.local_execution => Err("it is in local execution mode"),
-        None => Err("no configuration is applied; apply one first"),
-        Some(Baseline { variables: OwnVariables::Deleted, .. }) => Err(
-            "the last apply had variables of its own, which are kept only while checks are on; \
-             turn them on, and apply again",
-        ),
-        _ if workspace.lock.is_some() => Err("it is locked"),
-        Some(baseline) => Ok(baseline),
-    }
-}
+use crate::server::model::{Baseline, Check, Mode, OwnVariables, Run, Status};
 
 /// Queues a check out of turn, or returns the one that is under way.
 pub async fn check_drift(
@@ -41,7 +27,7 @@ pub async fn check_drift(
 
 pub async fn begin_check(change: &mut Change<'_>, principal: &Principal) -> Result<Run> {
     let name = &change.workspace.name;
-    let baseline = checkable(&change.workspace).cloned().map_err(|reason| {
+    let baseline = change.workspace.checkable().cloned().map_err(|reason| {
         Failure::conflict(format!("{name} cannot be checked for drift: {reason}"))
     })?;
     let applied = change.db.run(&baseline.run).await?;
@@ -63,8 +49,8 @@ pub async fn begin_check(change: &mut Change<'_>, principal: &Principal) -> Resu
     Ok(run)
 }
 
-/// Learns what there is to learn from a run that has a new status.
-pub async fn track_drift(change: &mut Change<'_>, run: &Run) -> Result<()> {
+/// Updates the baseline, or the check's result, from a run that has a new status.
+async fn track_drift(change: &mut Change<'_>, run: &Run) -> Result<()> {
     if run.drift_check && run.life.status.is_final() {
         return end_check(change, run).await;
     }
@@ -113,7 +99,7 @@ async fn end_check(change: &mut Change<'_>, run: &Run) -> Result<()> {
     let drift = &mut change.workspace.drift;
     let check = drift.under_way.take();
     let planned = run.life.status == Status::PlannedAndFinished;
-    // What an apply or a pushed state has overtaken says nothing, and the check is due again.
+    // If an apply or a pushed state has overtaken the check, its result is dropped and it is due again.
     if check.map(|check| check.baseline) != drift.baseline.as_ref().map(|new| new.run.clone())
         || (planned && run.progress.planned_on != change.workspace.current_state)
     {
@@ -143,8 +129,8 @@ async fn forget_baseline_variables(change: &mut Change<'_>) -> Result<()> {
     Ok(())
 }
 
-/// For a workspace that has changed, before it is saved.
-pub async fn reschedule(change: &mut Change<'_>) -> Result<()> {
+/// Wakes the scheduler for a changed workspace, and drops its kept variables if checks are off.
+async fn reschedule(change: &mut Change<'_>) -> Result<()> {
     let is_on = change.workspace.settings.assessments_enabled;
     if is_on || change.as_found.drift.under_way.is_some() {
         change.db.announce(Topic::Schedule);

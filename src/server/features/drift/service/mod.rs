@@ -3,5 +3,5 @@
 mod checks;
 mod schedule;
 
-pub use checks::{DriftObserver, check_drift, checkable};
-pub use schedule::{next_check, schedule_checks};
+pub use checks::{DriftObserver, check_drift};
+pub use schedule::schedule_checks;

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use crate::dispatch::{PoolSettings, image_name};
-use crate::server::authz::{Action, Principal, Resource, authorize, may};
+use crate::protocol::WorkspaceId;
+use crate::server::authz::{Action, Principal, Resource, authorize, may, read_scope};
 use crate::server::base::{
     AuditEntry, Context, Db, Failure, ORGANIZATION, PoolId, Result, Topic, check_free, check_name,
 };
@@ -186,7 +187,7 @@ async fn changeable(db: &mut Db, id: &PoolId) -> Result<AgentPool> {
 }
 
 async fn users_of(db: &mut Db, pool: &PoolId) -> Result<Vec<Workspace>> {
-    let mut workspaces = db.workspaces(ORGANIZATION).await?;
+    let mut workspaces = db.possible_users_of("pool_id", pool.as_str()).await?;
     workspaces.retain(|workspace| workspace.settings.execution.pool_id() == *pool);
     Ok(workspaces)
 }
@@ -257,4 +258,21 @@ pub async fn hold_pool(context: &Context, db: &mut Db, id: &PoolId) -> Result<Ag
 
 pub async fn open_jobs(context: &Context) -> Result<Vec<JobRecord>> {
     context.store.read().open_jobs().await
+}
+
+/// Lists the workspaces that use the pool and that `principal` may read, by name.
+pub async fn readable_users(
+    context: &Context,
+    principal: &Principal,
+    pool: &PoolId,
+) -> Result<Vec<Workspace>> {
+    queries::users_in_scope(&mut context.store.read(), &read_scope(principal), pool).await
+}
+
+/// Lists the id and the pool of every workspace that `principal` may read, by name.
+pub async fn readable_assignments(
+    context: &Context,
+    principal: &Principal,
+) -> Result<Vec<(WorkspaceId, PoolId)>> {
+    queries::assignments(&mut context.store.read(), &read_scope(principal)).await
 }

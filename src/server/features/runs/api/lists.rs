@@ -5,18 +5,15 @@ use std::ops::Range;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use crate::server::authz::{Action, Principal, readable_workspaces};
+use crate::server::authz::{Action, Principal};
 use crate::server::base::{Context, Result};
 use crate::server::features::pools;
-use crate::server::features::runs::actions::RunAction;
 use crate::server::features::runs::documents::run_resource;
-use crate::server::features::runs::queries::RunSearch;
+use crate::server::features::runs::search::{RunSearch, StatusGroup};
 use crate::server::features::runs::service;
 use crate::server::http::jsonapi::{Document, Paging};
-use crate::server::http::{
-    Client, Named, Need, Params, Route, Target, bad_query, items, parse_statuses,
-};
-use crate::server::model::{Mode, Run, Workspace};
+use crate::server::http::{Client, Need, Params, Route, Target, bad_query, items, parse_statuses};
+use crate::server::model::{Operation, Workspace};
 
 const FILTERS: &[&str] = &[
     "filter[agent_pool_names]",
@@ -30,19 +27,15 @@ const FILTERS: &[&str] = &[
 ];
 
 pub fn routes() -> Vec<Route> {
-    let of_organization = |is_queue| {
-        move |context: Context,
-              principal: Principal,
-              client,
-              Named(organization): Named<String>,
-              paging,
-              filter| async move {
-            let workspaces = readable_workspaces(&context, &principal, &organization).await?;
-            list(context, principal, client, workspaces, is_queue, paging, filter).await
+    let of_organization = |is_open| {
+        move |context, principal, client, paging, filter| {
+            let search = RunSearch { is_open, ..RunSearch::default() };
+            list(context, principal, client, search, paging, filter)
         }
     };
     let of_workspace = |context, principal, client, workspace: Workspace, paging, filter| {
-        list(context, principal, client, vec![workspace], false, paging, filter)
+        let search = RunSearch { workspace: Some(workspace.id), ..RunSearch::default() };
+        list(context, principal, client, search, paging, filter)
     };
     let routes = [
         Route::get(
@@ -78,28 +71,23 @@ struct Filter {
     user: String,
 }
 
-type Test = fn(&Run) -> bool;
-
-const OPERATIONS: [(&str, Test); 6] = [
-    ("plan_only", |run| run.life.mode == Mode::Speculative),
-    ("save_plan", |run| run.life.mode == Mode::Saved),
-    ("destroy", |run| run.options.destroy),
-    ("refresh_only", |run| run.options.refresh_only),
-    ("empty_apply", |run| run.allow_empty_apply),
-    ("plan_and_apply", |run| {
-        matches!(run.life.mode, Mode::Interactive | Mode::AutoApply)
-            && !(run.options.destroy || run.options.refresh_only || run.allow_empty_apply)
-    }),
+const OPERATIONS: [(&str, Operation); 6] = [
+    ("plan_only", Operation::PlanOnly),
+    ("save_plan", Operation::SavePlan),
+    ("destroy", Operation::Destroy),
+    ("refresh_only", Operation::RefreshOnly),
+    ("empty_apply", Operation::EmptyApply),
+    ("plan_and_apply", Operation::PlanAndApply),
 ];
-const GROUPS: [(&str, Test); 3] = [
-    ("final", |run| run.life.status.is_final()),
-    ("non_final", |run| !run.life.status.is_final()),
-    ("discardable", |run| RunAction::Discard.suits(run)),
+const GROUPS: [(&str, StatusGroup); 3] = [
+    ("final", StatusGroup::Final),
+    ("non_final", StatusGroup::NonFinal),
+    ("discardable", StatusGroup::Discardable),
 ];
 
-fn chosen(parameter: &str, list: &str, known: &[(&str, Test)]) -> Result<Vec<Test>> {
+fn chosen<T: Copy>(parameter: &str, list: &str, known: &[(&str, T)]) -> Result<Vec<T>> {
     let find = |item| {
-        known.iter().find(|(name, _)| *name == item).map(|(_, test)| *test).ok_or_else(|| {
+        known.iter().find(|(name, _)| *name == item).map(|(_, value)| *value).ok_or_else(|| {
             let names: Vec<_> = known.iter().map(|(name, _)| *name).collect();
             bad_query(format!("`{parameter}` cannot have `{item}`; it takes {}", names.join(", ")))
         })
@@ -126,57 +114,22 @@ fn period(timeframe: &str) -> Result<Option<Range<Timestamp>>> {
 }
 
 impl Filter {
-    async fn narrow(&self, context: &Context, workspaces: &mut Vec<Workspace>) -> Result<()> {
-        if let Some(names) = &self.workspaces {
-            let organization = workspaces.first().map(|first| first.organization.clone());
-            let mut named = Vec::new();
-            for name in items(names) {
-                let is_like = |it: &Workspace| it.name.eq_ignore_ascii_case(name);
-                if let Some(organization) = &organization
-                    && workspaces.iter().any(is_like)
-                {
-                    named.extend(service::workspace_named(context, organization, name).await?);
-                }
-            }
-            workspaces.retain(|each| named.iter().any(|named| named.id == each.id));
-        }
-        if let Some(names) = &self.pools {
+    /// Adds the query's filters to `of_route`, which holds those that the route implies.
+    async fn narrow(self, context: &Context, of_route: RunSearch) -> Result<RunSearch> {
+        let mut search = RunSearch {
+            created: period(&self.timeframe)?,
+            groups: chosen("filter[status_group]", &self.groups, &GROUPS)?,
+            operations: chosen("filter[operation]", &self.operations, &OPERATIONS)?,
+            statuses: parse_statuses("filter[status]", &self.statuses)?,
+            workspace_names: self.workspaces.map(|it| items(&it).map(str::to_owned).collect()),
+            creator_part: self.user,
+            text_part: self.text,
+            ..of_route
+        };
+        if let Some(names) = self.pools {
             let mut pools = pools::service::list_pools(context).await?;
-            pools.retain(|pool| items(names).any(|name| name == pool.name));
-            workspaces.retain(|each| {
-                pools.iter().any(|pool| pool.id == each.settings.execution.pool_id())
-            });
-        }
-        Ok(())
-    }
-
-    fn search(&self, is_queue: bool) -> Result<RunSearch> {
-        let mut search = RunSearch { created: period(&self.timeframe)?, ..RunSearch::default() };
-        let groups = chosen("filter[status_group]", &self.groups, &GROUPS)?;
-        let operations = chosen("filter[operation]", &self.operations, &OPERATIONS)?;
-        let column_answers = !is_queue && matches!(&*self.groups, "final" | "non_final");
-        if is_queue || column_answers {
-            search.is_final = Some(column_answers && self.groups == "final");
-        }
-        for tests in [if column_answers { Vec::new() } else { groups }, operations] {
-            if !tests.is_empty() {
-                search.tests.push(Box::new(move |run| tests.iter().any(|test| test(run))));
-            }
-        }
-        if let Some(statuses) = parse_statuses("filter[status]", &self.statuses)? {
-            if !statuses.iter().any(|status| status.is_final()) {
-                search.is_final.get_or_insert(false);
-            }
-            search.tests.push(Box::new(move |run| statuses.contains(&run.life.status)));
-        }
-        let (user, text) = (self.user.to_lowercase(), self.text.to_lowercase());
-        if !(user.is_empty() && text.is_empty()) {
-            search.tests.push(Box::new(move |run| {
-                let [id, message, creator] =
-                    [run.id.as_str(), &run.message, &run.created_by.name].map(str::to_lowercase);
-                creator.contains(&user)
-                    && [id, message, creator].iter().any(|it| it.contains(&text))
-            }));
+            pools.retain(|pool| items(&names).any(|name| name == pool.name));
+            search.pools = Some(pools.into_iter().map(|pool| pool.id).collect());
         }
         Ok(search)
     }
@@ -186,13 +139,11 @@ async fn list(
     context: Context,
     principal: Principal,
     client: Client,
-    mut workspaces: Vec<Workspace>,
-    is_queue: bool,
+    of_route: RunSearch,
     Params(paging): Params<Paging>,
     Params(filter): Params<Filter>,
 ) -> Result<Document> {
-    let search = filter.search(is_queue)?;
-    filter.narrow(&context, &mut workspaces).await?;
-    let runs = service::search_runs(&context, &workspaces, &search, paging.page()).await?;
+    let search = filter.narrow(&context, of_route).await?;
+    let runs = service::list_runs(&context, &principal, &search, paging.page()).await?;
     Ok(paging.document(runs, |(run, workspace)| run_resource(run, workspace, &principal, &client)))
 }

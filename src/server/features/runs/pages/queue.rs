@@ -4,9 +4,8 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use crate::protocol::Signal;
-use crate::server::authz::readable_workspaces;
-use crate::server::base::{ORGANIZATION, Page, Result};
-use crate::server::features::runs::queries::RunSearch;
+use crate::server::base::{Page, Result};
+use crate::server::features::runs::search::RunSearch;
 use crate::server::features::runs::service;
 use crate::server::http::page::layout::{Tab, page, reload_after};
 use crate::server::http::page::parts::{self, lock_holder, relative, sentence};
@@ -17,11 +16,9 @@ const MAX_RUNS: u32 = 500;
 const RELOAD_SECONDS: u32 = 10;
 
 pub async fn show(request: PageRequest) -> Result<Response> {
-    let workspaces =
-        readable_workspaces(&request.context, request.principal()?, ORGANIZATION).await?;
     let newest = Page { number: 1, size: MAX_RUNS };
-    let open = RunSearch { is_final: Some(false), ..RunSearch::default() };
-    let runs = service::search_runs(&request.context, &workspaces, &open, newest).await?;
+    let open = RunSearch { is_open: true, ..RunSearch::default() };
+    let runs = service::list_runs(&request.context, request.principal()?, &open, newest).await?;
     let group = |name: &str, holds: fn(Status) -> bool| {
         let members: Vec<_> =
             runs.items.iter().rev().filter(|(run, _)| holds(run.life.status)).collect();

@@ -12,5 +12,5 @@ pub use super::documents::run_resource;
 pub use create::{NewRun, add_run, create_run};
 pub use expiry::{expire_unconfirmed_plans, next_deadline};
 pub use prompts::{note_cli_at_apply, note_cli_at_plan, note_cli_at_prompt};
-pub use read::{get_run, runs_of, search_runs, timeline, watch_run, workspace_named};
+pub use read::{get_run, list_runs, runs_of, timeline, watch_run};
 pub use steer::act_on_run;

@@ -3,9 +3,11 @@
 use tokio::sync::watch;
 
 use crate::protocol::{RunId, WorkspaceId};
-use crate::server::base::{Context, Listing, Page, Result, Topic};
-use crate::server::features::runs::queries::{self, RunSearch};
-use crate::server::model::{Run, TimelineEntry, Workspace};
+use crate::server::authz::{Principal, read_scope};
+use crate::server::base::{Context, Db, Listing, ORGANIZATION, Page, Result, Topic};
+use crate::server::features::runs::queries;
+use crate::server::features::runs::search::RunSearch;
+use crate::server::model::{Run, Scope, TimelineEntry, Workspace};
 
 pub async fn get_run(context: &Context, id: &RunId) -> Result<Run> {
     context.store.read().run(id).await
@@ -21,25 +23,42 @@ pub async fn runs_of(
     workspace: &WorkspaceId,
     page: Page,
 ) -> Result<Listing<Run>> {
-    queries::runs_of(&mut context.store.read(), workspace, page).await
+    let search = RunSearch { workspace: Some(workspace.clone()), ..RunSearch::default() };
+    queries::search_runs(&mut context.store.read(), &Scope::all(), None, &search, page).await
 }
 
-/// Lists the runs of `workspaces` that `search` finds, newest first.
-pub async fn search_runs<'a>(
+/// Lists the runs that `search` finds and `principal` may read, newest first.
+pub async fn list_runs(
     context: &Context,
-    workspaces: &'a [Workspace],
+    principal: &Principal,
     search: &RunSearch,
     page: Page,
-) -> Result<Listing<(Run, &'a Workspace)>> {
-    queries::search_runs(&mut context.store.read(), workspaces, search, page).await
+) -> Result<Listing<(Run, Workspace)>> {
+    let (mut db, scope) = (context.store.read(), read_scope(principal));
+    let named = match &search.workspace_names {
+        Some(names) => Some(workspace_ids(&mut db, &scope, names).await?),
+        None => None,
+    };
+    let Listing { items, total } =
+        queries::search_runs(&mut db, &scope, named.as_deref(), search, page).await?;
+    let workspaces = queries::workspaces_of(&mut db, &items).await?;
+    let with_workspace = |run: Run| {
+        let workspace = workspaces.iter().find(|workspace| workspace.id == run.workspace)?;
+        Some((run, workspace.clone()))
+    };
+    Ok(Listing { items: items.into_iter().filter_map(with_workspace).collect(), total })
 }
 
-pub async fn workspace_named(
-    context: &Context,
-    organization: &str,
-    name: &str,
-) -> Result<Option<Workspace>> {
-    context.store.read().workspace_in_any_case(organization, name).await
+/// Resolves only names that are in `scope`, so that an ambiguous name tells of no other workspace.
+async fn workspace_ids(db: &mut Db, scope: &Scope, names: &[String]) -> Result<Vec<WorkspaceId>> {
+    let readable = queries::workspaces_named(db, scope, names).await?;
+    let mut ids = Vec::new();
+    for name in names {
+        if readable.iter().any(|workspace| workspace.name.eq_ignore_ascii_case(name)) {
+            ids.extend(db.workspace_in_any_case(ORGANIZATION, name).await?.map(|found| found.id));
+        }
+    }
+    Ok(ids)
 }
 
 /// Wakes when the run's log grows, and when its timeline does.

@@ -30,8 +30,8 @@ async fn list(
     workspace: Workspace,
     Params(paging): Params<Paging>,
 ) -> Result<Document> {
-    let consumers = service::state_consumers(&context, &workspace).await?;
-    Ok(paging.document(paging.select(consumers), |found| consumer_resource(found, &principal)))
+    let consumers = service::state_consumers(&context, &workspace, paging.page()).await?;
+    Ok(paging.document(consumers, |found| consumer_resource(found, &principal)))
 }
 
 async fn change(

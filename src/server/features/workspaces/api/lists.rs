@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::tags;
 use crate::server::authz::Principal;
-use crate::server::base::{Context, PROJECT_ID, Result};
+use crate::server::base::{Context, Listing, PROJECT_ID, Result};
 use crate::server::features::workspaces::documents::workspace_resource;
-use crate::server::features::workspaces::service::{self, Order};
+use crate::server::features::workspaces::search::{Order, WorkspaceSearch};
+use crate::server::features::workspaces::service;
 use crate::server::http::jsonapi::{Document, Paging};
-use crate::server::http::{Need, Params, Route, order, parse_statuses};
-use crate::server::model::Workspace;
+use crate::server::http::{Need, Params, Route, bad_query, items, order, parse_statuses};
 
 const RUN_STATUS: &str = "filter[current-run][status]";
 const IN_PROJECT: &str = "filter[project][id]";
@@ -39,23 +38,45 @@ pub fn routes() -> Vec<Route> {
 async fn list(
     context: Context,
     principal: Principal,
-
     Params(paging): Params<Paging>,
     Params(query): Params<BTreeMap<String, String>>,
 ) -> Result<Document> {
-    let value = |name: &str| query.get(name).map(String::as_str);
-    let (order, is_reversed) = order(value("sort").unwrap_or_default(), &ORDERS)?;
-    let statuses = parse_statuses(RUN_STATUS, value(RUN_STATUS).unwrap_or_default())?;
-    tags::check_query(&query)?;
-    let (part, pattern) = (value("search[name]"), value("search[wildcard-name]"));
-    let is_in_project = value(IN_PROJECT).is_none_or(|id| ["", PROJECT_ID].contains(&id));
-    let is_wanted =
-        |workspace: &Workspace| is_in_project && tags::satisfy(&workspace.settings, &query);
-    let mut found =
-        service::search_workspaces(&context, &principal, part, pattern, is_wanted, statuses, order)
-            .await?;
-    if is_reversed {
-        found.reverse();
+    let search = search_of(&query)?;
+    let found = if query.get(IN_PROJECT).is_none_or(|id| id.is_empty() || id == PROJECT_ID) {
+        service::list_workspaces(&context, &principal, &search, paging.page()).await?
+    } else {
+        Listing { items: Vec::new(), total: 0 }
+    };
+    Ok(paging.document(found, |workspace| workspace_resource(workspace, &principal)))
+}
+
+fn search_of(query: &BTreeMap<String, String>) -> Result<WorkspaceSearch> {
+    let value = |name: &str| query.get(name).map_or("", String::as_str);
+    let (order, is_reversed) = order(value("sort"), &ORDERS)?;
+    let mut search = WorkspaceSearch {
+        name_part: query.get("search[name]").cloned(),
+        name_pattern: query.get("search[wildcard-name]").cloned(),
+        tags: items(value("search[tags]")).map(str::to_owned).collect(),
+        excluded_tags: items(value("search[exclude-tags]")).map(str::to_owned).collect(),
+        run_statuses: parse_statuses(RUN_STATUS, value(RUN_STATUS))?,
+        order,
+        is_reversed,
+        ..WorkspaceSearch::default()
+    };
+    for (parameter, key) in query {
+        if let Some(at) = parameter.strip_suffix("[value]")
+            && !query.contains_key(&format!("{at}[key]"))
+        {
+            return Err(bad_query(format!("`{at}[value]` needs `{at}[key]`")));
+        }
+        if let Some(at) = parameter.strip_suffix("[key]")
+            && at.starts_with("filter[tagged]")
+        {
+            match value(&format!("{at}[value]")) {
+                "" => search.tags.insert(key.clone()),
+                bound => search.bindings.insert((key.clone(), bound.to_owned())),
+            };
+        }
     }
-    Ok(paging.document(paging.select(found), |workspace| workspace_resource(workspace, &principal)))
+    Ok(search)
 }

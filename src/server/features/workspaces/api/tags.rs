@@ -1,7 +1,5 @@
 //! A workspace's tags: plain names, and bindings of a key to a value.
 
-use std::collections::BTreeMap;
-
 use axum::body::Body;
 use axum::http::{Method, StatusCode};
 use serde::Deserialize;
@@ -11,7 +9,7 @@ use crate::server::base::{Context, Result};
 use crate::server::features::workspaces::documents::{binding_resources, tag_name, tag_resource};
 use crate::server::features::workspaces::service;
 use crate::server::http::jsonapi::{self, Document};
-use crate::server::http::{NOTHING_TOLERATED, Need, Params, Route, Target, bad_query, items};
+use crate::server::http::{NOTHING_TOLERATED, Need, Params, Route, Target};
 use crate::server::model::{Workspace, WorkspaceSettings};
 
 pub fn routes() -> Vec<Route> {
@@ -63,32 +61,6 @@ impl Binding {
     pub fn pair(self) -> (String, String) {
         (self.attributes.key, self.attributes.value.unwrap_or_default())
     }
-}
-
-pub fn check_query(query: &BTreeMap<String, String>) -> Result<()> {
-    let mut bindings = query.keys().filter_map(|name| name.strip_suffix("[value]"));
-    match bindings.find(|at| !query.contains_key(&format!("{at}[key]"))) {
-        Some(at) => Err(bad_query(format!("`{at}[value]` needs `{at}[key]`"))),
-        None => Ok(()),
-    }
-}
-
-/// Whether the tags are those that a list's query asks for.
-pub fn satisfy(settings: &WorkspaceSettings, query: &BTreeMap<String, String>) -> bool {
-    let has = |name: &str| settings.tags.contains(name) || settings.tag_bindings.contains_key(name);
-    query.iter().all(|(parameter, wanted)| {
-        let mut names = items(wanted);
-        let binding = parameter.strip_suffix("[key]").filter(|at| at.starts_with("filter[tagged]"));
-        match (parameter.as_str(), binding) {
-            ("search[tags]", _) => names.all(has),
-            ("search[exclude-tags]", _) => !names.any(has),
-            (_, Some(at)) => match query.get(&format!("{at}[value]")).filter(|v| !v.is_empty()) {
-                Some(value) => settings.tag_bindings.get(wanted) == Some(value),
-                None => has(wanted),
-            },
-            _ => true,
-        }
-    })
 }
 
 #[derive(Deserialize)]

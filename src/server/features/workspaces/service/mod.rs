@@ -6,6 +6,6 @@ mod locks;
 mod manage;
 
 pub use deletion::delete_workspace;
-pub use lists::{Order, get_current_run, search_workspaces, state_consumers};
+pub use lists::{get_current_run, list_workspaces, state_consumers};
 pub use locks::{force_unlock, lock, unlock};
 pub use manage::{create_workspace, update_workspace};
