@@ -89,7 +89,8 @@ impl Db {
                      COALESCE((SELECT s.created_at * 1000000 FROM state_versions s WHERE s.id = $5), $4),
                  current_run_id = $6,
                  current_run_at = COALESCE((SELECT r.created_at FROM runs r WHERE r.id = $6), 0),
-                 pool_id = $7, ssh_key_id = $8, is_stranded = $9, check_due = $10
+                 pool_id = $7, ssh_key_id = $8, is_stranded = $9, check_due = $10,
+                 lower_name = LOWER(name)
              WHERE id = $1 RETURNING indexed_tags",
         )
         .bind(workspace.id.as_str())

@@ -88,13 +88,13 @@ fn filter_by_name(filter: &mut Filter, search: &WorkspaceSearch) {
     let pattern = search.name_pattern.as_deref().map(|it| like_literal(it).replace('*', "%"));
     for pattern in part.into_iter().chain(pattern) {
         let pattern = filter.text(pattern);
-        filter.and(format!("LOWER(name) LIKE {pattern} ESCAPE '!'"));
+        filter.and(format!("lower_name LIKE {pattern} ESCAPE '!'"));
     }
     if let Some(part) = &search.name_or_tag_part {
         let pattern = filter.text(like_part(part));
         filter.and(format!(
-            "LOWER(name) LIKE {pattern} ESCAPE '!' OR id IN
-             (SELECT workspace_id FROM workspace_tags WHERE lower_name LIKE {pattern} ESCAPE '!')"
+            "lower_name LIKE {pattern} ESCAPE '!' OR id IN (SELECT workspace_id
+             FROM workspace_tags tag WHERE tag.lower_name LIKE {pattern} ESCAPE '!')"
         ));
     }
 }

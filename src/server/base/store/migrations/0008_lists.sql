@@ -4,6 +4,7 @@
 -- The revision that the columns below are from, and a digest of what `workspace_tags` holds.
 ALTER TABLE workspaces ADD COLUMN indexed_revision BIGINT NOT NULL DEFAULT -1;
 ALTER TABLE workspaces ADD COLUMN indexed_tags TEXT NOT NULL DEFAULT '';
+ALTER TABLE workspaces ADD COLUMN lower_name TEXT NOT NULL DEFAULT '';
 -- These two are in nanoseconds, since several workspaces can be created in one millisecond.
 ALTER TABLE workspaces ADD COLUMN created_at BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE workspaces ADD COLUMN state_changed_at BIGINT NOT NULL DEFAULT 0;
@@ -15,9 +16,9 @@ ALTER TABLE workspaces ADD COLUMN is_stranded BIGINT NOT NULL DEFAULT 0;
 -- When the next drift check is due: 0 while one is under way, and null if none is to come.
 ALTER TABLE workspaces ADD COLUMN check_due BIGINT;
 
--- An index that ends in `id` lets a list count and skip rows without reading their bodies.
-CREATE INDEX workspaces_by_name ON workspaces (name, id);
-CREATE INDEX workspaces_by_lower_name ON workspaces (LOWER(name), organization);
+-- An index that holds `id` lets a list count and skip rows without reading their bodies.
+CREATE INDEX workspaces_by_name ON workspaces (name, id, lower_name);
+CREATE INDEX workspaces_in_any_case ON workspaces (LOWER(name), organization);
 CREATE INDEX workspaces_by_age ON workspaces (created_at, name, id);
 CREATE INDEX workspaces_by_state_change ON workspaces (state_changed_at, name, id);
 CREATE INDEX workspaces_by_run_age ON workspaces (current_run_at, name, id);
