@@ -22,7 +22,7 @@ pub fn routes() -> Vec<Route> {
 }
 
 async fn list(context: Context, Params(paging): Params<Paging>) -> Result<Document> {
-    Ok(paging.document(paging.select(service::list_keys(&context).await?), key_resource))
+    Ok(paging.document(service::list_keys(&context, paging.page()).await?, key_resource))
 }
 
 async fn create(context: Context, principal: Principal, body: Body) -> Result<Created> {

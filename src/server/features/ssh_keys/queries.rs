@@ -3,15 +3,15 @@
 use sqlx::query;
 
 use super::records::SshKey;
-use crate::server::base::{Db, Failure, Result, SshKeyId, to_body};
+use crate::server::base::{Db, Failure, Filter, Listing, Page, Result, SshKeyId, to_body};
 
 pub async fn ssh_key(db: &mut Db, id: &SshKeyId) -> Result<SshKey> {
     let select = query("SELECT body FROM ssh_keys WHERE id = $1").bind(id.as_str());
     db.first(select).await?.ok_or_else(|| Failure::not_found("SSH key"))
 }
 
-pub async fn ssh_keys(db: &mut Db) -> Result<Vec<SshKey>> {
-    db.all(query("SELECT body FROM ssh_keys ORDER BY name")).await
+pub async fn ssh_keys(db: &mut Db, page: Page) -> Result<Listing<SshKey>> {
+    db.filtered_page("ssh_keys", &Filter::default(), "name", page).await
 }
 
 pub async fn save_ssh_key(db: &mut Db, key: &SshKey) -> Result<()> {

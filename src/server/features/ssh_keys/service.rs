@@ -10,7 +10,7 @@ use super::records::SshKey;
 use crate::protocol::Secret;
 use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{
-    AuditEntry, Context, Db, Failure, Result, SshKeyId, check_label, name_taken,
+    AuditEntry, Context, Db, Failure, Listing, Page, Result, SshKeyId, check_label, name_taken,
 };
 
 const MAX_KEYS: usize = 1000;
@@ -85,7 +85,7 @@ pub async fn save_ssh_key(
         None => value,
     };
     let key = SshKey { id, name, value: value.ok_or_else(not_a_key)? };
-    let mut others = queries::ssh_keys(&mut db).await?;
+    let mut others = queries::ssh_keys(&mut db, Page::ALL).await?.items;
     others.retain(|other| other.id != key.id);
     if others.iter().any(|other| other.name == key.name) {
         return Err(name_taken(&key.name));
@@ -118,8 +118,8 @@ pub async fn get_key(context: &Context, id: &SshKeyId) -> Result<SshKey> {
     queries::ssh_key(&mut context.store.read(), id).await
 }
 
-pub async fn list_keys(context: &Context) -> Result<Vec<SshKey>> {
-    queries::ssh_keys(&mut context.store.read()).await
+pub async fn list_keys(context: &Context, page: Page) -> Result<Listing<SshKey>> {
+    queries::ssh_keys(&mut context.store.read(), page).await
 }
 
 pub async fn private_key(context: &Context, id: &SshKeyId) -> Result<Secret> {

@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 
 use crate::server::authz::{Action, Principal};
-use crate::server::base::{Context, Failure, MAX_DOCUMENT_BYTES, Result};
+use crate::server::base::{Context, Failure, MAX_DOCUMENT_BYTES, Page, Result};
 use crate::server::features::users::documents::user_resource;
 use crate::server::features::users::service::{self, UserChanges};
 use crate::server::http::jsonapi::{self, Created, Document, Paging, one};
@@ -78,7 +78,12 @@ async fn list(
     Params(paging): Params<Paging>,
     Params(search): Params<Search>,
 ) -> Result<Document> {
-    let mut users = service::search_users(&context, &search.q).await?;
+    if search.operator.is_none() && search.suspended.is_none() {
+        let users = service::search_users(&context, &search.q, paging.page()).await?;
+        return Ok(paging.document(users, user_resource));
+    }
+    // These two filters have no column, so every user with a matching name is read.
+    let mut users = service::search_users(&context, &search.q, Page::ALL).await?.items;
     users.retain(|user| {
         search.operator.is_none_or(|wanted| wanted == user.operator)
             && search.suspended.is_none_or(|wanted| wanted == user.suspended)

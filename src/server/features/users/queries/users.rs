@@ -2,7 +2,7 @@
 
 use sqlx::query;
 
-use crate::server::base::{Db, Failure, Listing, Page, Result, UserId, like_literal, to_body};
+use crate::server::base::{Db, Failure, Listing, Page, Result, UserId, like_part, to_body};
 use crate::server::model::{BUILT_IN_NAME, User};
 
 /// `key` is an id or a name. No name looks like an id.
@@ -25,13 +25,12 @@ pub async fn built_in_user(db: &mut Db) -> Result<User> {
 
 /// Those whose name holds `part`.
 pub async fn users(db: &mut Db, part: &str, page: Page) -> Result<Listing<User>> {
-    let escaped = like_literal(part);
     let [count, items] = [
         "SELECT COUNT(*) FROM users WHERE LOWER(name) LIKE $1 ESCAPE '!'",
         "SELECT body FROM users WHERE LOWER(name) LIKE $1 ESCAPE '!'
          ORDER BY name LIMIT $2 OFFSET $3",
     ]
-    .map(|sql| query(sql).bind(format!("%{escaped}%")));
+    .map(|sql| query(sql).bind(like_part(part)));
     db.listing(count, items, page).await
 }
 

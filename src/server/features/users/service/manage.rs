@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{
-    AuditEntry, Context, Failure, Page, Result, check_free, check_label, check_name, name_taken,
+    AuditEntry, Context, Failure, Listing, Page, Result, check_free, check_label, check_name,
+    name_taken,
 };
 use crate::server::features::users::queries;
 use crate::server::model::{Rights, User};
@@ -126,6 +127,6 @@ pub async fn get_user(context: &Context, key: &str) -> Result<User> {
     queries::user(&mut context.store.read(), key).await
 }
 
-pub async fn search_users(context: &Context, part: &str) -> Result<Vec<User>> {
-    Ok(queries::users(&mut context.store.read(), part, Page::ALL).await?.items)
+pub async fn search_users(context: &Context, part: &str, page: Page) -> Result<Listing<User>> {
+    queries::users(&mut context.store.read(), part, page).await
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal};
-use crate::server::base::{Context, Failure, Listing, ORGANIZATION, Result};
+use crate::server::base::{Context, Failure, Listing, ORGANIZATION, Page, Result};
 use crate::server::features::variables::documents::{
     SetAttributes, set_resource, set_with_workspaces,
 };
@@ -59,8 +59,12 @@ async fn list(
     Params(paging): Params<Paging>,
     Params(search): Params<Search>,
 ) -> Result<Document> {
-    let Listing { items: sets, total } =
-        paging.select(search.among(service::list_sets(&context).await?));
+    let Listing { items: sets, total } = if search.q.is_empty() {
+        service::list_sets(&context, paging.page()).await?
+    } else {
+        // A name may be in any script, and the databases differ on the case of such letters.
+        paging.select(search.among(service::list_sets(&context, Page::ALL).await?.items))
+    };
     let mut items = Vec::new();
     for set in &sets {
         items.push(set_with_workspaces(&context, set).await?);

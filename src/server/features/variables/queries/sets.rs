@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sqlx::{Row, query};
 
 use crate::protocol::WorkspaceId;
-use crate::server::base::{Db, Failure, Result, to_body};
+use crate::server::base::{Db, Failure, Filter, Listing, Page, Result, to_body};
 use crate::server::features::variables::records::{VariableSet, VariableSetId};
 
 pub async fn variable_set(db: &mut Db, id: &VariableSetId) -> Result<VariableSet> {
@@ -13,18 +13,19 @@ pub async fn variable_set(db: &mut Db, id: &VariableSetId) -> Result<VariableSet
     db.first(select).await?.ok_or_else(|| Failure::not_found("variable set"))
 }
 
-/// By name.
-pub async fn variable_sets(db: &mut Db) -> Result<Vec<VariableSet>> {
-    db.all(query("SELECT body FROM variable_sets")).await.map(by_name)
+/// Lists the sets by name.
+pub async fn variable_sets(db: &mut Db, page: Page) -> Result<Listing<VariableSet>> {
+    db.filtered_page("variable_sets", &Filter::default(), "name", page).await
 }
 
 /// The global ones and those that it was given, by name.
 pub async fn variable_sets_of(db: &mut Db, workspace: &WorkspaceId) -> Result<Vec<VariableSet>> {
     let select = query(
         "SELECT body FROM variable_sets WHERE is_global = 1
-         OR id IN (SELECT set_id FROM variable_set_workspaces WHERE workspace_id = $1)",
+         OR id IN (SELECT set_id FROM variable_set_workspaces WHERE workspace_id = $1)
+         ORDER BY name",
     );
-    db.all(select.bind(workspace.as_str())).await.map(by_name)
+    db.all(select.bind(workspace.as_str())).await
 }
 
 pub async fn save_variable_set(db: &mut Db, set: &VariableSet) -> Result<()> {
@@ -69,10 +70,4 @@ pub async fn set_attached(
         false => "DELETE FROM variable_set_workspaces WHERE set_id = $1 AND workspace_id = $2",
     };
     db.execute(query(sql).bind(set.as_str()).bind(workspace.as_str())).await
-}
-
-/// Not left to the database, whose order depends on its locale.
-fn by_name(mut sets: Vec<VariableSet>) -> Vec<VariableSet> {
-    sets.sort_by(|a, b| a.name.cmp(&b.name));
-    sets
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::precedence::effective_variables;
 use crate::protocol::{Secret, WorkspaceId};
-use crate::server::base::{Context, Result};
+use crate::server::base::{Context, Listing, Page, Result};
 use crate::server::features::variables::queries;
 use crate::server::features::variables::records::{
     StoredVariable, VariableId, VariableOwner, VariableSet, VariableSetId,
@@ -45,8 +45,8 @@ pub async fn get_set(context: &Context, id: &VariableSetId) -> Result<VariableSe
     queries::variable_set(&mut context.store.read(), id).await
 }
 
-pub async fn list_sets(context: &Context) -> Result<Vec<VariableSet>> {
-    queries::variable_sets(&mut context.store.read()).await
+pub async fn list_sets(context: &Context, page: Page) -> Result<Listing<VariableSet>> {
+    queries::variable_sets(&mut context.store.read(), page).await
 }
 
 pub async fn sets_of_workspace(

@@ -9,7 +9,7 @@ use super::former_secrets::remember_set;
 use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{
-    AuditEntry, Context, Db, Failure, Result, check_description, check_free, check_label,
+    AuditEntry, Context, Db, Failure, Page, Result, check_description, check_free, check_label,
 };
 use crate::server::features::variables::queries;
 use crate::server::features::variables::records::{VariableSet, VariableSetId};
@@ -51,7 +51,7 @@ pub async fn save_variable_set(
         global: changes.global.unwrap_or(old.global),
         priority: changes.priority.unwrap_or(old.priority),
     };
-    check(&set, queries::variable_sets(&mut db).await?)?;
+    check(&set, queries::variable_sets(&mut db, Page::ALL).await?.items)?;
     queries::save_variable_set(&mut db, &set).await?;
     let before = queries::attached_workspaces(&mut db, &set.id).await?;
     let mut after = before.clone();
