@@ -30,10 +30,10 @@ pub struct Run {
     pub creator_may_apply: bool,
     pub message: String,
     pub options: PlanOptions,
-    /// The workspace's, as it was when the run was queued.
+    /// The workspace's settings for execution, as they were when the run was queued.
     #[serde(default)]
     pub execution: Execution,
-    /// That of the CLI which queued the run, or else the one that wrote the state.
+    /// The engine of the CLI which queued the run, or else the one that wrote the state.
     pub engine: Option<EngineKind>,
     /// A JSON plan was asked for, so even an agent that does not make one by default is to.
     #[serde(default)]
@@ -147,7 +147,7 @@ impl Export {
     pub const ALL: [Self; 4] =
         [Self::JsonPlan, Self::ProviderSchemas, Self::ChangeList, Self::RedactedPlan];
 
-    /// What the base protocol has.
+    /// The exports that the base agent protocol has.
     pub const UNREDACTED: [Self; 2] = [Self::JsonPlan, Self::ProviderSchemas];
 
     pub fn url_purpose(self) -> UrlPurpose {

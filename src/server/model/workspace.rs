@@ -22,7 +22,8 @@ pub struct Workspace {
     pub settings: WorkspaceSettings,
     pub lock: Option<Lock>,
     pub current_state: Option<StateVersionId>,
-    /// For a run that names none: the newest that was uploaded or confirmed with the right to apply.
+    /// The configuration for a run that names none: the newest that was uploaded or confirmed with
+    /// the right to apply.
     pub current_configuration: Option<ConfigurationId>,
     /// The run that moved last, of those that are not speculative.
     #[serde(default)]
@@ -32,7 +33,7 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// Also the lock id that `force-unlock` takes.
+    /// The organization and the name, which is also the lock id that `force-unlock` takes.
     pub fn slug(&self) -> String {
         format!("{}/{}", self.organization, self.name)
     }
@@ -136,7 +137,7 @@ pub struct Execution {
     pub working_directory: String,
     pub engine: Option<EngineKind>,
     pub engine_version: Option<String>,
-    /// Unset for the default pool.
+    /// If unset, runs use the default pool.
     pub pool: Option<PoolId>,
     pub image: Option<String>,
     pub timeout: Option<Duration>,

@@ -5,14 +5,14 @@ use sqlx::query;
 
 use crate::server::base::{AuditEvent, Db, Listing, Page, Result};
 
-/// An empty name keeps every event.
+/// Which events to list. An empty `actor` or `workspace` matches every event.
 pub struct AuditFilter {
     pub since: Option<Timestamp>,
     pub actor: String,
     pub workspace: String,
 }
 
-/// Newest first.
+/// Lists the events that pass `filter`, newest first.
 pub async fn audit_events(
     db: &mut Db,
     filter: &AuditFilter,

@@ -40,10 +40,10 @@ async fn register_stored(context: &Context, registry: &mut Registry) -> Result<(
     Ok(())
 }
 
-/// The shipped job's check waits 4 s.
-pub const DATABASE_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a check waits for the database. The health check of the shipped Nomad job waits 4 s.
+const DATABASE_PATIENCE: Duration = Duration::from_secs(2);
 
-/// The database, or a background task.
+/// Whether the database, or one background task, is well.
 #[derive(Serialize)]
 pub struct HealthCheck {
     name: &'static str,

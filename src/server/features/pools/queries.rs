@@ -1,4 +1,4 @@
-//! Agent pools.
+//! Reads and writes agent pools, and finds the workspaces that use them.
 
 use sqlx::{Row, query};
 

@@ -1,4 +1,4 @@
-//! Private keys with which runs fetch modules.
+//! Reads and writes the private keys with which runs fetch modules.
 
 use sqlx::query;
 

@@ -16,7 +16,7 @@ use crate::server::base::{
 const MAX_KEYS: usize = 1000;
 const MAX_KEY_BYTES: usize = 64 << 10;
 
-/// What is unset stays as it is.
+/// Changes to a key. A field that is unset keeps its value.
 #[derive(Default, Deserialize)]
 pub struct SshKeyChanges {
     name: Option<String>,
@@ -24,7 +24,7 @@ pub struct SshKeyChanges {
 }
 
 /// Holds off the deletion of any key until the transaction ends.
-pub async fn hold_ssh_keys(db: &mut Db) -> Result<()> {
+async fn hold_ssh_keys(db: &mut Db) -> Result<()> {
     db.exclusive("ssh keys").await
 }
 
@@ -56,7 +56,7 @@ async fn edit_ssh_keys(context: &Context, principal: &Principal) -> Result<Db> {
     hold_ssh_keys(&mut db).await.map(|()| db)
 }
 
-/// Creates one if there is no `id`.
+/// Changes the key, or creates one if there is no `id`.
 pub async fn save_ssh_key(
     context: &Context,
     principal: &Principal,

@@ -14,7 +14,7 @@ use crate::server::features::pools;
 use crate::server::model::Workspace;
 
 const RETRY_DELAY: Duration = Duration::from_secs(10);
-/// Events drive the passes. This only bounds the harm of one that was lost, or of a clock that was set.
+/// Events wake the scheduler. This limit only covers a lost event, or a clock that was set.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10 * 60);
 
 pub async fn schedule_checks(context: &Context) {

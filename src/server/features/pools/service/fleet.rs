@@ -6,16 +6,17 @@ use crate::server::base::{Context, PoolId, Result};
 use crate::server::change::Change;
 use crate::server::features::pools::records::AgentPool;
 
-/// The answer holds until this change ends, on every replica.
+/// Whether the pool may start another agent. On every replica, that holds until this change ends.
 pub async fn has_room_in(change: &mut Change<'_>, pool: &PoolId, cap: usize) -> Result<bool> {
     change.db.exclusive(pool.as_str()).await?;
     Ok(change.db.count_started_jobs(pool).await? < cap)
 }
 
 pub fn fleet_for(context: &Context, pool: &AgentPool) -> Box<dyn Fleet> {
-    match pool.is_default() {
-        true => context.fleets.of_default_pool(),
-        false => context.fleets.of_pool(&pool.name, &pool.settings),
+    if pool.is_default() {
+        context.fleets.of_default_pool()
+    } else {
+        context.fleets.of_pool(&pool.name, &pool.settings)
     }
 }
 

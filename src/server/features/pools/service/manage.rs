@@ -34,7 +34,7 @@ pub async fn find_pool(context: &Context, db: &mut Db, id: &PoolId) -> Result<Ag
     }
 }
 
-/// The default pool, then the others by name.
+/// Lists the default pool, then the others by name.
 pub async fn all_pools(context: &Context, db: &mut Db) -> Result<Vec<AgentPool>> {
     Ok([vec![default_pool(context)], queries::stored_pools(db).await?].concat())
 }
@@ -84,7 +84,7 @@ pub async fn update_pool(
     store_pool(context, db, principal, "pool.update", pool).await
 }
 
-/// Its tokens end with it.
+/// Deletes the pool and its tokens, unless a workspace uses it.
 pub async fn delete_pool(context: &Context, principal: &Principal, id: &PoolId) -> Result<()> {
     let mut db = change_pools(context, principal).await?;
     let pool = changeable(&mut db, id).await?;
@@ -97,7 +97,8 @@ pub async fn delete_pool(context: &Context, principal: &Principal, id: &PoolId) 
     db.commit().await
 }
 
-/// For a workspace whose settings were `old`. An unfinished run is always in its workspace's pool.
+/// Checks a workspace's change of pool or image from `old`. A workspace with unfinished runs cannot
+/// move, so such a run is always in its workspace's pool.
 pub async fn check_pool_and_image(
     context: &Context,
     db: &mut Db,
@@ -235,12 +236,12 @@ pub async fn get_pool(context: &Context, id: &PoolId) -> Result<AgentPool> {
     find_pool(context, &mut context.store.read(), id).await
 }
 
-/// The default pool, then the others by name.
+/// Lists the default pool, then the others by name.
 pub async fn list_pools(context: &Context) -> Result<Vec<AgentPool>> {
     all_pools(context, &mut context.store.read()).await
 }
 
-/// `None` if there is no such workspace, or `principal` may not read it.
+/// Returns `None` if there is no such workspace, or `principal` may not read it.
 pub async fn readable_workspace_named(
     context: &Context,
     principal: &Principal,

@@ -11,7 +11,7 @@ use crate::server::base::{Context, PoolId, Topic, fingerprint};
 use crate::server::change::Change;
 use crate::server::model::{Event, JobRecord, JobStage, TimelineEvent};
 
-/// `None` for a job that has ended.
+/// Returns `None` for a job that has ended.
 pub fn as_open(job: JobRecord) -> Option<OpenJob> {
     let stage = match job.stage {
         JobStage::Waiting => Stage::Waiting,

@@ -16,7 +16,7 @@ use crate::server::model::{Run, Status};
 
 const MAX_ENTRIES: usize = 1000;
 const MAX_DIFF_BYTES: usize = 2 << 20;
-/// What a plan tells of besides its actions.
+/// Phrases of a plan that are not actions, each with the label that the page gives it.
 const REMARKS: [(&str, &str); 3] = [
     (" will be read during apply", "read"),
     (" has changed", "drift"),
@@ -29,7 +29,7 @@ const ENDINGS: [&str; 3] =
 struct Entry {
     action: String,
     address: String,
-    /// HTML, unless there was no room for it.
+    /// The difference as HTML, or `None` if the page had no room for it.
     diff: Option<String>,
 }
 
@@ -75,17 +75,18 @@ impl Outline {
 
     fn begin(&mut self, action: &'static str, address: &str) {
         self.in_entry = self.entries.len() < MAX_ENTRIES;
-        match self.in_entry {
-            true => self.entries.push(Entry {
+        if self.in_entry {
+            self.entries.push(Entry {
                 action: action.to_owned(),
                 address: address.to_owned(),
                 diff: Some(String::new()),
-            }),
-            false => self.left_out += 1,
+            });
+        } else {
+            self.left_out += 1;
         }
     }
 
-    /// Lists what the plan does, whatever its text was taken to say.
+    /// Replaces the entries that were parsed from the log with those of `list`, keeping their diffs.
     fn follow(&mut self, list: ChangeList) {
         let (mut entries, mut outputs, mut diffs) = (Vec::new(), Vec::new(), HashMap::new());
         for entry in std::mem::take(&mut self.entries) {

@@ -29,7 +29,7 @@ const MAX_STREAMS_OF_SESSION: usize = 4;
 const HEARTBEAT: Duration = Duration::from_secs(20);
 /// Gathers a burst of news into one piece, or one reload.
 const GATHER: Duration = Duration::from_millis(150);
-/// For a page that cannot be followed, or whose server is stopping.
+/// How soon a page reloads if it cannot be followed, or if its server is stopping.
 pub const POLL_SECONDS: u32 = 5;
 
 /// How many streams each session has open.
@@ -81,7 +81,7 @@ impl Subscription {
     }
 }
 
-/// Differs whenever the page around the log would.
+/// A value that changes whenever the page around the log has to be drawn again.
 #[derive(PartialEq)]
 pub struct PageVersion(RunState, usize, Option<String>, bool);
 
@@ -101,7 +101,7 @@ pub struct Follower {
 }
 
 impl Follower {
-    /// `document` has a [`GAP`].
+    /// Sends `document`, and streams the log into its [`GAP`].
     pub fn follow(self, document: &str) -> Response {
         let (opening, closing) = document.split_once(GAP).unwrap_or((document, ""));
         let (opening, closing) = (opening.to_owned(), closing.to_owned());
@@ -119,7 +119,7 @@ impl Follower {
         ([("x-accel-buffering", "no")], Html(body)).into_response()
     }
 
-    /// `None` once the page is out of date, or has grown up to `limit`.
+    /// Waits for more of the log. Returns `None` once the page is out of date or reaches `limit`.
     async fn next_piece(&mut self, limit: u64) -> Result<Option<String>> {
         self.news.wait().await?;
         self.request.identify().await?;

@@ -40,7 +40,7 @@ impl Reader {
         Ok(Some(bytes).filter(|bytes| !bytes.is_empty()))
     }
 
-    /// `None` at the end of what there is so far.
+    /// Returns the next piece, or `None` at the end of what has been logged so far.
     pub async fn next(&mut self) -> Result<Option<Painted>> {
         Ok(self.bytes().await?.map(|bytes| self.painter.paint(&bytes)))
     }

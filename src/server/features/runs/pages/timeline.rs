@@ -42,7 +42,7 @@ fn describe_entry(
     let before = earlier.last().map(|entry| &entry.what);
     let fact = |name: &str, value: &str| html! { small { (name) " " code { (value) } } };
     Some(match &entry.what {
-        // These are told as part of their neighbours.
+        // These events get no line, since the event next to each already tells of it.
         TimelineEvent::Became { status: Status::Confirmed | Status::Discarded }
             if matches!(before, Some(TimelineEvent::Asked { .. })) =>
         {

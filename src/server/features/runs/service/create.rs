@@ -15,14 +15,14 @@ use crate::server::model::{
 
 pub struct NewRun {
     pub workspace: WorkspaceId,
-    /// Unset for the workspace's current one.
+    /// If unset, the run takes the workspace's current configuration.
     pub configuration: Option<ConfigurationId>,
-    /// Unset for what the workspace's `auto-apply` says.
+    /// If unset, the workspace's `auto-apply` decides.
     pub mode: Option<Mode>,
     pub message: String,
     pub options: PlanOptions,
     pub variables: Vec<Variable>,
-    /// Unset for what the workspace says; a saved plan then keeps one, for `terraform show`.
+    /// If unset, the workspace decides, and a saved plan keeps a JSON plan for `terraform show`.
     pub json_plan: Option<bool>,
     /// Set for a CLI that can draw a plan.
     pub drawing_cli: Option<Release>,
@@ -64,7 +64,7 @@ pub async fn create_run(
     Ok((run, change.commit().await?))
 }
 
-/// The caller has the right to plan.
+/// Adds a run to the change. The caller must have checked that `principal` may queue it.
 pub async fn add_run(change: &mut Change<'_>, principal: &Principal, new: NewRun) -> Result<Run> {
     if change.workspace.settings.local_execution {
         return Err(Failure::invalid(format!(
@@ -165,7 +165,7 @@ async fn uploaded_configuration(
     Ok(configuration)
 }
 
-/// Nothing is applied without someone who has the right to.
+/// Chooses the run's mode, so that nothing is applied without someone who has the right to apply.
 fn mode(change: &Change<'_>, principal: &Principal, asked: Option<Mode>) -> Result<Mode> {
     let may_apply = authorize(principal, Action::ApplyRun, &change.workspace);
     match asked {
@@ -177,7 +177,7 @@ fn mode(change: &Change<'_>, principal: &Principal, asked: Option<Mode>) -> Resu
 }
 
 /// Gives a new run that no CLI queued the state's engine, and tells of a CLI that brings the other.
-pub async fn recall_engine(change: &mut Change<'_>, run: &mut Run) -> Result<()> {
+async fn recall_engine(change: &mut Change<'_>, run: &mut Run) -> Result<()> {
     if pinned(&run.execution).is_some() {
         return Ok(());
     }

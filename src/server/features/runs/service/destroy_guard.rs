@@ -6,7 +6,7 @@ use crate::server::base::{Failure, Result};
 use crate::server::features::variables;
 use crate::server::model::{Category, Run, RunVariable, Workspace};
 
-/// The ways in which the engines' flags spell it.
+/// The values that turn off a boolean flag of the engines.
 const FALSE: [&str; 6] = ["0", "f", "F", "false", "False", "FALSE"];
 
 pub fn check(workspace: &Workspace, run: &Run, variables: &[RunVariable]) -> Result<()> {

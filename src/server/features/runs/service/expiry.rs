@@ -10,7 +10,7 @@ use crate::server::features::runs::queries;
 use crate::server::model::Event;
 
 /// Frees the workspace from a plan whose CLI has gone. The plan can still be confirmed.
-pub async fn release_abandoned_plan(context: &Context, id: &RunId) -> Result<()> {
+async fn release_abandoned_plan(context: &Context, id: &RunId) -> Result<()> {
     let (mut change, mut run) = Change::of_run(context, id).await?;
     if run.progress.give_way_at.is_none_or(|time| time > change.now) {
         return Ok(());
@@ -22,7 +22,7 @@ pub async fn release_abandoned_plan(context: &Context, id: &RunId) -> Result<()>
     change.commit().await.map(drop)
 }
 
-pub async fn expire_plan(context: &Context, id: &RunId) -> Result<()> {
+async fn expire_plan(context: &Context, id: &RunId) -> Result<()> {
     let (mut change, mut run) = Change::of_run(context, id).await?;
     if !run.life.status.awaits_confirmation() {
         return Ok(());

@@ -7,7 +7,7 @@ use crate::server::base::{Context, Result};
 use crate::server::change::Change;
 use crate::server::model::{Run, Status};
 
-/// The CLI no longer has to be led to the plan's log.
+/// Records that the run's CLI has asked for the plan's log.
 pub async fn note_cli_at_plan(context: &Context, id: &RunId) -> Result<()> {
     let (mut change, mut run) = Change::of_run(context, id).await?;
     run.progress.cli_at_plan = true;
@@ -15,7 +15,8 @@ pub async fn note_cli_at_plan(context: &Context, id: &RunId) -> Result<()> {
     change.commit().await.map(drop)
 }
 
-/// A CLI at its prompt reads the run every 3 s. Few of those reads need a write.
+/// Records that the run's CLI is still at its prompt. It reads the run every 3 s, so this writes
+/// only once half of the timeout has passed.
 pub async fn note_cli_at_prompt(context: &Context, seen: &Run) -> Result<()> {
     let timeout = context.settings.deadlines.prompt_timeout;
     if seen.progress.give_way_at.is_none_or(|time| time > Timestamp::now() + timeout / 2) {

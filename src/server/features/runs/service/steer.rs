@@ -39,7 +39,7 @@ async fn stop(change: &mut Change<'_>, run: &mut Run, signal: Signal) -> Result<
         Some(job) => Some(change.db.job(job).await?).filter(JobRecord::is_leased),
         None => None,
     };
-    // While an agent writes the log, it is the one to speak of the cancel.
+    // If an agent has the job, the agent writes the cancel into the log.
     let cause = job.is_none().then_some(match run.life.phase {
         Phase::Plan => "The run was canceled before its plan began.",
         Phase::Apply => "The run was canceled before anything was applied.",
@@ -47,7 +47,7 @@ async fn stop(change: &mut Change<'_>, run: &mut Run, signal: Signal) -> Result<
     change.fire(run, Event::Stop(signal), cause).await?;
     if let Some(mut job) = job {
         if signal == Signal::ForceCancel {
-            // It takes effect even on an agent that does not listen.
+            // Letting the lease run out stops even an agent that ignores the signal.
             job.stop_renewing_after(change.now + change.context.settings.deadlines.lease);
             change.db.save_job_progress(&job).await?;
         }

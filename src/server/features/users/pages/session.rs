@@ -10,7 +10,7 @@ use crate::server::http::page::layout::{Tab, page};
 use crate::server::http::page::parts::sentence;
 use crate::server::http::page::request::PageRequest;
 
-/// Only ever one of these pages, so that a link cannot send someone elsewhere after signing in.
+/// Where to go after signing in. It is always a page of this server, whatever a link says.
 fn next(request: &PageRequest) -> &str {
     let next = request.field("next");
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-_?=&+%".contains(&byte);

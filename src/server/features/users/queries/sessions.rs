@@ -8,7 +8,7 @@ use crate::server::base::{Db, Result, TokenId, fingerprint};
 
 const MAX_SESSIONS_OF_TOKEN: i64 = 100;
 
-/// The token's oldest sessions make room for it.
+/// Adds a session, and deletes the token's oldest ones if it has too many.
 pub async fn add_session(
     db: &mut Db,
     secret: &Secret,

@@ -12,7 +12,7 @@ pub async fn token(db: &mut Db, id: &TokenId) -> Result<Token> {
     db.first(select).await?.ok_or_else(|| Failure::not_found("token"))
 }
 
-/// Newest first.
+/// Lists the tokens of a user or a pool, newest first.
 pub async fn tokens_of(db: &mut Db, owner: &str, page: Page) -> Result<Listing<Token>> {
     let [count, items] = [
         "SELECT COUNT(*) FROM tokens WHERE owner_id = $1",
@@ -45,7 +45,7 @@ pub async fn delete_token(db: &mut Db, id: &TokenId) -> Result<()> {
     db.execute(query("DELETE FROM tokens WHERE id = $1").bind(id.as_str())).await
 }
 
-/// Whether it is a lasting token of the built-in operator, with all of its rights.
+/// Whether `secret` is a lasting token of the built-in operator, with all of its rights.
 pub async fn is_admin_token(db: &mut Db, secret: &str) -> Result<bool> {
     match db.token_and_user(TokenKey::Secret(secret)).await? {
         Some((Token { expires_at: None, limit: None, .. }, Some(user))) => Ok(user.is_built_in()),

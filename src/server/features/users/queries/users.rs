@@ -17,13 +17,13 @@ pub async fn lock_user(db: &mut Db, key: &str) -> Result<User> {
     db.first(query(update).bind(key)).await?.ok_or_else(|| Failure::not_found("user"))
 }
 
-/// The first call makes it.
+/// Returns the built-in operator, which the first call creates.
 pub async fn built_in_user(db: &mut Db) -> Result<User> {
     add_user(db, &User { operator: true, ..User::new(BUILT_IN_NAME.to_owned()) }).await?;
     user(db, BUILT_IN_NAME).await
 }
 
-/// Those whose name holds `part`.
+/// Lists the users whose name holds `part` in any case, by name.
 pub async fn users(db: &mut Db, part: &str, page: Page) -> Result<Listing<User>> {
     let [count, items] = [
         "SELECT COUNT(*) FROM users WHERE LOWER(name) LIKE $1 ESCAPE '!'",
@@ -34,7 +34,7 @@ pub async fn users(db: &mut Db, part: &str, page: Page) -> Result<Listing<User>>
     db.listing(count, items, page).await
 }
 
-/// False if the name is taken.
+/// Returns false if the name is taken.
 pub async fn add_user(db: &mut Db, user: &User) -> Result<bool> {
     let insert = query(
         "INSERT INTO users (id, name, body) VALUES ($1, $2, $3)

@@ -35,7 +35,7 @@ impl AdminBootstrap<'_> {
             own = Some(token);
         }
         match &self.given_token {
-            // Once only, so that a restart does not bring back a token that was revoked.
+            // A given token is stored only once, so that a restart does not bring back a token that was revoked.
             Some(given) => {
                 if db.add_key(TAKEN, &Secret::random()).await? || self.reset {
                     queries::add_admin_token(&mut db, given).await?;

@@ -11,10 +11,10 @@ use crate::server::features::users::queries;
 use crate::server::model::{Rights, User};
 
 const MAX_RIGHTS: usize = 1000;
-/// The audit trail and the routes would take such a name for an id.
+/// No name may begin with one of these, or the audit trail and the routes would take it for an id.
 const ID_PREFIXES: [&str; 2] = ["user-", "run-"];
 
-/// What is unset stays as it is.
+/// Changes to a user. A field that is unset keeps its value.
 #[derive(Default)]
 pub struct UserChanges {
     pub operator: Option<bool>,

@@ -9,7 +9,8 @@ use crate::server::features::variables::records::VariableOwner;
 
 const EVERYONE: &str = "global";
 
-/// Each has one row. Its writer holds the workspace's lock for a workspace's own, else that of the sets.
+/// Whose former secrets a row holds. To write a workspace's own row, hold that workspace's lock.
+/// For any other row, hold the lock of the sets.
 pub enum SecretOwner<'a> {
     Owner(&'a VariableOwner),
     /// For the sets that a workspace no longer has.
@@ -49,14 +50,14 @@ fn open_kept(db: &Db, rows: Vec<Kept>) -> Result<Vec<Variable>> {
     Ok(all)
 }
 
-/// The newest first.
+/// Lists one owner's former secrets, newest first.
 pub async fn former_secrets(db: &mut Db, keeper: &SecretOwner<'_>) -> Result<Vec<Variable>> {
     let select = query("SELECT body FROM former_secrets WHERE owner_id = $1");
     let rows = db.all(select.bind(keeper.id())).await?;
     open_kept(db, rows)
 }
 
-/// Those of the workspace first, then those of every set that it has or had.
+/// Lists the workspace's former secrets, then those of every set that it has or had.
 pub async fn former_secrets_for(db: &mut Db, id: &WorkspaceId) -> Result<Vec<Variable>> {
     let select = query(
         "SELECT body FROM former_secrets WHERE owner_id IN ($1, $2, $3)

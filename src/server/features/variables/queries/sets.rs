@@ -18,7 +18,7 @@ pub async fn variable_sets(db: &mut Db, page: Page) -> Result<Listing<VariableSe
     db.filtered_page("variable_sets", &Filter::default(), "name", page).await
 }
 
-/// The global ones and those that it was given, by name.
+/// Lists the global sets and those that the workspace was given, by name.
 pub async fn variable_sets_of(db: &mut Db, workspace: &WorkspaceId) -> Result<Vec<VariableSet>> {
     let select = query(
         "SELECT body FROM variable_sets WHERE is_global = 1
@@ -65,9 +65,10 @@ pub async fn set_attached(
     workspace: &WorkspaceId,
     attached: bool,
 ) -> Result<()> {
-    let sql = match attached {
-        true => "INSERT INTO variable_set_workspaces (set_id, workspace_id) VALUES ($1, $2)",
-        false => "DELETE FROM variable_set_workspaces WHERE set_id = $1 AND workspace_id = $2",
+    let sql = if attached {
+        "INSERT INTO variable_set_workspaces (set_id, workspace_id) VALUES ($1, $2)"
+    } else {
+        "DELETE FROM variable_set_workspaces WHERE set_id = $1 AND workspace_id = $2"
     };
     db.execute(query(sql).bind(set.as_str()).bind(workspace.as_str())).await
 }

@@ -20,7 +20,7 @@ pub async fn variable(
     found.ok_or_else(|| Failure::not_found("variable"))
 }
 
-/// By category and key.
+/// Lists the owner's variables by category and key.
 pub async fn variables_of(db: &mut Db, owner: &VariableOwner) -> Result<Vec<StoredVariable>> {
     let select = query("SELECT body FROM variables WHERE owner_id = $1").bind(owner.id());
     let mut variables: Vec<StoredVariable> = db.all(select).await?;

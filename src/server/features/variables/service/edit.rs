@@ -17,10 +17,10 @@ use crate::server::model::Category;
 const MAX_VARIABLES_OF_OWNER: usize = 1000;
 const MAX_KEY_BYTES: usize = 255;
 const MAX_VALUE_BYTES: usize = 256 << 10;
-/// With its key, it fits the kernel's limit for one entry of an environment.
+/// A value of this size, with its key, fits the kernel's limit for one entry of an environment.
 const MAX_ENV_VALUE_BYTES: usize = 127 << 10;
 
-/// What is unset stays as it is.
+/// Changes to a variable. A field that is unset keeps its value.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct VariableChanges {
@@ -114,7 +114,7 @@ async fn edit_variables(
     }
 }
 
-/// Creates one if there is no `id`.
+/// Changes the variable, or creates one if there is no `id`.
 pub async fn save_variable(
     context: &Context,
     principal: &Principal,

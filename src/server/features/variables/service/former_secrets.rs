@@ -10,7 +10,7 @@ use crate::server::features::variables::records::{StoredVariable, VariableOwner,
 use crate::server::model::{Category, RunVariable};
 
 const MAX_VALUES_OF_KEY: usize = 10;
-/// For one keeper, and for one job. Masking takes many times as much memory.
+/// The most that is kept for one owner, or sent with one job. Masking takes many times this memory.
 const MAX_BYTES: usize = 512 << 10;
 
 fn is_input(category: Category, key: &str, apply_only: bool) -> bool {
@@ -28,7 +28,7 @@ pub fn secret_input(db: &Db, stored: &StoredVariable) -> Result<Option<Variable>
     Ok(Some(Variable { key, value, hcl: stored.hcl, sensitive: true }))
 }
 
-/// As many of the first different values as the limits allow.
+/// Drops repeated values, and keeps as many of the first as the limits allow.
 fn limited(mut values: Vec<Variable>) -> Vec<Variable> {
     let (mut seen, mut counts, mut bytes) = (BTreeSet::new(), BTreeMap::new(), 0);
     values.retain(|Variable { key, value, .. }| {
@@ -57,7 +57,7 @@ pub async fn remember(
     queries::save_former_secrets(db, &keeper, &limited(values)).await
 }
 
-/// For when these workspaces lose a set; all do if it `was_global`.
+/// Remembers a set's secrets for the workspaces that lose it, or for all if it `was_global`.
 pub async fn remember_set(
     db: &mut Db,
     set: &VariableSetId,

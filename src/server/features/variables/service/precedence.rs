@@ -8,7 +8,7 @@ use crate::server::features::variables::queries;
 use crate::server::features::variables::records::{StoredVariable, VariableOwner, VariableSet};
 use crate::server::model::{Category, RunVariable};
 
-/// A later one wins.
+/// Where a variable comes from. A later rank overrules an earlier one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
     GlobalSet,
@@ -28,7 +28,8 @@ fn rank_of(set: &VariableSet) -> Rank {
     }
 }
 
-/// A later one wins. Within a rank that is an apply-only one, then that of the first set by name.
+/// Lists the workspace's and its sets' variables, each after those that it overrules. Within a
+/// rank an apply-only variable wins, and then that of the first set by name.
 async fn ranked(db: &mut Db, workspace: &WorkspaceId) -> Result<Vec<(Rank, StoredVariable)>> {
     let sets = queries::variable_sets_of(db, workspace).await?.into_iter().rev();
     let mut owners: Vec<_> = sets.map(|set| (rank_of(&set), VariableOwner::Set(set.id))).collect();
@@ -57,7 +58,8 @@ pub async fn effective_variables(
     Ok(winners.into_values().collect())
 }
 
-/// What a new run keeps, so that its plan and its apply agree. A later one wins.
+/// What a new run keeps, so that its plan and its apply agree. Of two variables with one key,
+/// the later wins.
 pub async fn variables_for_run(
     db: &mut Db,
     workspace: &WorkspaceId,

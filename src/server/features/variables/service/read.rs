@@ -25,7 +25,7 @@ pub fn value_of(context: &Context, variable: &StoredVariable) -> Result<Secret> 
     queries::value_of(&context.store.read(), variable)
 }
 
-/// Lists those of the workspace and of its sets that no other overrules.
+/// Lists the variables of the workspace and of its sets that no other overrules.
 pub async fn list_effective_variables(
     context: &Context,
     workspace: &WorkspaceId,

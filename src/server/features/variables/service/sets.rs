@@ -1,4 +1,4 @@
-//! Managing variable sets. They reach many workspaces, so only operators do.
+//! Creates, changes and deletes variable sets. Only operators may, since a set reaches many workspaces.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +16,7 @@ use crate::server::features::variables::records::{VariableSet, VariableSetId};
 
 const MAX_SETS: usize = 1000;
 
-/// What is unset stays as it is.
+/// Changes to a set. A field that is unset keeps its value.
 #[derive(Default, Deserialize)]
 pub struct VariableSetChanges {
     name: Option<String>,
@@ -31,7 +31,7 @@ pub async fn edit_variable_sets(context: &Context, principal: &Principal) -> Res
     db.exclusive("variable sets").await.map(|()| db)
 }
 
-/// Creates one if there is no `id`. `attach` edits the list of its workspaces.
+/// Changes the set, or creates one if there is no `id`. `attach` edits the list of its workspaces.
 pub async fn save_variable_set(
     context: &Context,
     principal: &Principal,

@@ -10,7 +10,7 @@ use crate::server::features::states;
 use crate::server::features::workspaces::queries;
 use crate::server::model::{Inventory, Lock, StateStatus, Unreadable, Workspace};
 
-/// Without `force`, only if its state is known to have no resources.
+/// Without `force`, deletes the workspace only if its state is known to have no resources.
 pub async fn delete_workspace(
     context: &Context,
     principal: &Principal,

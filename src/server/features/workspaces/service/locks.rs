@@ -26,7 +26,7 @@ pub async fn lock(
     change.commit().await
 }
 
-/// Only for the user who holds the lock.
+/// Only the user who holds the lock may release it this way.
 pub async fn unlock(
     context: &Context,
     principal: &Principal,
@@ -43,7 +43,7 @@ pub async fn unlock(
 }
 
 /// Breaks any lock but that of a plan or apply under way, which has to be canceled instead.
-/// Who may apply may break their own lock, and a run's, since that only discards its plan.
+/// The right to apply is enough for one's own lock, and for a run's, which only loses its plan.
 pub async fn force_unlock(
     context: &Context,
     principal: &Principal,

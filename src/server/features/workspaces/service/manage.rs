@@ -1,4 +1,4 @@
-//! Creating, changing and finding workspaces.
+//! Creates workspaces, and changes their settings.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -24,7 +24,7 @@ const MAX_TAG_CHARS: usize = 255;
 const MAX_STATE_CONSUMERS: usize = 1000;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// `None` if the name is taken, in any case.
+/// Returns `None` if the name is taken, in any case of its letters.
 pub async fn create_workspace(
     context: &Context,
     principal: &Principal,
@@ -110,7 +110,7 @@ async fn revise(
     Ok(flattened(new).into_iter().filter(|(name, value)| before.get(name) != Some(value)).collect())
 }
 
-/// Nor any that is on its way: from a run that may yet apply, or from whoever holds or mends the lock.
+/// Fails if the workspace has state, a lock, or a run that could still write state.
 async fn require_no_state(db: &mut Db, workspace: &Workspace) -> Result<()> {
     if workspace.current_state.is_some() {
         return Err(Failure::invalid(
@@ -209,7 +209,7 @@ fn check_tags(settings: &WorkspaceSettings) -> Result<()> {
 }
 
 /// A first version that is given without an engine must not turn OpenTofu's state over to Terraform.
-pub async fn complete_pin(db: &mut Db, workspace: &mut Workspace, old: &Execution) -> Result<()> {
+async fn complete_pin(db: &mut Db, workspace: &mut Workspace, old: &Execution) -> Result<()> {
     let new = &workspace.settings.execution;
     if new.engine.is_none() && names_releases(new) && pinned(old).is_none() {
         let engine = remembered(db, workspace).await?;
