@@ -114,6 +114,14 @@ fn a_page_shows_and_offers_only_what_the_token_may_and_dies_with_it() {
 }
 
 #[test]
+fn the_session_is_found_beside_a_cookie_that_is_not_ascii() {
+    let site = Site::without_agents(&[]);
+    let mut admin = Visitor::signed_in(&site.address, &site.api.token);
+    admin.cookie = format!("city=Zürich; {}", admin.cookie);
+    admin.get("app").is(200);
+}
+
+#[test]
 fn a_huge_plan_and_a_long_list_make_pages_of_bounded_size_behind_a_proxys_prefix() {
     let site = Site::without_agents(&[("OUTRIDER_PUBLIC_ADDRESS", "https://ops.test/outrider")]);
     let (api, workspace) = (&site.api, site.api.workspace("app"));

@@ -5,11 +5,11 @@ use std::str::FromStr;
 
 use axum::body::Body;
 use axum::extract::FromRequestParts;
-use axum::http::header::SET_COOKIE;
+use axum::http::header::{COOKIE, SET_COOKIE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method};
 use axum::response::{IntoResponse, Redirect, Response};
-use axum_extra::extract::cookie::{Cookie, CookieJar};
+use axum_extra::extract::cookie::Cookie;
 use futures_util::TryStreamExt;
 use maud::{Markup, html};
 use url::form_urlencoded;
@@ -147,7 +147,11 @@ pub fn query_string(pairs: &[(&str, &str)]) -> String {
     form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }
 
+/// Finds the session cookie. A `CookieJar` would skip the whole header if another application's
+/// cookie in it is not ASCII.
 fn cookie_in(headers: &HeaderMap) -> Option<Secret> {
-    let jar = CookieJar::from_headers(headers);
-    jar.get(COOKIE_NAME).map(Cookie::value).filter(|value| !value.is_empty()).map(Secret::from)
+    let lines = headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+    let mut cookies = lines.flat_map(Cookie::split_parse).flatten();
+    let own = cookies.find(|cookie| cookie.name() == COOKIE_NAME && !cookie.value().is_empty())?;
+    Some(own.value().into())
 }

@@ -49,7 +49,7 @@ impl Visitor {
     }
 
     pub fn request(&self, path: &str) -> RequestBuilder {
-        self.http.get(format!("{}/{path}", self.address)).header("cookie", &self.cookie)
+        self.http.get(format!("{}/{path}", self.address)).header("cookie", self.cookie.as_bytes())
     }
 
     /// Returns once the headers are there.
