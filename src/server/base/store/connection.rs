@@ -6,6 +6,7 @@ use backon::{ConstantBuilder, Retryable};
 use sqlx::any::{AnyArguments, AnyConnectOptions, AnyPoolOptions, AnyRow};
 use sqlx::pool::PoolConnection;
 use sqlx::{Any, AnyPool, Execute, Executor, query_with};
+use tokio::time::timeout;
 
 use super::database::{Query, Source};
 use super::primary::{has_lost_primary, is_transient, was_disconnected};
@@ -17,9 +18,6 @@ const RETRY_DELAY: Duration = Duration::from_millis(200);
 /// This ends a wait on a connection that died silently. A frozen replica holds no lock for as long.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(90);
 const TEST_TIMEOUT: Duration = Duration::from_secs(5);
-/// Connections are replaced this often, since the database's host name may point elsewhere while
-/// the server at the old address still answers.
-const LIFETIME: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Clone)]
 pub struct Pool(AnyPool);
@@ -35,7 +33,8 @@ impl Pool {
         let (to_set_up, to_test) = (source.clone(), source.clone());
         let options = AnyPoolOptions::new()
             .max_connections(size)
-            .max_lifetime(LIFETIME)
+            .max_lifetime(source.lifetime())
+            .idle_timeout(None)
             .acquire_timeout(source.connect_timeout())
             .after_connect(move |connection, _| {
                 let source = to_set_up.clone();
@@ -98,7 +97,11 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        if !self.is_reusable {
+        if self.is_reusable {
+            // The pool pings a returning connection with no time limit, so a server that has
+            // fallen silent would keep its place in the pool.
+            tokio::spawn(timeout(TEST_TIMEOUT, self.inner.return_to_pool()));
+        } else {
             self.inner.close_on_drop();
         }
     }

@@ -26,6 +26,9 @@ const POSTGRES_SETUP: &str = "SET default_transaction_isolation = 'read committe
     SET client_min_messages = warning;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'";
+/// Connections are replaced this often, since the database's host name may point elsewhere while
+/// the server at the old address still answers.
+const POSTGRES_LIFETIME: Duration = Duration::from_secs(5 * 60);
 
 pub enum Database {
     Sqlite(PathBuf),
@@ -125,6 +128,15 @@ impl Source {
         match self {
             Self::Sqlite(_) => CONNECT_TIMEOUT,
             Self::Postgres(servers) => servers.timeout,
+        }
+    }
+
+    /// How long a connection is kept. SQLite's are kept for good: the last to close deletes the
+    /// journal's index, which a full disk has no room to make again, and every read needs it.
+    pub fn lifetime(&self) -> Option<Duration> {
+        match self {
+            Self::Sqlite(_) => None,
+            Self::Postgres(_) => Some(POSTGRES_LIFETIME),
         }
     }
 
