@@ -14,7 +14,9 @@ use super::endpoint::reachable;
 use super::setup::Setup;
 use crate::dispatch::Fleets;
 use crate::problem::{Explain, Result};
-use crate::server::{Certificate, DataDir, HOSTNAME, ORGANIZATION, Ports, Server, WayIn, period};
+use crate::server::{
+    AdminBootstrap, Certificate, DataDir, HOSTNAME, ORGANIZATION, Ports, Server, period,
+};
 
 /// The limit on open files to ask for. Each waiting CLI and each agent holds a connection or two.
 const WANTED_FILES: u64 = 65_536;
@@ -97,14 +99,14 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
     let fleets = setup.launch.fleets(&agent_address, data_dir.root())?;
     let cli_config = data_dir.cli_config();
     let server = Server::open_with(data_dir, storage, encryption, settings, fleets).await?;
-    let way_in = WayIn {
+    let bootstrap = AdminBootstrap {
         address: setup.endpoint.public_address().unwrap_or(own_address),
         hostname: setup.endpoint.hostname(),
         given_token: setup.admin_token()?,
         reset: args.reset_admin_token,
     };
-    let has_token = server.admit_admin(&way_in).await?;
-    let greeting = addresses(&ports)? + &next_steps(way_in.hostname, &cli_config, has_token);
+    let has_token = server.admit_admin(&bootstrap).await?;
+    let greeting = addresses(&ports)? + &next_steps(bootstrap.hostname, &cli_config, has_token);
     // A closed standard output is no reason to stop the server.
     let _ = std::io::stdout().write_all(greeting.as_bytes());
 
