@@ -95,6 +95,11 @@ impl Objects {
         marked.map(drop).explain(format_args!("cannot write to {self}"))
     }
 
+    pub(super) async fn unmark(&self, installation: &str) -> Result<()> {
+        let deleted = self.open(None)?.delete(&installation.into()).await;
+        deleted.explain(format_args!("cannot delete from {self}"))
+    }
+
     /// Fails unless the store has this installation's mark. In any other store the server would
     /// find none of its states, and would write new ones to the wrong place.
     pub(super) async fn require_mark(&self, installation: &str) -> Result<()> {

@@ -115,33 +115,43 @@ impl Storage {
         })))
     }
 
-    /// Returns the cipher for all data. If replicas start together on an empty database, the first
-    /// makes the master key.
+    /// Returns the cipher for all data.
     async fn unlock(
         &self,
         connection: &mut AnyConnection,
         encryption: Option<&Encryption>,
     ) -> Result<Cipher> {
-        let mut transaction = connection.begin().await?;
-        if self.database.is_shared() {
-            advisory_lock("installation").execute(&mut *transaction).await?;
-        }
-        let installation = match Installation::load(&mut transaction).await? {
+        let installation = match Installation::load(connection).await? {
             Some(installation) => installation,
-            None => {
-                let installation = Installation::new(&self.password)?;
-                self.objects.mark(&installation.id, encryption).await?;
-                installation.save(&mut transaction).await?;
-                installation
-            }
+            None => self.install(connection, encryption).await?,
         };
         self.objects.require_mark(&installation.id).await?;
         let (cipher, changed) = installation.unlock(&self.password)?;
         if let Some(changed) = changed {
-            changed.save(&mut transaction).await?;
+            changed.save(connection).await?;
             tracing::info!("changing the encryption password");
         }
-        transaction.commit().await?;
         Ok(cipher)
+    }
+
+    /// Makes the master key. If replicas start together on an empty database, the first one's stands.
+    async fn install(
+        &self,
+        connection: &mut AnyConnection,
+        encryption: Option<&Encryption>,
+    ) -> Result<Installation> {
+        let own = Installation::new(&self.password)?;
+        self.objects.mark(&own.id, encryption).await?;
+        let mut transaction = connection.begin().await?;
+        if self.database.is_shared() {
+            advisory_lock("installation").execute(&mut *transaction).await?;
+        }
+        let Some(earlier) = Installation::load(&mut transaction).await? else {
+            own.save(&mut transaction).await?;
+            transaction.commit().await?;
+            return Ok(own);
+        };
+        transaction.rollback().await?;
+        self.objects.unmark(&own.id).await.map(|()| earlier)
     }
 }
