@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::failure::Result;
 use crate::net::Network;
 use crate::protocol::Secret;
 

@@ -8,7 +8,6 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::state_format::{Unreadable, check_format};
-use crate::server::base::Result;
 
 /// The id of each object at an address: the current one, and those that await destruction.
 #[derive(Default)]

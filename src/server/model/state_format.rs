@@ -2,7 +2,7 @@
 
 use serde::de::IgnoredAny;
 
-use crate::server::base::{Failure, Result};
+use crate::server::base::Failure;
 
 /// The `code` of an error about a state that is whole, and that only an engine can read.
 pub const STATE_OPAQUE: &str = "state-opaque";

@@ -12,8 +12,6 @@ use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, stream};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::server::base::failure::Result;
-
 const FORMAT: u8 = 1;
 const HEADER_BYTES: usize = 25;
 const TAG_BYTES: usize = 16;

@@ -4,17 +4,12 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use sqlx::query;
+use strum::VariantArray;
 
 use super::search::{RunSearch, StatusGroup};
 use crate::protocol::WorkspaceId;
 use crate::server::base::{Db, Filter, Listing, Page, Result, like_part};
-use crate::server::model::{Operation, Run, Scope, Workspace};
-
-const STATUS_GROUPS: [(StatusGroup, &str); 3] = [
-    (StatusGroup::Final, "is_final = 1"),
-    (StatusGroup::NonFinal, "is_final = 0"),
-    (StatusGroup::Discardable, "status IN ('pending', 'planned', 'planned_and_saved')"),
-];
+use crate::server::model::{Operation, Run, Scope, Status, Workspace};
 
 /// Lists runs newest first. `named` holds the ids that `search.workspace_names` stand for.
 pub async fn search_runs(
@@ -55,8 +50,20 @@ fn filter_by_status(filter: &mut Filter, search: &RunSearch) {
         filter.and_in("status", statuses.iter().map(|status| status.as_str()));
     }
     if !search.groups.is_empty() {
-        let chosen = STATUS_GROUPS.iter().filter(|(group, _)| search.groups.contains(group));
-        filter.and(Vec::from_iter(chosen.map(|(_, condition)| *condition)).join(" OR "));
+        let conditions = search.groups.iter().map(|group| group_condition(filter, *group));
+        let conditions = Vec::from_iter(conditions);
+        filter.and(conditions.join(" OR "));
+    }
+}
+
+fn group_condition(filter: &mut Filter, group: StatusGroup) -> String {
+    match group {
+        StatusGroup::Final => "is_final = 1".to_owned(),
+        StatusGroup::NonFinal => "is_final = 0".to_owned(),
+        StatusGroup::Discardable => {
+            let statuses = Status::VARIANTS.iter().filter(|status| status.is_discardable());
+            format!("status IN ({})", filter.texts(statuses.map(|status| status.as_str())))
+        }
     }
 }
 

@@ -7,9 +7,18 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::{JobStatus, Phase, Signal};
-use crate::server::base::Result;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Status {
@@ -40,6 +49,10 @@ impl Status {
 
     pub fn awaits_confirmation(self) -> bool {
         matches!(self, Self::Planned | Self::PlannedAndSaved)
+    }
+
+    pub fn is_discardable(self) -> bool {
+        self == Self::Pending || self.awaits_confirmation()
     }
 
     pub fn awaits_turn(self) -> bool {
@@ -242,7 +255,7 @@ pub fn step(before: RunState, event: Event) -> Result<(RunState, Vec<Effect>), R
             PlannedAndSaved
         }
         (Planned | PlannedAndSaved, Event::Confirm) => Confirmed,
-        (Pending | Planned | PlannedAndSaved, Event::Discard) => Discarded,
+        (status, Event::Discard) if status.is_discardable() => Discarded,
         (Pending | PlanQueued | Confirmed | ApplyQueued, Event::Stop(_)) => Canceled,
         (Planning | Applying, Event::Stop(signal)) => {
             life.signal = before.signal.max(Some(signal));
