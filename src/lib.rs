@@ -13,6 +13,7 @@ pub mod client;
 pub mod dispatch;
 mod folder;
 mod hcl;
+mod journal;
 mod json_plan;
 pub mod local;
 pub mod logs;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::oneshot;
 
+use crate::logs::Sink;
 use crate::problem::{Problem, Result};
 use crate::protocol::{Changes, Secret, StateStamp};
 
@@ -48,6 +49,19 @@ pub trait JobSource: Send + Sync {
 
     /// Tells a person how to store the state that was rescued to `file`.
     fn rescue_advice(&self, file: &Path) -> String;
+
+    /// Where the journal of an apply goes. `None` if the source cannot keep one.
+    fn journal(&self) -> Option<&dyn Sink> {
+        None
+    }
+
+    /// Says that the final state is stored and whole, so the journal is no longer needed.
+    async fn discard_journal(&self) {}
+
+    /// Tells a person how to recover an apply whose stored state may lack resources.
+    fn recovery_advice(&self) -> Option<String> {
+        None
+    }
 
     /// The host of a private registry, and a token with which to fetch modules and providers from it.
     fn registry_login(&self) -> Option<(String, Secret)>;
