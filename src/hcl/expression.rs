@@ -47,7 +47,7 @@ impl<'a> Expression<'a> {
     /// The literal text of each string in it, and each number, but no object's keys.
     pub fn literals(self) -> Vec<String> {
         if self.is_json {
-            return json_literals(self.source);
+            return json_literals(self.source, false);
         }
         let (mut found, mut text) = (Vec::new(), String::new());
         // `first` is where the last string's text starts in `found`, to drop it if it is a key.
@@ -87,9 +87,8 @@ fn unindented(lines: &[String]) -> String {
         .collect()
 }
 
-/// The string and number values in JSON. This accepts any nesting, and text that is only nearly
-/// JSON.
-fn json_literals(mut rest: &str) -> Vec<String> {
+/// The strings and numbers in JSON. This accepts any nesting, and text that is only nearly JSON.
+pub(super) fn json_literals(mut rest: &str, with_keys: bool) -> Vec<String> {
     let mut found = Vec::new();
     while let Some(start) = rest.find(|c: char| c == '"' || c.is_ascii_digit()) {
         rest = &rest[start..];
@@ -107,7 +106,7 @@ fn json_literals(mut rest: &str) -> Vec<String> {
             ends
         });
         let (written, after) = rest.split_at(length.map_or(rest.len(), |length| length + 2));
-        if !after.trim_start().starts_with(':') {
+        if with_keys || !after.trim_start().starts_with(':') {
             let as_written = |_| written.trim_matches('"').to_owned();
             found.push(serde_json::from_str(written).unwrap_or_else(as_written));
         }

@@ -13,6 +13,7 @@ mod module;
 mod native;
 mod references;
 mod tokens;
+mod traversals;
 
 use std::fmt;
 
@@ -20,8 +21,9 @@ pub(crate) use body::Body;
 pub(crate) use expression::Expression;
 pub(crate) use grammar::check_constant;
 pub(crate) use item::Block;
-pub(crate) use module::{is_override, module_files};
+pub(crate) use module::{is_override, loaded_files, module_files};
 pub(crate) use references::Reference;
+pub(crate) use traversals::Traversal;
 
 /// Why a text is not HCL. It quotes nothing, since the text may hold secrets.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -17,10 +17,15 @@ pub(crate) fn module_files(directory: &Path, engine: EngineKind) -> Result<Vec<S
             names.insert(entry.file_name().to_string_lossy().into_owned());
         }
     }
+    Ok(loaded_files(&names, engine))
+}
+
+/// Those of a directory's file names that the engine reads, in its order.
+pub(crate) fn loaded_files(names: &BTreeSet<String>, engine: EngineKind) -> Vec<String> {
     let mut loaded: Vec<_> =
-        names.iter().filter(|name| is_loaded(name, &names, engine)).cloned().collect();
+        names.iter().filter(|name| is_loaded(name, names, engine)).cloned().collect();
     loaded.sort_by_key(|name| is_override(name));
-    Ok(loaded)
+    loaded
 }
 
 pub(crate) fn is_override(name: &str) -> bool {

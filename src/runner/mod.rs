@@ -7,6 +7,7 @@
 mod cli_config;
 mod context;
 mod credentials;
+mod dependencies;
 mod engine;
 mod environment;
 mod job_source;
