@@ -14,8 +14,8 @@ pub use engine::{CachedEngine, EngineSources, fetch_engine};
 pub(crate) use engine::{cached_releases, published_releases};
 pub(crate) use entry::Entry;
 pub(crate) use identity::identity_of;
-pub(crate) use store::Bucket;
 pub use store::Cache;
+pub(crate) use store::{Bucket, Draft};
 pub use versions::KnownVersion;
 
 use sha2::{Digest, Sha256};

@@ -27,7 +27,10 @@ impl CachedProvider {
     pub fn put_in(&self, mirror: &Path, place: &Path) -> io::Result<()> {
         let Some(launcher) = &self.launcher else { return link(&mirror.join(place), &self.dir) };
         create_readable(&mirror.join(place))?;
-        launcher.write(mirror, &mirror.join(place), &self.dir)
+        launcher.write(&mirror.join(place))?;
+        // One build may be on offer under two addresses.
+        let provider = launcher.provider_in(mirror);
+        if provider.is_symlink() { Ok(()) } else { link(&provider, &self.dir) }
     }
 }
 
@@ -36,7 +39,7 @@ pub fn link(link: &Path, target: &Path) -> io::Result<()> {
     fs_err::os::unix::fs::symlink(target, link)
 }
 
-fn create_readable(dir: &Path) -> io::Result<()> {
+pub fn create_readable(dir: &Path) -> io::Result<()> {
     let missing: Vec<_> = dir.ancestors().take_while(|dir| !dir.exists()).collect();
     for dir in missing.into_iter().rev() {
         fs_err::create_dir(dir)?;

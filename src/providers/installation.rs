@@ -76,6 +76,13 @@ impl Installation {
         dirs.flat_map(mirror::with_link_targets).collect()
     }
 
+    /// Whether `dev_overrides` names the provider, so that the engine ignores what is installed.
+    pub(super) fn overrides(&self, address: &str) -> bool {
+        let overrides = self.methods.iter().filter(|method| method.kind == DEV_OVERRIDES);
+        let mut names = overrides.flat_map(|method| &method.settings).map(|(name, _)| name);
+        names.any(|name| format!("/{address}").ends_with(&format!("/{}", name.to_lowercase())))
+    }
+
     pub(crate) fn render(&self) -> String {
         // The engine requires `dev_overrides` to come first.
         let (first, rest): (Vec<_>, _) = self.methods.iter().partition(|m| m.kind == DEV_OVERRIDES);

@@ -25,7 +25,8 @@ impl Module {
         dir.starts_with(&upload).then_some(Self { upload, dir })
     }
 
-    fn within_upload(&self, name: &str) -> Option<PathBuf> {
+    /// The real path of `name`, which may be relative to the module, unless that leaves the upload.
+    pub fn within_upload(&self, name: impl AsRef<Path>) -> Option<PathBuf> {
         self.dir.join(name).canonicalize().ok().filter(|real| real.starts_with(&self.upload))
     }
 
@@ -68,6 +69,12 @@ impl Module {
 
     pub fn providers_dir(&self) -> PathBuf {
         self.dir.join(".terraform/providers")
+    }
+
+    /// Whether no link leads to the directory that holds `place`.
+    pub fn has_plain_way_to(&self, place: &Path) -> bool {
+        let installed = self.providers_dir().join(place);
+        installed.parent().is_some_and(|dir| dir.canonicalize().is_ok_and(|real| real == dir))
     }
 
     /// The directory into which the engine unpacked a provider.

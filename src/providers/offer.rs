@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use super::cached_provider::{CachedProvider, link};
 use super::installation::{Installation, Method};
+use super::installed::{Directory, Installed, Origins};
 use super::launcher::Launcher;
 use super::lock_file::{LockFile, Locked};
 use super::module::{BUNDLED_MIRROR, Module};
 use super::package::{self, Files, Package, place_of};
+use super::swap::swap;
 use crate::cache::{Bucket, Cache, key_for, platform};
 use crate::problem::{Explain, Problem, Result};
 
@@ -33,9 +35,11 @@ pub struct Offer {
     cache: Cache,
     module: Module,
     source: String,
-    /// The operator's unpacked mirrors, and the cache's mirror as the run sees it.
+    installation: Installation,
+    /// The operator's unpacked mirrors, and the cache's own.
     operator_mirrors: Vec<PathBuf>,
-    mirror: PathBuf,
+    mirror: Directory,
+    locking: Locking,
     cli_config: String,
     bundled: BTreeSet<String>,
     /// The lock file as it was before `init`, or `None` if what that `init` fetches may not be
@@ -43,6 +47,10 @@ pub struct Offer {
     lock_before: Option<LockFile>,
     /// The offered providers, by their path in the mirror.
     on_offer: BTreeMap<PathBuf, CachedProvider>,
+    /// The providers that this run's `init` fetched and that were then cached, by the same path.
+    kept: BTreeMap<PathBuf, CachedProvider>,
+    /// The launchers that the engine starts, by the provider's address.
+    launched: BTreeMap<String, Launcher>,
 }
 
 impl Offer {
@@ -64,16 +72,23 @@ impl Offer {
             cache: cache.clone(),
             source: key_for(&installation.render()),
             operator_mirrors: installation.readable_paths(),
-            mirror: mirror_dir_as_run_sees_it.to_owned(),
+            installation: installation.clone(),
+            mirror: Directory {
+                real: mirror_dir.to_owned(),
+                seen: mirror_dir_as_run_sees_it.to_owned(),
+            },
+            locking,
             cli_config: String::new(),
             bundled: module.bundled_providers(),
             lock_before: None,
             on_offer: BTreeMap::new(),
+            kept: BTreeMap::new(),
+            launched: BTreeMap::new(),
             module,
         };
         let mut settled = BTreeSet::new();
         if let Some(lock) = offer.module.lock_file() {
-            offer.choose(&lock, locking);
+            offer.choose(&lock);
             settled = offer.settle(&lock).explain("cannot update the run's lock file")?;
             offer.lock_before = offer.module.has_plain_data_dir().then_some(lock);
         }
@@ -92,9 +107,16 @@ impl Offer {
         self.cli_config.clone()
     }
 
-    /// Whether the engine is given a script in place of any provider.
+    /// Whether the engine is given a script in place of any large provider.
     pub fn has_launchers(&self) -> bool {
-        self.on_offer.values().any(|provider| provider.launcher.is_some())
+        let offered = self.on_offer.values().filter_map(|provider| provider.launcher.as_ref());
+        offered.chain(self.launched.values()).any(|launcher| launcher.is_for_large_provider)
+    }
+
+    /// Whether the engine starts the provider at `address` through a launcher. False until
+    /// [`Self::launch_installed`] has run.
+    pub(crate) fn is_launched(&self, address: &str) -> bool {
+        self.launched.contains_key(address) && !self.installation.overrides(address)
     }
 
     /// Links the providers as `init` would, if every locked one is on offer. Returns false if
@@ -110,7 +132,7 @@ impl Offer {
             return Ok(false);
         };
         for place in places {
-            link(&self.module.providers_dir().join(&place), &self.mirror.join(&place))?;
+            link(&self.module.providers_dir().join(&place), &self.mirror.seen.join(&place))?;
         }
         Ok(true)
     }
@@ -124,8 +146,72 @@ impl Offer {
         self.add_hashes(&lock, launched).explain("cannot update the run's lock file")
     }
 
-    fn choose(&mut self, lock: &LockFile, locking: Locking) {
-        let upgrade = locking == Locking::Upgrade;
+    /// Gives a launcher to each installed provider that has none and can have one. Call it once the
+    /// engine has accepted the providers, and before it has started any.
+    pub(crate) fn launch_installed(&mut self, upload: &Directory) -> Result<()> {
+        let Some(lock) = self.module.lock_file() else { return Ok(()) };
+        let origins =
+            Origins { offer: &self.mirror, upload, operator_mirrors: &self.operator_mirrors };
+        for (address, locked) in &lock.providers {
+            let launcher = self.launch(address, locked, &origins);
+            let launcher =
+                launcher.explain(format_args!("cannot install a launcher for {address}"))?;
+            self.launched.extend(launcher.map(|launcher| (address.clone(), launcher)));
+        }
+        let missing = self.launched.iter().filter(|(address, launcher)| {
+            let hashes = &lock.providers[*address].hashes;
+            !hashes.is_empty() && !hashes.contains(&launcher.h1)
+        });
+        let added = Vec::from_iter(missing.map(|(address, it)| (address.as_str(), it.h1.as_str())));
+        self.write_hashes(&lock, &added).explain("cannot update the run's lock file")
+    }
+
+    fn launch(
+        &self,
+        address: &str,
+        locked: &Locked,
+        origins: &Origins<'_>,
+    ) -> Result<Option<Launcher>> {
+        let place = place_of(address, &locked.version);
+        let (dir, copy) = match Installed::at(&place, &self.module, origins) {
+            None => return Ok(None),
+            Some(Installed::Offered) => {
+                return Ok(self.on_offer.get(&place).and_then(|offered| offered.launcher.clone()));
+            }
+            Some(Installed::Unpacked(dir)) => (dir, None),
+            Some(Installed::Linked(dir)) => (dir.real, Some(dir.seen)),
+        };
+        let (launcher, copy) = match self.kept.get(&place) {
+            Some(kept) => (kept.launcher.clone(), Some(kept.dir.clone())),
+            None => (self.launcher_for_uncached(address, locked, &dir), copy),
+        };
+        let launcher = launcher.filter(|launcher| self.may_use(launcher, Some(&locked.hashes)));
+        if let Some(launcher) = &launcher {
+            let installed = self.module.providers_dir().join(place);
+            swap(launcher, &installed, copy.as_deref(), &self.mirror)?;
+        }
+        Ok(launcher)
+    }
+
+    /// `None` if the lock file does not admit these very files. The engine then has the last word.
+    fn launcher_for_uncached(
+        &self,
+        address: &str,
+        locked: &Locked,
+        dir: &Path,
+    ) -> Option<Launcher> {
+        let files = Files::below(dir).ok()?;
+        let h1 = files.h1().ok().filter(|h1| locked.hashes.contains(h1))?;
+        Launcher::of(address, &h1, &files, &self.mirror.seen)
+    }
+
+    /// An apply may not change the lock file, so it uses only the launchers that its plan had.
+    fn may_use(&self, launcher: &Launcher, hashes: Option<&BTreeSet<String>>) -> bool {
+        self.locking != Locking::ReadOnly || hashes.is_some_and(|set| set.contains(&launcher.h1))
+    }
+
+    fn choose(&mut self, lock: &LockFile) {
+        let upgrade = self.locking == Locking::Upgrade;
         let (mut unlocked, mut ambiguous) = (0, Vec::new());
         for key in self.cache.keys(Bucket::Providers) {
             let Some(package) = Package::cached_as(&self.cache, &key) else { continue };
@@ -148,10 +234,9 @@ impl Offer {
                 .is_none_or(|set| set.contains(&package.h1) || package::is_accepted(&entry, set))
             {
                 unlocked += usize::from(same_version.is_none());
-                let launcher = Launcher::of(&package, &files, &self.mirror).filter(|launcher| {
-                    locking != Locking::ReadOnly
-                        || hashes.is_some_and(|set| set.contains(&launcher.h1))
-                });
+                let launcher =
+                    Launcher::of(&package.address, &package.h1, &files, &self.mirror.seen)
+                        .filter(|launcher| self.may_use(launcher, hashes));
                 let place = place_of(&package.address, &package.version);
                 let provider =
                     CachedProvider { package, entry, dir: files.root().to_owned(), launcher };
@@ -192,10 +277,14 @@ impl Offer {
             let missing = provider.hashes().filter(|hash| !locked.hashes.contains(*hash));
             added.extend(missing.map(|hash| (address, hash)));
         }
+        self.write_hashes(lock, &added)
+    }
+
+    fn write_hashes(&self, lock: &LockFile, added: &[(&str, &str)]) -> std::io::Result<()> {
         if added.is_empty() {
             Ok(())
         } else {
-            self.module.write_lock_file(&lock.with_hashes(&added))
+            self.module.write_lock_file(&lock.with_hashes(added))
         }
     }
 
@@ -206,7 +295,7 @@ impl Offer {
             self.on_offer.values().map(|provider| provider.package.address.clone()).collect();
         let mut methods = Vec::new();
         for (dir, addresses) in
-            [(Path::new(BUNDLED_MIRROR), &self.bundled), (&self.mirror, &cached)]
+            [(Path::new(BUNDLED_MIRROR), &self.bundled), (&self.mirror.seen, &cached)]
         {
             if !addresses.is_empty() {
                 let mut method = Method::mirror(dir);
@@ -242,7 +331,7 @@ impl Offer {
         outcome
     }
 
-    fn keep(&self, address: &str, after: &Locked, before: Option<&Locked>) -> Result<()> {
+    fn keep(&mut self, address: &str, after: &Locked, before: Option<&Locked>) -> Result<()> {
         let place = place_of(address, &after.version);
         let mirrored_at = self.module.linked(&place).filter(|dir| {
             !self.on_offer.contains_key(&place)
@@ -255,25 +344,36 @@ impl Offer {
             (None, unpacked) => unpacked.map(|dir| Files::below(&dir)).transpose()?,
         };
         let Some(files) = files else { return Ok(()) };
+        let draft = self.cache.draft()?;
+        let h1 = match mirrored_at {
+            Some(_) => files.h1()?,
+            None => files.copy_and_hash(&self.cache, &draft)?,
+        };
         let package = Package {
             source: self.source.clone(),
             address: address.to_owned(),
             version: after.version.clone(),
             platform: platform(),
-            h1: files.h1()?,
+            h1,
             mirrored_at,
         };
         if !after.hashes.contains(&package.h1) {
             return Err(Problem::new("its files do not match the lock file"));
         }
-        let entry = package.store(&self.cache, &files)?;
+        let entry = package.store(&self.cache, draft, &files)?;
         entry.mark_used();
-        match before.filter(|before| before.version == after.version && !before.hashes.is_empty()) {
+        let recorded = match before
+            .filter(|before| before.version == after.version && !before.hashes.is_empty())
+        {
             _ if package.mirrored_at.is_some() => Ok(()),
             // The engine matched the `h1:` hash, so it never checked the uploaded zip hashes.
             Some(before) if before.hashes.contains(&package.h1) => Ok(()),
             Some(before) => package::record_accepted(&entry, &before.zip_hashes()),
             None => package::record_accepted(&entry, &after.zip_hashes()),
-        }
+        };
+        let launcher = Launcher::of(address, &package.h1, &files, &self.mirror.seen);
+        let dir = package.mirrored_at.clone().unwrap_or_else(|| entry.content());
+        self.kept.insert(place, CachedProvider { package, entry, dir, launcher });
+        recorded
     }
 }

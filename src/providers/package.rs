@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 use super::mirror;
-use crate::cache::{Bucket, Cache, Entry, identity_of, key_for, platform, sha256_of};
+use crate::cache::{Bucket, Cache, Draft, Entry, identity_of, key_for, platform, sha256_of};
 use crate::problem::{Problem, Result};
 
 const ABOUT: &str = "about.json";
@@ -62,28 +62,22 @@ impl Package {
         Files::below(dir).ok().filter(|files| files.identity == hashed)
     }
 
-    /// Copies the files into the cache, unless it has them or they stay in a mirror.
-    pub fn store(&self, cache: &Cache, files: &Files) -> Result<Entry> {
-        let held = cache.hold(Bucket::Providers, &self.key());
-        let entry = held.map_or_else(|| self.new_entry(cache, files), Ok)?;
+    /// Publishes `draft`, unless the cache has this entry already. The draft holds a copy of
+    /// `files`, or nothing if they stay in a mirror.
+    pub fn store(&self, cache: &Cache, draft: Draft, files: &Files) -> Result<Entry> {
+        let entry = match cache.hold(Bucket::Providers, &self.key()) {
+            Some(entry) => entry,
+            None => {
+                let noted = draft.write_note(ABOUT, &serde_json::to_vec(self)?);
+                noted.map_err(|error| cache.unwritable(error))?;
+                cache.commit(draft, Bucket::Providers, &self.key())?
+            }
+        };
         if self.mirrored_at.is_some() {
             let noted = entry.write_note(IDENTITY, files.identity.as_bytes());
             noted.map_err(|error| cache.unwritable(error))?;
         }
         Ok(entry)
-    }
-
-    fn new_entry(&self, cache: &Cache, files: &Files) -> Result<Entry> {
-        let draft = cache.draft()?;
-        if self.mirrored_at.is_none() {
-            cache.make_room(files.bytes);
-            files.copy_to(&draft.content()).map_err(|error| cache.unwritable(error))?;
-            if Files::below(&draft.content())?.h1()? != self.h1 {
-                return Err(Problem::new("its files changed while they were copied"));
-            }
-        }
-        draft.write_note(ABOUT, &serde_json::to_vec(self)?).map_err(|e| cache.unwritable(e))?;
-        cache.commit(draft, Bucket::Providers, &self.key())
     }
 }
 
@@ -163,6 +157,21 @@ impl Files {
         Ok(h1_of(digests.collect::<Result<Vec<_>>>()?))
     }
 
+    /// Copies the files into `draft` and returns their hash. The copy waits for the disk and the
+    /// hash for the processor, so they run side by side.
+    pub fn copy_and_hash(&self, cache: &Cache, draft: &Draft) -> Result<String> {
+        cache.make_room(self.bytes);
+        let (copied, h1) = std::thread::scope(|scope| {
+            let hashing = scope.spawn(|| self.h1());
+            (self.copy_to(&draft.content()), hashing.join())
+        });
+        copied.map_err(|error| cache.unwritable(error))?;
+        if Self::below(&self.root)?.identity != self.identity {
+            return Err(Problem::new("its files changed while they were copied"));
+        }
+        h1.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
     fn open(&self, name: &str) -> std::io::Result<std::fs::File> {
         let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
         std::fs::File::options().read(true).custom_flags(flags).open(self.root.join(name))
@@ -176,6 +185,7 @@ impl Files {
             let mut options = std::fs::File::options();
             let mut copy = options.write(true).create_new(true).mode(mode).open(place)?;
             std::io::copy(&mut original, &mut copy)?;
+            copy.sync_all()?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 use super::sensitive;
 use crate::problem::{Explain, Result};
 use crate::protocol::Phase;
-use crate::providers::{Locking, Offer};
+use crate::providers::{Directory, Locking, Offer};
 use crate::runner::cli_config::write_cli_config;
 use crate::runner::environment::Variables;
 use crate::runner::root_module::RootModule;
@@ -84,8 +84,7 @@ async fn get_providers(bench: &mut Workbench<'_>, runs_no_code: bool) -> Result<
     let mut offer = offer_cache(bench, &module_dir, locking).await?;
     if is_apply && offer.install_locked()? {
         bench.workdir.hand_over(module_dir.join(DATA_DIR))?;
-        bench.offer = Some(offer);
-        return Ok(());
+        return launch(bench, offer).await;
     }
 
     // `init` would set up the recorded backend, and that can name a program to run.
@@ -125,7 +124,13 @@ async fn get_providers(bench: &mut Workbench<'_>, runs_no_code: bool) -> Result<
                 .line(&format!("warning: the providers were not cached: {}", problem.message()));
         }
     }
-    bench.offer = Some(offer);
+    launch(bench, offer).await
+}
+
+/// Puts launchers in the place of the providers that did not come from the cache.
+async fn launch(bench: &mut Workbench<'_>, mut offer: Offer) -> Result<()> {
+    let upload = Directory { real: bench.workdir.real(CONFIG), seen: bench.workdir.seen(CONFIG) };
+    bench.offer = Some(blocking(move || offer.launch_installed(&upload).map(|()| offer)).await?);
     Ok(())
 }
 

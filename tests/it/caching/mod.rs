@@ -3,7 +3,7 @@
 
 mod choice;
 mod engines;
-mod large;
+mod launchers;
 mod planting;
 mod providers;
 mod publisher;
