@@ -9,10 +9,11 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use super::journal_sink::JournalUpload;
 use super::link::Link;
 use super::state_api::StateApi;
 use crate::archive::{self, Links};
-use crate::logs::Secrets;
+use crate::logs::{Secrets, Sink};
 use crate::net::{download, send, with_file_body};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Changes, Job, STATE_SET_ASIDE, Secret};
@@ -33,6 +34,7 @@ pub struct ControlPlane<'a> {
     link: &'a Link,
     job: &'a Job,
     state: StateApi<'a>,
+    journal: JournalUpload<'a>,
     early_result: Mutex<Option<oneshot::Sender<Changes>>>,
 }
 
@@ -59,7 +61,8 @@ impl<'a> ControlPlane<'a> {
             secrets.add(url.expose());
         }
         let early_result = Mutex::new(link.extended.then_some(early_result));
-        Self { link, job, state: StateApi::new(link, job), early_result }
+        let (state, journal) = (StateApi::new(link, job), JournalUpload::new(link));
+        Self { link, job, state, journal, early_result }
     }
 
     async fn download(
@@ -154,6 +157,9 @@ impl JobSource for ControlPlane<'_> {
         state: &StateCopy,
         version: StateVersion,
     ) -> Result<(), StateStoreError> {
+        if version == StateVersion::Final {
+            self.journal.note_end_of_apply();
+        }
         self.state.store(state, version).await.map_err(|error| match error.code.as_deref() {
             Some(STATE_SET_ASIDE) => StateStoreError::SetAside(error.problem),
             _ => StateStoreError::Failed(error.problem),
@@ -165,12 +171,27 @@ impl JobSource for ControlPlane<'_> {
     }
 
     fn rescue_advice(&self, file: &Path) -> String {
-        let cli = self.job.engine.preferred.map_or("terraform", |kind| kind.program());
         let file = shell_word(&file.to_string_lossy());
+        if self.link.keeps.rescued_files {
+            let workspace = shell_word(&self.job.workspace);
+            return format!(
+                "the next agent of this pool on that node delivers the file, or `outrider state push -w {workspace} {file}` stores it now; then run `outrider recover {workspace}`"
+            );
+        }
+        let cli = self.job.engine.preferred.map_or("terraform", |kind| kind.program());
         let workspace = shell_word(&format!("{}/{}", self.job.organization, self.job.workspace));
         format!(
             "in the configuration's directory, run `{cli} state push -lock=false {file}`, then `{cli} force-unlock -force {workspace}`"
         )
+    }
+
+    fn journal(&self) -> Option<&dyn Sink> {
+        self.link.keeps.journals.then_some(&self.journal)
+    }
+
+    fn recovery_advice(&self) -> Option<String> {
+        let workspace = shell_word(&self.job.workspace);
+        self.link.keeps.journals.then(|| format!("run `outrider recover {workspace}`"))
     }
 
     /// Outrider's server has no registry, so its jobs give the engine no token.

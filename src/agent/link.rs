@@ -1,10 +1,10 @@
-//! The agent protocol's three calls (register, jobs and status), and their retries during an
-//! outage.
+//! The agent protocol's calls, and their retries during an outage.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::TryFutureExt;
 use parking_lot::Mutex;
 use reqwest::{Client, Method, RequestBuilder, StatusCode, Url};
@@ -14,8 +14,9 @@ use crate::logs::Secrets;
 use crate::net::{CallError, Repeat, read_body, send, with_retries};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{
-    AgentId, AgentStatus, EXTENSION_VERSION, ExtensionOffer, JobReport, JobStatus, MAX_JOB_BYTES,
-    Registered, Registration, Secret, Signal, StatusReply, StatusReport, header,
+    AgentId, AgentStatus, EXTENSION_VERSION, ExtensionOffer, JOURNAL_COVERED, JOURNAL_OFFSET,
+    JobReport, JobStatus, Keeps, MAX_JOB_BYTES, Registration, Secret, Signal, StatusReply,
+    StatusReport, Welcome, header,
 };
 use crate::runner::Settings;
 
@@ -57,6 +58,7 @@ pub struct Link {
     id: Option<AgentId>,
     /// Whether the control plane agreed to Outrider's additions.
     pub extended: bool,
+    pub(super) keeps: Keeps,
     message_index: AtomicU64,
     health: Mutex<Health>,
 }
@@ -101,6 +103,7 @@ impl Link {
             instance,
             id: None,
             extended: false,
+            keeps: Keeps::default(),
             message_index: 0.into(),
             health: Mutex::default(),
         };
@@ -115,13 +118,15 @@ impl Link {
         let reply = reply
             .map_err(advise)
             .explain(format_args!("cannot register with the control plane at {origin}"))?;
-        let registered: Registered = serde_json::from_slice(&reply).map_err(|_| {
-            Problem::new(format!("{origin} did not answer the registration with an agent id"))
-                .hint(CHECK_ADDRESS)
-        })?;
+        let Welcome { registered, outrider_keeps } =
+            serde_json::from_slice(&reply).map_err(|_| {
+                Problem::new(format!("{origin} did not answer the registration with an agent id"))
+                    .hint(CHECK_ADDRESS)
+            })?;
         let extended = registered.outrider.is_some_and(|terms| terms.version == EXTENSION_VERSION);
         tracing::info!(agent_id = %registered.id, "registered with {origin}");
-        Ok(Self { id: Some(registered.id), extended, ..link })
+        let keeps = outrider_keeps.filter(|_| extended).unwrap_or_default();
+        Ok(Self { id: Some(registered.id), extended, keeps, ..link })
     }
 
     /// Waits for a job's payload. `None` if none came within the idle timeout.
@@ -194,6 +199,31 @@ impl Link {
         let _ = self.call(self.status(&report, Duration::ZERO).timeout(LEAVE_TIMEOUT)).await;
     }
 
+    /// Sends one chunk of a journal, once. A journal that a later state covers counts as delivered.
+    pub async fn append_journal(
+        &self,
+        call: &str,
+        offset: u64,
+        chunk: Bytes,
+    ) -> Result<(), CallError> {
+        let request = self.request(Method::PATCH, call).header(JOURNAL_OFFSET, offset);
+        match self.exchange(request.body(chunk)).await {
+            Err(error) if error.code.as_deref() == Some(JOURNAL_COVERED) => Ok(()),
+            sent => sent.map(drop),
+        }
+    }
+
+    /// A request for a call under `/api/agent/` that the control plane answers at once.
+    pub fn request(&self, method: Method, call: &str) -> RequestBuilder {
+        self.control(method, call, Duration::ZERO)
+    }
+
+    /// Sends a request once, and reads the answer. Its failure does not count as an outage.
+    pub async fn exchange(&self, request: RequestBuilder) -> Result<Vec<u8>, CallError> {
+        let reply = async { read_body(send(request).await?, MAX_JOB_BYTES).await }.await;
+        reply.map_err(|error| self.interpret(error))
+    }
+
     pub fn address(&self) -> &Url {
         &self.connection.address
     }
@@ -256,8 +286,7 @@ impl Link {
     }
 
     async fn call(&self, request: RequestBuilder) -> Result<Vec<u8>, CallError> {
-        let reply = async { read_body(send(request).await?, MAX_JOB_BYTES).await }.await;
-        let reply = reply.map_err(|error| self.interpret(error));
+        let reply = self.exchange(request).await;
         let mut health = self.health.lock();
         match &reply {
             Err(error) if !error.is_lasting() => {

@@ -2,8 +2,10 @@
 
 mod control_plane;
 mod heartbeat;
+mod journal_sink;
 mod link;
 mod log_sink;
+mod rescued;
 mod state_api;
 
 use std::pin::pin;
@@ -17,9 +19,12 @@ pub use link::Connection;
 use self::control_plane::ControlPlane;
 use self::link::Link;
 use self::log_sink::LogUpload;
+use self::rescued::RunLock;
 use crate::logs::{Log, Secrets};
 use crate::problem::{Explain, Problem, Result};
-use crate::protocol::{BadJob, Job, JobReport, JobReportData, JobStatus, MAX_LOG_BYTES, Outcome};
+use crate::protocol::{
+    BadJob, Job, JobReport, JobReportData, JobStatus, MAX_LOG_BYTES, Outcome, Phase,
+};
 use crate::runner::{self, Context, Settings, Stop};
 use crate::telemetry;
 
@@ -55,8 +60,8 @@ pub async fn serve(
             Some(Ok(job)) => work(&link, &job, settings, secrets, stop).await,
             Some(Err(bad)) => decline(&link, bad).await,
         }
-    }
-    .await;
+    };
+    let served = rescued::alongside(&link, &settings.rescue_dir, stop, served).await;
     let _ = stop.unless_out_of_time(link.leave()).await;
     served
 }
@@ -71,6 +76,8 @@ async fn work(
     tracing::info!(run_id = %job.run_id, operation = %job.phase, workspace = job.workspace, "starting the job");
     telemetry::gauge("status.idle", 0);
     telemetry::gauge("status.busy", 1);
+    let _lock = (job.phase == Phase::Apply && link.keeps.rescued_files)
+        .then(|| RunLock::for_own_apply(&settings.rescue_dir, &job.run_id));
     let upload = Arc::new(LogUpload::new(link.clone(), job.urls.log.clone()));
     let (log, shipper) =
         match Log::start(&settings.work_dir(), secrets.clone(), upload.clone(), MAX_LOG_BYTES) {

@@ -36,6 +36,7 @@ pub use job_source::{Artifact, JobSource, StateCopy, StateSource, StateStoreErro
 pub use settings::{EngineChoice, HookTimeouts, MAX_HOOK_TIMEOUT, Settings};
 pub use snapshot::MAX_ARCHIVE_BYTES;
 pub use state::MAX_STATE_BYTES;
+pub(crate) use state::rescue_directories;
 pub use stop::{Stop, StopReason};
 pub use variables::{quoted, read_variable_file};
 pub use workdir::Scratch;

@@ -17,6 +17,11 @@ use crate::runner::job_source::StateCopy;
 /// The directories to try when the rescue directory is full or unwritable.
 const SPARE_DIRECTORIES: [&str; 2] = ["/dev/shm", "/tmp"];
 
+/// Where a rescued file may lie, in the order in which they are tried.
+pub fn rescue_directories(rescue_dir: &Path) -> Vec<PathBuf> {
+    [rescue_dir].into_iter().chain(SPARE_DIRECTORIES.map(Path::new)).map(Path::to_owned).collect()
+}
+
 /// The engines write the serial within this many bytes of the start.
 const HEADER_BYTES: u64 = 4096;
 

@@ -7,7 +7,7 @@ mod follow;
 mod store;
 
 pub use content::{count_objects, is_outdated};
-pub use copy::rescue;
+pub use copy::{rescue, rescue_directories};
 pub use fetch::{FetchedState, LiveState, new_lineage};
 pub use follow::{Follower, LastState};
 pub use store::{rescue_location, store_checkpoints, store_final};

@@ -43,6 +43,9 @@ impl Change<'_> {
             } else {
                 self.record_status(run).await?;
             }
+            if life.status == Status::Applying {
+                self.db.open_journal(run).await?;
+            }
             if life.status == Status::ApplyQueued {
                 self.workspace.current_configuration = Some(run.configuration.clone());
             }

@@ -7,6 +7,7 @@ pub mod configurations;
 pub mod drift;
 pub mod health;
 pub mod identities;
+pub mod journals;
 pub mod logs;
 pub mod organizations;
 pub mod plans;

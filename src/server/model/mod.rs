@@ -6,6 +6,7 @@ mod drift;
 mod engine;
 mod inventory;
 mod job;
+mod journal;
 mod lifecycle;
 mod log;
 mod paths;

@@ -11,7 +11,7 @@ use axum::http::{self, StatusCode};
 use axum::response::IntoResponse;
 
 use crate::server::harness::{Project, Site};
-use crate::support::{Launch, Scratch, WebSite, clean_command, eventually};
+use crate::support::{Scratch, WebSite, eventually};
 
 /// Lets an apply finish while the server is down. Returns its run.
 fn apply_into_an_outage(site: &mut Site) -> (Project, String) {
@@ -64,15 +64,11 @@ fn after_too_long_an_outage_the_agents_last_words_restore_the_state() {
 
     site.resume();
     site.api.await_status(&run, "errored");
-    let advice = said
-        .lines()
-        .rfind(|line| line.starts_with("hint: in the configuration's directory"))
-        .expect(&said);
-    for command in advice.split('`').filter(|quoted| quoted.starts_with("terraform ")) {
-        let mut shell = clean_command("sh");
-        shell.env("TF_CLI_CONFIG_FILE", site.scratch.path("user.tfrc")).current_dir(&project.dir);
-        shell.args(["-c", command]).finish().succeeds();
-    }
+    let advice = said.lines().rfind(|line| line.contains("outrider recover app")).expect(&said);
+    let push = advice.split('`').find(|quoted| quoted.starts_with("outrider state push -w app "));
+    let file = shlex::split(push.expect(advice)).unwrap().pop().unwrap();
+    project.run(&["state", "push", "-lock=false", &file]).succeeds();
+    project.run(&["force-unlock", "-force", "default/app"]).succeeds();
 
     project.run(&["apply", "-auto-approve"]).succeeds().says("No changes");
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::harness::*;
+use super::journals::journal_size;
 use crate::support::{External, Launch, Scratch};
 
 /// A stopped site whose database is a copy of that of `live`.
@@ -45,6 +46,7 @@ fn a_backup_from_the_middle_of_an_apply_restores_and_applies_nothing_again() {
     let checkpoint = state_file("lineage", 1, &["a"]);
     agent.log(Some(0), "the engine's words\n").is(200);
     agent.write_state(&checkpoint, true).is(200);
+    agent.journal(0, "record").is(200);
 
     let mut restored = copy_database(&live);
     // This state replaces the checkpoint that the copied database refers to.
@@ -72,6 +74,8 @@ fn a_backup_from_the_middle_of_an_apply_restores_and_applies_nothing_again() {
     for workspace in [&busy, &next] {
         assert!(api.lock_reason(workspace).unwrap().contains("restored from a backup"));
     }
+    // The second journal is open, so that an agent can still bring it from its node.
+    assert_eq!([&applying, &confirmed].map(|run| journal_size(&restored, run)), [Some(6), Some(0)]);
     restored.pool_agent().poll(0).is(204);
     let fresh = api.queue(&calm, json!({}));
     restored.pool_agent().claim(&fresh, "plan").finish();

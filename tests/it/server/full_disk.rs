@@ -63,6 +63,7 @@ fn a_full_disk_is_a_clear_error_that_corrupts_nothing_and_expires_nobody() {
     heart.join().unwrap();
     site.api.upload(&upload, second.clone()).is(507).says("free space");
     agent.log(Some(0), &"x".repeat(200_000)).is(507).says("disk is full");
+    agent.journal(0, &"x".repeat(200_000)).is(507).says("disk is full");
     agent.report("finished", None, json!({})).is(507);
     project.run(&["plan"]).exits(1).says("disk is full");
     // The disk stays full for longer than the lease, which no heartbeat can renew meanwhile.
@@ -80,6 +81,7 @@ fn a_full_disk_is_a_clear_error_that_corrupts_nothing_and_expires_nobody() {
     agent.heartbeat().is(200);
     site.api.upload(&upload, second.clone()).is(200);
     agent.log(Some(0), "whole\n").is(200);
+    agent.journal(0, "record").is(200);
     agent.finish();
     assert_eq!(site.api.status(&run), "applied");
     eventually("the end is logged once", || (logged(&mut site) == 1).then_some(()));

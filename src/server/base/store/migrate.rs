@@ -16,6 +16,7 @@ const MIGRATIONS: &[(i64, &str, &str)] = &[
     (5, "retention", include_str!("migrations/0006_retention.sql")),
     (6, "upkeep", include_str!("migrations/0007_upkeep.sql")),
     (7, "lists", include_str!("migrations/0008_lists.sql")),
+    (8, "journals", include_str!("migrations/0009_journals.sql")),
 ];
 /// Statements that only PostgreSQL runs, at the start of the migration with that version.
 const POSTGRES_ONLY: &[(i64, &str)] = &[(7, include_str!("migrations/0008_lists.postgres.sql"))];

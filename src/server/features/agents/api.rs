@@ -1,4 +1,4 @@
-//! The agent protocol's three control calls, and the signed URLs of a job's files
+//! The agent protocol's calls, and the signed URLs of a job's files
 //! (`docs/reference/agent-protocol.md`).
 
 use std::time::Duration;
@@ -7,15 +7,19 @@ use axum::Json;
 use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
+use futures_util::TryStreamExt;
 
+use super::records::Agent;
 use super::service::{self, Credentials};
+use crate::journal::MAX_JOURNAL_CHUNK_BYTES;
 use crate::protocol::header::{ACCEPT, AGENT_ID, INSTANCE, MESSAGE_INDEX, WAIT};
 use crate::protocol::{
-    AgentId, EXTENSION_VERSION, ExtensionTerms, Phase, Registered, Registration, StatusReply,
+    AgentId, EXTENSION_VERSION, ExtensionTerms, JOURNAL_OFFSET, Keeps, Phase, Registered,
+    Registration, RescueTerms, RunId, StatusReply, Welcome,
 };
 use crate::server::base::{
-    Context, Download, LONGEST_AGENT_HOLD, MAX_AGENT_DOCUMENT_BYTES, MAX_SNAPSHOT_BYTES, Result,
-    UrlPurpose, fingerprint,
+    Context, Download, Failure, FailureKind, LONGEST_AGENT_HOLD, MAX_AGENT_DOCUMENT_BYTES,
+    MAX_SNAPSHOT_BYTES, MAX_STATE_BYTES, Result, UrlPurpose, fingerprint,
 };
 use crate::server::http::{
     Client, Grant, Named, Need, Route, bearer, chunks, header, read_json, signed_path,
@@ -35,6 +39,10 @@ pub fn routes() -> Vec<Route> {
         // Without its own answer a HEAD would be served as a GET, and claim the job.
         Route::head("/api/agent/jobs", AGENT, StatusCode::METHOD_NOT_ALLOWED),
         Route::put("/api/agent/status", AGENT, status),
+        Route::patch("/api/agent/journal", AGENT, append_journal),
+        Route::get("/api/agent/rescued/{run}", AGENT, rescue_terms),
+        Route::put("/api/agent/rescued/{run}/state", AGENT, upload_rescued_state),
+        Route::patch("/api/agent/rescued/{run}/journal", AGENT, append_rescued_journal),
         Route::get(configuration, Need::SignedUrl, download_configuration),
         Route::get(snapshot, Need::SignedUrl, download_snapshot),
         Route::put(snapshot, Need::SignedUrl, upload_snapshot),
@@ -48,6 +56,10 @@ fn credentials(headers: &HeaderMap) -> Result<Credentials> {
 
 fn agent_id(headers: &HeaderMap) -> Option<AgentId> {
     header(headers, AGENT_ID)?.parse().ok()
+}
+
+async fn caller(context: &Context, headers: &HeaderMap) -> Result<Agent> {
+    service::authenticate_agent(context, &credentials(headers)?, agent_id(headers)).await
 }
 
 fn wait(headers: &HeaderMap) -> Duration {
@@ -64,7 +76,7 @@ fn accepted_phases(headers: &HeaderMap) -> Vec<Phase> {
     phases
 }
 
-async fn register(context: Context, headers: HeaderMap, body: Body) -> Result<Json<Registered>> {
+async fn register(context: Context, headers: HeaderMap, body: Body) -> Result<Json<Welcome>> {
     let Registration { name, outrider: offer, .. } =
         read_json(body, MAX_AGENT_DOCUMENT_BYTES).await?;
     let label =
@@ -74,7 +86,8 @@ async fn register(context: Context, headers: HeaderMap, body: Body) -> Result<Js
     let id =
         service::register(&context, credentials(&headers)?, identity, label, redacts_plans).await?;
     let terms = offer.map(|offer| ExtensionTerms { version: offer.version.min(EXTENSION_VERSION) });
-    Ok(Json(Registered { id, outrider: terms }))
+    let outrider_keeps = terms.as_ref().map(|_| Keeps { journals: true, rescued_files: true });
+    Ok(Json(Welcome { registered: Registered { id, outrider: terms }, outrider_keeps }))
 }
 
 async fn claim(context: Context, client: Client, headers: HeaderMap) -> Result<Response> {
@@ -88,12 +101,56 @@ async fn claim(context: Context, client: Client, headers: HeaderMap) -> Result<R
 }
 
 async fn status(context: Context, headers: HeaderMap, body: Body) -> Result<Response> {
-    let agent =
-        service::authenticate_agent(&context, &credentials(&headers)?, agent_id(&headers)).await?;
+    let agent = caller(&context, &headers).await?;
     let report = read_json(body, MAX_AGENT_DOCUMENT_BYTES).await?;
     let signal = service::report_status(&context, agent, report, wait(&headers)).await?;
     let echo = headers.get(MESSAGE_INDEX).map(|index| [(MESSAGE_INDEX, index.clone())]);
     Ok((echo, Json(StatusReply { signal })).into_response())
+}
+
+/// Reads a chunk of a journal, and its offset.
+async fn journal_chunk(headers: &HeaderMap, body: Body) -> Result<(u64, Vec<u8>)> {
+    let chunk = chunks(body, "a chunk of the journal", MAX_JOURNAL_CHUNK_BYTES as u64);
+    let chunk = chunk.map_ok(Vec::from).try_concat().await?;
+    let offset = header(headers, JOURNAL_OFFSET).and_then(|text| text.parse().ok());
+    let detail = || format!("`{JOURNAL_OFFSET}` must be a number of bytes");
+    Ok((offset.ok_or_else(|| Failure::new(FailureKind::BadRequest, detail()))?, chunk))
+}
+
+async fn append_journal(context: Context, headers: HeaderMap, body: Body) -> Result<()> {
+    let agent = caller(&context, &headers).await?;
+    let (offset, chunk) = journal_chunk(&headers, body).await?;
+    service::append_own_journal(&context, &agent, offset, &chunk).await
+}
+
+async fn rescue_terms(
+    context: Context,
+    Named(run): Named<RunId>,
+    headers: HeaderMap,
+) -> Result<Json<RescueTerms>> {
+    service::rescue_terms(&context, &caller(&context, &headers).await?, &run).await.map(Json)
+}
+
+async fn upload_rescued_state(
+    context: Context,
+    Named(run): Named<RunId>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<()> {
+    let agent = caller(&context, &headers).await?;
+    let state = chunks(body, "the state", MAX_STATE_BYTES);
+    service::take_rescued_state(&context, &agent, &run, state).await
+}
+
+async fn append_rescued_journal(
+    context: Context,
+    Named(run): Named<RunId>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<()> {
+    let agent = caller(&context, &headers).await?;
+    let (offset, chunk) = journal_chunk(&headers, body).await?;
+    service::take_rescued_journal(&context, &agent, &run, offset, &chunk).await
 }
 
 async fn download_configuration(context: Context, Named(grant): Grant) -> Result<Download> {

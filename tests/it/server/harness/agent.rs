@@ -115,6 +115,12 @@ impl Agent {
         )
     }
 
+    #[track_caller]
+    pub fn journal(&self, offset: u64, chunk: &str) -> Reply {
+        let request = self.call(Method::PATCH, "journal").header("Outrider-Journal-Offset", offset);
+        Reply::to(request.body(chunk.to_owned()))
+    }
+
     /// The v2 API, with the job's run token.
     pub fn run_api(&self) -> Api {
         self.api.with_token(&text(&self.job["token"]))

@@ -91,9 +91,8 @@ async fn take_result(
     id: &JobId,
     mut report: JobReport,
 ) -> Result<()> {
-    let seen = context.store.read().job(id).await?;
     let has_failed = report.status != JobStatus::Finished || report.error.is_some();
-    let log_tail = if has_failed { log_tail(context, &seen).await? } else { Vec::new() };
+    let log_tail = if has_failed { log_tail(context, id).await? } else { Vec::new() };
     let (mut change, job) = if report.data.state_incomplete {
         Change::of_failing_job(context, id).await?
     } else {
@@ -112,6 +111,9 @@ async fn take_result(
     match job.phase {
         Phase::Plan => run.progress.planned = changes,
         Phase::Apply => run.progress.applied = changes,
+    }
+    if job.phase == Phase::Apply && !state_incomplete {
+        change.db.delete_journal(&run.id).await?;
     }
     let error = report.error.filter(|error| !error.trim().is_empty());
     run.progress.error = match (error, report.status) {
@@ -194,8 +196,9 @@ async fn deregister(context: &Context, agent: Agent) -> Result<()> {
     change.commit().await.map(drop)
 }
 
-async fn log_tail(context: &Context, job: &JobRecord) -> Result<Vec<u8>> {
+async fn log_tail(context: &Context, job: &JobId) -> Result<Vec<u8>> {
     let mut db = context.store.read();
+    let job = db.job(job).await?;
     let offset = db.log_end(&job.run, job.phase).await?.length.saturating_sub(TAIL_BYTES as u64);
     db.log_bytes(&job.run, job.phase, offset, TAIL_BYTES).await
 }

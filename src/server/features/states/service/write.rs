@@ -213,6 +213,7 @@ pub async fn accept_or_set_aside(
     }
     version.status = StateStatus::Finalized;
     change.workspace.current_state = Some(version.id.clone());
+    change.db.delete_covered_journals(&change.workspace).await?;
     change.db.save_state_version(version).await
 }
 

@@ -1,0 +1,8 @@
+//! Hands the states and journals that earlier agents have left on this node to the server.
+
+mod courier;
+mod files;
+mod lock;
+
+pub use courier::alongside;
+pub use lock::RunLock;
