@@ -12,3 +12,4 @@ mod walk;
 pub use outline::Outline;
 pub use redacted::write_redacted;
 pub use schemas::Schemas;
+pub use walk::{Choice, walk};

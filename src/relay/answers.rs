@@ -8,7 +8,7 @@ use hyper::client::conn::http2::SendRequest;
 use hyper::{Request, Response};
 use tokio::task::spawn_blocking;
 
-use super::grpc::{self, Body, Buffered};
+use super::grpc::{self, Body, Buffered, ask, read};
 use super::mentions::Mentions;
 use super::notes::Note;
 use super::{Assignment, schema};
@@ -97,14 +97,4 @@ impl Answers {
         }
         Ok(answer.map(Buffered::into_body))
     }
-}
-
-async fn read(call: Request<Incoming>) -> Result<Request<Buffered>> {
-    let (head, body) = call.into_parts();
-    Ok(Request::from_parts(head, Buffered::read(body).await?))
-}
-
-async fn ask(mut provider: Provider, call: Request<Buffered>) -> Result<Response<Buffered>> {
-    let (head, body) = provider.send_request(call.map(Buffered::into_body)).await?.into_parts();
-    Ok(Response::from_parts(head, Buffered::read(body).await?))
 }

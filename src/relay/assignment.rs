@@ -10,12 +10,16 @@ use super::tls::Identity;
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
     pub module_dir: PathBuf,
+    /// Whether the relay may answer some calls to a large provider itself.
+    pub takes_shortcuts: bool,
     /// The directories for notes that are carried to the apply, and for notes that end with the
     /// job.
     pub lasting_notes: PathBuf,
     pub passing_notes: PathBuf,
     /// The state that is planned against. Without it, the schema is not narrowed.
     pub state: Option<PathBuf>,
+    /// The socket on which the agent takes records for the journal of an apply.
+    pub journal: Option<PathBuf>,
 }
 
 /// The first line of the relay's input. What the provider prints follows it.

@@ -6,9 +6,12 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use hyper::client::conn::http2 as client;
 use hyper::server::conn::http2 as server;
 use hyper::service::service_fn;
+use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
@@ -17,7 +20,9 @@ use tokio_util::task::TaskTracker;
 
 use super::answers::Answers;
 use super::assignment::Setup;
+use super::grpc::Body;
 use super::handshake::Handshake;
+use super::recording::Recording;
 use super::{grpc, tls};
 use crate::problem::Result;
 
@@ -32,7 +37,8 @@ struct Relay {
     engine: TlsAcceptor,
     provider: TlsConnector,
     handshake: Handshake,
-    answers: Answers,
+    answers: Option<Answers>,
+    recording: Option<Recording>,
 }
 
 pub async fn serve(setup: Setup, handshake: Handshake, provider_ended: impl Future) -> Result<()> {
@@ -44,7 +50,9 @@ pub async fn serve(setup: Setup, handshake: Handshake, provider_ended: impl Futu
         engine: setup.identity.accepting(tls::from_pem(&setup.engine_certificate)?)?,
         provider: setup.identity.connecting(handshake.certificate.clone())?,
         handshake,
-        answers: Answers::new(setup.assignment, setup.provider),
+        recording: setup.assignment.journal.clone().map(|it| Recording::new(it, &setup.provider)),
+        answers: (setup.assignment.takes_shortcuts)
+            .then(|| Answers::new(setup.assignment, setup.provider)),
     });
     writeln!(std::io::stdout(), "{line}")?;
 
@@ -61,6 +69,26 @@ pub async fn serve(setup: Setup, handshake: Handshake, provider_ended: impl Futu
 }
 
 impl Relay {
+    async fn answer(
+        &self,
+        call: Request<Incoming>,
+        mut provider: client::SendRequest<Body>,
+    ) -> Result<Response<Body>> {
+        let method = call.uri().path().rsplit('/').next().unwrap_or_default().to_owned();
+        let answer = match (&self.recording, &self.answers) {
+            (Some(recording), _) if method == "ApplyResourceChange" => {
+                recording.apply(call, provider).await?
+            }
+            (_, Some(answers)) => answers.to(call, provider).await?,
+            (_, None) => provider.send_request(call.map(BodyExt::boxed)).await?.map(BodyExt::boxed),
+        };
+        match (&self.recording, &*method) {
+            (Some(it), "GetSchema" | "GetProviderSchema") => it.schemas(answer, false).await,
+            (Some(it), "GetResourceIdentitySchemas") => it.schemas(answer, true).await,
+            _ => Ok(answer),
+        }
+    }
+
     /// Forwards one connection. A failure closes it, which the engine reports as a failure of the
     /// provider.
     async fn carry(self: Arc<Self>, engine: UnixStream) -> Result<()> {
@@ -77,7 +105,7 @@ impl Relay {
         let service = service_fn(|call| {
             let (relay, provider) = (self.clone(), provider.clone());
             async move {
-                let answer = relay.answers.to(call, provider).await;
+                let answer = relay.answer(call, provider).await;
                 Ok::<_, Infallible>(answer.unwrap_or_else(|problem| grpc::unavailable(&problem)))
             }
         });

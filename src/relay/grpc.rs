@@ -4,8 +4,9 @@ use bytes::{BufMut, Bytes};
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Empty, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
+use hyper::client::conn::http2::SendRequest;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
-use hyper::{HeaderMap, Response};
+use hyper::{HeaderMap, Request, Response};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::problem::{Problem, Result};
@@ -25,17 +26,24 @@ pub struct Buffered {
 }
 
 impl Buffered {
-    pub async fn read(body: Incoming) -> Result<Self> {
+    pub async fn read(
+        body: impl hyper::body::Body<Data = Bytes, Error = hyper::Error>,
+    ) -> Result<Self> {
         let body = Limited::new(body, MAX_MESSAGE_BYTES).collect().await;
         let body = body.map_err(|error| Problem::new(error.to_string()))?;
         Ok(Self { trailers: body.trailers().cloned(), bytes: body.to_bytes() })
     }
 
-    /// The message of an answer, if the call succeeded and it is not compressed.
-    pub fn answer(&self) -> Option<&[u8]> {
+    /// The one message in the body, unless it is compressed.
+    pub fn message(&self) -> Option<&[u8]> {
         let ([0, length @ ..], message) = self.bytes.split_first_chunk::<5>()? else { return None };
+        (u32::from_be_bytes(*length) as usize == message.len()).then_some(message)
+    }
+
+    /// The message of an answer, if the call succeeded.
+    pub fn answer(&self) -> Option<&[u8]> {
         let succeeded = self.trailers.as_ref()?.get(STATUS)? == OK;
-        (succeeded && u32::from_be_bytes(*length) as usize == message.len()).then_some(message)
+        self.message().filter(|_| succeeded)
     }
 
     pub fn into_body(self) -> Body {
@@ -48,6 +56,19 @@ impl Buffered {
             StreamBody::new(futures_util::stream::iter(frames.into_iter().map(Ok))).boxed()
         }
     }
+}
+
+pub async fn read(call: Request<Incoming>) -> Result<Request<Buffered>> {
+    let (head, body) = call.into_parts();
+    Ok(Request::from_parts(head, Buffered::read(body).await?))
+}
+
+pub async fn ask(
+    mut provider: SendRequest<Body>,
+    call: Request<Buffered>,
+) -> Result<Response<Buffered>> {
+    let (head, body) = provider.send_request(call.map(Buffered::into_body)).await?.into_parts();
+    Ok(Response::from_parts(head, Buffered::read(body).await?))
 }
 
 pub fn success(message: &[u8]) -> Response<Body> {

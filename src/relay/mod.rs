@@ -1,4 +1,5 @@
-//! A proxy between the engine and a large provider, which answers calls whose result is already
+//! A proxy between the engine and a provider. It hands the provider's results to the journal of an
+//! apply (`docs/reference/journal.md`), and spares a large provider the calls whose result is already
 //! known (`docs/performance.md`). It runs inside the sandbox, as run code, and serves one run only.
 //!
 //! The process that the engine starts becomes the provider, so signals, exit statuses and crash
@@ -11,6 +12,7 @@ mod grpc;
 mod handshake;
 mod mentions;
 mod notes;
+mod recording;
 mod schema;
 mod tls;
 
@@ -38,6 +40,9 @@ pub const PROBE: &str = "--probe";
 pub const PROGRAM_VARIABLE: &str = "OUTRIDER_RELAY_PROGRAM";
 pub const ASSIGNMENT_VARIABLE: &str = "OUTRIDER_RELAY_ASSIGNMENT";
 
+/// With a smaller provider, the shortcuts save less than the relay costs.
+const LARGE_PROVIDER_BYTES: u64 = 100 << 20;
+
 /// The variable with the one client certificate that a provider accepts.
 const CLIENT_CERTIFICATE: &str = "PLUGIN_CLIENT_CERT";
 
@@ -59,7 +64,7 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
 fn become_provider(provider: &Path, arguments: &[OsString]) -> Result<()> {
     let mut command = Command::new(provider);
     command.args(arguments).env_remove(PROGRAM_VARIABLE).env_remove(ASSIGNMENT_VARIABLE);
-    // If the relay cannot start, the provider runs without it and is only slower.
+    // If the relay cannot start, the provider runs without it. The agent warns if a journal suffers.
     if let Some(setup) = setup(provider)
         && let Ok(relay) = start_relay(&setup)
     {
@@ -70,13 +75,20 @@ fn become_provider(provider: &Path, arguments: &[OsString]) -> Result<()> {
 
 fn setup(provider: &Path) -> Option<Setup> {
     let variable = |name| std::env::var(name).ok();
-    let assignment: Assignment = serde_json::from_str(&variable(ASSIGNMENT_VARIABLE)?).ok()?;
+    let mut assignment: Assignment = serde_json::from_str(&variable(ASSIGNMENT_VARIABLE)?).ok()?;
     // An engine that a provisioner starts inherits the assignment, but has other files and state.
-    // The step's own engine is recognized by being the session leader.
-    let is_for_this_engine = getppid() == Some(getsid(None).ok()?)
-        && std::env::current_dir().ok()? == assignment.module_dir.canonicalize().ok()?;
+    // The step's own engine works in the root module, and leads the session unless it is wrapped.
+    if std::env::current_dir().ok()? != assignment.module_dir.canonicalize().ok()? {
+        return None;
+    }
+    assignment.takes_shortcuts &= getppid() == getsid(None).ok()
+        && provider.metadata().is_ok_and(|file| file.len() >= LARGE_PROVIDER_BYTES);
+    let has_work = assignment.takes_shortcuts || assignment.journal.is_some();
     let speaks_plain_grpc = variable("PLUGIN_MULTIPLEX_GRPC").is_none();
-    (is_for_this_engine && speaks_plain_grpc).then_some(Setup {
+    if !has_work || !speaks_plain_grpc {
+        return None;
+    }
+    Some(Setup {
         assignment,
         provider: provider.to_owned(),
         engine_certificate: variable(CLIENT_CERTIFICATE)?,

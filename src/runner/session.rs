@@ -26,6 +26,9 @@ pub struct Session<'a> {
     pub directory: PathBuf,
 }
 
+/// Is shown a step's output as it comes, before that is masked.
+pub type Watcher = Box<dyn FnMut(&[u8]) + Send + Sync>;
+
 pub struct Command {
     /// What to call the command in an error.
     pub name: String,
@@ -34,6 +37,7 @@ pub struct Command {
     pub env: Variables,
     /// A file that receives standard output in place of the log.
     pub capture: Option<File>,
+    pub watcher: Option<Watcher>,
     pub time_limit: Option<Duration>,
     /// Whether the command changes infrastructure, and so must be given time to save state when
     /// stopped.
@@ -49,6 +53,7 @@ impl Command {
             args,
             env,
             capture: None,
+            watcher: None,
             time_limit: None,
             changes_infrastructure: false,
         }
@@ -78,8 +83,16 @@ impl Session<'_> {
     /// Runs a command to its end. Fails without starting it if a stop has been requested.
     pub async fn run(&mut self, command: Command) -> Result<Ended> {
         let Context { stop, log, .. } = self.context;
-        let Command { name, program, args, mut env, capture, time_limit, changes_infrastructure } =
-            command;
+        let Command {
+            name,
+            program,
+            args,
+            mut env,
+            capture,
+            watcher,
+            time_limit,
+            changes_infrastructure,
+        } = command;
         stop.check()?;
         env.insert("PWD".to_owned(), self.directory.to_string_lossy().into_owned());
         let step = Step {
@@ -92,7 +105,7 @@ impl Session<'_> {
         self.sandbox.start_step(step).await?;
 
         let mut capture = Capture { file: capture, bytes: 0, failure: None };
-        let followed = self.follow(&mut capture, time_limit, changes_infrastructure).await;
+        let followed = self.follow(&mut capture, watcher, time_limit, changes_infrastructure).await;
         // No process outlives its step, so the masker can release what it held back.
         log.end_output();
         let Followed { exit, summary, killed } = followed?;
@@ -117,6 +130,7 @@ impl Session<'_> {
     async fn follow(
         &mut self,
         capture: &mut Capture,
+        mut watcher: Option<Watcher>,
         time_limit: Option<Duration>,
         changes_infrastructure: bool,
     ) -> Result<Followed> {
@@ -142,6 +156,7 @@ impl Session<'_> {
                     Event::Log(bytes) => {
                         summary.read(&bytes);
                         log.write(&bytes);
+                        watcher.iter_mut().for_each(|watch| watch(&bytes));
                         // A step that floods its output must not starve the heartbeat beside it.
                         tokio::task::yield_now().await;
                     }

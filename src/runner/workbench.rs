@@ -54,6 +54,11 @@ impl Workbench<'_> {
         Ok(self.workdir.real(relative))
     }
 
+    /// Whether `program` is a script or the like, which starts the real engine.
+    pub fn engine_is_wrapped(&self) -> bool {
+        self._engine.wrapped.is_some()
+    }
+
     /// A command of the engine. `words` are the subcommand and its first flags.
     pub fn engine_command(&self, words: &[&str], env: Variables) -> Command {
         let name = format!("`{} {}`", self.manifest.engine.kind.program(), words[0]);

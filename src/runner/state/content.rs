@@ -14,11 +14,8 @@ use sha2::{Digest, Sha256};
 use super::MAX_STATE_BYTES;
 use super::fetch::LiveState;
 use crate::problem::Result;
+use crate::runner::saved_plan::{PREVIOUS_STATE, REFRESHED_STATE};
 use crate::runner::workdir::files::{blocking, open_regular};
-
-/// In a saved plan: the state that its apply starts from, and the one that the plan found.
-const REFRESHED_STATE: &str = "tfstate";
-const PREVIOUS_STATE: &str = "tfstate-prev";
 
 /// A hash of a JSON value that ignores white space and the order of keys.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]

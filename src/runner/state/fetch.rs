@@ -23,6 +23,8 @@ pub struct LiveState {
     pub file: PathBuf,
     /// The stamp of the state before the engine started.
     pub initial: StateStamp,
+    /// That state, in a file that the run cannot reach.
+    pub stored: PathBuf,
 }
 
 impl FetchedState {
@@ -67,19 +69,22 @@ impl FetchedState {
         let path = root.join(&file);
         path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
         let initial = match manifest.state.clone() {
-            Some(stamp) => {
-                blocking(move || Ok(fs_err::copy(&self.file, path).map(|_| stamp)?)).await?
-            }
+            Some(stamp) => stamp,
             None => {
                 let empty = json!({
                     "version": 4, "terraform_version": manifest.engine.version, "serial": 1,
                     "lineage": manifest.lineage, "outputs": {}, "resources": [],
                 });
-                write_private(&path, empty.to_string())?;
-                read_stamp(path).await?
+                write_private(&self.file, empty.to_string())?;
+                read_stamp(self.file.clone()).await?
             }
         };
-        Ok(LiveState { root, file, initial })
+        let stored = self.file;
+        blocking(move || {
+            fs_err::copy(&stored, path)?;
+            Ok(LiveState { root, file, initial, stored })
+        })
+        .await
     }
 }
 

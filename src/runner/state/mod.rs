@@ -1,11 +1,13 @@
 //! Carries the state to the engine and back.
 
+pub mod backend;
 mod content;
 mod copy;
 mod fetch;
 mod follow;
 mod store;
 
+pub use backend::Backend;
 pub use content::{count_objects, is_outdated};
 pub use copy::{rescue, rescue_directories};
 pub use fetch::{FetchedState, LiveState, new_lineage};

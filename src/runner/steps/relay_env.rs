@@ -1,14 +1,15 @@
-//! The variables that make the launcher of a large provider start it behind a [`relay`].
+//! The variables that make the launcher of a provider start it behind a [`relay`].
 
 use std::path::Path;
 
+use crate::problem::{Problem, Result};
 use crate::protocol::Phase;
 use crate::providers::Offer;
 use crate::relay::{self, Assignment};
 use crate::runner::environment::Variables;
 use crate::runner::local_backend;
 use crate::runner::workbench::Workbench;
-use crate::runner::workdir::{PLAN, RELAY_NOTES, job_relay_notes};
+use crate::runner::workdir::{JOURNAL_SOCKET, PLAN, RELAY_NOTES, STATE, job_relay_notes};
 
 /// Turns the relay off when the run's environment sets it to anything but an empty string.
 const OPT_OUT: &str = "OUTRIDER_NO_RELAY";
@@ -16,28 +17,42 @@ const OPT_OUT: &str = "OUTRIDER_NO_RELAY";
 /// Adds the relay's variables to `env`. Use it only for a command that makes or reads the plan,
 /// since any other may need a provider's whole schema.
 pub fn added_to(mut env: Variables, bench: &Workbench<'_>) -> Variables {
-    env.extend(variables(bench).into_iter().flatten());
+    env.extend(variables(bench, false));
     env
 }
 
-fn variables(bench: &Workbench<'_>) -> Option<[(String, String); 2]> {
-    let is_wanted = bench.offer.as_ref().is_some_and(Offer::has_launchers)
-        && bench.manifest.engine.asks_for_schemas_once()
-        && bench.environment.get(OPT_OUT).is_none_or(str::is_empty);
-    let program = bench.relay.as_ref().filter(|_| is_wanted)?.to_str()?;
+/// The relay's program. Fails, with the reason, if the run has none.
+pub fn program<'a>(bench: &'a Workbench<'_>) -> Result<&'a str> {
+    if bench.environment.get(OPT_OUT).is_some_and(|value| !value.is_empty()) {
+        return Err(Problem::new(format!("{OPT_OUT} is set")));
+    }
+    let program = bench.relay.as_deref().and_then(Path::to_str);
+    program.ok_or_else(|| Problem::new("the run cannot start the agent's program as a relay"))
+}
+
+/// The variables for a command that makes or reads the plan. With `records`, the relays feed the
+/// journal.
+pub fn variables(bench: &Workbench<'_>, records: bool) -> Variables {
     let (workdir, run) = (&bench.workdir, bench.context.job);
+    let takes_shortcuts = bench.offer.as_ref().is_some_and(Offer::has_launchers)
+        && bench.manifest.engine.asks_for_schemas_once();
     let may_narrow = run.carries_state()
         && run.phase == Phase::Plan
         && bench.manifest.engine.needs_only_mentioned_schemas();
     let state = local_backend::state_file(&run.workspace).ok().map(|file| workdir.seen(file));
     let assignment = Assignment {
         module_dir: bench.session.directory.clone(),
+        takes_shortcuts,
         lasting_notes: workdir.seen(Path::new(PLAN).join(RELAY_NOTES)),
         passing_notes: workdir.seen(job_relay_notes()),
         state: state.filter(|_| may_narrow),
+        journal: records.then(|| workdir.seen(Path::new(STATE).join(JOURNAL_SOCKET))),
     };
-    Some([
-        (relay::PROGRAM_VARIABLE.to_owned(), program.to_owned()),
-        (relay::ASSIGNMENT_VARIABLE.to_owned(), serde_json::to_string(&assignment).ok()?),
-    ])
+    match (program(bench), serde_json::to_string(&assignment)) {
+        (Ok(program), Ok(assignment)) if takes_shortcuts || records => Variables::from([
+            (relay::PROGRAM_VARIABLE.to_owned(), program.to_owned()),
+            (relay::ASSIGNMENT_VARIABLE.to_owned(), assignment),
+        ]),
+        _ => Variables::new(),
+    }
 }

@@ -2,11 +2,12 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
+use tokio::net::UnixListener;
 
 use crate::problem::{Explain, Problem, Result};
 use crate::sandbox::User;
@@ -43,6 +44,24 @@ pub fn open_regular(root: &Path, relative: &Path) -> io::Result<File> {
         Mode::empty(),
     )?);
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
+}
+
+/// Opens the same file again, whatever has become of its name.
+pub fn reopen_for_writing(file: &File) -> io::Result<File> {
+    File::options().read(true).write(true).open(path_of(file))
+}
+
+/// Replaces whatever is at a path beneath `root` with a listening socket.
+pub fn listen(root: &Path, relative: &Path) -> Result<UnixListener> {
+    let directory = open_directory(root, relative.parent().unwrap_or(relative))?;
+    // The real path may be too long for a socket's address.
+    let path = path_of(&directory).join(relative.file_name().unwrap_or_default());
+    remove(&path)?;
+    Ok(UnixListener::bind(path)?)
+}
+
+fn path_of(open: &impl AsRawFd) -> PathBuf {
+    PathBuf::from(format!("/proc/self/fd/{}", open.as_raw_fd()))
 }
 
 /// Replaces whatever is at `path` with a file that only its owner can read.

@@ -17,6 +17,11 @@ pub const TMP: &str = "tmp";
 /// The local backend's state. It may be a mount of, or a link to, a directory in memory.
 pub const STATE: &str = "state";
 
+/// In the state's directory: where relays reach the journal, and where Terraform reaches the backend
+/// that the agent serves.
+pub const JOURNAL_SOCKET: &str = "journal.sock";
+pub const BACKEND_SOCKET: &str = "backend.sock";
+
 /// What the agent writes for the run. Read-only there, and never part of a snapshot.
 pub const INPUTS: &str = "inputs";
 

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
+use tokio::net::UnixListener;
 
 use self::files::{hand_over, own_directory};
 use self::scratch::sweep;
@@ -121,6 +122,13 @@ impl Workdir {
 
     pub fn hand_over(&self, relative: impl AsRef<Path>) -> Result<()> {
         hand_over(&self.real(relative), self.layers.user)
+    }
+
+    /// Listens on a socket beside the state file, where only the run can connect.
+    pub fn listen(&self, name: &str) -> Result<UnixListener> {
+        let relative = Path::new(STATE).join(name);
+        let listener = files::listen(self.state_parent(), &relative)?;
+        hand_over(&self.state_parent().join(relative), self.layers.user).map(|()| listener)
     }
 
     pub fn hand_over_all(&self) -> Result<()> {

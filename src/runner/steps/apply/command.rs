@@ -1,27 +1,34 @@
 //! The engine's `apply` command, and what it leaves behind, whichever backend has the state.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::problem::Result;
 use crate::runner::environment::Variables;
 use crate::runner::local_backend::EMERGENCY_STATE_FILE;
-use crate::runner::session::{Command, Ended};
+use crate::runner::session::{Command, Ended, Watcher};
 use crate::runner::steps::relay_env;
 use crate::runner::workbench::Workbench;
+use crate::runner::workdir::CONFIG;
 use crate::runner::workdir::files::remove;
-use crate::runner::workdir::{CONFIG, plan_file};
 use crate::sandbox::Exit;
 
-pub fn command(bench: &Workbench<'_>, state_flags: &[&str]) -> Result<Command> {
-    let mut env = relay_env::added_to(bench.environment.all(), bench);
+/// The command that applies `plan`, a path in the work directory.
+pub fn command(
+    bench: &Workbench<'_>,
+    state_flags: &[&str],
+    plan: &Path,
+    journal: Option<Watcher>,
+) -> Result<Command> {
+    let mut env = bench.environment.all();
+    env.extend(relay_env::variables(bench, journal.is_some()));
     if bench.manifest.engine.rereads_variables_at_apply() {
         repeat_plan_variables(bench, &mut env)?;
     }
     let mut command = bench.engine_command(&[&["apply"], state_flags].concat(), env);
     command.args.extend(bench.parallelism_flag("apply"));
     command.args.extend(bench.apply_variable_flags.clone());
-    command.args.push(bench.workdir.seen_text(plan_file()));
-    Ok(Command { changes_infrastructure: true, ..command })
+    command.args.push(bench.workdir.seen_text(plan));
+    Ok(Command { changes_infrastructure: true, watcher: journal, ..command })
 }
 
 /// Copies the `-var` and `-var-file` flags of `TF_CLI_ARGS_plan` to the front of

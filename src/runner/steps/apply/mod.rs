@@ -4,6 +4,7 @@ mod carried_state;
 mod checks;
 mod command;
 mod own_backend;
+mod safeguards;
 
 use super::override_file::{self, OverrideFile};
 use crate::problem::Result;

@@ -8,6 +8,7 @@ use crate::runner::outcome::{Failure, StateFate};
 use crate::runner::state;
 use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::{blocking, open_regular};
+use crate::runner::workdir::plan_file;
 
 /// How long to wait for the backend's lock: enough for a plan that somebody runs outside Outrider.
 const LOCK_TIMEOUT: &str = "-lock-timeout=2m";
@@ -16,7 +17,7 @@ const LOCK_TIMEOUT: &str = "-lock-timeout=2m";
 pub async fn apply(bench: &mut Workbench<'_>) -> Result<Changes, Failure> {
     let context = bench.context;
     let waits = !bench.environment.passes("apply", "lock-timeout");
-    let command = command(bench, waits.then_some(LOCK_TIMEOUT).as_slice())?;
+    let command = command(bench, waits.then_some(LOCK_TIMEOUT).as_slice(), &plan_file(), None)?;
     let (root, emergency) = emergency_file(bench)?;
     context.stop.check()?;
 
