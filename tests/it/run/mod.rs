@@ -6,6 +6,7 @@ mod configurations;
 mod engines;
 mod flags;
 mod hooks;
+mod journal;
 mod laptop;
 mod local_backend;
 mod logs;
