@@ -122,6 +122,10 @@ impl Args {
                 .hint("give the JSON that `GET /api/agent/jobs` answers with")?,
             None => Job::new(Phase::Plan, RunId::random(), "local", "default"),
         };
+        if self.apply {
+            // Under a replayed job's id, an agent would take this apply's rescued files for that job's.
+            job.run_id = RunId::random();
+        }
         if self.engine_version.is_some() || matches.get_raw("engine").is_some() {
             job.engine =
                 EngineRequest { version: self.engine_version.clone(), ..EngineRequest::default() };

@@ -1,16 +1,18 @@
 //! A local folder as the job's [`JobSource`].
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::journal_file::{JournalFile, JournalPaths, Origin};
 use super::state_file::StateFile;
-use super::{LocalRun, placement};
+use super::{LocalRun, placement, recovery};
 use crate::archive;
+use crate::logs::Sink;
 use crate::problem::{Explain, Problem, Result};
-use crate::protocol::Secret;
+use crate::protocol::{RunId, Secret};
 use crate::runner::{
     Artifact, JobSource, Scratch, Settings, StateCopy, StateSource, StateStoreError, StateVersion,
     blocking,
@@ -23,6 +25,7 @@ pub struct Folder {
     /// Paths inside `directory` that are Outrider's own, and not part of the configuration.
     left_out: Vec<PathBuf>,
     state: Arc<StateFile>,
+    journal: OnceLock<JournalFile>,
     state_was_named: bool,
     follows_local_backend: bool,
     /// Holds the snapshot between the two jobs, if there is a second.
@@ -44,10 +47,14 @@ impl Folder {
         // state.
         let state_was_named = run.state.as_ref().is_some_and(|file| file.exists());
         let state = Arc::new(StateFile::open(&state_path, run.apply)?);
+        recovery::check_for_journal(&state, run.apply)?;
+        let journal = JournalPaths::beside(&state_path);
         let ours = [
             &state_path,
             &state.backup_path(),
             &state.lock_info_path(),
+            &journal.journal,
+            &journal.origin,
             &settings.data_dir,
             &settings.cache_dir,
         ];
@@ -58,10 +65,20 @@ impl Folder {
             left_out: ours.into_iter().filter_map(inside).collect(),
             directory,
             state,
+            journal: OnceLock::new(),
             state_was_named,
             follows_local_backend: run.state.is_none(),
             between_jobs: run.apply.then(|| Scratch::within(&settings.work_dir())).transpose()?,
         })
+    }
+
+    /// Creates the journal of the apply that is about to start. The apply also runs without one.
+    pub fn begin_journal(&self, run: &RunId, settings: &Settings) {
+        let origin = Origin { run: run.clone(), rescue_dir: settings.rescue_dir.clone() };
+        match JournalFile::create(JournalPaths::beside(self.state.path()), &origin) {
+            Ok(journal) => drop(self.journal.set(journal)),
+            Err(problem) => tracing::warn!("this apply keeps no journal: {}", problem.message()),
+        }
     }
 
     fn snapshot(&self) -> Result<PathBuf> {
@@ -146,6 +163,18 @@ impl JobSource for Folder {
             file.display(),
             self.state.path().display()
         )
+    }
+
+    fn journal(&self) -> Option<&dyn Sink> {
+        Some(self.journal.get()?)
+    }
+
+    async fn discard_journal(&self) {
+        self.journal.get().inspect(|journal| journal.discard());
+    }
+
+    fn recovery_advice(&self) -> Option<String> {
+        self.journal.get().map(|_| recovery::advice(self.state.path()))
     }
 
     fn registry_login(&self) -> Option<(String, Secret)> {

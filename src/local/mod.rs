@@ -1,7 +1,9 @@
 //! `outrider run`: the agent's own pipeline, with a folder in place of the control plane.
 
 mod folder;
+mod journal_file;
 mod placement;
+mod recovery;
 mod request;
 mod state_file;
 
@@ -12,8 +14,9 @@ use self::folder::Folder;
 use crate::logs::{Log, Secrets};
 use crate::problem::Result;
 use crate::protocol::{Job, JobStatus, MAX_LOG_BYTES, Outcome, Phase};
-use crate::runner::{self, Context, Settings, Stop};
+use crate::runner::{self, Context, JobSource, Settings, Stop};
 
+pub(crate) use self::recovery::{Proposal, Recovery};
 pub use self::request::{LocalRun, Stream};
 
 /// Plans, then applies if asked to and there is anything to apply. Returns the last job's outcome.
@@ -45,5 +48,11 @@ pub async fn run(
         return Ok((phase, planned));
     }
     let timeout = run.job.timeout.saturating_sub(started.elapsed());
-    execute(Job { phase: Phase::Apply, timeout, ..run.job.clone() }).await
+    source.begin_journal(&run.job.run_id, settings);
+    let applied = execute(Job { phase: Phase::Apply, timeout, ..run.job.clone() }).await;
+    // An apply that fails before its engine starts has no final state, and nothing to recover.
+    if !applied.as_ref().is_ok_and(|(_, outcome)| outcome.state_incomplete) {
+        source.discard_journal().await;
+    }
+    applied
 }

@@ -95,15 +95,35 @@ impl StateFile {
     /// Copies the state to `to`, and returns whether there was any.
     pub fn copy_to(&self, to: &Path) -> Result<bool> {
         let open = self.open.lock();
-        let Some(mut file) = open.as_ref().map(|open| &open.file) else { return Ok(false) };
-        if file.metadata()?.len() > MAX_STATE_BYTES {
-            return Err(Problem::new(format!("it is larger than {} GiB", MAX_STATE_BYTES >> 30))
-                .hint("split the configuration"));
+        let Some(Open { file, .. }) = open.as_ref() else { return Ok(false) };
+        Ok(io::copy(&mut content(file)?, &mut create_private(to)?)? > 0)
+    }
+
+    /// The state, which is empty if there is none.
+    pub fn read(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        if let Some(Open { file, .. }) = self.open.lock().as_ref() {
+            content(file)?.read_to_end(&mut bytes)?;
         }
-        let mut start = [0; BOM.len()];
-        let has_bom = file.read_exact_at(&mut start, 0).is_ok() && start == BOM;
-        file.seek(SeekFrom::Start(if has_bom { BOM.len() as u64 } else { 0 }))?;
-        Ok(io::copy(&mut file.take(MAX_STATE_BYTES), &mut create_private(to)?)? > 0)
+        Ok(bytes)
+    }
+
+    /// Writes a recovered state. The earlier one, if any, gets a backup with the time in its name,
+    /// as from the engine's `state` commands, since `backup_path` holds the state before the apply.
+    pub fn restore(&self, state: &[u8]) -> Result<Option<PathBuf>> {
+        let open = self.open.lock();
+        let Open { file, .. } = open.as_ref().ok_or_else(|| Problem::new("it is not open"))?;
+        let (old_size, now) = (file.metadata()?.len(), jiff::Timestamp::now().as_second());
+        let backup =
+            (old_size > 0).then(|| self.path.with_added_extension(format!("{now}.backup")));
+        if let Some(backup) = &backup {
+            copy_over(file, old_size, &create_private(backup)?)?;
+        }
+        reserve(file, state.len() as u64)?;
+        file.write_all_at(state, 0)?;
+        file.set_len(state.len() as u64)?;
+        file.sync_all()?;
+        Ok(backup)
     }
 
     pub fn replace(&self, state: &StateCopy) -> Result<()> {
@@ -116,11 +136,7 @@ impl StateFile {
         if written.is_none() && old_size > 0 {
             copy_over(file, old_size, &create_private(&self.backup_path())?)?;
         }
-        // Reserve the space first, so that a full disk fails before the old state is touched.
-        match fallocate(&*file, FallocateFlags::KEEP_SIZE, 0, state.size) {
-            Ok(()) | Err(Errno::OPNOTSUPP) => {}
-            Err(error) => return Err(error.into()),
-        }
+        reserve(file, state.size)?;
         copy_over(&state.file, state.size, file)?;
         *written = Some(state.stamp.serial);
         Ok(())
@@ -135,6 +151,26 @@ impl Drop for StateFile {
                 let _ = std::fs::remove_file(&self.path);
             }
         }
+    }
+}
+
+/// Reads the file from its start, without a byte order mark.
+fn content(mut file: &File) -> Result<io::Take<&File>> {
+    if file.metadata()?.len() > MAX_STATE_BYTES {
+        return Err(Problem::new(format!("it is larger than {} GiB", MAX_STATE_BYTES >> 30))
+            .hint("split the configuration"));
+    }
+    let mut start = [0; BOM.len()];
+    let has_bom = file.read_exact_at(&mut start, 0).is_ok() && start == BOM;
+    file.seek(SeekFrom::Start(if has_bom { BOM.len() as u64 } else { 0 }))?;
+    Ok(file.take(MAX_STATE_BYTES))
+}
+
+/// Reserves the space first, so that a full disk fails before the old state is touched.
+fn reserve(file: &File, size: u64) -> Result<()> {
+    match fallocate(file, FallocateFlags::KEEP_SIZE, 0, size) {
+        Ok(()) | Err(Errno::OPNOTSUPP) => Ok(()),
+        Err(error) => Err(error.into()),
     }
 }
 

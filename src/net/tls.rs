@@ -6,7 +6,7 @@ use std::path::Path;
 
 use rustls::pki_types::pem::PemObject;
 
-use crate::problem::{Explain, Problem, Result};
+use crate::problem::{Problem, Result};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -15,7 +15,8 @@ pub(crate) fn read_pem<T: PemObject>(file: &Path, noun: &str) -> Result<Vec<T>> 
     let pem = fs_err::read(file)?;
     let items: Vec<T> = T::pem_slice_iter(pem.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&pem))
         .collect::<Result<_, _>>()
-        .explain(format_args!("`{}` is not a valid PEM file", file.display()))?;
+        // The parser's own error may quote a key.
+        .map_err(|_| Problem::new(format!("`{}` is not a valid PEM file", file.display())))?;
     if items.is_empty() {
         return Err(Problem::new(format!("`{}` holds no {noun}", file.display())));
     }

@@ -16,6 +16,7 @@ mod local_backend;
 mod outcome;
 mod own_backend;
 mod prepare;
+mod rescued_files;
 mod root_module;
 mod saved_plan;
 mod session;
@@ -35,6 +36,7 @@ pub use context::Context;
 #[doc(hidden)]
 pub use job_source::JobSource as Home;
 pub use job_source::{Artifact, JobSource, StateCopy, StateSource, StateStoreError, StateVersion};
+pub(crate) use rescued_files::{Rescued, is_own_file, open_own};
 pub use settings::{EngineChoice, HookTimeouts, MAX_HOOK_TIMEOUT, Settings};
 pub use snapshot::MAX_ARCHIVE_BYTES;
 pub use state::MAX_STATE_BYTES;

@@ -13,14 +13,14 @@ use rustix::fs::OFlags;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::files::{Kind, open_own, runs_with_files};
+use super::files::runs_with_files;
 use super::lock::RunLock;
 use crate::agent::link::Link;
 use crate::journal::MAX_JOURNAL_CHUNK_BYTES;
 use crate::net::{CallError, with_file_body};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{APPLY_UNDER_WAY, RescueTerms, RunId};
-use crate::runner::{Stop, blocking, rescue_directories};
+use crate::runner::{Rescued, Stop, blocking, open_own, rescue_directories};
 
 /// The pause between two passes. An agent may wait days for its job, and a dead agent's files can
 /// be delivered only once its lease has run out.
@@ -98,13 +98,13 @@ impl Courier {
     /// Delivers each of the run's files. One that is refused does not hold back the others.
     async fn deliver(&self, run: &RunId) -> Result<(), CallError> {
         let mut outcome = Ok(());
-        for kind in [Kind::Journal, Kind::State] {
+        for kind in [Rescued::Journal, Rescued::State] {
             for directory in self.directories.iter() {
                 let path = kind.path(directory, run);
                 let Ok(file) = open_own(&path, OFlags::RDONLY) else { continue };
                 let terms = self.terms(run).await?;
                 let delivered = match kind {
-                    Kind::Journal => self.send_journal(run, file, terms).await,
+                    Rescued::Journal => self.send_journal(run, file, terms).await,
                     _ => self.send_state(run, file).await,
                 };
                 outcome = outcome.and(delivered.and_then(|()| Ok(remove(&path)?)));

@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 
-use super::files::{Kind, open_own};
 use crate::protocol::RunId;
-use crate::runner::rescue_directories;
+use crate::runner::{Rescued, open_own, rescue_directories};
 
 /// Another agent may remove the lock's file as a stale one, just before it is locked.
 const ATTEMPTS: usize = 5;
@@ -26,7 +25,7 @@ impl RunLock {
     pub fn for_own_apply(rescue_dir: &Path, run: &RunId) -> Option<Self> {
         let take_in = |directory: &PathBuf| {
             DirBuilder::new().recursive(true).mode(0o700).create(directory).ok()?;
-            let path = Kind::Lock.path(directory, run);
+            let path = Rescued::Lock.path(directory, run);
             (0..ATTEMPTS).find_map(|_| {
                 let file = open_own(&path, OFlags::RDWR | OFlags::CREATE).ok()?;
                 // Other agents hold a lock of a living agent's run only for an instant.
@@ -44,7 +43,7 @@ impl RunLock {
     /// Whether a living agent holds the run's lock. A lock that nobody holds is removed.
     pub(super) fn is_held(directories: &[PathBuf], run: &RunId) -> bool {
         directories.iter().any(|directory| {
-            let path = Kind::Lock.path(directory, run);
+            let path = Rescued::Lock.path(directory, run);
             let file = match open_own(&path, OFlags::RDWR) {
                 Ok(file) => file,
                 Err(error) => return !is_absent_or_foreign(&error),

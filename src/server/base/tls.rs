@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use parking_lot::RwLock;
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::aws_lc_rs::default_provider;
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{RootCertStore, ServerConfig};
@@ -16,6 +15,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::metrics::METRICS;
 use crate::checks::Finding;
+use crate::net::read_pem;
 use crate::problem::{Explain, Problem, Result};
 
 const RENEWAL_NOTICE: Duration = Duration::from_secs(14 * 24 * 60 * 60);
@@ -27,19 +27,7 @@ type Chain = Vec<CertificateDer<'static>>;
 
 /// Reads the certificates in a PEM file, and fails if there is none.
 pub fn read_certificates(path: &Path) -> Result<Chain> {
-    let certificates: Vec<_> = CertificateDer::pem_slice_iter(&read_pem(path)?)
-        .collect::<Result<_, _>>()
-        .explain(format_args!("cannot read the certificates in `{}`", path.display()))?;
-    if certificates.is_empty() {
-        Err(Problem::new(format!("`{}` holds no PEM certificate", path.display())))
-    } else {
-        Ok(certificates)
-    }
-}
-
-fn read_pem(path: &Path) -> Result<Vec<u8>> {
-    let pem = fs_err::read(path)?;
-    Ok(pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&pem).to_vec())
+    read_pem(path, "PEM certificate")
 }
 
 pub struct CertificateFiles {
@@ -113,10 +101,7 @@ impl CertificateFiles {
     }
 
     fn read_key(&self) -> Result<PrivateKeyDer<'static>> {
-        // The parser's own error may quote the key.
-        PrivateKeyDer::from_pem_slice(&read_pem(&self.key).hint(KEY_HINT)?)
-            .map_err(|_| Problem::new(format!("`{}` holds no private key", self.key.display())))
-            .hint(KEY_HINT)
+        Ok(read_pem(&self.key, "private key").hint(KEY_HINT)?.swap_remove(0))
     }
 
     fn acceptor(&self, chain: Chain, key: PrivateKeyDer<'static>) -> Result<TlsAcceptor> {

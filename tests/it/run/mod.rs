@@ -11,6 +11,7 @@ mod laptop;
 mod local_backend;
 mod logs;
 mod modules;
+mod recovery;
 mod sensitive;
 mod speed;
 mod state;

@@ -7,6 +7,7 @@ use std::thread;
 use serde_json::json;
 
 use super::harness::*;
+use super::journals::journal_size;
 use crate::support::{External, Scratch, eventually};
 
 /// Starts two replicas at the same time, on an empty database.
@@ -50,8 +51,12 @@ fn each_job_goes_to_one_agent_and_an_apply_outlives_its_replica() {
         assert_eq!(reader.join().unwrap().text, "two\n");
     });
 
+    agent.journal(0, "one").is(200);
+
     first.kill();
     let agent = agent.moved_to(&second.address);
+    agent.journal(0, "one, two").is(200);
+    assert_eq!(journal_size(&second, &run), Some(8));
     let state = state_file("lineage", 1, &["a"]);
     agent.log(Some(4), "two\nthree\n").is(200);
     agent.write_state(&state, false).is(200);
