@@ -22,6 +22,7 @@ pub mod nomad;
 pub mod problem;
 pub mod protocol;
 pub mod providers;
+mod recovery;
 mod relay;
 pub mod runner;
 pub mod sandbox;

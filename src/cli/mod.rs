@@ -18,6 +18,7 @@ mod logging;
 mod network;
 mod nomad;
 mod plan_args;
+mod recover;
 mod run;
 mod runner_args;
 #[cfg(feature = "server")]
@@ -26,6 +27,7 @@ pub mod settings;
 #[cfg(feature = "server")]
 mod setup;
 mod signals;
+mod state_file;
 #[cfg(feature = "server")]
 mod storage;
 mod submit;
@@ -51,6 +53,8 @@ enum Cli {
     Run(Box<run::Args>),
     /// Upload a folder to the server, run it there and follow its log
     Submit(Box<submit::Args>),
+    /// Complete the state after a lost apply, and unlock the workspace
+    Recover(Box<recover::Args>),
     #[command(flatten)]
     Agent(AgentCommand),
     /// Start the control plane, with the dispatcher inside it
@@ -143,6 +147,7 @@ async fn dispatch_command(cli: Cli, matches: &ArgMatches) -> Result<ExitCode, Co
     match cli {
         Cli::Run(args) => return run::main(*args, matches).await,
         Cli::Submit(args) => return submit::main(*args, matches).await,
+        Cli::Recover(args) => recover::main(*args).await?,
         Cli::Admin(noun) => admin::main(*noun).await?,
         Cli::Agent(AgentCommand::Agent(args)) => agent::main(*args).await?,
         #[cfg(feature = "server")]

@@ -3,6 +3,8 @@
 mod locate;
 mod resource;
 
+use std::fs::File;
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::CONTENT_TYPE;
@@ -13,11 +15,13 @@ use url::Url;
 pub(crate) use self::locate::{DEFAULT_HOST, addresses_of};
 pub use self::locate::{Server, locate};
 pub use self::resource::{Resource, link};
-use crate::net::{CallError, Repeat, read_body, send, with_retries};
+use crate::net::{CallError, Repeat, read_body, send, with_file_body, with_retries};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(90);
+/// For a call that has the server work through a large state.
+const LONG_ANSWER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 const PAGE_SIZE: &str = "100";
 const MAX_PAGES: u64 = 10_000;
@@ -120,6 +124,25 @@ impl Api {
         self.call(Method::POST, &[route, &["actions", action]].concat(), &[], Some(body)).await
     }
 
+    /// Posts a file of this size, or no body, and waits long for the answer.
+    pub(crate) async fn post_file(
+        &self,
+        route: Route<'_>,
+        query: Query<'_>,
+        file: Option<(&Arc<File>, u64)>,
+    ) -> Result<Value> {
+        let url = self.url(route)?;
+        let attempt = || async {
+            let mut request = self.authorized(Method::POST, url.clone()).query(query);
+            if let Some((file, size)) = file {
+                request = with_file_body(request, file.clone(), size);
+            }
+            read_body(send(request.timeout(LONG_ANSWER_TIMEOUT)).await?, MAX_ANSWER_BYTES).await
+        };
+        let answer = with_retries(self.patience, Repeat::OnlyIfUnheard, attempt).await;
+        self.json_in(&answer.map_err(|error| self.advise(error))?)
+    }
+
     /// Returns the answer's JSON, or `Null` for an empty answer.
     async fn call(
         &self,
@@ -139,10 +162,14 @@ impl Api {
         };
         let answer =
             with_retries(self.patience, repeat, attempt).await.map_err(|e| self.advise(e))?;
+        self.json_in(&answer)
+    }
+
+    fn json_in(&self, answer: &[u8]) -> Result<Value> {
         if answer.is_empty() {
             return Ok(Value::Null);
         }
-        serde_json::from_slice(&answer).ok().filter(Value::is_object).ok_or_else(|| {
+        serde_json::from_slice(answer).ok().filter(Value::is_object).ok_or_else(|| {
             Problem::new(format!("{} does not answer as Outrider's server does", self.address))
                 .hint("check --address or TFE_ADDRESS")
         })

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use tokio::sync::Notify;
 
 use super::reconciler::{Limits, Reconciler};
-use super::{Admission, Fleet, LaunchEvent, Launcher, OpenJob, Queue, Stage};
+use super::{Admission, Condition, Fleet, LaunchEvent, Launcher, OpenJob, Queue, Stage};
 use crate::checks::{self, Finding};
 use crate::problem::{Problem, Result};
 use crate::protocol::Secret;
@@ -42,6 +42,10 @@ impl Fleet for Pool {
 
     async fn stop(&self, child: &str) -> Result<()> {
         Ok(self.launcher.stop(child).await?)
+    }
+
+    async fn inspect(&self, child: &str) -> Result<Condition> {
+        Ok(self.launcher.inspect(child).await?)
     }
 
     async fn check(&self) -> Vec<Finding> {

@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use tokio::sync::watch;
 
+use super::launcher::Condition;
 use crate::checks::Finding;
 use crate::problem::{Problem, Result};
 use crate::protocol::{JobId, Phase, RunId, Secret};
@@ -82,6 +83,11 @@ pub trait Fleet: Send + Sync {
 
     /// Stops a child, and returns once it has gone or cannot be reached.
     async fn stop(&self, child: &str) -> Result<()>;
+
+    /// Finds out what has become of a child. It changes nothing.
+    async fn inspect(&self, _child: &str) -> Result<Condition> {
+        Err(Problem::new("the server no longer starts the agents of its pool"))
+    }
 
     /// Finds whatever keeps agents from starting or weakens a guarantee. It changes nothing.
     async fn check(&self) -> Vec<Finding> {

@@ -26,6 +26,7 @@ pub struct Placed {
 
 /// Work that may have changed an object, and of which the state knows nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub struct Unplaced {
     pub resource_type: String,
     pub operation: Operation,

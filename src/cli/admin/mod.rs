@@ -19,6 +19,7 @@ mod workspace;
 use tracing::level_filters::LevelFilter;
 
 use self::common::Common;
+pub(super) use self::output::unless_reader_left;
 use super::error::CommandError;
 
 #[derive(Debug, clap::Subcommand)]
@@ -34,7 +35,7 @@ pub enum Noun {
     Varset(Args<varset::Verb>),
     /// Store keys for fetching modules over SSH
     SshKey(Args<ssh_key::Verb>),
-    /// List, download and roll back a workspace's states
+    /// List, download, upload and roll back a workspace's states
     State(Args<state::Verb>),
     /// See which workspaces have drifted, or check one now
     Drift(Args<drift::Verb>),

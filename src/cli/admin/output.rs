@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::client::Resource;
 use crate::problem::Result;
+use crate::recovery::printable;
 
 /// A list cuts longer values. `--json` and `show` print them whole.
 const MAX_CELL_CHARS: usize = 80;
@@ -103,14 +104,6 @@ fn cell(value: &Value) -> String {
         }
     };
     if text.is_empty() { "-".to_owned() } else { text }
-}
-
-/// Escapes control characters, so that text from other users can neither steer the terminal nor
-/// forge a row.
-fn printable(text: &str) -> String {
-    let shown =
-        |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().map(shown).collect()
 }
 
 fn shortened(text: String) -> String {

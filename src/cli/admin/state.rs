@@ -1,12 +1,14 @@
 //! `outrider state`
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use serde_json::json;
 
 use super::output::{Columns, Output, unless_reader_left};
+use crate::cli::state_file::StateFile;
 use crate::client::{Api, Resource, link};
-use crate::net::{CallError, send};
+use crate::net::{CallError, Repeat, send, with_file_body, with_retries};
 use crate::problem::{Explain, Problem, Result};
 
 const COLUMNS: Columns = &[
@@ -39,6 +41,17 @@ pub enum Verb {
         workspace: String,
         /// A version's id or serial [default: the current one]
         version: Option<String>,
+    },
+    /// Make a file the current state; no resource changes
+    Push {
+        /// The workspace
+        #[arg(long, short, value_name = "NAME")]
+        workspace: String,
+        /// The state, or - for standard input
+        file: PathBuf,
+        /// Even if it has another lineage, or no higher serial
+        #[arg(long)]
+        force: bool,
     },
     /// Make a copy of an earlier version the current state; no resource changes
     Rollback {
@@ -74,6 +87,19 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
                 .await
                 .explain("cannot download the state")
                 .map(|()| Output::Nothing)
+        }
+        Verb::Push { workspace, file, force } => {
+            let state = StateFile::read(&file)?;
+            let found = api.workspace(&workspace).await?;
+            let write = async || push(api, &found, &state, force).await;
+            let (mut sentence, version) = (while_locked(api, &found, "pushing a state", write)
+                .await)
+                .explain(format_args!("cannot push the state to {workspace}"))?;
+            if found.is("locked") {
+                sentence +=
+                    &format!(" The workspace stays locked: {}", found.text("locked-reason"));
+            }
+            Ok(Output::done(sentence, &version))
         }
         Verb::Rollback { workspace, version } => {
             let found = api.workspace(&workspace).await?;
@@ -116,19 +142,68 @@ async fn print(api: &Api, version: &Resource) -> Result<()> {
     unless_reader_left(std::io::stdout().flush())
 }
 
-/// Locks the workspace to write the state. A lock that the user already holds is used, and not
-/// released.
+/// Returns what was done, and the version that is now current.
+async fn push(
+    api: &Api,
+    workspace: &Resource,
+    state: &StateFile,
+    force: bool,
+) -> Result<(String, Resource)> {
+    let route = ["workspaces", &workspace.id, "state-versions"];
+    let (name, stamp) = (workspace.text("name"), &state.stamp);
+    let current = api.items(&route, &[("filter[status]", "finalized")], 1).await?.pop();
+    let mut replaced = String::new();
+    if let Some(current) = current.map(Resource::of).transpose()? {
+        let serial = current.attributes["serial"].as_u64().unwrap_or_default();
+        if current.text("md5") == stamp.md5 {
+            let sentence = format!("The state of {name} is this file already, serial {serial}.");
+            return Ok((sentence, current));
+        }
+        // The server checks both again, but would keep a file that it refuses.
+        let hint = "if it is to replace the current state all the same, pass --force";
+        if !force && current.text("lineage") != stamp.lineage {
+            return Err(Problem::new("its lineage is not that of the current state").hint(hint));
+        }
+        if !force && stamp.serial <= serial {
+            let cause =
+                format!("its serial, {}, is not above the current one, {serial}", stamp.serial);
+            return Err(Problem::new(cause).hint(hint));
+        }
+        replaced = format!(", in place of serial {serial}");
+    }
+    let attributes =
+        json!({"serial": stamp.serial, "lineage": stamp.lineage, "md5": stamp.md5, "force": force});
+    let data = json!({"type": "state-versions", "attributes": attributes});
+    let version = api.create(&route, data).await?;
+    let url = version.text("hosted-state-upload-url");
+    let upload = || send(with_file_body(api.http.put(url), state.file.clone(), state.size));
+    with_retries(api.patience, Repeat::Idempotent, upload).await?;
+    let sentence = format!("The state of {name} is now serial {}{replaced}.", stamp.serial);
+    Ok((sentence, api.read(&["state-versions", &version.id]).await?))
+}
+
 async fn roll_back(api: &Api, workspace: &Resource, version: &Resource) -> Result<Resource> {
-    let route = ["workspaces", workspace.id.as_str()];
     let data = json!({
         "type": "state-versions",
         "relationships": {"rollback-state-version": link("state-versions", &version.id)},
     });
     let write = async || api.update(&["workspaces", &workspace.id, "state-versions"], data).await;
+    while_locked(api, workspace, "rolling the state back", write).await
+}
+
+/// Locks the workspace to write the state. A lock that is there already is not released: the
+/// server allows the write under the user's own, and under that of a lost apply.
+async fn while_locked<T>(
+    api: &Api,
+    workspace: &Resource,
+    reason: &str,
+    write: impl AsyncFnOnce() -> Result<T>,
+) -> Result<T> {
     if workspace.is("locked") {
         return write().await;
     }
-    api.act(&route, "lock", json!({"reason": "rolling the state back"})).await?;
+    let route = ["workspaces", workspace.id.as_str()];
+    api.act(&route, "lock", json!({"reason": reason})).await?;
     let written = write().await;
     if let Err(problem) = api.act(&route, "unlock", json!({})).await {
         tracing::warn!("the workspace is still locked: {}", problem.message());

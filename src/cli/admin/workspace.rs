@@ -142,9 +142,24 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
             locking(api, &name, "lock", json!({"reason": reason}), "Locked").await
         }
         Verb::Unlock { name, force } => {
+            if force {
+                warn_of_recovery(api, &name).await;
+            }
             let action = if force { "force-unlock" } else { "unlock" };
             locking(api, &name, action, json!({}), "Unlocked").await
         }
+    }
+}
+
+/// An unlock must work even if no proposal can be made, so a failure here is left to it.
+async fn warn_of_recovery(api: &Api, name: &str) {
+    let Ok(workspace) = api.workspace(name).await else { return };
+    let proposal = api.read(&["workspaces", &workspace.id, "recovery"]).await;
+    if proposal.is_ok_and(|proposal| proposal.is("changes-state")) {
+        tracing::warn!(
+            "a lost apply left results that the state lacks, and the next run may create them \
+             again; `outrider recover {name}` stores them until a later state is written"
+        );
     }
 }
 

@@ -93,9 +93,11 @@ pub async fn check(api: &Api, workspace: &Resource, module: &Module, top: &Path)
                 continue;
             }
         };
-        return Err(Problem::new(conflict).hint(
-            "nothing was run; move the state in, with a `cloud` block and `terraform init` or `terraform state push`; or, if it is not this workspace's, move the file away",
-        ));
+        let file = file.to_string();
+        let file = shlex::try_quote(&file).unwrap_or(file.as_str().into());
+        return Err(Problem::new(conflict).hint(format!(
+            "nothing was run; move the state in, with `outrider state push -w {name} {file}`; or, if it is not this workspace's, move the file away"
+        )));
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use crate::server::authz::Action;
 use crate::server::base::Context;
 use crate::server::features::{
     agents, audit, configurations, drift, health, identities, logs, organizations, plans, pools,
-    runs, ssh_keys, states, users, variables, webhooks, workspaces,
+    recovery, runs, ssh_keys, states, users, variables, webhooks, workspaces,
 };
 use crate::server::http::jsonapi::Data;
 use crate::server::http::{Need, Route, finish_response, guarded, throttle};
@@ -37,6 +37,7 @@ pub fn routes() -> Vec<Route> {
         organizations::routes(),
         plans::routes(),
         pools::routes(),
+        recovery::routes(),
         runs::routes(),
         ssh_keys::routes(),
         states::routes(),

@@ -16,6 +16,9 @@ impl Change<'_> {
     /// Takes `run` through `event`, performs the effects, and saves it. `cause` goes to the log,
     /// and becomes the error if the run fails.
     pub async fn fire(&mut self, run: &mut Run, event: Event, cause: Option<&str>) -> Result<()> {
+        if let Some(survey) = self.survey.as_ref().filter(|_| run.life.status == Status::Applying) {
+            run.life.journal_is_ahead = survey.journal_may_be_ahead();
+        }
         let before = run.life;
         let (life, effects) = step(before, event).map_err(|Refused| {
             let status = before.status.as_str();
@@ -187,6 +190,14 @@ impl Change<'_> {
     /// Queues the job of a run whose turn has come, or fails the run if its plan is stale.
     pub async fn give_turn(&mut self, run: &mut Run) -> Result<()> {
         let stale = run.is_stale(&self.workspace);
+        if let Some(lost) = self.workspace.unrestored_run() {
+            let warning = format!(
+                "Warning: the journal of {lost} holds results that the state lacks, so this run may \
+                 create them again. To restore them, stop this run and then run `{}`.",
+                self.workspace.recover_command()
+            );
+            self.log_line(&run.id, run.life.phase, &warning).await?;
+        }
         self.fire(run, Event::TurnCame { stale }, stale.then_some(STALE)).await
     }
 }

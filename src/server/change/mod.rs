@@ -14,3 +14,4 @@ pub use events::STALE;
 pub use log::Piece;
 pub use observer::{Observer, Observers};
 pub use transaction::Change;
+pub use untracked_resources::{Survey, inventory_of, read_state, replay_journal, stored_inventory};

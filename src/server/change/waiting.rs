@@ -47,7 +47,8 @@ impl Change<'_> {
     /// Describes what holds the workspace's lock, if anything does.
     pub async fn obstacle(&mut self) -> Result<Option<Obstacle>> {
         let slug = self.workspace.slug();
-        let unlock = format!("  terraform force-unlock -force {slug}");
+        let unlock =
+            format!("  outrider workspace unlock --force {}", self.workspace.as_argument());
         let (description, needs_a_person) = match self.workspace.lock.clone() {
             None => return Ok(None),
             Some(Lock::Person { holder, reason, .. }) => {
@@ -64,11 +65,7 @@ impl Change<'_> {
                 let Run { life, progress, .. } = self.db.run(&run).await?;
                 let holder = format!("{run} is ahead in {slug}");
                 if life.status.awaits_confirmation() {
-                    let mut advice = format!(
-                        "Whoever may apply can discard it, with either of these:\n{unlock}\n  \
-                         outrider workspace unlock --force {}",
-                        self.workspace.name
-                    );
+                    let mut advice = format!("Whoever may apply can discard it:\n{unlock}");
                     if progress.give_way_at.is_some() {
                         let timeout = self.context.settings.deadlines.prompt_timeout;
                         let timeout = humantime::format_duration(timeout);
@@ -101,16 +98,9 @@ impl Change<'_> {
     }
 }
 
-/// Returns the steps to take after a lost apply. The push comes first, since waiting runs start as
-/// soon as the lock is gone.
 pub fn how_to_recover(workspace: &Workspace) -> String {
     format!(
-        "If the agent rescued a newer state, or one was set aside (GET \
-         /api/v2/workspaces/{}/state-versions?filter[status]=set_aside), push it first:\n  \
-         terraform state push -lock=false FILE\n\
-         Then unlock the workspace, which lets waiting runs start:\n  \
-         terraform force-unlock -force {}",
-        workspace.id,
-        workspace.slug()
+        "To review what the apply left, store it and unlock:\n  {}",
+        workspace.recover_command()
     )
 }

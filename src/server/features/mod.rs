@@ -12,6 +12,7 @@ pub mod logs;
 pub mod organizations;
 pub mod plans;
 pub mod pools;
+pub mod recovery;
 pub mod reindex;
 pub mod restore;
 pub mod retention;

@@ -70,6 +70,14 @@ impl Inventory {
         self.0.is_empty()
     }
 
+    /// The addresses that `other` lacks, in order.
+    pub fn beyond(&self, other: &Self) -> Vec<String> {
+        let own = self.0.keys().filter(|address| !other.0.contains_key(*address));
+        let mut addresses: Vec<_> = own.cloned().collect();
+        addresses.sort();
+        addresses
+    }
+
     pub fn ids(&self, address: &str) -> &[Option<String>] {
         self.0.get(address).map_or(&[], Vec::as_slice)
     }

@@ -29,7 +29,7 @@ pub use engine::{engine_request_of, names_releases, pinned, remembered, writer_o
 pub use inventory::Inventory;
 pub use job::{JobRecord, JobStage, job_of, lease_gone, require_lease};
 pub use lifecycle::{Effect, Event, Mode, Refused, RunState, Status, step};
-pub use paths::{run_path, workspace_path};
+pub use paths::{recovery_path, run_path, workspace_path};
 pub use rights::{Access, Rights};
 pub use run::{Category, Export, Operation, Progress, Run, RunVariable, phase_id, run_of};
 pub use state::{StateStatus, StateVersion};
@@ -37,6 +37,6 @@ pub use state_format::{STATE_OPAQUE, Unreadable, check_format};
 pub use timeline::{AgentLabel, TimelineEntry, TimelineEvent};
 pub use token::{Token, TokenKey, TokenOwner};
 pub use user::{BUILT_IN_NAME, User};
-pub use workspace::{Execution, Lock, Workspace, WorkspaceSettings};
+pub use workspace::{Execution, Lock, LostApply, Unrestored, Workspace, WorkspaceSettings};
 pub use workspace_queries::WorkspaceOf;
 pub use workspace_scope::Scope;

@@ -11,3 +11,7 @@ pub fn workspace_path(workspace: &Workspace) -> String {
 pub fn run_path(workspace: &Workspace, run: &RunId) -> String {
     format!("{}/runs/{run}", workspace_path(workspace))
 }
+
+pub fn recovery_path(workspace: &Workspace, run: &RunId) -> String {
+    format!("{}/recover", run_path(workspace, run))
+}

@@ -30,12 +30,56 @@ pub struct Workspace {
     pub last_run: Option<RunId>,
     #[serde(default)]
     pub drift: Drift,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_apply: Option<LostApply>,
+}
+
+/// The last apply that ended with its state in doubt. It can be recovered even after an unlock.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LostApply {
+    pub run: RunId,
+    /// Set until the recovery, if the journal was ahead of the state when the apply ended.
+    pub unrestored: Option<Unrestored>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unrestored {
+    /// The state that lacks the journal's results.
+    pub state: Option<StateVersionId>,
 }
 
 impl Workspace {
     /// The organization and the name, which is also the lock id that `force-unlock` takes.
     pub fn slug(&self) -> String {
         format!("{}/{}", self.organization, self.name)
+    }
+
+    /// The name, as the last argument of a command that a person will paste.
+    pub fn as_argument(&self) -> String {
+        if self.name.starts_with('-') { format!("-- {}", self.name) } else { self.name.clone() }
+    }
+
+    /// Like [`Self::as_argument`], for a command that takes the name as a flag.
+    pub fn as_flag(&self) -> String {
+        format!("-w{}{}", if self.name.starts_with('-') { '=' } else { ' ' }, self.name)
+    }
+
+    pub fn recover_command(&self) -> String {
+        format!("outrider recover {}", self.as_argument())
+    }
+
+    /// The lost apply whose journal holds results that the current state lacks.
+    pub fn unrestored_run(&self) -> Option<&RunId> {
+        let LostApply { run, unrestored } = self.lost_apply.as_ref()?;
+        (unrestored.as_ref()?.state == self.current_state).then_some(run)
+    }
+
+    /// The lost apply that is known to need a recovery.
+    pub fn run_to_recover(&self) -> Option<&RunId> {
+        match &self.lock {
+            Some(Lock::Stranded { run, .. }) => Some(run),
+            _ => self.unrestored_run(),
+        }
     }
 
     /// The run that holds the lock, or else the last that could apply.

@@ -54,9 +54,13 @@ fn a_lost_apply_names_untracked_resources_and_keeps_the_lock_until_a_person_has_
     }
     for ((engine, project), (workspace, run, agent)) in ENGINES.iter().zip(projects).zip(lost) {
         let untracked = "does:\n  terraform_data.made (created) [id=id-made]\n  terraform_data.slow (begun)\nThe log itself may lack";
-        let unlock = format!("terraform force-unlock -force default/{engine}");
+        let recover = format!("outrider recover {engine}");
         assert!(text(&site.api.run(&run).attribute("error")).contains(untracked));
-        site.api.log(&run, "apply").says("Error: the agent was lost").says(untracked).says(&unlock);
+        site.api
+            .log(&run, "apply")
+            .says("Error: the agent was lost")
+            .says(untracked)
+            .says(&recover);
 
         // The agent wakes, and its state is neither dropped nor made current.
         let woken = state_file("l", 2, &["saved", "made"]);
@@ -69,19 +73,15 @@ fn a_lost_apply_names_untracked_resources_and_keeps_the_lock_until_a_person_has_
         assert_eq!(site.api.states(&workspace, "set_aside"), [woken.as_str()]);
 
         let next = site.api.queue(&workspace, json!({}));
-        site.api.log(&next, "plan").says(&run).says("sent no heartbeat").says(&unlock);
+        site.api.log(&next, "plan").says(&run).says("sent no heartbeat").says(&recover);
         site.api.locking(&workspace, "unlock").is(409).says(&run);
         project.write("aside.json", &woken);
-        project
-            .run(&["state", "push", "aside.json"])
-            .exits(1)
-            .says(&run)
-            .says("state push -lock=false");
+        project.run(&["state", "push", "aside.json"]).exits(1).says(&run).says(&recover);
         project.run(&["state", "push", "-lock=false", "aside.json"]).succeeds();
         assert_eq!(project.resources(), ["terraform_data.made", "terraform_data.saved"]);
         assert_eq!(site.api.status(&next), "pending");
 
-        project.run(&unlock.split(' ').skip(1).collect::<Vec<_>>()).succeeds();
+        project.run(&["force-unlock", "-force", &format!("default/{engine}")]).succeeds();
         assert_eq!(site.api.status(&next), "plan_queued");
         site.api.act(&next, "cancel").is(202);
     }

@@ -31,6 +31,7 @@ mod prompts;
 mod pytfe;
 mod queries;
 mod queueing;
+mod recovery;
 mod released_data;
 mod released_interface;
 mod replicas;
@@ -74,6 +75,7 @@ mod on_postgres {
     mod pools;
     mod queries;
     mod queueing;
+    mod recovery;
     mod rescued;
     mod retention;
     mod rights;

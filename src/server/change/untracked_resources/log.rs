@@ -16,6 +16,15 @@ pub enum Creation {
     Finished(Option<String>),
 }
 
+impl Creation {
+    pub fn id(&self) -> Option<&str> {
+        match self {
+            Self::Finished(Some(identity)) => identity.strip_prefix("id="),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Creations {
     by_address: BTreeMap<String, Creation>,
@@ -73,13 +82,26 @@ fn applied(line: &str) -> Option<(&str, Creation)> {
 
 /// Splits a line after its address, which has no space outside its quoted keys.
 fn split_address(line: &str) -> Option<(&str, &str)> {
+    split_outside_keys(line, ' ')
+}
+
+/// The last but one of the names in an address.
+pub fn resource_type(mut address: &str) -> &str {
+    let mut kind = address;
+    while let Some((name, rest)) = split_outside_keys(address, '.') {
+        (kind, address) = (name, rest);
+    }
+    kind
+}
+
+fn split_outside_keys(text: &str, separator: char) -> Option<(&str, &str)> {
     let (mut quoted, mut escaped) = (false, false);
-    for (index, c) in line.char_indices() {
+    for (index, c) in text.char_indices() {
         match c {
             _ if escaped => escaped = false,
             '\\' if quoted => escaped = true,
             '"' => quoted = !quoted,
-            ' ' if !quoted => return Some((&line[..index], &line[index + 1..])),
+            _ if c == separator && !quoted => return Some((&text[..index], &text[index + 1..])),
             _ => {}
         }
     }

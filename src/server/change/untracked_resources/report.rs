@@ -1,46 +1,83 @@
 //! Writes the report on resources that an apply may have created, and that its state lacks.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
-use super::log::{Creation, Creations};
+use super::log::{Creation, Creations, resource_type};
+use crate::journal::{Operation, Unplaced};
 use crate::server::model::Inventory;
 
 const MAX_LISTED: usize = 10_000;
+/// What a log has in place of a secret.
+const MASK: &str = "***";
 
-/// Lists the creations that the state `after` the apply does not record.
-pub fn checked_report(creations: Creations, before: &Inventory, after: &Inventory) -> String {
-    let (planned, logged): (Vec<_>, Vec<_>) = (creations.finish().into_iter())
+/// Lists the creations that the state `after` the apply does not record. Those that are
+/// `restorable` from the journal are kept apart, so that nobody deletes them.
+pub fn checked_report(
+    creations: Creations,
+    before: &Inventory,
+    after: &Inventory,
+    restorable: &HashSet<String>,
+) -> String {
+    let (restored, untracked): (Vec<_>, Vec<_>) = (creations.finish().into_iter())
         .filter(|(address, creation)| !is_recorded(address, creation, before, after))
-        .partition(|(_, creation)| *creation == Creation::Planned);
-    let found = if logged.is_empty() {
-        "The state holds every resource that the log shows as created or begun."
-    } else {
-        "These resources may exist outside the state; import or delete each one that does:"
+        .partition(|(address, _)| restorable.contains(address));
+    let (planned, logged): (Vec<_>, Vec<_>) =
+        untracked.into_iter().partition(|(_, creation)| *creation == Creation::Planned);
+    let found = match (logged.is_empty(), restored.is_empty()) {
+        (true, true) => "The state holds every resource that the log shows as created or begun.",
+        (true, false) => "The state holds all others that the log shows as created or begun.",
+        (false, _) => {
+            "These resources may exist outside the state; unless the recovery restores them, \
+             import or delete each one that does:"
+        }
     };
+    let mut report = String::new();
+    if !restored.is_empty() {
+        let restored = list(&restored);
+        report =
+            format!("The recovery restores these from the journal; leave them be:{restored}\n");
+    }
     let caveat = if planned.is_empty() { "." } else { ", so these may have begun too:" };
     let (logged, planned) = (list(&logged), list(&planned));
     format!(
-        "{found}{logged}\nThe log itself may lack the last moments of the apply{caveat}{planned}"
+        "{report}{found}{logged}\nThe log itself may lack the last moments of the apply{caveat}{planned}"
     )
 }
 
 /// Lists all creations, for when the state cannot be read. The text says so, or a reader might
 /// delete resources that the state holds.
-pub fn unchecked_report(creations: Creations, cause: &str) -> String {
+pub fn unchecked_report(creations: Creations, cause: &str, where_to_look: &str) -> String {
     let all = list(&Vec::from_iter(creations.finish()));
     format!(
         "The server cannot read the state, since {cause}. So it cannot tell which of the resources \
-         in the log were saved. Before you act on one, look for it in `terraform state list`:{all}"
+         in the log were saved. Before you act on one, look for it in {where_to_look}:{all}"
     )
+}
+
+/// The creations that were begun, without those that the `states` before and after show as saved.
+pub fn unplaced(
+    mut creations: Creations,
+    states: Option<(&Inventory, &Inventory)>,
+) -> Vec<Unplaced> {
+    creations.forget_planned();
+    let is_untracked = |(address, creation): &(String, Creation)| {
+        states.is_none_or(|(before, after)| !is_recorded(address, creation, before, after))
+    };
+    let result = |(address, creation): (String, Creation)| Unplaced {
+        resource_type: resource_type(&address).to_owned(),
+        operation: Operation::Create,
+        finished: creation != Creation::Begun,
+        id: creation.id().filter(|id| !id.contains(MASK)).map(str::to_owned),
+        addresses: vec![address],
+    };
+    creations.finish().into_iter().filter(is_untracked).map(result).collect()
 }
 
 /// Whether the state holds the created object. A replaced resource's address is in the state all
 /// along, so the object there has to be the new one.
 fn is_recorded(address: &str, creation: &Creation, before: &Inventory, after: &Inventory) -> bool {
-    let logged_id = match creation {
-        Creation::Finished(Some(identity)) => identity.strip_prefix("id="),
-        _ => None,
-    };
+    let logged_id = creation.id();
     after.ids(address).iter().any(|id| {
         !before.ids(address).contains(id) || (logged_id.is_some() && id.as_deref() == logged_id)
     })
@@ -107,7 +144,7 @@ mod tests {
             let mut creations = Creations::default();
             creations.feed(&log.as_bytes()[..cut]);
             creations.feed(&log.as_bytes()[cut..]);
-            let report = checked_report(creations, &before, &after);
+            let report = checked_report(creations, &before, &after, &HashSet::new());
             let listed: Vec<_> =
                 report.lines().filter_map(|line| line.strip_prefix("  ")).collect();
             let expected = [

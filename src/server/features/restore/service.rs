@@ -47,7 +47,7 @@ async fn end_open_runs(context: &Context, workspace: &WorkspaceId) -> Result<usi
     let apply =
         seen.iter().find(|run| matches!(run.life.status, Status::ApplyQueued | Status::Applying));
     let mut change = match apply.and_then(|run| run.progress.job.as_ref()) {
-        Some(job) => Change::of_failing_job(context, job).await?.0,
+        Some(job) => Change::of_restored_job(context, job).await?.0,
         None => Change::begin(context, workspace).await?,
     };
     let runs = change.db.open_runs_of(workspace).await?;

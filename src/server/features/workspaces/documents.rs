@@ -109,7 +109,7 @@ pub fn workspace_resource(
         source_url: settings.source_url.clone(),
         tag_names: settings.tags.clone(),
         locked: workspace.lock.is_some(),
-        locked_reason: workspace.lock.as_ref().map(lock_reason),
+        locked_reason: workspace.lock.as_ref().map(|lock| lock_reason(workspace, lock)),
         permissions: permissions(workspace, principal),
     };
     let configuration = workspace.current_configuration.as_ref();
@@ -134,12 +134,13 @@ fn execution_mode(settings: &WorkspaceSettings) -> ExecutionMode {
     }
 }
 
-fn lock_reason(lock: &Lock) -> String {
+fn lock_reason(workspace: &Workspace, lock: &Lock) -> String {
     match lock {
         Lock::Person { reason, .. } => reason.clone(),
         Lock::Run { run } => format!("held by {run}"),
         Lock::Stranded { run, cause, .. } => {
-            format!("resources may exist outside the state after {run}: {cause}")
+            let command = workspace.recover_command();
+            format!("needs `{command}`: resources may exist outside the state after {run}: {cause}")
         }
     }
 }

@@ -108,7 +108,10 @@ async fn show(request: PageRequest) -> Result<Response> {
                 @if !workspace.settings.description.is_empty() { p.muted { (workspace.settings.description) } }
             }
         }
-        @if is_held_up(&workspace) { p.notice.warn { (lock_holder(&workspace)) } }
+        @if matches!(workspace.lock, Some(Lock::Person { .. })) {
+            p.notice.warn { (lock_holder(&workspace)) }
+        }
+        (parts::recovery_notice(&workspace))
         div.columns {
             aside { (drift_card(&request, &workspace)?) (settings_card(&workspace)) }
             div {

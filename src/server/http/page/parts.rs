@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::request::{PageRequest, query_string};
 use crate::protocol::Changes;
-use crate::server::model::{Lock, Mode, Run, Status, Workspace, run_path};
+use crate::server::model::{Lock, Mode, Run, Status, Workspace, recovery_path, run_path};
 
 /// The classes that colour a badge, a notice or a dot.
 pub mod tone {
@@ -142,7 +142,26 @@ pub fn lock_holder(workspace: &Workspace) -> Markup {
             }
             Some(Lock::Stranded { run, .. }) => {
                 "The workspace stays locked after " (link(run)) ", which may have left resources "
-                "outside the state. Its error lists them, and says how to go on."
+                "outside the state, until it is " a href=(recovery_path(workspace, run)) { "recovered" } "."
+            }
+        }
+    }
+}
+
+/// Leads to the recovery of the workspace's lost apply, if it needs one.
+pub fn recovery_notice(workspace: &Workspace) -> Markup {
+    html! {
+        @if let Some(run) = workspace.run_to_recover() {
+            section.notice.with-form.warn {
+                p {
+                    @if matches!(workspace.lock, Some(Lock::Stranded { .. })) {
+                        (lock_holder(workspace))
+                    } @else {
+                        "The journal of " code { (run) } " holds results that the state lacks."
+                    }
+                    small { code { (workspace.recover_command()) } }
+                }
+                a.button #recover href=(recovery_path(workspace, run)) { "Review the recovery" }
             }
         }
     }

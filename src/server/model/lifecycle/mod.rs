@@ -93,6 +93,9 @@ pub struct RunState {
     /// such a plan's log ends, so that log stays open until the run has ended.
     #[serde(default)]
     pub only_updates_state: bool,
+    /// The apply's journal holds results that the stored state lacks, or may hold some.
+    #[serde(default)]
+    pub journal_is_ahead: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -153,6 +156,7 @@ impl RunState {
             agents_lost: 0,
             signal: None,
             only_updates_state: false,
+            journal_is_ahead: false,
         }
     }
 
@@ -285,8 +289,9 @@ pub fn step(before: RunState, event: Event) -> Result<(RunState, Vec<Effect>), R
         effects.push(Effect::ListUntrackedResources);
     }
     if life.status.is_final() {
-        // Whoever force-cancels has already chosen to go on without the last of the state.
-        let strands = state_in_doubt && !life.was_force_canceled();
+        // Whoever force-cancels has already chosen to go on without the last of the state, but not
+        // to lose what the journal can restore.
+        let strands = state_in_doubt && (!life.was_force_canceled() || life.journal_is_ahead);
         if std::mem::take(&mut life.holds_lock) {
             effects.push(if strands { Effect::Strand } else { Effect::Unlock });
         }

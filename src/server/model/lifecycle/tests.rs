@@ -191,3 +191,20 @@ fn each_mode_takes_a_plan_with_changes_as_far_as_it_may() {
         assert_eq!(world.runs[0].life.status, end);
     }
 }
+
+#[test]
+fn a_force_cancel_frees_the_workspace_unless_the_journal_is_ahead() {
+    for (journal_is_ahead, effect) in [(false, Effect::Unlock), (true, Effect::Strand)] {
+        let applying = RunState {
+            status: Status::Applying,
+            phase: Phase::Apply,
+            holds_lock: true,
+            signal: Some(Signal::ForceCancel),
+            journal_is_ahead,
+            ..RunState::new(Mode::AutoApply, ATTEMPTS)
+        };
+        let (life, effects) = step(applying, reported(JobStatus::Canceled, false, true)).unwrap();
+        assert_eq!(life.status, Status::Canceled);
+        assert!(effects.contains(&effect), "{effects:?}");
+    }
+}

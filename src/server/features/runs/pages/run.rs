@@ -101,6 +101,7 @@ fn notice(request: &PageRequest, run: &Run, workspace: &Workspace) -> Result<Mar
         let error = run.progress.error.as_ref().filter(|_| status != Status::Canceled);
         let text = error.map(|error| Painter::default().paint(error.as_bytes()).text());
         return Ok(html! {
+            @if workspace.run_to_recover() == Some(&run.id) { (parts::recovery_notice(workspace)) }
             @if let Some(text) = text { section #notice class={ "notice " (tone) } { pre { (text) } } }
         });
     }

@@ -83,6 +83,7 @@ fn describe_entry(
                 "apply" => "Confirmed",
                 "discard" => "Discarded",
                 "cancel" => "Cancel asked",
+                "recover" => "Recovered",
                 _ => "Force-cancel asked",
             };
             let comment = comment.as_ref().filter(|comment| !comment.is_empty());

@@ -103,6 +103,12 @@ pub async fn deliver_state(
     check_against(announced, &stamp)?;
     let mut change = Change::begin(context, &announced.workspace).await?;
     let mut version = change.db.state_version(&announced.id).await?;
+    let advice = match version.job {
+        Some(_) => format!("`{}` offers it", change.workspace.recover_command()),
+        None => {
+            format!("`outrider state pull {} {}` prints it", change.workspace.as_flag(), version.id)
+        }
+    };
     if version.status == StateStatus::Pending {
         version.lineage = Some(stamp.lineage);
         version.size = Some(size);
@@ -121,8 +127,7 @@ pub async fn deliver_state(
         Some(reason) => Err(Failure {
             code: Some(STATE_SET_ASIDE),
             ..Failure::conflict(format!(
-                "the state was not made current, because {reason}. It is kept as {0}: \
-                 GET /api/v2/state-versions/{0}",
+                "the state was not made current, because {reason}. It is kept as {}, and {advice}",
                 version.id
             ))
         }),

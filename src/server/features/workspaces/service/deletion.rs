@@ -31,8 +31,16 @@ pub async fn delete_workspace(
     if !force && let Some(version) = unrecovered_state(context, &seen).await? {
         return Err(Failure::conflict(format!(
             "{version}, which an apply of {} wrote and which was set aside, has resources; \
-             roll back to it and destroy them, or delete the workspace by force",
-            seen.name
+             store it with `{}` and destroy them, or delete the workspace by force",
+            seen.name,
+            seen.recover_command()
+        )));
+    }
+    if let Some(run) = seen.unrestored_run().filter(|_| !force) {
+        return Err(Failure::conflict(format!(
+            "the journal of {run} holds results that the state lacks; store them with `{}`, or \
+             delete the workspace by force",
+            seen.recover_command()
         )));
     }
     let mut change = Change::begin(context, id).await?;
@@ -85,7 +93,7 @@ async fn has_resources(context: &Context, version: &StateVersionId) -> Result<bo
         Err(Unreadable::Storage(failure)) => Err(failure),
         Err(cause) => Err(Failure::conflict(format!(
             "the server cannot read the state {version}, since {cause}, and so it may have \
-             resources; see to it that `state list` shows none, then delete the workspace by force"
+             resources; see to it that a destroy plans nothing, then delete the workspace by force"
         ))),
     }
 }

@@ -84,6 +84,14 @@ pub async fn force_unlock(
     }
     let workspace = change.workspace.slug();
     change.db.after_commit(move || tracing::info!(%workspace, "unlocked by force"));
-    change.audit(principal, "workspace.force-unlock", id, json!({"lock": seen})).await?;
+    let mut details = json!({"lock": seen});
+    if let Some(run) = change.workspace.unrestored_run().cloned() {
+        details["unrestored-run"] = json!(run);
+        let command = change.workspace.recover_command();
+        change.db.after_commit(move || {
+            tracing::warn!(%run, "the state lacks results of the journal, which `{command}` stores");
+        });
+    }
+    change.audit(principal, "workspace.force-unlock", id, details).await?;
     change.commit().await
 }

@@ -44,6 +44,7 @@ pub async fn create_workspace(
         current_state: None,
         current_configuration: None,
         last_run: None,
+        lost_apply: None,
         drift: Default::default(),
     };
     let mut db = context.store.write().await?;
@@ -115,7 +116,8 @@ async fn require_no_state(db: &mut Db, workspace: &Workspace) -> Result<()> {
     if workspace.current_state.is_some() {
         return Err(Failure::invalid(
             "the workspace has state here, which `own-backend` would leave behind; move it with \
-             `terraform state pull` and `push`, and give the backend to a new workspace",
+             `outrider state pull` and that backend's `terraform state push`, and give the \
+             backend to a new workspace",
         ));
     }
     let runs = db.open_runs_of(&workspace.id).await?;
