@@ -2,4 +2,5 @@
 #![cfg(feature = "server")]
 
 mod browser;
+mod recovery;
 mod tour;
