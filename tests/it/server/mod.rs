@@ -32,6 +32,7 @@ mod pytfe;
 mod queries;
 mod queueing;
 mod recovery;
+mod recovery_journal;
 mod released_data;
 mod released_interface;
 mod replicas;

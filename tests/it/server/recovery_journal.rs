@@ -1,0 +1,129 @@
+//! `outrider recover` after a real agent was killed, when only the journal has the latest results.
+
+use std::fs;
+use std::time::Duration;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::harness::*;
+use super::recovery::{outrider, report};
+use crate::support::Running;
+
+/// A result is promised to be recoverable once it is this old.
+const PROMISED_DELAY: Duration = Duration::from_secs(2);
+const FINISHED: [&str; 3] =
+    ["local_sensitive_file.copy", "random_password.each[0]", "random_password.each[1]"];
+
+struct Apply {
+    project: Project,
+    cli: Running,
+    workspace: String,
+    run: String,
+}
+
+/// An apply that has made two passwords and a file that holds them, and waits at the gate `slow`.
+fn apply_up_to_the_gate(site: &Site, engine: &str) -> Apply {
+    let config = format!(
+        r#"
+resource "random_password" "each" {{
+  count   = 2
+  length  = 24
+  special = false
+}}
+resource "local_sensitive_file" "copy" {{
+  filename = {:?}
+  content  = join(" ", random_password.each[*].result)
+}}
+{}"#,
+        site.gate("passwords"),
+        site.gated_resource("slow", "local_sensitive_file.copy")
+    );
+    let project = site.project(engine, "app", &config);
+    let mut cli = project.start(&["apply", "-auto-approve"]);
+    cli.wait_for("at gate slow");
+    std::thread::sleep(PROMISED_DELAY);
+    let workspace = site.api.workspace("app");
+    let run = site.api.runs(&workspace).remove(0);
+    Apply { project, cli, workspace, run }
+}
+
+fn passwords(site: &Site) -> Vec<String> {
+    let file = fs::read_to_string(site.gate("passwords")).unwrap();
+    file.split(' ').map(str::to_owned).collect()
+}
+
+fn stored_passwords(site: &Site, workspace: &str) -> Vec<String> {
+    let state: Value = serde_json::from_str(&site.api.current_state(workspace).unwrap()).unwrap();
+    let mut resources = state["resources"].as_array().unwrap().iter();
+    let each = resources.find(|it| it["type"] == "random_password").unwrap();
+    each["instances"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| text(&it["attributes"]["result"]))
+        .collect()
+}
+
+#[test]
+fn a_killed_agents_results_keep_their_values_and_the_next_apply_makes_only_the_rest() {
+    for engine in ENGINES {
+        let site = Site::start(&[]);
+        let mut apply = apply_up_to_the_gate(&site, engine);
+        let made = passwords(&site);
+        let waiting = site.api.queue(&apply.workspace, json!({"auto-apply": true}));
+
+        site.signal_agent(Signal::KILL);
+        apply.cli.wait().exits(1).says("outrider recover app");
+        let error = text(&site.api.run(&apply.run).attribute("error"));
+        let (_, to_act_on) = error.split_once("import or delete").unwrap_or_default();
+        assert!(FINISHED.iter().all(|address| !to_act_on.contains(address)), "{error}");
+        outrider(&site, "recover app --dry-run").succeeds().says("has ended").never_says(&made[0]);
+        let done = report(&site, "recover app --yes");
+
+        assert!(made.iter().all(|password| !done.to_string().contains(password)));
+        assert_eq!((&done["imports"], &done["canceled-runs"]), (&json!([]), &json!([waiting])));
+        assert_eq!(stored_passwords(&site, &apply.workspace), made, "{engine}: {done:#}");
+        assert_eq!(report(&site, "recover app --yes")["run"], Value::Null);
+        site.open_gate("slow");
+        apply.project.run(&["apply", "-auto-approve"]).succeeds().says("1 added, 0 changed");
+        assert_eq!(stored_passwords(&site, &apply.workspace), made);
+    }
+}
+
+#[test]
+fn a_force_unlock_past_a_journal_is_warned_of_and_can_be_made_good() {
+    let site = Site::start(&[]);
+    // OpenTofu writes no state in the first 20 s.
+    let mut apply = apply_up_to_the_gate(&site, "tofu");
+    site.signal_agent(Signal::KILL);
+    apply.cli.wait().exits(1).says("restores these from the journal");
+
+    outrider(&site, "workspace unlock --force app").succeeds().says("`outrider recover app`");
+    let plan = site.api.queue(&apply.workspace, json!({"plan-only": true}));
+    site.api.log(&plan, "plan").says(&format!("the journal of {} holds results", apply.run));
+    let page = Visitor::signed_in(&site.address, &site.api.token).get("app/default/app");
+    page.says(&format!("{}/recover", apply.run));
+    outrider(&site, "workspace delete app").exits(1).says("outrider recover app");
+    let done = report(&site, "recover app --yes");
+
+    let placed = done["placed"].as_array().unwrap().iter().map(|it| text(&it["address"]));
+    let placed = Vec::from_iter(placed);
+    assert!(FINISHED.iter().all(|address| placed.iter().any(|it| it == address)), "{done:#}");
+    assert_eq!(stored_passwords(&site, &apply.workspace), passwords(&site));
+}
+
+#[test]
+fn a_force_cancel_keeps_the_lock_while_only_the_journal_has_the_results() {
+    let site = Site::start(&[]);
+    let mut apply = apply_up_to_the_gate(&site, "tofu");
+
+    site.api.act(&apply.run, "force-cancel").is(202);
+
+    apply.cli.wait().exits(1);
+    site.api.await_status(&apply.run, "canceled").says("stays locked in spite of the force-cancel");
+    assert!(site.api.lock_reason(&apply.workspace).unwrap().contains("outrider recover app"));
+    outrider(&site, "recover app --yes").succeeds().says("random_password.each[1]: created");
+    assert_eq!(stored_passwords(&site, &apply.workspace), passwords(&site));
+    assert_eq!(site.api.lock_reason(&apply.workspace), None);
+}
