@@ -1,5 +1,6 @@
 //! Makes the faults happen.
 
+use std::ffi::CString;
 use std::fs;
 use std::io::Write;
 use std::thread::{Scope, sleep};
@@ -9,78 +10,87 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use reqwest::Method;
+use rustix::mount::{MountFlags, mount_remount};
 use rustix::process::Signal;
 use serde_json::json;
 
 use super::fault::{Fault, Incident};
 use super::ledger::now;
 use super::proxy::Disruption;
-use super::stage::{Stage, Task};
-use super::verdict::CHECKPOINT_MS;
+use super::stage::{DISK_BYTES, Stage};
+use super::tasks::Task;
+use super::users::User;
+use super::verdict::{AFTERMATH_MS, PROMISE_MS};
 use crate::nomad::harness::{AGENTS, about, has_ended, signal};
-use crate::support::{SLOW_POLL, eventually, poll};
+use crate::support::{External, SLOW_POLL, eventually, poll};
 
 /// The moment that a fault waits for.
 #[derive(Clone, Copy)]
 pub enum Aim {
     /// Any agent runs, whatever it is doing.
     Anyone,
-    /// An apply has begun its first resource.
+    /// An apply has written its first file.
     Apply,
-    /// An apply under Terraform finished a resource so long ago that it has to be in the state.
-    Checkpoint,
+    /// An apply, perhaps of one user, finished a file so long ago that the promise covers it.
+    Finished(Option<User>),
 }
 
-pub struct Injector<'scope, 'env> {
-    pub stage: &'env Stage<'env>,
+pub struct Injector<'scope, 'env, 'stage> {
+    pub stage: &'env Stage<'stage>,
     pub threads: &'scope Scope<'scope, 'env>,
     pub rng: StdRng,
 }
 
-impl Injector<'_, '_> {
+/// An incident that lasts until this is dropped. It is on record from its start, because a run is
+/// judged as soon as its agent has ended.
+struct Lasting<'env, 'stage>(&'env Stage<'stage>, usize);
+
+impl Lasting<'_, '_> {
+    fn set_silenced(&self, time: Option<u64>) {
+        self.0.incidents.lock().unwrap()[self.1].silenced = time;
+    }
+
+    fn kill(&self, agents: &[Task]) {
+        self.set_silenced(Some(now()));
+        for agent in agents.iter().filter(|agent| agent.is_alive()) {
+            signal(agent.pid, Signal::KILL);
+        }
+    }
+}
+
+impl Drop for Lasting<'_, '_> {
+    fn drop(&mut self) {
+        self.0.incidents.lock().unwrap()[self.1].during.end = now();
+    }
+}
+
+impl<'env, 'stage> Injector<'_, 'env, 'stage> {
     pub fn inject(mut self, fault: Fault, aim: Aim) {
-        let (stage, cluster) = (self.stage, self.stage.cluster);
-        let victim = self.await_victim(aim);
-        let (mut began, mut struck) = (now(), stage.tasks("agent"));
+        let stage = self.stage;
+        // A random pause lets the faults strike at different points of a run.
+        sleep(Duration::from_millis(self.rng.random_range(0..500)));
         match fault {
-            Fault::KillAgent => {
-                signal(victim.pid, Signal::KILL);
-                struck = vec![victim];
-            }
-            Fault::KillServer => {
-                let server = eventually("the server runs", || stage.tasks("server").pop());
-                signal(server.pid, Signal::KILL);
-                eventually("it has died", || (!server.is_alive()).then_some(()));
-                stage.read("organizations/default/entitlement-set");
-            }
+            Fault::KillCutOffAgent => return self.kill_cut_off(),
+            Fault::LoseNode => return self.lose_node(aim),
+            Fault::StartTaskAgain => return self.start_task_again(aim),
+            _ => {}
+        }
+        let victim = self.await_victim(aim);
+        match fault {
+            Fault::KillAgent => return self.begin(fault, vec![victim.clone()]).kill(&[victim]),
+            Fault::FreezeAgent => return self.freeze(victim),
+            Fault::Reboot => return self.reboot(),
+            _ => {}
+        }
+        let _lasting = self.begin(fault, stage.tasks.agents());
+        match fault {
+            Fault::KillServer => self.kill_servers(),
             Fault::KillNomad => {
                 let member = ["server", "control", "worker"].choose(&mut self.rng).unwrap();
-                cluster.end_member(member, Signal::KILL);
-                cluster.start_member(member);
-            }
-            Fault::FreezeAgent => {
-                signal(victim.pid, Signal::STOP);
-                self.threads.spawn(move || wake_when_given_up(stage, victim, began));
-                return;
+                stage.cluster.end_member(member, Signal::KILL);
+                stage.cluster.start_member(member);
             }
             Fault::Drain => self.drain(),
-            Fault::StartTaskAgain => {
-                // Nomad refuses if the task has just ended, or if Nomad itself is not back yet.
-                let mut first = Some(victim);
-                let restarted = poll(SLOW_POLL, || {
-                    let victim = first.take().unwrap_or_else(|| self.await_victim(aim));
-                    let id = &victim.allocation;
-                    let path = if self.rng.random() {
-                        format!("client/allocation/{id}/restart?namespace={AGENTS}")
-                    } else {
-                        format!("allocation/{id}/stop?namespace={AGENTS}")
-                    };
-                    began = now();
-                    cluster.try_call(Method::POST, &path, Some(json!({}))).ok().map(|_| victim)
-                });
-                struck = vec![restarted.expect("Nomad starts a task again")];
-            }
-            Fault::Reboot => struck = self.reboot(),
             Fault::DropRequests => {
                 self.disrupt(
                     |either, _| {
@@ -94,41 +104,126 @@ impl Injector<'_, '_> {
             Fault::DuplicateRequests => {
                 self.disrupt(|at_once, delay| Disruption::Repeat(delay * u32::from(!at_once)));
             }
-            Fault::FillServerDisk => self.fill("server"),
+            Fault::FailStorage => match stage.servers.external {
+                Some(external) => self.refuse_connections(external),
+                None => self.fill("server"),
+            },
             Fault::FillAgentDisk => self.fill("agent"),
+            _ => unreachable!("{fault:?} is injected above"),
         }
-        let killed = matches!(fault, Fault::KillAgent | Fault::Reboot);
-        stage.incidents.lock().unwrap().push(Incident::since(began, fault, struck, killed));
+    }
+
+    fn begin(&self, fault: Fault, struck: Vec<Task>) -> Lasting<'env, 'stage> {
+        let mut incidents = self.stage.incidents.lock().unwrap();
+        incidents.push(Incident::beginning(now(), fault, struck));
+        Lasting(self.stage, incidents.len() - 1)
     }
 
     fn await_victim(&mut self, aim: Aim) -> Task {
         let stage = self.stage;
-        let is_awake = |task: &Task| !about(task.pid, "status").contains("State:\tT");
         let is_due = |task: &Task| {
-            let entries = || stage.ledger.entries(task.run());
-            let is_old = |finished: u64| finished + CHECKPOINT_MS < now();
-            match aim {
-                Aim::Anyone => true,
-                Aim::Apply => task.applies() && !entries().is_empty(),
-                Aim::Checkpoint => {
-                    task.applies()
-                        && stage
-                            .runs
-                            .lock()
-                            .unwrap()
-                            .iter()
-                            .any(|run| run.id == task.run() && run.engine == "terraform")
-                        && entries().values().any(|entry| entry.finished.is_some_and(is_old))
-                }
-            }
+            let (user, age) = match aim {
+                Aim::Anyone => return true,
+                Aim::Apply => (None, 0),
+                Aim::Finished(user) => (user, PROMISE_MS),
+            };
+            let runs = stage.runs.lock().unwrap();
+            // A workspace's first generation only creates.
+            let mut runs = runs.values().filter(|run| run.generation > 1);
+            let run = runs.find(|run| task.applies() && task.run() == Some(&run.id));
+            let run = run.filter(|run| user.is_none_or(|user| user == run.user));
+            let written = run.and_then(|run| stage.ledger.first_written(&run.workspace));
+            written.is_some_and(|time| time + age < now())
         };
+        let is_awake = |task: &Task| !about(task.pid, "status").contains("State:\tT");
         let pick: usize = self.rng.random_range(0..60);
         let victim = poll(Duration::from_millis(100), || {
-            let mut agents = stage.tasks("agent");
-            agents.retain(|task| is_awake(task) && is_due(task));
+            let mut agents = stage.tasks.agents();
+            agents.retain(|task| is_due(task) && is_awake(task) && task.is_alive());
             (!agents.is_empty()).then(|| agents.swap_remove(pick % agents.len()))
         });
         victim.expect("an agent comes far enough")
+    }
+
+    /// What the agent finishes meanwhile is only in the files on its node.
+    fn kill_cut_off(&mut self) {
+        let (victim, proxy) = (self.await_victim(Aim::Apply), &self.stage.servers.for_agents);
+        let lasting = self.begin(Fault::KillCutOffAgent, vec![victim.clone()]);
+        proxy.set_cut(true);
+        // The outage has to outlast the promise.
+        sleep(Duration::from_millis(PROMISE_MS + self.rng.random_range(1000..1500)));
+        lasting.kill(&[victim]);
+        proxy.set_cut(false);
+    }
+
+    /// Recovery then has only what the server has.
+    fn lose_node(&mut self, aim: Aim) {
+        let stage = self.stage;
+        let last_outage = {
+            let incidents = stage.incidents.lock().unwrap();
+            incidents.iter().filter(|it| it.fault.cuts_off()).map(|it| it.during.end).max()
+        };
+        // The promise needs a connection, so the back-off after the last outage has to pass.
+        let calm = last_outage.map_or(0, |end| end + AFTERMATH_MS);
+        sleep(Duration::from_millis(calm.saturating_sub(now())));
+        let victim = self.await_victim(aim);
+        let lose_files = || {
+            let files = stage.rescued_files(victim.run().unwrap());
+            files.iter().for_each(|file| drop(fs::remove_file(file)));
+        };
+        let lasting = self.begin(Fault::LoseNode, vec![victim.clone()]);
+        lasting.kill(std::slice::from_ref(&victim));
+        lose_files();
+        eventually("the agent has died", || (!victim.is_alive()).then_some(()));
+        lose_files();
+    }
+
+    fn kill_servers(&mut self) {
+        let mut servers = self.stage.servers.await_all();
+        if servers.len() > 1 && self.rng.random() {
+            servers.remove(self.rng.random_range(0..servers.len()));
+        }
+        for server in &servers {
+            signal(server.pid, Signal::KILL);
+        }
+        eventually("they have died", || (!servers.iter().any(Task::is_alive)).then_some(()));
+        self.stage.servers.await_all();
+    }
+
+    /// The agent is woken once the server has given it up: its run has ended or has another agent.
+    fn freeze(&self, agent: Task) {
+        let (stage, lasting) = (self.stage, self.begin(Fault::FreezeAgent, vec![agent.clone()]));
+        lasting.set_silenced(Some(now()));
+        signal(agent.pid, Signal::STOP);
+        self.threads.spawn(move || {
+            let path = format!("runs/{}", agent.run().unwrap());
+            let is_successor = |other: &Task| other.run() == agent.run() && other.job != agent.job;
+            let given_up = poll(SLOW_POLL, || {
+                let is_over = !agent.is_alive() || stage.tasks.agents().iter().any(is_successor);
+                (is_over || has_ended(&stage.servers.read(&path)["data"])).then_some(())
+            });
+            // Another fault, or Nomad's kill timeout, may have ended the agent while it was frozen.
+            if agent.is_alive() {
+                lasting.set_silenced(None);
+                signal(agent.pid, Signal::CONT);
+            }
+            given_up.expect("the server gives the frozen agent up");
+        });
+    }
+
+    fn start_task_again(&mut self, aim: Aim) {
+        // Nomad refuses if the task has just ended, or if Nomad itself is not back yet.
+        let restarted = poll(SLOW_POLL, || {
+            let victim = self.await_victim(aim);
+            let id = &victim.allocation;
+            let path = if self.rng.random() {
+                format!("client/allocation/{id}/restart?namespace={AGENTS}")
+            } else {
+                format!("allocation/{id}/stop?namespace={AGENTS}")
+            };
+            self.stage.cluster.try_call(Method::POST, &path, Some(json!({}))).ok().map(|_| victim)
+        });
+        self.begin(Fault::StartTaskAgain, vec![restarted.expect("Nomad starts a task again")]);
     }
 
     fn drain(&self) {
@@ -146,35 +241,54 @@ impl Injector<'_, '_> {
         order(format!("{node}/eligibility"), json!({"Eligibility": "eligible"}));
     }
 
-    /// Nomad finds the tasks gone, and starts each again under the same allocation id.
-    fn reboot(&self) -> Vec<Task> {
+    /// Nomad finds the tasks gone, and may start each again under the same allocation id.
+    fn reboot(&self) {
         self.stage.cluster.end_member("worker", Signal::KILL);
-        let agents = self.stage.tasks("agent");
+        let agents = self.stage.tasks.agents_at_this_instant();
+        let lasting = self.begin(Fault::Reboot, agents.clone());
+        lasting.set_silenced(Some(now()));
         for agent in &agents {
-            let status = about(agent.pid, "status");
-            let parent = status.lines().find_map(|line| line.strip_prefix("PPid:\t")?.parse().ok());
-            if let Some(executor) =
-                parent.filter(|pid| about(*pid, "cmdline").contains(&agent.allocation))
-            {
+            let is_executor = |pid: &i32| about(*pid, "cmdline").contains(&agent.allocation);
+            if let Some(executor) = agent.parent().filter(is_executor) {
                 signal(executor, Signal::KILL);
             }
-            signal(agent.pid, Signal::KILL);
         }
+        lasting.kill(&agents);
         self.stage.cluster.start_member("worker");
-        agents
     }
 
     fn disrupt(&mut self, disruption: fn(bool, Duration) -> Disruption) {
-        let count = self.rng.random_range(5..15);
+        let (count, proxy) = (self.rng.random_range(5..15), &self.stage.servers.for_agents);
         let mut next = || {
             disruption(self.rng.random(), Duration::from_millis(self.rng.random_range(100..3000)))
         };
-        self.stage.proxy.plan((0..count).map(|_| next()).collect());
-        eventually("enough requests have come", || self.stage.proxy.is_done().then_some(()));
+        proxy.plan((0..count).map(|_| next()).collect());
+        eventually("enough requests have come", || proxy.is_done().then_some(()));
+    }
+
+    fn refuse_connections(&mut self, external: &External) {
+        let (database, user) = (&external.database, &external.database.name);
+        database.sql(&format!("ALTER ROLE {user} CONNECTION LIMIT 0"));
+        database.sql(&format!(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{user}'"
+        ));
+        // The outage is the fault.
+        sleep(Duration::from_millis(self.rng.random_range(500..2000)));
+        database.sql(&format!("ALTER ROLE {user} CONNECTION LIMIT -1"));
     }
 
     fn fill(&mut self, disk: &str) {
-        let path = self.stage.cluster.scratch.path(disk).join("ballast");
+        let folder = self.stage.cluster.scratch.path(disk);
+        let resize = |bytes: u64| {
+            mount_remount(
+                &folder,
+                MountFlags::empty(),
+                CString::new(format!("size={bytes}")).unwrap(),
+            )
+        };
+        // A disk shrinks only to a size that holds its files, and those may just have grown.
+        eventually("the disk shrinks", || resize(self.stage.used_bytes(disk) + (1 << 20)).ok());
+        let path = folder.join("ballast");
         let mut ballast = fs::File::create(&path).unwrap();
         // The disk stays full for up to two seconds, so space that is freed is filled again.
         for _ in 0..self.rng.random_range(10..40) {
@@ -182,23 +296,6 @@ impl Injector<'_, '_> {
             sleep(Duration::from_millis(50));
         }
         fs::remove_file(path).unwrap();
+        resize(DISK_BYTES).unwrap();
     }
-}
-
-/// The server has given an agent up once its run has ended or has a newer agent.
-fn wake_when_given_up(stage: &Stage, agent: Task, began: u64) {
-    let given_up = poll(SLOW_POLL, || {
-        let newest = stage.tasks("agent").into_iter().rfind(|other| other.run() == agent.run());
-        let replaced = newest.is_none_or(|newest| newest.job != agent.job);
-        (replaced || has_ended(&stage.read(&format!("runs/{}", agent.run()))["data"])).then_some(())
-    });
-    given_up.expect("the server gives the frozen agent up");
-    // Another fault, or Nomad's kill timeout, may have ended the agent while it was frozen.
-    let killed = !(agent.is_alive() && signal(agent.pid, Signal::CONT));
-    stage.incidents.lock().unwrap().push(Incident::since(
-        began,
-        Fault::FreezeAgent,
-        vec![agent],
-        killed,
-    ));
 }

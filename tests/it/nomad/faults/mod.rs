@@ -1,32 +1,45 @@
-//! Faults at random moments, on real Nomad with real engines. `docs/reference/reliability.md` explains it.
+//! Faults at random moments, on real Nomad with real engines and providers.
+//! `docs/reference/reliability.md` explains it.
 //!
 //! `OUTRIDER_FAULTS` sets how many, and `OUTRIDER_FAULT_SEED` their order, targets and spacing.
 
+mod configuration;
 mod evidence;
 mod fault;
 mod inject;
 mod ledger;
 mod proxy;
+mod schedule;
+mod servers;
 mod stage;
+mod state;
+mod tasks;
 mod users;
 mod verdict;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
-use rand::rngs::StdRng;
-use rand::seq::{IndexedRandom, SliceRandom};
-use rand::{RngExt, SeedableRng};
-
-use super::harness::{Cluster, Options};
-use evidence::Evidence;
-use fault::{FAULTS, Fault};
-use inject::{Aim, Injector};
+use super::harness::{Cluster, Image, Options};
+use crate::support::{ENGINES, External, Scratch};
 use stage::Stage;
-use verdict::Verdict;
+use users::USERS;
 
-/// The engine of each user, who starts a run in a new workspace as soon as the last has ended.
-const USERS: [&str; 3] = ["terraform", "terraform", "tofu"];
+#[test]
+fn nothing_is_lost_on_sqlite() {
+    withstand_faults(None, None);
+}
+
+#[test]
+fn nothing_is_lost_on_postgres_with_two_replicas() {
+    withstand_faults(Some(&External::new()), None);
+}
+
+#[test]
+fn nothing_is_lost_on_postgres_in_containers_needs_docker() {
+    let external = std::thread::spawn(External::new);
+    let image = Image::shipped(&Scratch::new());
+    withstand_faults(Some(&external.join().unwrap()), Some(&image));
+}
 
 fn number(variable: &str, default: u64) -> u64 {
     let parse =
@@ -43,51 +56,29 @@ impl Drop for Closing<'_> {
     }
 }
 
-#[test]
-fn no_fault_loses_state_applies_twice_or_leaves_a_run_stuck() {
-    let count = number("OUTRIDER_FAULTS", FAULTS.len() as u64) as usize;
+/// With `external` two replicas use it. With `image` the agents run in containers.
+fn withstand_faults(external: Option<&External>, image: Option<&Image>) {
+    let count = number("OUTRIDER_FAULTS", schedule::FIRST_ROUND as u64) as usize;
     let seed = number("OUTRIDER_FAULT_SEED", 1);
-    let mut rng = StdRng::seed_from_u64(seed);
-    // The faults come in shuffled rounds of every kind, so that even a short test has them all.
-    let round = || {
-        let mut round = FAULTS;
-        round.shuffle(&mut rng);
-        round
-    };
-    let faults: Vec<_> = std::iter::repeat_with(round).flatten().take(count).collect();
-
-    let started = Instant::now();
-    let cluster = Cluster::start(Options { worker: true, ..Options::default() });
-    let stage = Stage::set(&cluster);
+    let options = Options { worker: true, docker: image.is_some(), ..Options::default() };
+    let cluster = Cluster::start(options);
+    let stage = Stage::set(&cluster, external, image);
     let closed = AtomicBool::new(false);
     std::thread::scope(|threads| {
         let _closing = Closing(&closed);
-        for engine in &USERS {
-            threads.spawn(|| users::work(&stage, engine, &closed));
+        for user in &USERS {
+            threads.spawn(|| users::work(&stage, *user, &closed));
         }
-        for (index, fault) in faults.into_iter().enumerate() {
-            // A short test has only the first round, so each of its faults waits for an apply.
-            let aim = match fault {
-                _ if index >= FAULTS.len() => {
-                    *[Aim::Anyone, Aim::Apply, Aim::Checkpoint].choose(&mut rng).unwrap()
-                }
-                Fault::KillAgent => Aim::Checkpoint,
-                _ => Aim::Apply,
-            };
-            // A random pause lets the faults strike at different points of a run.
-            std::thread::sleep(Duration::from_millis(rng.random_range(0..1000)));
-            println!("{:4} s: {}", started.elapsed().as_secs(), fault.title());
-            let rng = StdRng::seed_from_u64(rng.random());
-            Injector { stage: &stage, threads, rng }.inject(fault, aim);
-        }
+        schedule::inject_all(&stage, count, seed);
     });
 
-    let processes = evidence::processes_left(&stage);
-    let runs = stage.runs.lock().unwrap();
-    let evidence: Vec<_> = runs.iter().map(|run| Evidence::gather(&stage, run)).collect();
-    let verdict = Verdict::reach(&evidence, &stage.incidents.lock().unwrap(), &processes);
-    println!("\n{count} faults, seed {seed}, {} s\n\n{verdict}", started.elapsed().as_secs());
-    assert!(verdict.violations.is_empty(), "{}", verdict.violations.join("\n\n"));
-    let noted: usize = evidence.iter().map(|run| run.ledger.len()).sum();
-    assert_eq!(stage.ledger.begun(), noted, "the ledger has resources of unknown runs");
+    let leftovers = evidence::leftovers(&stage);
+    let mut verdict = stage.verdict.lock().unwrap();
+    verdict.violations.extend(leftovers);
+    let tables = verdict.tables(&stage.incidents.lock().unwrap());
+    println!("\n{count} faults, seed {seed}, {} s\n\n{tables}", stage.seconds());
+    assert!(verdict.violations.is_empty(), "{}", verdict.violations.join("\n"));
+    for engine in ENGINES {
+        assert!(verdict.has_recovered(engine), "no kill has put `{engine}` to the test");
+    }
 }

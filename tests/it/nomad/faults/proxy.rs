@@ -1,7 +1,8 @@
-//! A proxy between the agents and the server that drops, delays or repeats requests when told to.
+//! A proxy that gives each request to the next server, and drops, delays or repeats it when told to.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -27,9 +28,13 @@ pub enum Disruption {
     Repeat(Duration),
 }
 
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
 struct Shared {
     client: reqwest::Client,
-    server: OnceLock<String>,
+    servers: Mutex<Vec<String>>,
+    turn: AtomicUsize,
+    is_cut: AtomicBool,
     /// What happens to the next requests.
     script: Mutex<VecDeque<Disruption>>,
 }
@@ -41,12 +46,15 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn start() -> Self {
+    pub fn start(ca: reqwest::Certificate) -> Self {
         let runtime = Runtime::new().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = format!("http://{}", listener.local_addr().unwrap());
-        let client = reqwest::Client::builder().no_proxy().build().unwrap();
-        let shared = Arc::new(Shared { client, server: OnceLock::new(), script: Mutex::default() });
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([ca]);
+        let client =
+            client.http1_only().redirect(reqwest::redirect::Policy::none()).build().unwrap();
+        let (servers, turn, is_cut, script) = Default::default();
+        let shared = Arc::new(Shared { client, servers, turn, is_cut, script });
         let serving = shared.clone();
         runtime.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -58,8 +66,13 @@ impl Proxy {
         Self { address, shared, _runtime: runtime }
     }
 
-    pub fn forward_to(&self, server: &str) {
-        self.shared.server.set(server.to_owned()).unwrap();
+    pub fn forward_to(&self, servers: &[String]) {
+        *self.shared.servers.lock().unwrap() = servers.to_vec();
+    }
+
+    /// While it is cut, the proxy drops every request.
+    pub fn set_cut(&self, is_cut: bool) {
+        self.shared.is_cut.store(is_cut, Ordering::Relaxed);
     }
 
     pub fn plan(&self, script: Vec<Disruption>) {
@@ -75,20 +88,24 @@ impl Proxy {
 async fn relay(
     shared: Arc<Shared>,
     request: Request<Incoming>,
-) -> Result<Response<Full<Bytes>>, Box<dyn std::error::Error + Send + Sync>> {
+) -> Result<Response<Full<Bytes>>, Failure> {
     let (mut head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
     head.headers.remove(TRANSFER_ENCODING);
-    let url = format!("{}{}", shared.server.wait(), head.uri);
     let send_after = |delay| {
-        let request = shared.client.request(head.method.clone(), &url);
-        let request = request.headers(head.headers.clone()).body(body.clone());
-        async move {
-            // The delay is the fault.
-            sleep(delay).await;
-            request.send().await
-        }
+        let request = |server: &String| {
+            let request =
+                shared.client.request(head.method.clone(), format!("{server}{}", head.uri));
+            request.headers(head.headers.clone()).body(body.clone())
+        };
+        let servers = shared.servers.lock().unwrap();
+        let turn = shared.turn.fetch_add(1, Ordering::Relaxed) % servers.len().max(1);
+        let requests = servers[turn..].iter().chain(&servers[..turn]).map(request).collect();
+        send_to_the_first_that_listens(requests, delay)
     };
+    if shared.is_cut.load(Ordering::Relaxed) {
+        return Err("cut".into());
+    }
     let disruption = shared.script.lock().unwrap().pop_front();
     let response = match disruption {
         None => send_after(Duration::ZERO).await?,
@@ -112,4 +129,19 @@ async fn relay(
     let mut reply = Response::new(Full::new(response.bytes().await?));
     (*reply.status_mut(), *reply.headers_mut()) = (status, headers);
     Ok(reply)
+}
+
+async fn send_to_the_first_that_listens(
+    requests: Vec<reqwest::RequestBuilder>,
+    delay: Duration,
+) -> Result<reqwest::Response, Failure> {
+    // The delay is the fault.
+    sleep(delay).await;
+    for request in requests {
+        match request.send().await {
+            Err(error) if error.is_connect() => {}
+            answer => return Ok(answer?),
+        }
+    }
+    Err("no server listens".into())
 }

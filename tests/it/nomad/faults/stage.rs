@@ -1,122 +1,125 @@
-//! The installation under test: the shipped jobs, on small disks, with a proxy before the server.
+//! The installation under test: the shipped jobs, on small disks, with proxies before the servers.
 
+use std::collections::BTreeMap;
+use std::ffi::CString;
 use std::fs;
-use std::sync::Mutex;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
-use reqwest::Method;
-use rustix::mount::{MountFlags, mount};
-use serde_json::{Value, json};
+use rustix::mount::{MountFlags, mount, mount_bind};
+use serde_json::json;
 
 use super::fault::Incident;
 use super::ledger::Ledger;
-use super::proxy::Proxy;
+use super::servers::Servers;
+use super::tasks::Tasks;
 use super::users::Run;
-use crate::nomad::harness::{Cluster, Site, about};
-use crate::support::{binary, eventually};
+use super::verdict::Verdict;
+use crate::nomad::harness::{Cluster, Image};
+use crate::support::{ENGINES, External, Launch, NOBODY, Scratch, tool, tools};
 
-const LEASE: &str = "6s";
 const KILL_TIMEOUT: &str = "20s";
+/// The size of a disk while no fault fills it.
+pub const DISK_BYTES: u64 = 4 << 30;
 
 pub struct Stage<'a> {
     pub cluster: &'a Cluster,
-    pub site: Site<'a>,
-    pub proxy: Proxy,
+    pub servers: Servers<'a>,
+    pub tasks: Arc<Tasks>,
     pub ledger: Ledger,
-    pub runs: Mutex<Vec<Run>>,
+    pub has_containers: bool,
+    /// Each user's newest run, by workspace.
+    pub runs: Mutex<BTreeMap<String, Run>>,
     pub incidents: Mutex<Vec<Incident>>,
-}
-
-/// A process that Nomad has started.
-#[derive(Clone, Debug)]
-pub struct Task {
-    pub pid: i32,
-    pub allocation: String,
-    pub job: String,
-}
-
-impl Task {
-    /// Whether the task's process still runs. Another process that has got its id does not count.
-    pub fn is_alive(&self) -> bool {
-        about(self.pid, "cgroup").contains(&self.allocation)
-            && !about(self.pid, "cmdline").is_empty()
-    }
-
-    pub fn run(&self) -> &str {
-        self.job.split_once("/dispatch-").unwrap().1.split('.').next().unwrap()
-    }
-
-    pub fn applies(&self) -> bool {
-        self.job.contains(".apply.")
-    }
+    pub verdict: Mutex<Verdict>,
+    started: Instant,
 }
 
 impl<'a> Stage<'a> {
-    pub fn set(cluster: &'a Cluster) -> Self {
-        let scratch = &cluster.scratch;
-        for disk in ["server", "agent"].map(|disk| scratch.shared_dir(disk)) {
-            mount("tmpfs", &disk, "tmpfs", MountFlags::empty(), c"size=128m,mode=755").unwrap();
+    pub fn set(
+        cluster: &'a Cluster,
+        external: Option<&'a External>,
+        image: Option<&Image>,
+    ) -> Self {
+        let (scratch, started) = (&*cluster.scratch, Instant::now());
+        // A container sees only the volume `agent`, so the ledger and the tools are mounted in it.
+        let owner = if image.is_some() { NOBODY } else { 0 };
+        for (disk, owner) in [("server", 0), ("agent", owner), ("agent/books", owner)] {
+            let options = CString::new(format!("size={DISK_BYTES},mode=755,uid={owner}")).unwrap();
+            mount("tmpfs", scratch.shared_dir(disk), "tmpfs", MountFlags::empty(), &*options)
+                .unwrap();
         }
-        let noting_its_pid = |name: &str| {
-            let tasks = scratch.path(&format!("{name}.tasks"));
-            let note = format!("echo $$ $NOMAD_ALLOC_ID $NOMAD_JOB_ID >> {tasks:?}");
-            scratch
-                .write_script(&format!("{name}.sh"), &format!("{note}\nexec {:?} \"$@\"", binary()))
-        };
-        let books = scratch.shared_dir("books");
-        let agent = json!({
-            "binary": noting_its_pid("agent"),
+        let (books, tools, mark) =
+            (scratch.path("agent/books"), install_tools(scratch), cluster.mark());
+        let mut agent = json!({
             "node_pool": "workers",
             "kill_timeout": KILL_TIMEOUT,
-            "settings": {"OUTRIDER_ALLOW_WRITE": books, "TFC_AGENT_DATA_DIR": scratch.path("agent")},
+            "data_dir": scratch.path("agent"),
+            "settings": {
+                "PATH": format!("{}/bin:/usr/bin:/bin", tools.display()),
+                "TF_CLI_CONFIG_FILE": tools.join("cli.tfrc"),
+                "TFC_AGENT_DATA_DIR": scratch.path("agent/data"),
+                "OUTRIDER_ALLOW_WRITE": books,
+            },
         });
+        if let Some(image) = image {
+            let (name, value) = mark.split_once('=').unwrap();
+            agent["settings"][name] = json!(value);
+            (agent["driver"], agent["image"]) = (json!("docker"), json!(image.0));
+            agent["network_mode"] = json!("host");
+        }
         cluster.run_shipped("agent", agent);
-        let proxy = Proxy::start();
-        let settings = json!({"OUTRIDER_LEASE": LEASE, "OUTRIDER_AGENT_ADDRESS": proxy.address});
-        let site = Site::deploy(
-            cluster,
-            json!({"binary": noting_its_pid("server"), "settings": settings}),
-        );
-        proxy.forward_to(&site.address);
+        let tasks = Arc::new(Tasks::marked(mark));
+        let (runs, incidents, verdict) = Default::default();
         Self {
             cluster,
-            site,
-            proxy,
+            servers: Servers::deploy(cluster, external, tasks.clone()),
+            tasks,
             ledger: Ledger::open(&books),
-            runs: Mutex::default(),
-            incidents: Mutex::default(),
+            has_containers: image.is_some(),
+            runs,
+            incidents,
+            verdict,
+            started,
         }
     }
 
-    /// The live tasks of the job `agent` or `server`.
-    pub fn tasks(&self, name: &str) -> Vec<Task> {
-        const NEWEST: usize = 40;
-        let mut all = self.tasks_ever(name);
-        all.drain(all.len().saturating_sub(NEWEST)..).filter(Task::is_alive).collect()
+    pub fn seconds(&self) -> u64 {
+        self.started.elapsed().as_secs()
     }
 
-    pub fn tasks_ever(&self, name: &str) -> Vec<Task> {
-        let noted = fs::read_to_string(self.cluster.scratch.path(&format!("{name}.tasks")));
-        let task = |line: &str| {
-            let mut words = line.split(' ').map(str::to_owned);
-            Some(Task {
-                pid: words.next()?.parse().ok()?,
-                allocation: words.next()?,
-                job: words.next()?,
-            })
-        };
-        noted.unwrap_or_default().lines().filter_map(task).collect()
+    /// The states and journals of `run` on the agents' node, also in its spare directories.
+    pub fn rescued_files(&self, run: &str) -> Vec<PathBuf> {
+        let rescue = self.cluster.scratch.path("agent/rescue");
+        let places = [&rescue, Path::new("/dev/shm"), Path::new("/tmp")];
+        let files =
+            |place: &Path| ["tfstate", "journal"].map(|it| place.join(format!("{run}.{it}")));
+        places.into_iter().flat_map(files).filter(|file| file.exists()).collect()
     }
 
-    /// One try at the API. `None` for any failure, which a fault may have caused.
-    pub fn call(&self, method: Method, path: &str, body: Value) -> Option<Value> {
-        let request = self.site.request(method, path).json(&body);
-        request.send().ok()?.error_for_status().ok()?.json().ok()
+    pub fn used_bytes(&self, disk: &str) -> u64 {
+        let disk = rustix::fs::statvfs(self.cluster.scratch.path(disk)).unwrap();
+        (disk.f_blocks - disk.f_bfree) * disk.f_frsize
     }
+}
 
-    /// Asks until the server answers.
-    pub fn read(&self, path: &str) -> Value {
-        eventually(&format!("the server answers {path}"), || {
-            self.call(Method::GET, path, json!({}))
-        })
+/// Gives the agents both engines, and a mirror of the providers that the users need.
+fn install_tools(scratch: &Scratch) -> PathBuf {
+    let (bin, mounted) = (scratch.shared_dir("tools/bin"), scratch.shared_dir("agent/tools"));
+    for engine in ENGINES {
+        fs::copy(tool(engine), bin.join(engine)).unwrap();
     }
+    for registry in ["registry.terraform.io", "registry.opentofu.org"] {
+        let folder = format!("plugins/{registry}/hashicorp");
+        let providers = ["local", "random"].map(|name| tools().join(&folder).join(name));
+        let copy = scratch.shared_dir(&format!("tools/{folder}"));
+        scratch.command("cp").arg("-rL").args(providers).arg(copy).finish().succeeds();
+    }
+    let mirror = mounted.join("plugins");
+    let installation =
+        format!("provider_installation {{\n filesystem_mirror {{\n path = {mirror:?}\n }}\n}}\n");
+    scratch.write("tools/cli.tfrc", installation);
+    mount_bind(scratch.path("tools"), &mounted).unwrap();
+    mounted
 }

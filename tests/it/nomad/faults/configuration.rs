@@ -1,0 +1,41 @@
+//! What the users apply. Each generation creates, updates, deletes and replaces objects.
+//!
+//! Each `random` resource has a witness of the same name, which puts its value into the name of a
+//! file in the ledger's folder: a `local_file`, or else a provisioner.
+
+use flate2::write::GzEncoder;
+
+use super::ledger::Ledger;
+
+/// How many `random` and `local` objects an applied generation has.
+pub const OBJECTS: usize = 21;
+/// The one place whose `random` object is updated, and so keeps its value for good.
+pub const UPDATED: &str = "updated";
+
+const ROOT: &str = include_str!("configuration/main.tf");
+const PART: &str = include_str!("configuration/part/main.tf");
+
+/// Puts 1.2 MB into the state, as `input` and as `output`.
+const BALLAST: &str = r#"resource "terraform_data" "ballast" { input = format("%600000s", "") }"#;
+
+pub fn archive(ledger: &Ledger, workspace: &str, generation: u64, is_large: bool) -> Vec<u8> {
+    let prefix = ledger.prefix(workspace);
+    // The first generation only makes something to change, so it does not linger.
+    let pace = u8::from(generation > 1);
+    let ballast = if is_large { BALLAST } else { "" };
+    let values = format!(
+        "locals {{\n prefix = {prefix:?}\n generation = {generation}\n pace = {pace}\n}}\n{ballast}\n"
+    );
+    packed(&[("main.tf", ROOT), ("part/main.tf", PART), ("values.tf", &values)])
+}
+
+pub fn packed(files: &[(&str, &str)]) -> Vec<u8> {
+    let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+    for (name, text) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        header.set_mode(0o644);
+        tar.append_data(&mut header, name, text.as_bytes()).unwrap();
+    }
+    tar.into_inner().unwrap().finish().unwrap()
+}
