@@ -24,7 +24,8 @@ fn plan_of(modules: &[(&str, &str)], files: Vec<(String, String)>) -> ZipArchive
     let manifest = ("modules.json".to_owned(), serde_json::Value::from_iter(records).to_string());
     let mut plan = zip::ZipWriter::new(tempfile::tempfile().unwrap());
     for (name, text) in files.into_iter().chain([manifest]) {
-        let options = SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+        let options =
+            SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
         plan.start_file(format!("tfconfig/{name}"), options).unwrap();
         plan.write_all(text.as_bytes()).unwrap();
     }

@@ -17,7 +17,7 @@ use serde_json::json;
 use super::fault::{Fault, Incident};
 use super::ledger::now;
 use super::proxy::Disruption;
-use super::stage::{DISK_BYTES, Stage};
+use super::stage::{DISK_BYTES, Stage, outwait};
 use super::tasks::Task;
 use super::users::User;
 use super::verdict::{AFTERMATH_MS, PROMISE_MS};
@@ -31,6 +31,8 @@ pub enum Aim {
     Anyone,
     /// An apply has written its first file.
     Apply,
+    /// An apply of a later generation has just written its first file.
+    Change,
     /// An apply, perhaps of one user, finished a file so long ago that the promise covers it.
     Finished(Option<User>),
 }
@@ -70,7 +72,7 @@ impl<'env, 'stage> Injector<'_, 'env, 'stage> {
         // A random pause lets the faults strike at different points of a run.
         sleep(Duration::from_millis(self.rng.random_range(0..500)));
         match fault {
-            Fault::KillCutOffAgent => return self.kill_cut_off(),
+            Fault::KillCutOffAgent => return self.kill_cut_off(aim),
             Fault::LoseNode => return self.lose_node(aim),
             Fault::StartTaskAgain => return self.start_task_again(aim),
             _ => {}
@@ -122,22 +124,22 @@ impl<'env, 'stage> Injector<'_, 'env, 'stage> {
     fn await_victim(&mut self, aim: Aim) -> Task {
         let stage = self.stage;
         let is_due = |task: &Task| {
-            let (user, age) = match aim {
+            let (user, ages, generation) = match aim {
                 Aim::Anyone => return true,
-                Aim::Apply => (None, 0),
-                Aim::Finished(user) => (user, PROMISE_MS),
+                Aim::Apply => (None, 0..u64::MAX, 1),
+                Aim::Change => (None, 0..PROMISE_MS, 2),
+                Aim::Finished(user) => (user, PROMISE_MS..u64::MAX, 2),
             };
             let runs = stage.runs.lock().unwrap();
-            // A workspace's first generation only creates.
-            let mut runs = runs.values().filter(|run| run.generation > 1);
+            let mut runs = runs.values().filter(|run| run.generation >= generation);
             let run = runs.find(|run| task.applies() && task.run() == Some(&run.id));
             let run = run.filter(|run| user.is_none_or(|user| user == run.user));
             let written = run.and_then(|run| stage.ledger.first_written(&run.workspace));
-            written.is_some_and(|time| time + age < now())
+            written.is_some_and(|time| ages.contains(&now().saturating_sub(time)))
         };
         let is_awake = |task: &Task| !about(task.pid, "status").contains("State:\tT");
         let pick: usize = self.rng.random_range(0..60);
-        let victim = poll(Duration::from_millis(100), || {
+        let victim = outwait(Duration::from_millis(100), || {
             let mut agents = stage.tasks.agents();
             agents.retain(|task| is_due(task) && is_awake(task) && task.is_alive());
             (!agents.is_empty()).then(|| agents.swap_remove(pick % agents.len()))
@@ -146,8 +148,8 @@ impl<'env, 'stage> Injector<'_, 'env, 'stage> {
     }
 
     /// What the agent finishes meanwhile is only in the files on its node.
-    fn kill_cut_off(&mut self) {
-        let (victim, proxy) = (self.await_victim(Aim::Apply), &self.stage.servers.for_agents);
+    fn kill_cut_off(&mut self, aim: Aim) {
+        let (victim, proxy) = (self.await_victim(aim), &self.stage.servers.for_agents);
         let lasting = self.begin(Fault::KillCutOffAgent, vec![victim.clone()]);
         proxy.set_cut(true);
         // The outage has to outlast the promise.

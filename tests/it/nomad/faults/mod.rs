@@ -18,6 +18,7 @@ mod users;
 mod verdict;
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use super::harness::{Cluster, Image, Options};
 use crate::support::{ENGINES, External, Scratch};
@@ -58,6 +59,9 @@ impl Drop for Closing<'_> {
 
 /// With `external` two replicas use it. With `image` the agents run in containers.
 fn withstand_faults(external: Option<&External>, image: Option<&Image>) {
+    // Each keeps two cores busy, so at once they would only starve each other's leases.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     let count = number("OUTRIDER_FAULTS", schedule::FIRST_ROUND as u64) as usize;
     let seed = number("OUTRIDER_FAULT_SEED", 1);
     let options = Options { worker: true, docker: image.is_some(), ..Options::default() };

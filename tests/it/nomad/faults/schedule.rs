@@ -16,7 +16,7 @@ use super::users::{LARGE, TERRAFORM, TOFU};
 /// One fault of each kind, and the loss of a node for the other engine too.
 pub const FIRST_ROUND: usize = FAULTS.len() + 1;
 
-/// Later rounds have these twice. They end no apply, so that some applies still come to their end.
+/// Later rounds have these three times. They end no apply, so that some applies still come to their end.
 const MILD: [Fault; 6] = {
     use Fault::*;
     [KillServer, DropRequests, DelayRequests, DuplicateRequests, FailStorage, FillAgentDisk]
@@ -27,9 +27,10 @@ fn first_round() -> Vec<(Fault, Aim)> {
     let aim = |fault| match fault {
         Fault::KillAgent => Aim::Finished(Some(TERRAFORM)),
         Fault::LoseNode => Aim::Finished(Some(LARGE)),
-        Fault::KillCutOffAgent => Aim::Finished(None),
-        Fault::Reboot => Aim::Finished(None),
-        _ => Aim::Apply,
+        Fault::KillCutOffAgent => Aim::Change,
+        Fault::KillNomad => Aim::Apply,
+        _ if MILD.contains(&fault) => Aim::Apply,
+        _ => Aim::Finished(None),
     };
     let others = [(Fault::LoseNode, Aim::Finished(Some(TOFU)))];
     FAULTS.into_iter().map(|fault| (fault, aim(fault))).chain(others).collect()
@@ -37,10 +38,12 @@ fn first_round() -> Vec<(Fault, Aim)> {
 
 fn later_round(rng: &mut StdRng) -> Vec<(Fault, Aim)> {
     let mut aim = |fault| match fault {
-        Fault::LoseNode | Fault::KillCutOffAgent => Aim::Finished(None),
+        Fault::LoseNode => Aim::Finished(None),
+        Fault::KillCutOffAgent => Aim::Change,
+        _ if MILD.contains(&fault) => Aim::Anyone,
         _ => *[Aim::Anyone, Aim::Apply, Aim::Finished(None)].choose(rng).unwrap(),
     };
-    FAULTS.into_iter().chain(MILD).map(|fault| (fault, aim(fault))).collect()
+    FAULTS.into_iter().chain(MILD).chain(MILD).map(|fault| (fault, aim(fault))).collect()
 }
 
 pub fn inject_all(stage: &Stage, count: usize, seed: u64) {

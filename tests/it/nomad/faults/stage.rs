@@ -5,11 +5,12 @@ use std::ffi::CString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::mount::{MountFlags, mount, mount_bind};
 use serde_json::json;
 
+use super::configuration::write_lock_file;
 use super::fault::Incident;
 use super::ledger::Ledger;
 use super::servers::Servers;
@@ -17,7 +18,7 @@ use super::tasks::Tasks;
 use super::users::Run;
 use super::verdict::Verdict;
 use crate::nomad::harness::{Cluster, Image};
-use crate::support::{ENGINES, External, Launch, NOBODY, Scratch, tool, tools};
+use crate::support::{ENGINES, External, Launch, NOBODY, Scratch, poll, tool, tools};
 
 const KILL_TIMEOUT: &str = "20s";
 /// The size of a disk while no fault fills it.
@@ -54,6 +55,8 @@ impl<'a> Stage<'a> {
             (scratch.path("agent/books"), install_tools(scratch), cluster.mark());
         let mut agent = json!({
             "node_pool": "workers",
+            // Docker turns this into a share of the processors, against whatever else runs here.
+            "cpu": 3000,
             "kill_timeout": KILL_TIMEOUT,
             "data_dir": scratch.path("agent"),
             "settings": {
@@ -104,11 +107,17 @@ impl<'a> Stage<'a> {
     }
 }
 
+/// `poll` with more patience, for an event that several runs, each slowed by faults, may precede.
+pub fn outwait<T>(pause: Duration, mut check: impl FnMut() -> Option<T>) -> Option<T> {
+    (0..3).find_map(|_| poll(pause, &mut check))
+}
+
 /// Gives the agents both engines, and a mirror of the providers that the users need.
 fn install_tools(scratch: &Scratch) -> PathBuf {
     let (bin, mounted) = (scratch.shared_dir("tools/bin"), scratch.shared_dir("agent/tools"));
     for engine in ENGINES {
         fs::copy(tool(engine), bin.join(engine)).unwrap();
+        write_lock_file(scratch, engine);
     }
     for registry in ["registry.terraform.io", "registry.opentofu.org"] {
         let folder = format!("plugins/{registry}/hashicorp");

@@ -8,7 +8,7 @@ use super::ledger::now;
 use crate::nomad::harness::about;
 
 /// How long one look at all processes serves, since many threads keep asking.
-const FRESH_MS: u64 = 100;
+const FRESH_MS: u64 = 250;
 
 #[derive(Clone, Debug, Default)]
 pub struct Task {

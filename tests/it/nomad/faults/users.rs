@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::configuration;
 use super::evidence::Evidence;
 use super::ledger::now;
-use super::stage::Stage;
+use super::stage::{Stage, outwait};
 use crate::nomad::harness::{ONE_RESOURCE, has_ended, text};
 use crate::support::{SLOW_POLL, poll};
 
@@ -22,7 +22,7 @@ pub struct User {
 pub const TERRAFORM: User = User { engine: "terraform", is_large: false };
 pub const LARGE: User = User { engine: "terraform", is_large: true };
 pub const TOFU: User = User { engine: "tofu", is_large: false };
-pub const USERS: [User; 4] = [TERRAFORM, LARGE, TOFU, TOFU];
+pub const USERS: [User; 3] = [TERRAFORM, LARGE, TOFU];
 
 #[derive(Clone, Debug, Default)]
 pub struct Run {
@@ -39,12 +39,7 @@ pub fn work(stage: &Stage, user: User, closed: &AtomicBool) {
     while !closed.load(Ordering::Relaxed) {
         let (mut run, mut state) = (in_a_new_workspace(stage, user), Vec::new());
         while !closed.load(Ordering::Relaxed) {
-            let archive = configuration::archive(
-                &stage.ledger,
-                &run.workspace,
-                run.generation,
-                user.is_large,
-            );
+            let archive = configuration::archive(stage, &run);
             run = start(stage, &run, &archive, false);
             stage.runs.lock().unwrap().insert(run.workspace.clone(), run.clone());
             await_end(stage, &run);
@@ -70,7 +65,7 @@ pub fn plan_something_else(stage: &Stage) {
 /// A run that never ends is left for the verdict to report.
 fn await_end(stage: &Stage, run: &Run) {
     let path = format!("runs/{}", run.id);
-    poll(SLOW_POLL, || has_ended(&stage.servers.read(&path)["data"]).then_some(()));
+    outwait(SLOW_POLL * 2, || has_ended(&stage.servers.read(&path)["data"]).then_some(()));
 }
 
 fn create(stage: &Stage, path: &str, attributes: Value) -> Option<Value> {
