@@ -57,7 +57,6 @@ resource "aws_vpc" "this" {{
 pub fn dry_run() {
     let configuration = Moto::start().configuration();
     let folder = Folder::with(&configuration);
-    let plan = |bare: ByHand| bare.time(&[INIT]) + to_line(&mut bare.command("plan"), PLANNED);
     let unrelayed = || to_line(folder.plan().args(["--env", "OUTRIDER_NO_RELAY=1"]), PLANNED);
     let [ours, bare, tuned, unrelayed] = in_turns(
         rounds(),
@@ -72,6 +71,25 @@ pub fn dry_run() {
     ours.against(&tuned, None);
     ours.against(&unrelayed, None);
     require_identical_plans(&Moto::start());
+}
+
+/// The first run on a node, which has yet to hash the provider and to note it in its cache.
+pub fn on_a_cold_node() {
+    let configuration = Moto::start().configuration();
+    let [ours, bare] = in_turns(
+        rounds(),
+        [
+            ("`outrider run` with an empty cache, 20 `aws_vpc`", &|| {
+                to_line(&mut Folder::with(&configuration).plan(), PLANNED)
+            }),
+            ("`init`, `plan`", &|| plan(ByHand::with(&configuration))),
+        ],
+    );
+    ours.against(&bare, Some(0.8));
+}
+
+fn plan(bare: ByHand) -> Duration {
+    bare.time(&[INIT]) + to_line(&mut bare.command("plan"), PLANNED)
 }
 
 /// With the relay and without, for new VPCs and for changes to those that exist.
@@ -126,6 +144,6 @@ pub fn through_nomad() {
             }),
         ],
     );
-    ours.against(&bare, Some(0.9));
+    ours.against(&bare, Some(0.6));
     ours.against(&tuned, None);
 }

@@ -1,15 +1,11 @@
-//! What following the state file costs in a busy apply.
+//! What keeping the state safe costs in a busy apply that begins with none.
 
-use std::sync::{Arc, Mutex};
-
-use axum::Router;
-use axum::body::Bytes;
-use axum::extract::DefaultBodyLimit;
-use axum::routing::get;
+use bytes::Bytes;
 
 use crate::by_hand::{ByHand, INIT};
+use crate::http_backend::HttpBackend;
 use crate::measure::{in_turns, rounds, to_exit};
-use crate::support::{Folder, WebSite};
+use crate::support::Folder;
 
 const THOUSAND: &str =
     "resource \"terraform_data\" \"many\" {\n  count = 1000\n  input = count.index\n}\n";
@@ -19,10 +15,8 @@ const STEPS: [(&str, &str); 3] =
 
 pub fn thousand_resources() {
     let with_http_backend = || {
-        let backend = state_server();
-        let block = format!("address = \"http://127.0.0.1:{}/\"", backend.port);
-        ByHand::with(&format!("terraform {{\nbackend \"http\" {{ {block} }}\n}}\n{THOUSAND}"))
-            .time(&STEPS)
+        let backend = HttpBackend::with(Bytes::new());
+        ByHand::with(&backend.under(THOUSAND)).time(&STEPS)
     };
     let [ours, local, remote] = in_turns(
         rounds(),
@@ -36,12 +30,4 @@ pub fn thousand_resources() {
     );
     ours.against(&local, Some(1.1));
     ours.against(&remote, None);
-}
-
-fn state_server() -> WebSite {
-    let written = Arc::new(Mutex::new(Bytes::new()));
-    let read = written.clone();
-    let state = get(async move || read.lock().unwrap().clone())
-        .post(async move |state: Bytes| *written.lock().unwrap() = state);
-    WebSite::plain(Router::new().route("/", state).layer(DefaultBodyLimit::disable()))
 }

@@ -5,11 +5,14 @@ mod aws;
 mod by_hand;
 mod checkpoints;
 mod cli_floor;
+mod http_backend;
+mod large_state;
 mod lists;
 mod load;
 mod log_latency;
 mod measure;
 mod memory;
+mod processes;
 mod storage;
 
 // The tests' harnesses, of which a benchmark needs only a part.
@@ -37,9 +40,11 @@ use std::process::ExitCode;
 const ROWS: &[(&str, fn())] = &[
     ("agent", agent_process::plan_job),
     ("aws-run", aws::dry_run),
+    ("aws-cold", aws::on_a_cold_node),
     ("aws-nomad", aws::through_nomad),
     ("cli", cli_floor::plan_through_nomad),
     ("checkpoints", checkpoints::thousand_resources),
+    ("large-state", large_state::plan_and_apply),
     // Before the rows that make PostgreSQL flush its commits, which would slow the filling down.
     ("lists", lists::ten_times_the_rows),
     ("log", log_latency::to_a_reader),

@@ -10,6 +10,7 @@ use outrider::sandbox::SUPERVISOR_ARGUMENT;
 use crate::agent::other_plane::OtherPlane;
 use crate::measure::print_row;
 use crate::nomad::harness::ONE_RESOURCE;
+use crate::processes::{descendants, status};
 use crate::support::*;
 
 const PROVIDER: &str = "registry.terraform.io/hashicorp/random";
@@ -100,12 +101,9 @@ fn watch(command: &mut Command) -> [f64; 3] {
     let mut agent = command.start();
     let (mut peaks, mut private) = (BTreeMap::new(), None);
     while agent.is_running() {
-        let mut family = vec![agent.pid()];
-        for pid in supervisors() {
-            family
-                .extend(status(pid, "PPid:").filter(|parent| family.contains(parent)).map(|_| pid));
-        }
-        peaks.extend(family.into_iter().filter_map(|pid| Some((pid, status(pid, "VmHWM:")?))));
+        let family = descendants(agent.pid()).into_iter();
+        let ours = family.filter(|pid| *pid == agent.pid() || is_supervisor(*pid));
+        peaks.extend(ours.filter_map(|pid| Some((pid, status(pid, "VmHWM:")?))));
         private = private.max(status(agent.pid(), "RssAnon:"));
         // The kernel keeps no peak of `RssAnon`, so it is sampled.
         std::thread::sleep(Duration::from_millis(1));
@@ -115,15 +113,7 @@ fn watch(command: &mut Command) -> [f64; 3] {
         .map(|kib| f64::from(kib.unwrap()) / 1024.0)
 }
 
-fn supervisors() -> impl Iterator<Item = u32> {
-    let pids = std::fs::read_dir("/proc").unwrap().flatten();
-    pids.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|pid| {
-        let words = std::fs::read_to_string(format!("/proc/{pid}/cmdline"));
-        words.is_ok_and(|words| words.contains(SUPERVISOR_ARGUMENT))
-    })
-}
-
-fn status(pid: u32, field: &str) -> Option<u32> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status.split_once(field)?.1.split_whitespace().next()?.parse().ok()
+fn is_supervisor(pid: u32) -> bool {
+    let words = std::fs::read_to_string(format!("/proc/{pid}/cmdline"));
+    words.is_ok_and(|words| words.contains(SUPERVISOR_ARGUMENT))
 }

@@ -189,6 +189,10 @@ impl JobSource for ControlPlane<'_> {
         self.link.keeps.journals.then_some(&self.journal)
     }
 
+    fn close_journal(&self) {
+        self.journal.note_end_of_apply();
+    }
+
     fn recovery_advice(&self) -> Option<String> {
         let workspace = shell_word(&self.job.workspace);
         self.link.keeps.journals.then(|| format!("run `outrider recover {workspace}`"))

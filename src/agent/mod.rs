@@ -86,13 +86,13 @@ async fn work(
         };
     let (early_result, early) = oneshot::channel();
     let source = ControlPlane::new(link, job, secrets, early_result);
-    let mut run =
-        pin!(runner::run(Context { job, home: &source, settings, log: &log, secrets, stop }));
+    let context = Context { job, home: &source, settings, log: &log, secrets, stop };
+    let mut run = pin!(runner::run_to_result(context));
     let until_result = async {
-        let (outcome, goes_on) = tokio::select! {
+        let (outcome, removal) = tokio::select! {
             biased;
-            Ok(changes) = early => (Outcome::finished(changes), true),
-            outcome = &mut run => (outcome, false),
+            Ok(changes) = early => (Outcome::finished(changes), None),
+            (outcome, removal) = &mut run => (outcome, Some(removal)),
         };
         // Put the error in the agent's own log too, since the job's log may never arrive.
         if let Some(error) = &outcome.error {
@@ -101,12 +101,20 @@ async fn work(
         if let Err(problem) = stop.unless_out_of_time(upload.finish(shipper)).await.flatten() {
             tracing::warn!("the end of the job's log was not delivered: {}", problem.message());
         }
-        (outcome, goes_on)
+        (outcome, removal)
     };
-    let (outcome, goes_on) = heartbeat::during(link, job, stop, until_result).await;
+    let (outcome, removal) = heartbeat::during(link, job, stop, until_result).await;
     let reported = report(link, job, stop, outcome).await;
-    if goes_on && let Some(error) = run.await.error {
-        tracing::warn!("the JSON plan was not delivered: {error}");
+    match removal {
+        Some(removal) => removal.finish().await,
+        // The result went out early, and the run still has its exports to make.
+        None => {
+            let (outcome, removal) = run.await;
+            if let Some(error) = outcome.error {
+                tracing::warn!("the JSON plan was not delivered: {error}");
+            }
+            removal.finish().await;
+        }
     }
     reported
 }

@@ -10,13 +10,15 @@ mod state_file;
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::future::join_all;
+
 use self::folder::Folder;
 use crate::logs::{Log, Secrets};
 use crate::problem::Result;
 use crate::protocol::{Job, JobStatus, MAX_LOG_BYTES, Outcome, Phase};
-use crate::runner::{self, Context, JobSource, Settings, Stop};
+use crate::runner::{self, Context, JobSource, Removal, Settings, Stop};
 
-pub(crate) use self::recovery::{Proposal, Recovery};
+pub(crate) use self::recovery::Recovery;
 pub use self::request::{LocalRun, Stream};
 
 /// Plans, then applies if asked to and there is anything to apply. Returns the last job's outcome.
@@ -26,17 +28,30 @@ pub async fn run(
     secrets: &Secrets,
     stop: &Stop,
 ) -> Result<(Phase, Outcome)> {
+    let mut removals = Vec::new();
+    let result = plan_and_apply(run, settings, secrets, stop, &mut removals).await;
+    join_all(removals.into_iter().map(Removal::finish)).await;
+    result
+}
+
+async fn plan_and_apply(
+    run: LocalRun,
+    settings: &Settings,
+    secrets: &Secrets,
+    stop: &Stop,
+    removals: &mut Vec<Removal>,
+) -> Result<(Phase, Outcome)> {
     let started = Instant::now();
     let source = Folder::open(&run, settings)?;
-    let execute = async |job: Job| -> Result<(Phase, Outcome)> {
+    let mut execute = async |job: Job| -> Result<(Phase, Outcome)> {
         let (log, shipper) =
             Log::start(&settings.work_dir(), secrets.clone(), Arc::new(run.log_to), MAX_LOG_BYTES)?;
         if job.phase == Phase::Apply {
             log.line("");
         }
-        let outcome =
-            runner::run(Context { job: &job, home: &source, settings, log: &log, secrets, stop })
-                .await;
+        let context = Context { job: &job, home: &source, settings, log: &log, secrets, stop };
+        let (outcome, removal) = runner::run_to_result(context).await;
+        removals.push(removal);
         // A closed output, as after `| head`, does not fail the run.
         let _ = shipper.finish().await;
         Ok((job.phase, outcome))

@@ -9,9 +9,10 @@ use rustix::fs::OFlags;
 
 use super::journal_file::{JournalPaths, remove_if_there};
 use super::state_file::StateFile;
-use crate::journal::{MAX_JOURNAL_BYTES, Placed, Unplaced, replay};
+use crate::journal::{MAX_JOURNAL_BYTES, Placed, Replay, Unplaced, replay};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{RunId, StateStamp};
+use crate::recovery::{Report, Source};
 use crate::runner::{MAX_STATE_BYTES, Rescued, open_own, rescue_directories};
 
 /// An apply writes its last state soon after its last record. A later write is somebody else's.
@@ -20,23 +21,20 @@ const OWN_WRITE_WITHIN: Duration = Duration::from_secs(60);
 /// The recovery of one state file, which stays locked until this is dropped.
 pub(crate) struct Recovery {
     file: StateFile,
-    pub proposal: Proposal,
+    proposal: Proposal,
 }
 
 /// What a recovery would store.
-pub(crate) struct Proposal {
-    pub run: Option<RunId>,
-    pub journal_bytes: u64,
-    /// The serial in the state file, unless that is empty or damaged.
-    pub current_serial: Option<u64>,
-    /// The rescued state and its serial, if the journal is replayed onto that.
-    pub rescued: Option<(PathBuf, u64)>,
+struct Proposal {
+    run: Option<RunId>,
+    /// The state that the journal is replayed onto.
+    source: Option<Source>,
     /// The state to store and its serial. `None` if the state file has all that can be placed.
-    pub state: Option<(Vec<u8>, u64)>,
-    pub placed: Vec<Placed>,
-    pub unplaced: Vec<Unplaced>,
+    state: Option<(Vec<u8>, u64)>,
+    placed: Vec<Placed>,
+    unplaced: Vec<Unplaced>,
     /// Whether the state file seems to have been written by something else since the apply.
-    pub was_written_since: bool,
+    was_written_since: bool,
     /// The apply's files in the rescue directories that hold nothing beyond this proposal.
     covered: Vec<PathBuf>,
 }
@@ -47,21 +45,39 @@ struct WholeState {
 }
 
 impl Recovery {
-    pub fn open(path: &Path) -> Result<Self> {
+    /// `None` if there is nothing to recover.
+    pub fn open(path: &Path) -> Result<Option<Self>> {
         let journal = JournalPaths::beside(path).journal;
-        let nothing = || {
-            Problem::new(format!("there is nothing to recover: `{}` is missing", journal.display()))
-                .hint("name the state file of an `outrider run --apply` that was cut short")
-        };
         if !journal.exists() {
-            return Err(nothing());
+            return path.is_file().then_some(None).ok_or_else(|| {
+                Problem::new(format!("`{}` is not a file", path.display()))
+                    .hint("name the state file of an `outrider run --apply` that was cut short")
+            });
         }
         let file = StateFile::open(path, true)?;
         let proposal = Proposal::gather(&file).hint(format!(
             "mend that, or delete `{}` to go on without what it records",
             journal.display()
         ))?;
-        Ok(Self { proposal: proposal.ok_or_else(nothing)?, file })
+        Ok(proposal.map(|proposal| Self { proposal, file }))
+    }
+
+    pub fn report(&self) -> Report {
+        let Proposal { run, source, state, placed, unplaced, .. } = &self.proposal;
+        let mut report = Report {
+            run: Some(run.as_ref().map_or("an unknown run".to_owned(), RunId::to_string)),
+            source: source.clone(),
+            changes_state: state.is_some(),
+            serial: state.as_ref().map(|it| it.1).or(source.as_ref().map(|it| it.serial)),
+            placed: placed.clone(),
+            ..Report::default()
+        };
+        report.set_unplaced(unplaced.clone());
+        if self.proposal.was_written_since {
+            let warning = "something else has written the state file since the apply, so the journal may undo that";
+            report.warnings.push(warning.to_owned());
+        }
+        report
     }
 
     /// Stores the proposal and removes the journal. Returns where the earlier state is kept, if
@@ -146,12 +162,14 @@ impl Proposal {
         let stored = file.read().explain(cannot_read(file.path()))?;
         let is_blank = stored.trim_ascii().is_empty();
         let mut base = whole(stored);
-        let current_serial = base.as_ref().map(|state| state.stamp.serial);
+        let written = fs_err::metadata(file.path()).and_then(|file| file.modified());
+        let was_written_since =
+            base.is_some() && written.is_ok_and(|time| time > last_record + OWN_WRITE_WITHIN);
         let mut rescued = None;
         for (path, copy) in copies(Rescued::State, MAX_STATE_BYTES) {
             let Some(copy) = whole(copy) else { continue };
             if base.as_ref().is_none_or(|base| copy.follows(base)) {
-                rescued = Some((path.clone(), copy.stamp.serial));
+                rescued = Some(path.clone());
                 base = Some(copy);
             } else if base.as_ref().is_some_and(|base| base.stamp != copy.stamp) {
                 continue;
@@ -166,35 +184,23 @@ impl Proposal {
             )));
         }
 
-        let written = fs_err::metadata(file.path()).and_then(|file| file.modified());
-        let mut proposal = Self {
-            run: origin.map(|origin| origin.run),
-            journal_bytes: journal.len() as u64,
-            current_serial,
-            was_written_since: current_serial.is_some()
-                && written.is_ok_and(|time| time > last_record + OWN_WRITE_WITHIN),
-            rescued,
-            state: None,
-            placed: Vec::new(),
-            unplaced: Vec::new(),
-            covered,
-        };
-        proposal.replay_onto(&journal, base)?;
-        Ok(Some(proposal))
-    }
-
-    fn replay_onto(&mut self, journal: &[u8], base: Option<WholeState>) -> Result<()> {
-        if !journal.is_empty() {
-            let serial = base.as_ref().map_or(0, |base| base.stamp.serial).saturating_add(1);
-            let replayed = replay(journal, base.as_ref().map(|base| &base.bytes[..]), serial)
+        let serial = base.as_ref().map_or(0, |base| base.stamp.serial);
+        let next = serial.saturating_add(1);
+        let Replay { state, placed, unplaced } =
+            replay(&journal, base.as_ref().map(|base| &base.bytes[..]), next)
                 .explain("cannot replay the journal")?;
-            (self.placed, self.unplaced) = (replayed.placed, replayed.unplaced);
-            self.state = replayed.state.map(|state| (state, serial));
-        }
-        if self.state.is_none() && self.rescued.is_some() {
-            self.state = base.map(|base| (base.bytes, base.stamp.serial));
-        }
-        Ok(())
+        let origin_of_base = (rescued.as_ref())
+            .map_or("the state file".to_owned(), |path| format!("rescued to `{}`", path.display()));
+        Ok(Some(Self {
+            run: origin.map(|origin| origin.run),
+            source: base.is_some().then_some(Source { id: None, serial, origin: origin_of_base }),
+            state: (state.map(|state| (state, next)))
+                .or(base.filter(|_| rescued.is_some()).map(|base| (base.bytes, serial))),
+            placed,
+            unplaced,
+            was_written_since,
+            covered,
+        }))
     }
 
     /// The journal goes last, so that a recovery which is cut short can be repeated.

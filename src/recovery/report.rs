@@ -25,6 +25,9 @@ pub(crate) struct Report {
     pub stored: bool,
     /// The serial of the state after the recovery.
     pub serial: Option<u64>,
+    /// Where a local recovery has kept the earlier state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<String>,
     pub placed: Vec<Placed>,
     pub unplaced: Vec<Unplaced>,
     pub imports: Vec<Import>,

@@ -47,6 +47,7 @@ impl Report {
         if self.unlocks {
             steps.push(format!("{} the workspace", tense("unlocks", "unlocked")));
         }
+        steps.extend(self.backup.iter().map(|file| format!("kept the earlier state in `{file}`")));
         format!("{} {}.", tense("Accepting", "Recovered:"), steps.join(", "))
     }
 }

@@ -10,7 +10,7 @@ use tokio::task::spawn_blocking;
 
 use super::grpc::{self, Body, Buffered, ask, read};
 use super::mentions::Mentions;
-use super::notes::Note;
+use super::notes::{self, Note};
 use super::{Assignment, schema};
 use crate::cache::sha256_of;
 use crate::problem::Result;
@@ -71,7 +71,10 @@ impl Answers {
             return Ok(answer.map(Buffered::into_body));
         };
         let narrowed = mentions.await?.and_then(|mentions| schema::narrowed(whole, &mentions));
-        let schema = narrowed.as_deref().unwrap_or(whole);
+        // The agent can check a plan only against omissions that it knows of.
+        let notes = &self.assignment.passing_notes;
+        let narrowed = narrowed.filter(|it| notes::list_omitted(notes, &it.omitted).is_ok());
+        let schema = narrowed.as_ref().map_or(whole, |narrowed| &narrowed.schema);
         self.schema.write(schema);
         Ok(grpc::success(schema))
     }

@@ -1,5 +1,6 @@
 //! What a relay is told: by the agent, and by the process that starts it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,8 @@ pub struct Assignment {
     pub state: Option<PathBuf>,
     /// The socket on which the agent takes records for the journal of an apply.
     pub journal: Option<PathBuf>,
+    /// Variables for the provider, unless the engine's environment has them.
+    pub tuning: BTreeMap<String, String>,
 }
 
 /// The first line of the relay's input. What the provider prints follows it.

@@ -1,7 +1,7 @@
 //! Which types of resource a plan can need: those whose names stand in its modules or its state.
 //!
-//! The search goes by words and parses nothing, so no syntax, present or future, can hide a name
-//! from it.
+//! The search goes by words and parses nothing, so it needs to know no syntax. If it misses a name,
+//! the plan fails, and is made again with whole schemas (`runner/steps/narrowing.rs`).
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
@@ -114,17 +114,13 @@ fn read_words(
     mut visit: impl FnMut(&str, &str) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut text = BufReader::with_capacity(64 << 10, text.chain(&b"\n"[..]));
-    let (mut previous, mut word, mut escaped) = (String::new(), String::new(), Vec::new());
+    let (mut previous, mut word) = (String::new(), String::new());
     loop {
         let piece = text.fill_buf()?;
         if piece.is_empty() {
             return Ok(());
         }
         for &byte in piece {
-            if byte == b'\\' || !escaped.is_empty() {
-                escaped.push(byte);
-                follow_escape(&mut escaped)?;
-            }
             if is_in_word(byte) {
                 word.extend((word.len() < MAX_WORD_BYTES).then_some(char::from(byte)));
             } else if !word.is_empty() {
@@ -136,24 +132,6 @@ fn read_words(
         let length = piece.len();
         text.consume(length);
     }
-}
-
-/// Empties `escaped` once the escape sequence in it is complete. Fails if it encodes a character of
-/// a name, which the search would miss.
-fn follow_escape(escaped: &mut Vec<u8>) -> io::Result<()> {
-    let digits = match escaped[..] {
-        [_] => return Ok(()),
-        [_, b'u', ..] => 4,
-        [_, b'U', ..] => 8,
-        _ => 0,
-    };
-    let is_hex = escaped[2..].iter().all(u8::is_ascii_hexdigit);
-    if is_hex && escaped.len() < 2 + digits {
-        return Ok(());
-    }
-    let code = u8::from_str_radix(&String::from_utf8_lossy(&escaped[2..]), 16);
-    escaped.clear();
-    if code.is_ok_and(is_in_word) { Err(ErrorKind::Unsupported.into()) } else { Ok(()) }
 }
 
 #[cfg(test)]
@@ -190,10 +168,8 @@ mod tests {
     }
 
     #[test]
-    fn gives_up_where_a_name_could_escape_it() {
+    fn gives_up_on_too_many_names() {
         let many: String = (0..=MAX_WORDS).map(|number| format!("a_{number} ")).collect();
-        for text in [r#"resource "x\u005fa" a {}"#, r#"resource "x_\U00000061" a {}"#, &many] {
-            assert!(Mentions::in_modules(folder(&[("main.tf", text)]).path()).is_err());
-        }
+        assert!(Mentions::in_modules(folder(&[("main.tf", &many)]).path()).is_err());
     }
 }

@@ -40,6 +40,9 @@ pub const PROBE: &str = "--probe";
 pub const PROGRAM_VARIABLE: &str = "OUTRIDER_RELAY_PROGRAM";
 pub const ASSIGNMENT_VARIABLE: &str = "OUTRIDER_RELAY_ASSIGNMENT";
 
+/// The passing note in which relays list the types that they have left out of a schema, one a line.
+pub const OMITTED_TYPES: &str = "omitted";
+
 /// With a smaller provider, the shortcuts save less than the relay costs.
 const LARGE_PROVIDER_BYTES: u64 = 100 << 20;
 
@@ -68,6 +71,8 @@ fn become_provider(provider: &Path, arguments: &[OsString]) -> Result<()> {
     if let Some(setup) = setup(provider)
         && let Ok(relay) = start_relay(&setup)
     {
+        let tuning = setup.assignment.tuning.iter();
+        command.envs(tuning.filter(|(name, _)| std::env::var_os(name).is_none()));
         command.stdout(relay).env(CLIENT_CERTIFICATE, setup.identity.certificate);
     }
     Err(command.exec().into())

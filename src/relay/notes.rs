@@ -1,8 +1,10 @@
 //! What the relays of one run have learnt of a provider. A note that is lost only costs time.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use super::OMITTED_TYPES;
 use crate::cache::key_for;
 
 pub struct Note(PathBuf);
@@ -31,4 +33,11 @@ impl Note {
             Ok(file.persist(&self.0)?)
         });
     }
+}
+
+/// Adds to the list of omitted types, which all relays of a job share.
+pub fn list_omitted(dir: &Path, types: &[&str]) -> io::Result<()> {
+    std::fs::create_dir_all(dir)?;
+    let mut list = File::options().append(true).create(true).open(dir.join(OMITTED_TYPES))?;
+    list.write_all((types.join("\n") + "\n").as_bytes())
 }

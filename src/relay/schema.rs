@@ -22,9 +22,14 @@ pub fn may_be_remembered(schema: &[u8]) -> bool {
     optional == Some(&[1]) && field(schema, DIAGNOSTICS).is_none()
 }
 
+pub struct Narrowed<'a> {
+    pub schema: Vec<u8>,
+    pub omitted: Vec<&'a str>,
+}
+
 /// The schema without the resources and data sources that nothing mentions. `None` if a declared
 /// type looks misspelt, since the engine then needs them all to suggest a correction.
-pub fn narrowed(schema: &[u8], mentions: &Mentions) -> Option<Vec<u8>> {
+pub fn narrowed<'a>(schema: &'a [u8], mentions: &Mentions) -> Option<Narrowed<'a>> {
     let fields = fields(schema)?;
     let names: HashSet<_> = fields.iter().filter_map(type_name).collect();
     let prefixes: HashSet<_> = names.iter().map(|name| prefix(name)).collect();
@@ -35,7 +40,11 @@ pub fn narrowed(schema: &[u8], mentions: &Mentions) -> Option<Vec<u8>> {
         ![RESOURCES, DATA_SOURCES].contains(&field.number)
             || type_name(field).is_none_or(|name| mentions.may_include(name))
     };
-    Some(fields.iter().filter(is_needed).flat_map(|field| field.encoded).copied().collect())
+    let (kept, omitted) = fields.iter().partition::<Vec<_>, _>(is_needed);
+    Some(Narrowed {
+        schema: kept.into_iter().flat_map(|field| field.encoded).copied().collect(),
+        omitted: omitted.into_iter().filter_map(type_name).collect(),
+    })
 }
 
 fn type_name<'a>(entry: &Field<'a>) -> Option<&'a str> {
@@ -66,8 +75,9 @@ mod tests {
         let kept = [(2, "x_a"), (3, "x_a"), (2, "x"), (2, "x_with-dash"), (8, "x_c"), (15, "x_d")];
         let all = [schema(&kept), schema(&[(2, "x_b"), (3, "x_a_b")])].concat();
         let narrow = |text: &str| narrowed(&all, &Mentions::in_text(text));
-        assert_eq!(narrow("resource x_a a {}\nresource y_b b { c = x_z }"), Some(schema(&kept)));
-        assert_eq!(narrow("resource \"x_a\" \"a\" {}\ndata \"x_bb\" \"b\" {}"), None);
+        let narrowed = narrow("resource x_a a {}\nresource y_b b { c = x_z }").unwrap();
+        assert_eq!((narrowed.schema, narrowed.omitted), (schema(&kept), vec!["x_b", "x_a_b"]));
+        assert!(narrow("resource \"x_a\" \"a\" {}\ndata \"x_bb\" \"b\" {}").is_none());
     }
 
     #[test]

@@ -55,6 +55,9 @@ pub trait JobSource: Send + Sync {
         None
     }
 
+    /// Says that the apply has ended, so that what remains of its journal is not retried for ever.
+    fn close_journal(&self) {}
+
     /// Says that the final state is stored and whole, so the journal is no longer needed.
     async fn discard_journal(&self) {}
 

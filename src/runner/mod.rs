@@ -43,6 +43,7 @@ pub use state::MAX_STATE_BYTES;
 pub(crate) use state::rescue_directories;
 pub use stop::{Stop, StopReason};
 pub use variables::{quoted, read_variable_file};
+pub(crate) use workdir::Removal;
 pub use workdir::Scratch;
 pub use workdir::files::{blocking, own_directory};
 
@@ -57,6 +58,13 @@ use crate::protocol::{Changes, Outcome, Phase};
 
 /// Runs the job. When this returns, no process and no file of the job is left, except rescued state.
 pub async fn run(context: Context<'_>) -> Outcome {
+    let (outcome, removal) = run_to_result(context).await;
+    removal.finish().await;
+    outcome
+}
+
+/// Like [`run`], but returns while the job's files are still being removed.
+pub(crate) async fn run_to_result(context: Context<'_>) -> (Outcome, Removal) {
     let job = context.job;
     let span = tracing::info_span!(
         "job", metric = "terraform.execute", run_id = %job.run_id, operation = %job.phase,
@@ -67,17 +75,21 @@ pub async fn run(context: Context<'_>) -> Outcome {
         context.stop.request(StopReason::TimedOut(job.timeout));
         std::future::pending().await
     };
-    let stopwatch = Stopwatch::start();
+    let (stopwatch, mut removal) = (Stopwatch::start(), Removal::default());
     let result = tokio::select! {
-        result = execute(context, &stopwatch).instrument(span) => result,
+        result = execute(context, &stopwatch, &mut removal).instrument(span) => result,
         never = timeout => never,
     };
     let outcome = result.map_or_else(|failure| failure.report(context), Outcome::finished);
     context.log.line(&format!("\n{}", stopwatch.report()));
-    outcome
+    (outcome, removal)
 }
 
-async fn execute(context: Context<'_>, stopwatch: &Stopwatch) -> Result<Changes, Failure> {
+async fn execute(
+    context: Context<'_>,
+    stopwatch: &Stopwatch,
+    removal: &mut Removal,
+) -> Result<Changes, Failure> {
     let Context { job, stop, .. } = context;
     let mut bench = stop.unless_requested(prepare::run(context, stopwatch)).await?;
     steps::sensitive::begin(&bench).await;
@@ -95,7 +107,7 @@ async fn execute(context: Context<'_>, stopwatch: &Stopwatch) -> Result<Changes,
     .await;
 
     stopwatch.begin("clean-up");
-    bench.close().await;
+    *removal = bench.close().await;
     let _ = stop.unless_out_of_time(credentials.revoke()).await;
     result
 }

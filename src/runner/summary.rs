@@ -5,6 +5,8 @@ use crate::protocol::Changes;
 /// How much of a line is kept. The lines that matter are far shorter.
 const MAX_LINE_BYTES: usize = 512;
 
+const MAX_ERROR_BYTES: usize = 64 << 10;
+
 #[derive(Default)]
 pub struct Summary {
     /// The counts of the last `Plan:` or `Apply complete!` line.
@@ -17,6 +19,8 @@ pub struct Summary {
     pub mentions_ssh: bool,
     pub misses_module: bool,
     pub misses_file: bool,
+    /// The output from its first error on.
+    pub errors: Vec<u8>,
     line: Vec<u8>,
 }
 
@@ -35,9 +39,11 @@ impl Summary {
     }
 
     fn end_line(&mut self) {
+        let mut is_error = !self.errors.is_empty();
         // Every line of interest holds a colon, so other lines are skipped cheaply.
         if memchr::memchr(b':', &self.line).is_some() {
             let line = String::from_utf8_lossy(&self.line);
+            is_error |= line.contains("Error: ");
             self.mentions_ssh |= line.contains("ssh://");
             self.misses_module |= line.contains("Unreadable module directory");
             self.misses_file |= line.contains("no file exists at");
@@ -53,6 +59,9 @@ impl Summary {
                     }
                 }
             }
+        }
+        if is_error && self.errors.len() < MAX_ERROR_BYTES {
+            self.errors.extend(&self.line);
         }
         self.line.clear();
     }

@@ -11,7 +11,7 @@ use super::snapshot::Manifest;
 use super::state::LiveState;
 use super::stopwatch::Stopwatch;
 use super::workdir::files::open_directory;
-use super::workdir::{CONFIG, Scratch, Workdir};
+use super::workdir::{CONFIG, Removal, Scratch, Workdir};
 use crate::cache::Cache;
 use crate::problem::{Explain, Result};
 use crate::providers::{Installation, Offer};
@@ -22,6 +22,8 @@ pub struct Workbench<'a> {
     pub session: Session<'a>,
     pub stopwatch: &'a Stopwatch,
     pub environment: Environment,
+    /// Variables for the providers that start behind a relay, and not for the engine.
+    pub provider_tuning: Variables,
     pub manifest: Manifest,
     pub hooks: Hooks,
     /// The engine's state file. Absent unless the agent carries the state.
@@ -85,11 +87,10 @@ impl Workbench<'_> {
         }
     }
 
-    /// Ends every process, then removes every file.
-    pub async fn close(self) {
+    /// Ends every process, then begins to remove every file.
+    pub async fn close(self) -> Removal {
         self.session.sandbox.close().await;
-        let directories = (self.workdir, self.private);
-        let _ = tokio::task::spawn_blocking(move || drop(directories)).await;
+        Removal::begin(self.workdir, self.private)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod dialogue;
 mod imports_file;
+mod in_folder;
 mod on_server;
 
 use std::path::PathBuf;
@@ -15,7 +16,11 @@ use super::error::CommandError::{self, BadUsage};
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The workspace whose apply was lost
-    workspace: String,
+    #[arg(required_unless_present = "state")]
+    workspace: Option<String>,
+    /// Recover this state file of `outrider run --apply`, in place of a workspace
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["workspace", "keep_runs", "state_from", "token_file"])]
+    state: Option<PathBuf>,
     /// Let the waiting runs start, in place of canceling them
     #[arg(long)]
     keep_runs: bool,
@@ -30,7 +35,10 @@ pub struct Args {
 
 pub async fn main(args: Args) -> Result<(), CommandError> {
     crate::telemetry::start_log(LevelFilter::WARN, false);
-    let Args { workspace, keep_runs, state_from, dialogue, server } = args;
-    let api = server.connect().map_err(BadUsage)?;
+    let Args { workspace, state, keep_runs, state_from, dialogue, server } = args;
+    if let Some(state) = state {
+        return Ok(in_folder::recover(&state, &dialogue).await?);
+    }
+    let (api, workspace) = (server.connect().map_err(BadUsage)?, workspace.unwrap_or_default());
     Ok(on_server::recover(&api, &workspace, state_from.as_deref(), keep_runs, &dialogue).await?)
 }

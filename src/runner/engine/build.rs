@@ -69,13 +69,6 @@ impl Build {
         self.is_at_least(self.kind, (1, 6))
     }
 
-    /// Whether the engine needs only the schemas of the types in the modules and the state. This is
-    /// known for the releases that were tested. In Terraform 1.16, a policy may name other types.
-    pub fn needs_only_mentioned_schemas(&self) -> bool {
-        !self.is_at_least(EngineKind::Terraform, (1, 16))
-            && !self.is_at_least(EngineKind::Tofu, (1, 12))
-    }
-
     fn is_at_least(&self, kind: EngineKind, release: (u64, u64)) -> bool {
         self.kind == kind
             && Version::parse(&self.version)

@@ -117,6 +117,7 @@ impl<'a> Journal<'a> {
             return applied;
         }
         spool.close();
+        context.source().close_journal();
         let _ = context.stop.unless_out_of_time(&mut shipping).await;
         match shipping.take_output() {
             Some(Ok(())) => spool.remove(),

@@ -15,6 +15,7 @@ use crate::journal::{MAX_JOURNAL_BYTES, MAX_JOURNAL_CHUNK_BYTES};
 use crate::logs::Sink;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::RunId;
+use crate::runner::rescued_files::Rescued;
 use crate::runner::state::rescue_directories;
 
 /// How long a record waits for later ones, so that they travel in one request.
@@ -22,7 +23,7 @@ const SHIPPING_DELAY: Duration = Duration::from_millis(150);
 const SYNC_DELAY: Duration = Duration::from_millis(500);
 
 pub struct Spool {
-    name: String,
+    run_id: RunId,
     kept: Mutex<Kept>,
     extent: watch::Sender<Extent>,
 }
@@ -44,12 +45,11 @@ struct Extent {
 
 impl Spool {
     pub fn create(rescue_dir: &Path, run_id: &RunId) -> Result<Self> {
-        let name = format!("{run_id}.journal");
         let mut spares: Vec<_> = rescue_directories(rescue_dir).into_iter().rev().collect();
         let (file, path) =
-            create_in_last(&mut spares, &name, None).explain("no directory has room for it")?;
+            create_in_last(&mut spares, run_id, None).explain("no directory has room for it")?;
         let kept = Mutex::new(Kept { file, path, spares });
-        Ok(Self { name, kept, extent: watch::Sender::default() })
+        Ok(Self { run_id: run_id.clone(), kept, extent: watch::Sender::default() })
     }
 
     /// Writes a record, and returns whether it was written.
@@ -60,7 +60,7 @@ impl Spool {
         let written = if length + bytes.len() as u64 > MAX_JOURNAL_BYTES {
             Err(Problem::new(format!("it is larger than {} GiB", MAX_JOURNAL_BYTES >> 30)))
         } else {
-            kept.write_at(&bytes, length, &self.name).explain("no directory has room for it")
+            kept.write_at(&bytes, length, &self.run_id).explain("no directory has room for it")
         };
         self.extent.send_modify(|extent| match &written {
             Ok(()) => extent.length += bytes.len() as u64,
@@ -137,9 +137,10 @@ impl Spool {
 }
 
 impl Kept {
-    fn write_at(&mut self, bytes: &[u8], offset: u64, name: &str) -> io::Result<()> {
+    fn write_at(&mut self, bytes: &[u8], offset: u64, run_id: &RunId) -> io::Result<()> {
         while self.file.write_all_at(bytes, offset).is_err() {
-            let (file, path) = create_in_last(&mut self.spares, name, Some((&self.file, offset)))?;
+            let (file, path) =
+                create_in_last(&mut self.spares, run_id, Some((&self.file, offset)))?;
             self.file = file;
             let _ = std::fs::remove_file(std::mem::replace(&mut self.path, path));
         }
@@ -151,7 +152,7 @@ impl Kept {
 /// `start` is a file and how much of it to copy.
 fn create_in_last(
     directories: &mut Vec<PathBuf>,
-    name: &str,
+    run_id: &RunId,
     start: Option<(&File, u64)>,
 ) -> io::Result<(Arc<File>, PathBuf)> {
     let create_in = |directory: &Path| {
@@ -161,7 +162,7 @@ fn create_in_last(
             source.rewind()?;
             io::copy(&mut source.take(length), file.as_file_mut())?;
         }
-        let path = directory.join(name);
+        let path = Rescued::Journal.path(directory, run_id);
         Ok((Arc::new(file.persist(&path)?), path))
     };
     let mut created = Err(io::ErrorKind::StorageFull.into());

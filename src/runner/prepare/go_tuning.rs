@@ -7,6 +7,7 @@ use std::path::Path;
 
 use crate::runner::environment::Variables;
 
+const NAMES: [&str; 2] = ["GOGC", "GOMEMLIMIT"];
 const GOGC: &str = "800";
 const MIB: u64 = 1 << 20;
 
@@ -18,18 +19,29 @@ const HEAP_PER_STATE_BYTE: u64 = 40;
 /// A task without a memory limit is given half of the free memory, up to this much.
 const MAX_UNLIMITED: u64 = 4096 * MIB;
 
-/// Returns `GOGC` and `GOMEMLIMIT`, unless memory is too tight. The agent's own values win.
+/// From this size of state on, the engine's own heap is large, and is not multiplied.
+const LARGE_STATE_BYTES: u64 = MIB;
+
+/// `GOGC` and `GOMEMLIMIT`, unless memory is too tight.
+pub struct Tuning {
+    /// For the engine, and so for all that it starts. The agent's own values win.
+    pub engine: Variables,
+    /// For providers behind a relay, where the engine has none to pass on.
+    pub providers: Variables,
+}
+
 /// `provider_processes` is `None` if the providers cannot be counted.
-pub fn variables(provider_processes: Option<u64>, state_bytes: u64) -> Variables {
+pub fn choose(provider_processes: Option<u64>, state_bytes: u64) -> Tuning {
     let share = task_memory()
         .zip(provider_processes)
         .and_then(|(memory, providers)| share(memory, providers, state_bytes));
-    let ours = share.map(|share| [GOGC.to_owned(), format!("{}MiB", share / MIB)]);
-    let ours = ours.map_or([None, None], |values| values.map(Some));
-    let named = ["GOGC", "GOMEMLIMIT"].into_iter().zip(ours);
-    named
-        .filter_map(|(name, ours)| Some((name.to_owned(), std::env::var(name).ok().or(ours)?)))
-        .collect()
+    let values = share.map(|share| [GOGC.to_owned(), format!("{}MiB", share / MIB)]);
+    let providers: Variables =
+        NAMES.map(str::to_owned).into_iter().zip(values.into_iter().flatten()).collect();
+    let mut engine =
+        if state_bytes < LARGE_STATE_BYTES { providers.clone() } else { Variables::new() };
+    engine.extend(NAMES.iter().filter_map(|&it| Some((it.to_owned(), std::env::var(it).ok()?))));
+    Tuning { engine, providers }
 }
 
 /// The memory for each Go process. A quarter of the task's is kept for stacks, small providers and

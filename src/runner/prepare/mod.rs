@@ -36,7 +36,8 @@ pub async fn run<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Result<W
 
     let environment = &mut sandboxed.environment;
     variables::write_backend_settings(context, &fetched.workdir, &mut manifest, environment)?;
-    environment.suggest(go_tuning::variables(manifest.provider_blocks, fetched.state.size()));
+    let tuning = go_tuning::choose(manifest.provider_blocks, fetched.state.size());
+    environment.suggest(tuning.engine);
     let (variable_flags, apply_variable_flags) =
         variables::write_files(context, &fetched.workdir, &manifest)?;
 
@@ -53,6 +54,7 @@ pub async fn run<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Result<W
         session: sandboxed.session,
         stopwatch,
         environment: sandboxed.environment,
+        provider_tuning: tuning.providers,
         manifest,
         hooks: sandboxed.hooks,
         state,

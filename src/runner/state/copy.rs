@@ -13,6 +13,7 @@ use tempfile::NamedTempFile;
 use super::MAX_STATE_BYTES;
 use crate::protocol::{RunId, StateStamp};
 use crate::runner::job_source::StateCopy;
+use crate::runner::rescued_files::Rescued;
 
 /// The directories to try when the rescue directory is full or unwritable.
 const SPARE_DIRECTORIES: [&str; 2] = ["/dev/shm", "/tmp"];
@@ -34,7 +35,7 @@ pub enum Attempt {
 
 pub struct Copier {
     directories: Vec<PathBuf>,
-    file_name: String,
+    run_id: RunId,
     initial: StateStamp,
     /// The last copy, and the digest of the file as the engine wrote it.
     last: Option<(StateCopy, String)>,
@@ -42,9 +43,8 @@ pub struct Copier {
 
 impl Copier {
     pub fn new(rescue_dir: &Path, run_id: &RunId, initial: StateStamp) -> Self {
-        let spares = SPARE_DIRECTORIES.map(PathBuf::from);
-        let directories = [rescue_dir.to_owned()].into_iter().chain(spares).collect();
-        Self { directories, file_name: format!("{run_id}.tfstate"), initial, last: None }
+        let directories = rescue_directories(rescue_dir);
+        Self { directories, run_id: run_id.clone(), initial, last: None }
     }
 
     pub fn create_rescue_dir(&self) -> io::Result<()> {
@@ -128,7 +128,7 @@ impl Copier {
             stamp = raised;
         }
 
-        let path = directory.join(&self.file_name);
+        let path = Rescued::State.path(directory, &self.run_id);
         let file = candidate.persist(&path)?;
         let copy = StateCopy {
             size: file.metadata()?.len(),
@@ -153,7 +153,7 @@ impl Copier {
 pub fn rescue(rescue_dir: &Path, run_id: &RunId, source: &File) -> io::Result<PathBuf> {
     let keep_in = |directory: &Path| {
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-        let path = directory.join(format!("{run_id}.tfstate"));
+        let path = Rescued::State.path(directory, run_id);
         copy_to(directory, &[], source, 0)?.persist(&path)?.sync_all().map(|()| path)
     };
     let spares = SPARE_DIRECTORIES.map(Path::new).into_iter();

@@ -7,7 +7,7 @@ use fs_err::File;
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
-use super::relay_env;
+use super::relay_env::{self, Duty};
 use crate::json_plan::{Outline, Schemas, write_redacted};
 use crate::problem::{Explain, Result};
 use crate::protocol::{Changes, Release};
@@ -74,7 +74,7 @@ async fn redact(bench: &mut Workbench<'_>, plan: &Path) -> Result<()> {
 }
 
 async fn show(bench: &mut Workbench<'_>) -> Result<PathBuf> {
-    let env = relay_env::added_to(bench.environment.without_cli_args(), bench);
+    let env = relay_env::added_to(bench.environment.without_cli_args(), bench, Duty::None);
     let mut command = bench.engine_command(&["show", "-json"], env);
     command.args.push(bench.workdir.seen_text(plan_file()));
     capture(bench, command, "plan.json").instrument(span("terraform.plan_json.generate")).await
@@ -90,7 +90,9 @@ enum Scope {
 async fn list_schemas(bench: &mut Workbench<'_>, scope: Scope) -> Result<PathBuf> {
     let env = match scope {
         Scope::All => bench.environment.without_cli_args(),
-        Scope::Planned => relay_env::added_to(bench.environment.without_cli_args(), bench),
+        Scope::Planned => {
+            relay_env::added_to(bench.environment.without_cli_args(), bench, Duty::None)
+        }
     };
     let mut command = bench.engine_command(&["providers", "schema", "-json"], env);
     command.args.extend(bench.early_variable_flags());

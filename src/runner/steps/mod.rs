@@ -7,6 +7,7 @@ pub mod export;
 mod hook_exports;
 pub mod hooks;
 pub mod init;
+mod narrowing;
 mod override_file;
 pub mod plan;
 mod relay_env;

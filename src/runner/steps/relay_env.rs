@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use crate::problem::{Problem, Result};
-use crate::protocol::Phase;
 use crate::providers::Offer;
 use crate::relay::{self, Assignment};
 use crate::runner::environment::Variables;
@@ -14,10 +13,18 @@ use crate::runner::workdir::{JOURNAL_SOCKET, PLAN, RELAY_NOTES, STATE, job_relay
 /// Turns the relay off when the run's environment sets it to anything but an empty string.
 const OPT_OUT: &str = "OUTRIDER_NO_RELAY";
 
+/// What the relays do besides their usual shortcuts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Duty {
+    None,
+    NarrowSchemas,
+    FeedJournal,
+}
+
 /// Adds the relay's variables to `env`. Use it only for a command that makes or reads the plan,
 /// since any other may need a provider's whole schema.
-pub fn added_to(mut env: Variables, bench: &Workbench<'_>) -> Variables {
-    env.extend(variables(bench, false));
+pub fn added_to(mut env: Variables, bench: &Workbench<'_>, duty: Duty) -> Variables {
+    env.extend(variables(bench, duty));
     env
 }
 
@@ -30,15 +37,12 @@ pub fn program<'a>(bench: &'a Workbench<'_>) -> Result<&'a str> {
     program.ok_or_else(|| Problem::new("the run cannot start the agent's program as a relay"))
 }
 
-/// The variables for a command that makes or reads the plan. With `records`, the relays feed the
-/// journal.
-pub fn variables(bench: &Workbench<'_>, records: bool) -> Variables {
+fn variables(bench: &Workbench<'_>, duty: Duty) -> Variables {
     let (workdir, run) = (&bench.workdir, bench.context.job);
     let takes_shortcuts = bench.offer.as_ref().is_some_and(Offer::has_launchers)
         && bench.manifest.engine.asks_for_schemas_once();
-    let may_narrow = run.carries_state()
-        && run.phase == Phase::Plan
-        && bench.manifest.engine.needs_only_mentioned_schemas();
+    let may_narrow = duty == Duty::NarrowSchemas && run.carries_state();
+    let records = duty == Duty::FeedJournal;
     let state = local_backend::state_file(&run.workspace).ok().map(|file| workdir.seen(file));
     let assignment = Assignment {
         module_dir: bench.session.directory.clone(),
@@ -47,6 +51,7 @@ pub fn variables(bench: &Workbench<'_>, records: bool) -> Variables {
         passing_notes: workdir.seen(job_relay_notes()),
         state: state.filter(|_| may_narrow),
         journal: records.then(|| workdir.seen(Path::new(STATE).join(JOURNAL_SOCKET))),
+        tuning: bench.provider_tuning.clone(),
     };
     match (program(bench), serde_json::to_string(&assignment)) {
         (Ok(program), Ok(assignment)) if takes_shortcuts || records => Variables::from([

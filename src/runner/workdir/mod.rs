@@ -6,9 +6,11 @@
 
 pub mod files;
 mod layout;
+mod removal;
 mod scratch;
 
 pub use layout::*;
+pub use removal::Removal;
 pub use scratch::Scratch;
 
 use std::os::unix::fs::MetadataExt;

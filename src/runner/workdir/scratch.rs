@@ -77,6 +77,16 @@ impl Scratch {
         last_problem.map_or(Ok(None), Err)
     }
 
+    /// Gives up the path at once, and returns a new directory beside it that has the contents.
+    pub(super) fn vacate(self) -> Self {
+        let Some(Ok(other)) = self.path.parent().map(Self::within) else { return self };
+        for entry in self.path.read_dir().into_iter().flatten().flatten() {
+            // What cannot be moved is removed with `self`.
+            let _ = std::fs::rename(entry.path(), other.path.join(entry.file_name()));
+        }
+        other
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -122,6 +132,21 @@ pub(super) fn sweep(parent: &Path) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_vacated_path_is_free_before_its_files_are_removed() {
+        let parent = tempfile::tempdir().unwrap();
+        let place = Scratch::within(parent.path()).unwrap();
+        let path = place.path().to_owned();
+        fs_err::create_dir_all(path.join("config/inner")).unwrap();
+
+        let aside = place.vacate();
+
+        assert!(Scratch::take(&path).unwrap().is_some());
+        assert!(aside.path().join("config/inner").exists());
+        drop(aside);
+        assert_eq!(parent.path().read_dir().unwrap().count(), 0);
+    }
 
     #[test]
     fn a_sweep_removes_only_what_no_job_holds() {

@@ -240,6 +240,22 @@ fn mistakes_are_reported_in_the_same_words() {
 }
 
 #[test]
+fn a_plan_that_misses_an_omitted_type_is_made_again_with_the_whole_schema() {
+    for engine in ENGINES {
+        let node = Node::warm(engine);
+        // The escape hides the name from the relay, as a new release's new kind of file would.
+        let hidden = policy("a", "").replace("vault_policy", "vault\\u005fpolicy");
+        node.plane.folder.configure("resources.tf", &hidden);
+
+        node.finishes("plan");
+
+        assert!(node.plane.text("plan-log").contains("note: `vault_policy` was left out"));
+        node.finishes("apply");
+        assert_eq!(node.policies(), json!(["a", "default", "root"]));
+    }
+}
+
+#[test]
 fn an_apply_goes_on_when_an_upgrade_has_replaced_the_program() {
     let (node, host) = (Node::new("terraform"), HOSTS[2]);
     let folder = &node.plane.folder;

@@ -76,3 +76,32 @@ fn a_state_that_only_the_rescue_directory_has_stops_the_next_apply() {
     fs::remove_file(folder.path(JOURNAL)).unwrap();
     folder.apply().finish().succeeds();
 }
+
+#[test]
+fn a_recovery_is_only_a_proposal_until_it_is_accepted_and_a_repeat_changes_nothing() {
+    let first = "resource \"random_password\" \"a\" { length = 8 }\n";
+    let slow = provisioned("b", None, &pause_at("paused")).replace("[]", "[random_password.a]");
+    let folder = Folder::with(&format!("{first}{slow}"));
+    let has_recorded = || {
+        let journal = fs::read(folder.path(JOURNAL)).unwrap_or_default();
+        memchr::memmem::find(&journal, b"bcrypt_hash\xd9").is_some()
+    };
+    kill_apply(&folder, "tofu", has_recorded);
+    let recover =
+        |flags: &[&str]| folder.outrider().args(["recover", "--state", STATE]).args(flags).finish();
+    let before = folder.read(STATE);
+
+    recover(&["--dry-run"]).succeeds().says("random_password.a: created").says("dry run");
+    recover(&[]).exits(1).says("pass --yes");
+    recover(&["--yes", "hello"]).exits(2).says("cannot be used with");
+    assert_eq!(folder.read(STATE), before);
+
+    recover(&["--yes"]).succeeds().says("Recovered: stored serial");
+    assert_eq!(resources(&folder.state()), ["a"]);
+    assert!(
+        !folder.path(JOURNAL).exists() && files_in(&folder, "home/.tfc-agent/rescue").is_empty()
+    );
+    recover(&["--yes"]).succeeds().says("nothing to recover");
+    let mut misspelt = folder.outrider();
+    misspelt.args(["recover", "--state", "missing"]).finish().exits(1).says("is not a file");
+}

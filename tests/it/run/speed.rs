@@ -43,3 +43,27 @@ fn an_engine_that_is_replaced_is_asked_for_its_version_again() {
         }
     }
 }
+
+#[test]
+fn with_a_large_state_only_the_providers_are_tuned() {
+    let ballast = r#"resource "terraform_data" "ballast" {
+      triggers_replace = sensitive(format("%1000000s%100000s", "", ""))
+    }"#;
+    let folder = Folder::with(ballast);
+    folder.apply().finish().succeeds();
+    // The `external` provider passes its own environment on to the program.
+    let more = r#"
+      resource "null_resource" "a" {
+        provisioner "local-exec" { command = "echo engine: $${GOGC:-unset}." }
+      }
+      data "external" "a" {
+        program    = ["sh", "-c", "echo \"{\\\"go\\\": \\\"$GOGC\\\"}\""]
+        depends_on = [null_resource.a]
+      }
+      output "provider" { value = data.external.a.result.go }"#;
+    folder.configure("main.tf", &format!("{ballast}\n{more}"));
+
+    folder.apply().env("NOMAD_MEMORY_LIMIT", "2048").finish().succeeds().says("engine: unset.");
+
+    assert_eq!(folder.output("provider"), "800");
+}

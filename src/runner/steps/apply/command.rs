@@ -6,7 +6,7 @@ use crate::problem::Result;
 use crate::runner::environment::Variables;
 use crate::runner::local_backend::EMERGENCY_STATE_FILE;
 use crate::runner::session::{Command, Ended, Watcher};
-use crate::runner::steps::relay_env;
+use crate::runner::steps::relay_env::{self, Duty};
 use crate::runner::workbench::Workbench;
 use crate::runner::workdir::CONFIG;
 use crate::runner::workdir::files::remove;
@@ -19,8 +19,8 @@ pub fn command(
     plan: &Path,
     journal: Option<Watcher>,
 ) -> Result<Command> {
-    let mut env = bench.environment.all();
-    env.extend(relay_env::variables(bench, journal.is_some()));
+    let duty = if journal.is_some() { Duty::FeedJournal } else { Duty::None };
+    let mut env = relay_env::added_to(bench.environment.all(), bench, duty);
     if bench.manifest.engine.rereads_variables_at_apply() {
         repeat_plan_variables(bench, &mut env)?;
     }

@@ -1,5 +1,7 @@
 //! An apply whose state the engine writes to the workspace's own backend.
 
+use std::path::Path;
+
 use super::checks;
 use super::command::{command, emergency_file, was_killed};
 use crate::problem::Problem;
@@ -31,10 +33,7 @@ pub async fn apply(bench: &mut Workbench<'_>) -> Result<Changes, Failure> {
         let (directory, run) = (context.settings.rescue_dir.clone(), context.job.run_id.clone());
         let lost = Problem::new("the backend did not take the state");
         let problem = match blocking(move || Ok(state::rescue(&directory, &run, &unsent)?)).await {
-            Ok(path) => lost.also(state::rescue_location(&path)).hint(format!(
-                "once the backend works, run `terraform state push {}` against it, then unlock the workspace",
-                path.display()
-            )),
+            Ok(path) => lost.also(state::rescue_location(&path)).hint(advice(bench, &path)),
             Err(unsaved) => lost
                 .also(format_args!("nor could it be rescued: {}", unsaved.message()))
                 .hint("import the resources that the log shows as created"),
@@ -46,4 +45,13 @@ pub async fn apply(bench: &mut Workbench<'_>) -> Result<Changes, Failure> {
         return Err(Failure { problem, state: StateFate::MayLackResources });
     }
     Err(cause.into())
+}
+
+/// Only the engine can write to the workspace's own backend.
+fn advice(bench: &Workbench<'_>, rescued: &Path) -> String {
+    let (engine, file) = (bench.manifest.engine.kind.program(), rescued.to_string_lossy());
+    let file = shlex::try_quote(&file).unwrap_or_else(|_| file.clone());
+    let unlock = bench.context.source().recovery_advice();
+    let unlock = unlock.as_deref().unwrap_or("unlock the workspace");
+    format!("once the backend works, run `{engine} state push {file}` against it, then {unlock}")
 }
