@@ -109,8 +109,14 @@ impl Offer {
 
     /// Whether the engine is given a script in place of any large provider.
     pub fn has_launchers(&self) -> bool {
+        !self.large_providers().is_empty()
+    }
+
+    /// The directories in which those scripts find their providers, as the run sees them.
+    pub(crate) fn large_providers(&self) -> BTreeSet<PathBuf> {
         let offered = self.on_offer.values().filter_map(|provider| provider.launcher.as_ref());
-        offered.chain(self.launched.values()).any(|launcher| launcher.is_for_large_provider)
+        let large = offered.chain(self.launched.values()).filter(|it| it.is_for_large_provider);
+        large.map(|launcher| launcher.provider_in(&self.mirror.seen)).collect()
     }
 
     /// Whether the engine starts the provider at `address` through a launcher. False until

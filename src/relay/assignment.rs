@@ -1,6 +1,6 @@
 //! What a relay is told: by the agent, and by the process that starts it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -11,8 +11,8 @@ use super::tls::Identity;
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
     pub module_dir: PathBuf,
-    /// Whether the relay may answer some calls to a large provider itself.
-    pub takes_shortcuts: bool,
+    /// The directories of the providers for which the relay may answer some calls itself.
+    pub shortcuts_for: BTreeSet<PathBuf>,
     /// The directories for notes that are carried to the apply, and for notes that end with the
     /// job.
     pub lasting_notes: PathBuf,
@@ -31,6 +31,7 @@ pub struct Setup {
     pub assignment: Assignment,
     /// The provider's path, which tells the run's providers apart.
     pub provider: PathBuf,
+    pub takes_shortcuts: bool,
     pub engine_certificate: String,
     pub identity: Identity,
 }

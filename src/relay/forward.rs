@@ -51,8 +51,7 @@ pub async fn serve(setup: Setup, handshake: Handshake, provider_ended: impl Futu
         provider: setup.identity.connecting(handshake.certificate.clone())?,
         handshake,
         recording: setup.assignment.journal.clone().map(|it| Recording::new(it, &setup.provider)),
-        answers: (setup.assignment.takes_shortcuts)
-            .then(|| Answers::new(setup.assignment, setup.provider)),
+        answers: (setup.takes_shortcuts).then(|| Answers::new(setup.assignment, setup.provider)),
     });
     writeln!(std::io::stdout(), "{line}")?;
 

@@ -43,9 +43,6 @@ pub const ASSIGNMENT_VARIABLE: &str = "OUTRIDER_RELAY_ASSIGNMENT";
 /// The passing note in which relays list the types that they have left out of a schema, one a line.
 pub const OMITTED_TYPES: &str = "omitted";
 
-/// With a smaller provider, the shortcuts save less than the relay costs.
-const LARGE_PROVIDER_BYTES: u64 = 100 << 20;
-
 /// The variable with the one client certificate that a provider accepts.
 const CLIENT_CERTIFICATE: &str = "PLUGIN_CLIENT_CERT";
 
@@ -80,15 +77,15 @@ fn become_provider(provider: &Path, arguments: &[OsString]) -> Result<()> {
 
 fn setup(provider: &Path) -> Option<Setup> {
     let variable = |name| std::env::var(name).ok();
-    let mut assignment: Assignment = serde_json::from_str(&variable(ASSIGNMENT_VARIABLE)?).ok()?;
+    let assignment: Assignment = serde_json::from_str(&variable(ASSIGNMENT_VARIABLE)?).ok()?;
     // An engine that a provisioner starts inherits the assignment, but has other files and state.
     // The step's own engine works in the root module, and leads the session unless it is wrapped.
     if std::env::current_dir().ok()? != assignment.module_dir.canonicalize().ok()? {
         return None;
     }
-    assignment.takes_shortcuts &= getppid() == getsid(None).ok()
-        && provider.metadata().is_ok_and(|file| file.len() >= LARGE_PROVIDER_BYTES);
-    let has_work = assignment.takes_shortcuts || assignment.journal.is_some();
+    let takes_shortcuts =
+        getppid() == getsid(None).ok() && assignment.shortcuts_for.contains(provider.parent()?);
+    let has_work = takes_shortcuts || assignment.journal.is_some();
     let speaks_plain_grpc = variable("PLUGIN_MULTIPLEX_GRPC").is_none();
     if !has_work || !speaks_plain_grpc {
         return None;
@@ -96,6 +93,7 @@ fn setup(provider: &Path) -> Option<Setup> {
     Some(Setup {
         assignment,
         provider: provider.to_owned(),
+        takes_shortcuts,
         engine_certificate: variable(CLIENT_CERTIFICATE)?,
         identity: Identity::new().ok()?,
     })

@@ -200,7 +200,7 @@ impl ResourceChange {
             Action::ForgetAndCreate => (Vec::new(), values.next_back()?),
             _ => (values.next()?, values.next()?),
         };
-        let paths: Option<Value> = after_sensitive_paths.iter().map(ValuePath::in_state).collect();
+        let paths: Value = after_sensitive_paths.iter().map(ValuePath::in_state).collect();
         Some(Change {
             address: self.address,
             deposed: self.deposed,
@@ -209,17 +209,29 @@ impl ResourceChange {
             arrives,
             before,
             after,
-            sensitive_paths: paths?.to_string(),
+            sensitive_paths: paths.to_string(),
         })
     }
 }
 
 impl ValuePath {
+    /// A path ends before a step that cannot be written, so that more is sensitive and never less.
+    fn in_state(&self) -> Value {
+        self.steps.iter().map_while(Step::in_state).collect()
+    }
+}
+
+impl Step {
     fn in_state(&self) -> Option<Value> {
-        let step = |step: &Step| match &step.key {
-            Some(key) => Some(json!({"type": "index", "value": Decoded::of(&key.msgpack)?.value})),
-            None => Some(json!({"type": "get_attr", "value": step.attribute})),
+        let Some(key) = &self.key else {
+            return Some(json!({"type": "get_attr", "value": self.attribute}));
         };
-        self.steps.iter().map(step).collect()
+        let key = Decoded::of(&key.msgpack)?.value;
+        let kind = match key {
+            Value::String(_) => "string",
+            Value::Number(_) => "number",
+            _ => return None,
+        };
+        Some(json!({"type": "index", "value": {"value": key, "type": kind}}))
     }
 }

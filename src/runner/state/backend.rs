@@ -36,6 +36,7 @@ use super::MAX_STATE_BYTES;
 use super::fetch::LiveState;
 use crate::net::file_chunks;
 use crate::problem::{Problem, Result};
+use crate::runner::environment::Variables;
 use crate::runner::workdir::files::{blocking, open_regular, reopen_for_writing};
 
 pub const KIND: &str = "consul";
@@ -83,6 +84,19 @@ pub fn settings(socket: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Keeps Terraform from asking a proxy for the socket, whose path it takes for a host's name.
+pub fn bypass_proxy(env: &mut Variables) {
+    let given = |names: [&'static str; 2]| {
+        names.into_iter().find(|name| env.get(*name).is_some_and(|value| !value.is_empty()))
+    };
+    if given(["HTTP_PROXY", "http_proxy"]).is_none() {
+        return;
+    }
+    let name = given(["NO_PROXY", "no_proxy"]).unwrap_or("NO_PROXY");
+    let hosts = env.entry(name.to_owned()).or_default();
+    hosts.push_str(if hosts.is_empty() { ".sock" } else { ",.sock" });
+}
+
 impl Backend {
     pub fn new(live: &LiveState, listener: UnixListener) -> Result<Self> {
         let state = Mutex::new(reopen_for_writing(&open_regular(&live.root, &live.file)?)?);
@@ -98,7 +112,6 @@ impl Backend {
     pub async fn serve<Never>(&self) -> Never {
         let accepted = futures_util::stream::poll_fn(|it| self.listener.poll_accept(it).map(Some));
         let served = accepted.try_for_each_concurrent(MAX_CONNECTIONS, |(engine, _)| async {
-            self.was_called.store(true, Ordering::Relaxed);
             let service = service_fn(|request| self.answer(request));
             let _ = http1::Builder::new().serve_connection(TokioIo::new(engine), service).await;
             Ok(())
@@ -111,6 +124,7 @@ impl Backend {
     }
 
     async fn answer(&self, request: Request<Incoming>) -> hyper::http::Result<Response<Body>> {
+        self.was_called.store(true, Ordering::Relaxed);
         let answered = match (request.method(), request.uri().path()) {
             (&Method::GET, path) if path.starts_with("/v1/kv/") => self.read().await,
             (&Method::PUT, "/v1/txn") => self.write(request.into_body()).await,

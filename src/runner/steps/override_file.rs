@@ -69,8 +69,10 @@ pub async fn plan_without(bench: &mut Workbench<'_>, command: Command) -> Result
     });
     let ended = bench.session.run(command).await;
     // Open the FIFO to release the waiting thread, in case the engine ended without opening it.
-    let _reader = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(fifo)?;
-    match passed.await?.explain("cannot hide the backend's override file")? {
+    let _reader = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&fifo)?;
+    let passed = passed.await?;
+    fs_err::remove_file(fifo)?;
+    match passed.explain("cannot hide the backend's override file")? {
         Some(moved) => moved.put_back()?,
         None => bench.manifest.hidden_override = None,
     }

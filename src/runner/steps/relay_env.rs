@@ -39,14 +39,15 @@ pub fn program<'a>(bench: &'a Workbench<'_>) -> Result<&'a str> {
 
 fn variables(bench: &Workbench<'_>, duty: Duty) -> Variables {
     let (workdir, run) = (&bench.workdir, bench.context.job);
-    let takes_shortcuts = bench.offer.as_ref().is_some_and(Offer::has_launchers)
-        && bench.manifest.engine.asks_for_schemas_once();
+    let offer = bench.offer.as_ref().filter(|_| bench.manifest.engine.asks_for_schemas_once());
+    let shortcuts_for = offer.map(Offer::large_providers).unwrap_or_default();
+    let takes_shortcuts = !shortcuts_for.is_empty();
     let may_narrow = duty == Duty::NarrowSchemas && run.carries_state();
     let records = duty == Duty::FeedJournal;
     let state = local_backend::state_file(&run.workspace).ok().map(|file| workdir.seen(file));
     let assignment = Assignment {
         module_dir: bench.session.directory.clone(),
-        takes_shortcuts,
+        shortcuts_for,
         lasting_notes: workdir.seen(Path::new(PLAN).join(RELAY_NOTES)),
         passing_notes: workdir.seen(job_relay_notes()),
         state: state.filter(|_| may_narrow),

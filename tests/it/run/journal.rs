@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -306,14 +307,21 @@ fn comparable(mut object: Value) -> Value {
     let members = object.as_object_mut().unwrap();
     members.retain(|name, value| name != "identity_schema_version" || *value != 0);
     let paths = members["sensitive_attributes"].as_array_mut().unwrap();
+    paths.retain(|path| path[0]["value"] != "result" && path[0]["value"] != "bcrypt_hash");
     paths.sort_by_key(Value::to_string);
     object
+}
+
+fn apply_in_workspace(folder: &Folder) -> Command {
+    let mut apply = folder.apply();
+    apply.env("TF_WORKSPACE", "big");
+    apply
 }
 
 /// A folder with a large state, whose next apply shows the sockets beside its state file.
 fn large_folder(more: &str) -> Folder {
     let folder = Folder::with(BALLAST);
-    folder.apply().args(["--workspace", "big"]).finish().succeeds();
+    apply_in_workspace(&folder).finish().succeeds();
     let list = provisioned("list", None, "ls $TMPDIR/../state/ > GATES/sockets");
     let name =
         "output \"workspace\" { value = \"${terraform.workspace} ${random_id.a.byte_length}\" }";
@@ -326,7 +334,7 @@ fn large_folder(more: &str) -> Folder {
 fn a_large_state_is_served_by_the_agent_and_hooks_and_the_workspace_name_are_as_ever() {
     let folder = large_folder("");
     folder.hook("post-apply", "terraform output -raw workspace > GATES/output");
-    let mut apply = folder.apply();
+    let mut apply = apply_in_workspace(&folder);
     // Settings for another Consul, and a proxy, must not lead the engine away from the agent.
     for setting in
         ["CONSUL_HTTP_ADDR=127.0.0.1:1", "CONSUL_HTTP_SSL=true", "HTTP_PROXY=http://127.0.0.1:1"]
@@ -334,7 +342,7 @@ fn a_large_state_is_served_by_the_agent_and_hooks_and_the_workspace_name_are_as_
         apply.args(["--env", setting]);
     }
 
-    apply.args(["--workspace", "big"]).finish().succeeds().never_says("note:");
+    apply.finish().succeeds().never_says("note:");
 
     assert!(folder.read("gates/sockets").contains(SERVED));
     assert_eq!(folder.read("gates/output"), "big 4");
@@ -348,7 +356,7 @@ fn where_the_journal_has_a_gap_the_run_says_so_and_terraform_writes_its_file() {
         (unknown, "A=b", "since `terraform_data.late` has no provider"),
     ] {
         let folder = large_folder(more);
-        (folder.apply().args(["--workspace", "big", "--env", setting]).finish().succeeds())
+        (apply_in_workspace(&folder).args(["--env", setting]).finish().succeeds())
             .says(cause)
             .says("state is saved after each resource");
         assert!(!folder.read("gates/sockets").contains(SERVED));
@@ -358,8 +366,8 @@ fn where_the_journal_has_a_gap_the_run_says_so_and_terraform_writes_its_file() {
 #[test]
 fn an_engine_that_cannot_reach_the_agents_backend_applies_once_on_the_file() {
     let folder = large_folder("");
-    let mut apply = folder.apply();
-    apply.args(["--workspace", "big", "--env", "CONSUL_HTTP_TOKEN_FILE=/missing"]);
+    let mut apply = apply_in_workspace(&folder);
+    apply.args(["--env", "CONSUL_HTTP_TOKEN_FILE=/missing"]);
 
     let applied = apply.finish().succeeds().says("it is started again on a state file");
 
@@ -373,7 +381,7 @@ fn a_large_plan_is_stale_once_a_hook_has_changed_the_state() {
         "pre-apply",
         "sed -i 's/\"serial\": /&1/' $TMPDIR/../state/workspaces/big/terraform.tfstate",
     );
-    (folder.apply().args(["--workspace", "big"]).finish().exits(1))
+    (apply_in_workspace(&folder).finish().exits(1))
         .says("Saved plan is stale")
         .never_says("Creating...");
 }

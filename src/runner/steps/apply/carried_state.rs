@@ -48,8 +48,12 @@ async fn apply_and_store(
     let for_plan =
         |plan: &Path| command(bench, &STATE_FLAGS, plan, journal.as_ref().map(Watchers::one));
     let on_file = for_plan(&plan_file())?;
-    let on_backend =
-        backend.map(|(backend, plan)| for_plan(&plan).map(|it| (backend, it))).transpose()?;
+    let mut on_backend = None;
+    if let Some((backend, plan)) = backend {
+        let mut command = for_plan(&plan)?;
+        state::backend::bypass_proxy(&mut command.env);
+        on_backend = Some((backend, command));
+    }
     let emergency = emergency_file(bench)?;
     context.stop.check()?;
     let follower = Follower::start(context, state)?;
