@@ -14,9 +14,9 @@ use crate::logs::Secrets;
 use crate::net::{CallError, Repeat, read_body, send, with_retries};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{
-    AgentId, AgentStatus, EXTENSION_VERSION, ExtensionOffer, JOURNAL_COVERED, JOURNAL_OFFSET,
-    JobReport, JobStatus, Keeps, MAX_JOB_BYTES, Registration, Secret, Signal, StatusReply,
-    StatusReport, Welcome, header,
+    AgentId, AgentStatus, EXTENSION_VERSION, ExtensionOffer, FullStatus, JOURNAL_COVERED,
+    JOURNAL_OFFSET, JobReport, JobStatus, Keeps, MAX_JOB_BYTES, Registration, Secret, Signal,
+    StatusReply, StatusReport, Welcome, header,
 };
 use crate::runner::Settings;
 
@@ -179,12 +179,13 @@ impl Link {
     }
 
     #[tracing::instrument(skip_all, fields(metric = "update_status"))]
-    pub async fn deliver(&self, mut result: JobReport) -> Result<()> {
+    pub async fn deliver(&self, mut result: JobReport, journal_incomplete: bool) -> Result<()> {
         if !self.extended && result.status == JobStatus::Canceled {
             result.status = JobStatus::Errored;
         }
         let report =
             StatusReport { status: AgentStatus::Idle, job: Some(result), signal_seen: None };
+        let report = FullStatus { report, outrider_journal_incomplete: journal_incomplete };
         with_retries(self.retry_budget(), self.repeat(), || {
             self.call(self.status(&report, Duration::ZERO))
         })
@@ -199,7 +200,7 @@ impl Link {
         let _ = self.call(self.status(&report, Duration::ZERO).timeout(LEAVE_TIMEOUT)).await;
     }
 
-    /// Sends one chunk of a journal, once. A journal that a later state covers counts as delivered.
+    /// Sends one chunk of a journal, once. One that its apply's state covers counts as delivered.
     pub async fn append_journal(
         &self,
         call: &str,
@@ -263,7 +264,7 @@ impl Link {
         *self.health.lock()
     }
 
-    fn status(&self, report: &StatusReport, hold: Duration) -> RequestBuilder {
+    fn status(&self, report: &impl serde::Serialize, hold: Duration) -> RequestBuilder {
         let index = self.message_index.fetch_add(1, Ordering::Relaxed);
         self.control(Method::PUT, "status", hold).header(header::MESSAGE_INDEX, index).json(report)
     }

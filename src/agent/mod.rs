@@ -82,7 +82,9 @@ async fn work(
     let (log, shipper) =
         match Log::start(&settings.work_dir(), secrets.clone(), upload.clone(), MAX_LOG_BYTES) {
             Ok(started) => started,
-            Err(problem) => return report(link, job, stop, Outcome::errored(&problem)).await,
+            Err(problem) => {
+                return report(link, job, settings, stop, Outcome::errored(&problem)).await;
+            }
         };
     let (early_result, early) = oneshot::channel();
     let source = ControlPlane::new(link, job, secrets, early_result);
@@ -104,7 +106,7 @@ async fn work(
         (outcome, removal)
     };
     let (outcome, removal) = heartbeat::during(link, job, stop, until_result).await;
-    let reported = report(link, job, stop, outcome).await;
+    let reported = report(link, job, settings, stop, outcome).await;
     match removal {
         Some(removal) => removal.finish().await,
         // The result went out early, and the run still has its exports to make.
@@ -119,13 +121,22 @@ async fn work(
     reported
 }
 
-async fn report(link: &Link, job: &Job, stop: &Stop, outcome: Outcome) -> Result<()> {
+async fn report(
+    link: &Link,
+    job: &Job,
+    settings: &Settings,
+    stop: &Stop,
+    outcome: Outcome,
+) -> Result<()> {
     telemetry::gauge("status.busy", 0);
     let mut report = heartbeat::report(job, outcome.status);
     report.error.clone_from(&outcome.error);
     report.data.changes = outcome.changes;
     report.data.state_incomplete = outcome.state_incomplete;
-    let delivered = stop.unless_out_of_time(link.deliver(report)).await.flatten();
+    let journal_incomplete =
+        outcome.state_incomplete && rescued::has_journal(&settings.rescue_dir, &job.run_id);
+    let delivered =
+        stop.unless_out_of_time(link.deliver(report, journal_incomplete)).await.flatten();
     match (delivered.explain("cannot report the job's result"), outcome.error) {
         (Ok(()), _) => {
             tracing::info!(status = ?outcome.status, "the job's result is delivered");
@@ -153,7 +164,7 @@ async fn decline(link: &Link, bad: BadJob) -> Result<()> {
     };
     let report =
         JobReport { kind, status: JobStatus::Errored, error: Some(problem.to_string()), data };
-    match link.deliver(report).await {
+    match link.deliver(report, false).await {
         Ok(()) => Err(problem),
         Err(unheard) => {
             Err(problem.also(format_args!("nor could that be reported: {}", unheard.message())))

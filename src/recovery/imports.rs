@@ -19,6 +19,9 @@ const HEADER: &str = "\
 /// `random_password` would make that word the password.
 const PLACEHOLDER_IDS: [&str; 3] = ["", "-", "none"];
 
+/// How many of an object's possible addresses a comment names.
+const MAX_NAMED: usize = 10;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Import {
     pub to: String,
@@ -62,7 +65,11 @@ fn comment(result: &Unplaced, reason: &str) -> String {
     let progress = if result.finished { "finished" } else { "was only begun" };
     let mut lines =
         vec![format!("{}: the {} {progress}; {reason}.", result.resource_type, result.operation)];
-    lines.extend(result.addresses.iter().map(|address| format!("  to = {address}")));
+    lines
+        .extend(result.addresses.iter().take(MAX_NAMED).map(|address| format!("  to = {address}")));
+    if result.addresses.len() > MAX_NAMED {
+        lines.push("  or another, which `outrider recover --json` lists".to_owned());
+    }
     lines.extend(result.id.iter().map(|id| format!("  id = {}", quoted(id))));
     lines.iter().fold("\n".to_owned(), |text, line| {
         text + "# " + &line.replace(char::is_control, " ") + "\n"
@@ -155,6 +162,13 @@ mod tests {
         assert_eq!(imports, [Import { to: keyed.into(), id: "1".into() }]);
         assert_eq!(::hcl::parse(&file).unwrap().blocks().count(), 1);
         assert!(file.contains("#   to = t.a[0]\n#   to = t.a[1]\n#   id = \"3\"\n"), "{file}");
+    }
+
+    #[test]
+    fn a_comment_names_only_a_few_of_many_look_alikes() {
+        let (_, file) = imports_for(&[created(&["t.a[0]"; 100], Some("1"))]);
+        assert_eq!(file.matches("to = ").count(), MAX_NAMED);
+        assert!(file.contains("or another"), "{file}");
     }
 
     proptest! {

@@ -17,7 +17,7 @@ pub(crate) struct Report {
     pub agent: Option<Fence>,
     /// The newest whole state. `None` if there is none.
     pub source: Option<Source>,
-    /// The addresses that the source has and the current state lacks, and the reverse.
+    /// The addresses that the proposed state has and the current state lacks, and the reverse.
     pub added: Vec<String>,
     pub removed: Vec<String>,
     /// Whether the proposal has a state to store, and whether that has been done.
@@ -46,6 +46,8 @@ pub(crate) struct Report {
 pub(crate) struct Fence {
     /// Whether the agent has certainly ended.
     pub ended: bool,
+    /// Whether its launcher reports it as running or starting.
+    pub running: bool,
     pub detail: String,
 }
 

@@ -1,5 +1,6 @@
 //! Puts a report into words. The terminal and the page show the same sections.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use super::report::{Report, Source, UnusedState, WaitingRun};
@@ -16,13 +17,20 @@ impl Report {
     pub fn sections(&self) -> Vec<Section> {
         let sentence = |heading| Some(Section { heading, items: Vec::new() });
         let (finished, begun) = self.unplaced.iter().partition::<Vec<_>, _>(|it| it.finished);
+        let is_placed: HashSet<_> = self.placed.iter().map(|result| &result.address).collect();
+        let [added, removed] = [&self.added, &self.removed]
+            .map(|all| all.iter().filter(|address| !is_placed.contains(address)));
         let sections = [
             self.agent.as_ref().and_then(|agent| sentence(format!("Agent: {}.", agent.detail))),
             (self.source.as_ref())
                 .and_then(|source| sentence(format!("Newest whole state: {}.", named(source)))),
-            list("It has these, which the current state lacks", &self.added, String::clone),
-            list("It lacks these, which the current state has", &self.removed, String::clone),
             list("Placed from the journal", &self.placed, placed),
+            list(
+                "The proposal also has these, which the current state lacks",
+                added,
+                String::clone,
+            ),
+            list("The proposal lacks these, which the current state has", removed, String::clone),
             list("Finished, but not placed in the state", finished, unplaced),
             list("Only begun, so the outcome is unknown", begun, unplaced),
             list("States that are not used", &self.unused_states, unused),

@@ -84,6 +84,10 @@ impl Courier {
             }
             if !error.is_lasting() {
                 tracing::debug!("the rescued files of {run} wait for the server: {cause}");
+                // A server that has answered may fail only for this run.
+                if error.status.is_some() {
+                    continue;
+                }
                 return;
             }
             if error.status == Some(StatusCode::NOT_FOUND) {

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::protocol::RunId;
-use crate::runner::{Rescued, is_own_file};
+use crate::runner::{Rescued, is_own_file, rescue_directories};
 
 /// How many runs' files one pass looks at. Later passes take the others.
 const MAX_RUNS: usize = 100;
@@ -26,6 +26,13 @@ pub fn runs_with_files(directories: &[PathBuf], skipped: &HashSet<RunId>) -> Vec
     let mut runs = Vec::from_iter(newest);
     runs.sort_by_key(|(_, time)| Reverse(*time));
     runs.into_iter().map(|(run, _)| run).take(MAX_RUNS).collect()
+}
+
+/// Whether the run's journal is still on this node, which it is until all of it is delivered.
+pub fn has_journal(rescue_dir: &Path, run: &RunId) -> bool {
+    rescue_directories(rescue_dir).iter().any(|directory| {
+        Rescued::Journal.path(directory, run).symlink_metadata().is_ok_and(|it| is_own_file(&it))
+    })
 }
 
 /// The spare directories hold other programs' files, so only the form of the server's ids counts.

@@ -5,4 +5,5 @@ mod files;
 mod lock;
 
 pub use courier::alongside;
+pub use files::has_journal;
 pub use lock::RunLock;

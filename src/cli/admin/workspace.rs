@@ -1,11 +1,16 @@
 //! `outrider workspace`
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::output::{Columns, Output};
 use super::values::{items, resource};
 use crate::client::{Api, Resource};
 use crate::problem::{Explain, Result};
+
+/// How long a force-unlock waits to learn whether there is something to recover.
+const PROPOSAL_TIMEOUT: Duration = Duration::from_secs(3);
 
 const COLUMNS: Columns = &[
     ("NAME", "/name"),
@@ -143,7 +148,7 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
         }
         Verb::Unlock { name, force } => {
             if force {
-                warn_of_recovery(api, &name).await;
+                let _ = tokio::time::timeout(PROPOSAL_TIMEOUT, warn_of_recovery(api, &name)).await;
             }
             let action = if force { "force-unlock" } else { "unlock" };
             locking(api, &name, action, json!({}), "Unlocked").await

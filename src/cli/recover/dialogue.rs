@@ -62,7 +62,7 @@ impl Dialogue {
             self.print_json(proposal, None)?;
             return Err(refusal);
         }
-        // The acceptance deletes the journal, so the ids in it are saved first.
+        // No proposal lists these ids after the acceptance, so they are saved first.
         let file = imports_file::write(proposal, self.imports.as_deref())?;
         let result = accept().await?;
         if result.accepted {

@@ -10,11 +10,16 @@ use crate::client::Api;
 use crate::problem::{Explain, Problem, Result};
 use crate::recovery::Report;
 
+pub struct Choices {
+    pub keep_runs: bool,
+    pub ignore_running_agent: bool,
+}
+
 pub async fn recover(
     api: &Api,
     name: &str,
     state_from: Option<&Path>,
-    keep_runs: bool,
+    Choices { keep_runs, ignore_running_agent }: Choices,
     dialogue: &Dialogue,
 ) -> Result<()> {
     let offered = state_from.map(StateFile::read).transpose()?;
@@ -31,7 +36,12 @@ pub async fn recover(
     let proposal = report_in(proposal.explain(&failed)?)?;
     let accept = async || {
         let digest = proposal.digest.as_deref().unwrap_or_default();
-        let query = [("digest", digest), ("keep-runs", if keep_runs { "true" } else { "false" })];
+        let word = |is| if is { "true" } else { "false" };
+        let query = [
+            ("digest", digest),
+            ("keep-runs", word(keep_runs)),
+            ("ignore-running-agent", word(ignore_running_agent)),
+        ];
         let answer =
             api.post_file(&["workspaces", id, "actions", "recover"], &query, offered).await;
         report_in(answer.explain(&failed)?)

@@ -71,6 +71,7 @@ pub async fn check(api: &Api, workspace: &Resource, module: &Module, top: &Path)
         }
         let stored = newest(api, workspace).await?;
         let file = file.display();
+        let mut force = "";
         let conflict = match (stored, local) {
             (None, _) if !workspace.is("own-backend") => {
                 format!(
@@ -84,6 +85,8 @@ pub async fn check(api: &Api, workspace: &Resource, module: &Module, top: &Path)
                 format!("`{file}` is a newer version of the state that the workspace `{name}` has")
             }
             (Some(stored), _) if is_empty(api, &stored).await? => {
+                // The file has another lineage.
+                force = " --force";
                 format!(
                     "`{file}` holds state, and that of the workspace `{name}` has no resources, so the run would build everything again"
                 )
@@ -96,7 +99,7 @@ pub async fn check(api: &Api, workspace: &Resource, module: &Module, top: &Path)
         let file = file.to_string();
         let file = shlex::try_quote(&file).unwrap_or(file.as_str().into());
         return Err(Problem::new(conflict).hint(format!(
-            "nothing was run; move the state in, with `outrider state push -w {name} {file}`; or, if it is not this workspace's, move the file away"
+            "nothing was run; move the state in, with `outrider state push{force} -w {name} {file}`; or, if it is not this workspace's, move the file away"
         )));
     }
     Ok(())

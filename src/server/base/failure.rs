@@ -13,6 +13,13 @@ const SQLITE_IOERR_SHMSIZE: &str = "4874";
 const POSTGRES_FULL: &str = "53100";
 const POSTGRES_BAD_CHARACTER: &str = "22021";
 
+/// The `code` of a failure to read what is stored, if no later attempt can succeed.
+const DAMAGED: &str = "damaged";
+
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` cannot be decrypted: it was changed or cut short in storage")]
+pub struct Damaged(pub String);
+
 /// The kind of a failure. `http::errors` maps each kind to an HTTP status.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FailureKind {
@@ -88,10 +95,17 @@ impl Failure {
         self.kind == FailureKind::DiskFull
     }
 
+    /// Whether what was asked for is damaged or gone, so that trying again is of no use.
+    pub fn is_damage(&self) -> bool {
+        self.code == Some(DAMAGED)
+    }
+
     /// A failure of the database or the blob store, which is also logged for the operator.
     pub fn storage(error: impl Error + 'static) -> Self {
         let first: &(dyn Error + 'static) = &error;
-        let full = std::iter::successors(Some(first), |error| (*error).source()).any(means_full);
+        let causes = || std::iter::successors(Some(first), |error| (*error).source());
+        let (full, code) =
+            (causes().any(means_full), causes().any(means_damage).then_some(DAMAGED));
         let cause = Problem::from(error);
         tracing::error!("storage failed: {cause}");
         if full {
@@ -101,9 +115,18 @@ impl Failure {
                  free space in its data directory and try again",
             )
         } else {
-            Self::new(FailureKind::Internal, format!("the server's storage failed: {cause}"))
+            let detail = format!("the server's storage failed: {cause}");
+            Self { code, ..Self::new(FailureKind::Internal, detail) }
         }
     }
+}
+
+fn means_damage(error: &(dyn Error + 'static)) -> bool {
+    // An I/O error does not give the error that it wraps as its source.
+    let wrapped = error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
+    error.is::<Damaged>()
+        || wrapped.is_some_and(|wrapped| wrapped.is::<Damaged>())
+        || matches!(error.downcast_ref(), Some(object_store::Error::NotFound { .. }))
 }
 
 fn means_full(error: &(dyn Error + 'static)) -> bool {

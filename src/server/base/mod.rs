@@ -19,7 +19,7 @@ mod tls;
 pub use audit::{Actor, AuditEntry, AuditEvent};
 pub use context::Context;
 pub use data_dir::DataDir;
-pub use failure::{Failure, FailureKind, Result};
+pub use failure::{Damaged, Failure, FailureKind, Result};
 pub use ids::{BlobId, ConfigurationId, PoolId, SshKeyId, StateVersionId, TokenId, UserId};
 pub use metrics::METRICS;
 pub use names::{HOSTNAME, ORGANIZATION, PROJECT, PROJECT_ID, SERVICES};

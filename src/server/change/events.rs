@@ -17,7 +17,8 @@ impl Change<'_> {
     /// and becomes the error if the run fails.
     pub async fn fire(&mut self, run: &mut Run, event: Event, cause: Option<&str>) -> Result<()> {
         if let Some(survey) = self.survey.as_ref().filter(|_| run.life.status == Status::Applying) {
-            run.life.journal_is_ahead = survey.journal_may_be_ahead();
+            run.life.journal_is_ahead =
+                survey.journal_may_be_ahead() || run.progress.journal_incomplete;
         }
         let before = run.life;
         let (life, effects) = step(before, event).map_err(|Refused| {
@@ -51,6 +52,7 @@ impl Change<'_> {
             }
             if life.status == Status::ApplyQueued {
                 self.workspace.current_configuration = Some(run.configuration.clone());
+                self.warn_of_unrestored(&run.id, Phase::Apply).await?;
             }
         }
         if let Some(cause) = cause {
@@ -64,6 +66,7 @@ impl Change<'_> {
         }
         if life.status == Status::Applied && run.execution.own_backend {
             self.outdate_saved_plans(run).await?;
+            self.cover_journals(None).await?;
         }
         if life.status.is_final() {
             // The snapshot and the variables hold secrets, and neither is needed again.
@@ -190,13 +193,8 @@ impl Change<'_> {
     /// Queues the job of a run whose turn has come, or fails the run if its plan is stale.
     pub async fn give_turn(&mut self, run: &mut Run) -> Result<()> {
         let stale = run.is_stale(&self.workspace);
-        if let Some(lost) = self.workspace.unrestored_run() {
-            let warning = format!(
-                "Warning: the journal of {lost} holds results that the state lacks, so this run may \
-                 create them again. To restore them, stop this run and then run `{}`.",
-                self.workspace.recover_command()
-            );
-            self.log_line(&run.id, run.life.phase, &warning).await?;
+        if run.life.phase == Phase::Plan {
+            self.warn_of_unrestored(&run.id, Phase::Plan).await?;
         }
         self.fire(run, Event::TurnCame { stale }, stale.then_some(STALE)).await
     }

@@ -4,7 +4,7 @@ use super::transaction::Change;
 use super::untracked_resources::Survey;
 use crate::protocol::{JobId, Phase};
 use crate::server::base::{Context, Failure, FailureKind, Result};
-use crate::server::model::{JobRecord, LostApply, Run, Unrestored};
+use crate::server::model::{JobRecord, LostApply, Run};
 
 /// An agent that counts as lost may still be writing, and outdate one survey after another.
 const MAX_SURVEYS: usize = 3;
@@ -41,7 +41,7 @@ impl<'a> Change<'a> {
             let (mut change, job) = Self::of_job(context, id).await?;
             let is_current = survey.state == change.workspace.current_state
                 && survey.log_received == job.log_received
-                && survey.journal_size == change.db.journal_size(&job.run).await?;
+                && survey.journal_size == change.db.lock_journal(&job.run).await?.unwrap_or(0);
             if is_current || surveys == MAX_SURVEYS {
                 change.survey = Some(survey);
                 return Ok((change, job));
@@ -53,9 +53,8 @@ impl<'a> Change<'a> {
     pub(super) async fn list_untracked_resources(&mut self, run: &mut Run) -> Result<()> {
         let bug = || Failure::new(FailureKind::Internal, "an apply was ended without a survey");
         let survey = self.survey.take().ok_or_else(bug)?;
-        let unrestored =
-            survey.journal_is_ahead().then(|| Unrestored { state: survey.state.clone() });
-        self.workspace.lost_apply = Some(LostApply { run: run.id.clone(), unrestored });
+        let is_unrestored = run.life.journal_is_ahead;
+        self.workspace.lost_apply = Some(LostApply { is_unrestored, ..LostApply::of(&run.id) });
         let advice = match (run.life.was_force_canceled(), run.life.journal_is_ahead) {
             (false, _) => "To complete the state and unlock the workspace, run:",
             (true, false) => "To add any newer state that the agent still delivers, run:",

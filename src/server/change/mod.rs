@@ -2,6 +2,7 @@
 
 mod events;
 mod exports;
+mod late_results;
 mod locks;
 mod log;
 mod lost_apply;
@@ -14,4 +15,4 @@ pub use events::STALE;
 pub use log::Piece;
 pub use observer::{Observer, Observers};
 pub use transaction::Change;
-pub use untracked_resources::{Survey, inventory_of, read_state, replay_journal, stored_inventory};
+pub use untracked_resources::{Survey, Workroom, inventory_of, stored_inventory};

@@ -1,31 +1,33 @@
 //! An apply's journal: each chunk is stored, encrypted, under the offset of its first byte.
 //!
-//! A journal is open from the start of its apply until a later state covers it. It is then deleted,
-//! and never opened again.
+//! A journal is deleted when its apply reports a whole state. Of a lost apply's journal only the size
+//! is kept once a later state covers it.
 
 use sqlx::{Row, query};
 
 use super::run::Run;
-use super::workspace::{Lock, Workspace};
-use crate::protocol::RunId;
-use crate::server::base::{Db, Failure, FailureKind, Result};
+use crate::protocol::{RunId, WorkspaceId};
+use crate::server::base::{Damaged, Db, Failure, Result};
 
 const SELECT_SIZE: &str = "SELECT size FROM journals WHERE run_id = $1";
 /// About how much of a journal one query reads.
 const PAGE_BYTES: i64 = 8 << 20;
 
 impl Db {
-    /// Opens the journal of an apply that begins. The server keeps none for a backend that it does
-    /// not hold.
+    /// Opens the journal of an apply, unless it is open. The server keeps none for a backend that it
+    /// does not hold.
     pub async fn open_journal(&mut self, run: &Run) -> Result<()> {
         if run.execution.own_backend {
             return Ok(());
         }
-        let insert = query("INSERT INTO journals (run_id, workspace_id, size) VALUES ($1, $2, 0)");
+        let insert = query(
+            "INSERT INTO journals (run_id, workspace_id, size) VALUES ($1, $2, 0)
+             ON CONFLICT (run_id) DO NOTHING",
+        );
         self.execute(insert.bind(run.id.as_str()).bind(run.workspace.as_str())).await
     }
 
-    /// How many bytes the journal has, or `None` if it is not open.
+    /// How many bytes of the journal have come, or `None` if it has no row.
     pub async fn open_journal_size(&mut self, run: &RunId) -> Result<Option<u64>> {
         Ok(self.number(query(SELECT_SIZE).bind(run.as_str())).await?.map(i64::unsigned_abs))
     }
@@ -53,10 +55,11 @@ impl Db {
         self.execute(update.bind(run.as_str()).bind(position + bytes.len() as i64)).await
     }
 
-    /// Returns the whole journal, or `None` if it is empty or covered.
-    pub async fn journal(&mut self, run: &RunId) -> Result<Option<Vec<u8>>> {
+    /// Returns the first `size` bytes of a journal that no state covers. `size` has to be one that
+    /// the journal has had.
+    pub async fn journal(&mut self, run: &RunId, size: u64) -> Result<Vec<u8>> {
         debug_assert!(!self.is_in_transaction(), "a journal is read before a transaction");
-        let size = self.journal_size(run).await? as i64;
+        let size = size as i64;
         let mut journal = Vec::with_capacity(size as usize);
         while (journal.len() as i64) < size {
             let from = journal.len() as i64;
@@ -67,11 +70,7 @@ impl Db {
             let select = select.bind(run.as_str()).bind(from).bind(size.min(from + PAGE_BYTES));
             let rows = self.rows(select).await?;
             if rows.is_empty() {
-                let damage = format!("the journal of {run} was cut short in storage");
-                return match self.open_journal_size(run).await? {
-                    None => Ok(None),
-                    Some(_) => Err(Failure::new(FailureKind::Internal, damage)),
-                };
+                return Err(Failure::storage(Damaged(label(run, from))));
             }
             for row in rows {
                 // A chunk opens only at its own offset, so a missing one cannot go unnoticed.
@@ -79,7 +78,7 @@ impl Db {
                 journal.extend(bytes.map_err(Failure::storage)?);
             }
         }
-        Ok(Some(journal).filter(|journal| !journal.is_empty()))
+        Ok(journal)
     }
 
     /// Deletes the journal for good: later appends are refused.
@@ -87,15 +86,17 @@ impl Db {
         self.execute(query("DELETE FROM journals WHERE run_id = $1").bind(run.as_str())).await
     }
 
-    /// Deletes the journals that the workspace's new current state covers. That is all but the one
-    /// of the apply which holds the lock, whether it is under way or lost.
-    pub async fn delete_covered_journals(&mut self, workspace: &Workspace) -> Result<()> {
-        let holder = match &workspace.lock {
-            Some(Lock::Run { run } | Lock::Stranded { run, .. }) => run.as_str(),
-            _ => "",
-        };
-        let delete = query("DELETE FROM journals WHERE workspace_id = $1 AND run_id <> $2");
-        self.execute(delete.bind(workspace.id.as_str()).bind(holder)).await
+    /// Deletes the content of the workspace's journals, except that of `kept`.
+    pub async fn empty_journals(
+        &mut self,
+        workspace: &WorkspaceId,
+        kept: Option<&RunId>,
+    ) -> Result<()> {
+        let delete = query(
+            "DELETE FROM journal_chunks WHERE run_id IN
+             (SELECT run_id FROM journals WHERE workspace_id = $1 AND run_id <> $2)",
+        );
+        self.execute(delete.bind(workspace.as_str()).bind(kept.map_or("", RunId::as_str))).await
     }
 }
 

@@ -37,6 +37,6 @@ pub use state_format::{STATE_OPAQUE, Unreadable, check_format};
 pub use timeline::{AgentLabel, TimelineEntry, TimelineEvent};
 pub use token::{Token, TokenKey, TokenOwner};
 pub use user::{BUILT_IN_NAME, User};
-pub use workspace::{Execution, Lock, LostApply, Unrestored, Workspace, WorkspaceSettings};
+pub use workspace::{Execution, Lock, LostApply, Recovered, Workspace, WorkspaceSettings};
 pub use workspace_queries::WorkspaceOf;
 pub use workspace_scope::Scope;

@@ -191,6 +191,8 @@ pub struct Progress {
     pub delays: Vec<String>,
     /// The run needs no confirmation, and the CLI that queued it has yet to ask for its apply.
     pub cli_before_apply: bool,
+    /// The apply's agent has reported that it could not deliver all of its journal.
+    pub journal_incomplete: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -38,14 +38,28 @@ pub struct Workspace {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LostApply {
     pub run: RunId,
-    /// Set until the recovery, if the journal was ahead of the state when the apply ended.
-    pub unrestored: Option<Unrestored>,
+    /// It has left results that the current state lacks, or may lack.
+    #[serde(default)]
+    pub is_unrestored: bool,
+    /// A state has been written since the workspace was freed, so it is too late to recover.
+    #[serde(default)]
+    pub is_overtaken: bool,
+    /// The last recovery that was accepted.
+    #[serde(default)]
+    pub recovered: Option<Recovered>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Unrestored {
-    /// The state that lacks the journal's results.
-    pub state: Option<StateVersionId>,
+pub struct Recovered {
+    /// The serial of the whole state that the recovery began with, or 0. The recovered state's own
+    /// serial says nothing of how far the engine had come.
+    pub source_serial: u64,
+}
+
+impl LostApply {
+    pub fn of(run: &RunId) -> Self {
+        Self { run: run.clone(), is_unrestored: false, is_overtaken: false, recovered: None }
+    }
 }
 
 impl Workspace {
@@ -68,10 +82,17 @@ impl Workspace {
         format!("outrider recover {}", self.as_argument())
     }
 
-    /// The lost apply whose journal holds results that the current state lacks.
+    /// The lost apply that has left results which the current state may lack.
     pub fn unrestored_run(&self) -> Option<&RunId> {
-        let LostApply { run, unrestored } = self.lost_apply.as_ref()?;
-        (unrestored.as_ref()?.state == self.current_state).then_some(run)
+        self.lost_apply.as_ref().filter(|lost| lost.is_unrestored).map(|lost| &lost.run)
+    }
+
+    /// What is known of the loss of `run`, if it can still be recovered.
+    pub fn loss_of(&self, run: &RunId) -> Option<LostApply> {
+        let noted = self.lost_apply.clone().filter(|lost| lost.run == *run && !lost.is_overtaken);
+        // An earlier release notes nothing but the lock.
+        let holds = matches!(&self.lock, Some(Lock::Stranded { run: holder, .. }) if holder == run);
+        noted.or_else(|| holds.then(|| LostApply::of(run)))
     }
 
     /// The lost apply that is known to need a recovery.

@@ -204,7 +204,8 @@ fn state_beside_the_code_is_not_built_again() {
     };
     store(state_file("l", 1, &[]));
     site.scratch.write("f/terraform.tfstate", state_file("other", 9, &["a"]));
-    refused(submit().finish(), "has no resources, so the run would build everything again");
+    let forced = submit().finish().says("state push --force -w app");
+    refused(forced, "has no resources, so the run would build everything again");
     store(state_file("l", 2, &["a"]));
     site.scratch.write("f/terraform.tfstate", state_file("l", 3, &["a", "b"]));
     refused(submit().finish(), "is a newer version of the state");

@@ -6,9 +6,14 @@ use serde_json::json;
 use super::harness::*;
 use super::leases::applying;
 
-/// How many bytes the server has of the run's journal, or `None` if it has no journal.
+/// How many bytes the server has had of the run's journal, or `None` if it has no journal.
 pub fn journal_size(site: &Site, run: &str) -> Option<usize> {
     site.sql(&format!("SELECT size FROM journals WHERE run_id = '{run}'")).parse().ok()
+}
+
+/// Whether the server holds any of the journal's content.
+pub fn keeps_journal(site: &Site, run: &str) -> bool {
+    site.sql(&format!("SELECT COUNT(*) FROM journal_chunks WHERE run_id = '{run}'")) != "0"
 }
 
 fn chunk_count(site: &Site) -> String {
@@ -122,15 +127,31 @@ fn a_lost_applys_journal_stays_until_a_state_follows_the_unlocking() {
     assert_eq!(chunk_count(&site), "3");
 
     site.api.write_state(&pushed, &state_file("l", 2, &[]), false).is(200);
-    first.journal(6, "late").is(409).says("journal-covered");
-    assert_eq!([&pushed_run, &applied_run].map(|run| journal_size(&site, run)), [None, Some(6)]);
+    first.journal(0, "record").is(200);
+    first.journal(6, "late").is(409).says("never had");
+    assert_eq!([&pushed_run, &applied_run].map(|run| keeps_journal(&site, run)), [false, true]);
 
     let (_, next_run, next) = applying(&site, "applied");
     next.journal(0, "next").is(200);
+    second.journal(6, "late").is(409).says("apply-under-way");
     next.write_state(&state_file("l", 2, &[]), true).is(200);
-    assert_eq!([&applied_run, &next_run].map(|run| journal_size(&site, run)), [None, Some(4)]);
+    assert_eq!([&applied_run, &next_run].map(|run| keeps_journal(&site, run)), [false, true]);
 
     site.api.delete(&format!("workspaces/{deleted}")).is(204);
     third.journal(6, "late").is(404);
     assert_eq!(chunk_count(&site), "1");
+}
+
+#[test]
+fn an_apply_that_a_replica_of_an_earlier_release_has_handed_out_keeps_its_journal() {
+    let site = Site::without_agents(&[]);
+    let [(_, leased, first), (_, lost, second)] =
+        ["leased", "lost"].map(|name| applying(&site, name));
+    site.sql("DELETE FROM journals");
+    lose(&second);
+
+    first.journal(0, "record").is(200);
+    second.journal(0, "record").is(200);
+
+    assert_eq!([&leased, &lost].map(|run| journal_size(&site, run)), [Some(6); 2]);
 }

@@ -32,6 +32,7 @@ mod pytfe;
 mod queries;
 mod queueing;
 mod recovery;
+mod recovery_faults;
 mod recovery_journal;
 mod released_data;
 mod released_interface;
@@ -77,6 +78,7 @@ mod on_postgres {
     mod queries;
     mod queueing;
     mod recovery;
+    mod recovery_faults;
     mod rescued;
     mod retention;
     mod rights;

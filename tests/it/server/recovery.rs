@@ -60,7 +60,7 @@ pub fn report(site: &Site, words: &str) -> Value {
     serde_json::from_str(&outrider(site, &format!("{words} --json")).succeeds().stdout).unwrap()
 }
 
-fn proposal(api: &Api, workspace: &str) -> Reply {
+pub fn proposal(api: &Api, workspace: &str) -> Reply {
     api.get(&format!("workspaces/{workspace}/recovery"))
 }
 
@@ -198,7 +198,7 @@ fn the_pages_lead_to_the_proposal_and_accept_it() {
 
     let shown = visitor.get(&page).is(200).says("to = terraform_data.named").says("&lt;script&gt;");
     let digest = &shown.text.split(r#"name="digest" value=""#).nth(1).unwrap()[..64];
-    visitor.post(&page, &[("digest", "another")]).is(409);
+    visitor.post(&page, &[("digest", "another")]).is(409).says("had changed").says(digest);
     visitor
         .post(&page, &[("digest", digest), ("runs", "keep")])
         .is(200)
@@ -255,21 +255,6 @@ fn a_file_from_the_node_is_used_only_if_it_is_newer_and_of_the_same_lineage() {
 }
 
 #[test]
-fn an_unreadable_journal_is_reported_and_does_not_block_the_whole_states() {
-    let site = Site::without_agents(&[]);
-    let (workspace, run, agent) = applying(&site, "app");
-    agent.journal(0, &"this is no journal\n".repeat(100)).is(200);
-    lose(&site, &run, &agent);
-    let lost = Lost { workspace, run, agent };
-    let newest = lost.set_aside();
-
-    outrider(&site, "recover app --yes").succeeds().says("the journal is not used");
-
-    assert_eq!(site.api.current_state(&lost.workspace), Some(newest));
-    assert_eq!(site.api.lock_reason(&lost.workspace), None);
-}
-
-#[test]
 fn a_running_apply_is_refused_and_a_lost_agent_is_stopped_but_not_by_a_dry_run() {
     let site = Site::with_stand_ins(&[]);
     let run = site.api.queue(&site.api.workspace("app"), json!({"auto-apply": true}));
@@ -284,6 +269,58 @@ fn a_running_apply_is_refused_and_a_lost_agent_is_stopped_but_not_by_a_dry_run()
     assert_eq!(report(&site, "recover app --yes")["agent"]["ended"], true);
 
     assert!(!site.agent_pids().contains(&process));
+}
+
+/// A lost apply in `app`, whose agent the server has started and is still running.
+fn lost_with_a_process(site: &Site) -> (String, String) {
+    let workspace = site.api.workspace("app");
+    let run = site.api.queue(&workspace, json!({"auto-apply": true}));
+    Agent::new(&site.address, &site.next_ticket().0).registered().claim(&run, "plan").finish();
+    let applier =
+        Agent::new(&site.address, &site.next_ticket().0).registered().claim(&run, "apply");
+    lose(site, &run, &applier);
+    (workspace, run)
+}
+
+#[test]
+fn the_page_has_a_running_agent_stopped_before_it_offers_to_accept() {
+    let site = Site::with_stand_ins(&[]);
+    let (_, run) = lost_with_a_process(&site);
+    let visitor = Visitor::signed_in(&site.address, &site.api.token);
+    let page = format!("app/default/app/runs/{run}/recover");
+    assert!(!visitor.get(&page).says("Stop the agent").text.contains(r#"id="accept""#));
+
+    visitor.post(&page, &[("agent", "stop")]).is(303);
+
+    visitor.get(&page).says("has ended").says(r#"id="accept""#);
+}
+
+#[test]
+fn an_agent_that_is_reported_as_running_keeps_the_lock_unless_a_flag_says_otherwise() {
+    let site = Site::with_stand_ins(&[]);
+    let (app, _) = lost_with_a_process(&site);
+    // A child without records on this machine counts as another replica's, which is running.
+    site.sql(&format!(
+        r#"UPDATE jobs SET body = REPLACE(body, '"child":"', '"child":"far-') WHERE workspace_id = '{app}'"#
+    ));
+    let shown = proposal(&site.api, &app).is(200);
+    assert_eq!(shown.attribute("agent")["running"], true);
+
+    accept(&site.api, &app, &shown.attribute("digest")).is(409).says("--ignore-running-agent");
+    assert!(site.api.lock_reason(&app).is_some());
+
+    outrider(&site, "recover app --yes --ignore-running-agent").succeeds().says("unlocked");
+}
+
+#[test]
+fn after_an_unlock_the_log_still_gives_import_blocks_once() {
+    let site = Site::without_agents(&[]);
+    let lost = lost_apply(&site);
+    site.api.locking(&lost.workspace, "force-unlock").is(200);
+
+    outrider(&site, "recover app --yes").succeeds().says("to = terraform_data.named");
+
+    outrider(&site, "recover app --yes").succeeds().says("nothing to recover");
 }
 
 #[test]

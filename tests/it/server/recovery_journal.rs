@@ -101,7 +101,7 @@ fn a_force_unlock_past_a_journal_is_warned_of_and_can_be_made_good() {
 
     outrider(&site, "workspace unlock --force app").succeeds().says("`outrider recover app`");
     let plan = site.api.queue(&apply.workspace, json!({"plan-only": true}));
-    site.api.log(&plan, "plan").says(&format!("the journal of {} holds results", apply.run));
+    site.api.log(&plan, "plan").says(&format!("{} has left results", apply.run));
     let page = Visitor::signed_in(&site.address, &site.api.token).get("app/default/app");
     page.says(&format!("{}/recover", apply.run));
     outrider(&site, "workspace delete app").exits(1).says("outrider recover app");

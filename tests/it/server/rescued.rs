@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::harness::*;
-use super::journals::{journal_size, lose};
+use super::journals::{journal_size, keeps_journal, lose};
 use super::leases::applying;
 use crate::support::{Finished, Launch, eventually};
 
@@ -23,11 +23,11 @@ fn agent_on_node(site: &Site, token: &str) -> Command {
 }
 
 /// An agent comes, finds no job, and leaves.
-fn visit(site: &Site, token: &str) -> Finished {
+pub fn visit(site: &Site, token: &str) -> Finished {
     agent_on_node(site, token).env("OUTRIDER_IDLE_TIMEOUT", "0s").finish().succeeds()
 }
 
-fn leave_file(site: &Site, run: &str, extension: &str, content: &str) -> PathBuf {
+pub fn leave_file(site: &Site, run: &str, extension: &str, content: &str) -> PathBuf {
     site.scratch.write(&format!("rescue/{run}.{extension}"), content)
 }
 
@@ -67,9 +67,11 @@ fn the_next_agent_delivers_state_and_journal_once_and_removes_them() {
 }
 
 #[test]
-fn a_state_that_comes_after_the_unlocking_is_kept_and_a_covered_journal_is_not() {
+fn after_a_later_state_a_rescued_state_is_kept_and_a_journal_goes_only_if_the_server_has_had_it() {
     let site = Site::without_agents(&[]);
-    let (workspace, run) = lost_apply(&site, "app");
+    let (workspace, run, agent) = applying(&site, "app");
+    agent.journal(0, "record").is(200);
+    lose(&agent);
     let [current, rescued] = [1, 5].map(|serial| state_file("l", serial, &["a"]));
     site.api.locking(&workspace, "force-unlock").is(200);
     site.api.write_state(&workspace, &current, false).is(200);
@@ -81,7 +83,9 @@ fn a_state_that_comes_after_the_unlocking_is_kept_and_a_covered_journal_is_not()
     visit(&site, POOL_TOKEN);
 
     assert!(fs::remove_file(state).is_err() && !journal.exists());
-    assert_eq!(journal_size(&site, &run), None);
+    leave_file(&site, &run, "journal", "record, and more");
+    visit(&site, POOL_TOKEN).says("stays on this node").says("records that the server never had");
+    assert!(journal.exists() && !keeps_journal(&site, &run));
     assert_eq!(site.api.current_state(&workspace), Some(current));
     assert_eq!(site.api.states(&workspace, "set_aside"), [rescued]);
     let history = ["state", "history", "-w", "app", "--set-aside", "--json"];
@@ -196,4 +200,34 @@ fn a_living_agent_holds_its_lock_and_the_agent_of_another_job_clears_up_after_it
     eventually("nothing is left", || (rescue.read_dir().unwrap().count() == 0).then_some(()));
     let stored = ["finalized", "set_aside"].map(|status| site.api.states(&workspace, status));
     assert!(stored.concat().contains(&kept));
+}
+
+#[test]
+fn a_run_has_at_most_ten_rescued_states() {
+    let site = Site::without_agents(&[]);
+    let ((workspace, run), courier) = (lost_apply(&site, "app"), site.pool_agent());
+    let upload = |serial| {
+        let request = courier.call(Method::PUT, &format!("rescued/{run}/state"));
+        Reply::to(request.body(state_file("l", serial, &[])))
+    };
+
+    (1..=10).for_each(|serial| drop(upload(serial).is(200)));
+
+    upload(11).is(409).says("--state-from");
+    upload(10).is(200);
+    assert_eq!(site.api.states(&workspace, "set_aside").len(), 10);
+}
+
+#[test]
+fn a_run_for_which_the_server_fails_does_not_hold_back_older_ones() {
+    let site = Site::without_agents(&[]);
+    let [(_, older), (_, failing)] = ["older", "failing"].map(|name| lost_apply(&site, name));
+    let files = [&older, &failing].map(|run| leave_file(&site, run, "journal", "record"));
+    File::open(&files[0]).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    // This row takes the place of the journal's first chunk.
+    site.sql(&format!("INSERT INTO journal_chunks VALUES ('{failing}', 0, '')"));
+
+    visit(&site, POOL_TOKEN);
+
+    assert_eq!(files.map(|file| file.exists()), [false, true]);
 }

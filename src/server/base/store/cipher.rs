@@ -12,16 +12,14 @@ use bytes::{Bytes, BytesMut};
 use futures_util::{Stream, stream};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::server::base::failure::Damaged;
+
 const FORMAT: u8 = 1;
 const HEADER_BYTES: usize = 25;
 const TAG_BYTES: usize = 16;
 /// The size of a full segment. A stream's last segment is always shorter, and may be empty.
 const SEGMENT_BYTES: usize = 64 << 10;
 const SEALED_SEGMENT_BYTES: usize = SEGMENT_BYTES + TAG_BYTES;
-
-#[derive(Debug, thiserror::Error)]
-#[error("`{0}` cannot be decrypted: it was changed or cut short in storage")]
-pub struct Damaged(pub String);
 
 #[derive(Clone)]
 pub struct Cipher(hmac::Key);

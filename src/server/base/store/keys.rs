@@ -4,10 +4,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use sqlx::{Row, query};
 
-use super::cipher::{Cipher, Damaged};
+use super::cipher::Cipher;
 use super::db::Db;
 use crate::protocol::Secret;
-use crate::server::base::failure::{Failure, Result};
+use crate::server::base::failure::{Damaged, Failure, Result};
 
 /// An encrypted secret, as text for a column or a `body`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

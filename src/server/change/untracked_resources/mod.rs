@@ -4,6 +4,8 @@ mod log;
 mod reading;
 mod report;
 mod survey;
+mod workroom;
 
-pub use reading::{inventory_of, read_state, replay_journal, stored_inventory};
+pub use reading::{inventory_of, stored_inventory};
 pub use survey::Survey;
+pub use workroom::Workroom;

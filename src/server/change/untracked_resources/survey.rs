@@ -1,10 +1,12 @@
 //! Reads an apply's logs and states. That can take long, so it is done before the workspace is locked.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use super::log::Creations;
-use super::reading::{read_state, replay_journal, stored_inventory};
+use super::reading::stored_inventory;
 use super::report::{checked_report, unchecked_report, unplaced};
+use super::workroom::Workroom;
 use crate::journal::{Operation, Replay, Unplaced};
 use crate::problem::Problem;
 use crate::protocol::Phase;
@@ -12,6 +14,8 @@ use crate::server::base::{Context, Result, StateVersionId};
 use crate::server::model::{Inventory, JobRecord, Run, Unreadable, Workspace};
 
 const SCAN_BYTES: usize = 1 << 20;
+/// How long a survey waits for a recovery to make room, since other deadlines wait for the survey.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// What an apply's logs show as created, with its journal and the states before and after it.
 pub struct Survey {
@@ -30,8 +34,9 @@ pub struct Survey {
 enum Journal {
     /// There is none, or it adds nothing.
     Covered,
-    /// It would change the state, and create the objects at these addresses in it.
+    /// It has results that the state lacks. A recovery creates the objects at these addresses.
     Ahead(HashSet<String>),
+    /// It is damaged or too large, or cannot be read just now.
     Unreadable,
 }
 
@@ -46,14 +51,12 @@ impl Survey {
         let journal_size = context.store.read().journal_size(&run.id).await?;
         let journal = match journal_size {
             0 => Journal::Covered,
-            _ => compare(context, &run, state.as_ref()).await.unwrap_or(Journal::Unreadable),
+            _ => compare(context, &run, state.as_ref(), journal_size)
+                .await
+                .unwrap_or(Journal::Unreadable),
         };
         let log_received = apply.log_received;
         Ok(Self { state, log_received, journal_size, creations, journal, before, after })
-    }
-
-    pub fn journal_is_ahead(&self) -> bool {
-        matches!(self.journal, Journal::Ahead(_))
     }
 
     pub fn journal_may_be_ahead(&self) -> bool {
@@ -122,17 +125,19 @@ async fn compare(
     context: &Context,
     run: &Run,
     state: Option<&StateVersionId>,
+    journal_size: u64,
 ) -> Result<Journal, Problem> {
+    let room = Workroom::enter(context, &run.id, journal_size);
+    let room = tokio::time::timeout(PATIENCE, room).await?;
     let (mut file, mut serial) = (None, 0);
     if let Some(state) = state {
         serial = context.store.read().state_version(state).await?.serial;
-        file = Some(read_state(context, state).await?);
+        file = Some(room.read_state(state).await?);
     }
-    Ok(match replay_journal(context, &run.id, file, serial.saturating_add(1)).await? {
-        Some(Replay { state: Some(_), placed, .. }) => {
-            let created = placed.into_iter().filter(|it| it.operation == Operation::Create);
-            Journal::Ahead(created.map(|it| it.address).collect())
-        }
-        _ => Journal::Covered,
-    })
+    let Replay { state, placed, unplaced } = room.replay(file, serial.saturating_add(1)).await??;
+    if state.is_none() && !unplaced.iter().any(|result| result.finished) {
+        return Ok(Journal::Covered);
+    }
+    let created = placed.into_iter().filter(|it| it.operation == Operation::Create);
+    Ok(Journal::Ahead(created.map(|it| it.address).collect()))
 }

@@ -1,14 +1,17 @@
 //! The API's routes for recovery. The body of a request, if it has one, is a state file to offer.
 
+use std::future::ready;
+use std::pin::pin;
+
 use axum::body::Body;
 use axum::http::StatusCode;
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 
 use super::service::{self, Acceptance, Offered};
 use crate::recovery::Report;
 use crate::server::authz::{Action, Principal};
-use crate::server::base::{Context, MAX_STATE_BYTES, Result};
+use crate::server::base::{Context, Result};
 use crate::server::http::jsonapi::{Document, Resource, one};
 use crate::server::http::{Need, Params, Route, Target, chunks};
 use crate::server::model::Workspace;
@@ -20,15 +23,19 @@ pub fn routes() -> Vec<Route> {
         Route::get("/workspaces/{workspace}/recovery", read, propose),
         Route::post("/workspaces/{workspace}/recovery", read, propose),
         Route::post("/workspaces/{workspace}/actions/stop-lost-agent", write, stop_lost_agent),
-        Route::post("/workspaces/{workspace}/actions/recover", write, accept)
-            .taking(&["digest", "keep-runs"]),
+        Route::post("/workspaces/{workspace}/actions/recover", write, accept).taking(&[
+            "digest",
+            "keep-runs",
+            "ignore-running-agent",
+        ]),
     ]
 }
 
-async fn offered(body: Body) -> Result<Option<Offered>> {
-    let file: Vec<u8> =
-        chunks(body, "the state", MAX_STATE_BYTES).map_ok(Vec::from).try_concat().await?;
-    if file.is_empty() { Ok(None) } else { Offered::new(file).await.map(Some) }
+async fn offered(context: &Context, body: Body) -> Result<Option<Offered>> {
+    let file = chunks(body, "the offered state", Offered::limit());
+    let mut file = pin!(file.try_filter(|chunk| ready(!chunk.is_empty())));
+    let Some(first) = file.try_next().await? else { return Ok(None) };
+    Offered::new(context, stream::iter([Ok(first)]).chain(file)).await.map(Some)
 }
 
 fn document(workspace: &Workspace, report: Report) -> Document {
@@ -44,7 +51,8 @@ async fn propose(
     workspace: Workspace,
     body: Body,
 ) -> Result<Document> {
-    let report = service::propose(&context, &principal, &workspace, offered(body).await?).await?;
+    let report =
+        service::propose(&context, &principal, &workspace, offered(&context, body).await?).await?;
     Ok(document(&workspace, report))
 }
 
@@ -63,16 +71,23 @@ struct Choice {
     digest: String,
     #[serde(default)]
     keep_runs: bool,
+    #[serde(default)]
+    ignore_running_agent: bool,
 }
 
 async fn accept(
     context: Context,
     principal: Principal,
     workspace: Workspace,
-    Params(Choice { digest, keep_runs }): Params<Choice>,
+    Params(Choice { digest, keep_runs, ignore_running_agent }): Params<Choice>,
     body: Body,
 ) -> Result<Document> {
-    let acceptance = Acceptance { digest, keep_runs, offered: offered(body).await? };
+    let acceptance = Acceptance {
+        digest,
+        keep_runs,
+        ignore_running_agent,
+        offered: offered(&context, body).await?,
+    };
     let report = service::accept(&context, &principal, &workspace, acceptance).await?;
     Ok(document(&workspace, report))
 }

@@ -1,9 +1,10 @@
 //! The page on which a person reviews and accepts the recovery of a run.
 
+use axum::http::StatusCode;
 use axum::response::Response;
 use maud::{Markup, html};
 
-use super::service::{self, Acceptance};
+use super::service::{self, Acceptance, PROPOSAL_OUTDATED};
 use crate::protocol::RunId;
 use crate::recovery::Report;
 use crate::server::authz::{Action, may};
@@ -16,9 +17,10 @@ use crate::server::http::page::request::PageRequest;
 use crate::server::model::{Workspace, recovery_path, run_path, workspace_path};
 
 const PATH: &str = "/app/{org}/{name}/runs/{run}/recover";
+const OUTDATED: &str = "nothing was stored, because the proposal had changed; this is the new one";
 
 pub fn routes() -> Vec<Route> {
-    vec![Route::page(PATH, show), Route::form(PATH, accept)]
+    vec![Route::page(PATH, show), Route::form(PATH, act)]
 }
 
 async fn find(request: &PageRequest) -> Result<(Workspace, RunId)> {
@@ -31,21 +33,37 @@ async fn find(request: &PageRequest) -> Result<(Workspace, RunId)> {
 
 async fn show(request: PageRequest) -> Result<Response> {
     let (workspace, run) = find(&request).await?;
-    let report = service::propose(&request.context, request.principal()?, &workspace, None).await?;
-    let is_of_another = report.run.as_ref().is_some_and(|lost| lost != run.as_str());
-    let report = if is_of_another { Report::default() } else { report };
+    let report = proposal(&request, &workspace, &run).await?;
     draw(&request, &workspace, &run, &report, false)
 }
 
-/// Answers with the result and not with a redirect, since the `import` blocks are not stored.
-async fn accept(request: PageRequest) -> Result<Response> {
+async fn proposal(request: &PageRequest, workspace: &Workspace, run: &RunId) -> Result<Report> {
+    let report = service::propose(&request.context, request.principal()?, workspace, None).await?;
+    let is_of_another = report.run.as_ref().is_some_and(|lost| lost != run.as_str());
+    Ok(if is_of_another { Report::default() } else { report })
+}
+
+/// An acceptance answers with its result and not with a redirect, since the `import` blocks are not
+/// stored.
+async fn act(request: PageRequest) -> Result<Response> {
     let (workspace, run) = find(&request).await?;
-    let keep_runs = request.field("runs") == "keep";
-    let acceptance =
-        Acceptance { digest: request.field("digest").into(), keep_runs, offered: None };
-    let report =
-        service::accept(&request.context, request.principal()?, &workspace, acceptance).await?;
-    draw(&request, &workspace, &run, &report, keep_runs)
+    let (context, principal) = (&request.context, request.principal()?);
+    if request.field("agent") == "stop" {
+        service::stop_lost_agent(context, principal, &workspace).await?;
+        return Ok(request.redirect(&recovery_path(&workspace, &run)));
+    }
+    let (digest, keep_runs) = (request.field("digest").into(), request.field("runs") == "keep");
+    let acceptance = Acceptance { digest, keep_runs, ignore_running_agent: false, offered: None };
+    match service::accept(context, principal, &workspace, acceptance).await {
+        Err(refusal) if refusal.code == Some(PROPOSAL_OUTDATED) => {
+            let mut report = proposal(&request, &workspace, &run).await?;
+            report.warnings.insert(0, OUTDATED.to_owned());
+            let mut page = draw(&request, &workspace, &run, &report, false)?;
+            *page.status_mut() = StatusCode::CONFLICT;
+            Ok(page)
+        }
+        report => draw(&request, &workspace, &run, &report?, keep_runs),
+    }
 }
 
 fn draw(
@@ -100,6 +118,9 @@ fn draw(
 }
 
 fn controls(report: &Report) -> Markup {
+    if report.agent.as_ref().is_some_and(|agent| agent.running) {
+        return html! { button.primary #stop-agent name="agent" value="stop" { "Stop the agent" } };
+    }
     html! {
         input type="hidden" name="digest" value=[&report.digest];
         @if !report.waiting_runs.is_empty() {

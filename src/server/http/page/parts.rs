@@ -157,7 +157,7 @@ pub fn recovery_notice(workspace: &Workspace) -> Markup {
                     @if matches!(workspace.lock, Some(Lock::Stranded { .. })) {
                         (lock_holder(workspace))
                     } @else {
-                        "The journal of " code { (run) } " holds results that the state lacks."
+                        "The apply of " code { (run) } " has left results that the state may lack."
                     }
                     small { code { (workspace.recover_command()) } }
                 }

@@ -64,6 +64,9 @@ impl Evidence {
         }
         evidence.apply_log = apply_log(stage, &document);
         evidence.versions = versions(stage, run);
+        if evidence.versions > 0 && stage.servers.keeps_journal(&run.workspace_id, &run.id) {
+            evidence.failures.push("a later state has left an earlier apply's journal".into());
+        }
         evidence.lock = lock(stage, run);
         if evidence.lock.is_some() {
             let failure = await_delivery(stage, &run.id).and_then(|()| evidence.recover(stage));
@@ -94,15 +97,7 @@ impl Evidence {
         let unplaced = self.recovery["unplaced"].as_array().expect("a list of what is unplaced");
         let addresses = unplaced.iter().flat_map(|it| it["addresses"].as_array().unwrap());
         self.unplaced = addresses.map(text).collect();
-        match () {
-            () if lock(stage, run).is_some() => {
-                Err("recovery has left the workspace locked".into())
-            }
-            () if stage.servers.keeps_journal(&run.id) => {
-                Err("recovery has left the journal".into())
-            }
-            () => Ok(()),
-        }
+        lock(stage, run).map_or(Ok(()), |_| Err("recovery has left the workspace locked".into()))
     }
 }
 

@@ -115,9 +115,12 @@ impl<'a> Servers<'a> {
         command
     }
 
-    /// Whether any of the run's journal is in the database.
-    pub fn keeps_journal(&self, run: &str) -> bool {
-        let query = format!("SELECT count(*) FROM journal_chunks WHERE run_id = '{run}'");
+    /// Whether the database holds any journal of the workspace, other than that of the run `except`.
+    pub fn keeps_journal(&self, workspace: &str, except: &str) -> bool {
+        let query = format!(
+            "SELECT count(*) FROM journal_chunks JOIN journals USING (run_id) \
+             WHERE workspace_id = '{workspace}' AND run_id <> '{except}'"
+        );
         let count = match self.external {
             Some(external) => external.database.sql(&query),
             None => eventually("SQLite answers", || {

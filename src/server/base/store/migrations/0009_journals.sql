@@ -1,5 +1,5 @@
--- An apply has a row from its start until a later state covers its journal. Nothing is appended
--- without the row, so a late append cannot bring a journal back.
+-- An apply has a row from its start until it reports its state as whole. A lost apply's row outlives
+-- its chunks, so that `size` tells a node whether it has more than the server ever had.
 CREATE TABLE journals (
     run_id TEXT PRIMARY KEY,
     workspace_id TEXT NOT NULL REFERENCES workspaces (id) ON DELETE CASCADE,

@@ -2,6 +2,7 @@
 
 use crate::protocol::Phase;
 use crate::server::base::{Context, Failure, Result};
+use crate::server::change::Change;
 use crate::server::features::agents::records::Agent;
 use crate::server::features::journals;
 use crate::server::model::JobStage;
@@ -27,7 +28,12 @@ pub async fn append_own_journal(
     if run.execution.own_backend {
         return Err(Failure::conflict("a workspace that keeps its own backend has no journal"));
     }
-    let mut db = context.store.write().await?;
-    journals::service::append_journal(&mut db, &job.run, offset, chunk).await?;
-    db.commit().await
+    if job.is_leased()
+        && journals::service::append_under_lease(context, &job, offset, chunk).await?
+    {
+        return Ok(());
+    }
+    let (mut change, job) = Change::of_job(context, &job.id).await?;
+    journals::service::append(&mut change, &job, offset, chunk).await?;
+    change.commit().await.map(drop)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::protocol::{AgentStatus, JobId, JobReport, JobStatus, Phase, Signal, StatusReport};
+use crate::protocol::{AgentStatus, FullStatus, JobId, JobReport, JobStatus, Phase, Signal};
 use crate::server::base::{Context, Result, Topic, woken};
 use crate::server::change::Change;
 use crate::server::features::agents::queries;
@@ -25,12 +25,14 @@ const TAIL_BYTES: usize = 256 << 10;
 pub async fn report_status(
     context: &Context,
     agent: Agent,
-    report: StatusReport,
+    FullStatus { report, outrider_journal_incomplete: journal_incomplete }: FullStatus,
     wait: Duration,
 ) -> Result<Option<Signal>> {
     let result = report.job.filter(|job| job.status != JobStatus::Running);
     match (&agent.job, result, report.status) {
-        (Some(job), Some(result), _) => take_result(context, &agent, job, result).await?,
+        (Some(job), Some(result), _) => {
+            take_result(context, &agent, job, result, journal_incomplete).await?
+        }
         (Some(job), None, AgentStatus::Busy) => {
             return take_heartbeat(context, job, report.signal_seen, wait).await;
         }
@@ -90,6 +92,7 @@ async fn take_result(
     agent: &Agent,
     id: &JobId,
     mut report: JobReport,
+    journal_incomplete: bool,
 ) -> Result<()> {
     let has_failed = report.status != JobStatus::Finished || report.error.is_some();
     let log_tail = if has_failed { log_tail(context, id).await? } else { Vec::new() };
@@ -112,6 +115,7 @@ async fn take_result(
         Phase::Plan => run.progress.planned = changes,
         Phase::Apply => run.progress.applied = changes,
     }
+    run.progress.journal_incomplete = state_incomplete && journal_incomplete;
     if job.phase == Phase::Apply && !state_incomplete {
         change.db.delete_journal(&run.id).await?;
     }

@@ -6,14 +6,16 @@ use serde_json::{Value, json};
 
 use crate::protocol::{APPLY_UNDER_WAY, Phase, RescueTerms, RunId};
 use crate::server::base::{Actor, AuditEntry, Context, Failure, Result};
+use crate::server::change::Change;
 use crate::server::features::agents::records::Agent;
 use crate::server::features::{journals, states};
 use crate::server::model::JobRecord;
 
 /// Says whether the agent may deliver the run's files, and how much of the journal is stored.
 pub async fn rescue_terms(context: &Context, agent: &Agent, run: &RunId) -> Result<RescueTerms> {
-    ended_apply(context, agent, run).await?;
-    Ok(RescueTerms { journal_size: context.store.read().open_journal_size(run).await? })
+    let job = ended_apply(context, agent, run).await?;
+    let journal_size = journals::service::received(&mut context.store.read(), &job).await?;
+    Ok(RescueTerms { journal_size })
 }
 
 /// Sets the state aside, unless the workspace's history has it already.
@@ -36,15 +38,14 @@ pub async fn take_rescued_journal(
     chunk: &[u8],
 ) -> Result<()> {
     let job = ended_apply(context, agent, run).await?;
-    let workspace = context.store.read().workspace(&job.workspace).await?;
-    let mut db = context.store.write().await?;
-    let added = journals::service::append_journal(&mut db, run, offset, chunk).await?;
+    let mut change = Change::begin(context, &job.workspace).await?;
+    let added = journals::service::append(&mut change, &job, offset, chunk).await?;
     if added > 0 {
         let details = json!({"bytes": added, "agent": courier(agent)});
-        let entry = AuditEntry::new("journal.rescue", run, details).in_workspace(&workspace.name);
-        db.audit(actor(run), entry).await?;
+        let entry = AuditEntry::new("journal.rescue", run, details);
+        change.db.audit(actor(run), entry.in_workspace(&change.workspace.name)).await?;
     }
-    db.commit().await
+    change.commit().await.map(drop)
 }
 
 /// The run's apply job, if it has ended and was the job of this agent's pool.

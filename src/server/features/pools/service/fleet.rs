@@ -2,7 +2,7 @@
 
 use super::manage::find_pool;
 use crate::dispatch::Fleet;
-use crate::server::base::{Context, PoolId, Result};
+use crate::server::base::{Context, Failure, PoolId, Result};
 use crate::server::change::Change;
 use crate::server::features::pools::records::AgentPool;
 
@@ -22,4 +22,16 @@ pub fn fleet_for(context: &Context, pool: &AgentPool) -> Box<dyn Fleet> {
 
 pub async fn fleet_of(context: &Context, pool: &PoolId) -> Result<Box<dyn Fleet>> {
     Ok(fleet_for(context, &find_pool(context, &mut context.store.read(), pool).await?))
+}
+
+/// Stops the Nomad job or the process of a lost agent, unless its pool has been deleted.
+pub async fn stop_lost_child(context: &Context, pool: &PoolId, child: &str) -> Result<()> {
+    let fleet = match fleet_of(context, pool).await {
+        Err(failure) if failure.is_refusal() => return Ok(()),
+        fleet => fleet?,
+    };
+    fleet.stop(child).await.map_err(|problem| {
+        let risk = "may still be applying, and cannot be stopped";
+        Failure::conflict(format!("the lost agent {child} {risk}: {problem}"))
+    })
 }

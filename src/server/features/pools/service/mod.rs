@@ -6,7 +6,7 @@ mod manage;
 mod queue;
 
 pub use dispatching::run_dispatchers;
-pub use fleet::{fleet_of, has_room_in};
+pub use fleet::{fleet_of, has_room_in, stop_lost_child};
 pub use manage::{
     check_pool_and_image, create_pool, delete_pool, find_pool, get_pool, hold_pool, list_pools,
     open_jobs, readable_assignments, readable_users, readable_workspace_named, update_pool,

@@ -11,13 +11,17 @@ use crate::recovery::Report;
 use crate::server::authz::{Action, Principal, authorize};
 use crate::server::base::{Actor, Context, Failure, Result};
 use crate::server::change::Change;
-use crate::server::features::states::service::StagedState;
-use crate::server::model::{Event, LostApply, Run, TimelineEvent, Workspace};
+use crate::server::model::{Event, JobRecord, LostApply, Recovered, Run, TimelineEvent, Workspace};
+
+/// The `code` of the refusal of a proposal that is no longer the one which the server would make.
+pub const PROPOSAL_OUTDATED: &str = "proposal-outdated";
 
 pub struct Acceptance {
     /// The digest of the proposal that the person was shown.
     pub digest: String,
     pub keep_runs: bool,
+    /// Whether to accept even if the agent is reported as running.
+    pub ignore_running_agent: bool,
     /// The file that the proposal was made with, if any.
     pub offered: Option<Offered>,
 }
@@ -28,17 +32,28 @@ pub async fn stop_lost_agent(
     principal: &Principal,
     workspace: &Workspace,
 ) -> Result<()> {
-    authorize(principal, Action::BreakAnyLock, workspace)?;
-    match Evidence::read(&mut context.store.read(), workspace).await? {
-        Some(evidence) if evidence.is_stranded() || !evidence.has_later_state() => {
-            fence::stop(context, &evidence).await
-        }
-        _ => Ok(()),
+    if let Some(job) = stop(context, principal, workspace).await? {
+        fence::await_end(context, &job).await;
     }
+    Ok(())
 }
 
-/// Stores the proposed state, cancels the waiting runs, deletes the journal and unlocks, all in one
-/// transaction. It changes nothing if there is nothing to recover, as after an earlier acceptance.
+async fn stop(
+    context: &Context,
+    principal: &Principal,
+    workspace: &Workspace,
+) -> Result<Option<JobRecord>> {
+    authorize(principal, Action::BreakAnyLock, workspace)?;
+    let evidence = Evidence::read(&mut context.store.read(), workspace).await?;
+    let Some(Evidence { job, .. }) = evidence.filter(|it| it.loss().is_some()) else {
+        return Ok(None);
+    };
+    fence::stop(context, &job).await.map(|()| Some(job))
+}
+
+/// Stores the proposed state, cancels the waiting runs and unlocks, all in one transaction. It changes
+/// nothing if there is nothing to recover, as after an earlier acceptance. The journal stays until the
+/// next state, so that whatever the node still delivers can be replayed with it.
 pub async fn accept(
     context: &Context,
     principal: &Principal,
@@ -46,30 +61,31 @@ pub async fn accept(
     acceptance: Acceptance,
 ) -> Result<Report> {
     authorize(principal, Action::WriteState, workspace)?;
-    stop_lost_agent(context, principal, workspace).await?;
-    let Proposal { mut report, state, basis, skips_journal } =
-        proposal::make(context, workspace, acceptance.offered).await?;
+    stop(context, principal, workspace).await?;
+    let Proposal { mut report, state, source_serial, basis, skips_journal } =
+        proposal::make(context, workspace, acceptance.offered, Some(&acceptance.digest)).await?;
     let Some(digest) = report.digest.clone() else { return Ok(report) };
     if digest != acceptance.digest {
         return Err(outdated(workspace));
     }
-    let staged = match state {
-        Some(state) => Some(StagedState::new(context, state).await?),
-        None => None,
-    };
+    if let Some(agent) =
+        report.agent.as_ref().filter(|it| it.running && !acceptance.ignore_running_agent)
+    {
+        return Err(Failure::conflict(format!(
+            "the agent has been told to stop, and may still be applying, so nothing was changed \
+             ({}); try again when it has ended, or pass --ignore-running-agent if you know that it has",
+            agent.detail
+        )));
+    }
 
     let mut change = Change::begin(context, &workspace.id).await?;
-    if let Some(run) = report.run.as_ref().and_then(|run| run.parse().ok()) {
-        // Appends do not wait for the workspace's lock.
-        change.db.lock_journal(&run).await?;
-    }
     let evidence = Evidence::read(&mut change.db, &change.workspace).await?;
     let evidence = evidence.filter(|now| now.summary() == basis);
     let evidence = evidence.ok_or_else(|| outdated(workspace))?;
     change.require_free_for(principal).await?;
     let (run, by) = (&evidence.run.id, Actor::from(principal).name);
     let mut version = None;
-    if let Some(staged) = staged {
+    if let Some(staged) = state {
         version = Some(staged.make_current(&mut change, principal, run).await?);
     }
     if !acceptance.keep_runs {
@@ -78,14 +94,15 @@ pub async fn accept(
             report.canceled_runs.push(waiting.id.to_string());
         }
     }
-    // A journal that was not replayed may be readable later. The next state covers it anyway.
-    if !skips_journal {
-        change.db.delete_journal(run).await?;
-    }
     if report.unlocks {
         change.workspace.lock = None;
     }
-    change.workspace.lost_apply = Some(LostApply { run: run.clone(), unrestored: None });
+    change.workspace.lost_apply = Some(LostApply {
+        // Another release may be able to read a journal that this one cannot.
+        is_unrestored: skips_journal,
+        recovered: Some(Recovered { source_serial }),
+        ..LostApply::of(run)
+    });
     let asked = TimelineEvent::Asked { action: "recover".to_owned(), by, comment: None };
     change.db.add_to_timeline(run, asked).await?;
     let details = json!({
@@ -119,9 +136,10 @@ async fn cancel(
 }
 
 fn outdated(workspace: &Workspace) -> Failure {
-    Failure::conflict(format!(
+    let refusal = Failure::conflict(format!(
         "the state, the journal, the set-aside states or the waiting runs have changed since this \
          proposal was shown, so nothing was stored; look at it again, as with `{}`",
         workspace.recover_command()
-    ))
+    ));
+    Failure { code: Some(PROPOSAL_OUTDATED), ..refusal }
 }

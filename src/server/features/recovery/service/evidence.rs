@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::server::base::{Db, MAX_WAITING_RUNS, Result};
 use crate::server::features::states;
-use crate::server::model::{JobRecord, Lock, Run, StateVersion, Workspace};
+use crate::server::model::{JobRecord, JobStage, Lock, LostApply, Run, StateVersion, Workspace};
 
 pub struct Evidence {
     pub workspace: Workspace,
@@ -57,6 +57,18 @@ impl Evidence {
     /// Whether the lost apply still holds the lock.
     pub fn is_stranded(&self) -> bool {
         matches!(self.workspace.lock, Some(Lock::Stranded { .. }))
+    }
+
+    /// What is known of the loss, unless it is too late to recover it.
+    pub fn loss(&self) -> Option<LostApply> {
+        let is_unnoted = self.workspace.lost_apply.is_none() && !self.has_later_state();
+        let noted = self.workspace.loss_of(&self.run.id);
+        noted.or_else(|| is_unnoted.then(|| LostApply::of(&self.run.id)))
+    }
+
+    /// Whether the apply's node may have results that have not reached the server.
+    pub fn node_may_hold_more(&self) -> bool {
+        self.job.stage != JobStage::Reported || self.run.progress.journal_incomplete
     }
 
     /// Whether the current state is neither the one that the apply began with nor one of its own.

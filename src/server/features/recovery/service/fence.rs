@@ -2,48 +2,59 @@
 
 use std::time::Duration;
 
-use super::evidence::Evidence;
 use crate::dispatch::Condition;
 use crate::problem::Problem;
 use crate::recovery::Fence;
-use crate::server::base::{Context, Failure, Result};
-use crate::server::features::pools::service::fleet_of;
+use crate::server::base::{Context, Result};
+use crate::server::features::pools::service::{fleet_of, stop_lost_child};
 use crate::server::model::{JobRecord, JobStage};
 
 const INSPECTION_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a request waits for a stopped agent to end. Some load balancers give up after 30 s.
+const ENDING_TIMEOUT: Duration = Duration::from_secs(15);
+const ENDING_PAUSE: Duration = Duration::from_millis(250);
 
 /// Stops the job's Nomad job or process, if the server started one. An agent that is stopped still
 /// delivers its state, so the evidence has to be read again afterwards.
-pub async fn stop(context: &Context, Evidence { job, .. }: &Evidence) -> Result<()> {
+pub async fn stop(context: &Context, job: &JobRecord) -> Result<()> {
     let Some(child) = &job.child else { return Ok(()) };
-    let fleet = match fleet_of(context, &job.pool).await {
-        // The pool has been deleted, and `inspect` says that nothing is confirmed.
-        Err(failure) if failure.is_refusal() => return Ok(()),
-        fleet => fleet?,
+    stop_lost_child(context, &job.pool, child).await
+}
+
+/// Gives a stopped agent a while to end, since Nomad answers before it has stopped a job.
+pub async fn await_end(context: &Context, job: &JobRecord) {
+    let ended = async {
+        while inspect(context, job).await.running {
+            tokio::time::sleep(ENDING_PAUSE).await;
+        }
     };
-    fleet.stop(child).await.map_err(|problem| {
-        let risk = "may still be applying, and cannot be stopped";
-        Failure::conflict(format!("the lost agent {child} {risk}: {problem}"))
-    })
+    let _ = tokio::time::timeout(ENDING_TIMEOUT, ended).await;
 }
 
 pub async fn inspect(context: &Context, job: &JobRecord) -> Fence {
-    let ended =
-        |how: String| Fence { ended: true, detail: format!("its lease is gone, and {how}") };
-    let doubt = match &job.child {
+    let ended = |how: String| Fence {
+        ended: true,
+        running: false,
+        detail: format!("its lease is gone, and {how}"),
+    };
+    let (running, doubt) = match &job.child {
         _ if job.stage == JobStage::Reported => {
             return ended("it has reported the end of its apply".to_owned());
         }
-        None => "this server did not start it".to_owned(),
+        None => (false, "this server did not start it".to_owned()),
         Some(child) => match condition(context, job, child).await {
             Ok(Condition::Ended(_)) => return ended(format!("{child} has ended")),
-            Ok(Condition::Running) => format!("{child} has not been seen to end"),
-            Ok(Condition::Starting(reason)) => reason.unwrap_or_else(|| format!("{child} is open")),
-            Ok(Condition::Vanished(problem)) | Err(problem) => problem.message().to_owned(),
+            Ok(Condition::Running) => (true, format!("{child} has not been seen to end")),
+            Ok(Condition::Starting(reason)) => {
+                (true, reason.unwrap_or_else(|| format!("{child} is open")))
+            }
+            Ok(Condition::Vanished(problem)) | Err(problem) => {
+                (false, problem.message().to_owned())
+            }
         },
     };
     let detail = format!("its lease is gone, but its end cannot be confirmed: {doubt}");
-    Fence { ended: false, detail }
+    Fence { ended: false, running, detail }
 }
 
 async fn condition(context: &Context, job: &JobRecord, child: &str) -> Result<Condition, Problem> {

@@ -6,6 +6,6 @@ mod fence;
 mod proposal;
 mod source;
 
-pub use accept::{Acceptance, accept, stop_lost_agent};
+pub use accept::{Acceptance, PROPOSAL_OUTDATED, accept, stop_lost_agent};
 pub use proposal::propose;
 pub use source::Offered;

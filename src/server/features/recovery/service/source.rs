@@ -3,33 +3,40 @@
 use std::cmp::Reverse;
 
 use bytes::Bytes;
+use futures_util::Stream;
 
 use super::evidence::Evidence;
 use crate::protocol::StateStamp;
 use crate::recovery::{Source, UnusedState};
-use crate::server::base::{Context, Failure, Result};
-use crate::server::change::read_state;
+use crate::server::base::{Context, MAX_STATE_BYTES, NewBlob, Result};
+use crate::server::change::Workroom;
+use crate::server::features::states::service::stamp_of;
 use crate::server::model::StateVersion;
 
-/// A state file that a person has fetched by hand. It is stored only if a recovery is accepted.
+/// A state file that a person has fetched by hand. It waits in the blob store, and not in memory,
+/// until its request ends.
 pub struct Offered {
     pub(super) stamp: StateStamp,
-    file: Bytes,
+    file: NewBlob,
 }
 
 impl Offered {
-    pub async fn new(file: Vec<u8>) -> Result<Self> {
-        let read = move || match StateStamp::read(file.as_slice()) {
-            Ok(stamp) => Ok(Self { stamp, file: file.into() }),
-            Err(malformed) => Err(Failure::invalid(format!("the offered file is {malformed}"))),
-        };
-        tokio::task::spawn_blocking(read).await.map_err(Failure::storage)?
+    /// The size of the largest file that a recovery could use.
+    pub fn limit() -> u64 {
+        Workroom::limit().min(MAX_STATE_BYTES)
+    }
+
+    pub async fn new(context: &Context, bytes: impl Stream<Item = Result<Bytes>>) -> Result<Self> {
+        let file = context.store.blobs().put(bytes).await?;
+        Ok(Self { stamp: stamp_of(context, &file).await?.0, file })
     }
 }
 
 pub struct Whole {
     pub source: Source,
     pub is_current: bool,
+    /// The serial by which it was chosen.
+    pub rank: u64,
     pub file: Bytes,
 }
 
@@ -82,9 +89,10 @@ fn origin_of_current(version: &StateVersion, evidence: &Evidence) -> String {
 }
 
 /// Returns the readable state with the highest serial in the workspace's lineage, and all others
-/// with the reason against each. The current state wins a tie.
+/// with the reason against each. The current state wins a tie. If a recovery has made it, it counts
+/// with the serial of that recovery's source, so that the apply's own next state still wins.
 pub async fn choose(
-    context: &Context,
+    room: &Workroom<'_>,
     evidence: &Evidence,
     offered: Option<&Offered>,
 ) -> Result<(Option<Whole>, Vec<UnusedState>)> {
@@ -92,7 +100,12 @@ pub async fn choose(
     candidates.extend(evidence.set_aside.iter().map(Candidate::SetAside));
     candidates.extend(offered.map(Candidate::Offered));
     let lineage = candidates.first().and_then(|first| first.lineage());
-    candidates.sort_by_key(|candidate| Reverse(candidate.serial()));
+    let recovered = evidence.loss().and_then(|lost| lost.recovered);
+    let rank = |candidate: Candidate| match (candidate, &recovered) {
+        (Candidate::Current(_), Some(recovered)) => recovered.source_serial,
+        _ => candidate.serial(),
+    };
+    candidates.sort_by_key(|candidate| Reverse(rank(*candidate)));
 
     let (mut chosen, mut unused) = (None, Vec::new());
     for candidate in candidates {
@@ -100,14 +113,17 @@ pub async fn choose(
         let file = match candidate {
             _ if candidate.lineage() != lineage => Err("it has another lineage".to_owned()),
             _ if chosen.is_some() => Err("it is not newer".to_owned()),
-            Candidate::Offered(offered) => Ok(offered.file.clone()),
-            Candidate::Current(version) => Ok(read_state(context, &version.id).await?),
-            Candidate::SetAside(version) => (read_state(context, &version.id).await)
-                .map_err(|failure| format!("it cannot be read: {failure}")),
+            Candidate::Offered(offered) => Ok(room.read_blob(offered.file.id()).await?),
+            Candidate::Current(version) => Ok(room.read_state(&version.id).await?),
+            Candidate::SetAside(version) => match room.read_state(&version.id).await {
+                Err(failure) if failure.is_damage() => Err(format!("it cannot be read: {failure}")),
+                file => Ok(file?),
+            },
         };
+        let rank = rank(candidate);
         let is_current = matches!(candidate, Candidate::Current(_));
         match file {
-            Ok(file) => chosen = Some(Whole { source: state, is_current, file }),
+            Ok(file) => chosen = Some(Whole { source: state, is_current, rank, file }),
             Err(reason) => unused.push(UnusedState { state, reason }),
         }
     }

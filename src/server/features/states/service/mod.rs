@@ -3,6 +3,7 @@
 mod outputs;
 mod read;
 mod recovered;
+mod renumber;
 mod rescued;
 mod rollback;
 mod write;
@@ -10,6 +11,7 @@ mod write;
 pub use outputs::{Output, outputs_for, read_outputs};
 pub use read::{current_state, get_version, list_versions, open_state};
 pub use recovered::{StagedState, newest_set_aside};
+pub use renumber::Renumber;
 pub use rescued::keep_rescued_state;
 pub use rollback::roll_back_state;
-pub use write::{Announcement, announce_state, deliver_state, will_be_set_aside};
+pub use write::{Announcement, announce_state, deliver_state, stamp_of, will_be_set_aside};

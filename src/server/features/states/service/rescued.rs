@@ -4,11 +4,16 @@ use bytes::Bytes;
 use futures_util::Stream;
 use serde_json::{Value, json};
 
+use super::recovered::newest_set_aside;
 use super::write::stamp_of;
-use crate::server::base::{Actor, AuditEntry, Context, Result, StateVersionId};
+use crate::server::base::{Actor, AuditEntry, Context, Failure, Result, StateVersionId};
 use crate::server::change::Change;
 use crate::server::features::states::queries;
 use crate::server::model::{JobRecord, StateStatus, StateVersion};
+
+/// An apply leaves at most one state in each of its node's few rescue directories.
+const MAX_RESCUED_STATES: usize = 10;
+const REASON: &str = "it was rescued from a node after its apply had ended";
 
 /// Sets the state that `job` wrote aside, unless the workspace has the same file already. `agent`
 /// tells the audit trail who brought it.
@@ -25,6 +30,17 @@ pub async fn keep_rescued_state(
     let same = queries::state_versions_with_md5(&mut change.db, &job.workspace, &stamp.md5).await?;
     if same.iter().any(|version| version.blob.is_some()) {
         return Ok(());
+    }
+    let mut earlier = newest_set_aside(&mut change.db, &job.workspace).await?;
+    earlier.retain(|it| {
+        it.job.as_ref() == Some(&job.id) && it.set_aside_because.as_deref() == Some(REASON)
+    });
+    if earlier.len() >= MAX_RESCUED_STATES {
+        return Err(Failure::conflict(format!(
+            "{} has {MAX_RESCUED_STATES} rescued states, which is the limit; offer this one with \
+             `outrider recover --state-from`",
+            job.run
+        )));
     }
     let version = StateVersion {
         id: StateVersionId::random(),
@@ -43,9 +59,10 @@ pub async fn keep_rescued_state(
         intermediate: false,
         force: false,
         blob: Some(change.db.adopt(file)),
-        set_aside_because: Some("it was rescued from a node after its apply had ended".to_owned()),
+        set_aside_because: Some(REASON.to_owned()),
     };
     change.db.save_state_version(&version).await?;
+    change.note_late_state(&version).await?;
     let details = json!({"run": job.run, "serial": version.serial, "agent": agent});
     let entry = AuditEntry::new("state-version.rescue", &version.id, details);
     change.db.audit(actor, entry.in_workspace(&change.workspace.name)).await?;

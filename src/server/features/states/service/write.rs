@@ -206,6 +206,7 @@ pub async fn accept_or_set_aside(
         let workspace = change.workspace.slug();
         change.db.after_commit(move || tracing::warn!(%workspace, "{line}"));
         version.status = StateStatus::SetAside;
+        change.note_late_state(version).await?;
         return change.db.save_state_version(version).await;
     }
     let is_own_checkpoint = |current: &StateVersion| {
@@ -218,7 +219,7 @@ pub async fn accept_or_set_aside(
     }
     version.status = StateStatus::Finalized;
     change.workspace.current_state = Some(version.id.clone());
-    change.db.delete_covered_journals(&change.workspace).await?;
+    change.cover_journals(version.run.as_ref()).await?;
     change.db.save_state_version(version).await
 }
 

@@ -4,11 +4,11 @@ use serde_json::json;
 
 use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal, authorize};
-use crate::server::base::{Context, Failure, Page, Result, StateVersionId};
+use crate::server::base::{Context, Failure, Result, StateVersionId};
 use crate::server::change::Change;
 use crate::server::features::states;
 use crate::server::features::workspaces::queries;
-use crate::server::model::{Inventory, Lock, StateStatus, Unreadable, Workspace};
+use crate::server::model::{Inventory, Lock, Unreadable, Workspace};
 
 /// Without `force`, deletes the workspace only if its state is known to have no resources.
 pub async fn delete_workspace(
@@ -38,7 +38,7 @@ pub async fn delete_workspace(
     }
     if let Some(run) = seen.unrestored_run().filter(|_| !force) {
         return Err(Failure::conflict(format!(
-            "the journal of {run} holds results that the state lacks; store them with `{}`, or \
+            "{run} has left results that the state may lack; store them with `{}`, or \
              delete the workspace by force",
             seen.recover_command()
         )));
@@ -77,11 +77,8 @@ async fn unrecovered_state(
         Some(id) => db.state_version(id).await?.position,
         None => i64::MIN,
     };
-    let newest = Page { number: 1, size: 100 };
-    let aside =
-        states::service::list_versions(context, &workspace.id, StateStatus::SetAside, newest)
-            .await?;
-    let last = aside.items.into_iter().find(|it| it.job.is_some() && it.position > current);
+    let aside = states::service::newest_set_aside(&mut db, &workspace.id).await?;
+    let last = aside.into_iter().find(|it| it.job.is_some() && it.position > current);
     let Some(last) = last else { return Ok(None) };
     let has_resources = has_resources(context, &last.id).await?;
     Ok(has_resources.then_some(last.id))

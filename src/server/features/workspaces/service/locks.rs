@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal, authorize};
-use crate::server::base::{Context, Failure, Result, shortened};
+use crate::server::base::{Context, Result, shortened};
 use crate::server::change::Change;
 use crate::server::features::pools;
 use crate::server::model::{Event, Lock, Workspace};
@@ -59,17 +59,14 @@ pub async fn force_unlock(
     let is_own = matches!(&seen, Some(Lock::Person { holder, .. }) if principal.is(holder));
     let action = if is_own || discardable.is_some() { Action::Lock } else { Action::BreakAnyLock };
     authorize(principal, action, &workspace)?;
-    if let Some(Lock::Stranded { child: Some(child), .. }) = &seen {
-        pools::service::fleet_of(context, &workspace.settings.execution.pool_id())
-            .await?
-            .stop(child)
-            .await
-            .map_err(|problem| {
-                let risk = "may still be applying, and cannot be stopped";
-                Failure::conflict(format!("the lost agent {child} {risk}: {problem}"))
-            })?;
+    if let Some(Lock::Stranded { run, child: Some(child), .. }) = &seen {
+        let pool = context.store.read().run(run).await?.execution.pool_id();
+        pools::service::stop_lost_child(context, &pool, child).await?;
     }
     let mut change = Change::begin(context, id).await?;
+    if let Some(Lock::Stranded { run, .. }) = &change.workspace.lock {
+        change.workspace.lost_apply = change.workspace.loss_of(run);
+    }
     match change.workspace.lock.clone() {
         Some(Lock::Run { run }) => {
             let mut run = change.db.run(&run).await?;
@@ -89,7 +86,7 @@ pub async fn force_unlock(
         details["unrestored-run"] = json!(run);
         let command = change.workspace.recover_command();
         change.db.after_commit(move || {
-            tracing::warn!(%run, "the state lacks results of the journal, which `{command}` stores");
+            tracing::warn!(%run, "the state may lack results of this apply, which `{command}` stores");
         });
     }
     change.audit(principal, "workspace.force-unlock", id, details).await?;
