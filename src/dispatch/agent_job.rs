@@ -1,7 +1,8 @@
 //! A parameterized Nomad job whose children are agents.
 
+use super::condition::Condition;
 use super::diagnosis;
-use super::launcher::{Condition, LaunchError, OUTPUT_TAIL_BYTES, describe_exit};
+use super::launcher::{LaunchError, OUTPUT_TAIL_BYTES, describe_exit};
 use crate::nomad::{self, Allocation, ClientStatus, Dispatch, Fault, Nomad};
 use crate::problem::Problem;
 

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use tokio::sync::Notify;
 
-use super::{Admission, OpenJob};
+use super::{Admission, Condition, OpenJob};
 use crate::checks::Finding;
 use crate::problem::Problem;
 use crate::protocol::{JobId, Secret};
@@ -41,17 +41,6 @@ pub struct Child {
     pub job: JobId,
     /// False while the child waits for a node to run on.
     pub placed: bool,
-}
-
-#[derive(Clone, Debug)]
-pub enum Condition {
-    /// The child is not running yet, for this reason if it is held up.
-    Starting(Option<String>),
-    Running,
-    /// The child's process has certainly ended.
-    Ended(Problem),
-    /// The launcher has lost track of the child, whose process may still be running.
-    Vanished(Problem),
 }
 
 /// Why a launcher could not start, inspect or stop a child.

@@ -18,7 +18,8 @@ use parking_lot::Mutex;
 use rustix::process::Signal;
 use tokio::sync::Notify;
 
-use super::launcher::{Child, Condition, LaunchError, OUTPUT_TAIL_BYTES, describe_exit};
+use super::condition::Condition;
+use super::launcher::{Child, LaunchError, OUTPUT_TAIL_BYTES, describe_exit};
 use super::process::{Process, process_identity};
 use super::{Admission, Launcher, OpenJob};
 use crate::problem::{Explain, Problem, Result};

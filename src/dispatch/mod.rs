@@ -2,6 +2,7 @@
 
 mod agent_job;
 mod checks;
+mod condition;
 mod demand;
 mod diagnosis;
 mod fairness;
@@ -17,9 +18,10 @@ mod scaler;
 
 pub use agent_job::AgentJob;
 pub use checks::DEFAULT_KILL_TIMEOUT;
+pub use condition::Condition;
 pub use demand::Demand;
 pub use fleets::*;
-pub use launcher::{Child, Condition, LaunchError, Launcher};
+pub use launcher::{Child, LaunchError, Launcher};
 pub use local::{LocalLauncher, LocalSettings};
 pub use nomad::{NomadLauncher, image_name};
 pub use pool::Pool;

@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use tokio::sync::Notify;
 
 use super::checks::{IMAGE_KEY, Requirements};
-use super::launcher::{Child, Condition, LaunchError};
+use super::condition::Condition;
+use super::launcher::{Child, LaunchError};
 use super::{Admission, AgentJob, Launcher, OpenJob};
 use crate::checks::Finding;
 use crate::nomad::{self, AUDIENCE, ClientStatus, Dispatch};

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use tokio::sync::watch;
 
-use super::launcher::Condition;
+use super::condition::Condition;
 use crate::checks::Finding;
 use crate::problem::{Problem, Result};
 use crate::protocol::{JobId, Phase, RunId, Secret};

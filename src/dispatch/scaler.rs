@@ -10,7 +10,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::checks::Requirements;
-use super::launcher::{Condition, LaunchError};
+use super::condition::Condition;
+use super::launcher::LaunchError;
 use super::{AgentJob, Demand};
 use crate::checks;
 use crate::nomad::{ClientStatus, Dispatch, Job};

@@ -46,7 +46,7 @@ pub(crate) struct Report {
 pub(crate) struct Fence {
     /// Whether the agent has certainly ended.
     pub ended: bool,
-    /// Whether its launcher reports it as running or starting.
+    /// Whether its launcher reports it as running or starting, or its node as cut off.
     pub running: bool,
     pub detail: String,
 }

@@ -17,7 +17,8 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::fairness::{self, TurnOrder};
-use super::launcher::{Child, Condition, LaunchError};
+use super::condition::Condition;
+use super::launcher::{Child, LaunchError};
 use super::{LaunchEvent, Launcher, OpenJob, Queue, Stage};
 use crate::problem::{Problem, Result};
 use crate::protocol::JobId;

@@ -102,6 +102,13 @@ fn force_cancel_amid_600_resources_saves_what_was_recorded() {
         let is_saved = saved.iter().any(|known| known == address);
         assert_ne!(is_saved, error.contains(&format!("  {address} (")), "{address}:\n{error}");
     }
+    // The kill may fall between a result and the state that records it.
+    let is_ahead = error.contains("stays locked in spite of the force-cancel");
+    assert_eq!(site.api.lock_reason(&workspace).is_some(), is_ahead, "{error}");
+    site.client(&site.api.token, &["recover", "app", "--yes"])
+        .current_dir(site.scratch.root())
+        .finish()
+        .succeeds();
     assert_eq!(site.api.lock_reason(&workspace), None);
 }
 

@@ -283,16 +283,16 @@ fn lost_with_a_process(site: &Site) -> (String, String) {
 }
 
 #[test]
-fn the_page_has_a_running_agent_stopped_before_it_offers_to_accept() {
+fn the_page_offers_to_stop_an_agent_that_is_running() {
     let site = Site::with_stand_ins(&[]);
     let (_, run) = lost_with_a_process(&site);
     let visitor = Visitor::signed_in(&site.address, &site.api.token);
     let page = format!("app/default/app/runs/{run}/recover");
-    assert!(!visitor.get(&page).says("Stop the agent").text.contains(r#"id="accept""#));
+    visitor.get(&page).says("Stop the agent").says("I know that it has ended");
 
     visitor.post(&page, &[("agent", "stop")]).is(303);
 
-    visitor.get(&page).says("has ended").says(r#"id="accept""#);
+    assert!(!visitor.get(&page).says("has ended").text.contains("Stop the agent"));
 }
 
 #[test]

@@ -7,8 +7,9 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::harness::*;
+use super::journals::keeps_journal;
 use super::recovery::{outrider, report};
-use crate::support::Running;
+use crate::support::{Running, eventually};
 
 /// A result is promised to be recoverable once it is this old.
 const PROMISED_DELAY: Duration = Duration::from_secs(2);
@@ -126,4 +127,26 @@ fn a_force_cancel_keeps_the_lock_while_only_the_journal_has_the_results() {
     outrider(&site, "recover app --yes").succeeds().says("random_password.each[1]: created");
     assert_eq!(stored_passwords(&site, &apply.workspace), passwords(&site));
     assert_eq!(site.api.lock_reason(&apply.workspace), None);
+}
+
+#[test]
+fn a_force_cancel_keeps_the_lock_if_the_agent_could_not_deliver_its_journal() {
+    let site = Site::start(&[]);
+    let config =
+        site.gated_resource("first", "") + &site.gated_resource("slow", "terraform_data.first");
+    let mut cli = site.project("tofu", "app", &config).start(&["apply", "-auto-approve"]);
+    cli.wait_for("at gate first");
+    let workspace = site.api.workspace("app");
+    let run = site.api.runs(&workspace).remove(0);
+    eventually("the journal has begun", || keeps_journal(&site, &run).then_some(()));
+    // The agent's next chunk would leave a gap, so it is refused.
+    site.sql("BEGIN; UPDATE journals SET size = 0; DELETE FROM journal_chunks; COMMIT");
+    site.open_gate("first");
+    cli.wait_for("at gate slow");
+
+    site.api.act(&run, "force-cancel").is(202);
+
+    cli.wait().exits(1).says("the journal is kept only on this node");
+    assert!(site.api.lock_reason(&workspace).is_some());
+    outrider(&site, "recover app --dry-run").succeeds().says("its node may hold more");
 }

@@ -53,7 +53,8 @@ async fn act(request: PageRequest) -> Result<Response> {
         return Ok(request.redirect(&recovery_path(&workspace, &run)));
     }
     let (digest, keep_runs) = (request.field("digest").into(), request.field("runs") == "keep");
-    let acceptance = Acceptance { digest, keep_runs, ignore_running_agent: false, offered: None };
+    let ignore_running_agent = request.field("has-ended") == "on";
+    let acceptance = Acceptance { digest, keep_runs, ignore_running_agent, offered: None };
     match service::accept(context, principal, &workspace, acceptance).await {
         Err(refusal) if refusal.code == Some(PROPOSAL_OUTDATED) => {
             let mut report = proposal(&request, &workspace, &run).await?;
@@ -118,14 +119,17 @@ fn draw(
 }
 
 fn controls(report: &Report) -> Markup {
-    if report.agent.as_ref().is_some_and(|agent| agent.running) {
-        return html! { button.primary #stop-agent name="agent" value="stop" { "Stop the agent" } };
-    }
+    let is_running = report.agent.as_ref().is_some_and(|agent| agent.running);
     html! {
         input type="hidden" name="digest" value=[&report.digest];
+        @if is_running {
+            button.primary #stop-agent name="agent" value="stop" formnovalidate { "Stop the agent" }
+            // Nomad cannot tell a node that is gone for good from one that is cut off.
+            label { input type="checkbox" name="has-ended" required; " I know that it has ended" }
+        }
         @if !report.waiting_runs.is_empty() {
             button.plain #keep-runs name="runs" value="keep" { "Accept, but keep the runs" }
         }
-        button.primary #accept { "Accept" }
+        button.plain[is_running].primary[!is_running] #accept { "Accept" }
     }
 }

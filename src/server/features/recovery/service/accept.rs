@@ -11,7 +11,7 @@ use crate::recovery::Report;
 use crate::server::authz::{Action, Principal, authorize};
 use crate::server::base::{Actor, Context, Failure, Result};
 use crate::server::change::Change;
-use crate::server::model::{Event, JobRecord, LostApply, Recovered, Run, TimelineEvent, Workspace};
+use crate::server::model::{Event, LostApply, Recovered, Run, TimelineEvent, Workspace};
 
 /// The `code` of the refusal of a proposal that is no longer the one which the server would make.
 pub const PROPOSAL_OUTDATED: &str = "proposal-outdated";
@@ -32,23 +32,11 @@ pub async fn stop_lost_agent(
     principal: &Principal,
     workspace: &Workspace,
 ) -> Result<()> {
-    if let Some(job) = stop(context, principal, workspace).await? {
-        fence::await_end(context, &job).await;
-    }
-    Ok(())
-}
-
-async fn stop(
-    context: &Context,
-    principal: &Principal,
-    workspace: &Workspace,
-) -> Result<Option<JobRecord>> {
     authorize(principal, Action::BreakAnyLock, workspace)?;
-    let evidence = Evidence::read(&mut context.store.read(), workspace).await?;
-    let Some(Evidence { job, .. }) = evidence.filter(|it| it.loss().is_some()) else {
-        return Ok(None);
-    };
-    fence::stop(context, &job).await.map(|()| Some(job))
+    match Evidence::read(&mut context.store.read(), workspace).await? {
+        Some(evidence) if evidence.loss().is_some() => fence::stop(context, &evidence.job).await,
+        _ => Ok(()),
+    }
 }
 
 /// Stores the proposed state, cancels the waiting runs and unlocks, all in one transaction. It changes
@@ -61,7 +49,7 @@ pub async fn accept(
     acceptance: Acceptance,
 ) -> Result<Report> {
     authorize(principal, Action::WriteState, workspace)?;
-    stop(context, principal, workspace).await?;
+    stop_lost_agent(context, principal, workspace).await?;
     let Proposal { mut report, state, source_serial, basis, skips_journal } =
         proposal::make(context, workspace, acceptance.offered, Some(&acceptance.digest)).await?;
     let Some(digest) = report.digest.clone() else { return Ok(report) };

@@ -10,25 +10,12 @@ use crate::server::features::pools::service::{fleet_of, stop_lost_child};
 use crate::server::model::{JobRecord, JobStage};
 
 const INSPECTION_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a request waits for a stopped agent to end. Some load balancers give up after 30 s.
-const ENDING_TIMEOUT: Duration = Duration::from_secs(15);
-const ENDING_PAUSE: Duration = Duration::from_millis(250);
 
 /// Stops the job's Nomad job or process, if the server started one. An agent that is stopped still
 /// delivers its state, so the evidence has to be read again afterwards.
 pub async fn stop(context: &Context, job: &JobRecord) -> Result<()> {
     let Some(child) = &job.child else { return Ok(()) };
     stop_lost_child(context, &job.pool, child).await
-}
-
-/// Gives a stopped agent a while to end, since Nomad answers before it has stopped a job.
-pub async fn await_end(context: &Context, job: &JobRecord) {
-    let ended = async {
-        while inspect(context, job).await.running {
-            tokio::time::sleep(ENDING_PAUSE).await;
-        }
-    };
-    let _ = tokio::time::timeout(ENDING_TIMEOUT, ended).await;
 }
 
 pub async fn inspect(context: &Context, job: &JobRecord) -> Fence {
