@@ -14,16 +14,11 @@ use crate::support::*;
 const MAX_TIME: f64 = 1.2;
 const MAX_MEMORY: f64 = 1.3;
 
-/// Each of these takes 10 kB of state, since its input is its output too.
+/// Each of these takes 10 kB of state, since its input is its output too. They and the new
+/// resources cost the engine little else, so the ratio shows what handling the state costs.
 fn existing(megabytes: usize) -> String {
-    format!(
-        r#"resource "terraform_data" "existing" {{
-  count = {}
-  input = {{ for key in range(50) : "key-${{key}}" => format("%052d", count.index + key) }}
-}}
-"#,
-        megabytes * 100
-    )
+    let (count, input) = (megabytes * 100, r#"format("%04800d", count.index)"#);
+    format!("resource \"terraform_data\" \"existing\" {{\ncount = {count}\ninput = {input}\n}}\n")
 }
 
 pub fn plan_and_apply() {
@@ -33,7 +28,7 @@ pub fn plan_and_apply() {
             .time(&[INIT, ("apply -auto-approve", "Apply complete")]);
         for changes in [20, 200] {
             let new = format!(
-                "resource \"random_password\" \"new\" {{\ncount = {changes}\nlength = 16\n}}\n"
+                "resource \"random_id\" \"new\" {{\ncount = {changes}\nbyte_length = 8\n}}\n"
             );
             compare(&(existing(megabytes) + &new), &backend.state(), changes);
         }
