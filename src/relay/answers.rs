@@ -80,8 +80,7 @@ impl Answers {
     }
 
     /// Answers a repeated validation from a note. A plan validates each provider's configuration
-    /// twice, and a provider may check its whole schema each time. The note does not reach the
-    /// apply: the result may depend on the environment, and the note's name on a secret.
+    /// twice, its apply once more, and a provider may check its whole schema each time.
     async fn validation(
         &self,
         call: Request<Incoming>,
@@ -89,14 +88,20 @@ impl Answers {
     ) -> Result<Response<Body>> {
         let call = read(call).await?;
         let subject = format!("valid-{}", sha256_of(&call.body().bytes[..])?);
-        let note = Note::about(&self.provider, &subject, &self.assignment.passing_notes);
-        if note.exists() {
+        let Assignment { lasting_notes, passing_notes, module_dir, .. } = &self.assignment;
+        let [lasting, passing] =
+            [lasting_notes, passing_notes].map(|dir| Note::about(&self.provider, &subject, dir));
+        if lasting.exists() || passing.exists() {
             return Ok(grpc::success(&[]));
         }
+        // The note's name derives from the configuration, so it must not outlive an ephemeral value.
+        let root = module_dir.clone();
+        let may_last =
+            spawn_blocking(move || Mentions::in_modules(&root).is_ok_and(|it| !it.has_ephemeral));
         let answer = ask(provider, call).await?;
         let fields = answer.body().answer().and_then(grpc::fields);
         if fields.is_some_and(|fields| fields.iter().all(|field| field.number != DIAGNOSTICS)) {
-            note.write(&[]);
+            if may_last.await? { lasting } else { passing }.write(&[]);
         }
         Ok(answer.map(Buffered::into_body))
     }

@@ -20,6 +20,8 @@ pub struct Mentions {
     names: HashSet<String>,
     /// The names that follow a block's keyword, such as `resource`.
     declared: HashSet<String>,
+    /// Whether the modules may have values that no plan is allowed to keep.
+    pub has_ephemeral: bool,
 }
 
 #[derive(Deserialize)]
@@ -70,6 +72,7 @@ impl Mentions {
 
     fn add_configuration(&mut self, text: impl Read) -> io::Result<()> {
         read_words(text, |previous, word| {
+            self.has_ephemeral |= word == "ephemeral";
             if BLOCKS.contains(&previous) && is_collected(word) {
                 self.declared.insert(word.to_owned());
             }

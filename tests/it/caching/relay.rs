@@ -168,12 +168,12 @@ fn plans_alike(engine: &'static str) {
     // The schemas' own export asks once more, and each of the two configurations is validated.
     assert_eq!(relayed.1, [2, 2]);
     assert!(plain.1[0] > 2 && plain.1[1] > 2, "{:?}", plain.1);
-    // The apply gets the narrowed schema, and nothing that derives from a provider's credentials.
-    let [(note, bytes)] = &node.notes()[..] else { panic!("{:?}", node.notes()) };
+    // The apply gets the narrowed schema, and word of the two validations.
+    let [(note, bytes), (_, 0), (_, 0)] = &node.notes()[..] else { panic!("{:?}", node.notes()) };
     assert!(note == "schema" && *bytes < node.plane.text("json_provider_schemas").len() as u64 / 5);
 
     node.finishes("apply");
-    assert_eq!([SCHEMA_CALL, VALIDATION].map(|name| node.calls(name)), [0, 2]);
+    assert_eq!([SCHEMA_CALL, VALIDATION].map(|name| node.calls(name)), [0, 0]);
     assert_eq!(node.calls("ApplyResourceChange"), 5);
     assert_eq!(node.policies(), json!(["default", "new", "renamed", "root"]));
     assert!(node.job("plan", false, &[]).contains("No changes."));
@@ -237,6 +237,20 @@ fn mistakes_are_reported_in_the_same_words() {
         assert_eq!(plain, relayed);
         assert!(relayed.contains("Error: ") && relayed.replace('\n', " ").contains(words), "{relayed}");
     }
+}
+
+#[test]
+fn nothing_that_derives_from_an_ephemeral_value_reaches_the_apply() {
+    let node = Node::warm("terraform");
+    let token = "variable \"token\" {\ndefault = \"root\"\nephemeral = true\n}\n";
+    let configuration = [token, &node.provider("token = var.token"), &policy("a", "")].concat();
+    node.plane.folder.configure("provider.tf", &configuration);
+
+    node.finishes("plan");
+
+    assert!(matches!(&node.notes()[..], [(note, _)] if note == "schema"), "{:?}", node.notes());
+    node.finishes("apply");
+    assert_eq!(node.calls(VALIDATION), 1);
 }
 
 #[test]
@@ -319,6 +333,6 @@ fn it_serves_on_every_kind_of_host() {
             apply.args(["--env", &format!("{name}={}", text(value))]);
         }
         host.start(folder, node.on_node(&mut apply)).wait().succeeds().says("1 added");
-        assert_eq!([SCHEMA_CALL, VALIDATION].map(|name| node.calls(name)), [1, 2], "{host:?}");
+        assert_eq!([SCHEMA_CALL, VALIDATION].map(|name| node.calls(name)), [1, 1], "{host:?}");
     }
 }
