@@ -177,13 +177,17 @@ fn an_unreadable_journal_does_not_block_the_whole_states_and_is_not_forgotten() 
 }
 
 #[test]
-fn a_force_cancel_keeps_the_lock_for_an_unplaced_result_or_an_undelivered_journal() {
+fn a_force_cancel_keeps_the_lock_for_a_result_that_the_state_lacks_or_an_undelivered_journal() {
     let site = Site::without_agents(&[]);
-    let cases: [(_, &[&str], _); 3] =
-        [("covered", &[], false), ("unplaced", &["a"], false), ("undelivered", &[], true)];
-    for (name, finished, is_incomplete) in cases {
+    let other = "provider[\"example.com/a/t\"]";
+    for (name, journal, is_incomplete) in [
+        ("covered", journal(&[]), false),
+        ("placed", journal(&["a"]), false),
+        ("unplaced", journal_of(other, &["a"]), false),
+        ("undelivered", journal(&[]), true),
+    ] {
         let (workspace, run, agent) = applying(&site, name);
-        send(&agent, journal_of("provider[\"example.com/a/t\"]", finished));
+        send(&agent, journal);
         site.api.act(&run, "force-cancel").is(202);
 
         let job =

@@ -115,16 +115,19 @@ fn a_force_unlock_past_a_journal_is_warned_of_and_can_be_made_good() {
 }
 
 #[test]
-fn a_force_cancel_keeps_the_lock_while_only_the_journal_has_the_results() {
+fn a_force_cancel_frees_the_workspace_only_if_the_state_has_the_journals_results() {
     let site = Site::start(&[]);
     let mut apply = apply_up_to_the_gate(&site, "tofu");
 
     site.api.act(&apply.run, "force-cancel").is(202);
 
     apply.cli.wait().exits(1);
-    site.api.await_status(&apply.run, "canceled").says("stays locked in spite of the force-cancel");
-    assert!(site.api.lock_reason(&apply.workspace).unwrap().contains("outrider recover app"));
-    outrider(&site, "recover app --yes").succeeds().says("random_password.each[1]: created");
+    let ended = site.api.await_status(&apply.run, "canceled");
+    // OpenTofu writes its state if the interrupt reaches it before the kill does.
+    if site.api.lock_reason(&apply.workspace).is_some() {
+        ended.says("stays locked in spite of the force-cancel");
+        outrider(&site, "recover app --yes").succeeds();
+    }
     assert_eq!(stored_passwords(&site, &apply.workspace), passwords(&site));
     assert_eq!(site.api.lock_reason(&apply.workspace), None);
 }
@@ -132,8 +135,16 @@ fn a_force_cancel_keeps_the_lock_while_only_the_journal_has_the_results() {
 #[test]
 fn a_force_cancel_keeps_the_lock_if_the_agent_could_not_deliver_its_journal() {
     let site = Site::start(&[]);
-    let config =
-        site.gated_resource("first", "") + &site.gated_resource("slow", "terraform_data.first");
+    // The engine is suspended, or it might end in good order between the interrupt and the kill.
+    let config = format!(
+        r#"{}
+resource "terraform_data" "slow" {{
+  depends_on = [terraform_data.first]
+  provisioner "local-exec" {{ command = "kill -STOP $PPID; touch {}" }}
+}}"#,
+        site.gated_resource("first", ""),
+        site.gate("suspended").display()
+    );
     let mut cli = site.project("tofu", "app", &config).start(&["apply", "-auto-approve"]);
     cli.wait_for("at gate first");
     let workspace = site.api.workspace("app");
@@ -142,7 +153,7 @@ fn a_force_cancel_keeps_the_lock_if_the_agent_could_not_deliver_its_journal() {
     // The agent's next chunk would leave a gap, so it is refused.
     site.sql("BEGIN; UPDATE journals SET size = 0; DELETE FROM journal_chunks; COMMIT");
     site.open_gate("first");
-    cli.wait_for("at gate slow");
+    eventually("the engine is suspended", || site.gate("suspended").exists().then_some(()));
 
     site.api.act(&run, "force-cancel").is(202);
 
