@@ -16,8 +16,8 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::fairness::{self, TurnOrder};
 use super::condition::Condition;
+use super::fairness::{self, TurnOrder};
 use super::launcher::{Child, LaunchError};
 use super::{LaunchEvent, Launcher, OpenJob, Queue, Stage};
 use crate::problem::{Problem, Result};
