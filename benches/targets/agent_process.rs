@@ -1,4 +1,6 @@
-//! The agent's own overhead, on the smallest job.
+//! The agent's own overhead, on the smallest job and on one with many files.
+
+use std::time::Instant;
 
 use crate::agent::other_plane::OtherPlane;
 use crate::by_hand::{ByHand, INIT};
@@ -26,4 +28,28 @@ pub fn plan_job() {
         ],
     );
     ours.against(&bare, Some(1.25));
+}
+
+/// The agent ends when the job's files are gone. Its result must not wait for that.
+pub fn many_files() {
+    let plane = OtherPlane::with(ONE_RESOURCE);
+    for number in 0..50_000 {
+        plane.folder.write(&format!("app/{}/{number}", number / 100), "a file");
+    }
+    plane.upload("tar -C app -czf upload.tgz .");
+    let to_result_and_exit = || {
+        let start = Instant::now();
+        let exit = to_exit(&mut plane.agent(&plane.job("plan")), "");
+        let books = plane.books();
+        let result = books.requests.iter().rfind(|it| it.body["job"]["status"] == "finished");
+        (result.unwrap().at - start, exit)
+    };
+    let [result, exit] = in_turns(
+        rounds(),
+        [
+            ("Plan job with 50,000 files, to its result", &|| to_result_and_exit().0),
+            ("to the end of its clean-up", &|| to_result_and_exit().1),
+        ],
+    );
+    result.against(&exit, None);
 }

@@ -39,6 +39,7 @@ use std::process::ExitCode;
 
 const ROWS: &[(&str, fn())] = &[
     ("agent", agent_process::plan_job),
+    ("files", agent_process::many_files),
     ("aws-run", aws::dry_run),
     ("aws-cold", aws::on_a_cold_node),
     ("aws-nomad", aws::through_nomad),

@@ -27,9 +27,16 @@ pub struct Planned {
     pub priors: Vec<Object>,
     /// The fingerprints of what was at the address before the apply, refreshed or not.
     old: HashSet<Vec<u8>>,
+    is_in_stored_state: bool,
 }
 
 impl Planned {
+    /// Whether the plan moves or imports the object of `change` to this address. A plan to destroy
+    /// has made its moves already, and does not say so.
+    pub fn receives(&self, change: &Change) -> bool {
+        change.arrives || !(self.priors.is_empty() || self.is_in_stored_state)
+    }
+
     /// Whether `object` was at the address before the apply.
     pub fn had(&self, object: &Object) -> bool {
         self.old.contains(&object.fingerprint())
@@ -74,7 +81,9 @@ impl Contents {
                 planned.priors.push(object);
             }
             Record::Stored(stored) => {
-                outline.entry(stored.address).or_default().old.insert(stored.fingerprint);
+                let planned = outline.entry(stored.address).or_default();
+                planned.old.insert(stored.fingerprint);
+                planned.is_in_stored_state = true;
             }
             Record::Block(block) => drop(self.blocks.insert(block.address.clone(), block)),
             Record::EndOfOutline(()) => self.outline.append(outline),

@@ -206,6 +206,9 @@ pub struct Answer {
     /// Whether the object's id holds a secret of the job.
     #[prost(bool, tag = "9")]
     pub id_is_secret: bool,
+    /// That id, on its way from the relay. It is not stored.
+    #[prost(string, tag = "10")]
+    pub id: String,
 }
 
 impl Answer {

@@ -138,7 +138,7 @@ impl<'a> Builder<'a> {
             return false;
         }
         // An object that the plan moves or imports may never have been at its address.
-        let is_absent = !change.arrives && place.held_prior(change).is_none();
+        let is_absent = !place.planned.receives(change) && place.held_prior(change).is_none();
         let Some(position) = self.task(place, change, Operation::Delete) else { return is_absent };
         let task = &self.tasks[position];
         let is_deleted =

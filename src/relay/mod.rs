@@ -30,6 +30,7 @@ use self::tls::Identity;
 use crate::problem::Result;
 
 pub use self::assignment::Assignment;
+pub use self::notes::OMITTED_TYPES;
 
 /// The first argument that makes this binary start the provider that follows it, behind a relay.
 pub const ARGUMENT: &str = "__relay";
@@ -40,8 +41,9 @@ pub const PROBE: &str = "--probe";
 pub const PROGRAM_VARIABLE: &str = "OUTRIDER_RELAY_PROGRAM";
 pub const ASSIGNMENT_VARIABLE: &str = "OUTRIDER_RELAY_ASSIGNMENT";
 
-/// The passing note in which relays list the types that they have left out of a schema, one a line.
-pub const OMITTED_TYPES: &str = "omitted";
+/// A launcher is a shell script, and a shell drops variables with names such as `a-b`. So each of
+/// those also travels as `NAME=VALUE`, in a variable whose name begins with this.
+pub const CARRIER_PREFIX: &str = "OUTRIDER_RELAY_CARRIES_";
 
 /// The variable with the one client certificate that a provider accepts.
 const CLIENT_CERTIFICATE: &str = "PLUGIN_CLIENT_CERT";
@@ -64,25 +66,41 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
 fn become_provider(provider: &Path, arguments: &[OsString]) -> Result<()> {
     let mut command = Command::new(provider);
     command.args(arguments).env_remove(PROGRAM_VARIABLE).env_remove(ASSIGNMENT_VARIABLE);
-    // If the relay cannot start, the provider runs without it. The agent warns if a journal suffers.
-    if let Some(setup) = setup(provider)
-        && let Ok(relay) = start_relay(&setup)
-    {
-        let tuning = setup.assignment.tuning.iter();
+    unpack_carriers(&mut command);
+    if let Some(assignment) = assignment() {
+        let tuning = assignment.tuning.iter();
         command.envs(tuning.filter(|(name, _)| std::env::var_os(name).is_none()));
-        command.stdout(relay).env(CLIENT_CERTIFICATE, setup.identity.certificate);
+        // If the relay cannot start, the provider runs without it. The agent warns if a journal
+        // suffers.
+        if let Some(setup) = setup(assignment, provider)
+            && let Ok(relay) = start_relay(&setup)
+        {
+            command.stdout(relay).env(CLIENT_CERTIFICATE, setup.identity.certificate);
+        }
     }
     Err(command.exec().into())
 }
 
-fn setup(provider: &Path) -> Option<Setup> {
-    let variable = |name| std::env::var(name).ok();
-    let assignment: Assignment = serde_json::from_str(&variable(ASSIGNMENT_VARIABLE)?).ok()?;
-    // An engine that a provisioner starts inherits the assignment, but has other files and state.
-    // The step's own engine works in the root module, and leads the session unless it is wrapped.
-    if std::env::current_dir().ok()? != assignment.module_dir.canonicalize().ok()? {
-        return None;
+fn unpack_carriers(command: &mut Command) {
+    for (carrier, text) in std::env::vars_os() {
+        if carrier.as_encoded_bytes().starts_with(CARRIER_PREFIX.as_bytes()) {
+            command.env_remove(carrier).envs(text.to_str().and_then(|text| text.split_once('=')));
+        }
     }
+}
+
+/// `None` under an engine that a provisioner starts. That inherits the assignment, but has other
+/// files and state. The step's own engine works in the root module.
+fn assignment() -> Option<Assignment> {
+    let text = std::env::var(ASSIGNMENT_VARIABLE).ok()?;
+    let assignment: Assignment = serde_json::from_str(&text).ok()?;
+    let directory = assignment.module_dir.canonicalize().ok()?;
+    (std::env::current_dir().ok()? == directory).then_some(assignment)
+}
+
+fn setup(assignment: Assignment, provider: &Path) -> Option<Setup> {
+    let variable = |name| std::env::var(name).ok();
+    // The step's own engine leads the session, unless it is wrapped.
     let takes_shortcuts =
         getppid() == getsid(None).ok() && assignment.shortcuts_for.contains(provider.parent()?);
     let has_work = takes_shortcuts || assignment.journal.is_some();

@@ -4,8 +4,10 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::OMITTED_TYPES;
 use crate::cache::key_for;
+
+/// The passing note in which relays list the types that they have left out of a schema, one a line.
+pub const OMITTED_TYPES: &str = "omitted";
 
 pub struct Note(PathBuf);
 

@@ -12,6 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 use super::grpc::{Body, Buffered, ask, read};
+use crate::journal::Decoded;
 use crate::journal::record::{Answer, Record, Schemas};
 use crate::problem::Result;
 
@@ -39,7 +40,7 @@ impl Recording {
         let answer = ask(provider, call).await?;
         let answered = answer.body().answer().and_then(|answer| ApplyAnswer::decode(answer).ok());
         if let Some((asked, answered)) = asked.zip(answered) {
-            self.send(Record::Answer(Answer {
+            let mut record = Answer {
                 provider: self.provider.clone(),
                 resource_type: asked.type_name,
                 prior: asked.prior_state.msgpack,
@@ -48,9 +49,11 @@ impl Recording {
                 private: answered.private,
                 identity: answered.new_identity.data.msgpack,
                 failed: answered.diagnostics.iter().any(|it| it.severity == ERROR),
-                id_is_secret: false,
-            }))
-            .await;
+                ..Answer::default()
+            };
+            let id = Decoded::of(record.subject()).and_then(|it| it.id().map(str::to_owned));
+            record.id = id.unwrap_or_default();
+            self.send(Record::Answer(record)).await;
         }
         Ok(answer.map(Buffered::into_body))
     }
@@ -83,8 +86,9 @@ impl Recording {
     async fn send(&self, record: Record) {
         let sent = async {
             let mut agent = UnixStream::connect(&self.socket).await?;
-            agent.write_all(&record.into_bytes()).await?;
-            agent.shutdown().await?;
+            let bytes = record.into_bytes();
+            agent.write_u32(bytes.len().try_into().unwrap_or(u32::MAX)).await?;
+            agent.write_all(&bytes).await?;
             agent.read(&mut [0]).await
         };
         let _ = sent.await;

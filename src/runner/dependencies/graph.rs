@@ -2,10 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Declaration;
 use super::configuration::Modules;
 use super::module::{Item, Kind, Module, Name, Target};
 use crate::problem::{Problem, Result};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Declaration {
+    /// Every resource that it depends on, directly or not. The addresses are sorted.
+    pub dependencies: Vec<String>,
+    /// True too if something that depends on it has the flag.
+    pub create_before_destroy: bool,
+    /// Whether provisioners run after it is created.
+    pub has_provisioners: bool,
+}
 
 /// Blocks and references, counted again for each call of a module.
 const MAX_SIZE: usize = 5_000_000;

@@ -11,19 +11,9 @@ use std::fs::File;
 
 use zip::ZipArchive;
 
-use self::graph::Graph;
+use self::graph::{Declaration, Graph};
 use crate::problem::{Explain, Result};
 use crate::protocol::EngineKind;
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Declaration {
-    /// Every resource that it depends on, directly or not. The addresses are sorted.
-    pub dependencies: Vec<String>,
-    /// True too if something that depends on it has the flag.
-    pub create_before_destroy: bool,
-    /// Whether provisioners run after it is created.
-    pub has_provisioners: bool,
-}
 
 /// The declarations of the `wanted` resources, without those that the configuration lacks. No
 /// address has instance keys: `module.a.random_id.x`, `data.external.y`. This blocks.

@@ -4,6 +4,7 @@ mod outline;
 mod progress;
 mod recorder;
 mod spool;
+mod state_objects;
 mod turns;
 
 use std::fs::File;

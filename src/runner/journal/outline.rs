@@ -4,23 +4,17 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
-use std::io::{BufReader, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde::Deserialize;
-use serde_json::Value;
-use serde_json::value::RawValue;
-
 use super::spool::Spool;
+use super::state_objects::{choose, parse};
 use crate::journal::record::{Block, Prior, Record, Stored};
 use crate::journal::{Address, Object, can_be_built_from_plan, is_built_in};
-use crate::json_plan::{Choice, walk};
-use crate::problem::{Explain, Problem, Result};
+use crate::problem::{Explain, Result};
 use crate::protocol::EngineKind;
 use crate::runner::dependencies::declarations;
 use crate::runner::saved_plan::{self, REFRESHED_STATE, SavedPlan};
-use crate::runner::state::MAX_STATE_BYTES;
 
 /// How much work a plan is, and who does it.
 #[derive(Default)]
@@ -73,22 +67,24 @@ impl Outline {
         Ok((Self { plan, stored, engine, spool, changed, blocks }, extent))
     }
 
-    /// Writes the rest, which takes a pass over two states. The engine starts meanwhile.
+    /// Writes the rest, which takes passes over two states. The engine starts meanwhile.
     pub fn finish(mut self) -> Result<()> {
         // A hash stands for each address, since a large state has many.
         let (hasher, mut present) = (RandomState::new(), HashSet::new());
-        each_object(self.plan.by_name(REFRESHED_STATE)?, |address, object| {
-            present.insert(hasher.hash_one(&address));
-            if self.changed.contains(&address) {
-                self.spool.append(Record::Prior(Prior { address, object: object.to_string() }));
-            }
+        let priors = choose(self.plan.by_name(REFRESHED_STATE)?, |address| {
+            present.insert(hasher.hash_one(address));
+            self.changed.contains(address)
+        })?;
+        priors.read(self.plan.by_name(REFRESHED_STATE)?, |address, object| {
+            self.spool.append(Record::Prior(Prior { address, object: object.to_string() }));
             Ok(())
         })?;
-        each_object(File::open(&self.stored)?, |address, object| {
-            if self.changed.contains(&address) || !present.contains(&hasher.hash_one(&address)) {
-                let fingerprint = parse::<Object>(object)?.fingerprint();
-                self.spool.append(Record::Stored(Stored { address, fingerprint }));
-            }
+        let stored = choose(File::open(&self.stored)?, |address| {
+            self.changed.contains(address) || !present.contains(&hasher.hash_one(address))
+        })?;
+        stored.read(File::open(&self.stored)?, |address, object| {
+            let fingerprint = parse::<Object>(object)?.fingerprint();
+            self.spool.append(Record::Stored(Stored { address, fingerprint }));
             Ok(())
         })?;
         // Without the blocks, a replay lacks only the order in which to destroy.
@@ -109,44 +105,4 @@ impl Outline {
 /// The provider in a configuration's address, such as `module.a.provider["SOURCE"].alias`.
 fn source_of(configuration: &str) -> &str {
     configuration.split('"').nth(1).unwrap_or(configuration)
-}
-
-/// Calls `take` for each managed object of a state, with one at a time in memory.
-fn each_object(
-    state: impl Read,
-    mut take: impl FnMut(Address, &RawValue) -> Result<()>,
-) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Keyed {
-        #[serde(default)]
-        index_key: Value,
-    }
-    let choose = |path: &[&str]| match path {
-        ["resources"] | ["resources", ""] | ["resources", "", "instances"] => Choice::Enter,
-        ["resources", "", "module" | "mode" | "type" | "name"] => Choice::Take,
-        ["resources", "", "instances", ""] => Choice::Take,
-        _ => Choice::Skip,
-    };
-    // The engines write a resource's `module`, if it has one, then `mode`, `type` and `name`, and
-    // then its objects.
-    let (mut module, mut resource, mut is_managed) = (String::new(), Address::default(), false);
-    walk(BufReader::new(state.take(MAX_STATE_BYTES)), choose, |path, value| {
-        match path {
-            [.., "module"] => module = parse(value)?,
-            [.., "mode"] => {
-                resource.module = std::mem::take(&mut module);
-                is_managed = parse::<String>(value)? == "managed";
-            }
-            [.., "type"] => resource.resource_type = parse(value)?,
-            [.., "name"] => resource.name = parse(value)?,
-            _ if is_managed => take(resource.with_key(&parse::<Keyed>(value)?.index_key), value)?,
-            _ => {}
-        }
-        Ok(())
-    })
-}
-
-fn parse<'a, T: Deserialize<'a>>(value: &'a RawValue) -> Result<T> {
-    // The parser's own message may quote a secret.
-    serde_json::from_str(value.get()).map_err(|_| Problem::new("a state has an unknown form"))
 }

@@ -1,8 +1,9 @@
 //! Takes the relays' records and the engine's messages, and writes them in the order in which they
 //! came.
 //!
-//! A relay connects once for each record, and holds the engine's answer back until the connection is
-//! closed. It is run code, so its records are trusted as far as the engine's own state file is.
+//! A relay connects once for each record, sends its size and the record, and holds the engine's answer
+//! back until the connection is closed. It is run code, so its records are trusted as far as the
+//! engine's own state file is, and the agent decodes none of their values.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -12,17 +13,19 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::io::AsyncReadExt;
 use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::Semaphore;
 
 use super::progress::Message;
 use super::spool::Spool;
 use super::turns::Turns;
-use crate::journal::Decoded;
+use crate::journal::Operation;
 use crate::journal::record::{Answer, Record};
 use crate::logs::{Log, Secrets};
 use crate::runner::context::Context;
 use crate::runner::stop::Stop;
 
-const MAX_RECORD_BYTES: u64 = 256 << 20;
+/// The most that is in memory of all records together, and so the largest one.
+const MAX_BYTES_HELD: u32 = 256 << 20;
 
 /// Further relays wait in the socket's queue.
 const MAX_CONNECTIONS: usize = 256;
@@ -35,6 +38,7 @@ pub struct Recorder {
     spool: Arc<Spool>,
     secrets: Secrets,
     log: Log,
+    room: Semaphore,
     answers: AtomicU64,
     /// Whether the log is yet to be warned, should a provider work without any relay having called.
     expects_a_relay: AtomicBool,
@@ -47,6 +51,7 @@ impl Recorder {
             spool,
             secrets: context.secrets.clone(),
             log: context.log.clone(),
+            room: Semaphore::new(MAX_BYTES_HELD as usize),
             answers: 0.into(),
             expects_a_relay: false.into(),
         }
@@ -91,10 +96,15 @@ impl Recorder {
 
     async fn take_record(&self, mut relay: UnixStream) {
         self.expects_a_relay.store(false, Ordering::Relaxed);
+        let Ok(size) = relay.read_u32().await else { return };
+        // Waits while other records fill the room, and refuses one that would never fit.
+        let room =
+            if size <= MAX_BYTES_HELD { self.room.acquire_many(size).await.ok() } else { None };
+        let Some(room) = room else { return };
         let mut bytes = Vec::new();
-        let _ = (&mut relay).take(MAX_RECORD_BYTES).read_to_end(&mut bytes).await;
+        let _ = (&mut relay).take(size.into()).read_to_end(&mut bytes).await;
         let record = Record::take(&mut &bytes[..]);
-        drop(bytes);
+        drop((bytes, room));
         match record {
             Some(Record::Answer(answer)) => self.take_answer(answer, relay).await,
             Some(schemas @ Record::Schemas(_)) => drop(self.spool.append(schemas)),
@@ -103,8 +113,7 @@ impl Recorder {
     }
 
     async fn take_answer(&self, mut answer: Answer, relay: UnixStream) {
-        let object = Decoded::of(answer.subject()).unwrap_or_default();
-        answer.id_is_secret = object.id().is_some_and(|id| self.is_secret(id));
+        answer.id_is_secret = self.is_secret(&std::mem::take(&mut answer.id));
         let (kind, failed) = ((answer.resource_type.clone(), answer.operation()), answer.failed);
         let number = self.answers.fetch_add(1, Ordering::Relaxed);
         // The engine prints no message for an answer with an error.
@@ -115,7 +124,8 @@ impl Recorder {
             self.spool.append(Record::Released(number));
             drop(relay);
         };
-        self.turns.take(kind, release).await;
+        // A deletion has no new object to place, and one that overlaps another gets no message.
+        if kind.1 == Operation::Delete { release() } else { self.turns.take(kind, release).await }
     }
 
     fn is_secret(&self, id: &str) -> bool {

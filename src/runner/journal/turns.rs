@@ -18,8 +18,8 @@ use crate::journal::Operation;
 /// How long a turn lasts if no message comes, as when the engine finds fault with the answer.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// After this many such turns in a row, something hides or holds back the engine's output.
-const MAX_SILENT_TURNS: u32 = 3;
+/// After this many such turns, the taking of turns ends, so that it never holds an apply up for long.
+const MAX_SILENT_TURNS: u32 = 5;
 
 /// A resource type, and what is done to its objects.
 pub type Kind = (String, Operation);
@@ -46,7 +46,7 @@ impl Turns {
         release();
         tokio::select! {
             biased;
-            () = named => self.silent_turns.store(0, Ordering::Relaxed),
+            () = named => {}
             () = self.abandoned.cancelled() => {}
             () = tokio::time::sleep(PATIENCE) => {
                 if self.silent_turns.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_SILENT_TURNS {
@@ -81,8 +81,7 @@ mod tests {
         let (turns, start, released) = (Turns::default(), Instant::now(), Mutex::new(Vec::new()));
         let kind = |name: &str| (name.to_owned(), Operation::Create);
         let note = |name| released.lock().push((name, start.elapsed().as_secs()));
-        let answers =
-            ["a", "a", "a", "a", "a", "a"].map(|it| turns.take(kind(it), move || note(it)));
+        let answers = ["a"; 8].map(|it| turns.take(kind(it), move || note(it)));
         let engine = async {
             let other = turns.take(kind("b"), || note("b"));
             tokio::join!(other, async {
@@ -92,7 +91,8 @@ mod tests {
             });
         };
         tokio::join!(join_all(answers), engine);
-        let times = [("a", 0), ("b", 0), ("a", 1), ("a", 6), ("a", 11), ("a", 16), ("a", 16)];
+        let mut times = vec![("a", 0), ("b", 0)];
+        times.extend([1, 6, 11, 16, 21, 26, 26].map(|seconds| ("a", seconds)));
         assert_eq!(*released.lock(), times);
     }
 }

@@ -172,3 +172,16 @@ fn the_operators_credentials_are_not_inherited_with_the_mirror() {
         .says("filesystem_mirror")
         .never_says("operator-only");
 }
+
+#[test]
+fn a_provider_gets_variables_that_no_shell_can_name() {
+    let folder = Folder::with(
+        r#"data "external" "a" { program = ["printenv", "my-json.v1"] }
+        output "seen" { value = data.external.a.result.seen }"#,
+    );
+    for relay in ["OUTRIDER_NO_RELAY=", "OUTRIDER_NO_RELAY=1"] {
+        let mut plan = folder.plan();
+        plan.args(["--env", relay, "--env", r#"my-json.v1={"seen": "yes"}"#]);
+        plan.finish().succeeds().says("seen = \"yes\"");
+    }
+}

@@ -235,6 +235,48 @@ fn tofu_loses_nothing() {
     a_killed_apply_is_recovered("tofu", "");
 }
 
+#[test]
+fn a_killed_destroy_keeps_a_moved_object_that_it_had_not_reached() {
+    let hold = format!(
+        "provisioner \"local-exec\" {{\nwhen = destroy\ncommand = {:?}\n}}",
+        pause_at("paused")
+    );
+    let configuration = |name: &str| {
+        format!(
+            r#"resource "random_password" "{name}" {{ length = 8 }}
+            resource "null_resource" "slow" {{
+              depends_on = [random_password.{name}]
+              {hold}
+            }}
+            resource "random_id" "quick" {{
+              byte_length = 4
+              depends_on  = [null_resource.slow]
+            }}
+            "#
+        )
+    };
+    let folder = Folder::with(&configuration("old"));
+    folder.apply().args(["--engine", "tofu"]).finish().succeeds();
+    let before = objects(&folder.state());
+    // This also sorts the state's members, as `jq -S` would.
+    let mut state = folder.state();
+    state.sort_all_objects();
+    folder.write("app/terraform.tfstate", state.to_string());
+    let moved = "moved {\nfrom = random_password.old\nto = random_password.new\n}\n";
+    folder.configure("main.tf", &(configuration("new") + moved));
+    let mut run = folder.apply().args(["--engine", "tofu", "--destroy"]).start();
+    folder.await_gate("paused");
+
+    run.signal(Signal::KILL);
+    run.wait();
+    recover(&folder);
+
+    let recovered = objects(&folder.state());
+    assert_eq!(Vec::from_iter(recovered.keys()), ["null_resource.slow", "random_password.new"]);
+    let (new, old) = (&recovered["random_password.new"], &before["random_password.old"]);
+    assert_eq!(new["attributes"], old["attributes"]);
+}
+
 /// Where each record of a journal ends.
 fn ends_of_records(journal: &[u8]) -> Vec<usize> {
     let (mut rest, mut ends) = (journal, Vec::new());

@@ -94,7 +94,7 @@ fn check_cover(bench: &Workbench<'_>, extent: &Extent, journal: &Journal) -> Res
     if extent.providers.is_empty() {
         return Ok(());
     }
-    relay_env::program(bench)?;
+    relay_env::check(bench)?;
     let is_launched = |it: &&String| bench.offer.as_ref().is_some_and(|all| all.is_launched(it));
     if let Some(provider) = extent.providers.iter().find(|it| !is_launched(it)) {
         return Err(Problem::new(format!("{provider} cannot be started behind the relay")));
