@@ -45,6 +45,8 @@ impl Journal {
             let address = Address::parse(address).unwrap();
             let object =
                 json!({"attributes": before, "index_key": address.index_key()}).to_string();
+            let fingerprint = serde_json::from_str::<Object>(&object).unwrap().fingerprint();
+            self.records.push(Record::Stored(Stored { address: address.clone(), fingerprint }));
             self.records.push(Record::Prior(Prior { address, object }));
         }
         self

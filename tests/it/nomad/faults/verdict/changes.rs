@@ -91,9 +91,13 @@ fn place(run: &Evidence, change: &Change, kill: Option<&Kill>, incidents: &[Inci
         let period = event.time.saturating_sub(AFTERMATH_MS)..kill.time;
         incidents.iter().any(|it| it.fault.cuts_off() && it.overlaps(period.clone()))
     };
-    // A refresh notices a deletion, and the run's error names each planned creation.
+    // A refresh notices a deletion, and the run's error names each planned creation. Only the log
+    // names one whose id the state has already, and all these files have the same id.
+    let log = anstream::adapter::strip_str(&run.apply_log).to_string();
+    let mut logged = log.lines().filter_map(|line| line.split_once(": Creation complete"));
     let is_named = event.action == Action::Deleted
         || run.error.split([' ', '\n']).any(is_here)
+        || (kind == Kind::File && logged.any(|(address, _)| is_here(address)))
         || (kind, event.mark.place.as_str()) == (Kind::Random, UPDATED);
     let what = match kill {
         _ if is_in_state && is_promised => {
@@ -107,7 +111,7 @@ fn place(run: &Evidence, change: &Change, kill: Option<&Kill>, incidents: &[Inci
             "Changes of the last 2 s: listed by recovery"
         }
         Some(_) if !is_promised && files_lost && is_named => {
-            "Changes of the last 2 s: lost with the node's files, and only known from the plan"
+            "Changes of the last 2 s: lost with the node's files, and only known from the plan or the log"
         }
         Some(kill) if files_lost && was_cut_off(kill) && !is_lose_node(run, incidents) => {
             "Changes lost to an outage, a full disk and the kill of a container together"
