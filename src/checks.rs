@@ -1,8 +1,9 @@
 //! The findings of the start-up checks, and how they are reported.
 
 use std::fmt;
+use std::io::Write;
 
-use crate::problem::{Problem, Result};
+use crate::problem::{Explain, Problem, Result};
 
 #[derive(Debug)]
 pub enum Finding {
@@ -26,6 +27,17 @@ impl Finding {
     }
 }
 
+impl Finding {
+    /// Says first what the finding is about.
+    pub(crate) fn about(self, subject: &str) -> Self {
+        match self {
+            Self::Passed(text) => Self::Passed(format!("{subject}: {text}")),
+            Self::Warning(problem) => Self::Warning(problem.within(subject)),
+            Self::Failed(problem) => Self::Failed(problem.within(subject)),
+        }
+    }
+}
+
 impl From<Result<String>> for Finding {
     fn from(outcome: Result<String>) -> Self {
         outcome.map_or_else(Self::Failed, Self::Passed)
@@ -40,6 +52,16 @@ impl fmt::Display for Finding {
             Self::Failed(problem) => ("FAILED", problem.to_string()),
         };
         write!(f, "{verdict:8}{}", text.replace('\n', "\n        "))
+    }
+}
+
+/// Prints every finding, and fails if any is a failure.
+pub(crate) fn report(findings: &[Finding]) -> Result<()> {
+    let text: String = findings.iter().map(|finding| format!("{finding}\n")).collect();
+    std::io::stdout().write_all(text.as_bytes()).explain("cannot print the findings")?;
+    match findings.iter().filter(|finding| matches!(finding, Finding::Failed(_))).count() {
+        0 => Ok(()),
+        failed => Err(Problem::new(format!("{failed} of {} checks failed", findings.len()))),
     }
 }
 

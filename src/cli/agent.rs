@@ -2,12 +2,11 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args as _;
 use reqwest::Url;
-use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use tracing::level_filters::LevelFilter;
 
 use super::error::CommandError::{self, BadUsage};
@@ -17,7 +16,7 @@ use crate::agent::{self, Connection};
 use crate::logs::Secrets;
 use crate::problem::{Problem, Result};
 use crate::protocol::{Secret, random_id};
-use crate::runner::StopReason;
+use crate::runner::{StopReason, node};
 use crate::sandbox::shield_this_process;
 use crate::telemetry::{self, TelemetrySettings};
 
@@ -40,6 +39,13 @@ pub struct Args {
     /// The job types to take, of plan and apply
     #[arg(long, env = "TFC_AGENT_ACCEPT", value_name = "TYPES", default_value = "plan,apply")]
     accept: String,
+
+    /// Keep running, and start a fresh agent for each job
+    #[arg(long, env = "OUTRIDER_REPEAT")]
+    repeat: bool,
+    /// Say which sandbox and rescue directory a job would get on this node, and exit
+    #[arg(long)]
+    check: bool,
 
     /// How long the agent has between a signal and being killed; set it to Nomad's kill_timeout
     #[arg(long, env = "OUTRIDER_KILL_TIMEOUT", value_name = "DURATION", default_value = "5s", value_parser = humantime::parse_duration)]
@@ -95,6 +101,13 @@ pub fn command() -> clap::Command {
 
 pub async fn main(args: Args) -> Result<(), CommandError> {
     shield_this_process()?;
+    if args.check {
+        let settings = args.runner.into_settings(false).map_err(BadUsage)?;
+        return Ok(crate::checks::report(&node::check(&settings).await)?);
+    }
+    if args.repeat {
+        return super::repeat::start_agents().await;
+    }
     let kill_timeout = args.kill_timeout;
     let stop = stop_on_signals(move |_| StopReason::Terminated(kill_timeout))?;
     let mut connection = args.connection().map_err(BadUsage)?;
@@ -120,12 +133,8 @@ pub async fn main(args: Args) -> Result<(), CommandError> {
     .map_err(BadUsage)?;
     without_effect.warn();
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    if dies_with_allocation(&settings.rescue_dir) {
-        tracing::warn!(
-            "state that cannot be stored would be rescued to `{}`, which Nomad removes with the \
-             allocation; set OUTRIDER_RESCUE_DIR to a directory of the node or a volume",
-            settings.rescue_dir.display()
-        );
+    if let Some(problem) = node::rescue_warning(&settings) {
+        tracing::warn!("{problem}");
     }
     let served = agent::serve(connection, &settings, &secrets, &stop).await;
     let _ = stop.unless_out_of_time(telemetry.finish()).await;
@@ -137,21 +146,6 @@ pub async fn main(args: Args) -> Result<(), CommandError> {
         }
         problem.into()
     })
-}
-
-/// Whether Nomad removes `directory` together with this task's allocation.
-fn dies_with_allocation(directory: &Path) -> bool {
-    let mount_of = |path: &Path| {
-        let existing = path.ancestors().find(|path| path.exists())?;
-        let found = statx(CWD, existing, AtFlags::empty(), StatxFlags::MNT_ID).ok()?;
-        Some(found.stx_mnt_id)
-    };
-    let of_task = ["NOMAD_TASK_DIR", "NOMAD_ALLOC_DIR", "NOMAD_SECRETS_DIR"].map(std::env::var_os);
-    // A task whose directory is `/local` has a root file system of its own, in which only a mounted
-    // volume outlives the allocation.
-    let has_own_root = of_task[0].as_ref().is_some_and(|own| own == "/local");
-    of_task.iter().flatten().any(|own| directory.starts_with(own))
-        || (has_own_root && mount_of(directory) == mount_of(Path::new("/")))
 }
 
 impl Args {

@@ -188,7 +188,7 @@ fn local_environment(address: &str, data_dir: &Path) -> Vec<(OsString, OsString)
     let mut environment: BTreeMap<OsString, OsString> = agent
         .get_arguments()
         .filter_map(|flag| flag.get_env()?.to_str())
-        .filter(|name| !matches!(*name, "TFC_ADDRESS" | "TFC_AGENT_TOKEN"))
+        .filter(|name| !matches!(*name, "TFC_ADDRESS" | "TFC_AGENT_TOKEN" | "OUTRIDER_REPEAT"))
         .chain(INHERITED.iter().copied())
         .filter_map(|name| Some((name.into(), setting(name)?)))
         .chain(

@@ -11,7 +11,7 @@ use crate::cache::EngineSources;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{EngineKind, EnvVar};
 use crate::runner::{EngineChoice, HookTimeouts, MAX_HOOK_TIMEOUT, Settings, own_directory};
-use crate::sandbox::{Access, Grant, User};
+use crate::sandbox::{Access, Grant, User, make_landlock_optional};
 
 /// Runs always get these variables from the agent's environment. They hold no secret.
 const ALWAYS_PASSED: [&str; 2] = ["TZ", "AWS_EC2_METADATA_DISABLED"];
@@ -49,6 +49,9 @@ struct SandboxArgs {
     /// Whom runs run as when started as root [default: 65534:65534]
     #[arg(long, env = "OUTRIDER_RUN_AS", value_name = "UID:GID", value_parser = user)]
     run_as: Option<User>,
+    /// On a kernel without Landlock 2 or later, run with the sandbox's other layers
+    #[arg(long, env = "OUTRIDER_LANDLOCK_OPTIONAL")]
+    landlock_optional: bool,
     /// Run without a sandbox: run code can then do all that this process can
     #[arg(long, env = "OUTRIDER_NO_SANDBOX")]
     no_sandbox: bool,
@@ -131,6 +134,9 @@ impl RunnerArgs {
         let beneath_data_dir = |given: Option<PathBuf>, name| {
             std::path::absolute(given.unwrap_or_else(|| data_dir.join(name)))
         };
+        if sandbox.landlock_optional {
+            make_landlock_optional();
+        }
         let network = network(site.ca_file);
         let passed = ALWAYS_PASSED.into_iter().chain(sandbox.passed_names()?);
         let own = |timeout: Option<Duration>| timeout.unwrap_or(hooks.hook_timeout);

@@ -6,6 +6,10 @@ use super::launcher::{LaunchError, OUTPUT_TAIL_BYTES, describe_exit};
 use crate::nomad::{self, Allocation, ClientStatus, Dispatch, Fault, Nomad};
 use crate::problem::Problem;
 
+/// Nomad Pack 0.4.2 stops each job that has its deployment's name in this meta key, and is none of
+/// its templates. A child would inherit the name, so it is dispatched with none.
+const PACK_KEY: &str = "pack.deployment_name";
+
 pub struct AgentJob {
     pub nomad: Nomad,
     pub id: String,
@@ -30,8 +34,13 @@ impl AgentJob {
     }
 
     pub(super) async fn dispatch(&self, request: &Dispatch<'_>) -> Result<String, LaunchError> {
-        self.check().await?;
-        self.nomad.dispatch(&self.id, request).await.map_err(|error| self.dispatch_error(error))
+        let job = self.nomad.specification(&self.id).await;
+        let parameters = job.map_err(|error| self.dispatch_error(error))?.parameterized_job;
+        let mut request = Dispatch { meta: request.meta.clone(), ..*request };
+        if parameters.is_some_and(|it| it.meta_optional.iter().any(|key| key == PACK_KEY)) {
+            request.meta.insert(PACK_KEY, "");
+        }
+        self.nomad.dispatch(&self.id, &request).await.map_err(|error| self.dispatch_error(error))
     }
 
     pub(super) fn title(&self) -> String {
@@ -60,7 +69,7 @@ impl AgentJob {
         Ok(if find(ClientStatus::Running).is_some() {
             Condition::Running
         } else if let Some(pending) = find(ClientStatus::Pending) {
-            Condition::Starting(diagnosis::start_failure(pending))
+            Condition::Starting(self.explain_wait(pending).await)
         } else if find(ClientStatus::Unknown).is_some() {
             Condition::Starting(Some("the agent's node has stopped answering".to_owned()))
         } else if find(ClientStatus::Lost).is_some() {
@@ -72,6 +81,14 @@ impl AgentJob {
         } else {
             self.inspect_unplaced(child).await?
         })
+    }
+
+    /// A job that lets Nomad restart its task stays pending between the attempts.
+    async fn explain_wait(&self, pending: &Allocation) -> Option<String> {
+        if !diagnosis::has_exited(pending) {
+            return diagnosis::start_failure(pending);
+        }
+        Some(self.explain_exit(pending).await.also("Nomad will start it again").to_string())
     }
 
     async fn inspect_unplaced(&self, child: &str) -> Result<Condition, LaunchError> {

@@ -44,6 +44,10 @@ pub(super) fn start_failure(allocation: &Allocation) -> Option<String> {
     })
 }
 
+pub(super) fn has_exited(allocation: &Allocation) -> bool {
+    events(allocation).any(|(_, event)| event.kind == "Terminated")
+}
+
 pub(super) struct Ending {
     pub what: String,
     pub remedy: Option<&'static str>,

@@ -31,14 +31,18 @@ impl Rescued {
     }
 }
 
-/// Anybody can put a file or a link into a spare directory.
-pub(crate) fn is_own_file(metadata: &Metadata) -> bool {
-    metadata.is_file()
-        && metadata.nlink() <= 1
-        && metadata.uid() == rustix::process::geteuid().as_raw()
+/// Whether an agent wrote the file. Anybody can put a file or a link into a spare directory. In a
+/// private one, its owner was the agent before the agent became root.
+pub(crate) fn is_own_file(path: &Path, file: &Metadata) -> bool {
+    let is_owners = |directory: Metadata| directory.uid() == file.uid() && directory.mode() & 0o022 == 0;
+    let in_private_directory = || path.parent().and_then(|it| it.metadata().ok()).is_some_and(is_owners);
+    let user = rustix::process::geteuid();
+    file.is_file()
+        && file.nlink() <= 1
+        && (file.uid() == user.as_raw() || (user.is_root() && in_private_directory()))
 }
 
-/// Opens a regular file of this user's that has no other name. Any other is `PermissionDenied`.
+/// Opens an agent's regular file that has no other name. Any other is `PermissionDenied`.
 pub(crate) fn open_own(path: &Path, flags: OFlags) -> io::Result<File> {
     let flags = flags | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let foreign = || io::Error::from(io::ErrorKind::PermissionDenied);
@@ -46,5 +50,5 @@ pub(crate) fn open_own(path: &Path, flags: OFlags) -> io::Result<File> {
         Err(Errno::LOOP | Errno::ISDIR | Errno::NXIO) => return Err(foreign()),
         opened => File::from(opened?),
     };
-    if is_own_file(&file.metadata()?) { Ok(file) } else { Err(foreign()) }
+    if is_own_file(path, &file.metadata()?) { Ok(file) } else { Err(foreign()) }
 }

@@ -8,10 +8,11 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 use super::context::Context;
+use super::denial;
 use super::environment::Variables;
 use super::summary::Summary;
 use crate::problem::{Explain, Problem, Result};
-use crate::sandbox::{Event, Exit, Sandbox, Step};
+use crate::sandbox::{Event, Exit, Layers, Sandbox, Step};
 
 /// The most that a step may print as JSON.
 const MAX_CAPTURED_BYTES: u64 = 2 << 30;
@@ -22,6 +23,7 @@ const SHORT_GRACE: Duration = Duration::from_secs(2);
 pub struct Session<'a> {
     pub context: Context<'a>,
     pub sandbox: Sandbox,
+    pub layers: Layers,
     /// The root module's directory, as the run sees it.
     pub directory: PathBuf,
 }
@@ -123,6 +125,12 @@ impl Session<'_> {
                 .hint("that is usually the out-of-memory killer; give the task more memory"),
             _ => Problem::new(format!("{name} {exit}")),
         };
+        // A plan with changes exits with 2, and has no error to explain.
+        if !matches!(exit, Exit::Code(0 | 2))
+            && let Some(hint) = denial::hint(&summary, self.layers)
+        {
+            log.line(&format!("note: {hint}"));
+        }
         Ok(Ended { exit, summary, failure })
     }
 

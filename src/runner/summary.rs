@@ -21,6 +21,8 @@ pub struct Summary {
     pub misses_file: bool,
     /// The output from its first error on.
     pub errors: Vec<u8>,
+    /// The last line that has a colon, as a script's complaint does.
+    pub last_line: Vec<u8>,
     line: Vec<u8>,
 }
 
@@ -42,6 +44,7 @@ impl Summary {
         let mut is_error = !self.errors.is_empty();
         // Every line of interest holds a colon, so other lines are skipped cheaply.
         if memchr::memchr(b':', &self.line).is_some() {
+            self.last_line.clone_from(&self.line);
             let line = String::from_utf8_lossy(&self.line);
             is_error |= line.contains("Error: ");
             self.mentions_ssh |= line.contains("ssh://");

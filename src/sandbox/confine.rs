@@ -12,7 +12,7 @@ use crate::problem::{Explain, Result};
 
 pub struct Confinement {
     user: Option<User>,
-    ruleset: RulesetCreated,
+    ruleset: Option<RulesetCreated>,
     filters: [BpfProgram; 2],
 }
 
@@ -30,9 +30,11 @@ impl Confinement {
     pub fn apply(&self) -> io::Result<()> {
         thread::set_no_new_privs(true)?;
         drop_privileges(self.user)?;
-        let status = self.ruleset.try_clone()?.restrict_self().map_err(io::Error::other)?;
-        if status.ruleset == RulesetStatus::NotEnforced {
-            return Err(io::Error::other("the kernel does not enforce Landlock"));
+        if let Some(ruleset) = &self.ruleset {
+            let status = ruleset.try_clone()?.restrict_self().map_err(io::Error::other)?;
+            if status.ruleset == RulesetStatus::NotEnforced {
+                return Err(io::Error::other("the kernel does not enforce Landlock"));
+            }
         }
         self.filters
             .iter()

@@ -7,13 +7,18 @@ use landlock::{
     RulesetCreated, RulesetCreatedAttr, Scope,
 };
 
+use super::layers::NO_LANDLOCK;
 use super::{Access, Policy};
 use crate::problem::Result;
 
 /// The newest Landlock version whose rights these rules account for.
 const VERSION: ABI = ABI::V9;
 
-pub fn ruleset(policy: &Policy) -> Result<RulesetCreated> {
+pub fn ruleset(policy: &Policy) -> Result<Option<RulesetCreated>> {
+    let Some(version) = policy.layers.landlock.filter(|version| *version != NO_LANDLOCK) else {
+        return Ok(None);
+    };
+    let known = AccessFs::from_all(ABI::from(version as i32)) & AccessFs::from_all(VERSION);
     let mut rules: Vec<_> =
         policy.grants.iter().map(|grant| (grant.inside(), rights(grant.access))).collect();
     rules.push((Path::new("/proc"), AccessFs::ReadFile | AccessFs::ReadDir));
@@ -29,16 +34,16 @@ pub fn ruleset(policy: &Policy) -> Result<RulesetCreated> {
     }
 
     let mut ruleset = Ruleset::default()
-        .handle_access(AccessFs::from_all(VERSION))?
+        .handle_access(known)?
         .scope(Scope::Signal | Scope::AbstractUnixSocket)?
         .create()?;
     for (path, mut rights) in rules {
         if !path.is_dir() {
             rights &= AccessFs::from_file(VERSION);
         }
-        ruleset = ruleset.add_rule(PathBeneath::new(PathFd::new(path)?, rights))?;
+        ruleset = ruleset.add_rule(PathBeneath::new(PathFd::new(path)?, rights & known))?;
     }
-    Ok(ruleset)
+    Ok(Some(ruleset))
 }
 
 fn rights(access: Access) -> BitFlags<AccessFs> {

@@ -9,6 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::problem::{Explain, Result};
 
+/// The version that stands for a sandbox without Landlock.
+pub(super) const NO_LANDLOCK: u32 = 0;
+/// The first Landlock version that lets a file move to another directory.
+pub(super) const LANDLOCK_RENAMES: u32 = 2;
 /// The first Landlock versions that can forbid signals, and connections to a socket's path.
 const LANDLOCK_SIGNALS: u32 = 6;
 const LANDLOCK_SOCKETS: u32 = 9;
@@ -16,7 +20,7 @@ const LANDLOCK_SOCKETS: u32 = 9;
 /// The default value is no sandbox: steps are only supervised.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Layers {
-    /// The kernel's Landlock version. With it come seccomp and the loss of all privileges.
+    /// The Landlock version in use, or 0. With any value come seccomp and the loss of all privileges.
     pub landlock: Option<u32>,
     pub namespaces: bool,
     /// The user that steps run as, if that is not the agent's.
@@ -30,6 +34,15 @@ pub struct User {
 }
 
 impl Layers {
+    /// Whether anything but file modes keeps a run from the node's files.
+    pub(crate) fn confines_files(&self) -> bool {
+        self.namespaces || self.landlock.is_some_and(|version| version != NO_LANDLOCK)
+    }
+
+    pub(crate) fn refuses_renames(&self) -> bool {
+        self.landlock.is_some_and(|version| version != NO_LANDLOCK && version < LANDLOCK_RENAMES)
+    }
+
     /// Whether file modes let the run get to `path`, once it is granted.
     pub fn can_reach(&self, path: &Path) -> bool {
         let Some(user) = self.user.filter(|_| !self.namespaces) else { return true };
@@ -52,13 +65,16 @@ impl Layers {
 impl fmt::Display for Layers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(version) = self.landlock else { return f.write_str("off") };
-        write!(f, "Landlock {version} (files")?;
-        for (since, what) in [(LANDLOCK_SIGNALS, "signals"), (LANDLOCK_SOCKETS, "sockets")] {
-            if version >= since {
-                write!(f, ", {what}")?;
+        if version != NO_LANDLOCK {
+            write!(f, "Landlock {version} (files")?;
+            for (since, what) in [(LANDLOCK_SIGNALS, "signals"), (LANDLOCK_SOCKETS, "sockets")] {
+                if version >= since {
+                    write!(f, ", {what}")?;
+                }
             }
+            f.write_str("), ")?;
         }
-        f.write_str("), seccomp, no new privileges, no capabilities")?;
+        f.write_str("seccomp, no new privileges, no capabilities")?;
         if let Some(user) = self.user {
             write!(f, ", unprivileged user {}", user.uid)?;
         }

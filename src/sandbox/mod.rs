@@ -23,6 +23,7 @@ mod wire;
 pub use handle::{Event, Sandbox};
 pub use layers::{Layers, User, shield_this_process};
 pub use policy::{Access, Grant, Policy};
+pub(crate) use probe::make_landlock_optional;
 pub use supervisor::{SUPERVISOR_ARGUMENT, supervise};
 pub use system_paths::system_grants;
 pub use wire::{Exit, Step};

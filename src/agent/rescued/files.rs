@@ -17,7 +17,7 @@ pub fn runs_with_files(directories: &[PathBuf], skipped: &HashSet<RunId>) -> Vec
     let listings = directories.iter().filter_map(|directory| directory.read_dir().ok());
     for entry in listings.flatten().flatten() {
         let Some(run) = entry.file_name().to_str().and_then(run_of) else { continue };
-        let Some(metadata) = entry.metadata().ok().filter(is_own_file) else { continue };
+        let Some(metadata) = entry.metadata().ok().filter(|it| is_own_file(&entry.path(), it)) else { continue };
         if !skipped.contains(&run) {
             let time = newest.entry(run).or_insert(i64::MIN);
             *time = metadata.mtime().max(*time);
@@ -31,7 +31,8 @@ pub fn runs_with_files(directories: &[PathBuf], skipped: &HashSet<RunId>) -> Vec
 /// Whether the run's journal is still on this node, which it is until all of it is delivered.
 pub fn has_journal(rescue_dir: &Path, run: &RunId) -> bool {
     rescue_directories(rescue_dir).iter().any(|directory| {
-        Rescued::Journal.path(directory, run).symlink_metadata().is_ok_and(|it| is_own_file(&it))
+        let path = Rescued::Journal.path(directory, run);
+        path.symlink_metadata().is_ok_and(|it| is_own_file(&path, &it))
     })
 }
 

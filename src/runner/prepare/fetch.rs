@@ -9,6 +9,8 @@ use crate::problem::{Explain, Result};
 use crate::protocol::Phase;
 use crate::runner::context::Context;
 use crate::runner::engine::{self, Clues, Engine, Search};
+use crate::runner::node::noexec_warning;
+use crate::runner::workdir::mounts::forbids_programs;
 use crate::runner::settings::Settings;
 use crate::runner::snapshot::{self, Manifest};
 use crate::runner::state::FetchedState;
@@ -68,8 +70,13 @@ async fn fetch_tree(
     let tree = async {
         let name = planned.as_ref().map(|plan| plan.workdir_name.clone());
         let (owned_job, work_dir, log) = (job.clone(), settings.work_dir(), context.log.clone());
-        let workdir =
-            blocking(move || Workdir::create(&owned_job, name, &work_dir, layers, &log)).await?;
+        let data_dir = settings.data_dir.clone();
+        let create = move || Workdir::create(&owned_job, name, (&data_dir, &work_dir), layers, &log);
+        let workdir = blocking(create).await?;
+        if forbids_programs(workdir.root()) {
+            let parent = workdir.root().parent().unwrap_or(workdir.root());
+            context.log.line(&format!("warning: {}", noexec_warning(parent)));
+        }
         match job.phase {
             Phase::Plan => {
                 let span = tracing::info_span!(

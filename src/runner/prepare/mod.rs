@@ -18,14 +18,19 @@ use super::stopwatch::Stopwatch;
 use super::workbench::Workbench;
 use super::workdir::files::blocking;
 use super::workdir::{CONFIG, Workdir};
-use super::{environment, local_backend, snapshot};
+use super::{environment, local_backend, node, snapshot};
+use crate::logs::Log;
 use crate::problem::Result;
+use crate::protocol::Phase;
 
 pub async fn run<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Result<Workbench<'a>> {
     mask_job_secrets(context);
     announce(context);
 
     let layers = sandbox::choose_layers(context).await?;
+    if context.job.phase == Phase::Apply {
+        check_rescue_directory(context)?;
+    }
     let mut fetched = fetch::run(context, layers).await?;
     let mut sandboxed = sandbox::build(context, layers, &fetched).await?;
     let build = sandbox::identify_engine(&mut sandboxed, &fetched).await?;
@@ -47,7 +52,7 @@ pub async fn run<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Result<W
     } else {
         None
     };
-    let workdir = finish_workdir(fetched.workdir).await?;
+    let workdir = finish_workdir(fetched.workdir, context.log.clone()).await?;
 
     Ok(Workbench {
         context,
@@ -98,11 +103,30 @@ fn announce(Context { job, log, .. }: Context<'_>) {
     ));
 }
 
+/// An operator who names a rescue directory counts on it. Without one, the spare ones may do.
+fn check_rescue_directory(Context { settings, log, .. }: Context<'_>) -> Result<()> {
+    match node::rescue_directory(settings) {
+        Ok(line) => log.line(&line),
+        Err(problem) if settings.rescue_dir == settings.data_dir.join("rescue") => {
+            log.line(&format!("warning: {problem}"));
+        }
+        Err(problem) => return Err(problem.also("so the apply was not started")),
+    }
+    if let Some(problem) = node::rescue_warning(settings) {
+        log.line(&format!("warning: {problem}"));
+    }
+    Ok(())
+}
+
 /// Restores the files that the plan wrote outside the configuration, then gives everything to the
 /// run's user.
-async fn finish_workdir(workdir: Workdir) -> Result<Workdir> {
+async fn finish_workdir(workdir: Workdir, log: Log) -> Result<Workdir> {
     blocking(move || {
         snapshot::restore(&workdir)?;
+        for file in workdir.place_container_files() {
+            let name = file.file_name().unwrap_or_default();
+            log.line(&format!("warning: cannot restore the plan's temporary file {name:?}"));
+        }
         workdir.hand_over_all().map(|()| workdir)
     })
     .await

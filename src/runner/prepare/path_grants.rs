@@ -56,7 +56,7 @@ impl<'a> PathGrants<'a> {
 
     pub fn covers(&self, path: &Path) -> bool {
         let Ok(path) = path.canonicalize() else { return false };
-        self.layers.landlock.is_none() || self.grant_over(&path).is_some()
+        !self.layers.confines_files() || self.grant_over(&path).is_some()
     }
 
     pub fn into_policy(mut self) -> Result<Policy> {
@@ -73,7 +73,7 @@ impl<'a> PathGrants<'a> {
                     self.grants.push(self.workdir.private_tmp(name, path)?);
                 }
             }
-        } else if self.layers.landlock.is_some() {
+        } else if self.layers.confines_files() {
             hidden.iter().try_for_each(|directory| self.check_exposure(directory))?;
         }
         self.grants.extend(self.workdir.grants());

@@ -13,7 +13,7 @@ use crate::runner::engine::Build;
 use crate::runner::environment::{Environment, Variables};
 use crate::runner::session::{Command, Session};
 use crate::runner::workbench::Hooks;
-use crate::runner::{cli_config, ssh};
+use crate::runner::{cli_config, node, ssh};
 use crate::sandbox::{Layers, Sandbox};
 
 /// A running sandbox in which nothing has been started.
@@ -28,12 +28,11 @@ pub struct Sandboxed<'a> {
 }
 
 pub async fn choose_layers(Context { settings, log, .. }: Context<'_>) -> Result<Layers> {
-    let layers = if settings.sandbox {
-        Layers::strongest(settings.run_as).await?
-    } else {
-        Layers::default()
-    };
+    let layers = node::layers(settings).await?;
     log.line(&format!("Sandbox: {layers}"));
+    if let Some(problem) = node::sandbox_warning(layers) {
+        log.line(&format!("warning: {problem}"));
+    }
     Ok(layers)
 }
 
@@ -66,7 +65,7 @@ pub async fn build<'a>(
 
     let sandbox =
         Sandbox::start(grants.into_policy()?).await.explain("cannot build the sandbox")?;
-    let session = Session { context, sandbox, directory: PathBuf::from("/") };
+    let session = Session { context, sandbox, layers, directory: PathBuf::from("/") };
     Ok(Sandboxed { session, environment, hooks, program, relay, installation })
 }
 

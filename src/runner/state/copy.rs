@@ -47,11 +47,6 @@ impl Copier {
         Self { directories, run_id: run_id.clone(), initial, last: None }
     }
 
-    pub fn create_rescue_dir(&self) -> io::Result<()> {
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.directories[0])?;
-        tempfile::tempfile_in(&self.directories[0]).map(drop)
-    }
-
     pub fn last(&self) -> Option<StateCopy> {
         self.last.as_ref().map(|(copy, _)| copy.clone())
     }

@@ -57,10 +57,6 @@ impl Follower {
     pub fn start(context: Context<'_>, live: LiveState) -> Result<Self> {
         let copier =
             Copier::new(&context.settings.rescue_dir, &context.job.run_id, live.initial.clone());
-        if let Err(error) = copier.create_rescue_dir() {
-            let directory = context.settings.rescue_dir.display();
-            context.log.line(&format!("warning: state cannot be rescued to `{directory}` ({error}); set OUTRIDER_RESCUE_DIR"));
-        }
         let held = open_regular(&live.root, &live.file)
             .explain("the state file was removed before the apply began")
             .hint("nothing was changed; let no hook or cleaner touch it, and plan again")?;

@@ -22,7 +22,13 @@ pub async fn run(bench: &Workbench<'_>) -> Result<()> {
                 let left = LeftBehind::find(&root, &manifest.module_dir, &search);
                 snapshot::pack(&root, &manifest, &left, &to).map(|()| left)
             };
-            blocking(pack).await?.report(&bench.workdir, context.log);
+            for file in bench.workdir.collect_container_files() {
+                context.log.line(&format!("warning: the apply will not find {file:?}: it is on another file system"));
+            }
+            let left = blocking(pack).await;
+            // The `post-plan` hook is still to come.
+            bench.workdir.place_container_files();
+            left?.report(&bench.workdir, context.log);
             context.source().store(Artifact::Snapshot, &file).await?;
         }
         Ok(())

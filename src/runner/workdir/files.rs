@@ -111,6 +111,21 @@ pub fn hand_over(root: &Path, user: Option<User>) -> Result<()> {
         .explain("cannot hand the work directory to the run's user")
 }
 
+/// Lets the run's group read a tree, which stays the agent's.
+pub fn lend(root: &Path, User { gid, .. }: User) -> Result<()> {
+    let lend_one = |entry: walkdir::DirEntry| {
+        fs_err::os::unix::fs::lchown(entry.path(), None, Some(gid))?;
+        if entry.path_is_symlink() {
+            return Ok(());
+        }
+        let own = entry.metadata()?.mode() & 0o700;
+        fs_err::set_permissions(entry.path(), Permissions::from_mode(own | (own & 0o500) >> 3))
+    };
+    tree::walk(root)
+        .try_for_each(|entry| lend_one(entry?))
+        .explain("cannot let the run read its inputs")
+}
+
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::symlink;

@@ -26,6 +26,7 @@ pub const BACKEND_SOCKET: &str = "backend.sock";
 pub const INPUTS: &str = "inputs";
 
 pub const SHARED_TMP: &str = "/tmp";
+pub const SHARED_MEMORY: &str = "/dev/shm";
 
 /// Private `/tmp` and `/var/tmp`, for scripts that ignore `TMPDIR`: each directory's name, and
 /// where a run with namespaces sees it.

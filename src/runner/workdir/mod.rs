@@ -2,10 +2,13 @@
 //!
 //! The run always sees `/tmp/outrider-<hash of the workspace>`: a path that is the same from run to
 //! run, and short enough for the providers' sockets. With namespaces, the files are in the data
-//! directory and mounted at that path. Without them, the files are really at that path.
+//! directory and mounted at that path. Without them, the files are really at that path, or
+//! are linked from there if `/tmp` allows no programs.
 
+mod container;
 pub mod files;
 mod layout;
+pub mod mounts;
 mod removal;
 mod scratch;
 
@@ -20,14 +23,14 @@ use std::time::{Duration, Instant};
 use sha2::{Digest, Sha256};
 use tokio::net::UnixListener;
 
-use self::files::{hand_over, own_directory};
+use self::container::ContainerTmps;
+use self::files::{hand_over, lend, own_directory};
+use self::mounts::forbids_programs;
 use self::scratch::sweep;
 use crate::logs::Log;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Job;
 use crate::sandbox::{Access, Grant, Layers};
-
-const SHARED_MEMORY: &str = "/dev/shm";
 
 /// How many jobs of one workspace can run at once on a node without namespaces.
 const MAX_PLACES: u32 = 1000;
@@ -48,6 +51,9 @@ pub struct Workdir {
     root: Scratch,
     /// Holds the engine's state file, if there is room in memory.
     memory: Option<Scratch>,
+    /// The directory at the path that the run sees, if that holds only links into `root`.
+    links: Option<Scratch>,
+    container: Option<ContainerTmps>,
     layers: Layers,
 }
 
@@ -57,19 +63,30 @@ impl Workdir {
     pub fn create(
         job: &Job,
         name: Option<String>,
-        work_dir: &Path,
+        (data_dir, work_dir): (&Path, &Path),
         layers: Layers,
         log: &Log,
     ) -> Result<Self> {
-        let (name, root) = if layers.namespaces {
+        let container = ContainerTmps::find(layers);
+        let (name, mut root) = if layers.namespaces {
             (name.unwrap_or_else(|| place_name(job, 0)), Scratch::within(work_dir)?)
         } else {
             take_shared_place(job, name, log).hint("the agent needs a writable /tmp")?
         };
-        for directory in WRITABLE.into_iter().chain([INPUTS]) {
+        let mut links = None;
+        if forbids_programs(root.path()) && !forbids_programs(data_dir) && layers.can_reach(data_dir)
+        {
+            let place = std::mem::replace(&mut root, Scratch::within(data_dir)?);
+            for name in WRITABLE.into_iter().chain([INPUTS, STATE]) {
+                fs_err::os::unix::fs::symlink(root.path().join(name), place.path().join(name))?;
+            }
+            links = Some(place);
+        }
+        let carried = container.iter().flat_map(ContainerTmps::carried).map(|(_, name)| name);
+        for directory in WRITABLE.into_iter().chain([INPUTS]).chain(carried) {
             own_directory(&root.path().join(directory), 0o700)?;
         }
-        Ok(Self { name, root, memory: None, layers })
+        Ok(Self { name, root, memory: None, links, container, layers })
     }
 
     /// Makes the directory for the engine's state file, and returns its parent.
@@ -123,7 +140,25 @@ impl Workdir {
     }
 
     pub fn hand_over(&self, relative: impl AsRef<Path>) -> Result<()> {
-        hand_over(&self.real(relative), self.layers.user)
+        let path = self.real(&relative);
+        match self.layers.user {
+            // The grant of `/tmp` covers the inputs, so their owner has to keep them read-only.
+            Some(user) if self.container.is_some() && relative.as_ref().starts_with(INPUTS) => {
+                lend(&path, user)
+            }
+            user => hand_over(&path, user),
+        }
+    }
+
+    /// Moves what the run has put in its container's `/tmp` to where a snapshot finds it, and
+    /// returns the paths that it could not move.
+    pub fn collect_container_files(&self) -> Vec<PathBuf> {
+        self.container.iter().flat_map(|it| it.move_into(self.root())).collect()
+    }
+
+    /// Puts such files where the run expects them.
+    pub fn place_container_files(&self) -> Vec<PathBuf> {
+        self.container.iter().flat_map(|it| it.move_out_of(self.root())).collect()
     }
 
     /// Listens on a socket beside the state file, where only the run can connect.
@@ -152,6 +187,8 @@ impl Workdir {
             .collect();
         grants.push(place(self.state_parent().join(STATE), Access::Write, self.seen(STATE)));
         grants.push(place(self.real(INPUTS), Access::Read, self.seen(INPUTS)));
+        let tmps = self.container.iter().flat_map(|it| &it.directories);
+        grants.extend(tmps.map(|path| Grant::new(path, Access::Write)));
         grants
     }
 

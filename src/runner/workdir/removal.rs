@@ -10,9 +10,10 @@ pub struct Removal(Option<JoinHandle<()>>);
 
 impl Removal {
     pub fn begin(workdir: Workdir, private: Scratch) -> Self {
-        let Workdir { root, memory, layers, .. } = workdir;
+        let Workdir { root, memory, links, layers, .. } = workdir;
         // Without namespaces, the apply needs the plan's own path.
-        let root = if layers.namespaces { root } else { root.vacate() };
+        let root = if layers.namespaces || links.is_some() { root } else { root.vacate() };
+        drop(links);
         // The state goes first, since it is the most secret.
         Self(Some(spawn_blocking(move || drop((memory, private, root)))))
     }

@@ -1,0 +1,94 @@
+//! What this node gives a job: a sandbox, and a place to rescue state to.
+
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::Path;
+
+use super::settings::Settings;
+use super::workdir::mounts::{forbids_programs, is_same_mount};
+use crate::checks::Finding;
+use crate::problem::{Explain, Problem, Result};
+use crate::sandbox::Layers;
+
+const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
+
+/// Examines the node as a job would find it, and starts no run code.
+pub async fn check(settings: &Settings) -> Vec<Finding> {
+    let mut findings = vec![Finding::from(rescue_directory(settings))];
+    findings.extend(rescue_warning(settings).map(Finding::warning));
+    match layers(settings).await {
+        Ok(layers) => {
+            findings.push(Finding::passed(format!("Sandbox: {layers}")));
+            let warnings = [sandbox_warning(layers), volume_warning(settings, layers)];
+            findings.extend(warnings.into_iter().flatten().map(Finding::warning));
+        }
+        Err(problem) => findings.push(Finding::failed(problem)),
+    }
+    if forbids_programs(&settings.data_dir) {
+        findings.push(Finding::warning(noexec_warning(&settings.data_dir)));
+    }
+    findings
+}
+
+pub(super) async fn layers(settings: &Settings) -> Result<Layers> {
+    if settings.sandbox { Layers::strongest(settings.run_as).await } else { Ok(Layers::default()) }
+}
+
+pub(super) fn sandbox_warning(layers: Layers) -> Option<Problem> {
+    if layers.landlock.is_none() || layers.namespaces {
+        return None;
+    }
+    if !layers.confines_files() {
+        let problem = Problem::new("without Landlock or namespaces, only file modes keep run code from the node's files");
+        return Some(problem.hint("run the agent as root, or on a kernel with Landlock"));
+    }
+    let is_restricted = std::fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|it| it.trim() == "1");
+    // A container has no namespaces to give, whatever the node's AppArmor says.
+    (is_restricted && layers.user.is_none() && !rustix::process::getpid().is_init()).then(|| {
+        Problem::new("AppArmor withholds namespaces, so runs cannot write to /tmp or /dev/shm")
+            .hint("install Outrider's profile, apparmor/outrider")
+    })
+}
+
+pub(super) fn noexec_warning(directory: &Path) -> Problem {
+    Problem::new(format!("`{}` is mounted noexec, so no provider can start there", directory.display()))
+        .hint("set TFC_AGENT_DATA_DIR to a directory that allows programs, and that the run's user can enter")
+}
+
+/// No layer but namespaces keeps a run from changing the modes of its user's files.
+fn volume_warning(settings: &Settings, layers: Layers) -> Option<Problem> {
+    let user = layers.user.filter(|_| !layers.namespaces)?;
+    let is_the_runs = |path: &&Path| path.metadata().is_ok_and(|found| found.uid() == user.uid);
+    let path = settings.cache_dir.ancestors().filter(is_the_runs).last()?.display();
+    Some(
+        Problem::new(format!("the runs' user owns `{path}`, so one run can close the cache to others"))
+            .hint("give it to root with `chown -R`, once no agent of that user needs it"),
+    )
+}
+
+/// Makes sure that a file can be put into the rescue directory, and returns the line that says so.
+pub(super) fn rescue_directory(settings: &Settings) -> Result<String> {
+    let directory = &settings.rescue_dir;
+    let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(directory);
+    made.and_then(|()| tempfile::tempfile_in(directory))
+        .explain(format_args!("state cannot be rescued to `{}`", directory.display()))
+        .hint("let the agent write to that directory, or set OUTRIDER_RESCUE_DIR to another")?;
+    Ok(format!("Rescue directory: {}", directory.display()))
+}
+
+/// Warns if Nomad removes the rescue directory together with this task's allocation.
+pub fn rescue_warning(settings: &Settings) -> Option<Problem> {
+    let directory = &settings.rescue_dir;
+    let of_task = ["NOMAD_TASK_DIR", "NOMAD_ALLOC_DIR", "NOMAD_SECRETS_DIR"].map(std::env::var_os);
+    // A task whose directory is `/local` has a root file system of its own, in which only a mounted
+    // volume outlives the allocation.
+    let has_own_root = of_task[0].as_ref().is_some_and(|own| own == "/local");
+    let is_doomed = of_task.iter().flatten().any(|own| directory.starts_with(own))
+        || (has_own_root && is_same_mount(directory, Path::new("/")));
+    is_doomed.then(|| {
+        Problem::new(format!(
+            "state that cannot be stored would be rescued to `{}`, which Nomad removes with the \
+             allocation; set OUTRIDER_RESCUE_DIR to a directory of the node or a volume",
+            directory.display()
+        ))
+    })
+}
