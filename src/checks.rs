@@ -28,6 +28,15 @@ impl Finding {
 }
 
 impl Finding {
+    /// The verdict and the text, as JSON has them.
+    pub(crate) fn in_words(&self) -> (&'static str, String) {
+        match self {
+            Self::Passed(text) => ("ok", text.clone()),
+            Self::Warning(problem) => ("warning", problem.to_string()),
+            Self::Failed(problem) => ("failed", problem.to_string()),
+        }
+    }
+
     /// Says first what the finding is about.
     pub(crate) fn about(self, subject: &str) -> Self {
         match self {
@@ -46,11 +55,8 @@ impl From<Result<String>> for Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (verdict, text) = match self {
-            Self::Passed(text) => ("ok", text.clone()),
-            Self::Warning(problem) => ("warning", problem.to_string()),
-            Self::Failed(problem) => ("FAILED", problem.to_string()),
-        };
+        let (verdict, text) = self.in_words();
+        let verdict = if matches!(self, Self::Failed(_)) { "FAILED" } else { verdict };
         write!(f, "{verdict:8}{}", text.replace('\n', "\n        "))
     }
 }
@@ -59,6 +65,10 @@ impl fmt::Display for Finding {
 pub(crate) fn report(findings: &[Finding]) -> Result<()> {
     let text: String = findings.iter().map(|finding| format!("{finding}\n")).collect();
     std::io::stdout().write_all(text.as_bytes()).explain("cannot print the findings")?;
+    verdict(findings)
+}
+
+pub(crate) fn verdict(findings: &[Finding]) -> Result<()> {
     match findings.iter().filter(|finding| matches!(finding, Finding::Failed(_))).count() {
         0 => Ok(()),
         failed => Err(Problem::new(format!("{failed} of {} checks failed", findings.len()))),

@@ -1,7 +1,7 @@
 //! `outrider server`
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,10 +12,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::endpoint::reachable;
 use super::setup::Setup;
+use super::storage::secret;
 use crate::dispatch::Fleets;
-use crate::problem::{Explain, Result};
+use crate::problem::{Explain, Problem, Result};
 use crate::server::{
-    AdminBootstrap, Certificate, DataDir, HOSTNAME, ORGANIZATION, Ports, Server, period,
+    AdminBootstrap, Certificate, DataDir, Encryption, HOSTNAME, ORGANIZATION, Ports, Server, Storage, period,
 };
 
 /// The limit on open files to ask for. Each waiting CLI and each agent holds a connection or two.
@@ -33,6 +34,10 @@ pub struct Args {
     /// End the runs that were open when the backup was made, verify the states, and exit
     #[arg(long)]
     after_restore: bool,
+
+    /// Copy a stopped server's data directory into this empty storage, and exit
+    #[arg(long, value_name = "DIR", conflicts_with = "after_restore")]
+    copy_from: Option<PathBuf>,
 
     /// How long requests that are under way may delay a stop
     #[arg(long, env = "OUTRIDER_DRAIN_TIMEOUT", default_value = "20s")]
@@ -76,6 +81,12 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
     let (storage, encryption, settings) =
         (setup.storage()?, setup.s3_encryption()?, setup.settings()?);
     let data_dir = data_dir.map_or_else(|| DataDir::claim(&root, &storage), Ok)?;
+    if let Some(source) = &args.copy_from {
+        return copy_from(source, &data_dir, &storage, encryption.as_ref()).await;
+    }
+    if let Some(installation) = secret("OUTRIDER_INSTALLATION") {
+        storage.adopt_key(installation.expose(), encryption.as_ref()).await?;
+    }
     if args.after_restore {
         let (database, objects) = (storage.database.to_string(), storage.objects.to_string());
         let server =
@@ -116,6 +127,23 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
     if !matches!(drained.await, Some(Ok(_))) {
         tracing::warn!("cutting the requests that are still under way");
     }
+    Ok(())
+}
+
+async fn copy_from(source: &Path, own: &DataDir, storage: &Storage, encryption: Option<&Encryption>) -> Result<()> {
+    let copy = async {
+        if !source.join("outrider.db").exists() {
+            return Err(Problem::new("it has no outrider.db").hint("name a server's data directory"));
+        }
+        if DataDir::is_claimed(source) {
+            return Err(Problem::new("a server is using it").hint("stop that server, and give this command a --data-dir of its own"));
+        }
+        let scratch = tempfile::tempdir_in(own.root())?;
+        storage.copy_from(source, scratch.path(), encryption).await
+    };
+    copy.await.explain(format_args!("cannot copy `{}`", source.display()))?;
+    let Storage { database, objects, .. } = storage;
+    let _ = writeln!(std::io::stdout(), "Copied `{}` to {database} and {objects}. Start no server on it again.", source.display());
     Ok(())
 }
 

@@ -9,7 +9,8 @@ use super::settings::setting;
 use crate::problem::Problem;
 
 /// The variables that have no flag.
-const SECRETS: &[&str] = &[
+pub(super) const SECRETS: &[&str] = &[
+    "OUTRIDER_INSTALLATION",
     "OUTRIDER_ADMIN_TOKEN",
     "OUTRIDER_POOL_TOKEN",
     "OUTRIDER_DATABASE_URL",

@@ -1,5 +1,6 @@
 //! A client of the v2 API, for `outrider submit` and the administration commands.
 
+pub(crate) mod canary;
 mod locate;
 mod resource;
 
@@ -22,6 +23,7 @@ use crate::protocol::Secret;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(90);
 /// For a call that has the server work through a large state.
 const LONG_ANSWER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const LONGEST_TRANSFER: Duration = Duration::from_secs(24 * 60 * 60);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 const PAGE_SIZE: &str = "100";
 const MAX_PAGES: u64 = 10_000;
@@ -173,6 +175,16 @@ impl Api {
             Problem::new(format!("{} does not answer as Outrider's server does", self.address))
                 .hint("check --address or TFE_ADDRESS")
         })
+    }
+
+    /// Sends a POST once, with this file or no body, and returns the response unread.
+    pub(crate) async fn post_and_open(&self, route: Route<'_>, query: Query<'_>, file: Option<File>) -> Result<Response> {
+        let mut request = self.authorized(Method::POST, self.url(route)?).query(query);
+        if let Some(file) = file {
+            let size = file.metadata()?.len();
+            request = with_file_body(request, Arc::new(file), size).timeout(LONGEST_TRANSFER);
+        }
+        send(request).await.map_err(|error| self.advise(error))
     }
 
     /// Sends a GET and returns the response unread, for a body that is too large to hold in memory.

@@ -4,6 +4,7 @@ mod ports;
 mod related;
 mod routes;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::http::Extensions;
@@ -29,6 +30,7 @@ pub async fn open_context(
     encryption: Option<&Encryption>,
     settings: Settings,
     fleets: Fleets,
+    scratch: PathBuf,
 ) -> Result<Context> {
     let tasks = Tasks::default();
     let store = storage.open(encryption, &tasks).await?;
@@ -37,7 +39,7 @@ pub async fn open_context(
     let signer = Arc::new(Signer::new(&db.grant_key().await?));
     db.commit().await?;
     let parts = Arc::new(parts(&settings));
-    Ok(Context { store, signer, settings: settings.into(), fleets: fleets.into(), tasks, parts })
+    Ok(Context { store, signer, settings: settings.into(), fleets: fleets.into(), tasks, scratch, parts })
 }
 
 /// Makes the shared values that [`Context::part`] gives out.
@@ -61,6 +63,7 @@ pub async fn run_tasks(context: &Context) {
     tokio::join!(
         tasks.keep_running("pools", || pools::service::run_dispatchers(context)),
         tasks.keep_running("deadlines", || agents::service::enforce_deadlines_forever(context)),
+        tasks.keep_running("last calls", || agents::service::keep_storing_calls(context)),
         tasks.keep_running("retention", || retention::service::delete_old_data(context)),
         tasks.keep_running("drift checks", || drift::service::schedule_checks(context)),
         tasks.keep_running("webhooks", || webhooks::service::deliver(context)),

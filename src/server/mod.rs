@@ -19,6 +19,7 @@ use crate::problem::Result;
 
 pub use app::Ports;
 pub(crate) use base::Encryption;
+pub(crate) use features::backups::service::About as BackupHeader;
 pub use base::{
     Bucket, Certificate, CertificateFiles, DataDir, Database, Deadlines, HOSTNAME, ORGANIZATION,
     Objects, Password, Retention, Settings, Storage, period, read_certificates,
@@ -51,7 +52,8 @@ impl Server {
         settings: Settings,
         fleets: Fleets,
     ) -> Result<Self> {
-        let context = open_context(storage, encryption.as_ref(), settings, fleets).await?;
+        let scratch = data_dir.fresh_scratch();
+        let context = open_context(storage, encryption.as_ref(), settings, fleets, scratch).await?;
         Ok(Self { context, data_dir })
     }
 

@@ -4,8 +4,9 @@ use std::io::{ErrorKind, Write};
 
 use comfy_table::Table;
 use comfy_table::presets::NOTHING;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::checks::{self, Finding};
 use crate::client::Resource;
 use crate::problem::Result;
 use crate::recovery::printable;
@@ -25,6 +26,8 @@ pub enum Output {
     /// A new token, whose secret is printed alone on standard output so that a shell can capture
     /// it.
     NewToken(Value),
+    /// The command fails if any of these is a failure.
+    Findings(Vec<Finding>),
     /// The command has already printed its own output.
     Nothing,
 }
@@ -41,6 +44,13 @@ impl Output {
     pub fn print(self, as_json: bool) -> Result<()> {
         let text = match self {
             Self::Nothing => return Ok(()),
+            Self::Findings(findings) if as_json => {
+                let row = |(verdict, message)| json!({"verdict": verdict, "message": message});
+                let rows: Value = findings.iter().map(Finding::in_words).map(row).collect();
+                unless_reader_left(writeln!(std::io::stdout(), "{rows:#}"))?;
+                return checks::verdict(&findings);
+            }
+            Self::Findings(findings) => return checks::report(&findings),
             Self::List(items, _) if as_json => format!("{:#}", Value::Array(items)),
             Self::One(item) | Self::Done(_, item) | Self::NewToken(item) if as_json => {
                 format!("{item:#}")

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::output::{Columns, Output};
 use super::token::{self, NewToken};
 use super::values::{items, resource};
-use crate::client::Api;
+use crate::client::{Api, Resource, canary};
 use crate::problem::Result;
 
 const COLUMNS: Columns = &[
@@ -17,6 +17,9 @@ const COLUMNS: Columns = &[
     ("CAP", "/max-agents"),
     ("IMAGES", "/images"),
 ];
+
+const AGENT_COLUMNS: Columns =
+    &[("NAME", "/name"), ("STATUS", "/status"), ("RUN", "/run"), ("LAST CALL", "/last-ping-at")];
 
 const TOKEN_COLUMNS: Columns = &[
     ("ID", "/id"),
@@ -31,6 +34,10 @@ pub enum Verb {
     List,
     /// Show a pool
     Show { name: String },
+    /// List a pool's idle and busy agents
+    Agents { name: String },
+    /// Run a canary in a pool, or in each, and list what is wrong
+    Check { name: Option<String> },
     /// Create a pool; without --namespace, someone else starts its agents
     Create(Settings),
     /// Change the settings that are given; an empty value unsets one
@@ -83,6 +90,19 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
             return Ok(Output::list(&api.list(&api.all("agent-pools"), &[]).await?, COLUMNS));
         }
         Verb::Show { name } => return Ok(Output::One(find(&name).await?.flat())),
+        Verb::Agents { name } => {
+            let agents = api.list(&["agent-pools", &find(&name).await?.id, "agents"], &[]).await?;
+            let with_run = |agent: &Resource| {
+                let mut row = agent.flat();
+                row["run"] = json!(agent.related("run"));
+                row
+            };
+            return Ok(Output::List(agents.iter().map(with_run).collect(), AGENT_COLUMNS));
+        }
+        Verb::Check { name: Some(name) } => {
+            return Ok(Output::Findings(canary::check_pool(api, &find(&name).await?).await));
+        }
+        Verb::Check { name: None } => return Ok(Output::Findings(canary::check_pools(api).await)),
         Verb::Create(settings) => {
             ("Created", api.create(&api.all("agent-pools"), settings.data()).await?)
         }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::server::authz::Action;
 use crate::server::base::Context;
 use crate::server::features::{
-    agents, audit, configurations, drift, health, identities, logs, organizations, plans, pools,
+    agents, audit, backups, configurations, drift, health, identities, logs, organizations, plans, pools,
     recovery, runs, ssh_keys, states, users, variables, webhooks, workspaces,
 };
 use crate::server::http::jsonapi::Data;
@@ -29,6 +29,7 @@ pub fn routes() -> Vec<Route> {
         own,
         agents::routes(),
         audit::routes(),
+        backups::routes(),
         configurations::routes(),
         drift::routes(),
         health::routes(),

@@ -12,6 +12,8 @@ pub enum Action {
     ManageVariableSets,
     ManageSshKeys,
     ManageIdentityKeys,
+    /// Download all data, or replace it.
+    BackUpAndRestore,
     ReadAuditTrail,
     ListRoutes,
     /// Assign a pool or an SSH key, either of which gives a workspace's code outside access.
@@ -74,6 +76,7 @@ impl Action {
             | Self::ManageVariableSets
             | Self::ManageSshKeys
             | Self::ManageIdentityKeys
+            | Self::BackUpAndRestore
             | Self::ReadAuditTrail
             | Self::ListRoutes
             | Self::AssignPoolOrSshKey

@@ -1,5 +1,6 @@
 //! What every part of the server is given.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,8 @@ pub struct Context {
     pub settings: Arc<Settings>,
     pub fleets: Arc<Fleets>,
     pub tasks: Tasks,
+    /// A folder for large files that no later start needs.
+    pub scratch: PathBuf,
     pub parts: Arc<Extensions>,
 }
 

@@ -61,6 +61,18 @@ impl DataDir {
         &self.root
     }
 
+    /// Empties the folder for temporary files, and returns it.
+    pub(crate) fn fresh_scratch(&self) -> PathBuf {
+        let scratch = self.root.join("scratch");
+        let _ = std::fs::remove_dir_all(&scratch);
+        scratch
+    }
+
+    /// Whether a server has claimed the directory `root`.
+    pub(crate) fn is_claimed(root: &Path) -> bool {
+        File::open(root.join("server.lock")).is_ok_and(|lock| lock.try_lock_shared().is_err())
+    }
+
     pub fn cli_config(&self) -> PathBuf {
         self.root.join("cli.tfrc")
     }

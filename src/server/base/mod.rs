@@ -32,7 +32,7 @@ pub use settings::{
 };
 pub use signing::{Signer, UrlPurpose, fingerprint};
 pub use store::{
-    Bucket, Database, Db, Download, Encryption, Filter, Listing, NewBlob, Objects, Page, Password,
+    BlobHold, Bucket, Database, Db, Download, Encryption, Filter, Listing, NewBlob, Objects, Origin, Page, Password, is_object_name,
     Sealed, Storage, Store, from_body, from_column, like_literal, like_part, searchable, to_body,
 };
 pub use tasks::Tasks;

@@ -54,6 +54,11 @@ impl CertificateFiles {
         self.examine().1
     }
 
+    /// Fails unless the chain leads to one of the system's CAs, or to one in the bundle.
+    pub(crate) fn require_trust(&self) -> Result<()> {
+        self.is_trusted(&self.read_chain()?.0)
+    }
+
     fn examine(&self) -> (Option<Usable>, Vec<Finding>) {
         let (chain, key) = (self.read_chain(), self.read_key());
         let mut findings = Vec::new();
@@ -138,7 +143,7 @@ impl CertificateFiles {
             default_provider().signature_verification_algorithms.all,
         )
         .map_err(|error| {
-            self.flaw(format!("is not trusted here, so agents may refuse it: {error}"))
+            self.flaw(format!("is not trusted here, so agents and the proxy may refuse it: {error}"))
         })
         .hint("append its intermediates to it, and put a private CA in TFE_TLS_CA_BUNDLE_FILE")
     }
@@ -164,6 +169,9 @@ impl Certificate {
             Ok(new) => {
                 *self.current.write() = new;
                 tracing::info!("reloaded the certificate");
+                if let Err(problem) = self.files.require_trust() {
+                    tracing::error!("{problem}");
+                }
             }
             Err(problem) => tracing::error!("keeping the earlier certificate: {problem}"),
         }

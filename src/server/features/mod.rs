@@ -3,6 +3,7 @@
 
 pub mod agents;
 pub mod audit;
+pub mod backups;
 pub mod configurations;
 pub mod drift;
 pub mod health;

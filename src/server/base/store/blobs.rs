@@ -17,7 +17,7 @@ use crate::server::base::failure::{Failure, Result};
 use crate::server::base::ids::BlobId;
 
 /// The smallest part that S3 takes. A smaller blob is stored with one request.
-const PART_BYTES: usize = 5 << 20;
+pub(super) const PART_BYTES: usize = 5 << 20;
 const FILE_BUFFER_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Copy)]
@@ -35,7 +35,7 @@ pub struct NewBlob {
 }
 
 /// A multipart upload, if one has begun. Dropping it deletes the parts.
-struct Parts(Option<WriteMultipart>);
+pub(super) struct Parts(pub Option<WriteMultipart>);
 
 impl Store {
     pub fn blobs(&self) -> Blobs<'_> {

@@ -51,6 +51,10 @@ impl Pool {
         Ok(Self(options.connect_lazy_with(source.options()?)))
     }
 
+    pub async fn close(self) {
+        self.0.close().await;
+    }
+
     /// Opens all further connections with `options`, as after a failover.
     pub fn redirect(&self, options: AnyConnectOptions) {
         self.0.set_connect_options(options);

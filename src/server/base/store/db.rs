@@ -180,7 +180,10 @@ impl Db {
                 self.topics.drain().for_each(|topic| self.store.broadcast(topic));
             }
             result?;
-            if delay.is_zero() {
+            if delay.is_zero()
+                && !self.unused_blobs.is_empty()
+                && !self.store.are_blobs_held().await.unwrap_or(true)
+            {
                 self.unused_blobs.drain(..).for_each(|id| self.store.blobs().delete_soon(id));
             }
             Ok(())

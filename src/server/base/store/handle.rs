@@ -8,6 +8,7 @@ use object_store::ObjectStore;
 
 use super::cipher::Cipher;
 use super::connection::Pool;
+use super::database::Source;
 use super::pg_notify::PgNotify;
 use crate::server::base::notifier::{Notifier, Topic};
 
@@ -42,6 +43,10 @@ pub struct Inner {
     /// Readers and writers have separate pools, so that a transaction can wait for a read.
     pub readers: Pool,
     pub writers: Pool,
+    /// For a long read, which should not take one of the pools' connections.
+    pub(super) source: Source,
+    /// The installation's id.
+    pub installation: String,
     pub objects: Arc<dyn ObjectStore>,
     pub deletion_delay: Duration,
 

@@ -9,7 +9,7 @@ use sqlx::{AnyConnection, Row, query};
 use super::cipher::Cipher;
 use super::keys::Sealed;
 use crate::problem::{Explain, Problem, Result};
-use crate::protocol::{Secret, random_id};
+use crate::protocol::{Secret, check_id, random_id};
 use crate::server::base::private_file::write_private_file;
 
 const LABEL: &str = "master key";
@@ -38,6 +38,19 @@ impl Installation {
         let select = query("SELECT id, master_key FROM installation");
         let Some(row) = select.fetch_optional(connection).await? else { return Ok(None) };
         Ok(Some(Self { id: row.try_get(0)?, master_key: row.try_get::<String, _>(1)?.into() }))
+    }
+
+    pub fn to_text(&self) -> String {
+        format!("{}:{}", self.id, self.master_key.as_str())
+    }
+
+    pub fn from_text(text: &str) -> Result<Self> {
+        let parts = text.split_once(':').filter(|(id, _)| check_id(id).is_ok());
+        let (id, key) = parts.ok_or_else(|| {
+            Problem::new("OUTRIDER_INSTALLATION is malformed")
+                .hint("copy `installation` from the `about.json` of a backup")
+        })?;
+        Ok(Self { id: id.to_owned(), master_key: key.to_owned().into() })
     }
 
     pub fn new(password: &Password) -> Result<Self> {

@@ -59,7 +59,7 @@ impl Store {
                 let id: String = row.try_get(0)?;
                 due.push(BlobId::try_from(id).map_err(Failure::storage)?);
             }
-            if due.is_empty() {
+            if due.is_empty() || self.are_blobs_held().await? {
                 return Ok(());
             }
             let delete = |id| async move { self.blobs().delete(&id).await };

@@ -85,7 +85,7 @@ impl Storage {
         let mut connection = self.database.connect_to(&source).await?;
         let migrated = migrate::migrate(&self.database, &mut connection).await;
         migrated.explain(format_args!("cannot migrate {}", self.database))?;
-        let cipher = self.unlock(&mut connection, encryption).await?;
+        let (installation, cipher) = self.unlock(&mut connection, encryption).await?;
         connection.close().await?;
         self.objects.remove_partial_uploads()?;
         // SQLite has one writer, and the pool's queue is fairer than its busy loop.
@@ -93,7 +93,7 @@ impl Storage {
         let readers = Pool::new(&source, reader_count)?;
         let writers = Pool::new(&source, writer_count)?;
         let notifier = Arc::new(Notifier::new());
-        let pg_notify = match source {
+        let pg_notify = match source.clone() {
             Source::Sqlite(_) => None,
             Source::Postgres(servers) => Some(PgNotify::start(
                 servers,
@@ -105,6 +105,8 @@ impl Storage {
         Ok(Store(Arc::new(Inner {
             readers,
             writers,
+            source,
+            installation,
             objects: self.objects.open(encryption)?,
             deletion_delay: self.deletion_delay,
 
@@ -115,12 +117,12 @@ impl Storage {
         })))
     }
 
-    /// Returns the cipher for all data.
+    /// Returns the installation's id, and the cipher for all data.
     async fn unlock(
         &self,
         connection: &mut AnyConnection,
         encryption: Option<&Encryption>,
-    ) -> Result<Cipher> {
+    ) -> Result<(String, Cipher)> {
         let installation = match Installation::load(connection).await? {
             Some(installation) => installation,
             None => self.install(connection, encryption).await?,
@@ -131,7 +133,7 @@ impl Storage {
             changed.save(connection).await?;
             tracing::info!("changing the encryption password");
         }
-        Ok(cipher)
+        Ok((installation.id, cipher))
     }
 
     /// Makes the master key. If replicas start together on an empty database, the first one's stands.

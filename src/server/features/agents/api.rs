@@ -9,6 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
 
+use super::documents::agent_resource;
 use super::records::Agent;
 use super::service::{self, Credentials};
 use crate::journal::MAX_JOURNAL_CHUNK_BYTES;
@@ -19,10 +20,12 @@ use crate::protocol::{
 };
 use crate::server::base::{
     Context, Download, Failure, FailureKind, LONGEST_AGENT_HOLD, MAX_AGENT_DOCUMENT_BYTES,
-    MAX_SNAPSHOT_BYTES, MAX_STATE_BYTES, Result, UrlPurpose, fingerprint,
+    MAX_SNAPSHOT_BYTES, MAX_STATE_BYTES, PoolId, Result, UrlPurpose, fingerprint,
 };
+use crate::server::authz::Action;
+use crate::server::http::jsonapi::{Document, Paging};
 use crate::server::http::{
-    Client, Grant, Named, Need, Route, bearer, chunks, header, read_json, signed_path,
+    Client, Grant, Named, Need, Params, Route, bearer, chunks, header, read_json, signed_path,
 };
 use crate::server::model::AgentLabel;
 
@@ -43,10 +46,16 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/agent/rescued/{run}", AGENT, rescue_terms),
         Route::put("/api/agent/rescued/{run}/state", AGENT, upload_rescued_state),
         Route::patch("/api/agent/rescued/{run}/journal", AGENT, append_rescued_journal),
+        Route::get("/api/v2/agent-pools/{pool}/agents", Need::OnSite(Action::ManagePools), list),
         Route::get(configuration, Need::SignedUrl, download_configuration),
         Route::get(snapshot, Need::SignedUrl, download_snapshot),
         Route::put(snapshot, Need::SignedUrl, upload_snapshot),
     ]
+}
+
+async fn list(context: Context, Named(pool): Named<PoolId>, Params(paging): Params<Paging>) -> Result<Document> {
+    let agents = service::agents_of(&context, &pool).await?;
+    Ok(paging.document(paging.select(agents), agent_resource))
 }
 
 fn credentials(headers: &HeaderMap) -> Result<Credentials> {

@@ -1,6 +1,7 @@
 //! Agents and their jobs: registration, claims, leases, results and deadlines (`docs/reference/agent-protocol.md`).
 
 mod api;
+mod documents;
 mod queries;
 mod records;
 pub mod service;

@@ -1,11 +1,11 @@
 //! Reads and writes agents, and finds jobs by their tickets and deadlines.
 
 use jiff::Timestamp;
-use sqlx::query;
+use sqlx::{Row, query};
 
 use super::records::Agent;
 use crate::protocol::AgentId;
-use crate::server::base::{Db, Result, Store, to_body};
+use crate::server::base::{Db, Result, Store, from_body, to_body};
 use crate::server::model::{JobRecord, job_of};
 
 const BATCH: i64 = 200;
@@ -29,13 +29,14 @@ pub async fn agent_instance(db: &mut Db, token: &str, instance: &str) -> Result<
 /// Stores a new agent. Returns false if its process has registered already.
 pub async fn add_agent(db: &mut Db, agent: &Agent) -> Result<bool> {
     let insert = query(
-        "INSERT INTO agents (id, token, instance, body) VALUES ($1, $2, $3, $4)
+        "INSERT INTO agents (id, token, instance, body, seen_at) VALUES ($1, $2, $3, $4, $5)
          ON CONFLICT DO NOTHING RETURNING 1",
     )
     .bind(agent.id.as_str())
     .bind(agent.token.as_str())
     .bind(agent.instance.clone())
-    .bind(to_body(agent)?);
+    .bind(to_body(agent)?)
+    .bind(Timestamp::now().as_millisecond());
     Ok(!db.rows(insert).await?.is_empty())
 }
 
@@ -63,6 +64,13 @@ pub async fn has_open_jobs(db: &mut Db) -> Result<bool> {
 pub async fn postpone_jobs(db: &mut Db, earliest: Timestamp) -> Result<()> {
     let update = query("UPDATE jobs SET deadline = $1 WHERE deadline < $1");
     db.execute(update.bind(earliest.as_millisecond())).await
+}
+
+pub async fn agents_seen_since(db: &mut Db, time: Timestamp) -> Result<Vec<(Agent, Timestamp)>> {
+    let select = query("SELECT body, seen_at FROM agents WHERE seen_at >= $1 ORDER BY id");
+    let rows = db.rows(select.bind(time.as_millisecond())).await?;
+    let seen = |row| Ok((from_body(row)?, Timestamp::from_millisecond(Row::try_get(row, 1)?).unwrap_or_default()));
+    rows.iter().map(seen).collect()
 }
 
 /// Returns a batch of the agents that were last seen before `time`.

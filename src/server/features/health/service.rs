@@ -76,8 +76,12 @@ pub async fn render_metrics(context: &Context) -> Result<String> {
     METRICS.register(&mut registry);
     // The process's own metrics are wanted most when the database is away.
     let stored = tokio::time::timeout(DATABASE_PATIENCE, register_stored(context, &mut registry));
-    let is_up = matches!(stored.await, Ok(Ok(())));
+    let mark = tokio::time::timeout(DATABASE_PATIENCE, context.store.has_its_mark());
+    let (stored, mark) = tokio::join!(stored, mark);
+    let is_up = matches!(stored, Ok(Ok(())));
     registry.register("database_up", "Whether it answered", ConstGauge::new(i64::from(is_up)));
+    let help = "Whether the bucket or folder of the blobs answered";
+    registry.register("blob_store_up", help, ConstGauge::new(i64::from(mark == Ok(true))));
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry).map_err(Failure::storage)?;
     Ok(text)

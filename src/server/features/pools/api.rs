@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 
 use self::requests::{Request, TOLERATED_IN_POOL};
-use super::documents::{View, pool_resource};
+use super::documents::{View, finding_resource, pool_resource};
 use super::service;
 use crate::server::authz::{Action, Principal};
 use crate::server::base::{Context, PoolId, Result};
@@ -25,6 +25,7 @@ pub fn routes() -> Vec<Route> {
         Route::get("/agent-pools/{pool}", Need::User, read).including("agent-pools"),
         Route::patch("/agent-pools/{pool}", operator, update),
         Route::delete("/agent-pools/{pool}", operator, delete),
+        Route::get("/agent-pools/{pool}/checks", operator, check),
     ]
 }
 
@@ -97,4 +98,9 @@ async fn delete(
     Named(id): Named<PoolId>,
 ) -> Result<StatusCode> {
     service::delete_pool(&context, &principal, &id).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn check(context: Context, Named(id): Named<PoolId>) -> Result<Document> {
+    let findings = service::fleet_of(&context, &id).await?.check().await;
+    Ok(jsonapi::all(findings.iter().enumerate().map(finding_resource)))
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::records::AgentPool;
 use super::service;
+use crate::checks::Finding;
 use crate::protocol::WorkspaceId;
 use crate::server::authz::Principal;
 use crate::server::base::{Context, ORGANIZATION, PoolId, Result};
@@ -87,4 +88,15 @@ pub async fn pool_resource(
     pool: &AgentPool,
 ) -> Result<Resource<PoolAttributes>> {
     Ok(View::of(context, principal).await?.resource(pool))
+}
+
+#[derive(Serialize)]
+pub struct FindingAttributes {
+    verdict: &'static str,
+    message: String,
+}
+
+pub fn finding_resource((index, finding): (usize, &Finding)) -> Resource<FindingAttributes> {
+    let (verdict, message) = finding.in_words();
+    Resource::new("checks", index + 1, FindingAttributes { verdict, message })
 }

@@ -56,3 +56,14 @@ impl AdminBootstrap<'_> {
         db.commit().await.map(|()| own)
     }
 }
+
+/// Makes `token` good in a restored database too, if it is one of the admin's. Whoever restores is
+/// then not locked out by a backup that is older than their token.
+pub async fn carry_admin_token(from: &Store, to: &Store, token: &Secret) -> Result<()> {
+    if !queries::is_admin_token(&mut from.read(), token.expose()).await? {
+        return Ok(());
+    }
+    let mut db = to.write().await?;
+    queries::add_admin_token(&mut db, token).await?;
+    db.commit().await
+}
