@@ -37,6 +37,22 @@ impl Finding {
         }
     }
 
+    /// Reads the findings that another process has printed.
+    #[cfg(feature = "server")]
+    pub(crate) fn read_all(printed: &str) -> Vec<Self> {
+        let read = |line: &str| {
+            let (verdict, text) = line.split_once(' ')?;
+            let text = text.trim_start().replace('\0', "\n");
+            match verdict {
+                "ok" => Some(Self::Passed(text)),
+                "warning" => Some(Self::Warning(Problem::new(text))),
+                "FAILED" => Some(Self::Failed(Problem::new(text))),
+                _ => None,
+            }
+        };
+        printed.replace("\n        ", "\0").lines().filter_map(read).collect()
+    }
+
     /// Says first what the finding is about.
     pub(crate) fn about(self, subject: &str) -> Self {
         match self {

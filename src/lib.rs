@@ -28,5 +28,7 @@ pub mod runner;
 pub mod sandbox;
 #[cfg(feature = "server")]
 pub mod server;
+#[cfg(feature = "server")]
+mod site;
 pub mod telemetry;
 mod tree;

@@ -1,31 +1,92 @@
 //! `outrider check`
 
-use std::io::Write;
+use std::path::Path;
 
 use clap::ArgMatches;
+use rustix::fs::{Access, access};
 
 use super::settings::setting;
 use super::setup::Setup;
-use crate::checks::Finding;
+use super::site::{Namespace, installed_api};
+use super::storage::secret;
+use crate::checks::{Finding, report};
+use crate::cli_config::{CliConfig, files};
+use crate::client::{Api, Server, canary};
 use crate::problem::{Explain, Problem, Result};
-use crate::sandbox::Layers;
+use crate::protocol::Secret;
+use crate::sandbox::{Layers, make_landlock_optional};
+use crate::server::{DataDir, HOSTNAME, ORGANIZATION};
 
-/// The check binds no port and takes no lock, so it may run beside the server.
-pub async fn main(setup: Setup, matches: &ArgMatches) -> Result<()> {
-    setup.log.start();
-    let server = super::server::command();
-    let (mut findings, agents) =
-        tokio::join!(setup.findings(&server, matches), agent_findings(&setup));
-    findings.extend(agents.unwrap_or_else(|problem| vec![Finding::failed(problem)]));
-    let report: String = findings.iter().map(|finding| format!("{finding}\n")).collect();
-    std::io::stdout().write_all(report.as_bytes()).explain("cannot print the findings")?;
-    match findings.iter().filter(|finding| matches!(finding, Finding::Failed(_))).count() {
-        0 => Ok(()),
-        failed => Err(Problem::new(format!("{failed} of {} checks failed", findings.len()))),
-    }
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Start no run, and check only the default pool
+    #[arg(long)]
+    no_canary: bool,
+    /// Fail unless a server has used this database before
+    #[arg(long)]
+    existing: bool,
+    #[command(flatten)]
+    setup: Setup,
+    #[command(flatten)]
+    site: Namespace,
 }
 
-async fn agent_findings(setup: &Setup) -> Result<Vec<Finding>> {
+/// The check binds no port and takes no lock, so it may run beside the server.
+pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
+    let setup = &args.setup;
+    setup.log.start();
+    let data_dir = setup.data_dir().unwrap_or_default();
+    if !args.no_canary
+        && !setup.describes_a_server()
+        && let Some(api) = installed_api(&args.site, &setup.launch.nomad.connection).await?
+    {
+        return report(&canary::check_pools(&api).await);
+    }
+    let server = super::server::command();
+    let pools = async {
+        match running_server(setup, &data_dir).filter(|_| !args.no_canary) {
+            Some(Ok(api)) => canary::check_pools(&api).await,
+            without => {
+                let findings = default_pool(setup).await.unwrap_or_else(|problem| vec![Finding::failed(problem)]);
+                findings.into_iter().chain(without.and_then(Result::err).map(Finding::warning)).collect()
+            }
+        }
+    };
+    let (mut findings, pools) = tokio::join!(setup.findings(&server, matches), pools);
+    findings.extend(writable(&data_dir).err().map(Finding::failed));
+    if let (true, Ok(storage)) = (args.existing, setup.storage()) {
+        let remedy = "name the storage that has the site's data; a server would start empty on this";
+        findings.extend(storage.require_existing().await.hint(remedy).err().map(Finding::failed));
+    }
+    findings.extend(pools);
+    report(&findings)
+}
+
+/// A client of the server that is using this data directory, through the address that people use.
+fn running_server(setup: &Setup, data_dir: &Path) -> Option<Result<Api>> {
+    let connect = || {
+        let (file, mut config) = (data_dir.join("cli.tfrc"), CliConfig::default());
+        config.add(&files::read(&file)?, &file);
+        let given = |name: &str| Some((secret(name)?, name.to_owned()));
+        let token: Option<(Secret, String)> = given("TFE_TOKEN").or_else(|| config.written_token(HOSTNAME)).or_else(|| given("OUTRIDER_ADMIN_TOKEN"));
+        let ((token, token_source), address) = token.zip(config.address_of(HOSTNAME)).ok_or_else(|| {
+            Problem::new("no canary was run, since there is no token").hint("put an operator's in TFE_TOKEN")
+        })?;
+        let server = Server { address: address.to_owned(), token, token_source };
+        Ok(Api::new(setup.settings()?.network.client()?, server, ORGANIZATION.to_owned()))
+    };
+    DataDir::is_claimed(data_dir).then(connect)
+}
+
+fn writable(data_dir: &Path) -> Result<()> {
+    let Some(existing) = data_dir.ancestors().find(|path| path.exists()) else { return Ok(()) };
+    let user = rustix::process::geteuid().as_raw();
+    access(existing, Access::WRITE_OK)
+        .explain(format_args!("cannot write to `{}`", existing.display()))
+        .hint(format!("give it to the user {user}, or name another data directory"))
+}
+
+async fn default_pool(setup: &Setup) -> Result<Vec<Finding>> {
     if setup.launch.starts_local_agents() {
         return Ok(vec![sandbox().await]);
     }
@@ -40,6 +101,9 @@ async fn sandbox() -> Finding {
     if setting("OUTRIDER_NO_SANDBOX").is_some_and(is_on) {
         let problem = Problem::new("the sandbox is off, so run code can read the server's data");
         return Finding::warning(problem.hint("unset OUTRIDER_NO_SANDBOX"));
+    }
+    if setting("OUTRIDER_LANDLOCK_OPTIONAL").is_some_and(is_on) {
+        make_landlock_optional();
     }
     Layers::strongest(None).await.map(|layers| format!("local agents' sandbox: {layers}")).into()
 }

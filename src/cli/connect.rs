@@ -41,6 +41,11 @@ pub(super) struct Defaults {
 }
 
 impl ServerArgs {
+    #[cfg(feature = "server")]
+    pub(super) fn names_a_server(&self) -> bool {
+        self.address.is_some()
+    }
+
     pub fn connect(self) -> Result<Api> {
         self.connect_with(Defaults::default())
     }

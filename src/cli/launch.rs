@@ -81,7 +81,7 @@ pub struct LaunchArgs {
     local_agent_command: Option<PathBuf>,
 
     #[command(flatten)]
-    nomad: NomadArgs,
+    pub(super) nomad: NomadArgs,
 }
 
 #[derive(Clone, Debug)]
@@ -124,7 +124,7 @@ impl LaunchArgs {
         }
         let nomad = match driver {
             Driver::Nomad => Ok(self.nomad.client()?),
-            _ if task_secrets_dir().is_some() || self.nomad.nomad_addr.is_some() => {
+            _ if task_secrets_dir().is_some() || self.nomad.connection.nomad_addr.is_some() => {
                 self.nomad.client()
             }
             _ => Err(Problem::new("this server has no Nomad to dispatch agents on")

@@ -28,6 +28,8 @@ pub mod settings;
 #[cfg(feature = "server")]
 mod setup;
 mod signals;
+#[cfg(feature = "server")]
+mod site;
 mod state_file;
 #[cfg(feature = "server")]
 mod storage;
@@ -36,6 +38,7 @@ mod submit;
 mod unused_settings;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
@@ -48,7 +51,7 @@ use crate::sandbox::{SUPERVISOR_ARGUMENT, supervise};
 
 /// Runs each Terraform or OpenTofu plan and apply in a fresh, sandboxed Nomad batch job
 #[derive(Debug, Parser)]
-#[command(name = "outrider", version)]
+#[command(name = "outrider", version = env!("OUTRIDER_BUILD"))]
 enum Cli {
     /// Plan, and optionally apply, a local folder through the agent's own pipeline
     Run(Box<run::Args>),
@@ -61,13 +64,30 @@ enum Cli {
     /// Start the control plane, with the dispatcher inside it
     #[cfg(feature = "server")]
     Server(Box<server::Args>),
-    /// Examine the server's settings, certificate, storage and Nomad rights, and list what is wrong
+    /// Examine a server or the site on Nomad, run a canary in each pool, and list what is wrong
     #[cfg(feature = "server")]
-    Check(Box<setup::Setup>),
+    Check(Box<check::Args>),
+    /// Install Outrider on Nomad, or bring it in line with a site file
+    #[cfg(feature = "server")]
+    Install(Box<site::install::Args>),
+    /// Move the site on Nomad to a new release
+    #[cfg(feature = "server")]
+    Upgrade(Box<site::install::UpgradeArgs>),
+    /// Show or change the site on Nomad: its settings, secrets, pools, certificate and storage
+    #[cfg(feature = "server")]
+    Site(Box<site::manage::Args>),
+    /// Save all of a running server's data in one file
+    #[cfg(feature = "server")]
+    Backup(Box<site::backup::BackupArgs>),
+    /// Replace all of a running server's data with a backup's
+    #[cfg(feature = "server")]
+    Restore(Box<site::backup::RestoreArgs>),
     /// Start agents on Nomad for a control plane that cannot dispatch
     Dispatch(Box<dispatch::Args>),
     #[command(flatten)]
     Admin(Box<admin::Noun>),
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// A parser of its own, so that an agent need not hold the flags of every other command in memory.
@@ -154,7 +174,22 @@ async fn dispatch_command(cli: Cli, matches: &ArgMatches) -> Result<ExitCode, Co
         #[cfg(feature = "server")]
         Cli::Server(args) => server::main(*args, matches).await?,
         #[cfg(feature = "server")]
-        Cli::Check(setup) => check::main(*setup, matches).await?,
+        Cli::Check(args) => check::main(*args, matches).await?,
+        #[cfg(feature = "server")]
+        Cli::Install(args) => site::install::install(*args).await?,
+        #[cfg(feature = "server")]
+        Cli::Upgrade(args) => site::install::upgrade(*args).await?,
+        #[cfg(feature = "server")]
+        Cli::Site(args) => site::manage::main(*args).await?,
+        #[cfg(feature = "server")]
+        Cli::Backup(args) => site::backup::back_up(*args).await?,
+        #[cfg(feature = "server")]
+        Cli::Restore(args) => site::backup::restore(*args).await?,
+        Cli::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "outrider", &mut script);
+            admin::unless_reader_left(std::io::stdout().write_all(&script))?;
+        }
         Cli::Dispatch(args) => dispatch::main(*args).await?,
     }
     Ok(ExitCode::SUCCESS)

@@ -70,6 +70,15 @@ impl Setup {
         })
     }
 
+    /// Whether these settings are a server's, or are only what any operator's shell has.
+    pub(super) fn describes_a_server(&self) -> bool {
+        self.data_dir.is_some()
+            || self.data_dir().is_ok_and(|default| default.exists())
+            || self.storage.has_postgres()
+            || self.endpoint.hostname().is_some()
+            || self.launch.starts_nomad_agents()
+    }
+
     pub fn storage(&self) -> Result<Storage> {
         let storage = self.storage.storage(&std::path::absolute(self.data_dir()?)?)?;
         let is_external = storage.database.is_shared() && matches!(storage.objects, Objects::S3(_));

@@ -7,21 +7,10 @@ use clap::{ArgMatches, Command};
 
 use super::settings::setting;
 use crate::problem::Problem;
+use crate::server::SECRETS;
 
-/// The variables that have no flag.
-pub(super) const SECRETS: &[&str] = &[
-    "OUTRIDER_INSTALLATION",
-    "OUTRIDER_ADMIN_TOKEN",
-    "OUTRIDER_POOL_TOKEN",
-    "OUTRIDER_DATABASE_URL",
-    "OUTRIDER_PREVIOUS_ENCRYPTION_PASSWORD",
-    "TFE_ENCRYPTION_PASSWORD",
-    "TFE_DATABASE_PASSWORD",
-    "TFE_OBJECT_STORAGE_S3_ACCESS_KEY_ID",
-    "TFE_OBJECT_STORAGE_S3_SECRET_ACCESS_KEY",
-];
 /// These get no warning, because a shell that starts a server often holds them for other commands.
-const CLIENT_VARIABLES: &[&str] = &["TFE_TOKEN", "TFE_ADDRESS", "OUTRIDER_ORGANIZATION"];
+const CLIENT_VARIABLES: &[&str] = &["TFE_TOKEN", "TFE_ADDRESS", "OUTRIDER_ORGANIZATION", "OUTRIDER_SITE_NAMESPACE"];
 
 /// Which features the server uses. Some settings have an effect only with one of them.
 pub(super) struct InUse {

@@ -9,6 +9,10 @@ const MORE_MEMORY: &str = "raise `memory` in the agent job's `resources`";
 
 /// Why Nomad has placed no allocation, if it has tried.
 pub(super) fn unplaced(evaluations: &[Evaluation]) -> Option<String> {
+    Some(format!("Nomad cannot place the agent: {}", placement_failure(evaluations)?))
+}
+
+pub(crate) fn placement_failure(evaluations: &[Evaluation]) -> Option<String> {
     let failed = evaluations.iter().filter(|evaluation| !evaluation.failures.is_empty());
     let failure =
         failed.max_by_key(|evaluation| evaluation.modify_index)?.failures.values().next()?;
@@ -25,7 +29,7 @@ pub(super) fn unplaced(evaluations: &[Evaluation]) -> Option<String> {
     if reasons.is_empty() {
         reasons.push("no node in the job's node pool and datacenters is eligible".to_owned());
     }
-    Some(format!("Nomad cannot place the agent: {}", reasons.join("; ")))
+    Some(reasons.join("; "))
 }
 
 fn events(allocation: &Allocation) -> impl Iterator<Item = (&String, &TaskEvent)> {

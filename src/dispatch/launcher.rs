@@ -60,7 +60,7 @@ impl From<LaunchError> for Problem {
 }
 
 /// Describes a child's end, quoting the error with which its `output` closes, if any.
-pub(super) fn describe_exit(ending: &str, output: &str, remedy: &str) -> Problem {
+pub(crate) fn describe_exit(ending: &str, output: &str, remedy: &str) -> Problem {
     let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
     let tail = &lines[lines.len().saturating_sub(MAX_QUOTED_LINES)..];
     let error = tail.iter().rposition(|line| line.starts_with("error: "));

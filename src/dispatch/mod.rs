@@ -20,6 +20,8 @@ pub use agent_job::AgentJob;
 pub use checks::DEFAULT_KILL_TIMEOUT;
 pub use condition::Condition;
 pub use demand::Demand;
+#[cfg(feature = "server")]
+pub(crate) use {diagnosis::placement_failure, launcher::describe_exit};
 pub use fleets::*;
 pub use launcher::{Child, LaunchError, Launcher};
 pub use local::{LocalLauncher, LocalSettings};

@@ -1,4 +1,4 @@
-//! A typed client for the few Nomad calls that dispatching needs.
+//! A typed client for the few Nomad calls that dispatching and installing need.
 
 mod client;
 mod error;

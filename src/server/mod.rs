@@ -18,7 +18,8 @@ use crate::dispatch::Fleets;
 use crate::problem::Result;
 
 pub use app::Ports;
-pub(crate) use base::Encryption;
+pub(crate) use base::{Encryption, SECRETS, write_private_file};
+pub(crate) use features::users::service::cli_config_text;
 pub(crate) use features::backups::service::About as BackupHeader;
 pub use base::{
     Bucket, Certificate, CertificateFiles, DataDir, Database, Deadlines, HOSTNAME, ORGANIZATION,

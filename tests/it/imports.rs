@@ -9,9 +9,9 @@ use std::path::Path;
 /// A module, and the layers of its children. No layer imports one to its left, and children that
 /// `|` joins do not import each other. `mod` is the module's own file. `*` is any other child.
 const LAYERS: &[(&str, &str)] = &[
-    ("crate", "cli > server > dispatch > nomad > *"),
+    ("crate", "cli > site > server > dispatch > nomad > *"),
     ("crate", "cli > agent | local > runner > *"),
-    ("crate", "cli > client > *"),
+    ("crate", "cli > site > client > *"),
     ("crate::runner", "mod > prepare | steps > workbench > *"),
     ("crate::server", "app > features > http | change > authz > model > base"),
     ("crate::server::features::*", "api | pages > service > queries"),

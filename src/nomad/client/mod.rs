@@ -1,5 +1,7 @@
 //! The calls to Nomad's HTTP API, each with the ACL capability that it needs.
 
+#[cfg(feature = "server")]
+mod operator;
 mod rights;
 
 use std::sync::Arc;
@@ -135,17 +137,16 @@ impl Nomad {
         self.json(self.job_call(job, "/evaluations", &[])).await
     }
 
-    pub async fn stderr_tail(
-        &self,
-        allocation: &str,
-        task: &str,
-        bytes: u64,
-    ) -> Result<String, Error> {
+    pub async fn stderr_tail(&self, allocation: &str, task: &str, bytes: u64) -> Result<String, Error> {
+        self.log_tail(allocation, task, "stderr", bytes).await
+    }
+
+    pub(crate) async fn log_tail(&self, allocation: &str, task: &str, stream: &str, bytes: u64) -> Result<String, Error> {
         let path = format!("/v1/client/fs/logs/{}", utf8_percent_encode(allocation, ESCAPED));
         let offset = bytes.to_string();
         let query = [
             ("task", task),
-            ("type", "stderr"),
+            ("type", stream),
             ("origin", "end"),
             ("offset", &offset),
             ("plain", "true"),

@@ -22,7 +22,7 @@ pub use data_dir::DataDir;
 pub use failure::{Damaged, Failure, FailureKind, Result};
 pub use ids::{BlobId, ConfigurationId, PoolId, SshKeyId, StateVersionId, TokenId, UserId};
 pub use metrics::METRICS;
-pub use names::{HOSTNAME, ORGANIZATION, PROJECT, PROJECT_ID, SERVICES};
+pub use names::{HOSTNAME, ORGANIZATION, PROJECT, PROJECT_ID, SECRETS, SERVICES};
 pub use notifier::{Topic, woken};
 pub use private_file::write_private_file;
 pub use settings::{

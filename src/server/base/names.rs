@@ -6,3 +6,16 @@ pub const SERVICES: [&str; 3] = ["tfe.v2", "tfe.v2.1", "state.v2"];
 /// The only project. Trust policies that were written for Terraform Enterprise name it.
 pub const PROJECT: &str = "Default Project";
 pub const PROJECT_ID: &str = "prj-default";
+
+/// The server's settings that are secret, and so have a variable but no flag.
+pub const SECRETS: &[&str] = &[
+    "OUTRIDER_ADMIN_TOKEN",
+    "OUTRIDER_POOL_TOKEN",
+    "OUTRIDER_DATABASE_URL",
+    "OUTRIDER_INSTALLATION",
+    "OUTRIDER_PREVIOUS_ENCRYPTION_PASSWORD",
+    "TFE_ENCRYPTION_PASSWORD",
+    "TFE_DATABASE_PASSWORD",
+    "TFE_OBJECT_STORAGE_S3_ACCESS_KEY_ID",
+    "TFE_OBJECT_STORAGE_S3_SECRET_ACCESS_KEY",
+];

@@ -20,7 +20,7 @@ pub async fn write_cli_config(
         read => String::from_utf8_lossy(&read?).into_owned(),
     };
     let token = bootstrap.admit(store, token_in(&old, path)).await?;
-    let new = render(bootstrap, token.as_ref());
+    let new = cli_config_text(&bootstrap.address, bootstrap.hostname, token.as_ref());
     if new != old {
         write_private_file(path, &new)?;
     }
@@ -33,13 +33,13 @@ fn token_in(text: &str, path: &Path) -> Option<Secret> {
     config.written_token(HOSTNAME).map(|(token, _)| token)
 }
 
-fn render(bootstrap: &AdminBootstrap, token: Option<&Secret>) -> String {
-    let api = syntax::quote(&format!("{}/api/v2/", bootstrap.address));
+pub fn cli_config_text(address: &str, hostname: Option<&str>, token: Option<&Secret>) -> String {
+    let api = syntax::quote(&format!("{address}/api/v2/"));
     let services = SERVICES.map(|id| format!("    {:10} = {api}\n", format!("{id:?}"))).concat();
     let mut text = format!("host \"{HOSTNAME}\" {{\n  services = {{\n{services}  }}\n}}\n");
     if let Some(token) = token.map(Secret::expose) {
         for host in
-            [HOSTNAME].into_iter().chain(bootstrap.hostname.filter(|name| *name != HOSTNAME))
+            [HOSTNAME].into_iter().chain(hostname.filter(|name| *name != HOSTNAME))
         {
             text += &format!("\ncredentials \"{host}\" {{\n  token = \"{token}\"\n}}\n");
         }

@@ -1,0 +1,183 @@
+//! The order in which a site is changed, so that every request and agent finds a server throughout.
+
+use std::collections::BTreeSet;
+
+use super::certificate::joint_trust;
+use super::cluster::Cluster;
+use super::jobs::{self, AGENT, Job, PROXY, SERVER};
+use super::record::{SERVER_SECRETS, Site, read_variable};
+use super::tasks::PAUSE;
+use super::undo::Writer;
+use super::{access, pools, probes, progress};
+use crate::net::Network;
+use crate::problem::{Problem, Result};
+
+pub struct Steps<'a> {
+    cluster: &'a Cluster,
+    network: &'a Network,
+    previous: &'a Site,
+    with_canary: bool,
+    writer: Writer<'a>,
+    created_pools: Vec<String>,
+    /// Whether the data has moved to PostgreSQL, from where there is no way back.
+    pub has_moved: bool,
+}
+
+impl<'a> Steps<'a> {
+    pub fn new(cluster: &'a Cluster, network: &'a Network, previous: &'a Site, with_canary: bool) -> Self {
+        Self { cluster, network, previous, with_canary, writer: Writer::new(cluster), created_pools: Vec::new(), has_moved: false }
+    }
+
+    pub async fn reach(&mut self, site: &Site) -> Result<()> {
+        let previous = self.previous;
+        if previous.is_installed && previous.values.get("hostname") != site.values.get("hostname") {
+            self.outwait_agents("know only the old address").await?;
+        } else if let (Some(old), Some(new)) = (&previous.certificate, &site.certificate)
+            && previous.is_installed
+            && previous.ca != site.ca
+            && old != new
+        {
+            progress::step("Trusting the old CAs and the new ones");
+            let ca = joint_trust([(old, &previous.ca), (new, &site.ca)]);
+            let trusting = Site { ca: ca.clone(), ..previous.clone() };
+            self.store_proxy_variable(&trusting).await?;
+            self.roll_out(&trusting).await?;
+            self.outwait_agents("trust only the old CAs").await?;
+            self.deploy(&Site { ca, ..site.clone() }).await?;
+            progress::step("Ending the trust in the old CAs");
+        }
+        self.deploy(site).await?;
+        self.remove_leftovers(site).await?;
+        site.save(&self.cluster.nomad).await
+    }
+
+    async fn deploy(&mut self, site: &Site) -> Result<()> {
+        if self.previous.is_installed && self.previous.values.is_single() && !site.values.is_single() && !self.has_moved {
+            self.move_data(site).await?;
+        }
+        self.roll_out(site).await?;
+        let api = access::api(site, &self.cluster.nomad, self.network).await?;
+        pools::store(site, &api, &mut self.created_pools).await?;
+        if self.with_canary {
+            progress::step(format_args!("Running a canary apply through {}", api.address));
+            progress::findings(&pools::check(site, &api).await?)?;
+        }
+        Ok(())
+    }
+
+    /// The servers come before the agents, since an agent may be older than its server but not newer.
+    async fn roll_out(&mut self, site: &Site) -> Result<()> {
+        let (cluster, pools) = (self.cluster, site.values.pools());
+        self.store_server_variables(site).await?;
+        if cluster.has_acls {
+            let of_both = [self.previous, site].map(|it| it.values.pools().into_iter().map(|pool| it.values.namespace_of(pool)));
+            let namespaces: BTreeSet<_> = of_both.into_iter().flatten().collect();
+            self.writer.policy(jobs::policy(namespaces, &cluster.version)).await?;
+        }
+        let (known, new): (Vec<_>, Vec<_>) = pools.into_iter().partition(|pool| self.previous.values.pools().contains(pool));
+        self.register_agents(site, &new).await?;
+
+        progress::step("Waiting for healthy servers");
+        let secrets = read_variable(&cluster.nomad, SERVER_SECRETS).await?.unwrap_or_default();
+        self.writer.job(&Job::server(site, cluster, secrets.modify_index)).await?;
+        if let Some(proxy) = Job::proxy(site, cluster) {
+            progress::step("Waiting for the proxy");
+            self.store_proxy_variable(site).await?;
+            self.writer.job(&proxy).await?;
+        }
+        access::await_answer(site, &access::api(site, &cluster.nomad, self.network).await?).await?;
+        self.register_agents(site, &known).await
+    }
+
+    async fn store_server_variables(&mut self, site: &Site) -> Result<()> {
+        for variable in site.server_variables() {
+            self.writer.variable(self.cluster.namespace(), variable).await?;
+        }
+        Ok(())
+    }
+
+    async fn store_proxy_variable(&mut self, site: &Site) -> Result<()> {
+        let Some(variable) = site.proxy_variable() else { return Ok(()) };
+        self.writer.variable(self.cluster.namespace(), variable).await
+    }
+
+    async fn register_agents(&mut self, site: &Site, pools: &[&str]) -> Result<()> {
+        for pool in pools {
+            let job = Job::agent(site, self.cluster, pool);
+            if let Some(registry) = site.registry_variable() {
+                self.writer.variable(&job.namespace, registry).await?;
+            }
+            self.writer.job(&job).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the agents that are at work now. Each reads its settings once, at its start.
+    async fn outwait_agents(&self, which: &str) -> Result<()> {
+        let at_work = async || {
+            let (values, mut children) = (&self.previous.values, BTreeSet::new());
+            for pool in values.pools() {
+                let found = self.cluster.at(values.namespace_of(pool)).live_children(AGENT).await?;
+                children.extend(found.into_iter().map(|child| child.id));
+            }
+            Ok::<_, Problem>(children)
+        };
+        let old = at_work().await?;
+        if !old.is_empty() {
+            progress::step(format_args!("Waiting for the agents at work, which {which}"));
+            old.iter().for_each(progress::detail);
+        }
+        while !at_work().await?.is_disjoint(&old) {
+            tokio::time::sleep(PAUSE).await;
+        }
+        Ok(())
+    }
+
+    /// Agents at work wait for the new servers, as in any outage.
+    async fn move_data(&mut self, site: &Site) -> Result<()> {
+        progress::step("Stopping the server, and copying its data");
+        let single = self.writer.stop(self.cluster.namespace(), SERVER).await?;
+        let single = single.ok_or_else(|| Problem::new(format!("Nomad has no job {SERVER}")).hint("run `outrider install` first"))?;
+        probes::copy_data(site, self.cluster, &single).await?;
+        self.store_server_variables(site).await?;
+        site.save(&self.cluster.nomad).await?;
+        self.writer.forget();
+        self.has_moved = true;
+        Ok(())
+    }
+
+    async fn remove_leftovers(&mut self, site: &Site) -> Result<()> {
+        let (cluster, old) = (self.cluster, &self.previous.values);
+        for pool in old.pools().difference(&site.values.pools()) {
+            progress::step(format_args!("Removing the pool {pool}"));
+            pools::delete(&access::api(site, &cluster.nomad, self.network).await?, pool).await?;
+            self.writer.stop(old.namespace_of(pool), AGENT).await?;
+        }
+        if cluster.has_acls {
+            let namespaces = site.values.pools().into_iter().map(|pool| site.values.namespace_of(pool));
+            self.writer.policy(jobs::policy(namespaces.collect::<BTreeSet<_>>(), &cluster.version)).await?;
+        }
+        if old.get("hostname").is_some() && site.values.get("hostname").is_none() {
+            self.writer.stop(cluster.namespace(), PROXY).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether there was anything to undo.
+    pub async fn undo(self) -> Result<bool> {
+        if !self.writer.has_written() {
+            return Ok(false);
+        }
+        progress::step("Rolling back");
+        self.writer.undo().await?;
+        if self.previous.is_installed {
+            let api = access::api(self.previous, &self.cluster.nomad, self.network).await?;
+            access::await_answer(self.previous, &api).await?;
+            for id in &self.created_pools {
+                api.delete(&["agent-pools", id]).await?;
+            }
+            pools::store(self.previous, &api, &mut Vec::new()).await?;
+        }
+        Ok(true)
+    }
+}
