@@ -1,5 +1,20 @@
-# An image of the programs in dist/: outrider, and any engine. See docs/guides/deploy.md.
+# The image of the server and the agents: `docker build .` See docs/guides/release.md.
 ARG BASE=debian:stable-slim
+
+# Compiling on the same base keeps the program within that base's C library.
+FROM ${BASE} AS build
+ARG RUST=1.94
+ARG ENGINES="terraform tofu"
+ARG OUTRIDER_COMMIT
+WORKDIR /source
+COPY . .
+
+# Programs that were built outside and put in dist/ take the place of all that follows.
+RUN [ -x dist/outrider ] || command -v cargo || { apt-get update \
+      && apt-get install --yes --no-install-recommends build-essential ca-certificates curl git rustup unzip \
+      && rustup set profile minimal && rustup default "$RUST"; }
+RUN [ -x dist/outrider ] || scripts/dist dist $ENGINES
+
 FROM ${BASE}
 
 # A base that has all three needs no package manager.
@@ -9,9 +24,9 @@ RUN if ! { command -v git && command -v ssh && test -s /etc/ssl/certs/ca-certifi
       && rm -rf /var/lib/apt/lists/*; \
     fi
 
-COPY dist/ /usr/local/bin/
+COPY --from=build /source/dist/ /usr/local/bin/
 
-# The user nobody, as under Nomad's exec driver, so that one host volume suits both.
+# The server runs as nobody. The agents' job starts as root, so that only run code is nobody.
 USER 65534:65534
 
 # Fails if outrider was built against a newer C library than the base has.

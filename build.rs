@@ -14,7 +14,8 @@ fn main() {
         // An unpacked package may lie inside some other repository.
         std::fs::metadata(".git").ok()?;
         // Git adds to this file whenever HEAD moves.
-        let log = git(&["rev-parse", "--git-path", "logs/HEAD"]).filter(|it| std::fs::metadata(it).is_ok());
+        let log = git(&["rev-parse", "--git-path", "logs/HEAD"])
+            .filter(|it| std::fs::metadata(it).is_ok());
         log.inspect(|log| println!("cargo::rerun-if-changed={log}"));
         git(&["rev-parse", "--short=12", "HEAD"])
     });

@@ -1,4 +1,4 @@
-# The server dispatches one child of this job for each plan and each apply. See docs/guides/deploy.md.
+# The server dispatches one child of this job for each plan and each apply. See docs/guides/deploy-by-hand.md.
 
 variable "namespace" {
   description = "A namespace for agents alone, since capabilities cover all of one."
@@ -19,6 +19,11 @@ variable "image" {
   default     = ""
 }
 
+variable "registry_auth" {
+  description = "Under docker, pull with registry_username and registry_password of the Nomad Variable nomad/jobs."
+  default     = false
+}
+
 variable "network_mode" {
   description = "Under docker, the container's network."
   default     = "bridge"
@@ -35,7 +40,7 @@ variable "data_dir" {
 }
 
 variable "host_volume" {
-  description = "Under exec and docker, the host volume to mount at data_dir. The user nobody must own it."
+  description = "Under exec and docker, the host volume to mount at data_dir. Under exec, the user nobody must own it."
   default     = "outrider-agent"
 }
 
@@ -64,10 +69,11 @@ variable "settings" {
 }
 
 locals {
-  volumes = var.driver == "raw_exec" ? [] : [var.host_volume]
-  images  = var.driver == "docker" ? ["${NOMAD_META_TFE_RUN_PIPELINE_IMAGE}"] : []
-  binary  = var.driver == "docker" ? [] : [var.binary]
-  ca      = var.ca == "" ? [] : [var.ca]
+  registry = var.driver == "docker" && var.registry_auth ? ["docker"] : []
+  volumes  = var.driver == "raw_exec" ? [] : [var.host_volume]
+  images   = var.driver == "docker" ? ["${NOMAD_META_TFE_RUN_PIPELINE_IMAGE}"] : []
+  binary   = var.driver == "docker" ? [] : [var.binary]
+  ca       = var.ca == "" ? [] : [var.ca]
 }
 
 job "outrider-agent" {
@@ -86,6 +92,7 @@ job "outrider-agent" {
       "HTTPS_PROXY",
       "HTTP_PROXY",
       "NO_PROXY",
+      "pack.deployment_name", # The server empties it, or Nomad Pack would stop the child.
     ]
   }
 
@@ -124,6 +131,9 @@ job "outrider-agent" {
       driver       = var.driver
       kill_timeout = var.kill_timeout
 
+      # In a container the agent is root only so that run code can be another user.
+      user = var.driver == "docker" ? "0:0" : ""
+
       dynamic "config" {
         for_each = local.images
         content {
@@ -131,6 +141,15 @@ job "outrider-agent" {
           args         = ["agent"]
           network_mode = var.network_mode
           cap_drop     = ["all"]
+          cap_add      = ["chown", "dac_override", "fowner", "kill", "setgid", "setuid"]
+
+          dynamic "auth" {
+            for_each = local.registry
+            content {
+              username = "${REGISTRY_USERNAME}"
+              password = "${REGISTRY_PASSWORD}"
+            }
+          }
         }
       }
 
@@ -156,6 +175,22 @@ job "outrider-agent" {
         content {
           volume      = "data"
           destination = var.data_dir
+        }
+      }
+
+      dynamic "template" {
+        for_each = local.registry
+        content {
+          destination = "secrets/registry.env"
+          perms       = "0600"
+          env         = true
+          change_mode = "noop"
+          data        = <<-EOT
+            {{ with nomadVar "nomad/jobs" }}
+            REGISTRY_USERNAME={{ .registry_username.Value | toJSON }}
+            REGISTRY_PASSWORD={{ .registry_password.Value | toJSON }}
+            {{ end }}
+          EOT
         }
       }
 

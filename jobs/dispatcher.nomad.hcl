@@ -23,6 +23,11 @@ variable "image" {
   default     = ""
 }
 
+variable "registry_auth" {
+  description = "Under docker, pull with registry_username and registry_password of the Nomad Variable nomad/jobs."
+  default     = false
+}
+
 variable "binary" {
   description = "The outrider program on each node; under exec, inside the chroot."
   default     = "/usr/local/bin/outrider"
@@ -31,6 +36,10 @@ variable "binary" {
 variable "ca" {
   description = "PEM certificates to trust besides the system's."
   default     = ""
+}
+
+locals {
+  registry = var.driver == "docker" && var.registry_auth ? ["docker"] : []
 }
 
 job "outrider-dispatcher" {
@@ -54,6 +63,14 @@ job "outrider-dispatcher" {
           image    = config.value
           args     = ["dispatch"]
           cap_drop = ["all"]
+
+          dynamic "auth" {
+            for_each = local.registry
+            content {
+              username = "${REGISTRY_USERNAME}"
+              password = "${REGISTRY_PASSWORD}"
+            }
+          }
         }
       }
 
@@ -82,6 +99,22 @@ job "outrider-dispatcher" {
           destination = "local/ca.pem"
           change_mode = "noop"
           data        = template.value
+        }
+      }
+
+      dynamic "template" {
+        for_each = local.registry
+        content {
+          destination = "secrets/registry.env"
+          perms       = "0600"
+          env         = true
+          change_mode = "noop"
+          data        = <<-EOT
+            {{ with nomadVar "nomad/jobs" }}
+            REGISTRY_USERNAME={{ .registry_username.Value | toJSON }}
+            REGISTRY_PASSWORD={{ .registry_password.Value | toJSON }}
+            {{ end }}
+          EOT
         }
       }
 

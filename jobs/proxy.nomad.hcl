@@ -1,5 +1,6 @@
-# nginx on each node of a pool: it ends TLS and balances over the server's replicas. It reads `cert`
-# and `key` from the Nomad Variable nomad/jobs/outrider-proxy/proxy. See docs/guides/deploy.md.
+# nginx on each node of a pool: it ends TLS and balances over the server's replicas. It reads `cert`,
+# `key` and any `ca` from the Nomad Variable nomad/jobs/outrider-proxy/proxy. See
+# docs/guides/deploy-by-hand.md.
 
 variable "hostname" {
   description = "As for the server. Any port in it is the one to listen on."
@@ -30,13 +31,19 @@ variable "nginx_image" {
   default     = "nginx:stable"
 }
 
+variable "registry_auth" {
+  description = "Under docker, pull with registry_username and registry_password of the Nomad Variable nomad/jobs."
+  default     = false
+}
+
 variable "nginx_binary" {
   default = "/usr/sbin/nginx"
 }
 
 locals {
-  address = split(":", "${var.hostname}:443")
-  args    = ["-e", "stderr", "-c", "${NOMAD_TASK_DIR}/nginx.conf"]
+  registry = var.driver == "docker" && var.registry_auth ? ["docker"] : []
+  address  = split(":", "${var.hostname}:443")
+  args     = ["-e", "stderr", "-c", "${NOMAD_TASK_DIR}/nginx.conf"]
 }
 
 job "outrider-proxy" {
@@ -74,6 +81,14 @@ job "outrider-proxy" {
           entrypoint   = [var.nginx_binary]
           args         = local.args
           network_mode = "host"
+
+          dynamic "auth" {
+            for_each = local.registry
+            content {
+              username = "${REGISTRY_USERNAME}"
+              password = "${REGISTRY_PASSWORD}"
+            }
+          }
         }
       }
 
@@ -94,15 +109,25 @@ job "outrider-proxy" {
           change_mode   = "signal"
           change_signal = "SIGHUP"
           data          = "{{ with nomadVar \"nomad/jobs/outrider-proxy/proxy\" }}{{ .${template.value} }}{{ end }}"
+          splay         = "0s"
+
+          wait {
+            min = "200ms"
+            max = "1s"
+          }
         }
       }
 
-      dynamic "template" {
-        for_each = var.ca == "" ? [] : [var.ca]
-        content {
-          destination = "local/ca.pem"
-          change_mode = "noop"
-          data        = template.value
+      template {
+        destination   = "local/ca.pem"
+        change_mode   = "signal"
+        change_signal = "SIGHUP"
+        splay         = "0s"
+        data          = "${var.ca}\n{{ with nomadVar \"nomad/jobs/outrider-proxy/proxy\" }}{{ with .ca }}{{ . }}{{ end }}{{ end }}"
+
+        wait {
+          min = "200ms"
+          max = "1s"
         }
       }
 
@@ -110,9 +135,18 @@ job "outrider-proxy" {
         destination   = "local/nginx.conf"
         change_mode   = "signal"
         change_signal = "SIGHUP"
-        splay         = "1s"
-        data          = <<-EOT
+        splay         = "0s"
+
+        # By default Nomad waits 5 s before it writes a change, and sends requests to stopped servers.
+        wait {
+          min = "200ms"
+          max = "1s"
+        }
+
+        data = <<-EOT
           {{ $dir := env "NOMAD_TASK_DIR" }}
+          {{ $private := ${var.ca != ""} }}
+          {{ with nomadVar "nomad/jobs/outrider-proxy/proxy" }}{{ if .ca }}{{ $private = true }}{{ end }}{{ end }}
           daemon off;
           pid {{ $dir }}/nginx.pid;
           worker_processes 2;
@@ -123,7 +157,12 @@ job "outrider-proxy" {
           error_log stderr crit;
 
           http {
-            access_log off;
+            # A request that reached no server is logged, without its URL.
+            map $upstream_header_time $unanswered { "~-$" 1; default 0; }
+            map $status $failed { 502 $unanswered; 504 $unanswered; default 0; }
+            log_format failure '$time_iso8601 $status: no answer from $upstream_addr. Is no server up, '
+                               'or has its certificate a CA that this proxy is not given?';
+            access_log /dev/stderr failure if=$failed;
             server_tokens off;
             client_body_temp_path {{ $dir }}/temp;
             proxy_temp_path {{ $dir }}/temp;
@@ -163,7 +202,7 @@ job "outrider-proxy" {
                 proxy_ssl_verify on;
                 proxy_ssl_verify_depth 5;
                 proxy_ssl_name ${local.address[0]};
-                proxy_ssl_trusted_certificate ${var.ca == "" ? "/etc/ssl/certs/ca-certificates.crt" : "{{ $dir }}/ca.pem"};
+                proxy_ssl_trusted_certificate {{ if $private }}{{ $dir }}/ca.pem{{ else }}/etc/ssl/certs/ca-certificates.crt{{ end }};
 
                 # The server limits uploads. They stream, so that no state touches this disk.
                 client_max_body_size 0;
@@ -179,6 +218,22 @@ job "outrider-proxy" {
             }
           }
         EOT
+      }
+
+      dynamic "template" {
+        for_each = local.registry
+        content {
+          destination = "secrets/registry.env"
+          perms       = "0600"
+          env         = true
+          change_mode = "noop"
+          data        = <<-EOT
+            {{ with nomadVar "nomad/jobs" }}
+            REGISTRY_USERNAME={{ .registry_username.Value | toJSON }}
+            REGISTRY_PASSWORD={{ .registry_password.Value | toJSON }}
+            {{ end }}
+          EOT
+        }
       }
 
       resources {

@@ -1,4 +1,4 @@
-# The control plane, with the dispatcher inside it. See docs/guides/deploy.md.
+# The control plane, with the dispatcher inside it. See docs/guides/deploy-by-hand.md.
 #
 # With `hostname`, it reads two Nomad Variables:
 #   nomad/jobs/outrider-server          each item becomes an environment variable
@@ -38,6 +38,16 @@ variable "host_volume" {
   default     = "outrider-server"
 }
 
+variable "reads_secrets" {
+  description = "With node and no hostname, read the first Nomad Variable all the same."
+  default     = false
+}
+
+variable "revision" {
+  description = "Any new value replaces the servers, which then read their secrets again."
+  default     = ""
+}
+
 variable "namespace" {
   default = "outrider"
 }
@@ -58,6 +68,11 @@ variable "driver" {
 variable "image" {
   description = "Under docker, the image."
   default     = ""
+}
+
+variable "registry_auth" {
+  description = "Under docker, pull with registry_username and registry_password of the Nomad Variable nomad/jobs."
+  default     = false
 }
 
 variable "binary" {
@@ -84,10 +99,11 @@ variable "settings" {
 }
 
 locals {
-  single  = var.node != ""
-  tls     = var.hostname != "" || !local.single
-  volumes = local.single && var.driver != "raw_exec" ? [var.host_volume] : []
-  args    = ["server", "--listen", "${NOMAD_ADDR_http}"]
+  registry = var.driver == "docker" && var.registry_auth ? ["docker"] : []
+  single   = var.node != ""
+  tls      = var.hostname != "" || !local.single
+  volumes  = local.single && var.driver != "raw_exec" ? [var.host_volume] : []
+  args     = ["server", "--listen", "${NOMAD_ADDR_http}"]
 
   tls_settings = {
     TFE_HOSTNAME           = var.hostname
@@ -119,8 +135,14 @@ job "outrider-server" {
   group "server" {
     count = local.single ? 1 : var.replicas
 
-    # No auto_revert: the earlier version may not read a database that the new one has migrated.
+    # The proxy stops sending requests to a server before that is told to stop.
+    shutdown_delay = local.single ? "0s" : "3s"
+
+    # No old replica stops until all new ones are healthy. There is no auto_revert, since the
+    # earlier version may not read a database that the new one has migrated.
     update {
+      canary           = local.single ? 0 : var.replicas
+      auto_promote     = !local.single
       max_parallel     = 1
       health_check     = "checks"
       min_healthy_time = "5s"
@@ -138,6 +160,7 @@ job "outrider-server" {
         static = local.single ? var.port : 0
       }
       port "https" {}
+      port "metrics" {}
     }
 
     service {
@@ -154,6 +177,12 @@ job "outrider-server" {
       }
     }
 
+    service {
+      name     = "outrider-metrics"
+      provider = "nomad"
+      port     = "metrics"
+    }
+
     dynamic "volume" {
       for_each = local.volumes
       labels   = ["data"]
@@ -168,6 +197,10 @@ job "outrider-server" {
       driver       = var.driver
       kill_timeout = "30s"
 
+      meta {
+        revision = var.revision
+      }
+
       dynamic "config" {
         for_each = var.driver == "docker" ? [var.image] : []
         content {
@@ -175,6 +208,14 @@ job "outrider-server" {
           args         = local.args
           network_mode = "host"
           cap_drop     = ["all"]
+
+          dynamic "auth" {
+            for_each = local.registry
+            content {
+              username = "${REGISTRY_USERNAME}"
+              password = "${REGISTRY_PASSWORD}"
+            }
+          }
         }
       }
 
@@ -194,9 +235,9 @@ job "outrider-server" {
         }
       }
 
-      # A change waits for `nomad job restart`, which takes one replica at a time.
+      # A change waits for a new `revision`, so that a wrong value stops no healthy server.
       dynamic "template" {
-        for_each = local.tls ? ["nomad/jobs/outrider-server"] : []
+        for_each = local.tls || var.reads_secrets ? ["nomad/jobs/outrider-server"] : []
         content {
           destination = "secrets/server.env"
           perms       = "0600"
@@ -219,6 +260,12 @@ job "outrider-server" {
           change_mode   = "signal"
           change_signal = "SIGHUP"
           data          = "{{ with nomadVar \"nomad/jobs/outrider-server/server\" }}{{ .${template.value} }}{{ end }}"
+          splay         = "0s"
+
+          wait {
+            min = "200ms"
+            max = "1s"
+          }
         }
       }
 
@@ -228,6 +275,22 @@ job "outrider-server" {
           destination = "local/ca.pem"
           change_mode = "noop"
           data        = template.value
+        }
+      }
+
+      dynamic "template" {
+        for_each = local.registry
+        content {
+          destination = "secrets/registry.env"
+          perms       = "0600"
+          env         = true
+          change_mode = "noop"
+          data        = <<-EOT
+            {{ with nomadVar "nomad/jobs" }}
+            REGISTRY_USERNAME={{ .registry_username.Value | toJSON }}
+            REGISTRY_PASSWORD={{ .registry_password.Value | toJSON }}
+            {{ end }}
+          EOT
         }
       }
 
@@ -243,6 +306,8 @@ job "outrider-server" {
 
       env = merge({ for name, value in local.tls_settings : name => value if local.tls }, {
         TFE_OPERATIONAL_MODE                = local.single ? "disk" : "active-active"
+        TFE_METRICS_ENABLE                  = "true"
+        TFE_METRICS_HTTP_PORT               = "${NOMAD_PORT_metrics}"
         TFE_RUN_PIPELINE_DRIVER             = "nomad"
         TFE_RUN_PIPELINE_NOMAD_NAMESPACE    = var.agent_namespace
         TFE_RUN_PIPELINE_NOMAD_AGENT_JOB_ID = "outrider-agent"

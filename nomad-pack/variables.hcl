@@ -22,6 +22,12 @@ variable "image" {
   default     = ""
 }
 
+variable "registry_auth" {
+  description = "Under docker, pull with registry_username and registry_password of the Nomad Variable nomad/jobs."
+  type        = bool
+  default     = false
+}
+
 variable "binary" {
   description = "The outrider program on each node; under exec, inside the chroot."
   type        = string
@@ -70,6 +76,12 @@ variable "server_settings" {
   default     = {}
 }
 
+variable "server_revision" {
+  description = "Any new value replaces the servers, which then read their secrets again."
+  type        = string
+  default     = ""
+}
+
 variable "agent_namespace" {
   description = "A namespace for agents alone, since capabilities cover all of one."
   type        = string
@@ -95,7 +107,7 @@ variable "agent_data_dir" {
 }
 
 variable "agent_host_volume" {
-  description = "Under exec and docker, the host volume at agent_data_dir. The user nobody must own it."
+  description = "Under exec and docker, the host volume at agent_data_dir. Under exec, the user nobody must own it."
   type        = string
   default     = "outrider-agent"
 }
@@ -122,6 +134,12 @@ variable "agent_settings" {
   description = "More of the agent's environment variables. Not for secrets."
   type        = map(string)
   default     = {}
+}
+
+variable "nomad_1_7" {
+  description = "Write the agent job as Nomad 1.7 takes it."
+  type        = bool
+  default     = false
 }
 
 variable "nginx_image" {

@@ -17,6 +17,12 @@
         change_mode   = "signal"
         change_signal = "SIGHUP"
         data          = "{{ with nomadVar \"[[ $ ]]\" }}{{ .[[ $item ]] }}{{ end }}"
+        splay         = "0s"
+
+        wait {
+          min = "200ms"
+          max = "1s"
+        }
       }
       [[- end ]]
 [[- end ]]
@@ -27,6 +33,32 @@
         destination = "local/ca.pem"
         change_mode = "noop"
         data        = [[ quote . ]]
+      }
+      [[- end ]]
+[[- end ]]
+
+[[ define "registry_auth" -]]
+        [[- if var "registry_auth" . ]]
+        auth {
+          username = "${REGISTRY_USERNAME}"
+          password = "${REGISTRY_PASSWORD}"
+        }
+        [[- end ]]
+[[- end ]]
+
+[[ define "registry_file" -]]
+      [[- if and (var "registry_auth" .) (eq (var "driver" .) "docker") ]]
+      template {
+        destination = "secrets/registry.env"
+        perms       = "0600"
+        env         = true
+        change_mode = "noop"
+        data        = <<-EOT
+          {{ with nomadVar "nomad/jobs" }}
+          REGISTRY_USERNAME={{ .registry_username.Value | toJSON }}
+          REGISTRY_PASSWORD={{ .registry_password.Value | toJSON }}
+          {{ end }}
+        EOT
       }
       [[- end ]]
 [[- end ]]

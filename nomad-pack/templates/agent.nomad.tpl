@@ -8,7 +8,7 @@ job "outrider-agent" {
   parameterized {
     payload       = "forbidden"
     meta_required = ["TFC_ADDRESS", "TFC_AGENT_TOKEN"]
-    meta_optional = ["TFE_RUN_PIPELINE_IMAGE", "TFC_AGENT_AUTO_UPDATE", "TFC_AGENT_CACHE_DIR", "TFC_AGENT_SINGLE", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"]
+    meta_optional = ["TFE_RUN_PIPELINE_IMAGE", "TFC_AGENT_AUTO_UPDATE", "TFC_AGENT_CACHE_DIR", "TFC_AGENT_SINGLE", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "pack.deployment_name"]
   }
 
   meta {
@@ -25,11 +25,15 @@ job "outrider-agent" {
       attempts = 0
     }
 
+    [[- if var "nomad_1_7" . ]]
+    max_client_disconnect = "720h"
+    [[- else ]]
     disconnect {
       lost_after = "720h"
       replace    = false
       reconcile  = "keep_original"
     }
+    [[- end ]]
 
     [[- if ne $driver "raw_exec" ]]
     volume "data" {
@@ -41,12 +45,15 @@ job "outrider-agent" {
     task "agent" {
       driver       = [[ quote $driver ]]
       kill_timeout = [[ var "agent_kill_timeout" . | quote ]]
+      user         = "[[ if eq $driver "docker" ]]0:0[[ end ]]"
 
       config {
         [[- if eq $driver "docker" ]]
         image        = "${NOMAD_META_TFE_RUN_PIPELINE_IMAGE}"
         network_mode = [[ var "agent_network_mode" . | quote ]]
         cap_drop     = ["all"]
+        cap_add      = ["chown", "dac_override", "fowner", "kill", "setgid", "setuid"]
+        [[ template "registry_auth" . ]]
         [[- else ]]
         command = [[ var "binary" . | quote ]]
         [[- end ]]
@@ -61,6 +68,8 @@ job "outrider-agent" {
         destination = [[ quote $data ]]
       }
       [[- end ]]
+
+      [[ template "registry_file" . ]]
 
       resources {
         cpu    = [[ var "agent_cpu" . ]]

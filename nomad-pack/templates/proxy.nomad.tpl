@@ -27,6 +27,7 @@ job "outrider-proxy" {
         image        = [[ var "nginx_image" . | quote ]]
         entrypoint   = [ [[ var "nginx_binary" . | quote ]] ]
         network_mode = "host"
+        [[ template "registry_auth" . ]]
         [[- else ]]
         command = [[ var "nginx_binary" . | quote ]]
         [[- end ]]
@@ -34,15 +35,36 @@ job "outrider-proxy" {
       }
 
       [[ template "tls_files" "nomad/jobs/outrider-proxy/proxy" ]]
-      [[ template "ca_file" . ]]
+
+      template {
+        destination   = "local/ca.pem"
+        change_mode   = "signal"
+        change_signal = "SIGHUP"
+        splay         = "0s"
+        data          = [[ print (var "ca" .) "\n{{ with nomadVar \"nomad/jobs/outrider-proxy/proxy\" }}{{ with .ca }}{{ . }}{{ end }}{{ end }}" | quote ]]
+
+        wait {
+          min = "200ms"
+          max = "1s"
+        }
+      }
 
       template {
         destination   = "local/nginx.conf"
         change_mode   = "signal"
         change_signal = "SIGHUP"
-        splay         = "1s"
-        data          = <<-EOT
+        splay         = "0s"
+
+        # By default Nomad waits 5 s before it writes a change, and sends requests to stopped servers.
+        wait {
+          min = "200ms"
+          max = "1s"
+        }
+
+        data = <<-EOT
           {{ $dir := env "NOMAD_TASK_DIR" }}
+          {{ $private := [[ ne (var "ca" .) "" ]] }}
+          {{ with nomadVar "nomad/jobs/outrider-proxy/proxy" }}{{ if .ca }}{{ $private = true }}{{ end }}{{ end }}
           daemon off;
           pid {{ $dir }}/nginx.pid;
           worker_processes 2;
@@ -53,7 +75,12 @@ job "outrider-proxy" {
           error_log stderr crit;
 
           http {
-            access_log off;
+            # A request that reached no server is logged, without its URL.
+            map $upstream_header_time $unanswered { "~-$" 1; default 0; }
+            map $status $failed { 502 $unanswered; 504 $unanswered; default 0; }
+            log_format failure '$time_iso8601 $status: no answer from $upstream_addr. Is no server up, '
+                               'or has its certificate a CA that this proxy is not given?';
+            access_log /dev/stderr failure if=$failed;
             server_tokens off;
             client_body_temp_path {{ $dir }}/temp;
             proxy_temp_path {{ $dir }}/temp;
@@ -93,7 +120,7 @@ job "outrider-proxy" {
                 proxy_ssl_verify on;
                 proxy_ssl_verify_depth 5;
                 proxy_ssl_name [[ index $address 0 ]];
-                proxy_ssl_trusted_certificate [[ if var "ca" . ]]{{ $dir }}/ca.pem[[ else ]]/etc/ssl/certs/ca-certificates.crt[[ end ]];
+                proxy_ssl_trusted_certificate {{ if $private }}{{ $dir }}/ca.pem{{ else }}/etc/ssl/certs/ca-certificates.crt{{ end }};
 
                 # The server limits uploads. They stream, so that no state touches this disk.
                 client_max_body_size 0;
@@ -110,6 +137,8 @@ job "outrider-proxy" {
           }
         EOT
       }
+
+      [[ template "registry_file" . ]]
 
       resources {
         cpu    = 200

@@ -11,7 +11,11 @@ job "outrider-server" {
   group "server" {
     count = [[ var "replicas" . ]]
 
+    shutdown_delay = "3s"
+
     update {
+      canary           = [[ var "replicas" . ]]
+      auto_promote     = true
       max_parallel     = 1
       health_check     = "checks"
       min_healthy_time = "5s"
@@ -22,6 +26,7 @@ job "outrider-server" {
     network {
       port "http" {}
       port "https" {}
+      port "metrics" {}
     }
 
     service {
@@ -38,15 +43,26 @@ job "outrider-server" {
       }
     }
 
+    service {
+      name     = "outrider-metrics"
+      provider = "nomad"
+      port     = "metrics"
+    }
+
     task "server" {
       driver       = [[ var "driver" . | quote ]]
       kill_timeout = "30s"
+
+      meta {
+        revision = [[ var "server_revision" . | quote ]]
+      }
 
       config {
         [[- if eq (var "driver" .) "docker" ]]
         image        = [[ var "image" . | quote ]]
         network_mode = "host"
         cap_drop     = ["all"]
+        [[ template "registry_auth" . ]]
         [[- else ]]
         command = [[ var "binary" . | quote ]]
         [[- end ]]
@@ -68,6 +84,8 @@ job "outrider-server" {
       [[ template "tls_files" "nomad/jobs/outrider-server/server" ]]
       [[ template "ca_file" . ]]
 
+      [[ template "registry_file" . ]]
+
       resources {
         cpu    = [[ var "server_cpu" . ]]
         memory = [[ var "server_memory" . ]]
@@ -84,6 +102,8 @@ job "outrider-server" {
         TFE_TLS_KEY_FILE                    = "${NOMAD_SECRETS_DIR}/key.pem"
         TFE_TLS_CA_BUNDLE_FILE              = [[ template "ca_path" . ]]
         TFE_OPERATIONAL_MODE                = "active-active"
+        TFE_METRICS_ENABLE                  = "true"
+        TFE_METRICS_HTTP_PORT               = "${NOMAD_PORT_metrics}"
         TFE_RUN_PIPELINE_DRIVER             = "nomad"
         TFE_RUN_PIPELINE_NOMAD_NAMESPACE    = [[ var "agent_namespace" . | quote ]]
         TFE_RUN_PIPELINE_NOMAD_AGENT_JOB_ID = "outrider-agent"

@@ -47,15 +47,21 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
         match running_server(setup, &data_dir).filter(|_| !args.no_canary) {
             Some(Ok(api)) => canary::check_pools(&api).await,
             without => {
-                let findings = default_pool(setup).await.unwrap_or_else(|problem| vec![Finding::failed(problem)]);
-                findings.into_iter().chain(without.and_then(Result::err).map(Finding::warning)).collect()
+                let findings = default_pool(setup)
+                    .await
+                    .unwrap_or_else(|problem| vec![Finding::failed(problem)]);
+                findings
+                    .into_iter()
+                    .chain(without.and_then(Result::err).map(Finding::warning))
+                    .collect()
             }
         }
     };
     let (mut findings, pools) = tokio::join!(setup.findings(&server, matches), pools);
     findings.extend(writable(&data_dir).err().map(Finding::failed));
     if let (true, Ok(storage)) = (args.existing, setup.storage()) {
-        let remedy = "name the storage that has the site's data; a server would start empty on this";
+        let remedy =
+            "name the storage that has the site's data; a server would start empty on this";
         findings.extend(storage.require_existing().await.hint(remedy).err().map(Finding::failed));
     }
     findings.extend(pools);
@@ -68,10 +74,14 @@ fn running_server(setup: &Setup, data_dir: &Path) -> Option<Result<Api>> {
         let (file, mut config) = (data_dir.join("cli.tfrc"), CliConfig::default());
         config.add(&files::read(&file)?, &file);
         let given = |name: &str| Some((secret(name)?, name.to_owned()));
-        let token: Option<(Secret, String)> = given("TFE_TOKEN").or_else(|| config.written_token(HOSTNAME)).or_else(|| given("OUTRIDER_ADMIN_TOKEN"));
-        let ((token, token_source), address) = token.zip(config.address_of(HOSTNAME)).ok_or_else(|| {
-            Problem::new("no canary was run, since there is no token").hint("put an operator's in TFE_TOKEN")
-        })?;
+        let token: Option<(Secret, String)> = given("TFE_TOKEN")
+            .or_else(|| config.written_token(HOSTNAME))
+            .or_else(|| given("OUTRIDER_ADMIN_TOKEN"));
+        let ((token, token_source), address) =
+            token.zip(config.address_of(HOSTNAME)).ok_or_else(|| {
+                Problem::new("no canary was run, since there is no token")
+                    .hint("put an operator's in TFE_TOKEN")
+            })?;
         let server = Server { address: address.to_owned(), token, token_source };
         Ok(Api::new(setup.settings()?.network.client()?, server, ORGANIZATION.to_owned()))
     };

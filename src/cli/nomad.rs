@@ -82,7 +82,8 @@ impl ConnectionArgs {
                 .map_err(|remedy| Problem::new("NOMAD_ADDR is not a URL").hint(remedy))?,
             token: setting("NOMAD_TOKEN").map(|token| (*token.to_string_lossy()).into()),
             tls: Tls {
-                ca_file: (self.nomad_ca_cert.clone()).or_else(|| setting("NOMAD_CA_CERT").map(Into::into)),
+                ca_file: (self.nomad_ca_cert.clone())
+                    .or_else(|| setting("NOMAD_CA_CERT").map(Into::into)),
                 cert_file: self.nomad_client_cert.clone(),
                 key_file: self.nomad_client_key.clone(),
                 server_name: self.nomad_tls_server_name.clone(),

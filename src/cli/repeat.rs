@@ -43,8 +43,10 @@ pub async fn start_agents() -> Result<(), CommandError> {
 
 /// Returns the agent's exit status, if it was not killed.
 async fn run_agent(stop: &Stop) -> Result<Option<i32>> {
-    let is_this_flag = |word: &str| word.split('=').next().is_some_and(|it| ["--repeat", "-repeat"].contains(&it));
-    let arguments = std::env::args_os().skip(1).filter(|word| !word.to_str().is_some_and(is_this_flag));
+    let is_this_flag =
+        |word: &str| word.split('=').next().is_some_and(|it| ["--repeat", "-repeat"].contains(&it));
+    let arguments =
+        std::env::args_os().skip(1).filter(|word| !word.to_str().is_some_and(is_this_flag));
     let mut command = std::process::Command::new("/proc/self/exe");
     command.arg0("outrider").args(arguments).env("OUTRIDER_REPEAT", "false");
     let mut agent = Command::from(command).spawn().explain("cannot start an agent")?;

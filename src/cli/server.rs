@@ -16,7 +16,8 @@ use super::storage::secret;
 use crate::dispatch::Fleets;
 use crate::problem::{Explain, Problem, Result};
 use crate::server::{
-    AdminBootstrap, Certificate, DataDir, Encryption, HOSTNAME, ORGANIZATION, Ports, Server, Storage, period,
+    AdminBootstrap, Certificate, DataDir, Encryption, HOSTNAME, ORGANIZATION, Ports, Server,
+    Storage, period,
 };
 
 /// The limit on open files to ask for. Each waiting CLI and each agent holds a connection or two.
@@ -130,20 +131,32 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
     Ok(())
 }
 
-async fn copy_from(source: &Path, own: &DataDir, storage: &Storage, encryption: Option<&Encryption>) -> Result<()> {
+async fn copy_from(
+    source: &Path,
+    own: &DataDir,
+    storage: &Storage,
+    encryption: Option<&Encryption>,
+) -> Result<()> {
     let copy = async {
         if !source.join("outrider.db").exists() {
-            return Err(Problem::new("it has no outrider.db").hint("name a server's data directory"));
+            return Err(
+                Problem::new("it has no outrider.db").hint("name a server's data directory")
+            );
         }
         if DataDir::is_claimed(source) {
-            return Err(Problem::new("a server is using it").hint("stop that server, and give this command a --data-dir of its own"));
+            return Err(Problem::new("a server is using it")
+                .hint("stop that server, and give this command a --data-dir of its own"));
         }
         let scratch = tempfile::tempdir_in(own.root())?;
         storage.copy_from(source, scratch.path(), encryption).await
     };
     copy.await.explain(format_args!("cannot copy `{}`", source.display()))?;
     let Storage { database, objects, .. } = storage;
-    let _ = writeln!(std::io::stdout(), "Copied `{}` to {database} and {objects}. Start no server on it again.", source.display());
+    let _ = writeln!(
+        std::io::stdout(),
+        "Copied `{}` to {database} and {objects}. Start no server on it again.",
+        source.display()
+    );
     Ok(())
 }
 

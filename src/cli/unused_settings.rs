@@ -10,7 +10,8 @@ use crate::problem::Problem;
 use crate::server::SECRETS;
 
 /// These get no warning, because a shell that starts a server often holds them for other commands.
-const CLIENT_VARIABLES: &[&str] = &["TFE_TOKEN", "TFE_ADDRESS", "OUTRIDER_ORGANIZATION", "OUTRIDER_SITE_NAMESPACE"];
+const CLIENT_VARIABLES: &[&str] =
+    &["TFE_TOKEN", "TFE_ADDRESS", "OUTRIDER_ORGANIZATION", "OUTRIDER_SITE_NAMESPACE"];
 
 /// Which features the server uses. Some settings have an effect only with one of them.
 pub(super) struct InUse {

@@ -24,8 +24,16 @@ const REPORTS: [&str; 4] = ["Outrider ", "Sandbox: ", "Rescue directory: ", "Eng
 
 /// Checks every pool, side by side.
 pub async fn check_pools(api: &Api) -> Vec<Finding> {
-    match api.list(&api.all("agent-pools"), &[]).await.explain(format_args!("cannot use {}", api.address)) {
-        Ok(pools) => join_all(pools.iter().map(|pool| check_pool(api, pool))).await.into_iter().flatten().collect(),
+    match api
+        .list(&api.all("agent-pools"), &[])
+        .await
+        .explain(format_args!("cannot use {}", api.address))
+    {
+        Ok(pools) => join_all(pools.iter().map(|pool| check_pool(api, pool)))
+            .await
+            .into_iter()
+            .flatten()
+            .collect(),
         Err(problem) => vec![Finding::failed(problem)],
     }
 }
@@ -63,19 +71,28 @@ async fn examine(api: &Api, pool: &Resource, findings: &mut Vec<Finding>) -> Res
     let flown = fly(api, pool, &workspace).await;
     if let Err(problem) = remove(api, pool, &workspace).await {
         let name = workspace.text("name");
-        findings.push(Finding::warning(problem.within(format_args!("cannot delete the workspace {name}"))));
+        findings.push(Finding::warning(
+            problem.within(format_args!("cannot delete the workspace {name}")),
+        ));
     }
     findings.extend(flown.explain("the canary failed")?);
     Ok(())
 }
 
-async fn why_no_canary(api: &Api, pool: &Resource, findings: &mut Vec<Finding>) -> Result<Option<Problem>> {
+async fn why_no_canary(
+    api: &Api,
+    pool: &Resource,
+    findings: &mut Vec<Finding>,
+) -> Result<Option<Problem>> {
     if pool.text("driver") == "none" {
         let agents = api.list(&["agent-pools", &pool.id, "agents"], &[]).await?;
         let idle = agents.iter().filter(|agent| agent.text("status") == "idle");
-        let names: Vec<_> = idle.map(|agent| agent.text("name").escape_debug().to_string()).collect();
+        let names: Vec<_> =
+            idle.map(|agent| agent.text("name").escape_debug().to_string()).collect();
         if names.is_empty() {
-            return Ok(Some(Problem::new("no agent is idle").hint("start one with a token of the pool")));
+            return Ok(Some(
+                Problem::new("no agent is idle").hint("start one with a token of the pool"),
+            ));
         }
         findings.push(Finding::passed(format!("idle agents: {}", names.join(", "))));
     }
@@ -89,7 +106,8 @@ async fn fly(api: &Api, pool: &Resource, workspace: &Resource) -> Result<Vec<Fin
     let data = json!({"type": "workspaces", "attributes": {"agent-pool-id": pool.id}});
     api.update(&["workspaces", &workspace.id], data).await?;
     let data = json!({"type": "configuration-versions", "attributes": {"auto-queue-runs": false}});
-    let version = api.create(&["workspaces", &workspace.id, "configuration-versions"], data).await?;
+    let version =
+        api.create(&["workspaces", &workspace.id, "configuration-versions"], data).await?;
     send(api.http.put(version.text("upload-url")).body(archive()?).timeout(PATIENCE)).await?;
     let data = json!({
         "type": "runs",
@@ -103,13 +121,19 @@ async fn fly(api: &Api, pool: &Resource, workspace: &Resource) -> Result<Vec<Fin
     if run.text("status") != "applied" {
         return Err(explain_failure(api, &run).await);
     }
-    api.read(&["workspaces", &workspace.id, "current-state-version"]).await.explain("it stored no state")?;
+    api.read(&["workspaces", &workspace.id, "current-state-version"])
+        .await
+        .explain("it stored no state")?;
     let log = log_of(api, &run, "applies", "apply").await?;
     let reports = log.lines().filter(|line| REPORTS.iter().any(|start| line.starts_with(start)));
     let reports: String = reports.map(|line| format!("\n{line}")).collect();
-    let passed = Finding::passed(format!("a canary reached the server, and stored its state{reports}"));
+    let passed =
+        Finding::passed(format!("a canary reached the server, and stored its state{reports}"));
     let warnings = log.lines().filter_map(|line| line.strip_prefix("warning: "));
-    Ok([passed].into_iter().chain(warnings.map(|text| Finding::warning(Problem::new(text)))).collect())
+    Ok([passed]
+        .into_iter()
+        .chain(warnings.map(|text| Finding::warning(Problem::new(text))))
+        .collect())
 }
 
 /// Adds the workspace to a restricted pool's list, or takes it off.
@@ -121,8 +145,10 @@ async fn admit(api: &Api, pool: &Resource, workspace: &str, is_allowed: bool) ->
     let mut allowed = pool.all_related("allowed-workspaces");
     allowed.retain(|id| *id != workspace);
     allowed.extend(is_allowed.then_some(workspace));
-    let allowed: Vec<_> = allowed.iter().map(|id| json!({"type": "workspaces", "id": id})).collect();
-    let data = json!({"type": "agent-pools", "relationships": {"allowed-workspaces": {"data": allowed}}});
+    let allowed: Vec<_> =
+        allowed.iter().map(|id| json!({"type": "workspaces", "id": id})).collect();
+    let data =
+        json!({"type": "agent-pools", "relationships": {"allowed-workspaces": {"data": allowed}}});
     api.update(&["agent-pools", &pool.id], data).await.map(drop)
 }
 
@@ -149,7 +175,10 @@ async fn explain_failure(api: &Api, run: &Resource) -> Problem {
     let log = log_of(api, run, "plans", "plan").await.unwrap_or_default();
     let lines: Vec<_> = log.lines().filter(|line| !line.trim().is_empty()).collect();
     let last = lines[lines.len().saturating_sub(QUOTED_LINES)..].join("\n");
-    Problem::new(format!("its run is {} after {PATIENCE:?}, and its log ends:\n{last}", run.text("status")))
+    Problem::new(format!(
+        "its run is {} after {PATIENCE:?}, and its log ends:\n{last}",
+        run.text("status")
+    ))
 }
 
 async fn log_of(api: &Api, run: &Resource, collection: &str, phase: &str) -> Result<String> {

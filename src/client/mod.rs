@@ -178,7 +178,12 @@ impl Api {
     }
 
     /// Sends a POST once, with this file or no body, and returns the response unread.
-    pub(crate) async fn post_and_open(&self, route: Route<'_>, query: Query<'_>, file: Option<File>) -> Result<Response> {
+    pub(crate) async fn post_and_open(
+        &self,
+        route: Route<'_>,
+        query: Query<'_>,
+        file: Option<File>,
+    ) -> Result<Response> {
         let mut request = self.authorized(Method::POST, self.url(route)?).query(query);
         if let Some(file) = file {
             let size = file.metadata()?.len();

@@ -20,8 +20,6 @@ pub use agent_job::AgentJob;
 pub use checks::DEFAULT_KILL_TIMEOUT;
 pub use condition::Condition;
 pub use demand::Demand;
-#[cfg(feature = "server")]
-pub(crate) use {diagnosis::placement_failure, launcher::describe_exit};
 pub use fleets::*;
 pub use launcher::{Child, LaunchError, Launcher};
 pub use local::{LocalLauncher, LocalSettings};
@@ -30,5 +28,7 @@ pub use pool::Pool;
 pub use queue::*;
 pub use reconciler::Limits;
 pub use scaler::Scaler;
+#[cfg(feature = "server")]
+pub(crate) use {diagnosis::placement_failure, launcher::describe_exit};
 #[doc(hidden)]
 pub use {launcher::LaunchError as Trouble, queue::LaunchEvent as News};

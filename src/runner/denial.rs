@@ -13,7 +13,8 @@ const REFUSED_KEY: &str = ": permission denied (";
 pub fn hint(summary: &Summary, layers: Layers) -> Option<String> {
     layers.landlock?;
     // The engine wraps its errors, and draws a bar before each line.
-    let errors = String::from_utf8_lossy(&summary.errors) + &*String::from_utf8_lossy(&summary.last_line);
+    let errors =
+        String::from_utf8_lossy(&summary.errors) + &*String::from_utf8_lossy(&summary.last_line);
     let errors = anstream::adapter::strip_str(&errors).to_string().to_lowercase();
     let words: Vec<_> = errors.split_whitespace().filter(|word| *word != "│").collect();
     let text = words.join(" ").replace(REFUSED_KEY, "");

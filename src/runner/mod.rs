@@ -7,12 +7,12 @@
 mod cli_config;
 mod context;
 mod credentials;
+mod denial;
 mod dependencies;
 mod engine;
 mod environment;
 mod job_source;
 mod journal;
-mod denial;
 mod local_backend;
 pub(crate) mod node;
 mod outcome;

@@ -38,7 +38,9 @@ pub(super) fn sandbox_warning(layers: Layers) -> Option<Problem> {
         return None;
     }
     if !layers.confines_files() {
-        let problem = Problem::new("without Landlock or namespaces, only file modes keep run code from the node's files");
+        let problem = Problem::new(
+            "without Landlock or namespaces, only file modes keep run code from the node's files",
+        );
         return Some(problem.hint("run the agent as root, or on a kernel with Landlock"));
     }
     let is_restricted = std::fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|it| it.trim() == "1");
@@ -60,8 +62,10 @@ fn volume_warning(settings: &Settings, layers: Layers) -> Option<Problem> {
     let is_the_runs = |path: &&Path| path.metadata().is_ok_and(|found| found.uid() == user.uid);
     let path = settings.cache_dir.ancestors().filter(is_the_runs).last()?.display();
     Some(
-        Problem::new(format!("the runs' user owns `{path}`, so one run can close the cache to others"))
-            .hint("give it to root with `chown -R`, once no agent of that user needs it"),
+        Problem::new(format!(
+            "the runs' user owns `{path}`, so one run can close the cache to others"
+        ))
+        .hint("give it to root with `chown -R`, once no agent of that user needs it"),
     )
 }
 

@@ -34,8 +34,10 @@ impl Rescued {
 /// Whether an agent wrote the file. Anybody can put a file or a link into a spare directory. In a
 /// private one, its owner was the agent before the agent became root.
 pub(crate) fn is_own_file(path: &Path, file: &Metadata) -> bool {
-    let is_owners = |directory: Metadata| directory.uid() == file.uid() && directory.mode() & 0o022 == 0;
-    let in_private_directory = || path.parent().and_then(|it| it.metadata().ok()).is_some_and(is_owners);
+    let is_owners =
+        |directory: Metadata| directory.uid() == file.uid() && directory.mode() & 0o022 == 0;
+    let in_private_directory =
+        || path.parent().and_then(|it| it.metadata().ok()).is_some_and(is_owners);
     let user = rustix::process::geteuid();
     file.is_file()
         && file.nlink() <= 1

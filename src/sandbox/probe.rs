@@ -55,7 +55,9 @@ impl Layers {
 
 fn missing_landlock(error: std::io::Error) -> Problem {
     let (cause, remedy) = match error.raw_os_error() {
-        Some(libc::EOPNOTSUPP) => ("it was switched off at boot", "add `landlock` to the kernel's `lsm=` list"),
+        Some(libc::EOPNOTSUPP) => {
+            ("it was switched off at boot", "add `landlock` to the kernel's `lsm=` list")
+        }
         _ => (
             "it was built without it, or a seccomp profile hides it",
             "use a kernel with Landlock, which RHEL has from 9.6",

@@ -39,7 +39,15 @@ pub async fn open_context(
     let signer = Arc::new(Signer::new(&db.grant_key().await?));
     db.commit().await?;
     let parts = Arc::new(parts(&settings));
-    Ok(Context { store, signer, settings: settings.into(), fleets: fleets.into(), tasks, scratch, parts })
+    Ok(Context {
+        store,
+        signer,
+        settings: settings.into(),
+        fleets: fleets.into(),
+        tasks,
+        scratch,
+        parts,
+    })
 }
 
 /// Makes the shared values that [`Context::part`] gives out.

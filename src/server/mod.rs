@@ -18,16 +18,16 @@ use crate::dispatch::Fleets;
 use crate::problem::Result;
 
 pub use app::Ports;
-pub(crate) use base::{Encryption, SECRETS, write_private_file};
-pub(crate) use features::users::service::cli_config_text;
-pub(crate) use features::backups::service::About as BackupHeader;
 pub use base::{
     Bucket, Certificate, CertificateFiles, DataDir, Database, Deadlines, HOSTNAME, ORGANIZATION,
     Objects, Password, Retention, Settings, Storage, period, read_certificates,
 };
+pub(crate) use base::{Encryption, SECRETS, write_private_file};
+pub(crate) use features::backups::service::About as BackupHeader;
 pub use features::users::service::AdminBootstrap;
 #[doc(hidden)]
 pub use features::users::service::AdminBootstrap as WayIn;
+pub(crate) use features::users::service::cli_config_text;
 
 /// The control plane, with its storage open and its data directory claimed.
 pub struct Server {

@@ -26,7 +26,10 @@ async fn address(site: &Site, nomad: &Nomad) -> Result<String> {
     }
     let services: Vec<Value> = nomad.list("/v1/service/outrider").await?;
     let service = services.first().ok_or_else(|| {
-        Problem::new("the site's server is not running").hint(format!("see `nomad job status -namespace {} outrider-server`", nomad.namespace()))
+        Problem::new("the site's server is not running").hint(format!(
+            "see `nomad job status -namespace {} outrider-server`",
+            nomad.namespace()
+        ))
     })?;
     let host = service["Address"].as_str().unwrap_or_default();
     let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
@@ -41,10 +44,13 @@ fn token(site: &Site) -> Secret {
 pub async fn api(site: &Site, nomad: &Nomad, network: &Network) -> Result<Api> {
     let mut ca = tempfile::NamedTempFile::new()?;
     ca.write_all(site.ca.as_bytes())?;
-    let network = Network { ca_file: (!site.ca.is_empty()).then(|| ca.path().to_owned()), ..network.clone() };
+    let network =
+        Network { ca_file: (!site.ca.is_empty()).then(|| ca.path().to_owned()), ..network.clone() };
     // A connection that is kept would not show a new certificate.
     let http = network.builder()?.tls_info(true).pool_max_idle_per_host(0).build()?;
-    let token_source = format!("the site's secrets, where `outrider site secret {ADMIN_TOKEN}` puts another operator's");
+    let token_source = format!(
+        "the site's secrets, where `outrider site secret {ADMIN_TOKEN}` puts another operator's"
+    );
     let server = Server { address: address(site, nomad).await?, token: token(site), token_source };
     let mut api = Api::new(http, server, ORGANIZATION.to_owned());
     api.patience = PATIENCE;
@@ -55,7 +61,8 @@ pub async fn api(site: &Site, nomad: &Nomad, network: &Network) -> Result<Api> {
 pub(super) async fn await_answer(site: &Site, api: &Api) -> Result<()> {
     let expected = site.certificate.as_ref().and_then(|pair| pair.leaf());
     let ask = async || {
-        let answer = send(api.http.get(format!("{}/_health_check", api.address)).timeout(PATIENCE)).await?;
+        let answer =
+            send(api.http.get(format!("{}/_health_check", api.address)).timeout(PATIENCE)).await?;
         let served = answer.extensions().get::<TlsInfo>().and_then(TlsInfo::peer_certificate);
         // A load balancer may end TLS with a certificate of its own, which is as good once it lasts.
         Ok::<_, Problem>(served == expected.as_deref())
@@ -66,7 +73,10 @@ pub(super) async fn await_answer(site: &Site, api: &Api) -> Result<()> {
             Ok(true) => return Ok(()),
             answer if Instant::now() > deadline => {
                 let remedy = "the name has to lead from here to a node of the proxy, and its port has to be open";
-                return answer.map(drop).map_err(|problem| Problem::new(problem.message()).hint(remedy)).explain("the site does not answer");
+                return answer
+                    .map(drop)
+                    .map_err(|problem| Problem::new(problem.message()).hint(remedy))
+                    .explain("the site does not answer");
             }
             _ => sleep(PAUSE).await,
         }
@@ -77,32 +87,47 @@ pub(super) async fn await_answer(site: &Site, api: &Api) -> Result<()> {
 pub async fn sign_in(site: &Site, nomad: &Nomad, file: &Path) -> Result<String> {
     let (hostname, file) = (site.values.get("hostname"), std::path::absolute(file)?);
     file.parent().map_or(Ok(()), fs_err::create_dir_all)?;
-    write_private_file(&file, &cli_config_text(&address(site, nomad).await?, hostname, Some(&token(site))))?;
+    write_private_file(
+        &file,
+        &cli_config_text(&address(site, nomad).await?, hostname, Some(&token(site))),
+    )?;
     let mut text = format!("Wrote the admin's token to {}.\n", file.display());
     if !site.ca.is_empty() {
         let ca = file.with_extension("ca.pem");
         fs_err::write(&ca, &site.ca)?;
         let ca = shlex::try_quote(&ca.to_string_lossy())?.into_owned();
-        text += &format!("\nUnless this machine trusts the site's CA already:\n\n  export SSL_CERT_FILE={ca}\n");
+        text += &format!(
+            "\nUnless this machine trusts the site's CA already:\n\n  export SSL_CERT_FILE={ca}\n"
+        );
     }
-    Ok(text + &format!(
-        "\nAdd this to a configuration, and run `terraform init`:\n\n  terraform {{\n    cloud {{\n      hostname     = \"{}\"\n      organization = \"{ORGANIZATION}\"\n      workspaces {{ name = \"hello\" }}\n    }}\n  }}\n",
-        hostname.unwrap_or(HOSTNAME)
-    ))
+    Ok(text
+        + &format!(
+            "\nAdd this to a configuration, and run `terraform init`:\n\n  terraform {{\n    cloud {{\n      hostname     = \"{}\"\n      organization = \"{ORGANIZATION}\"\n      workspaces {{ name = \"hello\" }}\n    }}\n  }}\n",
+            hostname.unwrap_or(HOSTNAME)
+        ))
 }
 
 pub async fn how_to_sign_in(site: &Site, nomad: &Nomad) -> Result<String> {
     let (address, namespace) = (address(site, nomad).await?, nomad.namespace());
-    let flag = if namespace == "outrider" { String::new() } else { format!(" --site-namespace {namespace}") };
-    let mut text = format!("\nOutrider is at {address}\n\nTo sign in as its first admin:\n\n  outrider site login{flag}\n");
+    let flag = if namespace == "outrider" {
+        String::new()
+    } else {
+        format!(" --site-namespace {namespace}")
+    };
+    let mut text = format!(
+        "\nOutrider is at {address}\n\nTo sign in as its first admin:\n\n  outrider site login{flag}\n"
+    );
     if let Some(hostname) = site.values.get("hostname") {
         text += "\nOthers get a token from `outrider user create` and `outrider token create`, and run:\n\n";
         if !site.ca.is_empty() {
-            text += &format!("  export SSL_CERT_FILE=$PWD/outrider-ca.pem    # give them this file: outrider site ca{flag} > outrider-ca.pem\n");
+            text += &format!(
+                "  export SSL_CERT_FILE=$PWD/outrider-ca.pem    # give them this file: outrider site ca{flag} > outrider-ca.pem\n"
+            );
         }
         text += &format!("  terraform login {hostname}\n");
     }
-    Ok(text + &format!(
-        "\nNo state or backup can be read without the encryption password. Keep a copy outside Nomad:\n\n  nomad var get -namespace {namespace} -item {PASSWORD} {SERVER_SECRETS}\n"
-    ))
+    Ok(text
+        + &format!(
+            "\nNo state or backup can be read without the encryption password. Keep a copy outside Nomad:\n\n  nomad var get -namespace {namespace} -item {PASSWORD} {SERVER_SECRETS}\n"
+        ))
 }

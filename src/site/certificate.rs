@@ -86,11 +86,14 @@ impl Pair {
 
     /// The system's CAs that have issued a certificate of the chain.
     fn public_roots(&self) -> Vec<CertificateDer<'static>> {
-        let issuer = |der: CertificateDer| Some(parse_x509_certificate(&der).ok()?.1.issuer().as_raw().to_vec());
+        let issuer = |der: CertificateDer| {
+            Some(parse_x509_certificate(&der).ok()?.1.issuer().as_raw().to_vec())
+        };
         let issuers: Vec<_> = certificates_in(&self.chain).filter_map(issuer).collect();
         let mut roots = rustls_native_certs::load_native_certs().certs;
         roots.retain(|der| {
-            parse_x509_certificate(der).is_ok_and(|(_, root)| issuers.iter().any(|it| it == root.subject().as_raw()))
+            parse_x509_certificate(der)
+                .is_ok_and(|(_, root)| issuers.iter().any(|it| it == root.subject().as_raw()))
         });
         roots
     }
@@ -99,7 +102,10 @@ impl Pair {
 /// The CAs with which each of these certificates is good. The proxy trusts the system's CAs only
 /// while it is given no others, so a public one is named too.
 pub fn joint_trust(sides: [(&Pair, &str); 2]) -> String {
-    let of_side = |(pair, ca): (&Pair, &str)| certificates_in(ca).chain(pair.public_roots()).collect::<Vec<_>>();
-    let all: BTreeSet<_> = sides.into_iter().flat_map(of_side).map(|der| pem("CERTIFICATE", &der)).collect();
+    let of_side = |(pair, ca): (&Pair, &str)| {
+        certificates_in(ca).chain(pair.public_roots()).collect::<Vec<_>>()
+    };
+    let all: BTreeSet<_> =
+        sides.into_iter().flat_map(of_side).map(|der| pem("CERTIFICATE", &der)).collect();
     all.into_iter().collect()
 }

@@ -42,7 +42,11 @@ pub async fn change(
     } else if previous.is_installed {
         site.edited.extend(changes.iter().map(|(key, _)| key.clone()));
     }
-    progress::step(format_args!("The site in the namespace {}, on Nomad {}", cluster.namespace(), cluster.version));
+    progress::step(format_args!(
+        "The site in the namespace {}, on Nomad {}",
+        cluster.namespace(),
+        cluster.version
+    ));
     changes.iter().for_each(|(key, change)| progress::detail(format_args!("{key}: {change}")));
 
     progress::step("Checking the nodes and the certificate");
@@ -61,7 +65,11 @@ pub async fn change(
     checked?;
 
     let created = create_namespaces(&site, cluster).await?;
-    let outcome = lock::holding(&cluster.nomad, carry_out(cluster, network, (previous, &site), options, interrupted)).await;
+    let outcome = lock::holding(
+        &cluster.nomad,
+        carry_out(cluster, network, (previous, &site), options, interrupted),
+    )
+    .await;
     for namespace in created.iter().filter(|_| outcome.is_err()) {
         // Nomad refuses if it holds anything.
         let _ = cluster.nomad.delete(&format!("/v1/namespace/{namespace}"), &[]).await;
@@ -77,14 +85,18 @@ async fn carry_out(
     interrupted: impl Future<Output = ()>,
 ) -> Result<()> {
     if Site::load(&cluster.nomad).await? != *previous {
-        return Err(Problem::new("another command has just changed the site").hint("run this one again"));
+        return Err(
+            Problem::new("another command has just changed the site").hint("run this one again")
+        );
     }
     let mut steps = Steps::new(cluster, network, previous, !options.without_canary);
     let work = async {
         progress::step("Trying the jobs on their nodes");
         let server: Option<Value> = cluster.nomad.find(&format!("/v1/job/{SERVER}")).await?;
         // A server that was set up by hand has data too.
-        let has_data = !options.is_move && (previous.is_installed || server.is_some_and(|job| job["Stable"] == true && job["Stop"] == false));
+        let has_data = !options.is_move
+            && (previous.is_installed
+                || server.is_some_and(|job| job["Stable"] == true && job["Stop"] == false));
         let findings = probes::probe(site, cluster, has_data, !options.without_canary).await;
         probes::clear_away(cluster, namespaces(site, cluster)).await?;
         progress::findings(&findings?)?;
@@ -99,7 +111,9 @@ async fn carry_out(
     }
     let Err(problem) = outcome else { return Ok(()) };
     if steps.has_moved {
-        return Err(Problem::new(format!("{problem}\nThe data has moved, so nothing was rolled back. Remove the cause, and run `outrider install`.")));
+        return Err(Problem::new(format!(
+            "{problem}\nThe data has moved, so nothing was rolled back. Remove the cause, and run `outrider install`."
+        )));
     }
     Err(match steps.undo().await {
         Ok(false) => unchanged(problem),
@@ -115,7 +129,9 @@ fn unchanged(problem: Problem) -> Problem {
 }
 
 fn namespaces<'a>(site: &'a Site, cluster: &'a Cluster) -> impl Iterator<Item = &'a str> {
-    [cluster.namespace()].into_iter().chain(site.values.pools().into_iter().map(|pool| site.values.namespace_of(pool)))
+    [cluster.namespace()]
+        .into_iter()
+        .chain(site.values.pools().into_iter().map(|pool| site.values.namespace_of(pool)))
 }
 
 /// Returns those that were missing.
@@ -124,7 +140,14 @@ async fn create_namespaces<'a>(site: &'a Site, cluster: &'a Cluster) -> Result<V
     for name in namespaces(site, cluster) {
         let path = format!("/v1/namespace/{name}");
         if cluster.nomad.find::<Value>(&path).await?.is_none() {
-            cluster.nomad.put(&path, &[], &json!({"Name": name, "Description": "Made by `outrider install`"})).await?;
+            cluster
+                .nomad
+                .put(
+                    &path,
+                    &[],
+                    &json!({"Name": name, "Description": "Made by `outrider install`"}),
+                )
+                .await?;
             created.push(name);
         }
     }
@@ -141,11 +164,13 @@ fn describe(previous: &Site, site: &Site) -> Vec<(String, String)> {
         };
         (key.to_owned(), change)
     };
-    let mut changes: Vec<_> = previous.values.keys_that_differ(&site.values).into_iter().map(of_value).collect();
+    let mut changes: Vec<_> =
+        previous.values.keys_that_differ(&site.values).into_iter().map(of_value).collect();
     if (&previous.certificate, &previous.ca) != (&site.certificate, &site.ca) {
         changes.push(("tls".to_owned(), "new".to_owned()));
     }
-    let new = site.secrets.iter().filter(|(name, value)| previous.secrets.get(*name) != Some(value));
+    let new =
+        site.secrets.iter().filter(|(name, value)| previous.secrets.get(*name) != Some(value));
     changes.extend(new.map(|(name, _)| (name.clone(), "a new secret".to_owned())));
     let gone = previous.secrets.keys().filter(|name| !site.secrets.contains_key(*name));
     changes.extend(gone.map(|name| (name.clone(), "no longer a secret".to_owned())));

@@ -52,17 +52,27 @@ impl Node {
 impl Cluster {
     pub async fn survey(nomad: Nomad) -> Result<Self> {
         if !is_name(nomad.namespace()) {
-            return Err(Problem::new("--site-namespace is not a name").hint("use letters, digits and `-`"));
+            return Err(
+                Problem::new("--site-namespace is not a name").hint("use letters, digits and `-`")
+            );
         }
         nomad.require_operator().await?;
         let version = oldest_server(&nomad).await?;
         if version < OLDEST {
-            return Err(Problem::new(format!("this is Nomad {version}")).hint(format!("use Nomad {OLDEST} or later")));
+            return Err(Problem::new(format!("this is Nomad {version}"))
+                .hint(format!("use Nomad {OLDEST} or later")));
         }
         let mut listed: Vec<Value> = nomad.list("/v1/nodes").await?;
-        listed.retain(|node| node["Status"] == "ready" && node["SchedulingEligibility"] == "eligible");
-        let read = async |node: Value| nomad.find::<Node>(&format!("/v1/node/{}", node["ID"].as_str().unwrap_or_default())).await;
-        let nodes: Vec<_> = stream::iter(listed).map(read).buffered(READS_AT_ONCE).try_collect().await?;
+        listed.retain(|node| {
+            node["Status"] == "ready" && node["SchedulingEligibility"] == "eligible"
+        });
+        let read = async |node: Value| {
+            nomad
+                .find::<Node>(&format!("/v1/node/{}", node["ID"].as_str().unwrap_or_default()))
+                .await
+        };
+        let nodes: Vec<_> =
+            stream::iter(listed).map(read).buffered(READS_AT_ONCE).try_collect().await?;
         let mut nodes: Vec<_> = nodes.into_iter().flatten().collect();
         nodes.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(Self { has_acls: nomad.has_acls().await, nomad, version, nodes })
@@ -84,9 +94,13 @@ impl Cluster {
 async fn oldest_server(nomad: &Nomad) -> Result<Version> {
     let answer: Value = nomad.find("/v1/agent/members").await?.unwrap_or_default();
     let members = answer["Members"].as_array().into_iter().flatten();
-    let is_local = |member: &&Value| member["Status"] == "alive" && member["Tags"]["region"] == answer["ServerRegion"];
+    let is_local = |member: &&Value| {
+        member["Status"] == "alive" && member["Tags"]["region"] == answer["ServerRegion"]
+    };
     let version = |member: &Value| Version::parse(member["Tags"]["build"].as_str()?).ok();
     let oldest = members.filter(is_local).filter_map(version).min();
-    let oldest = oldest.ok_or_else(|| Problem::new("Nomad names no server with its version").hint("check NOMAD_ADDR"))?;
+    let oldest = oldest.ok_or_else(|| {
+        Problem::new("Nomad names no server with its version").hint("check NOMAD_ADDR")
+    })?;
     Ok(Version::new(oldest.major, oldest.minor, oldest.patch))
 }

@@ -27,7 +27,8 @@ pub fn read_file(file: &Path, site_namespace: &str) -> Result<Values> {
 
 fn parse(text: &str, site_namespace: &str) -> Result<Values> {
     let body = syntax::parse(text).map_err(|line| {
-        Problem::new(format!("line {line} is not HCL")).hint("write blocks, and values that are plain text or numbers")
+        Problem::new(format!("line {line} is not HCL"))
+            .hint("write blocks, and values that are plain text or numbers")
     })?;
     let (mut values, mut pools) = (Values::default(), BTreeSet::new());
     flatten("", &body, &mut values, &mut pools)?;
@@ -35,7 +36,12 @@ fn parse(text: &str, site_namespace: &str) -> Result<Values> {
     Ok(values)
 }
 
-fn flatten(prefix: &str, body: &Body, values: &mut Values, pools: &mut BTreeSet<String>) -> Result<()> {
+fn flatten(
+    prefix: &str,
+    body: &Body,
+    values: &mut Values,
+    pools: &mut BTreeSet<String>,
+) -> Result<()> {
     for (name, value) in body {
         let key = format!("{prefix}{name}");
         match value {
@@ -47,10 +53,14 @@ fn flatten(prefix: &str, body: &Body, values: &mut Values, pools: &mut BTreeSet<
                 return Err(Problem::new(format!("`{key}` is set twice")).hint("keep one"));
             }
             Value::Text(text) => values.set(&key, text)?,
-            Value::Word(word) if word.parse::<f64>().is_ok() || word.parse::<bool>().is_ok() => values.set(&key, word)?,
+            Value::Word(word) if word.parse::<f64>().is_ok() || word.parse::<bool>().is_ok() => {
+                values.set(&key, word)?
+            }
             Value::Word(_) | Value::List { .. } => {
                 kind_of(&key)?;
-                return Err(Problem::new(format!("`{key}` is no plain value")).hint("put text in quotes"));
+                return Err(
+                    Problem::new(format!("`{key}` is no plain value")).hint("put text in quotes")
+                );
             }
         }
     }
@@ -59,7 +69,8 @@ fn flatten(prefix: &str, body: &Body, values: &mut Values, pools: &mut BTreeSet<
 
 /// The site file that gives these values.
 pub fn render(values: &Values) -> String {
-    let mut entries: Vec<_> = values.iter().map(|(key, value)| (blocks_of(key), key, value)).collect();
+    let mut entries: Vec<_> =
+        values.iter().map(|(key, value)| (blocks_of(key), key, value)).collect();
     entries.sort();
     let (mut text, mut open) = (String::new(), Vec::new());
     for (blocks, key, value) in entries {
@@ -70,8 +81,17 @@ pub fn render(values: &Values) -> String {
             let _ = writeln!(text, "{gap}{}{block} {{", "  ".repeat(open.len()));
             open.push(block.clone());
         }
-        let value = if kind_of(key).is_ok_and(|kind| !kind.is_quoted()) { value.to_owned() } else { quote(value) };
-        let _ = writeln!(text, "{}{} = {value}", "  ".repeat(open.len()), key.rsplit('.').next().unwrap_or(key));
+        let value = if kind_of(key).is_ok_and(|kind| !kind.is_quoted()) {
+            value.to_owned()
+        } else {
+            quote(value)
+        };
+        let _ = writeln!(
+            text,
+            "{}{} = {value}",
+            "  ".repeat(open.len()),
+            key.rsplit('.').next().unwrap_or(key)
+        );
     }
     close_blocks(&mut text, &mut open, 0);
     text
@@ -104,7 +124,10 @@ mod tests {
                     settings = { A = \"x \\\"y\\\" %{z} $\", B = 1 }\r\n}\r\npool \"big\" {\r\n settings { C = true }\r\n}";
         let values = parse(text, "site").unwrap();
         assert_eq!(values.get("server.settings.A"), Some("x \"y\" %{z} $"));
-        assert_eq!([values.namespace_of("dev"), values.namespace_of("big")], ["site-dev", "site-big"]);
+        assert_eq!(
+            [values.namespace_of("dev"), values.namespace_of("big")],
+            ["site-dev", "site-big"]
+        );
         assert!(parse(&render(&values), "other").unwrap() == values, "{}", render(&values));
     }
 

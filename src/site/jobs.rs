@@ -76,14 +76,17 @@ impl Job {
         let source = fitted(file, &cluster.version);
         let job = Self { id, namespace: namespace.to_owned(), source, variables: String::new() };
         let has_registry = site.values.get("registry_username").map(|_| "true");
-        job.with("namespace", Some(namespace)).with("driver", Some(site.values.driver())).with("registry_auth", has_registry)
+        job.with("namespace", Some(namespace))
+            .with("driver", Some(site.values.driver()))
+            .with("registry_auth", has_registry)
     }
 
     /// `secrets_index` is that of the variable with the server's secrets, so that a change of those
     /// replaces the servers.
     pub fn server(site: &Site, cluster: &Cluster, secrets_index: u64) -> Self {
         let values = &site.values;
-        let mut job = Self::new(SERVER, SERVER_FILE, cluster.namespace(), site, cluster).running_outrider(site);
+        let mut job = Self::new(SERVER, SERVER_FILE, cluster.namespace(), site, cluster)
+            .running_outrider(site);
         for (name, value) in values.under("server").filter(|(name, _)| !name.contains('.')) {
             job = job.with(name, Some(value));
         }
@@ -107,8 +110,10 @@ impl Job {
 
     pub fn agent(site: &Site, cluster: &Cluster, pool: &str) -> Self {
         let (values, block) = (&site.values, format!("pool.{pool}"));
-        let mut job = Self::new(AGENT, AGENT_FILE, values.namespace_of(pool), site, cluster).running_outrider(site);
-        let is_variable = |name: &str| !name.contains('.') && !["namespace", "max_agents"].contains(&name);
+        let mut job = Self::new(AGENT, AGENT_FILE, values.namespace_of(pool), site, cluster)
+            .running_outrider(site);
+        let is_variable =
+            |name: &str| !name.contains('.') && !["namespace", "max_agents"].contains(&name);
         for (name, value) in values.under(&block).filter(|(name, _)| is_variable(name)) {
             job = job.with(name, Some(value));
         }
@@ -117,7 +122,9 @@ impl Job {
 
     fn running_outrider(self, site: &Site) -> Self {
         let ca = Some(site.ca.as_str()).filter(|ca| !ca.is_empty());
-        self.with("image", site.values.get("image")).with("binary", site.values.get("binary")).with("ca", ca)
+        self.with("image", site.values.get("image"))
+            .with("binary", site.values.get("binary"))
+            .with("ca", ca)
     }
 
     /// Nomad converts the text wherever it needs a number or a Boolean.
@@ -129,7 +136,10 @@ impl Job {
     }
 
     fn with_settings(mut self, settings: BTreeMap<&str, &str>) -> Self {
-        let lines: String = settings.iter().map(|(name, value)| format!("  {} = {}\n", quote(name), quote(value))).collect();
+        let lines: String = settings
+            .iter()
+            .map(|(name, value)| format!("  {} = {}\n", quote(name), quote(value)))
+            .collect();
         if !lines.is_empty() {
             let _ = writeln!(self.variables, "settings = {{\n{lines}}}");
         }

@@ -70,7 +70,9 @@ pub fn is_name(text: &str) -> bool {
 pub fn fits(pattern: &str, key: &str) -> bool {
     let (wanted, parts) = (pattern.split('.'), key.split('.'));
     wanted.clone().count() == parts.clone().count()
-        && wanted.zip(parts).all(|(wanted, part)| wanted == part || (wanted == "*" && is_name(part)))
+        && wanted
+            .zip(parts)
+            .all(|(wanted, part)| wanted == part || (wanted == "*" && is_name(part)))
 }
 
 pub fn kind_of(key: &str) -> Result<Kind> {
@@ -78,7 +80,9 @@ pub fn kind_of(key: &str) -> Result<Kind> {
     let looks_secret = ["password", "secret", "token"].iter().any(|word| last.contains(word));
     if SECRETS.contains(&last) || looks_secret {
         return Err(Problem::new(format!("`{key}` is a secret, and a site's values hold none"))
-            .hint("give it to `outrider install` in the environment, or to `outrider site secret`"));
+            .hint(
+                "give it to `outrider install` in the environment, or to `outrider site secret`",
+            ));
     }
     let found = KEYS.iter().find(|(pattern, _)| fits(pattern, key)).map(|(_, kind)| *kind);
     found.ok_or_else(|| {
@@ -87,7 +91,8 @@ pub fn kind_of(key: &str) -> Result<Kind> {
         if let Some(block) = block.filter(|block| known.iter().any(|it| it.starts_with(block))) {
             known.retain(|it| it.starts_with(&block));
         }
-        Problem::new(format!("a site has no `{}`", key.escape_debug())).hint(format!("use one of {}", known.join(", ")))
+        Problem::new(format!("a site has no `{}`", key.escape_debug()))
+            .hint(format!("use one of {}", known.join(", ")))
     })
 }
 
@@ -99,7 +104,11 @@ impl Kind {
     /// The error says what a value of this kind is like.
     pub fn check(self, value: &str) -> Result<(), &'static str> {
         // Nomad would expand `${` in a job, and could so put its own token there.
-        if value.is_empty() || value.len() > MAX_VALUE_BYTES || value.contains("${") || value.contains('\0') {
+        if value.is_empty()
+            || value.len() > MAX_VALUE_BYTES
+            || value.contains("${")
+            || value.contains('\0')
+        {
             return Err("a text of 1 to 4,096 bytes, without `${`");
         }
         let is_host = || {
@@ -109,12 +118,22 @@ impl Kind {
         let (is_right, wanted) = match self {
             Self::Text => (true, ""),
             Self::Name => (is_name(value), "a name of letters, digits, `-` and `_`"),
-            Self::Number => (value.parse::<u32>().is_ok_and(|it| it > 0 && it.to_string() == value), "a whole number above 0"),
+            Self::Number => (
+                value.parse::<u32>().is_ok_and(|it| it > 0 && it.to_string() == value),
+                "a whole number above 0",
+            ),
             Self::Switch => (value.parse::<bool>().is_ok(), "true or false"),
-            Self::Duration => (humantime::parse_duration(value).is_ok(), "a duration such as 30s or 5m"),
-            Self::Driver => (["raw_exec", "exec", "docker"].contains(&value), "raw_exec, exec or docker"),
+            Self::Duration => {
+                (humantime::parse_duration(value).is_ok(), "a duration such as 30s or 5m")
+            }
+            Self::Driver => {
+                (["raw_exec", "exec", "docker"].contains(&value), "raw_exec, exec or docker")
+            }
             Self::Host => (is_host(), "HOST or HOST:PORT, without https://"),
-            Self::Image => (image_name(value).is_ok_and(|it| it == value), "REGISTRY/NAME:TAG or REGISTRY/NAME@DIGEST"),
+            Self::Image => (
+                image_name(value).is_ok_and(|it| it == value),
+                "REGISTRY/NAME:TAG or REGISTRY/NAME@DIGEST",
+            ),
             Self::AbsolutePath => (value.starts_with('/'), "an absolute path"),
         };
         is_right.then_some(()).ok_or(wanted)

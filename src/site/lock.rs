@@ -17,7 +17,8 @@ pub async fn holding<T>(nomad: &Nomad, work: impl Future<Output = Result<T>>) ->
         if !problem.message().contains("answered 409") {
             return problem;
         }
-        Problem::new("another command is changing this site").hint("wait for it; if it was killed, its lock ends within a minute")
+        Problem::new("another command is changing this site")
+            .hint("wait for it; if it was killed, its lock ends within a minute")
     })?;
     let lock: Value = json!({"Lock": {"ID": held["Lock"]["ID"]}});
     let renew = async {

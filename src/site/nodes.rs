@@ -20,21 +20,35 @@ struct Need<'a> {
 pub fn check_server_nodes(site: &Site, cluster: &Cluster) -> Vec<Finding> {
     let values = &site.values;
     let node_pool = values.get("server.node_pool").unwrap_or("default");
-    let in_pool = |subject: &str| Need { subject: subject.to_owned(), place: in_node_pool(node_pool), nodes: cluster.nodes_in(node_pool).collect(), volume: None };
+    let in_pool = |subject: &str| Need {
+        subject: subject.to_owned(),
+        place: in_node_pool(node_pool),
+        nodes: cluster.nodes_in(node_pool).collect(),
+        volume: None,
+    };
     let mut needs = vec![match values.get("server.node") {
         None => in_pool("servers"),
         Some(name) => Need {
             subject: "server".to_owned(),
-            place: format!("no node `{name}` can take work\nhint: start it, or correct `server.node`"),
+            place: format!(
+                "no node `{name}` can take work\nhint: start it, or correct `server.node`"
+            ),
             nodes: cluster.nodes.iter().filter(|node| node.name == name).collect(),
-            volume: Some((values.get("server.host_volume").unwrap_or("outrider-server"), "/var/lib/outrider/server", "65534")),
+            volume: Some((
+                values.get("server.host_volume").unwrap_or("outrider-server"),
+                "/var/lib/outrider/server",
+                "65534",
+            )),
         },
     }];
     needs.extend(values.get("hostname").map(|_| in_pool("proxy")));
     let mut findings: Vec<_> = needs.iter().flat_map(|need| need.check(values.driver())).collect();
     if !cluster.has_acls {
-        let problem = Problem::new("Nomad has ACLs off, so whoever reaches it can read the site's secrets");
-        findings.push(Finding::warning(problem.hint("add `acl { enabled = true }` to its configuration")));
+        let problem =
+            Problem::new("Nomad has ACLs off, so whoever reaches it can read the site's secrets");
+        findings.push(Finding::warning(
+            problem.hint("add `acl { enabled = true }` to its configuration"),
+        ));
     }
     findings
 }
@@ -48,7 +62,11 @@ pub fn check_agent_nodes(site: &Site, previous: &Site, cluster: &Cluster) -> Vec
             subject: format!("pool {pool}"),
             place: in_node_pool(node_pool),
             nodes: cluster.nodes_in(node_pool).collect(),
-            volume: Some((values.of_pool(pool, "host_volume").unwrap_or("outrider-agent"), "/var/lib/outrider/agent", owner)),
+            volume: Some((
+                values.of_pool(pool, "host_volume").unwrap_or("outrider-agent"),
+                "/var/lib/outrider/agent",
+                owner,
+            )),
         };
         findings.extend(need.check(values.driver()));
         let advice = unseen_settings(site, previous, pool).into_iter();
@@ -61,14 +79,27 @@ pub fn check_agent_nodes(site: &Site, previous: &Site, cluster: &Cluster) -> Vec
 fn unseen_settings(site: &Site, previous: &Site, pool: &str) -> Vec<Problem> {
     let (values, mut advice) = (&site.values, Vec::new());
     let is_new = |key| previous.values.of_pool(pool, key) != values.of_pool(pool, key);
-    if values.driver() == "docker" && (is_new("node_pool") || previous.values.driver() != "docker") {
-        let problem = Problem::new("by default Nomad deletes the agents' image after three idle minutes, and the next run has to pull it");
-        advice.push(problem.hint(add_to_clients("plugin \"docker\" {\n  config {\n    gc { image_delay = \"720h\" }\n  }\n}")));
+    if values.driver() == "docker" && (is_new("node_pool") || previous.values.driver() != "docker")
+    {
+        let problem = Problem::new(
+            "by default Nomad deletes the agents' image after three idle minutes, and the next run has to pull it",
+        );
+        advice.push(problem.hint(add_to_clients(
+            "plugin \"docker\" {\n  config {\n    gc { image_delay = \"720h\" }\n  }\n}",
+        )));
     }
-    let is_long = |text: &&str| humantime::parse_duration(text).is_ok_and(|it| it.as_secs() > DEFAULT_KILL_TIMEOUT_SECONDS);
-    if let Some(timeout) = values.of_pool(pool, "kill_timeout").filter(is_long).filter(|_| is_new("kill_timeout")) {
+    let is_long = |text: &&str| {
+        humantime::parse_duration(text).is_ok_and(|it| it.as_secs() > DEFAULT_KILL_TIMEOUT_SECONDS)
+    };
+    if let Some(timeout) =
+        values.of_pool(pool, "kill_timeout").filter(is_long).filter(|_| is_new("kill_timeout"))
+    {
         let problem = Problem::new("by default Nomad shortens a kill timeout to 30s, in silence");
-        advice.push(problem.hint(add_to_clients(&format!("client {{\n  max_kill_timeout = \"{timeout}\"\n}}"))));
+        advice.push(
+            problem.hint(add_to_clients(&format!(
+                "client {{\n  max_kill_timeout = \"{timeout}\"\n}}"
+            ))),
+        );
     }
     advice
 }
@@ -94,28 +125,49 @@ impl Need<'_> {
         let mut problems = Vec::new();
         if let Some(nodes) = self.names(|node| !node.has_driver(driver)) {
             let remedy = match driver {
-                "raw_exec" => add_to_clients("plugin \"raw_exec\" {\n  config { enabled = true }\n}"),
+                "raw_exec" => {
+                    add_to_clients("plugin \"raw_exec\" {\n  config { enabled = true }\n}")
+                }
                 "docker" => "start Docker there, and let Nomad use its socket".to_owned(),
                 _ => "run Nomad's client as root there".to_owned(),
             };
-            problems.push(Problem::new(format!("the driver {driver} is off or unhealthy on {nodes}")).hint(remedy));
+            problems.push(
+                Problem::new(format!("the driver {driver} is off or unhealthy on {nodes}"))
+                    .hint(remedy),
+            );
         }
-        if let (Some(nodes), Some((name, path, owner))) = (self.names(|node| !has_volume(node)), volume) {
-            let block = add_to_clients(&format!("client {{\n  host_volume \"{name}\" {{ path = \"{path}\" }}\n}}"));
+        if let (Some(nodes), Some((name, path, owner))) =
+            (self.names(|node| !has_volume(node)), volume)
+        {
+            let block = add_to_clients(&format!(
+                "client {{\n  host_volume \"{name}\" {{ path = \"{path}\" }}\n}}"
+            ));
             let remedy = format!("run `install -d -o {owner} {path}` there, {block}");
-            problems.push(Problem::new(format!("the host volume `{name}` is missing on {nodes}")).hint(remedy));
+            problems.push(
+                Problem::new(format!("the host volume `{name}` is missing on {nodes}"))
+                    .hint(remedy),
+            );
         }
         let verdict = if fit.is_some() { Finding::warning } else { Finding::failed };
         let passed = fit.map(|nodes| Finding::passed(format!("{driver} on {nodes}")));
-        passed.into_iter().chain(problems.into_iter().map(verdict)).map(|it| it.about(&self.subject)).collect()
+        passed
+            .into_iter()
+            .chain(problems.into_iter().map(verdict))
+            .map(|it| it.about(&self.subject))
+            .collect()
     }
 
     fn names(&self, is_wanted: impl Fn(&Node) -> bool) -> Option<String> {
-        let names: Vec<_> = self.nodes.iter().filter(|node| is_wanted(node)).map(|node| &*node.name).collect();
+        let names: Vec<_> =
+            self.nodes.iter().filter(|node| is_wanted(node)).map(|node| &*node.name).collect();
         match names.len() {
             0 => None,
             1..=MAX_NAMED_NODES => Some(names.join(", ")),
-            count => Some(format!("{} and {} more", names[..MAX_NAMED_NODES].join(", "), count - MAX_NAMED_NODES)),
+            count => Some(format!(
+                "{} and {} more",
+                names[..MAX_NAMED_NODES].join(", "),
+                count - MAX_NAMED_NODES
+            )),
         }
     }
 }

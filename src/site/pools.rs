@@ -24,7 +24,8 @@ pub async fn store(site: &Site, api: &Api, created: &mut Vec<String>) -> Result<
         let data = json!({"type": "agent-pools", "attributes": attributes});
         match existing.iter().find(|pool| pool.text("name") == name) {
             Some(pool) if pool.text("nomad-namespace") != namespace => {
-                return Err(Problem::new(format!("the server has another pool named {name}")).hint("choose another name, or give this one that pool's `namespace`"));
+                return Err(Problem::new(format!("the server has another pool named {name}"))
+                    .hint("choose another name, or give this one that pool's `namespace`"));
             }
             Some(pool) => drop(api.update(&["agent-pools", &pool.id], data).await?),
             None => created.push(api.create(&api.all("agent-pools"), data).await?.id),
@@ -36,7 +37,9 @@ pub async fn store(site: &Site, api: &Api, created: &mut Vec<String>) -> Result<
 /// The server refuses to delete a pool that a workspace uses.
 pub async fn delete(api: &Api, name: &str) -> Result<()> {
     for pool in listed(api).await?.iter().filter(|pool| pool.text("name") == name) {
-        api.delete(&["agent-pools", &pool.id]).await.explain(format_args!("cannot remove the pool {name}"))?;
+        api.delete(&["agent-pools", &pool.id])
+            .await
+            .explain(format_args!("cannot remove the pool {name}"))?;
     }
     Ok(())
 }
@@ -45,5 +48,9 @@ pub async fn delete(api: &Api, name: &str) -> Result<()> {
 pub async fn check(site: &Site, api: &Api) -> Result<Vec<Finding>> {
     let mut pools = listed(api).await?;
     pools.retain(|pool| site.values.pools().contains(pool.text("name")));
-    Ok(join_all(pools.iter().map(|pool| canary::check_pool(api, pool))).await.into_iter().flatten().collect())
+    Ok(join_all(pools.iter().map(|pool| canary::check_pool(api, pool)))
+        .await
+        .into_iter()
+        .flatten()
+        .collect())
 }

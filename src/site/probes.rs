@@ -26,14 +26,21 @@ struct Probe {
 }
 
 impl Probe {
-    async fn of(cluster: &Cluster, original: &Job, variables: Vec<(&str, Items)>, arguments: &[&str]) -> Result<Self> {
+    async fn of(
+        cluster: &Cluster,
+        original: &Job,
+        variables: Vec<(&str, Items)>,
+        arguments: &[&str],
+    ) -> Result<Self> {
         let (mut job, id) = (original.parse(cluster).await?, format!("{}-probe", original.id));
         (job["ID"], job["Name"], job["Type"]) = (json!(id), json!(id), json!("batch"));
         for block in ["ParameterizedJob", "Update", "Spreads"] {
             job[block].take();
         }
         let group = &mut job["TaskGroups"][0];
-        for block in ["Count", "Update", "Services", "Disconnect", "MaxClientDisconnect", "ShutdownDelay"] {
+        for block in
+            ["Count", "Update", "Services", "Disconnect", "MaxClientDisconnect", "ShutdownDelay"]
+        {
             group[block].take();
         }
         group["RestartPolicy"] = json!({"Attempts": 0, "Mode": "fail"});
@@ -46,7 +53,9 @@ impl Probe {
         }
         let name = |it: &Value| it["Name"].as_str().unwrap_or_default().to_owned();
         let registry = format!("{REGISTRY}/{id}/{}/{}", name(group), name(&group["Tasks"][0]));
-        let own_path = |path: &str| if path == REGISTRY { registry.clone() } else { path.replace(original.id, &id) };
+        let own_path = |path: &str| {
+            if path == REGISTRY { registry.clone() } else { path.replace(original.id, &id) }
+        };
 
         let task = &mut group["Tasks"][0];
         task["Config"]["args"] = json!(arguments);
@@ -54,7 +63,9 @@ impl Probe {
         let mut templates = task["Templates"].as_array().cloned().unwrap_or_default();
         templates.retain_mut(|template| {
             let text = template["EmbeddedTmpl"].as_str().unwrap_or_default();
-            let rename = |text: String, (path, _): &(&str, _)| text.replace(&format!("{path:?}"), &format!("{:?}", own_path(path)));
+            let rename = |text: String, (path, _): &(&str, _)| {
+                text.replace(&format!("{path:?}"), &format!("{:?}", own_path(path)))
+            };
             let renamed = variables.iter().fold(text.to_owned(), rename);
             // It would wait for ever for a variable that the probe does not get.
             let is_fed = renamed != text || !text.contains("nomadVar");
@@ -62,15 +73,21 @@ impl Probe {
             is_fed
         });
         task["Templates"] = templates.into();
-        let variables = variables.into_iter().map(|(path, items)| (own_path(path), items)).collect();
+        let variables =
+            variables.into_iter().map(|(path, items)| (own_path(path), items)).collect();
         Ok(Self { nomad: cluster.at(&original.namespace), job, variables })
     }
 
     /// The server's job, starting no agents.
     async fn of_server(site: &Site, cluster: &Cluster, arguments: &[&str]) -> Result<Self> {
-        let mut probe = Self::of(cluster, &Job::server(site, cluster, 0), site.server_variables(), arguments).await?;
+        let mut probe =
+            Self::of(cluster, &Job::server(site, cluster, 0), site.server_variables(), arguments)
+                .await?;
         if let Some(env) = probe.job["TaskGroups"][0]["Tasks"][0]["Env"].as_object_mut() {
-            let is_for_agents = |name: &str| name.starts_with("TFE_RUN_PIPELINE_") || ["OUTRIDER_MAX_AGENTS", "OUTRIDER_REQUIRE_IDENTITY"].contains(&name);
+            let is_for_agents = |name: &str| {
+                name.starts_with("TFE_RUN_PIPELINE_")
+                    || ["OUTRIDER_MAX_AGENTS", "OUTRIDER_REQUIRE_IDENTITY"].contains(&name)
+            };
             env.retain(|name, _| !is_for_agents(name));
             env.insert("TFE_RUN_PIPELINE_DRIVER".to_owned(), json!("none"));
         }
@@ -100,15 +117,28 @@ impl Probe {
             sleep(PAUSE).await;
         };
         if ended.is_empty() {
-            return Err(job.placement_failure().await?.unwrap_or_else(|| Problem::new("no node can run it")));
+            return Err(job
+                .placement_failure()
+                .await?
+                .unwrap_or_else(|| Problem::new("no node can run it")));
         }
-        Ok(join_all(ended.iter().map(|it| self.findings_of(it))).await.into_iter().flatten().collect())
+        Ok(join_all(ended.iter().map(|it| self.findings_of(it)))
+            .await
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     async fn findings_of(&self, allocation: &Allocation) -> Vec<Finding> {
-        let (node, found) = (&allocation.node_name, Finding::read_all(&allocation.output(&self.nomad, "stdout").await));
-        let mut findings: Vec<_> = found.into_iter().map(|it| it.about(&format!("on {node}"))).collect();
-        if allocation.client_status != ClientStatus::Complete && !findings.iter().any(|it| matches!(it, Finding::Failed(_))) {
+        let (node, found) = (
+            &allocation.node_name,
+            Finding::read_all(&allocation.output(&self.nomad, "stdout").await),
+        );
+        let mut findings: Vec<_> =
+            found.into_iter().map(|it| it.about(&format!("on {node}"))).collect();
+        if allocation.client_status != ClientStatus::Complete
+            && !findings.iter().any(|it| matches!(it, Finding::Failed(_)))
+        {
             findings.push(Finding::failed(allocation.explain(&self.nomad).await));
         } else if findings.is_empty() {
             findings.push(Finding::passed(format!("on {node}: it runs")));
@@ -118,39 +148,78 @@ impl Probe {
 }
 
 /// Runs a probe of the servers, the proxy and, `with_agents`, each pool.
-pub async fn probe(site: &Site, cluster: &Cluster, has_data: bool, with_agents: bool) -> Result<Vec<Finding>> {
+pub async fn probe(
+    site: &Site,
+    cluster: &Cluster,
+    has_data: bool,
+    with_agents: bool,
+) -> Result<Vec<Finding>> {
     let check = ["check", "--no-canary", "--existing"];
-    let mut probes = vec![("server".to_owned(), Probe::of_server(site, cluster, &check[..2 + usize::from(has_data)]).await?)];
+    let mut probes = vec![(
+        "server".to_owned(),
+        Probe::of_server(site, cluster, &check[..2 + usize::from(has_data)]).await?,
+    )];
     let registry = Vec::from_iter(site.registry_variable());
     if let Some(proxy) = Job::proxy(site, cluster) {
-        probes.push(("proxy".to_owned(), Probe::of(cluster, &proxy, registry.clone(), &["-v"]).await?.on_every_node()));
+        probes.push((
+            "proxy".to_owned(),
+            Probe::of(cluster, &proxy, registry.clone(), &["-v"]).await?.on_every_node(),
+        ));
     }
     for pool in site.values.pools().into_iter().filter(|_| with_agents) {
-        let probe = Probe::of(cluster, &Job::agent(site, cluster, pool), registry.clone(), &["agent", "--check"]).await?;
+        let probe = Probe::of(
+            cluster,
+            &Job::agent(site, cluster, pool),
+            registry.clone(),
+            &["agent", "--check"],
+        )
+        .await?;
         probes.push((format!("pool {pool}"), probe.on_every_node()));
     }
     let run = async |(subject, probe): &(String, Probe)| {
-        let late = |_| Err(Problem::new(format!("its probe has not ended in {}", humantime::format_duration(PATIENCE))));
+        let late = |_| {
+            Err(Problem::new(format!(
+                "its probe has not ended in {}",
+                humantime::format_duration(PATIENCE)
+            )))
+        };
         let findings = tokio::time::timeout(PATIENCE, probe.run()).await.unwrap_or_else(late);
         let findings = findings.unwrap_or_else(|problem| vec![Finding::failed(problem)]);
-        findings.into_iter().map(|finding| no_stray_setting(site, finding).about(subject)).collect::<Vec<_>>()
+        findings
+            .into_iter()
+            .map(|finding| no_stray_setting(site, finding).about(subject))
+            .collect::<Vec<_>>()
     };
     Ok(join_all(probes.iter().map(run)).await.into_iter().flatten().collect())
 }
 
 /// A running server only warns of a setting that has no effect. Here there is time to correct it.
 fn no_stray_setting(site: &Site, finding: Finding) -> Finding {
-    let is_about = |problem: &Problem, name: &str| problem.message().contains(&format!(" {name} has no effect"));
+    let is_about = |problem: &Problem, name: &str| {
+        problem.message().contains(&format!(" {name} has no effect"))
+    };
     match finding {
-        Finding::Warning(problem) if site.values.under("server.settings").any(|(name, _)| is_about(&problem, name)) => Finding::Failed(problem),
+        Finding::Warning(problem)
+            if site.values.under("server.settings").any(|(name, _)| is_about(&problem, name)) =>
+        {
+            Finding::Failed(problem)
+        }
         other => other,
     }
 }
 
 /// Copies the data of the stopped single server, whose job was `single`, into the site's storage.
 pub async fn copy_data(site: &Site, cluster: &Cluster, single: &Value) -> Result<()> {
-    let (old_group, data_dir) = (&single["TaskGroups"][0], &single["TaskGroups"][0]["Tasks"][0]["Env"]["OUTRIDER_DATA_DIR"]);
-    let mut probe = Probe::of_server(site, cluster, &["server", "--copy-from", data_dir.as_str().unwrap_or_default()]).await?;
+    let (old_group, data_dir) = (
+        &single["TaskGroups"][0],
+        &single["TaskGroups"][0]["Tasks"][0]["Env"]["OUTRIDER_DATA_DIR"],
+    );
+    let mut probe = Probe::of_server(
+        site,
+        cluster,
+        &["server", "--copy-from", data_dir.as_str().unwrap_or_default()],
+    )
+    .await?;
     for block in ["NodePool", "Constraints"] {
         probe.job[block] = single[block].clone();
     }
@@ -164,8 +233,13 @@ pub async fn copy_data(site: &Site, cluster: &Cluster, single: &Value) -> Result
 }
 
 /// Purges whatever probes have left in these namespaces, their copies of the secrets above all.
-pub async fn clear_away<'a>(cluster: &Cluster, namespaces: impl IntoIterator<Item = &'a str>) -> Result<()> {
-    let is_probe = |name: &&str| name.split('/').any(|part| part.starts_with("outrider-") && part.ends_with("-probe"));
+pub async fn clear_away<'a>(
+    cluster: &Cluster,
+    namespaces: impl IntoIterator<Item = &'a str>,
+) -> Result<()> {
+    let is_probe = |name: &&str| {
+        name.split('/').any(|part| part.starts_with("outrider-") && part.ends_with("-probe"))
+    };
     for nomad in namespaces.into_iter().map(|namespace| cluster.at(namespace)) {
         for variable in nomad.list::<Value>("/v1/vars").await? {
             if let Some(path) = variable["Path"].as_str().filter(is_probe) {

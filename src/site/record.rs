@@ -65,28 +65,39 @@ pub async fn write_variable(nomad: &Nomad, path: &str, items: &Items) -> Result<
 impl Site {
     /// Without an installation this has only the secrets that an earlier attempt, or a person, stored.
     pub async fn load(nomad: &Nomad) -> Result<Self> {
-        let items = async |path| Ok::<_, Problem>(read_variable(nomad, path).await?.unwrap_or_default().items);
+        let items = async |path| {
+            Ok::<_, Problem>(read_variable(nomad, path).await?.unwrap_or_default().items)
+        };
         let mut site = match items(RECORD).await?.get("site") {
-            Some(text) => Self { is_installed: true, ..serde_json::from_str(text).explain(format_args!("the Nomad Variable {RECORD} is damaged"))? },
+            Some(text) => Self {
+                is_installed: true,
+                ..serde_json::from_str(text)
+                    .explain(format_args!("the Nomad Variable {RECORD} is damaged"))?
+            },
             None => Self::default(),
         };
         site.secrets = items(SERVER_SECRETS).await?;
         let password = items(REGISTRY).await?.remove("registry_password");
         site.secrets.extend(password.map(|password| (REGISTRY_PASSWORD.to_owned(), password)));
         let mut tls = items(SERVER_CERTIFICATE).await?;
-        site.certificate = tls.remove("cert").zip(tls.remove("key")).map(|(chain, key)| Pair { chain, key });
+        site.certificate =
+            tls.remove("cert").zip(tls.remove("key")).map(|(chain, key)| Pair { chain, key });
         Ok(site)
     }
 
     pub async fn installed(nomad: &Nomad) -> Result<Self> {
         Some(Self::load(nomad).await?).filter(|site| site.is_installed).ok_or_else(|| {
-            Problem::new(format!("`outrider install` has made no site in the namespace `{}`", nomad.namespace()))
-                .hint("install one, or check NOMAD_ADDR and --site-namespace")
+            Problem::new(format!(
+                "`outrider install` has made no site in the namespace `{}`",
+                nomad.namespace()
+            ))
+            .hint("install one, or check NOMAD_ADDR and --site-namespace")
         })
     }
 
     pub(super) async fn save(&self, nomad: &Nomad) -> Result<()> {
-        write_variable(nomad, RECORD, &[("site".to_owned(), serde_json::to_string(self)?)].into()).await
+        write_variable(nomad, RECORD, &[("site".to_owned(), serde_json::to_string(self)?)].into())
+            .await
     }
 
     /// The server needs the old encryption password to take a new one.
@@ -102,11 +113,16 @@ impl Site {
         let mut secrets = self.secrets.clone();
         secrets.remove(REGISTRY_PASSWORD);
         let certificate = self.certificate.iter().map(|pair| (SERVER_CERTIFICATE, pair.items()));
-        [(SERVER_SECRETS, secrets)].into_iter().chain(certificate).chain(self.registry_variable()).collect()
+        [(SERVER_SECRETS, secrets)]
+            .into_iter()
+            .chain(certificate)
+            .chain(self.registry_variable())
+            .collect()
     }
 
     pub(super) fn registry_variable(&self) -> Option<(&'static str, Items)> {
-        let (username, password) = (self.values.get("registry_username")?, self.secrets.get(REGISTRY_PASSWORD)?);
+        let (username, password) =
+            (self.values.get("registry_username")?, self.secrets.get(REGISTRY_PASSWORD)?);
         let items = [("registry_username", username), ("registry_password", password)];
         Some((REGISTRY, items.map(|(name, value)| (name.to_owned(), value.to_owned())).into()))
     }

@@ -25,18 +25,27 @@ pub async fn await_healthy(job: &Registered<'_>) -> Result<()> {
         let is_evaluated = job.is_evaluated().await?;
         let all = allocations(nomad, id).await?;
         let new = || all.iter().filter(|it| it.create_index > job.since);
-        let has_failed = |it: &&Allocation| it.client_status == ClientStatus::Failed || it.restarts() > MAX_RESTARTS;
+        let has_failed = |it: &&Allocation| {
+            it.client_status == ClientStatus::Failed || it.restarts() > MAX_RESTARTS
+        };
         if let Some(failed) = new().find(has_failed) {
             return Err(failed.explain(nomad).await.within(format_args!("{id} does not start")));
         }
         let live: Vec<_> = all.iter().filter(|it| it.is_live()).collect();
         // A system job is left out of the nodes that it does not fit.
-        if (is_service || live.is_empty()) && let Some(problem) = job.placement_failure().await? {
+        if (is_service || live.is_empty())
+            && let Some(problem) = job.placement_failure().await?
+        {
             return Err(problem);
         }
-        let deployment: Value = nomad.find(&format!("/v1/job/{id}/deployment")).await?.unwrap_or_default();
-        let status = deployment["Status"].as_str().filter(|_| is_service && deployment["JobVersion"] == version);
-        let is_current = |it: &&Allocation| it.job_version == version && it.client_status == ClientStatus::Running;
+        let deployment: Value =
+            nomad.find(&format!("/v1/job/{id}/deployment")).await?.unwrap_or_default();
+        let status = deployment["Status"]
+            .as_str()
+            .filter(|_| is_service && deployment["JobVersion"] == version);
+        let is_current = |it: &&Allocation| {
+            it.job_version == version && it.client_status == ClientStatus::Running
+        };
         let is_settled = matches!(status, None | Some("successful"));
         if is_evaluated && is_settled && live.len() >= count && live.iter().all(is_current) {
             return Ok(());

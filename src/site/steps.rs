@@ -24,8 +24,21 @@ pub struct Steps<'a> {
 }
 
 impl<'a> Steps<'a> {
-    pub fn new(cluster: &'a Cluster, network: &'a Network, previous: &'a Site, with_canary: bool) -> Self {
-        Self { cluster, network, previous, with_canary, writer: Writer::new(cluster), created_pools: Vec::new(), has_moved: false }
+    pub fn new(
+        cluster: &'a Cluster,
+        network: &'a Network,
+        previous: &'a Site,
+        with_canary: bool,
+    ) -> Self {
+        Self {
+            cluster,
+            network,
+            previous,
+            with_canary,
+            writer: Writer::new(cluster),
+            created_pools: Vec::new(),
+            has_moved: false,
+        }
     }
 
     pub async fn reach(&mut self, site: &Site) -> Result<()> {
@@ -52,7 +65,11 @@ impl<'a> Steps<'a> {
     }
 
     async fn deploy(&mut self, site: &Site) -> Result<()> {
-        if self.previous.is_installed && self.previous.values.is_single() && !site.values.is_single() && !self.has_moved {
+        if self.previous.is_installed
+            && self.previous.values.is_single()
+            && !site.values.is_single()
+            && !self.has_moved
+        {
             self.move_data(site).await?;
         }
         self.roll_out(site).await?;
@@ -70,11 +87,13 @@ impl<'a> Steps<'a> {
         let (cluster, pools) = (self.cluster, site.values.pools());
         self.store_server_variables(site).await?;
         if cluster.has_acls {
-            let of_both = [self.previous, site].map(|it| it.values.pools().into_iter().map(|pool| it.values.namespace_of(pool)));
+            let of_both = [self.previous, site]
+                .map(|it| it.values.pools().into_iter().map(|pool| it.values.namespace_of(pool)));
             let namespaces: BTreeSet<_> = of_both.into_iter().flatten().collect();
             self.writer.policy(jobs::policy(namespaces, &cluster.version)).await?;
         }
-        let (known, new): (Vec<_>, Vec<_>) = pools.into_iter().partition(|pool| self.previous.values.pools().contains(pool));
+        let (known, new): (Vec<_>, Vec<_>) =
+            pools.into_iter().partition(|pool| self.previous.values.pools().contains(pool));
         self.register_agents(site, &new).await?;
 
         progress::step("Waiting for healthy servers");
@@ -137,7 +156,9 @@ impl<'a> Steps<'a> {
     async fn move_data(&mut self, site: &Site) -> Result<()> {
         progress::step("Stopping the server, and copying its data");
         let single = self.writer.stop(self.cluster.namespace(), SERVER).await?;
-        let single = single.ok_or_else(|| Problem::new(format!("Nomad has no job {SERVER}")).hint("run `outrider install` first"))?;
+        let single = single.ok_or_else(|| {
+            Problem::new(format!("Nomad has no job {SERVER}")).hint("run `outrider install` first")
+        })?;
         probes::copy_data(site, self.cluster, &single).await?;
         self.store_server_variables(site).await?;
         site.save(&self.cluster.nomad).await?;
@@ -154,8 +175,11 @@ impl<'a> Steps<'a> {
             self.writer.stop(old.namespace_of(pool), AGENT).await?;
         }
         if cluster.has_acls {
-            let namespaces = site.values.pools().into_iter().map(|pool| site.values.namespace_of(pool));
-            self.writer.policy(jobs::policy(namespaces.collect::<BTreeSet<_>>(), &cluster.version)).await?;
+            let namespaces =
+                site.values.pools().into_iter().map(|pool| site.values.namespace_of(pool));
+            self.writer
+                .policy(jobs::policy(namespaces.collect::<BTreeSet<_>>(), &cluster.version))
+                .await?;
         }
         if old.get("hostname").is_some() && site.values.get("hostname").is_none() {
             self.writer.stop(cluster.namespace(), PROXY).await?;

@@ -42,12 +42,21 @@ pub struct Registered<'a> {
     evaluation: String,
 }
 
-pub async fn register<'a>(nomad: &'a Nomad, job: &Value, submission: Value) -> Result<Registered<'a>> {
+pub async fn register<'a>(
+    nomad: &'a Nomad,
+    job: &Value,
+    submission: Value,
+) -> Result<Registered<'a>> {
     let id = job["ID"].as_str().unwrap_or_default().to_owned();
     let answer = nomad.put("/v1/jobs", &[], &json!({"Job": job, "Submission": submission})).await;
     let answer = answer.explain(format_args!("cannot register the job {id}"))?;
     let since = answer["EvalCreateIndex"].as_u64().unwrap_or_default().saturating_sub(1);
-    Ok(Registered { nomad, id, since, evaluation: answer["EvalID"].as_str().unwrap_or_default().to_owned() })
+    Ok(Registered {
+        nomad,
+        id,
+        since,
+        evaluation: answer["EvalID"].as_str().unwrap_or_default().to_owned(),
+    })
 }
 
 pub async fn allocations(nomad: &Nomad, job: &str) -> Result<Vec<Allocation>> {
@@ -56,14 +65,17 @@ pub async fn allocations(nomad: &Nomad, job: &str) -> Result<Vec<Allocation>> {
 
 impl Registered<'_> {
     pub async fn is_evaluated(&self) -> Result<bool> {
-        let evaluation: Option<Value> = self.nomad.find(&format!("/v1/evaluation/{}", self.evaluation)).await?;
+        let evaluation: Option<Value> =
+            self.nomad.find(&format!("/v1/evaluation/{}", self.evaluation)).await?;
         Ok(evaluation.is_none_or(|it| it["Status"] != "pending"))
     }
 
     pub async fn placement_failure(&self) -> Result<Option<Problem>> {
-        let own: Option<Evaluation> = self.nomad.find(&format!("/v1/evaluation/{}", self.evaluation)).await?;
+        let own: Option<Evaluation> =
+            self.nomad.find(&format!("/v1/evaluation/{}", self.evaluation)).await?;
         Ok(placement_failure(own.as_slice()).map(|cause| {
-            Problem::new(format!("Nomad cannot place {}: {cause}", self.id)).hint("make room; new servers start before the old ones stop")
+            Problem::new(format!("Nomad cannot place {}: {cause}", self.id))
+                .hint("make room; new servers start before the old ones stop")
         }))
     }
 }
@@ -88,9 +100,19 @@ impl Allocation {
 
     pub async fn explain(&self, nomad: &Nomad) -> Problem {
         let events = self.task().and_then(|(_, task)| task.events.as_deref()).unwrap_or_default();
-        let is_cause = |event: &&TaskEvent| event.kind == "Terminated" || event.kind.contains("Fail") || event.kind == "Template";
-        let cause = events.iter().rfind(is_cause).or(events.last()).map_or("it has not started", |event| event.display_message.trim());
+        let is_cause = |event: &&TaskEvent| {
+            event.kind == "Terminated" || event.kind.contains("Fail") || event.kind == "Template"
+        };
+        let cause = events
+            .iter()
+            .rfind(is_cause)
+            .or(events.last())
+            .map_or("it has not started", |event| event.display_message.trim());
         let remedy = "check the site's `image` or `binary`, and that this node can get it";
-        describe_exit(&format!("on {}: {cause}", self.node_name), &self.output(nomad, "stderr").await, remedy)
+        describe_exit(
+            &format!("on {}: {cause}", self.node_name),
+            &self.output(nomad, "stderr").await,
+            remedy,
+        )
     }
 }

@@ -33,7 +33,11 @@ impl<'a> Writer<'a> {
         !self.variables.is_empty() || !self.jobs.is_empty() || self.policy.is_some()
     }
 
-    pub async fn variable(&mut self, namespace: &str, (path, items): (&'static str, Items)) -> Result<()> {
+    pub async fn variable(
+        &mut self,
+        namespace: &str,
+        (path, items): (&'static str, Items),
+    ) -> Result<()> {
         let nomad = self.cluster.at(namespace);
         let old = read_variable(&nomad, path).await?.map(|variable| variable.items);
         if old.as_ref() == Some(&items) {
@@ -58,7 +62,8 @@ impl<'a> Writer<'a> {
             return Ok(());
         }
         self.policy = self.policy.take().or(old);
-        let policy = json!({"Name": name, "Rules": rules, "JobACL": {"Namespace": name, "JobID": SERVER}});
+        let policy =
+            json!({"Name": name, "Rules": rules, "JobACL": {"Namespace": name, "JobID": SERVER}});
         nomad.put(&path, &[], &policy).await.map(drop)
     }
 
@@ -66,7 +71,8 @@ impl<'a> Writer<'a> {
     pub async fn job(&mut self, job: &Job) -> Result<()> {
         let (nomad, parsed) = (self.cluster.at(&job.namespace), job.parse(self.cluster).await?);
         self.remember(&nomad, job.id).await?;
-        let submission = json!({"Source": job.source, "Variables": job.variables, "Format": "hcl2"});
+        let submission =
+            json!({"Source": job.source, "Variables": job.variables, "Format": "hcl2"});
         let registered = register(&nomad, &parsed, submission).await?;
         if job.id == AGENT { Ok(()) } else { await_healthy(&registered).await }
     }
@@ -81,8 +87,16 @@ impl<'a> Writer<'a> {
 
     async fn remember(&mut self, nomad: &Nomad, id: &'static str) -> Result<Option<Value>> {
         let old: Option<Value> = nomad.find(&format!("/v1/job/{id}")).await?;
-        if !self.jobs.iter().any(|(at, known, _)| (at.namespace(), *known) == (nomad.namespace(), id)) {
-            self.jobs.push((self.cluster.at(nomad.namespace()), id, old.clone().filter(|job| job["Stop"] != true)));
+        if !self
+            .jobs
+            .iter()
+            .any(|(at, known, _)| (at.namespace(), *known) == (nomad.namespace(), id))
+        {
+            self.jobs.push((
+                self.cluster.at(nomad.namespace()),
+                id,
+                old.clone().filter(|job| job["Stop"] != true),
+            ));
         }
         Ok(old)
     }
@@ -93,14 +107,19 @@ impl<'a> Writer<'a> {
             write_variable(nomad, path, items).await?;
         }
         if let Some(policy) = &self.policy {
-            self.cluster.nomad.put(&format!("/v1/acl/policy/{}", self.cluster.namespace()), &[], policy).await?;
+            self.cluster
+                .nomad
+                .put(&format!("/v1/acl/policy/{}", self.cluster.namespace()), &[], policy)
+                .await?;
         }
         let mut outcome = Ok(());
         for (nomad, id, old) in self.jobs.iter().rev() {
             let put_back = async {
                 let Some(old) = old else {
                     progress::detail(format_args!("stopping {id} in {}", nomad.namespace()));
-                    nomad.delete(&format!("/v1/job/{id}"), &[("no_shutdown_delay", "true")]).await?;
+                    nomad
+                        .delete(&format!("/v1/job/{id}"), &[("no_shutdown_delay", "true")])
+                        .await?;
                     return await_stopped(nomad, id).await;
                 };
                 progress::detail(format_args!("putting back {id} in {}", nomad.namespace()));

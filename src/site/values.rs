@@ -28,7 +28,10 @@ impl Values {
     }
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
-        kind_of(key)?.check(value).map_err(|wanted| Problem::new(format!("`{key}` has a value that it does not take")).hint(format!("give it {wanted}")))?;
+        kind_of(key)?.check(value).map_err(|wanted| {
+            Problem::new(format!("`{key}` has a value that it does not take"))
+                .hint(format!("give it {wanted}"))
+        })?;
         self.0.insert(key.to_owned(), value.to_owned());
         Ok(())
     }
@@ -50,7 +53,11 @@ impl Values {
     }
 
     pub fn driver(&self) -> &str {
-        self.get("driver").unwrap_or(if self.get("image").is_some() { "docker" } else { "raw_exec" })
+        self.get("driver").unwrap_or(if self.get("image").is_some() {
+            "docker"
+        } else {
+            "raw_exec"
+        })
     }
 
     /// Whether one server keeps its data on its node.
@@ -76,7 +83,10 @@ impl Values {
             return Ok(());
         }
         let suffix = if pool == DEFAULT_POOL { "agents" } else { pool };
-        self.set(&format!("pool.{pool}.namespace"), &format!("{site_namespace}-{suffix}").replace('_', "-"))
+        self.set(
+            &format!("pool.{pool}.namespace"),
+            &format!("{site_namespace}-{suffix}").replace('_', "-"),
+        )
     }
 
     /// The environment variables that the values give the server.

@@ -17,7 +17,10 @@ pub fn runs_with_files(directories: &[PathBuf], skipped: &HashSet<RunId>) -> Vec
     let listings = directories.iter().filter_map(|directory| directory.read_dir().ok());
     for entry in listings.flatten().flatten() {
         let Some(run) = entry.file_name().to_str().and_then(run_of) else { continue };
-        let Some(metadata) = entry.metadata().ok().filter(|it| is_own_file(&entry.path(), it)) else { continue };
+        let Some(metadata) = entry.metadata().ok().filter(|it| is_own_file(&entry.path(), it))
+        else {
+            continue;
+        };
         if !skipped.contains(&run) {
             let time = newest.entry(run).or_insert(i64::MIN);
             *time = metadata.mtime().max(*time);

@@ -66,7 +66,10 @@ pub async fn back_up(args: BackupArgs) -> Result<()> {
 
 pub async fn restore(args: RestoreArgs) -> Result<()> {
     let (backup, api) = (BackupHeader::of_file(&args.file)?, args.target.connect().await?);
-    print(&format!("This replaces all data of {} with that of {:.0}.\n", api.address, backup.made_at))?;
+    print(&format!(
+        "This replaces all data of {} with that of {:.0}.\n",
+        api.address, backup.made_at
+    ))?;
     if !args.yes {
         ask()?;
     }
@@ -74,7 +77,8 @@ pub async fn restore(args: RestoreArgs) -> Result<()> {
     let name = format!("replaced-{}.tar", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
     let keep = args.keep.unwrap_or_else(|| args.file.with_file_name(name));
     if keep.exists() {
-        return Err(Problem::new(format!("`{}` exists", keep.display())).hint("name a new file with --keep"));
+        return Err(Problem::new(format!("`{}` exists", keep.display()))
+            .hint("name a new file with --keep"));
     }
     let replaced = download(&api, &keep).await?;
     upload(&api, &args.file, Some(&replaced.origin.states)).await?;
@@ -87,8 +91,10 @@ async fn download(api: &Api, file: &Path) -> Result<BackupHeader> {
         let file = std::path::absolute(file)?;
         let partial = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
         let archive = api.post_and_open(&["admin", "backup"], &[], None).await?;
-        let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("{bytes} at {bytes_per_sec}")?);
-        let saved = save_body(archive, partial.path(), u64::MAX, |bytes| bar.set_position(bytes)).await;
+        let bar = ProgressBar::no_length()
+            .with_style(ProgressStyle::with_template("{bytes} at {bytes_per_sec}")?);
+        let saved =
+            save_body(archive, partial.path(), u64::MAX, |bytes| bar.set_position(bytes)).await;
         bar.finish_and_clear();
         saved.hint("if the server broke off, its log says why")?;
         let header = BackupHeader::of_file(partial.path())?;
@@ -96,17 +102,23 @@ async fn download(api: &Api, file: &Path) -> Result<BackupHeader> {
         Ok::<_, Problem>((header, partial.persist(&file)?.metadata()?.len()))
     };
     let (header, size) = saving.await.explain(format_args!("cannot back up {}", api.address))?;
-    print(&format!("Backed up {} to {} ({}).\n", api.address, file.display(), HumanBytes(size))).map(|()| header)
+    print(&format!("Backed up {} to {} ({}).\n", api.address, file.display(), HumanBytes(size)))
+        .map(|()| header)
 }
 
 /// `replacing` is the digest of the states that may be replaced.
 pub(super) async fn upload(api: &Api, file: &Path, replacing: Option<&str>) -> Result<()> {
     let query = Vec::from_iter(replacing.map(|digest| ("replacing", digest)));
-    let answer = api.post_and_open(&["admin", "restore"], &query, Some(fs_err::File::open(file)?.into())).await?;
-    let outcome = read_body(answer, MAX_ANSWER_BYTES).await.hint("`outrider audit` shows `site.restore` if it went through")?;
+    let answer = api
+        .post_and_open(&["admin", "restore"], &query, Some(fs_err::File::open(file)?.into()))
+        .await?;
+    let outcome = read_body(answer, MAX_ANSWER_BYTES)
+        .await
+        .hint("`outrider audit` shows `site.restore` if it went through")?;
     let outcome: Value = serde_json::from_slice(&outcome)?;
     if outcome["restored"] != true {
-        return Err(Problem::new(outcome["error"].as_str().unwrap_or_default()).within("nothing was restored"));
+        return Err(Problem::new(outcome["error"].as_str().unwrap_or_default())
+            .within("nothing was restored"));
     }
     print(&format!(
         "Restored {}. Runs that were open in it have ended. Read each workspace's next plan for resources that exist already.\n",
@@ -128,7 +140,8 @@ async fn outwait_applies(api: &Api) -> Result<()> {
 
 fn ask() -> Result<()> {
     if !std::io::stdin().is_terminal() {
-        return Err(Problem::new("nothing was changed, since there is no terminal to ask at").hint("pass --yes"));
+        return Err(Problem::new("nothing was changed, since there is no terminal to ask at")
+            .hint("pass --yes"));
     }
     let _ = write!(std::io::stderr(), "Restore? Only `yes` does: ");
     let mut answer = String::new();

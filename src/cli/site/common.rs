@@ -15,7 +15,14 @@ use crate::site::{self, Cluster, Options, Site};
 #[derive(Debug, clap::Args)]
 pub struct Namespace {
     /// The Nomad namespace of the site's servers
-    #[arg(long, env = "OUTRIDER_SITE_NAMESPACE", value_name = "NAME", default_value = "outrider", global = true, help_heading = "Nomad")]
+    #[arg(
+        long,
+        env = "OUTRIDER_SITE_NAMESPACE",
+        value_name = "NAME",
+        default_value = "outrider",
+        global = true,
+        help_heading = "Nomad"
+    )]
     site_namespace: String,
 }
 
@@ -42,33 +49,62 @@ pub struct ChangeArgs {
 
 impl Place {
     pub async fn cluster(&self) -> Result<Cluster> {
-        Cluster::survey(Nomad::new(self.connection.endpoint()?, self.namespace.site_namespace.clone())?).await
+        Cluster::survey(Nomad::new(
+            self.connection.endpoint()?,
+            self.namespace.site_namespace.clone(),
+        )?)
+        .await
     }
 }
 
 /// A client of the site that `outrider install` has made on the Nomad at `NOMAD_ADDR`, if any.
-pub async fn installed_api(namespace: &Namespace, connection: &ConnectionArgs) -> Result<Option<Api>> {
+pub async fn installed_api(
+    namespace: &Namespace,
+    connection: &ConnectionArgs,
+) -> Result<Option<Api>> {
     if connection.nomad_addr.is_none() {
         return Ok(None);
     }
     let nomad = Nomad::new(connection.endpoint()?, namespace.site_namespace.clone())?;
     nomad.require_operator().await?;
     let site = Site::load(&nomad).await?;
-    if site.is_installed { site::api(&site, &nomad, &network(None)).await.map(Some) } else { Ok(None) }
+    if site.is_installed {
+        site::api(&site, &nomad, &network(None)).await.map(Some)
+    } else {
+        Ok(None)
+    }
 }
 
 impl ChangeArgs {
     /// The first signal rolls the change back.
-    pub async fn make(&self, cluster: &Cluster, sites: (&Site, Site), options: Options) -> Result<Site> {
+    pub async fn make(
+        &self,
+        cluster: &Cluster,
+        sites: (&Site, Site),
+        options: Options,
+    ) -> Result<Site> {
         let stop = stop_on_signals(|_| StopReason::Canceled)?;
-        let options = Options { dry_run: self.dry_run, json: self.json, without_canary: self.no_canary, ..options };
+        let options = Options {
+            dry_run: self.dry_run,
+            json: self.json,
+            without_canary: self.no_canary,
+            ..options
+        };
         let site = site::change(cluster, &network(None), sites, options, stop.requested()).await?;
-        let _ = writeln!(std::io::stderr(), "{}", if self.dry_run { "Nothing was changed." } else { "Done." });
+        let _ = writeln!(
+            std::io::stderr(),
+            "{}",
+            if self.dry_run { "Nothing was changed." } else { "Done." }
+        );
         Ok(site)
     }
 
     /// Makes the change that `edit` makes to the installed site.
-    pub async fn edit(&self, place: &Place, edit: impl FnOnce(&mut Site, &Cluster) -> Result<()>) -> Result<()> {
+    pub async fn edit(
+        &self,
+        place: &Place,
+        edit: impl FnOnce(&mut Site, &Cluster) -> Result<()>,
+    ) -> Result<()> {
         let cluster = place.cluster().await?;
         let previous = Site::installed(&cluster.nomad).await?;
         let mut site = previous.clone();
@@ -87,11 +123,13 @@ pub fn full_key(key: &str) -> String {
 pub fn assign(site: &mut Site, prefix: &str, assignments: &[String]) -> Result<()> {
     for assignment in assignments {
         let (key, value) = assignment.split_once('=').ok_or_else(|| {
-            Problem::new("an assignment has no `=`").hint("write it as KEY=VALUE, such as server.replicas=3")
+            Problem::new("an assignment has no `=`")
+                .hint("write it as KEY=VALUE, such as server.replicas=3")
         })?;
         let key = full_key(&format!("{prefix}{key}"));
         if key.starts_with("tls.") {
-            return Err(Problem::new(format!("`{key}` is only for a site file")).hint("use `outrider site certificate`"));
+            return Err(Problem::new(format!("`{key}` is only for a site file"))
+                .hint("use `outrider site certificate`"));
         }
         site.values.set(&key, value)?;
     }

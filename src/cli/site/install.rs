@@ -59,7 +59,11 @@ pub async fn install(args: Args) -> Result<()> {
     if let Some(backup) = &args.from_backup {
         adopt_key(&mut site, backup)?;
     }
-    let options = Options { is_from_file: args.file.is_some(), may_overwrite: args.overwrite, ..Options::default() };
+    let options = Options {
+        is_from_file: args.file.is_some(),
+        may_overwrite: args.overwrite,
+        ..Options::default()
+    };
     let site = args.change.make(&cluster, (&previous, site), options).await?;
     if args.change.dry_run {
         return Ok(());
@@ -67,7 +71,9 @@ pub async fn install(args: Args) -> Result<()> {
     if let Some(backup) = &args.from_backup {
         let api = site::api(&site, &cluster.nomad, &crate::cli::network::network(None)).await?;
         super::backup::upload(&api, backup, None).await.map_err(|problem| {
-            Problem::new(format!("{problem}\nThe site is installed, and empty. `outrider restore` tries again."))
+            Problem::new(format!(
+                "{problem}\nThe site is installed, and empty. `outrider restore` tries again."
+            ))
         })?;
     }
     print(&site::how_to_sign_in(&site, &cluster.nomad).await?)
@@ -86,12 +92,22 @@ pub async fn upgrade(args: UpgradeArgs) -> Result<()> {
     args.change.edit(&args.place, edit).await
 }
 
-pub async fn move_to(file: &Path, change: &ChangeArgs, place: &Place, overwrite: bool) -> Result<()> {
+pub async fn move_to(
+    file: &Path,
+    change: &ChangeArgs,
+    place: &Place,
+    overwrite: bool,
+) -> Result<()> {
     let cluster = place.cluster().await?;
     let previous = Site::installed(&cluster.nomad).await?;
     let mut site = described_by(file, &previous, &cluster)?;
     take_secrets(&mut site)?;
-    let options = Options { is_from_file: true, is_move: true, may_overwrite: overwrite, ..Options::default() };
+    let options = Options {
+        is_from_file: true,
+        is_move: true,
+        may_overwrite: overwrite,
+        ..Options::default()
+    };
     change.make(&cluster, (&previous, site), options).await.map(drop)
 }
 
@@ -101,10 +117,15 @@ fn described_by(file: &Path, previous: &Site, cluster: &Cluster) -> Result<Site>
     let mut path = |key| Some(file.parent()?.join(site.values.remove(key)?));
     let (chain, key, ca) = (path("tls.certificate"), path("tls.key"), path("tls.ca"));
     match (chain, key) {
-        (Some(chain), Some(key)) => (site.certificate, site.ca) = (Some(Pair::read(&chain, &key)?), String::new()),
+        (Some(chain), Some(key)) => {
+            (site.certificate, site.ca) = (Some(Pair::read(&chain, &key)?), String::new())
+        }
         (None, None) if site.values.get("hostname").is_none() => site.certificate = None,
         (None, None) => {}
-        _ => return Err(Problem::new("`tls.certificate` and `tls.key` need each other").hint("name both files")),
+        _ => {
+            return Err(Problem::new("`tls.certificate` and `tls.key` need each other")
+                .hint("name both files"));
+        }
     }
     if let Some(ca) = ca {
         site.ca = Pair::read_certificates(&ca)?;
@@ -116,9 +137,13 @@ fn take_secrets(site: &mut Site) -> Result<()> {
     for name in SECRETS.iter().chain([&REGISTRY_PASSWORD]) {
         let Some(given) = secret(name) else { continue };
         // A variable that was left in a shell must not change the key to all state.
-        if *name == PASSWORD && site.is_installed && site.secrets.get(*name).is_some_and(|it| it != given.expose()) {
-            return Err(Problem::new(format!("{PASSWORD} is not the site's"))
-                .hint(format!("unset it, or change the site's with `outrider site secret {PASSWORD}`")));
+        if *name == PASSWORD
+            && site.is_installed
+            && site.secrets.get(*name).is_some_and(|it| it != given.expose())
+        {
+            return Err(Problem::new(format!("{PASSWORD} is not the site's")).hint(format!(
+                "unset it, or change the site's with `outrider site secret {PASSWORD}`"
+            )));
         }
         site.set_secret(name, &given);
     }
@@ -127,12 +152,17 @@ fn take_secrets(site: &mut Site) -> Result<()> {
 
 fn adopt_key(site: &mut Site, backup: &Path) -> Result<()> {
     if site.is_installed {
-        return Err(Problem::new("there is a site in this namespace already")
-            .hint("restore its own backups with `outrider restore`, or name another --site-namespace"));
+        return Err(Problem::new("there is a site in this namespace already").hint(
+            "restore its own backups with `outrider restore`, or name another --site-namespace",
+        ));
     }
     if secret(PASSWORD).is_none() {
-        return Err(Problem::new("the backup cannot be read without its password").hint(format!("set {PASSWORD}")));
+        return Err(Problem::new("the backup cannot be read without its password")
+            .hint(format!("set {PASSWORD}")));
     }
-    site.set_secret("OUTRIDER_INSTALLATION", &BackupHeader::of_file(backup)?.origin.installation.into());
+    site.set_secret(
+        "OUTRIDER_INSTALLATION",
+        &BackupHeader::of_file(backup)?.origin.installation.into(),
+    );
     Ok(())
 }

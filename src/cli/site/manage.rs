@@ -102,13 +102,22 @@ pub async fn main(Args { verb, place }: Args) -> Result<()> {
         Verb::Ca => print(&installed().await?.0.ca),
         Verb::Files { folder } => print(&site::write_files(&place.cluster().await?, &folder)?),
         Verb::Login { file } => {
-            let usual = || files::directory(EngineKind::Terraform, &std::env::home_dir().unwrap_or_default()).join("outrider.tfrc");
+            let usual = || {
+                files::directory(EngineKind::Terraform, &std::env::home_dir().unwrap_or_default())
+                    .join("outrider.tfrc")
+            };
             let (site, cluster) = installed().await?;
             print(&site::sign_in(&site, &cluster.nomad, &file.unwrap_or_else(usual)).await?)
         }
-        Verb::Set { assignments, change } => change.edit(&place, |site, _| assign(site, "", &assignments)).await,
-        Verb::Unset { keys, change } => change.edit(&place, |site, _| keys.iter().try_for_each(|key| unset(site, key))).await,
-        Verb::Secret { name, file, change } => change.edit(&place, |site, _| set_secret(site, &name, file)).await,
+        Verb::Set { assignments, change } => {
+            change.edit(&place, |site, _| assign(site, "", &assignments)).await
+        }
+        Verb::Unset { keys, change } => {
+            change.edit(&place, |site, _| keys.iter().try_for_each(|key| unset(site, key))).await
+        }
+        Verb::Secret { name, file, change } => {
+            change.edit(&place, |site, _| set_secret(site, &name, file)).await
+        }
         Verb::AddPool { name, assignments, change } => {
             let edit = |site: &mut Site, cluster: &site::Cluster| {
                 assign(site, &format!("pool.{name}."), &assignments)?;
@@ -128,13 +137,16 @@ pub async fn main(Args { verb, place }: Args) -> Result<()> {
             };
             change.edit(&place, edit).await
         }
-        Verb::Move { file, overwrite, change } => super::install::move_to(&file, &change, &place, overwrite).await,
+        Verb::Move { file, overwrite, change } => {
+            super::install::move_to(&file, &change, &place, overwrite).await
+        }
     }
 }
 
 fn unset(site: &mut Site, key: &str) -> Result<()> {
     if LASTING_SECRETS.contains(&key) {
-        return Err(Problem::new(format!("a site needs its {key}")).hint("change it with `outrider site secret`"));
+        return Err(Problem::new(format!("a site needs its {key}"))
+            .hint("change it with `outrider site secret`"));
     }
     if site.values.unset(&full_key(key)) || site.secrets.remove(key).is_some() {
         return Ok(());
@@ -144,14 +156,18 @@ fn unset(site: &mut Site, key: &str) -> Result<()> {
 
 fn set_secret(site: &mut Site, name: &str, file: Option<PathBuf>) -> Result<()> {
     if check_id(name).is_err() || full_key(name) == name {
-        return Err(Problem::new("that is not the name of a setting").hint("give one such as TFE_DATABASE_PASSWORD, and its value at the prompt"));
+        return Err(Problem::new("that is not the name of a setting")
+            .hint("give one such as TFE_DATABASE_PASSWORD, and its value at the prompt"));
     }
     if site.values.server_settings().contains_key(name) {
-        return Err(Problem::new(format!("the site's values set {name}")).hint("unset that value first"));
+        return Err(
+            Problem::new(format!("the site's values set {name}")).hint("unset that value first")
+        );
     }
     let value = read_value(file.as_deref())?;
     if value.expose().trim().is_empty() {
-        return Err(Problem::new("the value is empty").hint(format!("to remove it, run `outrider site unset {name}`")));
+        return Err(Problem::new("the value is empty")
+            .hint(format!("to remove it, run `outrider site unset {name}`")));
     }
     site.set_secret(name, &value);
     Ok(())

@@ -137,11 +137,22 @@ impl Nomad {
         self.json(self.job_call(job, "/evaluations", &[])).await
     }
 
-    pub async fn stderr_tail(&self, allocation: &str, task: &str, bytes: u64) -> Result<String, Error> {
+    pub async fn stderr_tail(
+        &self,
+        allocation: &str,
+        task: &str,
+        bytes: u64,
+    ) -> Result<String, Error> {
         self.log_tail(allocation, task, "stderr", bytes).await
     }
 
-    pub(crate) async fn log_tail(&self, allocation: &str, task: &str, stream: &str, bytes: u64) -> Result<String, Error> {
+    pub(crate) async fn log_tail(
+        &self,
+        allocation: &str,
+        task: &str,
+        stream: &str,
+        bytes: u64,
+    ) -> Result<String, Error> {
         let path = format!("/v1/client/fs/logs/{}", utf8_percent_encode(allocation, ESCAPED));
         let offset = bytes.to_string();
         let query = [

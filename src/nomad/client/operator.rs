@@ -35,7 +35,11 @@ impl Nomad {
     }
 
     pub(crate) async fn put(&self, path: &str, query: Query<'_>, body: &Value) -> Result<Value> {
-        let call = Call { method: Method::PUT, body: body.to_string().into(), ..self.call(path, query, "") };
+        let call = Call {
+            method: Method::PUT,
+            body: body.to_string().into(),
+            ..self.call(path, query, "")
+        };
         let response = self.attempt(&call).await.map_err(for_operator)?;
         Ok(parse(response.body()).unwrap_or_default())
     }
@@ -51,7 +55,9 @@ impl Nomad {
     pub(crate) async fn require_operator(&self) -> Result<()> {
         self.attempt(&self.call("/v1/status/leader", &[], "")).await.map_err(for_operator)?;
         if self.has_acls().await {
-            self.attempt(&self.call("/v1/acl/tokens", &[("per_page", "1")], "")).await.map_err(for_operator)?;
+            self.attempt(&self.call("/v1/acl/tokens", &[("per_page", "1")], ""))
+                .await
+                .map_err(for_operator)?;
         }
         Ok(())
     }
@@ -59,7 +65,9 @@ impl Nomad {
 
 fn for_operator(error: Error) -> Problem {
     match error.fault {
-        Fault::Denied => Problem::new("Nomad has denied the call").hint("put a management token in NOMAD_TOKEN"),
+        Fault::Denied => {
+            Problem::new("Nomad has denied the call").hint("put a management token in NOMAD_TOKEN")
+        }
         _ => error.problem,
     }
 }

@@ -10,11 +10,11 @@ use crate::protocol::Phase;
 use crate::runner::context::Context;
 use crate::runner::engine::{self, Clues, Engine, Search};
 use crate::runner::node::noexec_warning;
-use crate::runner::workdir::mounts::forbids_programs;
 use crate::runner::settings::Settings;
 use crate::runner::snapshot::{self, Manifest};
 use crate::runner::state::FetchedState;
 use crate::runner::workdir::files::{blocking, own_directory};
+use crate::runner::workdir::mounts::forbids_programs;
 use crate::runner::workdir::{CONFIG, Scratch, Workdir};
 use crate::sandbox::Layers;
 
@@ -71,7 +71,8 @@ async fn fetch_tree(
         let name = planned.as_ref().map(|plan| plan.workdir_name.clone());
         let (owned_job, work_dir, log) = (job.clone(), settings.work_dir(), context.log.clone());
         let data_dir = settings.data_dir.clone();
-        let create = move || Workdir::create(&owned_job, name, (&data_dir, &work_dir), layers, &log);
+        let create =
+            move || Workdir::create(&owned_job, name, (&data_dir, &work_dir), layers, &log);
         let workdir = blocking(create).await?;
         if forbids_programs(workdir.root()) {
             let parent = workdir.root().parent().unwrap_or(workdir.root());

@@ -23,7 +23,9 @@ pub async fn run(bench: &Workbench<'_>) -> Result<()> {
                 snapshot::pack(&root, &manifest, &left, &to).map(|()| left)
             };
             for file in bench.workdir.collect_container_files() {
-                context.log.line(&format!("warning: the apply will not find {file:?}: it is on another file system"));
+                context.log.line(&format!(
+                    "warning: the apply will not find {file:?}: it is on another file system"
+                ));
             }
             let left = blocking(pack).await;
             // The `post-plan` hook is still to come.

@@ -20,7 +20,8 @@ impl ContainerTmps {
     /// `None` unless the agent is the container's first process, and the run has a user of its own.
     /// The agent keeps files in these directories too, which only their owner and modes protect.
     pub fn find(layers: Layers) -> Option<Self> {
-        let user = layers.user.filter(|_| !layers.namespaces && rustix::process::getpid().is_init())?;
+        let user =
+            layers.user.filter(|_| !layers.namespaces && rustix::process::getpid().is_init())?;
         let is_unshared = |path: &&Path| {
             let is_empty = path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
             path.metadata().is_ok_and(|found| found.uid() == 0 && found.mode() & STICKY != 0)

@@ -74,7 +74,9 @@ impl Workdir {
             take_shared_place(job, name, log).hint("the agent needs a writable /tmp")?
         };
         let mut links = None;
-        if forbids_programs(root.path()) && !forbids_programs(data_dir) && layers.can_reach(data_dir)
+        if forbids_programs(root.path())
+            && !forbids_programs(data_dir)
+            && layers.can_reach(data_dir)
         {
             let place = std::mem::replace(&mut root, Scratch::within(data_dir)?);
             for name in WRITABLE.into_iter().chain([INPUTS, STATE]) {

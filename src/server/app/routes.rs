@@ -9,8 +9,8 @@ use serde::Serialize;
 use crate::server::authz::Action;
 use crate::server::base::Context;
 use crate::server::features::{
-    agents, audit, backups, configurations, drift, health, identities, logs, organizations, plans, pools,
-    recovery, runs, ssh_keys, states, users, variables, webhooks, workspaces,
+    agents, audit, backups, configurations, drift, health, identities, logs, organizations, plans,
+    pools, recovery, runs, ssh_keys, states, users, variables, webhooks, workspaces,
 };
 use crate::server::http::jsonapi::Data;
 use crate::server::http::{Need, Route, finish_response, guarded, throttle};

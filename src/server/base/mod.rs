@@ -32,8 +32,9 @@ pub use settings::{
 };
 pub use signing::{Signer, UrlPurpose, fingerprint};
 pub use store::{
-    BlobHold, Bucket, Database, Db, Download, Encryption, Filter, Listing, NewBlob, Objects, Origin, Page, Password, is_object_name,
-    Sealed, Storage, Store, from_body, from_column, like_literal, like_part, searchable, to_body,
+    BlobHold, Bucket, Database, Db, Download, Encryption, Filter, Listing, NewBlob, Objects,
+    Origin, Page, Password, Sealed, Storage, Store, from_body, from_column, is_object_name,
+    like_literal, like_part, searchable, to_body,
 };
 pub use tasks::Tasks;
 pub use text::{check_description, check_free, check_label, check_name, name_taken, shortened};

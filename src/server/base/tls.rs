@@ -143,7 +143,9 @@ impl CertificateFiles {
             default_provider().signature_verification_algorithms.all,
         )
         .map_err(|error| {
-            self.flaw(format!("is not trusted here, so agents and the proxy may refuse it: {error}"))
+            self.flaw(format!(
+                "is not trusted here, so agents and the proxy may refuse it: {error}"
+            ))
         })
         .hint("append its intermediates to it, and put a private CA in TFE_TLS_CA_BUNDLE_FILE")
     }

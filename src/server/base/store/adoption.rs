@@ -31,7 +31,11 @@ impl Storage {
 
     /// Gives a new database the id and the key of the installation that `text` describes, so that
     /// its backups can be restored.
-    pub(crate) async fn adopt_key(&self, text: &str, encryption: Option<&Encryption>) -> Result<()> {
+    pub(crate) async fn adopt_key(
+        &self,
+        text: &str,
+        encryption: Option<&Encryption>,
+    ) -> Result<()> {
         let wanted = Installation::from_text(text)?;
         let mut connection = open(&self.database).await?;
         match Installation::load(&mut connection).await? {
@@ -47,13 +51,20 @@ impl Storage {
 
     /// Copies the database and the blobs of the data directory `source`, which stays as it is.
     /// `scratch` is a folder for a copy of its database.
-    pub(crate) async fn copy_from(&self, source: &Path, scratch: &Path, encryption: Option<&Encryption>) -> Result<()> {
-        let (original, file) = (Database::Sqlite(source.join("outrider.db")), scratch.join("outrider.db"));
+    pub(crate) async fn copy_from(
+        &self,
+        source: &Path,
+        scratch: &Path,
+        encryption: Option<&Encryption>,
+    ) -> Result<()> {
+        let (original, file) =
+            (Database::Sqlite(source.join("outrider.db")), scratch.join("outrider.db"));
         let vacuum = query("VACUUM INTO $1").bind(file.to_string_lossy().into_owned());
         vacuum.execute(&mut original.connect_to(&original.source()?).await?).await?;
         let mut from = open(&Database::Sqlite(file)).await?;
         let installation = Installation::load(&mut from).await?;
-        let installation = installation.ok_or_else(|| Problem::new(format!("{original} is empty")))?;
+        let installation =
+            installation.ok_or_else(|| Problem::new(format!("{original} is empty")))?;
         installation.unlock(&self.password)?;
         let mut to = open(&self.database).await?;
         if Installation::load(&mut to).await?.is_some() {
@@ -63,7 +74,9 @@ impl Storage {
 
         // A server on SQLite may have kept its blobs in the same bucket all along.
         let blobs = Objects::Disk(source.join("blobs"));
-        if self.objects.require_mark(&installation.id).await.is_err() || source.join("blobs").exists() {
+        if self.objects.require_mark(&installation.id).await.is_err()
+            || source.join("blobs").exists()
+        {
             blobs.require_mark(&installation.id).await?;
             self.copy_objects(&blobs, encryption).await?;
         }

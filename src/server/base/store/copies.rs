@@ -38,7 +38,9 @@ async fn open_file(file: &Path) -> Result<AnyConnection> {
 }
 
 fn digest(states: &[AnyRow]) -> Result<String> {
-    let pairs = states.iter().map(|row| Ok(format!("{} {}\n", row.try_get::<String, _>(0)?, row.try_get::<String, _>(1)?)));
+    let pairs = states.iter().map(|row| {
+        Ok(format!("{} {}\n", row.try_get::<String, _>(0)?, row.try_get::<String, _>(1)?))
+    });
     let mut lines = pairs.collect::<Result<Vec<_>>>()?;
     lines.sort();
     Ok(hex::encode(Sha256::digest(lines.concat())))
@@ -58,7 +60,11 @@ impl Store {
         fs_err::File::create(file)?;
         open_file(file).await?.close().await?;
         let tables = tables().await?;
-        let begin = if self.is_shared() { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" } else { "BEGIN" };
+        let begin = if self.is_shared() {
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        } else {
+            "BEGIN"
+        };
         let mut live = self.0.source.connect().await?;
         live.execute(begin).await?;
         let pool = Pool::new(&Database::Sqlite(file.to_owned()).source()?, 1)?;
@@ -101,13 +107,21 @@ impl Store {
 
     /// Takes over every row of `copy`, in one transaction. Fails if `obstacle` finds a row, or if
     /// the state versions are no longer those whose digest is `expected_states`.
-    pub async fn replace_with(&self, copy: &Store, obstacle: Query, expected_states: Option<&str>) -> Result<()> {
+    pub async fn replace_with(
+        &self,
+        copy: &Store,
+        obstacle: Query,
+        expected_states: Option<&str>,
+    ) -> Result<()> {
         let mut tables = tables().await?;
         let mut live = begin_alone(&self.0.writers, self.is_shared(), &tables).await?;
         let states = digest(&live.rows(query(STATES)).await?)?;
-        if !live.rows(obstacle).await?.is_empty() || expected_states.is_some_and(|it| it != states) {
-            return Err(Problem::new("an apply is under way, or has stored a state since the restore began")
-                .hint("nothing was changed; restore again once the applies have ended"));
+        if !live.rows(obstacle).await?.is_empty() || expected_states.is_some_and(|it| it != states)
+        {
+            return Err(Problem::new(
+                "an apply is under way, or has stored a state since the restore began",
+            )
+            .hint("nothing was changed; restore again once the applies have ended"));
         }
         // The password may have changed since the backup, and the replicas hold the signing key.
         tables.retain(|table| table.name != "installation");

@@ -23,7 +23,10 @@ impl SealedObjects<'_> {
     pub fn names(self) -> BoxStream<'static, Result<String>> {
         let names = self.0.list(None).map_ok(|found| found.location.to_string());
         let ours = names.try_filter(|name| std::future::ready(is_object_name(name)));
-        ours.map(|name| name.explain("cannot list the blobs").hint("let the access key list the bucket")).boxed()
+        ours.map(|name| {
+            name.explain("cannot list the blobs").hint("let the access key list the bucket")
+        })
+        .boxed()
     }
 
     /// `None` if the object is gone, as an upload that failed soon is.

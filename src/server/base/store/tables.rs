@@ -49,7 +49,11 @@ pub(super) async fn tables() -> Result<Vec<Table>> {
 
 /// Begins a transaction beside which nobody else writes. On PostgreSQL it tries again instead of
 /// waiting for a lock, since a deadlock could end someone else's request.
-pub(super) async fn begin_alone(pool: &Pool, is_shared: bool, tables: &[Table]) -> Result<Transaction> {
+pub(super) async fn begin_alone(
+    pool: &Pool,
+    is_shared: bool,
+    tables: &[Table],
+) -> Result<Transaction> {
     if !is_shared {
         return Ok(Transaction::begin(pool, "BEGIN IMMEDIATE").await?);
     }
@@ -60,16 +64,27 @@ pub(super) async fn begin_alone(pool: &Pool, is_shared: bool, tables: &[Table]) 
         transaction.rows(query(AssertSqlSafe(lock.clone()))).await.map(|_| transaction)
     };
     let pauses = ConstantBuilder::new().with_delay(LOCK_PAUSE).with_max_times(LOCK_ATTEMPTS);
-    attempt.retry(pauses).await.explain("cannot lock the tables").hint("try again at a quieter time")
+    attempt
+        .retry(pauses)
+        .await
+        .explain("cannot lock the tables")
+        .hint("try again at a quieter time")
 }
 
 /// Makes the rows of `tables` in `to` those in `from`.
-pub(super) async fn replace_rows(from: &mut AnyConnection, to: &mut Transaction, tables: &[Table]) -> Result<()> {
+pub(super) async fn replace_rows(
+    from: &mut AnyConnection,
+    to: &mut Transaction,
+    tables: &[Table],
+) -> Result<()> {
     for table in tables.iter().rev() {
         to.rows(query(AssertSqlSafe(format!("DELETE FROM {}", table.name)))).await?;
     }
     for table in tables {
-        table.copy(from, to).await.explain(format_args!("cannot copy the table `{}`", table.name))?;
+        table
+            .copy(from, to)
+            .await
+            .explain(format_args!("cannot copy the table `{}`", table.name))?;
     }
     Ok(())
 }

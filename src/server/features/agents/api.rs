@@ -18,11 +18,11 @@ use crate::protocol::{
     AgentId, EXTENSION_VERSION, ExtensionTerms, JOURNAL_OFFSET, Keeps, Phase, Registered,
     Registration, RescueTerms, RunId, StatusReply, Welcome,
 };
+use crate::server::authz::Action;
 use crate::server::base::{
     Context, Download, Failure, FailureKind, LONGEST_AGENT_HOLD, MAX_AGENT_DOCUMENT_BYTES,
     MAX_SNAPSHOT_BYTES, MAX_STATE_BYTES, PoolId, Result, UrlPurpose, fingerprint,
 };
-use crate::server::authz::Action;
 use crate::server::http::jsonapi::{Document, Paging};
 use crate::server::http::{
     Client, Grant, Named, Need, Params, Route, bearer, chunks, header, read_json, signed_path,
@@ -53,7 +53,11 @@ pub fn routes() -> Vec<Route> {
     ]
 }
 
-async fn list(context: Context, Named(pool): Named<PoolId>, Params(paging): Params<Paging>) -> Result<Document> {
+async fn list(
+    context: Context,
+    Named(pool): Named<PoolId>,
+    Params(paging): Params<Paging>,
+) -> Result<Document> {
     let agents = service::agents_of(&context, &pool).await?;
     Ok(paging.document(paging.select(agents), agent_resource))
 }

@@ -16,6 +16,7 @@ pub struct AgentAttributes {
 
 pub fn agent_resource(agent: &PresentAgent) -> Resource<AgentAttributes> {
     let status = if agent.run.is_some() { "busy" } else { "idle" };
-    let attributes = AgentAttributes { name: agent.name.clone(), status, last_ping_at: agent.last_call };
+    let attributes =
+        AgentAttributes { name: agent.name.clone(), status, last_ping_at: agent.last_call };
     Resource::new("agents", &agent.id, attributes).link_optional("run", "runs", agent.run.as_ref())
 }

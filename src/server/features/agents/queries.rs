@@ -69,7 +69,12 @@ pub async fn postpone_jobs(db: &mut Db, earliest: Timestamp) -> Result<()> {
 pub async fn agents_seen_since(db: &mut Db, time: Timestamp) -> Result<Vec<(Agent, Timestamp)>> {
     let select = query("SELECT body, seen_at FROM agents WHERE seen_at >= $1 ORDER BY id");
     let rows = db.rows(select.bind(time.as_millisecond())).await?;
-    let seen = |row| Ok((from_body(row)?, Timestamp::from_millisecond(Row::try_get(row, 1)?).unwrap_or_default()));
+    let seen = |row| {
+        Ok((
+            from_body(row)?,
+            Timestamp::from_millisecond(Row::try_get(row, 1)?).unwrap_or_default(),
+        ))
+    };
     rows.iter().map(seen).collect()
 }
 

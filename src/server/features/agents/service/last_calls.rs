@@ -60,7 +60,12 @@ pub async fn agents_of(context: &Context, pool: &PoolId) -> Result<Vec<PresentAg
             Some(job) => Some((*runs.get(job)?).clone()),
             None => agent.pool.as_ref().filter(|own| *own == pool).map(|_| None)?,
         };
-        (!agent.exited).then_some(PresentAgent { id: agent.id, name: agent.label.name, last_call, run })
+        (!agent.exited).then_some(PresentAgent {
+            id: agent.id,
+            name: agent.label.name,
+            last_call,
+            run,
+        })
     };
     let recent = queries::agents_seen_since(&mut db, Timestamp::now() - PRESENT_FOR).await?;
     Ok(recent.into_iter().filter_map(present).collect())

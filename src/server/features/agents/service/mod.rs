@@ -15,6 +15,8 @@ pub use deadlines::enforce_deadlines_forever;
 pub use files::{open_configuration, open_snapshot, save_snapshot};
 pub use job_matching::JobMatcher;
 pub use journal::append_own_journal;
-pub use last_calls::{LastCalls, PresentAgent, agents_of, forget_agents_silent_since, keep_storing_calls};
+pub use last_calls::{
+    LastCalls, PresentAgent, agents_of, forget_agents_silent_since, keep_storing_calls,
+};
 pub use lease::report_status;
 pub use rescued::{rescue_terms, take_rescued_journal, take_rescued_state};

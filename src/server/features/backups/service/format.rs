@@ -60,7 +60,8 @@ impl About {
 }
 
 pub fn incomplete() -> Problem {
-    Problem::new("it is not a whole backup").hint("give the file as `outrider backup` wrote it, without compression")
+    Problem::new("it is not a whole backup")
+        .hint("give the file as `outrider backup` wrote it, without compression")
 }
 
 pub fn scratch_folder(scratch: &Path) -> Result<tempfile::TempDir> {

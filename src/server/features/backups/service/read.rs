@@ -30,16 +30,24 @@ pub async fn receive(
     authorize(principal, Action::BackUpAndRestore, Resource::Site)?;
     let (store, scratch) = (context.store.clone(), context.scratch.clone());
     let hold = store.hold_blobs().await?;
-    let mut archive = SyncIoBridge::new(StreamReader::new(archive.map_err(io::Error::other).boxed()));
+    let mut archive =
+        SyncIoBridge::new(StreamReader::new(archive.map_err(io::Error::other).boxed()));
     let unpacking = tokio::task::spawn_blocking(move || {
         let folder = scratch_folder(&scratch)?;
         let about = unpack(&mut archive, &store, folder.path());
         // Read the rest, or the sender would see a broken connection in place of the reason.
         let _ = io::copy(&mut archive, &mut io::sink());
-        Ok(Received { about: about?, database: folder.path().join(DATABASE), _folder: folder, _hold: hold })
+        Ok(Received {
+            about: about?,
+            database: folder.path().join(DATABASE),
+            _folder: folder,
+            _hold: hold,
+        })
     });
     let received: Result<_> = unpacking.await.map_err(Failure::storage)?;
-    received.map_err(|problem| Failure::invalid(problem.within("cannot restore the backup").to_string()))
+    received.map_err(|problem| {
+        Failure::invalid(problem.within("cannot restore the backup").to_string())
+    })
 }
 
 fn unpack(archive: impl Read, store: &Store, folder: &Path) -> Result<About> {
@@ -60,7 +68,10 @@ fn unpack(archive: impl Read, store: &Store, folder: &Path) -> Result<About> {
                 // An object is stored only once it has come whole, since a later one cannot mend it.
                 let file = folder.join("object");
                 save(&mut entry, &file)?;
-                let bytes = ReaderStream::with_capacity(tokio::fs::File::from_std(std::fs::File::open(file)?), 256 << 10);
+                let bytes = ReaderStream::with_capacity(
+                    tokio::fs::File::from_std(std::fs::File::open(file)?),
+                    256 << 10,
+                );
                 Handle::current().block_on(store.sealed_objects().put(name, bytes))?;
             }
             _ => return Err(Problem::new(format!("it has the unknown entry {path:?}"))),

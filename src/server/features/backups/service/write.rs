@@ -19,7 +19,10 @@ const BLOCK_BYTES: u64 = 512;
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// The archive ends with an error if anything fails, and the server's log has the cause.
-pub async fn back_up(context: Context, principal: &Principal) -> Result<impl Stream<Item = io::Result<Bytes>> + use<>, Failure> {
+pub async fn back_up(
+    context: Context,
+    principal: &Principal,
+) -> Result<impl Stream<Item = io::Result<Bytes>> + use<>, Failure> {
     authorize(principal, Action::BackUpAndRestore, Resource::Site)?;
     let mut db = context.store.write().await?;
     db.audit(principal, AuditEntry::new("site.backup", "site", json!({}))).await?;
@@ -68,7 +71,12 @@ impl Archive {
         self.send_zeros(2 * BLOCK_BYTES).await
     }
 
-    async fn add(&self, path: &str, size: u64, content: impl Stream<Item = io::Result<Bytes>>) -> Result<()> {
+    async fn add(
+        &self,
+        path: &str,
+        size: u64,
+        content: impl Stream<Item = io::Result<Bytes>>,
+    ) -> Result<()> {
         self.send_header(path, EntryType::Regular, size).await?;
         let mut content = std::pin::pin!(content);
         while let Some(chunk) = content.try_next().await? {

@@ -38,9 +38,7 @@ pub fn cli_config_text(address: &str, hostname: Option<&str>, token: Option<&Sec
     let services = SERVICES.map(|id| format!("    {:10} = {api}\n", format!("{id:?}"))).concat();
     let mut text = format!("host \"{HOSTNAME}\" {{\n  services = {{\n{services}  }}\n}}\n");
     if let Some(token) = token.map(Secret::expose) {
-        for host in
-            [HOSTNAME].into_iter().chain(hostname.filter(|name| *name != HOSTNAME))
-        {
+        for host in [HOSTNAME].into_iter().chain(hostname.filter(|name| *name != HOSTNAME)) {
             text += &format!("\ncredentials \"{host}\" {{\n  token = \"{token}\"\n}}\n");
         }
     }
