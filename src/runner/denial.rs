@@ -1,5 +1,7 @@
 //! Tells the user when a failed step's output looks like a denial by the sandbox.
 
+use anstream::adapter::strip_str;
+
 use super::summary::Summary;
 use crate::sandbox::Layers;
 
@@ -13,9 +15,8 @@ const REFUSED_KEY: &str = ": permission denied (";
 pub fn hint(summary: &Summary, layers: Layers) -> Option<String> {
     layers.landlock?;
     // The engine wraps its errors, and draws a bar before each line.
-    let errors =
-        String::from_utf8_lossy(&summary.errors) + &*String::from_utf8_lossy(&summary.last_line);
-    let errors = anstream::adapter::strip_str(&errors).to_string().to_lowercase();
+    let errors = [&summary.errors[..], &summary.last_line].concat();
+    let errors = strip_str(&String::from_utf8_lossy(&errors)).to_string().to_lowercase();
     let words: Vec<_> = errors.split_whitespace().filter(|word| *word != "│").collect();
     let text = words.join(" ").replace(REFUSED_KEY, "");
     if layers.refuses_renames() && text.contains(FAILED_RENAME) {

@@ -62,9 +62,8 @@ fn terraform_creates_changes_and_destroys_on_the_oldest_nomad() {
     let cluster = Cluster::start(Options { oldest: true, untouched: true, ..Options::default() });
     cluster.cli().arg("version").finish().says("v1.7.");
     let operator = Operator::new(&cluster);
-    for step in ["Before Nomad 1.11", "Before Nomad 1.8", "Create the namespaces and the policy"] {
-        operator.follow(step);
-    }
+    cluster.outrider("site files jobs").finish().succeeds().says("Nomad 1.7.");
+    operator.follow("Create the namespaces and the policy");
     life_cycle("terraform", &cluster, &cluster.scratch.read("jobs/agent.nomad.hcl"));
     let log = cluster.logs("outrider");
     assert!(!log.contains("ERROR"), "{log}");

@@ -2,11 +2,13 @@
 #![cfg(feature = "server")]
 
 mod checks;
+mod containers;
 mod end_to_end;
 mod faults;
 pub mod harness;
 mod identity;
 mod image;
+mod install;
 mod installed;
 mod local_agents;
 mod mistakes;
@@ -15,6 +17,7 @@ mod pack;
 mod pools;
 mod production;
 mod reasons;
+mod release;
 mod scripts;
 mod standalone;
 mod systemd;

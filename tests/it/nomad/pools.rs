@@ -1,4 +1,4 @@
-//! A second pool, in a namespace of its own, as `docs/guides/pools.md` adds it.
+//! A second pool, in a namespace of its own, as `docs/guides/deploy-by-hand.md` adds it.
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -30,7 +30,7 @@ fn each_pool_has_its_own_namespace_cap_images_and_cache() {
         ("data_dir", scratch.path("agent").display().to_string()),
         ("settings", format!("{{OUTRIDER_ALLOW_READ={gates:?}}}")),
     ];
-    operator.follow("A pool on Nomad");
+    operator.follow("Add a pool");
 
     let settings =
         json!({"name": "dev", "nomad-namespace": DEV, "max-agents": 1, "images": ["a:1", "b:2"]});

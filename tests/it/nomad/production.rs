@@ -1,4 +1,4 @@
-//! The installation of `docs/guides/deploy.md`, and a replica's death during an apply.
+//! The installation of `docs/guides/deploy-by-hand.md`, and a replica's death during an apply.
 
 use serde_json::{Value, json};
 
@@ -55,6 +55,7 @@ fn the_manual_gives_an_installation_that_outlives_its_replicas_needs_docker() {
     let cluster = Cluster::start(Options { docker: true, ..Options::production() });
     let scratch = &*cluster.scratch;
     let gates = scratch.shared_dir("agent/gates");
+    std::os::unix::fs::chown(scratch.path("agent"), Some(0), Some(0)).unwrap();
     let mut operator = Operator::new(&cluster);
     operator.values = vec![
         ("driver", "docker".to_owned()),
@@ -70,8 +71,15 @@ fn the_manual_gives_an_installation_that_outlives_its_replicas_needs_docker() {
     scratch.write("jobs/agent.nomad.hcl", format!("{head}variable \"settings\"{tail}"));
     operator.prepare(&external);
     operator.follow("Run the jobs");
-    operator.follow("Check it").says("outrider-agent").never_says("warning");
     let site = operator.sign_in();
+    operator
+        .follow("Check it")
+        .says("outrider-agent")
+        .says("a canary reached the server")
+        .never_says("warning");
+    cluster.wait_until_no_agent_is_left();
+    cluster.try_call(reqwest::Method::PUT, "system/gc", None).unwrap();
+    eventually("the canary's jobs are collected", || cluster.children().is_empty().then_some(()));
 
     let steps = format!(
         "for n in 1 2 3; do echo at-step-$n; {}; done",
@@ -95,8 +103,11 @@ fn the_manual_gives_an_installation_that_outlives_its_replicas_needs_docker() {
     apply.wait_for("at-step-2");
 
     operator.values.push(("image", next_image.0.clone()));
-    operator.follow("Upgrading");
-    assert!(replicas(&cluster).iter().all(|new| both.iter().all(|old| old["ID"] != new["ID"])));
+    operator.follow("Upgrade");
+    let is_new = |new: &Value| both.iter().all(|old| old["ID"] != new["ID"]);
+    eventually("the old replicas have stopped", || {
+        replicas(&cluster).iter().all(is_new).then_some(())
+    });
     std::fs::write(gates.join("2"), "").unwrap();
     apply.wait_for("at-step-3");
 

@@ -18,6 +18,14 @@ fn directory_with(folder: &Folder, mark: &str) -> PathBuf {
 
 /// Makes every attempt in a run on `host`, and returns the run's folder and its log.
 fn attempt_everything(host: Host, flags: &[&str]) -> (Folder, String) {
+    attempt_everything_without(&[], host, flags)
+}
+
+fn attempt_everything_without(
+    calls: &[libc::c_long],
+    host: Host,
+    flags: &[&str],
+) -> (Folder, String) {
     let folder = Folder::with(&attempting(&pause_at("ready")));
     let _sockets = plant(&folder);
 
@@ -38,7 +46,7 @@ fn attempt_everything(host: Host, flags: &[&str]) -> (Folder, String) {
         .args(flags)
         .env("TFC_AGENT_TOKEN", "agent-only")
         .env("NOMAD_SECRETS_DIR", folder.path("secrets"));
-    let mut run = host.start(&folder, &apply);
+    let mut run = host.start_without(calls, &folder, &apply);
     run.wait_for("Provisioning");
     let facts: [(&str, &Path); 3] = [
         ("SECRETS", &folder.path("secrets")),
@@ -101,7 +109,21 @@ fn without_landlock_nothing_runs_unless_the_operator_says_so() {
     on_old_kernel(&mut folder.plan())
         .exits(1)
         .says("cannot confine")
-        .says("--no-sandbox")
+        .says("--landlock-optional")
         .never_says("Initializing");
     on_old_kernel(folder.plan().env("NOMAD_META_OUTRIDER_NO_SANDBOX", "true")).succeeds();
+}
+
+#[test]
+fn without_landlock_the_other_layers_can_be_kept() {
+    for host in &HOSTS[..2] {
+        let (folder, log) = attempt_everything_without(
+            &[libc::SYS_landlock_create_ruleset],
+            *host,
+            &["--landlock-optional"],
+        );
+        assert!(log.contains("Sandbox: seccomp, no new privileges"), "{log}");
+        // As an ordinary user, only Landlock keeps run code from signalling its own supervisor.
+        assert_all_denied(&folder, &log);
+    }
 }

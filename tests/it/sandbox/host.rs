@@ -25,6 +25,16 @@ pub const HOSTS: [Host; 4] = [
 impl Host {
     /// Starts `command`, an `outrider` command of `folder`, as it would start on this host.
     pub fn start(self, folder: &Folder, command: &Command) -> Running {
+        self.start_without(&[], folder, command)
+    }
+
+    /// The same, on a kernel that lacks `calls`.
+    pub fn start_without(
+        self,
+        calls: &[libc::c_long],
+        folder: &Folder,
+        command: &Command,
+    ) -> Running {
         assert!(
             rustix::process::geteuid().is_root(),
             "the sandbox's tests change user: run scripts/test"
@@ -39,7 +49,8 @@ impl Host {
             folder.command("chown").args(["-R", "65534:65534", "home", "app"]).finish().succeeds();
             hosted.uid(NOBODY).gid(NOBODY);
         }
-        start_without(if self.namespaces { &[] } else { &[libc::SYS_unshare] }, &mut hosted)
+        let unshare = (!self.namespaces).then_some(libc::SYS_unshare);
+        start_without(&[calls, unshare.as_slice()].concat(), &mut hosted)
     }
 }
 

@@ -6,4 +6,5 @@ mod denials;
 mod drivers;
 mod grants;
 pub mod host;
+mod nodes;
 mod surroundings;

@@ -6,7 +6,7 @@ use crate::support::*;
 const ON_A_TERMINAL: &str = "script -qec 'test -t 0 && echo on a terminal > /dev/tty' /dev/null";
 
 /// `outrider run --apply` in a workspace that no other test has, and so at a path of its own.
-fn apply_alone(folder: &Folder) -> std::process::Command {
+pub fn apply_alone(folder: &Folder) -> std::process::Command {
     let workspace = folder.root().file_name().unwrap().to_str().unwrap();
     let data =
         serde_json::json!({"run_id": "r", "organization_name": "o", "workspace_name": workspace});

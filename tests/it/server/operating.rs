@@ -105,6 +105,7 @@ fn the_full_health_check_names_the_database_and_each_background_task() {
         "deadlines",
         "dispatcher",
         "drift checks",
+        "last calls",
         "pools",
         "reindex",
         "retention",

@@ -152,6 +152,13 @@ impl Cluster {
         self.with_management_token("nomad")
     }
 
+    /// `outrider`, as an operator of this cluster runs it. `arguments` are split at spaces.
+    pub fn outrider(&self, arguments: &str) -> Command {
+        let mut command = self.scratch.outrider();
+        self.connect(&mut command, &self.token).args(arguments.split(' '));
+        command
+    }
+
     /// A command to which `nomad` is this cluster's.
     pub fn with_management_token(&self, program: &str) -> Command {
         let mut command = self.scratch.command(program);
@@ -275,8 +282,11 @@ impl Cluster {
         eventually("every allocation has ended", || {
             for job in self.list("jobs?namespace=*") {
                 if job["Stop"] == false && job["Status"] != "dead" {
-                    let path =
-                        format!("job/{}?namespace={}", text(&job["ID"]), text(&job["Namespace"]));
+                    let path = format!(
+                        "job/{}?namespace={}&no_shutdown_delay=true",
+                        text(&job["ID"]),
+                        text(&job["Namespace"])
+                    );
                     let _ = self.try_call(Method::DELETE, &path, None);
                 }
             }

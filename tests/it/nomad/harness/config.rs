@@ -26,7 +26,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// A cluster as `docs/guides/deploy.md` finds it.
+    /// A cluster as `docs/guides/deploy-by-hand.md` finds it.
     pub fn production() -> Self {
         Self { worker: true, untouched: true, ..Self::default() }
     }

@@ -1,4 +1,4 @@
-//! An operator who follows the guides of the manual, in a copy of the shipped files.
+//! An operator who follows the guide to deploying by hand, in a copy of the shipped files.
 
 use std::fs;
 
@@ -11,9 +11,7 @@ pub const PASSWORD: &str = r#"a "long" pass\word with ${NOMAD_DC}, {{ x }}, # an
 
 /// The blocks of code in `language` between `heading` and the next heading.
 pub fn manual(heading: &str, language: &str) -> String {
-    let read = |page| fs::read_to_string(repository().join(page)).unwrap();
-    let pages = ["docs/guides/deploy.md", "docs/guides/upgrade.md", "docs/guides/pools.md"];
-    let page = pages.map(read).concat();
+    let page = fs::read_to_string(repository().join("docs/guides/deploy-by-hand.md")).unwrap();
     let (_, rest) = page.split_once(&format!("# {heading}\n")).expect(heading);
     let (section, fence) = (rest.split("\n#").next().unwrap(), format!("```{language}\n"));
     let blocks = section.split(&fence).skip(1);

@@ -8,7 +8,9 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 
 use super::harness::*;
-use crate::support::{External, Finished, Launch, Scratch, binary, repository, tool};
+use crate::support::{
+    External, Finished, Launch, Scratch, binary, provisioned, repository, shell_until, tool,
+};
 
 const JOBS: [&str; 3] = ["agent", "proxy", "server"];
 
@@ -80,6 +82,7 @@ fn the_pack_and_the_plain_jobs_are_the_same_to_nomad() {
         assert!(row.is_some_and(|row| row.ends_with(&documented)), "README.md on {name}");
         changed[&name] = match variable["default"] {
             Value::Number(_) => json!(100 + index),
+            Value::Bool(_) => json!(name != "nomad_1_7"),
             Value::Object(_) => json!({"OUTRIDER_MAX_AGENTS": "7", "OF": format!("\"{name}\"\n")}),
             _ => json!(format!("other-{index}")),
         };
@@ -103,6 +106,62 @@ fn the_pack_and_the_plain_jobs_are_the_same_to_nomad() {
     }
 }
 
+/// Makes the calls of `nomad-pack run` 0.4.2, and returns the jobs that it would then stop.
+fn run_as_the_pack_does(cluster: &Cluster) -> Vec<String> {
+    let (scratch, mut own) = (&*cluster.scratch, Vec::new());
+    for job in JOBS {
+        let mut request =
+            parsed(scratch, &scratch.path(&format!("rendered/{job}.nomad")), &json!({}));
+        request["Job"]["Meta"]["pack.deployment_name"] = json!("outrider");
+        own.push(text(&request["Job"]["ID"]));
+        cluster.post("jobs", request);
+    }
+    let filter = "Meta%5B%22pack.deployment_name%22%5D%20%3D%3D%20%22outrider%22";
+    let mut found = cluster.list(&format!("jobs?namespace=*&filter={filter}"));
+    assert!(found.len() >= own.len());
+    found.retain(|job| job["Status"] != "dead" && !own.contains(&text(&job["ID"])));
+    found.iter().map(|job| text(&job["ID"])).collect()
+}
+
+#[test]
+fn the_installer_registers_the_plain_jobs() {
+    let cluster = Cluster::start(Options::production());
+    let scratch = &*cluster.scratch;
+    write_certificates(scratch, "tls");
+    let site = r#"hostname = "localhost:8443"
+        image = "a:1"
+        registry_username = "puller"
+        tls { certificate = "tls/server.pem", key = "tls/server.key", ca = "tls/ca.pem" }
+        database { host = "db" }
+        bucket { name = "b" }
+        server { replicas = 3, memory = 700, settings { OUTRIDER_LEASE = "2m" } }
+        pool "default" { max_agents = 4, memory = 900, settings { TEXT = "a \"%{b}\" $c" } }"#;
+    scratch.write("site.hcl", site);
+    let mut dry_run = cluster.outrider("install site.hcl --dry-run --json");
+    let dry_run = dry_run.env("OUTRIDER_REGISTRY_PASSWORD", "hunter2").finish().exits(1);
+    let dry_run =
+        dry_run.says("the driver docker is off").never_says("hunter2").never_says("PRIVATE KEY");
+    let printed: Value = serde_json::from_str(&dry_run.stdout).unwrap();
+
+    let given = json!({
+        "hostname": "localhost:8443", "driver": "docker", "image": "a:1", "registry_auth": true,
+        "server_ca": scratch.read("tls/ca.pem").replace('\r', ""), "agent_ca": scratch.read("tls/ca.pem").replace('\r', ""),
+        "replicas": 3, "max_agents": 4, "server_memory": 700, "agent_memory": 900, "revision": "0.0",
+        "server_settings": {"OUTRIDER_LEASE": "2m", "TFE_DATABASE_HOST": "db", "TFE_OBJECT_STORAGE_S3_BUCKET": "b"},
+        "agent_settings": {"TEXT": "a \"%{b}\" $c"},
+    });
+    for (index, job) in ["server", "proxy", "agent"].into_iter().enumerate() {
+        let plain = repository().join(format!("jobs/{job}.nomad.hcl"));
+        assert_eq!(
+            printed["jobs"][index],
+            parsed(scratch, &plain, &values_for(job, &given))["Job"],
+            "{job}"
+        );
+    }
+    assert_eq!(printed["policy"], shipped("dispatcher.policy.hcl"));
+    assert_eq!(cluster.list("namespaces").len(), 1);
+}
+
 #[test]
 fn the_rendered_pack_runs_an_apply() {
     let external = External::new();
@@ -110,17 +169,25 @@ fn the_rendered_pack_runs_an_apply() {
     let scratch = &*cluster.scratch;
     let mut operator = Operator::new(&cluster);
     operator.prepare(&external);
+    let gates = scratch.shared_dir("gates");
     let values = json!({
+        "agent_settings": {"OUTRIDER_ALLOW_READ": gates},
         "hostname": operator.hostname, "ca": scratch.read("tls/ca.pem"),
         "binary": binary(), "agent_data_dir": scratch.path("agent"),
     });
     render(scratch, &values).succeeds();
     for job in JOBS.map(|job| format!("rendered/{job}.nomad")) {
         cluster.cli().args(["job", "validate", &job]).finish().succeeds().never_says("arning");
-        cluster.cli().args(["job", "run", "-detach", &job]).finish().succeeds();
     }
-    let app = operator.sign_in().workspace("terraform", "app", ONE_RESOURCE);
-    app.run("apply -auto-approve").succeeds().says("1 added");
+    assert_eq!(run_as_the_pack_does(&cluster), [""; 0]);
+    let wait =
+        format!("echo at-the-$((1))-gate; {}", shell_until(&format!("[ -e {gates:?}/open ]")));
+    let app = operator.sign_in().workspace("terraform", "app", &provisioned("slow", None, &wait));
+    let mut apply = app.start("apply -auto-approve");
+    apply.wait_for("at-the-1-gate");
+    assert_eq!(run_as_the_pack_does(&cluster), [""; 0], "these would be stopped");
+    fs::write(gates.join("open"), "").unwrap();
+    apply.wait().succeeds().says("1 added");
 
     let outputs = scratch.read("rendered/outputs");
     let version = env!("CARGO_PKG_VERSION");
