@@ -49,7 +49,9 @@ impl Evidence {
         let mut evidence = Self {
             run: run.clone(),
             ended: has_ended(&document),
-            applied: document["attributes"]["status"] == "applied",
+            // After a kill in an apply's last moment, the recovery leaves its repeat nothing to do.
+            applied: ["applied", "planned_and_finished"]
+                .contains(&&*text(&document["attributes"]["status"])),
             error: document["attributes"]["error"].as_str().unwrap_or_default().to_owned(),
             in_a_container: stage.has_containers,
             before,
