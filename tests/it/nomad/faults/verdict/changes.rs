@@ -91,12 +91,11 @@ fn place(run: &Evidence, change: &Change, kill: Option<&Kill>, incidents: &[Inci
         let period = event.time.saturating_sub(AFTERMATH_MS)..kill.time;
         incidents.iter().any(|it| it.fault.cuts_off() && it.overlaps(period.clone()))
     };
-    // A refresh notices a deletion, and the run's error names each planned creation. Only the log
-    // names one whose id the state has already, and all these files have the same id.
+    // The run's error names each planned creation. Only the log names one whose id the state has
+    // already, and all these files have the same id.
     let log = anstream::adapter::strip_str(&run.apply_log).to_string();
     let mut logged = log.lines().filter_map(|line| line.split_once(": Creation complete"));
-    let is_named = event.action == Action::Deleted
-        || run.error.split([' ', '\n']).any(is_here)
+    let is_named = run.error.split([' ', '\n']).any(is_here)
         || (kind == Kind::File && logged.any(|(address, _)| is_here(address)))
         || (kind, event.mark.place.as_str()) == (Kind::Random, UPDATED);
     let what = match kill {
@@ -109,6 +108,10 @@ fn place(run: &Evidence, change: &Change, kill: Option<&Kill>, incidents: &[Inci
         _ if !is_promised && !run.applied && is_tainted => "Changes of the last 2 s: tainted",
         Some(_) if !is_promised && run.unplaced.iter().any(|it| is_here(it)) => {
             "Changes of the last 2 s: listed by recovery"
+        }
+        // The object stays in the state, which loses nothing: a refresh finds it gone.
+        Some(_) if !is_promised && event.action == Action::Deleted => {
+            "Deletions of the last 2 s: left to the next refresh"
         }
         Some(_) if !is_promised && files_lost && is_named => {
             "Changes of the last 2 s: lost with the node's files, and only known from the plan or the log"
