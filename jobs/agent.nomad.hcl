@@ -143,12 +143,10 @@ job "outrider-agent" {
           cap_drop     = ["all"]
           cap_add      = ["chown", "dac_override", "fowner", "kill", "setgid", "setuid"]
 
-          dynamic "auth" {
-            for_each = local.registry
-            content {
-              username = "${REGISTRY_USERNAME}"
-              password = "${REGISTRY_PASSWORD}"
-            }
+          # Nomad expands no `dynamic` block here, and takes empty credentials for none.
+          auth {
+            username = var.registry_auth ? "$${REGISTRY_USERNAME}" : ""
+            password = var.registry_auth ? "$${REGISTRY_PASSWORD}" : ""
           }
         }
       }

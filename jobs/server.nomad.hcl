@@ -209,12 +209,10 @@ job "outrider-server" {
           network_mode = "host"
           cap_drop     = ["all"]
 
-          dynamic "auth" {
-            for_each = local.registry
-            content {
-              username = "${REGISTRY_USERNAME}"
-              password = "${REGISTRY_PASSWORD}"
-            }
+          # Nomad expands no `dynamic` block here, and takes empty credentials for none.
+          auth {
+            username = var.registry_auth ? "$${REGISTRY_USERNAME}" : ""
+            password = var.registry_auth ? "$${REGISTRY_PASSWORD}" : ""
           }
         }
       }

@@ -38,12 +38,10 @@
 [[- end ]]
 
 [[ define "registry_auth" -]]
-        [[- if var "registry_auth" . ]]
         auth {
-          username = "${REGISTRY_USERNAME}"
-          password = "${REGISTRY_PASSWORD}"
+          username = "[[ if var "registry_auth" . ]]${REGISTRY_USERNAME}[[ end ]]"
+          password = "[[ if var "registry_auth" . ]]${REGISTRY_PASSWORD}[[ end ]]"
         }
-        [[- end ]]
 [[- end ]]
 
 [[ define "registry_file" -]]
