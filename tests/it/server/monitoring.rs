@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::harness::*;
 use crate::nomad::harness::free_port;
-use crate::support::{Launch, Scratch, http, repository, tool};
+use crate::support::{Launch, Scratch, http, repository};
 
 fn shipped(file: &str) -> String {
     fs::read_to_string(repository().join("monitoring").join(file)).unwrap()
@@ -49,7 +49,7 @@ fn prometheus_takes_the_rules_and_the_dashboards_queries_and_the_alerts_fire() {
         .write("panels.yml", json!({"groups": [{"name": "panels", "rules": rules}]}).to_string());
     scratch.write("alerts.yml", shipped("alerts.yml"));
     let promtool =
-        |words: &[&str]| scratch.command(tool("promtool")).args(words).finish().succeeds();
+        |words: &[&str]| scratch.command("promtool").args(words).finish().succeeds();
     promtool(&["check", "rules", "alerts.yml", "panels.yml"]);
 
     let case = |values: [&str; 3], firing: &[&str]| {
