@@ -51,8 +51,7 @@ fn run_code_has_the_containers_tmp_and_cannot_switch_rescue_off_needs_docker() {
          $chmod 000 {VOLUME}/rescue || echo rescue-$((1))-kept; $chmod 000 {VOLUME}"
     );
     let file = "resource \"local_file\" \"f\" {\n filename = \"/tmp/file\"\n content = \"in-${1}-tmp\"\n}\n";
-    let look =
-        provisioned("look", None, &script).replacen('{', "{\n depends_on = [local_file.f]\n", 1);
+    let look = provisioned("look", None, &script).replacen("[]", "[local_file.f]", 1);
     let apply = site
         .workspace("terraform", "app", &format!("{file}{look}"))
         .run("apply -auto-approve")

@@ -48,8 +48,7 @@ fn prometheus_takes_the_rules_and_the_dashboards_queries_and_the_alerts_fire() {
     scratch
         .write("panels.yml", json!({"groups": [{"name": "panels", "rules": rules}]}).to_string());
     scratch.write("alerts.yml", shipped("alerts.yml"));
-    let promtool =
-        |words: &[&str]| scratch.command("promtool").args(words).finish().succeeds();
+    let promtool = |words: &[&str]| scratch.command("promtool").args(words).finish().succeeds();
     promtool(&["check", "rules", "alerts.yml", "panels.yml"]);
 
     let case = |values: [&str; 3], firing: &[&str]| {
