@@ -36,11 +36,27 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
     let setup = &args.setup;
     setup.log.start();
     let data_dir = setup.data_dir().unwrap_or_default();
-    if !args.no_canary
-        && !setup.describes_a_server()
-        && let Some(api) = installed_api(&args.site, &setup.launch.nomad.connection).await?
-    {
-        return report(&canary::check_pools(&api).await);
+    let (connection, mut no_site) = (&setup.launch.nomad.connection, None);
+    if !args.no_canary && !setup.describes_a_server() && connection.nomad_addr.is_some() {
+        let problem = match installed_api(&args.site, connection).await {
+            Ok(Some(api)) => {
+                let subject = Finding::passed(format!("the site is at {}", api.address));
+                return report(&Vec::from_iter(
+                    [subject].into_iter().chain(canary::check_pools(&api).await),
+                ));
+            }
+            Ok(None) => {
+                Problem::new("`outrider install` has made no site in this namespace of Nomad")
+                    .hint("check NOMAD_ADDR and --site-namespace")
+            }
+            Err(problem) => problem,
+        };
+        if !data_dir.exists() {
+            return Err(problem);
+        }
+        no_site = Some(
+            problem.also(format_args!("so only the server in `{}` is checked", data_dir.display())),
+        );
     }
     let server = super::server::command();
     let pools = async {
@@ -65,6 +81,7 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
         findings.extend(storage.require_existing().await.hint(remedy).err().map(Finding::failed));
     }
     findings.extend(pools);
+    findings.extend(no_site.map(Finding::warning));
     report(&findings)
 }
 

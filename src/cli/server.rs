@@ -16,8 +16,8 @@ use super::storage::secret;
 use crate::dispatch::Fleets;
 use crate::problem::{Explain, Problem, Result};
 use crate::server::{
-    AdminBootstrap, Certificate, DataDir, Encryption, HOSTNAME, ORGANIZATION, Ports, Server,
-    Storage, period,
+    AdminBootstrap, BackupHeader, Certificate, DataDir, Encryption, HOSTNAME, ORGANIZATION, Ports,
+    Server, Storage, period,
 };
 
 /// The limit on open files to ask for. Each waiting CLI and each agent holds a connection or two.
@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(long)]
     after_restore: bool,
 
-    /// Copy a stopped server's data directory into this empty storage, and exit
+    /// Move a stopped server's data directory, or copy an unpacked backup, into this empty storage, and exit
     #[arg(long, value_name = "DIR", conflicts_with = "after_restore")]
     copy_from: Option<PathBuf>,
 
@@ -75,6 +75,14 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
              OUTRIDER_DATA_DIR or TFE_DATABASE_HOST",
         )?;
     }
+    let is_unpacked_backup = BackupHeader::is_in(&root);
+    if is_unpacked_backup && !args.after_restore {
+        return Err(Problem::new(format!(
+            "`{}` is a backup, whose open runs may have been applied since",
+            root.display()
+        ))
+        .hint("run `outrider server --after-restore` once"));
+    }
     // A mistake in the storage settings is left to the checks, which report it with all others.
     let data_dir =
         setup.storage().ok().map(|storage| DataDir::claim(&root, &storage)).transpose()?;
@@ -83,16 +91,22 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
         (setup.storage()?, setup.s3_encryption()?, setup.settings()?);
     let data_dir = data_dir.map_or_else(|| DataDir::claim(&root, &storage), Ok)?;
     if let Some(source) = &args.copy_from {
-        return copy_from(source, &data_dir, &storage, encryption.as_ref()).await;
+        copy_from(source, &data_dir, &storage, encryption.as_ref()).await?;
+        if !BackupHeader::is_in(source) {
+            return Ok(());
+        }
     }
     if let Some(installation) = secret("OUTRIDER_INSTALLATION") {
         storage.adopt_key(installation.expose(), encryption.as_ref()).await?;
     }
-    if args.after_restore {
+    if args.after_restore || args.copy_from.is_some() {
         let (database, objects) = (storage.database.to_string(), storage.objects.to_string());
         let server =
             Server::open_with(data_dir, storage, encryption, settings, Fleets::idle()).await?;
         server.settle_restore().await.explain(format_args!("cannot settle {database}"))?;
+        if is_unpacked_backup {
+            BackupHeader::remove_from(&root)?;
+        }
         let _ = writeln!(std::io::stdout(), "Settled {database}, with the blobs in {objects}.");
         return Ok(());
     }
@@ -143,20 +157,18 @@ async fn copy_from(
                 Problem::new("it has no outrider.db").hint("name a server's data directory")
             );
         }
-        if DataDir::is_claimed(source) {
-            return Err(Problem::new("a server is using it")
-                .hint("stop that server, and give this command a --data-dir of its own"));
+        let is_backup = BackupHeader::is_in(source);
+        if is_backup {
+            BackupHeader::of_folder(source)?;
         }
-        let scratch = tempfile::tempdir_in(own.root())?;
-        storage.copy_from(source, scratch.path(), encryption).await
+        let (locked, scratch) = (DataDir::lock(source)?, tempfile::tempdir_in(own.root())?);
+        storage.copy_from(source, scratch.path(), encryption).await?;
+        if is_backup { Ok(()) } else { locked.mark_as_moved() }
     };
     copy.await.explain(format_args!("cannot copy `{}`", source.display()))?;
     let Storage { database, objects, .. } = storage;
-    let _ = writeln!(
-        std::io::stdout(),
-        "Copied `{}` to {database} and {objects}. Start no server on it again.",
-        source.display()
-    );
+    let _ =
+        writeln!(std::io::stdout(), "Copied `{}` to {database} and {objects}.", source.display());
     Ok(())
 }
 

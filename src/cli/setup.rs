@@ -73,7 +73,6 @@ impl Setup {
     /// Whether these settings are a server's, or are only what any operator's shell has.
     pub(super) fn describes_a_server(&self) -> bool {
         self.data_dir.is_some()
-            || self.data_dir().is_ok_and(|default| default.exists())
             || self.storage.has_postgres()
             || self.endpoint.hostname().is_some()
             || self.launch.starts_nomad_agents()

@@ -14,6 +14,8 @@ use crate::protocol::random_id;
 
 /// It needs no provider, and gives every engine something to store.
 const CONFIGURATION: &str = "output \"canary\" {\n  value = \"alive\"\n}\n";
+const NAME: &str = "outrider-canary";
+const DESCRIPTION: &str = "Made by `outrider check`. Safe to delete.";
 const PATIENCE: Duration = Duration::from_secs(120);
 const PAUSE: Duration = Duration::from_millis(250);
 const MAX_LOG_BYTES: usize = 1 << 20;
@@ -65,7 +67,7 @@ async fn examine(api: &Api, pool: &Resource, findings: &mut Vec<Finding>) -> Res
         findings.push(Finding::warning(reason.also("so no canary was run")));
         return Ok(());
     }
-    let attributes = json!({"name": random_id("outrider-canary"), "description": "Made by `outrider check`. Safe to delete."});
+    let attributes = json!({"name": random_id(NAME), "description": DESCRIPTION});
     let data = json!({"type": "workspaces", "attributes": attributes});
     let workspace = api.create(&api.all("workspaces"), data).await?;
     let flown = fly(api, pool, &workspace).await;
@@ -186,6 +188,17 @@ async fn log_of(api: &Api, run: &Resource, collection: &str, phase: &str) -> Res
     let request = api.http.get(document.text("log-read-url")).query(&[("limit", MAX_LOG_BYTES)]);
     let log = read_body(send(request.timeout(PATIENCE)).await?, MAX_LOG_BYTES).await?;
     Ok(anstream::adapter::strip_str(&String::from_utf8_lossy(&log)).to_string())
+}
+
+/// Deletes the workspaces of canaries that were interrupted.
+pub async fn clear_away(api: &Api) -> Result<()> {
+    let found = api.list(&api.all("workspaces"), &[("search[name]", NAME)]).await?;
+    for workspace in found.iter().filter(|it| it.text("description") == DESCRIPTION) {
+        let pool = Some(workspace.related("agent-pool")).filter(|id| !id.is_empty());
+        let pool = api.read(&["agent-pools", pool.unwrap_or("apool-default")]).await?;
+        remove(api, &pool, workspace).await?;
+    }
+    Ok(())
 }
 
 async fn remove(api: &Api, pool: &Resource, workspace: &Resource) -> Result<()> {

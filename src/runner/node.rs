@@ -1,5 +1,6 @@
 //! What this node gives a job: a sandbox, and a place to rescue state to.
 
+use std::fs::Metadata;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 
@@ -7,8 +8,9 @@ use super::settings::Settings;
 use super::workdir::mounts::{forbids_programs, is_same_mount};
 use crate::checks::Finding;
 use crate::problem::{Explain, Problem, Result};
-use crate::sandbox::Layers;
+use crate::sandbox::{Layers, User};
 
+const STICKY: u32 = 0o1000;
 const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 
 /// Examines the node as a job would find it, and starts no run code.
@@ -30,7 +32,34 @@ pub async fn check(settings: &Settings) -> Vec<Finding> {
 }
 
 pub(super) async fn layers(settings: &Settings) -> Result<Layers> {
-    if settings.sandbox { Layers::strongest(settings.run_as).await } else { Ok(Layers::default()) }
+    if !settings.sandbox {
+        return Ok(Layers::default());
+    }
+    let layers = Layers::strongest(settings.run_as).await?;
+    if !layers.confines_files() {
+        require_closed_directories(settings, layers.user).explain(
+            "without Landlock or namespaces, only file modes can protect the agent's files",
+        )?;
+    }
+    Ok(layers)
+}
+
+/// Whoever can rename a directory on the way to the agent's files can make it write through a link.
+fn require_closed_directories(settings: &Settings, user: Option<User>) -> Result<()> {
+    let user = user.ok_or_else(|| {
+        Problem::new("run code would be the agent's own user")
+            .hint("start the agent as root, or pass --no-sandbox for code that you trust")
+    })?;
+    let is_open = |found: Metadata| {
+        let writers = if found.gid() == user.gid { 0o022 } else { 0o002 };
+        found.uid() == user.uid || (found.mode() & writers != 0 && found.mode() & STICKY == 0)
+    };
+    let own = [&settings.data_dir, &settings.cache_dir, &settings.rescue_dir];
+    match own.iter().flat_map(|it| it.ancestors()).find(|it| it.metadata().is_ok_and(is_open)) {
+        None => Ok(()),
+        Some(open) => Err(Problem::new(format!("run code could write to `{}`", open.display()))
+            .hint("let only root write there, or name other places in TFC_AGENT_DATA_DIR, TFC_AGENT_CACHE_DIR and OUTRIDER_RESCUE_DIR")),
+    }
 }
 
 pub(super) fn sandbox_warning(layers: Layers) -> Option<Problem> {
@@ -41,7 +70,7 @@ pub(super) fn sandbox_warning(layers: Layers) -> Option<Problem> {
         let problem = Problem::new(
             "without Landlock or namespaces, only file modes keep run code from the node's files",
         );
-        return Some(problem.hint("run the agent as root, or on a kernel with Landlock"));
+        return Some(problem.hint("use a kernel with Landlock, or a driver other than docker"));
     }
     let is_restricted = std::fs::read_to_string(APPARMOR_SWITCH).is_ok_and(|it| it.trim() == "1");
     // A container has no namespaces to give, whatever the node's AppArmor says.
@@ -57,13 +86,16 @@ pub(super) fn noexec_warning(directory: &Path) -> Problem {
 }
 
 /// No layer but namespaces keeps a run from changing the modes of its user's files.
-fn volume_warning(settings: &Settings, layers: Layers) -> Option<Problem> {
+pub(super) fn volume_warning(settings: &Settings, layers: Layers) -> Option<Problem> {
     let user = layers.user.filter(|_| !layers.namespaces)?;
     let is_the_runs = |path: &&Path| path.metadata().is_ok_and(|found| found.uid() == user.uid);
-    let path = settings.cache_dir.ancestors().filter(is_the_runs).last()?.display();
+    let highest = |directory: &'_ Path| {
+        Some(directory.ancestors().filter(is_the_runs).last()?.display().to_string())
+    };
+    let path = highest(&settings.rescue_dir).or_else(|| highest(&settings.cache_dir))?;
     Some(
         Problem::new(format!(
-            "the runs' user owns `{path}`, so one run can close the cache to others"
+            "the runs' user owns `{path}`, so one run can hide the cache and older rescued files from others"
         ))
         .hint("give it to root with `chown -R`, once no agent of that user needs it"),
     )

@@ -19,6 +19,7 @@ pub struct Options {
     pub is_from_file: bool,
     pub may_overwrite: bool,
     pub is_move: bool,
+    pub is_same_storage: bool,
 }
 
 /// Takes the installation from `previous` to `site`, and returns that with its defaults. When
@@ -33,6 +34,9 @@ pub async fn change(
     defaults::complete(&mut site, previous, cluster)?;
     rules::check_change(previous, &site, options.is_move)?;
     rules::check(&site, cluster.namespace())?;
+    if !options.is_same_storage {
+        rules::check_storage_stays(previous, &site)?;
+    }
     if options.is_from_file && !options.may_overwrite {
         rules::check_overwrites(previous, &site)?;
     }
@@ -106,6 +110,7 @@ async fn carry_out(
         outcome = work => outcome,
         () = interrupted => Err(Problem::new("the command was interrupted")),
     };
+    let is_stuck = outcome.is_err() && steps.old_servers_cannot_return(site).await;
     if let Err(problem) = probes::clear_away(cluster, namespaces(site, cluster)).await {
         progress::detail(format_args!("warning: a probe is left in Nomad: {problem}"));
     }
@@ -115,7 +120,13 @@ async fn carry_out(
             "{problem}\nThe data has moved, so nothing was rolled back. Remove the cause, and run `outrider install`."
         )));
     }
-    Err(match steps.undo().await {
+    if is_stuck {
+        site.save(&cluster.nomad).await?;
+        return Err(Problem::new(format!(
+            "{problem}\nThe old servers could no longer start, so nothing was rolled back. Remove the cause, and run `outrider install`."
+        )));
+    }
+    Err(match steps.undo(site).await {
         Ok(false) => unchanged(problem),
         Ok(true) => Problem::new(format!("{problem}\nThe change was rolled back.")),
         Err(second) => Problem::new(format!(

@@ -34,6 +34,9 @@ pub fn complete(site: &mut Site, previous: &Site, cluster: &Cluster) -> Result<(
     if values.is_single() {
         choose(values, "server.node", &|values| first_node(values, cluster))?;
     }
+    if values.get("hostname").is_none() && site.certificate == previous.certificate {
+        site.certificate = None;
+    }
     for name in [PASSWORD, ADMIN_TOKEN] {
         site.secrets.entry(name.to_owned()).or_insert_with(|| Secret::random().expose().to_owned());
     }

@@ -15,6 +15,7 @@ pub enum Kind {
     Duration,
     Driver,
     Host,
+    Parameters,
     Image,
     AbsolutePath,
 }
@@ -32,7 +33,7 @@ const KEYS: &[(&str, Kind)] = &[
     ("database.host", Kind::Text),
     ("database.name", Kind::Text),
     ("database.user", Kind::Text),
-    ("database.parameters", Kind::Text),
+    ("database.parameters", Kind::Parameters),
     ("bucket.name", Kind::Text),
     ("bucket.region", Kind::Text),
     ("bucket.endpoint", Kind::Text),
@@ -77,11 +78,14 @@ pub fn fits(pattern: &str, key: &str) -> bool {
 
 pub fn kind_of(key: &str) -> Result<Kind> {
     let last = key.rsplit('.').next().unwrap_or(key);
-    let looks_secret = ["password", "secret", "token"].iter().any(|word| last.contains(word));
+    let words = last.to_lowercase();
+    let looks_secret = ["password", "secret", "token"].iter().any(|word| words.contains(word))
+        && !words.ends_with("_file")
+        && last != "OUTRIDER_RESET_ADMIN_TOKEN";
     if SECRETS.contains(&last) || looks_secret {
         return Err(Problem::new(format!("`{key}` is a secret, and a site's values hold none"))
             .hint(
-                "give it to `outrider install` in the environment, or to `outrider site secret`",
+                "give a server's to `outrider site secret` or in the environment of `outrider install`, and a run's to `outrider variable set --sensitive`",
             ));
     }
     let found = KEYS.iter().find(|(pattern, _)| fits(pattern, key)).map(|(_, kind)| *kind);
@@ -129,6 +133,10 @@ impl Kind {
             Self::Driver => {
                 (["raw_exec", "exec", "docker"].contains(&value), "raw_exec, exec or docker")
             }
+            Self::Parameters => (
+                !value.to_lowercase().contains("password="),
+                "parameters without the password, which belongs in TFE_DATABASE_PASSWORD",
+            ),
             Self::Host => (is_host(), "HOST or HOST:PORT, without https://"),
             Self::Image => (
                 image_name(value).is_ok_and(|it| it == value),

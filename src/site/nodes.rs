@@ -88,6 +88,12 @@ fn unseen_settings(site: &Site, previous: &Site, pool: &str) -> Vec<Problem> {
             "plugin \"docker\" {\n  config {\n    gc { image_delay = \"720h\" }\n  }\n}",
         )));
     }
+    if previous.values.pools().contains(pool)
+        && ["data_dir", "host_volume", "node_pool"].into_iter().any(is_new)
+    {
+        let problem = Problem::new("no agent will look in the old rescue directories any more");
+        advice.push(problem.hint("recover each lost apply first, or copy the files of `rescue/`"));
+    }
     let is_long = |text: &&str| {
         humantime::parse_duration(text).is_ok_and(|it| it.as_secs() > DEFAULT_KILL_TIMEOUT_SECONDS)
     };

@@ -18,6 +18,7 @@ pub const SERVER_CERTIFICATE: &str = "nomad/jobs/outrider-server/server";
 pub const PROXY_CERTIFICATE: &str = "nomad/jobs/outrider-proxy/proxy";
 /// Every job of a namespace may read this path.
 pub const REGISTRY: &str = "nomad/jobs";
+pub const REGISTRY_ITEMS: [&str; 2] = ["registry_username", "registry_password"];
 
 pub const REGISTRY_PASSWORD: &str = "OUTRIDER_REGISTRY_PASSWORD";
 pub const ADMIN_TOKEN: &str = "OUTRIDER_ADMIN_TOKEN";
@@ -57,7 +58,11 @@ pub async fn read_variable(nomad: &Nomad, path: &str) -> Result<Option<Variable>
     nomad.find(&format!("/v1/var/{path}")).await
 }
 
+/// Nomad takes no variable without items, so such a one is deleted.
 pub async fn write_variable(nomad: &Nomad, path: &str, items: &Items) -> Result<()> {
+    if items.is_empty() {
+        return nomad.delete(&format!("/v1/var/{path}"), &[]).await;
+    }
     let written = nomad.put(&format!("/v1/var/{path}"), &[], &json!({"Items": items})).await;
     written.map(drop).explain(format_args!("cannot store the Nomad Variable {path}"))
 }
@@ -123,8 +128,8 @@ impl Site {
     pub(super) fn registry_variable(&self) -> Option<(&'static str, Items)> {
         let (username, password) =
             (self.values.get("registry_username")?, self.secrets.get(REGISTRY_PASSWORD)?);
-        let items = [("registry_username", username), ("registry_password", password)];
-        Some((REGISTRY, items.map(|(name, value)| (name.to_owned(), value.to_owned())).into()))
+        let items = REGISTRY_ITEMS.into_iter().zip([username, password]);
+        Some((REGISTRY, items.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()))
     }
 
     /// The proxy reads its CAs from here and not from its job, so that new ones need no restart.

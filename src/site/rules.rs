@@ -6,6 +6,10 @@ use super::keys::fits;
 use super::record::{REGISTRY_PASSWORD, Site};
 use crate::problem::{Problem, Result};
 
+const REGISTRY_HINT: &str =
+    "run `outrider install --set registry_username=NAME`, with OUTRIDER_REGISTRY_PASSWORD set";
+const STORAGE: [&str; 4] = ["database.host", "database.name", "bucket.name", "bucket.endpoint"];
+
 /// Fails if a value would have no effect, or another one is missing.
 pub fn check(site: &Site, namespace: &str) -> Result<()> {
     let values = &site.values;
@@ -51,8 +55,12 @@ pub fn check(site: &Site, namespace: &str) -> Result<()> {
             .hint("give `hostname`, and a `tls` block with `certificate` and `key`"));
     }
     if has("registry_username") && !site.secrets.contains_key(REGISTRY_PASSWORD) {
-        return Err(Problem::new("`registry_username` has no password")
-            .hint(format!("set {REGISTRY_PASSWORD}")));
+        return Err(Problem::new("`registry_username` has no password").hint(REGISTRY_HINT));
+    }
+    let names_database = |name| site.secrets.contains_key(name);
+    if is_single && ["TFE_DATABASE_HOST", "OUTRIDER_DATABASE_URL"].into_iter().any(names_database) {
+        return Err(Problem::new("the secrets name a database, and the values name none")
+            .hint("describe it in a `database` block, and its bucket in a `bucket` block"));
     }
     let mut namespaces = BTreeSet::from([namespace]);
     if let Some(pool) =
@@ -92,6 +100,13 @@ pub fn check_change(previous: &Site, site: &Site, is_move: bool) -> Result<()> {
         }
         _ => {}
     }
+    let password = site.secrets.get(REGISTRY_PASSWORD);
+    if new.get("registry_username").is_none()
+        && password.is_some()
+        && password != previous.secrets.get(REGISTRY_PASSWORD)
+    {
+        return refuse("the registry's password has no user", REGISTRY_HINT);
+    }
     let is_moved = |pool: &&str| {
         new.pools().contains(pool) && old.namespace_of(pool) != new.namespace_of(pool)
     };
@@ -102,6 +117,19 @@ pub fn check_change(previous: &Site, site: &Site, is_move: bool) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Fails if the replicas are sent to other storage. A copy passes every other check, and lacks what
+/// was written after it was made.
+pub fn check_storage_stays(previous: &Site, site: &Site) -> Result<()> {
+    let (old, new) = (&previous.values, &site.values);
+    match STORAGE.iter().find(|key| !old.is_single() && old.get(key) != new.get(key)) {
+        None => Ok(()),
+        Some(key) => Err(Problem::new(format!(
+            "another `{key}` may lead to a copy, which would lack the newest states"
+        ))
+        .hint("if it is the same storage by another name, pass --same-storage; to go to other storage, back up and use `outrider install --from-backup`")),
+    }
 }
 
 /// Fails if a site file would undo what a command has done since the last one.

@@ -1,16 +1,24 @@
 //! The order in which a site is changed, so that every request and agent finds a server throughout.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::certificate::joint_trust;
 use super::cluster::Cluster;
 use super::jobs::{self, AGENT, Job, PROXY, SERVER};
-use super::record::{SERVER_SECRETS, Site, read_variable};
+use super::record::{
+    Items, PASSWORD, PROXY_CERTIFICATE, REGISTRY, SERVER_CERTIFICATE, SERVER_SECRETS, Site,
+    read_variable,
+};
 use super::tasks::PAUSE;
 use super::undo::Writer;
 use super::{access, pools, probes, progress};
+use crate::client::{Api, canary};
 use crate::net::Network;
 use crate::problem::{Problem, Result};
+
+/// Within this time a server starts the agent of a job that is due.
+const DISPATCH_TIME: Duration = Duration::from_secs(2);
 
 pub struct Steps<'a> {
     cluster: &'a Cluster,
@@ -19,6 +27,10 @@ pub struct Steps<'a> {
     with_canary: bool,
     writer: Writer<'a>,
     created_pools: Vec<String>,
+    /// Whether the new servers have taken over.
+    has_new_servers: bool,
+    /// The client of a canary that is under way.
+    canary: Option<Api>,
     /// Whether the data has moved to PostgreSQL, from where there is no way back.
     pub has_moved: bool,
 }
@@ -37,6 +49,8 @@ impl<'a> Steps<'a> {
             with_canary,
             writer: Writer::new(cluster),
             created_pools: Vec::new(),
+            has_new_servers: false,
+            canary: None,
             has_moved: false,
         }
     }
@@ -44,7 +58,10 @@ impl<'a> Steps<'a> {
     pub async fn reach(&mut self, site: &Site) -> Result<()> {
         let previous = self.previous;
         if previous.is_installed && previous.values.get("hostname") != site.values.get("hostname") {
-            self.outwait_agents("know only the old address").await?;
+            // The end of a plan may start an apply, which would get the old address too.
+            while self.outwait_agents("know only the old address").await? {
+                tokio::time::sleep(DISPATCH_TIME).await;
+            }
         } else if let (Some(old), Some(new)) = (&previous.certificate, &site.certificate)
             && previous.is_installed
             && previous.ca != site.ca
@@ -77,7 +94,9 @@ impl<'a> Steps<'a> {
         pools::store(site, &api, &mut self.created_pools).await?;
         if self.with_canary {
             progress::step(format_args!("Running a canary apply through {}", api.address));
-            progress::findings(&pools::check(site, &api).await?)?;
+            let findings = pools::check(site, self.canary.insert(api)).await;
+            self.canary = None;
+            progress::findings(&findings?)?;
         }
         Ok(())
     }
@@ -97,8 +116,8 @@ impl<'a> Steps<'a> {
         self.register_agents(site, &new).await?;
 
         progress::step("Waiting for healthy servers");
-        let secrets = read_variable(&cluster.nomad, SERVER_SECRETS).await?.unwrap_or_default();
-        self.writer.job(&Job::server(site, cluster, secrets.modify_index)).await?;
+        self.writer.job(&server_job(site, cluster).await?).await?;
+        self.has_new_servers = true;
         if let Some(proxy) = Job::proxy(site, cluster) {
             progress::step("Waiting for the proxy");
             self.store_proxy_variable(site).await?;
@@ -131,8 +150,9 @@ impl<'a> Steps<'a> {
         Ok(())
     }
 
-    /// Waits for the agents that are at work now. Each reads its settings once, at its start.
-    async fn outwait_agents(&self, which: &str) -> Result<()> {
+    /// Waits for the agents that are at work now, and returns whether there were any. Each reads its
+    /// settings once, at its start.
+    async fn outwait_agents(&self, which: &str) -> Result<bool> {
         let at_work = async || {
             let (values, mut children) = (&self.previous.values, BTreeSet::new());
             for pool in values.pools() {
@@ -149,7 +169,7 @@ impl<'a> Steps<'a> {
         while !at_work().await?.is_disjoint(&old) {
             tokio::time::sleep(PAUSE).await;
         }
-        Ok(())
+        Ok(!old.is_empty())
     }
 
     /// Agents at work wait for the new servers, as in any outage.
@@ -181,27 +201,66 @@ impl<'a> Steps<'a> {
                 .policy(jobs::policy(namespaces.collect::<BTreeSet<_>>(), &cluster.version))
                 .await?;
         }
-        if old.get("hostname").is_some() && site.values.get("hostname").is_none() {
-            self.writer.stop(cluster.namespace(), PROXY).await?;
+        if site.values.get("hostname").is_none() {
+            if old.get("hostname").is_some() {
+                self.writer.stop(cluster.namespace(), PROXY).await?;
+            }
+            for path in [SERVER_CERTIFICATE, PROXY_CERTIFICATE] {
+                self.writer.variable(cluster.namespace(), (path, Items::new())).await?;
+            }
+        }
+        if old.get("registry_username").is_some() && site.registry_variable().is_none() {
+            let of_pools = old.pools().into_iter().map(|pool| old.namespace_of(pool));
+            for namespace in of_pools.chain([cluster.namespace()]) {
+                self.writer.variable(namespace, (REGISTRY, Items::new())).await?;
+            }
         }
         Ok(())
     }
 
-    /// Returns whether there was anything to undo.
-    pub async fn undo(self) -> Result<bool> {
+    /// Whether a rollback would take the site down, as after a migration of the database.
+    pub async fn old_servers_cannot_return(&self, site: &Site) -> bool {
+        let previous = self.previous;
+        let is_new = |key| previous.values.get(key) != site.values.get(key);
+        let may_matter = is_new("image") || is_new("binary") || previous.secrets != site.secrets;
+        if !(previous.is_installed && self.has_new_servers && may_matter) || self.has_moved {
+            return false;
+        }
+        progress::step("Trying whether the old servers can still start");
+        let findings = probes::probe(previous, self.cluster, true, false).await;
+        findings.is_ok_and(|findings| progress::findings(&findings).is_err())
+    }
+
+    /// Takes back what was done to reach `site`. Returns whether there was anything to undo.
+    pub async fn undo(self, site: &Site) -> Result<bool> {
+        let (previous, cluster) = (self.previous, self.cluster);
+        if let Some(api) = &self.canary
+            && let Err(problem) = canary::clear_away(api).await
+        {
+            progress::detail(format_args!("warning: a canary's workspace is left: {problem}"));
+        }
         if !self.writer.has_written() {
             return Ok(false);
         }
         progress::step("Rolling back");
         self.writer.undo().await?;
-        if self.previous.is_installed {
-            let api = access::api(self.previous, &self.cluster.nomad, self.network).await?;
-            access::await_answer(self.previous, &api).await?;
-            for id in &self.created_pools {
-                api.delete(&["agent-pools", id]).await?;
-            }
-            pools::store(self.previous, &api, &mut Vec::new()).await?;
+        if !previous.is_installed {
+            return Ok(true);
         }
-        Ok(true)
+        if previous.secrets.get(PASSWORD) != site.secrets.get(PASSWORD) {
+            // Only a server that starts puts the key back under the old password.
+            Writer::new(cluster).job(&server_job(previous, cluster).await?).await?;
+        }
+        let api = access::api(previous, &cluster.nomad, self.network).await?;
+        access::await_answer(previous, &api).await?;
+        for id in &self.created_pools {
+            api.delete(&["agent-pools", id]).await?;
+        }
+        pools::store(previous, &api, &mut Vec::new()).await.map(|()| true)
     }
+}
+
+async fn server_job(site: &Site, cluster: &Cluster) -> Result<Job> {
+    let secrets = read_variable(&cluster.nomad, SERVER_SECRETS).await?.unwrap_or_default();
+    Ok(Job::server(site, cluster, secrets.modify_index))
 }

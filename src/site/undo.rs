@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 use super::cluster::Cluster;
 use super::jobs::{AGENT, Job, SERVER};
 use super::progress;
-use super::record::{Items, PASSWORD, PREVIOUS_PASSWORD, read_variable, write_variable};
+use super::record::{
+    Items, PASSWORD, PREVIOUS_PASSWORD, REGISTRY, REGISTRY_ITEMS, SERVER_SECRETS, read_variable,
+    write_variable,
+};
 use super::rollout::{await_healthy, await_stopped};
 use super::tasks::register;
 use crate::nomad::Nomad;
@@ -33,18 +36,27 @@ impl<'a> Writer<'a> {
         !self.variables.is_empty() || !self.jobs.is_empty() || self.policy.is_some()
     }
 
+    /// Without items, the variable is deleted.
     pub async fn variable(
         &mut self,
         namespace: &str,
-        (path, items): (&'static str, Items),
+        (path, mut items): (&'static str, Items),
     ) -> Result<()> {
         let nomad = self.cluster.at(namespace);
-        let old = read_variable(&nomad, path).await?.map(|variable| variable.items);
-        if old.as_ref() == Some(&items) {
+        let mut old = read_variable(&nomad, path).await?.unwrap_or_default().items;
+        if path == REGISTRY {
+            // Other jobs of the namespace may keep items there.
+            items.extend(
+                old.clone()
+                    .into_iter()
+                    .filter(|(name, _)| !REGISTRY_ITEMS.contains(&name.as_str())),
+            );
+        }
+        if old == items {
             return Ok(());
         }
-        // A new variable stays, since its password may be the only key to a database by then.
-        if let Some(mut old) = old {
+        // The first secrets stay, since their password may be the only key to a database by then.
+        if path != SERVER_SECRETS || !old.is_empty() {
             // A new server may have changed the encryption password already.
             if let Some(new) = items.get(PASSWORD).filter(|new| old.get(PASSWORD) != Some(new)) {
                 old.insert(PREVIOUS_PASSWORD.to_owned(), new.clone());

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::common::{Place, installed_api, print};
 use crate::cli::connect::ServerArgs;
-use crate::client::Api;
+use crate::client::{Api, Query};
 use crate::net::{read_body, save_body};
 use crate::problem::{Explain, Problem, Result};
 use crate::server::BackupHeader;
@@ -22,6 +22,9 @@ const PAUSE: Duration = Duration::from_millis(500);
 pub struct BackupArgs {
     /// The file to write
     file: PathBuf,
+    /// Replace the file if it exists
+    #[arg(long)]
+    overwrite: bool,
     #[command(flatten)]
     target: Target,
 }
@@ -36,6 +39,9 @@ pub struct RestoreArgs {
     /// Restore without asking
     #[arg(long, short)]
     yes: bool,
+    /// Go on although newer locks would be lost, or the backup lacks a workspace's state
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     target: Target,
 }
@@ -61,7 +67,19 @@ impl Target {
 }
 
 pub async fn back_up(args: BackupArgs) -> Result<()> {
-    download(&args.target.connect().await?, &args.file).await.map(drop)
+    if args.file.exists() && !args.overwrite {
+        return Err(Problem::new(format!("`{}` exists", args.file.display()))
+            .hint("name a new file, or pass --overwrite"));
+    }
+    let lacking = download(&args.target.connect().await?, &args.file).await?.lacks_states_of;
+    if lacking.is_empty() {
+        return Ok(());
+    }
+    Err(Problem::new(format!(
+        "the server cannot read the state of {}, so the backup lacks it",
+        lacking.join(", ")
+    ))
+    .hint("keep the earlier backups; the server's log names the blobs"))
 }
 
 pub async fn restore(args: RestoreArgs) -> Result<()> {
@@ -81,7 +99,12 @@ pub async fn restore(args: RestoreArgs) -> Result<()> {
             .hint("name a new file with --keep"));
     }
     let replaced = download(&api, &keep).await?;
-    upload(&api, &args.file, Some(&replaced.origin.states)).await?;
+    upload(
+        &api,
+        &args.file,
+        &[("replacing", &replaced.origin.states), ("force", &args.force.to_string())],
+    )
+    .await?;
     print(&format!("To undo this, restore {}.\n", keep.display()))
 }
 
@@ -89,7 +112,8 @@ pub async fn restore(args: RestoreArgs) -> Result<()> {
 async fn download(api: &Api, file: &Path) -> Result<BackupHeader> {
     let saving = async {
         let file = std::path::absolute(file)?;
-        let partial = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
+        let folder = file.parent().unwrap_or(&file);
+        let partial = tempfile::NamedTempFile::new_in(folder)?;
         let archive = api.post_and_open(&["admin", "backup"], &[], None).await?;
         let bar = ProgressBar::no_length()
             .with_style(ProgressStyle::with_template("{bytes} at {bytes_per_sec}")?);
@@ -99,18 +123,18 @@ async fn download(api: &Api, file: &Path) -> Result<BackupHeader> {
         saved.hint("if the server broke off, its log says why")?;
         let header = BackupHeader::of_file(partial.path())?;
         partial.as_file().sync_all()?;
-        Ok::<_, Problem>((header, partial.persist(&file)?.metadata()?.len()))
+        let size = partial.persist(&file)?.metadata()?.len();
+        fs_err::File::open(folder)?.sync_all()?;
+        Ok::<_, Problem>((header, size))
     };
     let (header, size) = saving.await.explain(format_args!("cannot back up {}", api.address))?;
     print(&format!("Backed up {} to {} ({}).\n", api.address, file.display(), HumanBytes(size)))
         .map(|()| header)
 }
 
-/// `replacing` is the digest of the states that may be replaced.
-pub(super) async fn upload(api: &Api, file: &Path, replacing: Option<&str>) -> Result<()> {
-    let query = Vec::from_iter(replacing.map(|digest| ("replacing", digest)));
+pub(super) async fn upload(api: &Api, file: &Path, terms: Query<'_>) -> Result<()> {
     let answer = api
-        .post_and_open(&["admin", "restore"], &query, Some(fs_err::File::open(file)?.into()))
+        .post_and_open(&["admin", "restore"], terms, Some(fs_err::File::open(file)?.into()))
         .await?;
     let outcome = read_body(answer, MAX_ANSWER_BYTES)
         .await

@@ -45,6 +45,9 @@ pub struct ChangeArgs {
     /// Leave out the checks of the agents and their canary, as when their nodes are down
     #[arg(long)]
     no_canary: bool,
+    /// A new name of the database or the bucket leads to the one in use, and not to a copy
+    #[arg(long)]
+    same_storage: bool,
 }
 
 impl Place {
@@ -76,18 +79,27 @@ pub async fn installed_api(
 }
 
 impl ChangeArgs {
-    /// The first signal rolls the change back.
+    /// The first signal rolls the change back, and the second leaves at once.
     pub async fn make(
         &self,
         cluster: &Cluster,
         sites: (&Site, Site),
         options: Options,
     ) -> Result<Site> {
-        let stop = stop_on_signals(|_| StopReason::Canceled)?;
+        let stop = stop_on_signals(|earlier| {
+            if earlier == 0 { StopReason::Canceled } else { StopReason::ForceCanceled }
+        })?;
+        let second = stop.clone();
+        tokio::spawn(async move {
+            second.kill_due().await;
+            let _ = writeln!(std::io::stderr(), "Left half way. Run this command again.");
+            std::process::exit(1);
+        });
         let options = Options {
             dry_run: self.dry_run,
             json: self.json,
             without_canary: self.no_canary,
+            is_same_storage: self.same_storage,
             ..options
         };
         let site = site::change(cluster, &network(None), sites, options, stop.requested()).await?;

@@ -70,7 +70,7 @@ pub async fn install(args: Args) -> Result<()> {
     }
     if let Some(backup) = &args.from_backup {
         let api = site::api(&site, &cluster.nomad, &crate::cli::network::network(None)).await?;
-        super::backup::upload(&api, backup, None).await.map_err(|problem| {
+        super::backup::upload(&api, backup, &[]).await.map_err(|problem| {
             Problem::new(format!(
                 "{problem}\nThe site is installed, and empty. `outrider restore` tries again."
             ))
@@ -120,7 +120,6 @@ fn described_by(file: &Path, previous: &Site, cluster: &Cluster) -> Result<Site>
         (Some(chain), Some(key)) => {
             (site.certificate, site.ca) = (Some(Pair::read(&chain, &key)?), String::new())
         }
-        (None, None) if site.values.get("hostname").is_none() => site.certificate = None,
         (None, None) => {}
         _ => {
             return Err(Problem::new("`tls.certificate` and `tls.key` need each other")

@@ -30,7 +30,8 @@ pub struct Sandboxed<'a> {
 pub async fn choose_layers(Context { settings, log, .. }: Context<'_>) -> Result<Layers> {
     let layers = node::layers(settings).await?;
     log.line(&format!("Sandbox: {layers}"));
-    if let Some(problem) = node::sandbox_warning(layers) {
+    let warnings = [node::sandbox_warning(layers), node::volume_warning(settings, layers)];
+    for problem in warnings.into_iter().flatten() {
         log.line(&format!("warning: {problem}"));
     }
     Ok(layers)

@@ -9,8 +9,12 @@ fn existing(path: &Path) -> &Path {
 }
 
 pub fn is_same_mount(one: &Path, other: &Path) -> bool {
-    let id = |path| statx(CWD, existing(path), AtFlags::empty(), StatxFlags::MNT_ID);
-    id(one).map(|found| found.stx_mnt_id) == id(other).map(|found| found.stx_mnt_id)
+    // Before Linux 5.8 every mount has the id 0, and only the device tells them apart.
+    let id = |path| {
+        let found = statx(CWD, existing(path), AtFlags::empty(), StatxFlags::MNT_ID);
+        found.map(|found| (found.stx_mnt_id, found.stx_dev_major, found.stx_dev_minor))
+    };
+    id(one) == id(other)
 }
 
 pub fn forbids_programs(path: &Path) -> bool {

@@ -10,6 +10,8 @@ use super::store::{Database, Objects, Storage};
 use crate::problem::{Explain, Problem, Result};
 
 const STICKY: u32 = 0o1000;
+/// This file says that the data has gone to other storage.
+const MOVED: &str = "moved";
 
 pub struct DataDir {
     root: PathBuf,
@@ -33,20 +35,16 @@ impl DataDir {
         if fs_err::metadata(&root)?.permissions().mode() & STICKY != 0 {
             return Err(Problem::new("it is shared between users").hint("name a folder inside it"));
         }
-        let lock = open_private_file(&root.join("server.lock"))?;
-        match lock.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => {
-                return Err(Problem::new("another server is using it")
-                    .hint("stop that server, or give this one its own --data-dir"));
-            }
-            Err(TryLockError::Error(error)) => return Err(error.into()),
+        let dir = Self::lock(&root)?;
+        if !storage.database.is_shared() && root.join(MOVED).exists() {
+            return Err(Problem::new("its data has moved to other storage").hint(format!(
+                "give the server that storage; if nobody has used it, deleting `{MOVED}` goes back"
+            )));
         }
         // A volume may belong to someone else; each file in it is private all the same.
         if let Err(error) = fs_err::set_permissions(&root, Permissions::from_mode(0o700)) {
             tracing::warn!("the data directory is not private: {error}");
         }
-        let dir = Self { root, _lock: lock };
         if let Objects::Disk(blobs) = &storage.objects {
             create_private_dir(blobs)?;
         }
@@ -55,6 +53,23 @@ impl DataDir {
         }
         File::open(&dir.root)?.sync_all()?;
         Ok(dir)
+    }
+
+    /// Keeps every server out of an existing directory.
+    pub(crate) fn lock(root: &Path) -> Result<Self> {
+        let lock = open_private_file(&root.join("server.lock"))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { root: root.to_owned(), _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(Problem::new("another server is using it")
+                .hint("stop that server, or give this one its own --data-dir")),
+            Err(TryLockError::Error(error)) => Err(error.into()),
+        }
+    }
+
+    /// Keeps a server from using this directory's database again, since it would repeat applies.
+    pub(crate) fn mark_as_moved(&self) -> Result<()> {
+        open_private_file(&self.root.join(MOVED))?;
+        Ok(File::open(&self.root)?.sync_all()?)
     }
 
     pub fn root(&self) -> &Path {

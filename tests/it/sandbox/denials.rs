@@ -127,3 +127,18 @@ fn without_landlock_the_other_layers_can_be_kept() {
         assert_all_denied(&folder, &log);
     }
 }
+
+#[test]
+fn without_landlock_and_namespaces_the_agents_files_have_to_be_closed_to_the_run() {
+    let folder = Folder::with(&provisioned("a", None, "true"));
+    let plan = || {
+        let mut plan = folder.plan();
+        plan.arg("--landlock-optional").env("OUTRIDER_RESCUE_DIR", folder.path("open/rescue"));
+        start_without(&[libc::SYS_landlock_create_ruleset, libc::SYS_mount_setattr], &mut plan)
+            .wait()
+    };
+    plan().succeeds().says("only file modes keep run code");
+    folder.shared_dir("open");
+    std::os::unix::fs::chown(folder.path("open"), Some(65534), None).unwrap();
+    plan().exits(1).says("run code could write to").never_says("Initializing");
+}

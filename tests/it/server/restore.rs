@@ -65,7 +65,8 @@ fn a_restore_ends_open_runs_and_can_be_undone() {
     );
     api.get(&format!("workspaces/{later}")).is(404);
     site.pool_agent().poll(0).is(204);
-    assert!(api.audit_trail("").contains(&"admin site.restore".to_owned()));
+    let count = |event: &str| api.audit_trail("").iter().filter(|it| *it == event).count();
+    assert_eq!((count("admin site.restore"), count("admin workspace.create")), (1, 2));
 
     outrider(&site, "restore new.tar --yes").succeeds().says("replaced-");
     assert_eq!(
@@ -107,6 +108,28 @@ fn a_restore_replaces_nothing_that_it_should_not() {
 }
 
 #[test]
+fn damage_is_named_and_a_good_backup_mends_it() {
+    let site = site();
+    let app = site.api.workspace("app");
+    let state = apply(&site, &app, 1);
+    outrider(&site, "backup good.tar").succeeds();
+    outrider(&site, "backup good.tar").exits(1).says("--overwrite");
+    let mut flipped = fs::read(site.scratch.path("good.tar")).unwrap();
+    flipped[20_000] ^= 1;
+    site.scratch.write("flipped.tar", flipped);
+    outrider(&site, "restore flipped.tar --yes --keep 1.tar").exits(1).says("database is damaged");
+
+    site.blob_names().iter().for_each(|name| site.put_object(name, &[1; 100]));
+    outrider(&site, "backup bad.tar").exits(1).says("cannot read the state of app");
+    outrider(&site, "restore bad.tar --yes --keep 2.tar").exits(1).says("--force");
+    site.api.post(&format!("workspaces/{app}/actions/lock"), json!({})).is(200);
+    outrider(&site, "restore good.tar --yes --keep 3.tar").exits(1).says("admin has locked app");
+    outrider(&site, "restore good.tar --yes --keep 4.tar --force").succeeds();
+    outrider(&site, "restore bad.tar --yes --keep 5.tar").succeeds();
+    assert_eq!(site.api.current_state(&app), Some(state));
+}
+
+#[test]
 fn no_blob_is_deleted_while_a_backup_is_read() {
     let site = site();
     let (_, agent) = applying(&site, &site.api.workspace("app"));
@@ -131,6 +154,7 @@ fn an_unpacked_backup_can_be_copied_into_empty_storage() {
     let site = site();
     let app = site.api.workspace("app");
     let state = apply(&site, &app, 1);
+    let open = site.api.queue(&app, json!({}));
     outrider(&site, "backup site.tar").succeeds();
     site.scratch
         .command("tar")
@@ -142,16 +166,22 @@ fn an_unpacked_backup_can_be_copied_into_empty_storage() {
         copy.server_command().arg("--copy-from").arg(site.scratch.path(folder)).finish()
     };
     if site.external.is_none() {
-        copy_from(&copy, "data").exits(1).says("a server is using it");
+        copy_from(&copy, "data").exits(1).says("another server is using it");
         copy_from(&copy, "unpacked").exits(1).says("is not the password");
         copy.set(
             "OUTRIDER_PREVIOUS_ENCRYPTION_PASSWORD",
             site.scratch.read("data/encryption.key").trim(),
         );
     }
-    copy_from(&copy, "unpacked").succeeds();
+    fs::rename(site.scratch.path("unpacked/end"), site.scratch.path("end")).unwrap();
+    copy_from(&copy, "unpacked").exits(1).says("not a whole backup");
+    site.scratch.write("unpacked/end", "");
+    copy_from(&copy, "unpacked").succeeds().says("Settled");
     copy_from(&copy, "unpacked").exits(1).says("already belongs to an installation");
     copy.set("OUTRIDER_ADMIN_TOKEN", ADMIN_TOKEN);
     copy.resume();
     assert_eq!(copy.api.current_state(&app), Some(state));
+    assert_eq!(copy.api.status(&open), "canceled");
+    let mut on_backup = site.scratch.outrider();
+    on_backup.args(["server", "--data-dir", "unpacked"]).finish().exits(1).says("--after-restore");
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use sha2::{Digest, Sha256};
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Connection, Executor, Row, query};
@@ -20,7 +21,7 @@ use super::transaction::Transaction;
 use crate::problem::{Explain, Problem, Result};
 use crate::server::base::notifier::{Notifier, Topic};
 
-const STATES: &str = "SELECT id, md5 FROM state_versions";
+const STATES: &str = "SELECT id, status || md5 FROM state_versions";
 
 /// What a backup says of itself.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
@@ -49,6 +50,15 @@ fn digest(states: &[AnyRow]) -> Result<String> {
 impl Store {
     pub fn sealed_objects(&self) -> SealedObjects<'_> {
         SealedObjects(&*self.0.objects)
+    }
+
+    /// Whether `file` holds the object `name` as it was once stored.
+    pub async fn is_whole(&self, name: &str, file: &Path) -> Result<bool> {
+        if name == self.0.installation {
+            return Ok(true);
+        }
+        let plain = self.0.cipher.open_stream(name, tokio::fs::File::open(file).await?).await?;
+        Ok(plain.try_for_each(async |_| Ok(())).await.is_ok())
     }
 
     pub async fn has_its_mark(&self) -> bool {

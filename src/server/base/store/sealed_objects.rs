@@ -39,15 +39,11 @@ impl SealedObjects<'_> {
         Ok(Some(Download { size, bytes: found.into_stream().map_err(io::Error::other).boxed() }))
     }
 
-    /// Stores an object. One that exists stays, since an object's content never changes.
+    /// Stores an object. An object's content never changes, so this can only mend one that exists.
     pub async fn put(self, name: &str, bytes: impl Stream<Item = io::Result<Bytes>>) -> Result<()> {
         let (path, mut bytes) = (name.into(), std::pin::pin!(bytes));
         let (mut start, mut parts) = (Vec::new(), Parts(None));
         let store = async {
-            match self.0.head(&path).await {
-                Err(object_store::Error::NotFound { .. }) => {}
-                found => return Ok::<_, Problem>(found.map(drop)?),
-            }
             while let Some(chunk) = bytes.try_next().await? {
                 start.extend_from_slice(&chunk);
                 if parts.0.is_none() && start.len() >= PART_BYTES {
@@ -63,7 +59,7 @@ impl SealedObjects<'_> {
                 None => self.0.put(&path, start.into()).await?,
                 Some(upload) => upload.finish().await?,
             };
-            Ok(())
+            Ok::<_, Problem>(())
         };
         store.await.explain(format_args!("cannot store `{name}`"))
     }

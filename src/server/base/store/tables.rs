@@ -16,6 +16,7 @@ use crate::problem::{Explain, Result};
 /// One statement takes at most this many rows, and ends once it has this many bytes.
 const BATCH_ROWS: usize = 500;
 const BATCH_BYTES: usize = 4 << 20;
+const AUDIT_TRAIL: &str = "audit_events";
 const LOCK_PAUSE: Duration = Duration::from_millis(20);
 const LOCK_ATTEMPTS: usize = 1500;
 
@@ -71,13 +72,13 @@ pub(super) async fn begin_alone(
         .hint("try again at a quieter time")
 }
 
-/// Makes the rows of `tables` in `to` those in `from`.
+/// Makes the rows of `tables` in `to` those in `from`. The audit trail only grows.
 pub(super) async fn replace_rows(
     from: &mut AnyConnection,
     to: &mut Transaction,
     tables: &[Table],
 ) -> Result<()> {
-    for table in tables.iter().rev() {
+    for table in tables.iter().rev().filter(|table| table.name != AUDIT_TRAIL) {
         to.rows(query(AssertSqlSafe(format!("DELETE FROM {}", table.name)))).await?;
     }
     for table in tables {
@@ -137,7 +138,8 @@ impl Table {
 
     fn insert(&self, batch: Batch) -> Query {
         let (name, columns, rows) = (&self.name, self.column_names(), batch.rows.join(", "));
-        let insert = format!("INSERT INTO {name} ({columns}) VALUES {rows}");
+        let known = if name == AUDIT_TRAIL { "ON CONFLICT DO NOTHING" } else { "" };
+        let insert = format!("INSERT INTO {name} ({columns}) VALUES {rows} {known}");
         query_with(AssertSqlSafe(insert), batch.arguments)
     }
 

@@ -7,10 +7,9 @@ use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use futures_util::{FutureExt, StreamExt, stream};
-use serde::Deserialize;
 use serde_json::json;
 
-use super::service::{self, SIGN_OF_LIFE};
+use super::service::{self, SIGN_OF_LIFE, Terms};
 use crate::server::authz::{Action, Principal};
 use crate::server::base::{Context, Result};
 use crate::server::http::{Need, Params, Route, bearer, chunks};
@@ -21,7 +20,7 @@ pub fn routes() -> Vec<Route> {
     let operator = Need::OnSite(Action::BackUpAndRestore);
     vec![
         Route::post("/admin/backup", operator, back_up),
-        Route::post("/admin/restore", operator, restore).taking(&["replacing"]),
+        Route::post("/admin/restore", operator, restore).taking(&["force", "replacing"]),
     ]
 }
 
@@ -30,17 +29,12 @@ async fn back_up(context: Context, principal: Principal) -> Result<impl IntoResp
     Ok(([(CONTENT_TYPE, "application/x-tar")], Body::from_stream(archive)))
 }
 
-#[derive(Deserialize)]
-struct Condition {
-    replacing: Option<String>,
-}
-
 /// The work after the upload may outlast a proxy's patience. So the answer begins at once, and has
 /// empty lines before its JSON.
 async fn restore(
     context: Context,
     principal: Principal,
-    Params(condition): Params<Condition>,
+    Params(terms): Params<Terms>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse> {
@@ -48,7 +42,7 @@ async fn restore(
     let archive = chunks(body, "the backup", MAX_BACKUP_BYTES);
     let received = service::receive(&context, &principal, archive).await?;
     let restoring = async move {
-        match service::restore(&context, &principal, &token, received, condition.replacing).await {
+        match service::restore(&context, &principal, &token, received, terms).await {
             Ok(()) => json!({"restored": true}),
             Err(problem) => json!({"restored": false, "error": problem.to_string()}),
         }

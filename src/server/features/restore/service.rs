@@ -10,21 +10,29 @@ use crate::server::change::Change;
 use crate::server::features::states;
 use crate::server::model::{Event, Status};
 
-const CAUSE: &str = "the server was restored from a backup in which this run was still open";
+pub const CAUSE: &str = "the server was restored from a backup in which this run was still open";
 
 /// Ends every open run, and checks that every current state can be read.
 pub async fn settle_restore(context: &Context) -> Result<()> {
+    let findings = settle(context).await?;
+    enforce(&findings)?;
+    let states = findings.iter().filter(|it| matches!(it, Finding::Passed(_))).count();
+    tracing::info!("no run is open, and all {states} current states can be read");
+    Ok(())
+}
+
+/// Ends every open run, and returns a finding for each current state.
+pub async fn settle(context: &Context) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     let workspaces = context.store.read().all_workspaces().await?;
     if workspaces.is_empty() {
         let problem = Problem::new("this database has no workspace");
         findings.push(Finding::warning(problem.hint("make sure that it is the restored one")));
     }
-    let (mut ended, mut states) = (0, 0);
+    let mut ended = 0;
     for workspace in &workspaces {
         ended += end_open_runs(context, &workspace.id).await?;
         let Some(state) = &workspace.current_state else { continue };
-        states += 1;
         let read = async {
             let bytes = states::service::open_state(context, state).await?.bytes;
             Result::<()>::Ok(bytes.try_for_each(async |_| Ok(())).await?)
@@ -35,9 +43,7 @@ pub async fn settle_restore(context: &Context) -> Result<()> {
         findings.push(Finding::from(outcome.map(|()| format!("read {state}"))));
     }
     tracing::info!("ended {ended} open runs in {} workspaces", workspaces.len());
-    enforce(&findings)?;
-    tracing::info!("no run is open, and all {states} current states can be read");
-    Ok(())
+    Ok(findings)
 }
 
 /// Ends a workspace's open runs, and returns their number. It uses one transaction, so that the end

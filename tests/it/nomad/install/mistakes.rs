@@ -35,6 +35,13 @@ fn each_mistake_is_named_and_leaves_nothing_in_nomad() {
         .says("host_volume \"outrider-agent\"")
         .says("gc { image_delay");
 
+    refused(format!("{good}pool \"dev\" {{ settings {{ VAULT_TOKEN = \"hidden\" }} }}"))
+        .says("is a secret")
+        .never_says("hidden");
+    refused(good.replace("sslmode=disable", "password=hidden"))
+        .says("TFE_DATABASE_PASSWORD")
+        .never_says("hidden");
+
     let nowhere = format!("{}binary = \"/nowhere/outrider\"\n", good);
     refused(nowhere)
         .says("FAILED  server: on control")

@@ -122,4 +122,37 @@ fn a_move_to_postgres_and_s3_keeps_an_apply_that_is_under_way() {
     assert_eq!(tasks(&cluster).len(), 3);
     assert!(!shown(&cluster).contains("node ="));
     cluster.outrider("install single.hcl").finish().exits(1).says("data is in PostgreSQL");
+    cluster.outrider("site set database.name=copy").finish().exits(1).says("--same-storage");
+    let old_server = scratch.outrider().args(["server", "--data-dir", "server"]).finish();
+    old_server.exits(1).says("has moved to other storage");
+}
+
+/// The old program stands in for a release that cannot start on the migrated database.
+#[test]
+fn an_upgrade_is_not_rolled_back_to_servers_that_cannot_start() {
+    let cluster = Cluster::start(Options { untouched: true, ..Options::default() });
+    let (scratch, program) = (&*cluster.scratch, crate::support::binary());
+    let starts = format!("exec {program:?} \"$@\"");
+    scratch.write_script(
+        "old",
+        &format!("[ ! -e {:?} ] || exit 1\n{starts}", scratch.path("migrated")),
+    );
+    scratch.write_script(
+        "new",
+        &format!("[ \"$*\" != agent ] || exit 1\n: > {:?}\n{starts}", scratch.path("migrated")),
+    );
+    let (old, new) = (scratch.path("old"), scratch.path("new"));
+    let install = format!(
+        "install --no-canary --set binary={} {}",
+        old.display(),
+        in_scratch(&cluster, "site")
+    );
+    cluster.outrider(&install).finish().succeeds();
+
+    let upgrade =
+        cluster.outrider(&format!("upgrade --binary {}", new.display())).finish().exits(1);
+    upgrade.says("the canary failed").says("nothing was rolled back");
+    assert!(shown(&cluster).contains(&format!("{new:?}")));
+    cluster.outrider("backup site.tar").finish().succeeds();
+    cluster.outrider("check --site-namespace other").finish().exits(1).says("has made no site");
 }

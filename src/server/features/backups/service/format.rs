@@ -1,12 +1,13 @@
 //! A backup is a tar of `about.json`, `outrider.db`, `blobs/` and an empty `end`, in that order.
 //! Unpacked, it is a data directory.
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::problem::{Explain, Problem, Result};
 use crate::server::base::Origin;
@@ -26,6 +27,9 @@ pub struct About {
     pub format: u32,
     pub made_at: Timestamp,
     pub version: String,
+    pub database_sha256: String,
+    /// The first workspaces whose current state could not be read.
+    pub lacks_states_of: Vec<String>,
     #[serde(flatten)]
     pub origin: Origin,
 }
@@ -38,6 +42,31 @@ impl About {
                 .hint(format!("restore it with Outrider {} or later", about.version)));
         }
         Ok(about)
+    }
+
+    /// Whether `folder` is an unpacked backup, whose open runs may have been applied since.
+    pub fn is_in(folder: &Path) -> bool {
+        folder.join(ABOUT).exists()
+    }
+
+    /// Makes sure that an unpacked backup is whole.
+    pub fn of_folder(folder: &Path) -> Result<Self> {
+        if !folder.join(END).exists() {
+            return Err(incomplete());
+        }
+        Self::parse(fs_err::File::open(folder.join(ABOUT))?)
+    }
+
+    /// Makes an unpacked backup an ordinary data directory.
+    pub fn remove_from(folder: &Path) -> Result<()> {
+        Ok(fs_err::remove_file(folder.join(ABOUT))?)
+    }
+
+    pub(super) fn verify(&self, folder: &Path) -> Result<()> {
+        if sha256_of(&folder.join(DATABASE))? == self.database_sha256 {
+            return Ok(());
+        }
+        Err(Problem::new("its database is damaged").hint("use another copy of the file"))
     }
 
     /// Reads what a backup says of itself, and makes sure that the file is whole.
@@ -67,4 +96,14 @@ pub fn incomplete() -> Problem {
 pub fn scratch_folder(scratch: &Path) -> Result<tempfile::TempDir> {
     fs_err::create_dir_all(scratch)?;
     Ok(tempfile::tempdir_in(scratch)?)
+}
+
+pub fn sha256_of(file: &Path) -> Result<String> {
+    let (mut file, mut hash) = (BufReader::new(fs_err::File::open(file)?), Sha256::new());
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        hash.update(bytes);
+        let length = bytes.len();
+        file.consume(length);
+    }
+    Ok(hex::encode(hash.finalize()))
 }

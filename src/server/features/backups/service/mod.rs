@@ -7,5 +7,5 @@ mod write;
 
 pub use format::{About, SIGN_OF_LIFE};
 pub use read::receive;
-pub use replace::restore;
+pub use replace::{Terms, restore};
 pub use write::back_up;

@@ -62,12 +62,19 @@ fn unpack(archive: impl Read, store: &Store, folder: &Path) -> Result<About> {
                 store.require_own(&found.origin.installation)?;
             }
             _ if about.is_none() => break,
-            (DATABASE, _) => save(&mut entry, &folder.join(DATABASE))?,
+            (DATABASE, _) => {
+                save(&mut entry, &folder.join(DATABASE))?;
+                about.iter().try_for_each(|about| about.verify(folder))?;
+            }
             (END, _) if folder.join(DATABASE).exists() => return about.ok_or_else(incomplete),
             (_, Some(name)) if is_object_name(name) => {
-                // An object is stored only once it has come whole, since a later one cannot mend it.
                 let file = folder.join("object");
                 save(&mut entry, &file)?;
+                // The restore fails later if a workspace's current state needs this blob.
+                if !Handle::current().block_on(store.is_whole(name, &file))? {
+                    tracing::warn!("left out `{name}`, which is damaged in the backup");
+                    continue;
+                }
                 let bytes = ReaderStream::with_capacity(
                     tokio::fs::File::from_std(std::fs::File::open(file)?),
                     256 << 10,

@@ -1,6 +1,7 @@
 //! Streams a backup while the server works.
 
 use std::io;
+use std::path::Path;
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt, stream};
@@ -10,11 +11,15 @@ use tar::{EntryType, Header};
 use tokio::sync::mpsc;
 use tokio_util::io::ReaderStream;
 
-use super::format::{ABOUT, About, BLOBS, DATABASE, END, FORMAT, SIGN_OF_LIFE, scratch_folder};
+use super::format::{
+    ABOUT, About, BLOBS, DATABASE, END, FORMAT, SIGN_OF_LIFE, scratch_folder, sha256_of,
+};
 use crate::problem::{Problem, Result};
 use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{AuditEntry, Context, Failure};
+use crate::server::features::states;
 
+const MAX_NAMED_WORKSPACES: usize = 100;
 const BLOCK_BYTES: u64 = 512;
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -38,23 +43,38 @@ pub async fn back_up(
     Ok(stream::poll_fn(move |task| receiver.poll_recv(task)))
 }
 
+async fn copy_database(context: &Context, file: &Path) -> Result<About> {
+    let (made_at, origin) = (Timestamp::now(), context.store.copy_to(file).await?);
+    let file = file.to_owned();
+    let database_sha256 = tokio::task::spawn_blocking(move || sha256_of(&file)).await??;
+    let mut lacks_states_of = Vec::new();
+    for workspace in context.store.read().all_workspaces().await? {
+        if let Some(state) = &workspace.current_state
+            && lacks_states_of.len() < MAX_NAMED_WORKSPACES
+            && states::service::open_state(context, state).await.is_err()
+        {
+            lacks_states_of.push(workspace.name);
+        }
+    }
+    let version = env!("CARGO_PKG_VERSION").to_owned();
+    Ok(About { format: FORMAT, made_at, version, database_sha256, lacks_states_of, origin })
+}
+
 struct Archive(mpsc::Sender<io::Result<Bytes>>);
 
 impl Archive {
     async fn fill(&self, context: &Context) -> Result<()> {
         let _hold = context.store.hold_blobs().await?;
         let folder = scratch_folder(&context.scratch)?;
-        let (file, made_at) = (folder.path().join(DATABASE), Timestamp::now());
-        let mut copying = std::pin::pin!(context.store.copy_to(&file));
-        let origin = loop {
+        let file = folder.path().join(DATABASE);
+        let mut copying = std::pin::pin!(copy_database(context, &file));
+        let about = loop {
             // A tar may name a directory any number of times.
             self.send_header(BLOBS, EntryType::Directory, 0).await?;
-            if let Ok(origin) = tokio::time::timeout(SIGN_OF_LIFE, &mut copying).await {
-                break origin?;
+            if let Ok(about) = tokio::time::timeout(SIGN_OF_LIFE, &mut copying).await {
+                break serde_json::to_vec(&about?)?;
             }
         };
-        let version = env!("CARGO_PKG_VERSION").to_owned();
-        let about = serde_json::to_vec(&About { format: FORMAT, made_at, version, origin })?;
         self.add(ABOUT, about.len() as u64, stream::iter([Ok(about.into())])).await?;
         let database = tokio::fs::File::open(&file).await?;
         let size = database.metadata().await?.len();
