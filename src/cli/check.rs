@@ -39,11 +39,12 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
     let (connection, mut no_site) = (&setup.launch.nomad.connection, None);
     if !args.no_canary && !setup.describes_a_server() && connection.nomad_addr.is_some() {
         let problem = match installed_api(&args.site, connection).await {
-            Ok(Some(api)) => {
-                let subject = Finding::passed(format!("the site is at {}", api.address));
-                return report(&Vec::from_iter(
-                    [subject].into_iter().chain(canary::check_pools(&api).await),
-                ));
+            Ok(Some((site, api))) => {
+                let mut findings = vec![Finding::passed(format!("the site is at {}", api.address))];
+                findings.extend(canary::check_pools(&api).await);
+                // A server that does not answer is among the findings already.
+                findings.extend(crate::site::missing_pools(&site, &api).await.unwrap_or_default());
+                return report(&findings);
             }
             Ok(None) => {
                 Problem::new("`outrider install` has made no site in this namespace of Nomad")

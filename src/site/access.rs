@@ -92,6 +92,9 @@ pub async fn sign_in(site: &Site, nomad: &Nomad, file: &Path) -> Result<String> 
         &cli_config_text(&address(site, nomad).await?, hostname, Some(&token(site))),
     )?;
     let mut text = format!("Wrote the admin's token to {}.\n", file.display());
+    if std::env::var_os("TF_CLI_CONFIG_FILE").is_some_and(|it| !it.is_empty() && it != file) {
+        text += "warning: TF_CLI_CONFIG_FILE hides that file; unset it, or set it to that file\n";
+    }
     if !site.ca.is_empty() {
         let ca = file.with_extension("ca.pem");
         fs_err::write(&ca, &site.ca)?;

@@ -51,6 +51,9 @@ pub async fn change(
         cluster.namespace(),
         cluster.version
     ));
+    if changes.is_empty() {
+        progress::detail("no value changes");
+    }
     changes.iter().for_each(|(key, change)| progress::detail(format_args!("{key}: {change}")));
 
     progress::step("Checking the nodes and the certificate");

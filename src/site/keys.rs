@@ -11,6 +11,7 @@ pub enum Kind {
     Text,
     Name,
     Number,
+    Port,
     Switch,
     Duration,
     Driver,
@@ -43,7 +44,7 @@ const KEYS: &[(&str, Kind)] = &[
     ("server.cpu", Kind::Number),
     ("server.memory", Kind::Number),
     ("server.node", Kind::Text),
-    ("server.port", Kind::Number),
+    ("server.port", Kind::Port),
     ("server.data_dir", Kind::AbsolutePath),
     ("server.host_volume", Kind::Name),
     ("server.settings.*", Kind::Text),
@@ -102,7 +103,7 @@ pub fn kind_of(key: &str) -> Result<Kind> {
 
 impl Kind {
     pub fn is_quoted(self) -> bool {
-        !matches!(self, Self::Number | Self::Switch)
+        !matches!(self, Self::Number | Self::Port | Self::Switch)
     }
 
     /// The error says what a value of this kind is like.
@@ -124,7 +125,11 @@ impl Kind {
             Self::Name => (is_name(value), "a name of letters, digits, `-` and `_`"),
             Self::Number => (
                 value.parse::<u32>().is_ok_and(|it| it > 0 && it.to_string() == value),
-                "a whole number above 0",
+                "a whole number above 0; memory is in MB, and cpu in MHz",
+            ),
+            Self::Port => (
+                value.parse::<u16>().is_ok_and(|it| it > 0 && it.to_string() == value),
+                "a port from 1 to 65535",
             ),
             Self::Switch => (value.parse::<bool>().is_ok(), "true or false"),
             Self::Duration => {

@@ -31,4 +31,5 @@ pub use change::{Options, change};
 pub use cluster::Cluster;
 pub use dry_run::write_files;
 pub use file::{read_file, render};
+pub use pools::{missing as missing_pools, store as store_pools};
 pub use record::{REGISTRY_PASSWORD, Site};

@@ -34,6 +34,31 @@ pub async fn store(site: &Site, api: &Api, created: &mut Vec<String>) -> Result<
     Ok(())
 }
 
+/// Fails if a workspace uses a pool that `site` no longer has.
+pub async fn require_unused(previous: &Site, site: &Site, api: &Api) -> Result<()> {
+    let (old, new) = (previous.values.pools(), site.values.pools());
+    let is_kept_by_users = |pool: &&Resource| {
+        let name = pool.text("name");
+        old.contains(name) && !new.contains(name) && !pool.all_related("workspaces").is_empty()
+    };
+    match listed(api).await?.iter().find(is_kept_by_users) {
+        None => Ok(()),
+        Some(pool) => Err(Problem::new(format!("workspaces use the pool {}", pool.text("name")))
+            .hint("give them another with `outrider workspace update NAME --pool POOL`")),
+    }
+}
+
+/// A failure for each of the site's pools that the server lacks.
+pub async fn missing(site: &Site, api: &Api) -> Result<Vec<Finding>> {
+    let (existing, mut pools) = (listed(api).await?, site.values.pools());
+    pools.retain(|name| existing.iter().all(|pool| pool.text("name") != *name));
+    let finding = |name| {
+        let problem = Problem::new(format!("the server lacks the site's pool {name}"));
+        Finding::failed(problem.hint("`outrider install` adds it"))
+    };
+    Ok(pools.into_iter().map(finding).collect())
+}
+
 /// The server refuses to delete a pool that a workspace uses.
 pub async fn delete(api: &Api, name: &str) -> Result<()> {
     for pool in listed(api).await?.iter().filter(|pool| pool.text("name") == name) {

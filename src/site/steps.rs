@@ -57,6 +57,10 @@ impl<'a> Steps<'a> {
 
     pub async fn reach(&mut self, site: &Site) -> Result<()> {
         let previous = self.previous;
+        if !previous.values.pools().is_subset(&site.values.pools()) {
+            let api = access::api(previous, &self.cluster.nomad, self.network).await?;
+            pools::require_unused(previous, site, &api).await?;
+        }
         if previous.is_installed && previous.values.get("hostname") != site.values.get("hostname") {
             // The end of a plan may start an apply, which would get the old address too.
             while self.outwait_agents("know only the old address").await? {
@@ -93,7 +97,10 @@ impl<'a> Steps<'a> {
         let api = access::api(site, &self.cluster.nomad, self.network).await?;
         pools::store(site, &api, &mut self.created_pools).await?;
         if self.with_canary {
-            progress::step(format_args!("Running a canary apply through {}", api.address));
+            progress::step(format_args!(
+                "Running a canary apply through {}, for up to two minutes",
+                api.address
+            ));
             let findings = pools::check(site, self.canary.insert(api)).await;
             self.canary = None;
             progress::findings(&findings?)?;

@@ -108,7 +108,7 @@ impl Allocation {
             .rfind(is_cause)
             .or(events.last())
             .map_or("it has not started", |event| event.display_message.trim());
-        let remedy = "check the site's `image` or `binary`, and that this node can get it";
+        let remedy = "check the values that change, and that this node has the `image` or `binary`";
         describe_exit(
             &format!("on {}: {cause}", self.node_name),
             &self.output(nomad, "stderr").await,

@@ -14,6 +14,7 @@ use crate::client::{Api, Query};
 use crate::net::{read_body, save_body};
 use crate::problem::{Explain, Problem, Result};
 use crate::server::BackupHeader;
+use crate::site::{self, Site};
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 const PAUSE: Duration = Duration::from_millis(500);
@@ -56,13 +57,14 @@ struct Target {
 
 impl Target {
     /// The server that is named, else the site on Nomad, else the server in the CLI configuration.
-    async fn connect(self) -> Result<Api> {
+    async fn connect(self) -> Result<(Option<Site>, Api)> {
         if !self.server.names_a_server()
-            && let Some(api) = installed_api(&self.place.namespace, &self.place.connection).await?
+            && let Some((site, api)) =
+                installed_api(&self.place.namespace, &self.place.connection).await?
         {
-            return Ok(api);
+            return Ok((Some(site), api));
         }
-        self.server.connect()
+        Ok((None, self.server.connect()?))
     }
 }
 
@@ -71,7 +73,7 @@ pub async fn back_up(args: BackupArgs) -> Result<()> {
         return Err(Problem::new(format!("`{}` exists", args.file.display()))
             .hint("name a new file, or pass --overwrite"));
     }
-    let lacking = download(&args.target.connect().await?, &args.file).await?.lacks_states_of;
+    let lacking = download(&args.target.connect().await?.1, &args.file).await?.lacks_states_of;
     if lacking.is_empty() {
         return Ok(());
     }
@@ -83,7 +85,7 @@ pub async fn back_up(args: BackupArgs) -> Result<()> {
 }
 
 pub async fn restore(args: RestoreArgs) -> Result<()> {
-    let (backup, api) = (BackupHeader::of_file(&args.file)?, args.target.connect().await?);
+    let (backup, (site, api)) = (BackupHeader::of_file(&args.file)?, args.target.connect().await?);
     print(&format!(
         "This replaces all data of {} with that of {:.0}.\n",
         api.address, backup.made_at
@@ -105,7 +107,11 @@ pub async fn restore(args: RestoreArgs) -> Result<()> {
         &[("replacing", &replaced.origin.states), ("force", &args.force.to_string())],
     )
     .await?;
-    print(&format!("To undo this, restore {}.\n", keep.display()))
+    print(&format!("To undo this, restore {}.\n", keep.display()))?;
+    let Some(site) = site else { return Ok(()) };
+    site::store_pools(&site, &api, &mut Vec::new())
+        .await
+        .explain("cannot add the site's pools again")
 }
 
 /// The file appears only once it is whole, and only its owner can read it.
@@ -113,7 +119,7 @@ async fn download(api: &Api, file: &Path) -> Result<BackupHeader> {
     let saving = async {
         let file = std::path::absolute(file)?;
         let folder = file.parent().unwrap_or(&file);
-        let partial = tempfile::NamedTempFile::new_in(folder)?;
+        let partial = tempfile::NamedTempFile::new_in(fs_err::canonicalize(folder)?)?;
         let archive = api.post_and_open(&["admin", "backup"], &[], None).await?;
         let bar = ProgressBar::no_length()
             .with_style(ProgressStyle::with_template("{bytes} at {bytes_per_sec}")?);
@@ -127,7 +133,11 @@ async fn download(api: &Api, file: &Path) -> Result<BackupHeader> {
         fs_err::File::open(folder)?.sync_all()?;
         Ok::<_, Problem>((header, size))
     };
-    let (header, size) = saving.await.explain(format_args!("cannot back up {}", api.address))?;
+    let (header, size) = saving.await.explain(format_args!(
+        "cannot back up {} to `{}`",
+        api.address,
+        file.display()
+    ))?;
     print(&format!("Backed up {} to {} ({}).\n", api.address, file.display(), HumanBytes(size)))
         .map(|()| header)
 }

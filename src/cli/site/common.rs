@@ -60,11 +60,11 @@ impl Place {
     }
 }
 
-/// A client of the site that `outrider install` has made on the Nomad at `NOMAD_ADDR`, if any.
+/// The site that `outrider install` has made on the Nomad at `NOMAD_ADDR`, if any, and its client.
 pub async fn installed_api(
     namespace: &Namespace,
     connection: &ConnectionArgs,
-) -> Result<Option<Api>> {
+) -> Result<Option<(Site, Api)>> {
     if connection.nomad_addr.is_none() {
         return Ok(None);
     }
@@ -72,7 +72,7 @@ pub async fn installed_api(
     nomad.require_operator().await?;
     let site = Site::load(&nomad).await?;
     if site.is_installed {
-        site::api(&site, &nomad, &network(None)).await.map(Some)
+        site::api(&site, &nomad, &network(None)).await.map(|api| Some((site, api)))
     } else {
         Ok(None)
     }
@@ -106,7 +106,11 @@ impl ChangeArgs {
         let _ = writeln!(
             std::io::stderr(),
             "{}",
-            if self.dry_run { "Nothing was changed." } else { "Done." }
+            if self.dry_run {
+                "Nothing was changed. Only a real change tries the settings, the storage and the program."
+            } else {
+                "Done."
+            }
         );
         Ok(site)
     }

@@ -75,13 +75,20 @@ pub async fn install(args: Args) -> Result<()> {
                 "{problem}\nThe site is installed, and empty. `outrider restore` tries again."
             ))
         })?;
+        site::store_pools(&site, &api, &mut Vec::new()).await?;
     }
     print(&site::how_to_sign_in(&site, &cluster.nomad).await?)
 }
 
 pub async fn upgrade(args: UpgradeArgs) -> Result<()> {
     let edit = |site: &mut Site, _: &Cluster| {
-        let before = site.values.clone();
+        let (before, driver) = (site.values.clone(), site.values.driver());
+        if args.image.is_some() && driver != "docker" {
+            return Err(Problem::new(format!(
+                "the site's driver is {driver}, which takes no image"
+            ))
+            .hint("name the new program with --binary"));
+        }
         for (key, value) in [("image", &args.image), ("binary", &args.binary)] {
             value.iter().try_for_each(|value| site.values.set(key, value))?;
         }

@@ -110,7 +110,7 @@ pub async fn main(Args { verb, place }: Args) -> Result<()> {
             print(&site::sign_in(&site, &cluster.nomad, &file.unwrap_or_else(usual)).await?)
         }
         Verb::Set { assignments, change } => {
-            change.edit(&place, |site, _| assign(site, "", &assignments)).await
+            change.edit(&place, |site, _| set(site, &assignments)).await
         }
         Verb::Unset { keys, change } => {
             change.edit(&place, |site, _| keys.iter().try_for_each(|key| unset(site, key))).await
@@ -120,6 +120,11 @@ pub async fn main(Args { verb, place }: Args) -> Result<()> {
         }
         Verb::AddPool { name, assignments, change } => {
             let edit = |site: &mut Site, cluster: &site::Cluster| {
+                if site.values.pools().contains(name.as_str()) {
+                    return Err(Problem::new(format!("the site has a pool {name} already")).hint(
+                        format!("change it with `outrider site set pool.{name}.KEY=VALUE`"),
+                    ));
+                }
                 assign(site, &format!("pool.{name}."), &assignments)?;
                 site.values.add_pool(&name, cluster.namespace())
             };
@@ -140,6 +145,16 @@ pub async fn main(Args { verb, place }: Args) -> Result<()> {
         Verb::Move { file, overwrite, change } => {
             super::install::move_to(&file, &change, &place, overwrite).await
         }
+    }
+}
+
+fn set(site: &mut Site, assignments: &[String]) -> Result<()> {
+    let before = site.values.clone();
+    assign(site, "", assignments)?;
+    match site.values.pools().difference(&before.pools()).next() {
+        None => Ok(()),
+        Some(pool) => Err(Problem::new(format!("the site has no pool {pool}"))
+            .hint("correct the name, or use `outrider site add-pool`")),
     }
 }
 

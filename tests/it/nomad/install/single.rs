@@ -50,6 +50,10 @@ fn with_no_file_it_installs_on_the_oldest_nomad_and_a_backup_makes_another_site(
     let elsewhere = format!("site set server.data_dir={}", scratch.path("empty").display());
     cluster.outrider(&elsewhere).finish().exits(1).says("a server would start empty");
 
+    cluster.outrider("site set pool.defualt.memory=1").finish().exits(1).says("no pool defualt");
+    cluster.outrider("site add-pool default").finish().exits(1).says("already");
+    cluster.outrider("upgrade --image a:1").finish().exits(1).says("--binary");
+
     cluster.outrider("backup site.tar").finish().succeeds();
     let anew = format!(
         "install --site-namespace anew --from-backup site.tar {}",
@@ -155,4 +159,14 @@ fn an_upgrade_is_not_rolled_back_to_servers_that_cannot_start() {
     assert!(shown(&cluster).contains(&format!("{new:?}")));
     cluster.outrider("backup site.tar").finish().succeeds();
     cluster.outrider("check --site-namespace other").finish().exits(1).says("has made no site");
+
+    cluster.outrider("site add-pool dev --no-canary").finish().succeeds();
+    cluster.outrider("restore site.tar --yes").finish().succeeds();
+    cluster.outrider("site login").finish().succeeds();
+    scratch.outrider().args(["workspace", "create", "app", "--pool", "dev"]).finish().succeeds();
+    cluster
+        .outrider("site unset pool.dev --no-canary")
+        .finish()
+        .exits(1)
+        .says("Nothing was changed");
 }
