@@ -24,6 +24,8 @@ use super::verdict::{AFTERMATH_MS, PROMISE_MS};
 use crate::nomad::harness::{AGENTS, about, has_ended, signal};
 use crate::support::{External, SLOW_POLL, eventually, poll};
 
+const UNCLAIMED_FREEZE_MS: u64 = 10_000;
+
 /// The moment that a fault waits for.
 #[derive(Clone, Copy)]
 pub enum Aim {
@@ -193,6 +195,7 @@ impl<'env, 'stage> Injector<'_, 'env, 'stage> {
     }
 
     /// The agent is woken once the server has given it up: its run has ended or has another agent.
+    /// One that had yet to claim its job has no lease to lose, and is woken after as long.
     fn freeze(&self, agent: Task) {
         let (stage, lasting) = (self.stage, self.begin(Fault::FreezeAgent, vec![agent.clone()]));
         lasting.set_silenced(Some(now()));
@@ -200,9 +203,13 @@ impl<'env, 'stage> Injector<'_, 'env, 'stage> {
         self.threads.spawn(move || {
             let path = format!("runs/{}", agent.run().unwrap());
             let is_successor = |other: &Task| other.run() == agent.run() && other.job != agent.job;
+            let lease_end = now() + UNCLAIMED_FREEZE_MS;
             let given_up = poll(SLOW_POLL, || {
+                let run = &stage.servers.read(&path)["data"];
+                let is_unclaimed =
+                    run["attributes"]["status"].as_str().is_some_and(|it| it.ends_with("_queued"));
                 let is_over = !agent.is_alive() || stage.tasks.agents().iter().any(is_successor);
-                (is_over || has_ended(&stage.servers.read(&path)["data"])).then_some(())
+                (is_over || has_ended(run) || (is_unclaimed && now() > lease_end)).then_some(())
             });
             // Another fault, or Nomad's kill timeout, may have ended the agent while it was frozen.
             if agent.is_alive() {
