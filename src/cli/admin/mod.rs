@@ -5,7 +5,9 @@ mod common;
 mod drift;
 mod identity_key;
 mod output;
+mod outputs;
 mod pool;
+mod runs;
 mod ssh_key;
 mod state;
 mod token;
@@ -27,6 +29,11 @@ pub enum Noun {
     /// Create, change, lock and delete workspaces
     #[command(alias = "workspaces")]
     Workspace(Args<workspace::Verb>),
+    /// List, read, confirm and stop runs
+    Runs(Args<runs::Verb>),
+    /// Print a workspace's outputs
+    #[command(alias = "outputs")]
+    Output(outputs::Args),
     /// Set variables and backend settings, of a workspace or a variable set
     #[command(aliases = ["var", "variables"])]
     Variable(Args<variable::Verb>),
@@ -69,6 +76,8 @@ pub async fn main(noun: Noun) -> Result<(), CommandError> {
     crate::telemetry::start_log(LevelFilter::WARN, false);
     match noun {
         Noun::Workspace(args) => args.common.run(args.verb, workspace::run).await,
+        Noun::Runs(args) => args.common.run(args.verb, runs::run).await,
+        Noun::Output(args) => args.common.run(args.which, outputs::run).await,
         Noun::Variable(args) => args.common.run(args.verb, variable::run).await,
         Noun::Varset(args) => args.common.run(args.verb, varset::run).await,
         Noun::SshKey(args) => args.common.run(args.verb, ssh_key::run).await,

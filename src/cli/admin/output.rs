@@ -21,6 +21,8 @@ pub enum Output {
     List(Vec<Value>, Columns),
     /// Every attribute, one on a line.
     One(Value),
+    /// One value for a script: a string as it is, and anything else as JSON.
+    Value(Value),
     /// A sentence that says what was done, and the resource that `--json` prints.
     Done(String, Value),
     /// A new token, whose secret is printed alone on standard output so that a shell can capture
@@ -51,6 +53,8 @@ impl Output {
                 return checks::verdict(&findings);
             }
             Self::Findings(findings) => return checks::report(&findings),
+            Self::Value(Value::String(text)) if !as_json => text,
+            Self::Value(value) => format!("{value:#}"),
             Self::List(items, _) if as_json => format!("{:#}", Value::Array(items)),
             Self::One(item) | Self::Done(_, item) | Self::NewToken(item) if as_json => {
                 format!("{item:#}")

@@ -28,6 +28,9 @@ pub enum Action {
     /// Read the workspace with its runs, its logs, and its non-sensitive variables and outputs.
     ReadWorkspace,
     QueueRun,
+    CommentOnRun,
+    /// Read the uploaded files, which may hold secrets.
+    ReadConfiguration,
     /// Discard or cancel one's own run, until it is confirmed.
     WithdrawRun,
     CheckDrift,
@@ -86,6 +89,8 @@ impl Action {
             Self::FindWorkspace => Rule::RightOrStateReader(Access::Read),
             Self::ReadWorkspace => Rule::Right(Access::Read),
             Self::QueueRun
+            | Self::CommentOnRun
+            | Self::ReadConfiguration
             | Self::WithdrawRun
             | Self::CheckDrift
             | Self::ReadStateHistory
