@@ -11,6 +11,8 @@ mod upload;
 
 pub use links::Links;
 pub use pack::pack;
+#[cfg(feature = "server")]
+pub(crate) use unpack::for_each_entry;
 pub use unpack::unpack;
 pub use upload::copy_upload;
 

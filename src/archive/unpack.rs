@@ -23,8 +23,6 @@ const REPACK: &str = "upload the configuration again, as a whole .tar.gz of its 
 /// Unpacks into `into`, which nothing else may write to meanwhile. After an error, the caller must
 /// discard it.
 pub fn unpack(tar_gz: impl Read, into: &Path, links: Links) -> Result<()> {
-    let allowance = Cell::new(MAX_HEADER_BYTES);
-    let mut archive = Archive::new(Gunzip::new(tar_gz, &allowance).hint(REPACK)?);
     fs_err::create_dir_all(into)?;
     let mut tree = Tree {
         root: into,
@@ -33,17 +31,28 @@ pub fn unpack(tar_gz: impl Read, into: &Path, links: Links) -> Result<()> {
         directories: BTreeMap::new(),
         symlinks: Vec::new(),
     };
+    for_each_entry(tar_gz, |name, entry| tree.add(name, entry).explain(cannot_unpack(name)))?;
+    tree.finish()
+}
+
+/// Visits each entry of an untrusted archive, with its name.
+pub fn for_each_entry(
+    tar_gz: impl Read,
+    mut visit: impl FnMut(&Path, &mut Entry<&mut dyn Read>) -> Result<()>,
+) -> Result<()> {
+    let allowance = Cell::new(MAX_HEADER_BYTES);
+    let mut unzipped = Gunzip::new(tar_gz, &allowance).hint(REPACK)?;
+    let mut archive = Archive::new(&mut unzipped as &mut dyn Read);
     for entry in archive.entries().map_err(damaged)? {
         let mut entry = entry.map_err(damaged)?;
         let name = entry.path().map_err(damaged)?.into_owned();
         allowance.set(entry.size().saturating_add(MAX_HEADER_BYTES));
-        tree.add(&name, &mut entry).explain(cannot_unpack(&name))?;
+        visit(&name, &mut entry)?;
         io::copy(&mut entry, &mut io::sink()).map_err(damaged)?;
         allowance.set(MAX_HEADER_BYTES);
     }
     // Read to the end, so that gzip's checksum is verified.
-    io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(damaged)?;
-    tree.finish()
+    io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop).map_err(damaged)
 }
 
 fn damaged(error: io::Error) -> Problem {

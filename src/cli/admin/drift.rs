@@ -1,11 +1,16 @@
 //! `outrider drift`
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::output::{Columns, Output};
+use super::runs::workspaces_named;
+use crate::checks::Finding;
 use crate::client::{Api, Resource};
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 
+const PAUSE: Duration = Duration::from_millis(500);
 const COLUMNS: Columns = &[
     ("WORKSPACE", "/workspace"),
     ("EVERY", "/interval"),
@@ -19,7 +24,13 @@ pub enum Verb {
     /// Show the last check of each workspace that you may read
     List,
     /// Queue a check now; `outrider workspace update --drift` sets the schedule
-    Check { workspace: String },
+    Check {
+        /// * stands for any text
+        workspace: String,
+        /// Wait for the results, and fail unless all are in sync
+        #[arg(long)]
+        wait: bool,
+    },
 }
 
 pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
@@ -31,13 +42,43 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
             }
             Ok(Output::List(rows, COLUMNS))
         }
-        Verb::Check { workspace } => {
-            let id = api.workspace(&workspace).await?.id;
-            let mut answer = api.act(&["workspaces", &id], "assess", json!({})).await?;
-            let run = Resource::of(answer["data"].take())?;
+        Verb::Check { workspace, wait: false } if !workspace.contains('*') => {
+            let run = queue(api, &api.workspace(&workspace).await?).await?;
             Ok(Output::done(format!("Queued a drift check of {workspace} as {}.", run.id), &run))
         }
+        Verb::Check { workspace, wait } => {
+            let mut checks = Vec::new();
+            for workspace in workspaces_named(api, &workspace).await? {
+                checks.push((queue(api, &workspace).await, workspace));
+            }
+            let mut findings = Vec::new();
+            for (queued, workspace) in checks {
+                let outcome = match queued {
+                    Ok(run) if wait => await_result(api, run).await,
+                    queued => queued.map(|run| format!("queued {}", run.id)),
+                };
+                findings.push(Finding::from(outcome).about(workspace.text("name")));
+            }
+            Ok(Output::Findings(findings))
+        }
     }
+}
+
+async fn queue(api: &Api, workspace: &Resource) -> Result<Resource> {
+    Resource::of(api.act(&["workspaces", &workspace.id], "assess", json!({})).await?["data"].take())
+}
+
+async fn await_result(api: &Api, mut run: Resource) -> Result<String> {
+    while ["pending", "plan_queued", "planning"].contains(&run.text("status")) {
+        tokio::time::sleep(PAUSE).await;
+        run = api.read(&["runs", &run.id]).await?;
+    }
+    let problem = match run.text("status") {
+        "planned_and_finished" if run.is("has-changes") => "it has drifted".to_owned(),
+        "planned_and_finished" => return Ok("in sync".to_owned()),
+        status => format!("its check is {status}"),
+    };
+    Err(Problem::new(problem).hint(format!("see `outrider runs logs {}`", run.id)))
 }
 
 async fn row(api: &Api, workspace: &Resource) -> Result<Value> {

@@ -13,6 +13,7 @@ use crate::problem::{Problem, Result};
 const KIND: &str = "notification-configurations";
 const COLUMNS: Columns = &[
     ("NAME", "/name"),
+    ("FORMAT", "/destination-type"),
     ("ENABLED", "/enabled"),
     ("TRIGGERS", "/triggers"),
     ("LAST SENT", "/delivery-responses/0/sent-at"),
@@ -50,6 +51,9 @@ pub struct Settings {
     /// Where messages are posted
     #[arg(long)]
     url: Option<String>,
+    /// The shape of its messages [default: generic]
+    #[arg(long, value_parser = ["generic", "slack", "microsoft-teams"])]
+    format: Option<String>,
     /// [default: run:needs_attention,run:errored,assessment:drifted,assessment:failed]
     #[arg(long, value_name = "TRIGGER,…")]
     triggers: Option<String>,
@@ -71,7 +75,8 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
             let workspace = api.workspace(&settings.which.workspace).await?;
             let webhook =
                 api.create(&["workspaces", &workspace.id, KIND], settings.data()?).await?;
-            if settings.key_file.is_none() {
+            // No chat service checks a signature.
+            if settings.key_file.is_none() && webhook.text("destination-type") == "generic" {
                 return Ok(Output::NewToken(webhook.flat()));
             }
             ("Created", webhook)
@@ -114,7 +119,7 @@ impl Settings {
         let key = self.key_file.as_deref().map(|file| read_value(Some(file))).transpose()?;
         let attributes = json!({
             "name": self.which.name,
-            "destination-type": "generic",
+            "destination-type": self.format,
             "url": self.url,
             "triggers": self.triggers.as_deref().map(items),
             "token": key,

@@ -1,5 +1,6 @@
 //! `outrider submit`
 
+mod commit;
 mod follow;
 mod inputs;
 mod local_state;
@@ -18,7 +19,7 @@ use clap::ArgMatches;
 use serde_json::{Value, json};
 use tracing::level_filters::LevelFilter;
 
-use self::follow::Follower;
+pub(super) use self::follow::Follower;
 use self::inputs::Submitted;
 use self::report::Report;
 use super::connect::{Defaults, ServerArgs};
@@ -125,11 +126,14 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, CommandE
                 module.inherited(commands(args.apply, options.destroy)).map_err(BadUsage)?
             };
             inherited.add_to(&mut options);
-            let attributes =
+            let mut attributes =
                 args.run_attributes(&options, [inherited.variables, variables].concat());
             let source = (args.directory.as_path(), &module);
             let configuration =
                 upload::upload(&api, &workspace, source, &attributes, &outputs).await?;
+            if let Some(commit) = commit::of(&args.directory) {
+                attributes["commit"] = json!(commit);
+            }
             let relationships = json!({
                 "workspace": link("workspaces", &workspace.id),
                 "configuration-version": link("configuration-versions", &configuration),
@@ -197,7 +201,7 @@ impl Request {
     async fn send(self, api: &Api, comment: Option<&str>) -> Result<Resource> {
         let run = match self {
             Self::Create(data) => {
-                return api.create(&["runs"], data).await.explain("cannot queue the run");
+                return commit::create_run(api, data).await.explain("cannot queue the run");
             }
             Self::Confirm(run) => run,
         };

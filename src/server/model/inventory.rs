@@ -45,21 +45,31 @@ struct Attributes {
     id: Value,
 }
 
+/// The address of one instance of a resource, from the parts that a state has.
+pub fn instance_address(module: Option<&str>, kind: &str, name: &str, index_key: &Value) -> String {
+    let module = module.map(|module| format!("{module}.")).unwrap_or_default();
+    let key = match index_key {
+        Value::Null => String::new(),
+        // JSON's escapes are HCL's, which also doubles the signs that begin a template.
+        key => format!("[{key}]").replace("${", "$${").replace("%{", "%%{"),
+    };
+    format!("{module}{kind}.{name}{key}")
+}
+
 impl Inventory {
     pub fn read(state: impl Read) -> Result<Self, Unreadable> {
         let state: State = serde_json::from_reader(state)?;
         check_format(state.version, state.encrypted_data)?;
         let mut inventory = Self::default();
         for resource in state.resources.into_iter().filter(|resource| resource.mode != "data") {
-            let module = resource.module.map(|module| module + ".").unwrap_or_default();
             for instance in resource.instances {
-                let key = match instance.index_key {
-                    Value::Null => String::new(),
-                    // JSON's escapes are HCL's, which also doubles the signs that begin a template.
-                    key => format!("[{key}]").replace("${", "$${").replace("%{", "%%{"),
-                };
                 let id = instance.attributes.and_then(|known| known.id.as_str().map(str::to_owned));
-                let address = format!("{module}{}.{}{key}", resource.kind, resource.name);
+                let address = instance_address(
+                    resource.module.as_deref(),
+                    &resource.kind,
+                    &resource.name,
+                    &instance.index_key,
+                );
                 inventory.0.entry(address).or_default().push(id);
             }
         }

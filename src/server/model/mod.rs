@@ -26,7 +26,7 @@ pub use configuration::Configuration;
 pub use drawing::Drawing;
 pub use drift::{Assessment, Baseline, Check, OwnVariables};
 pub use engine::{engine_request_of, names_releases, pinned, remembered, writer_of};
-pub use inventory::Inventory;
+pub use inventory::{Inventory, instance_address};
 pub use job::{JobRecord, JobStage, job_of, lease_gone, require_lease};
 pub use lifecycle::{Effect, Event, Mode, Refused, RunState, Status, step};
 pub use paths::{recovery_path, run_path, workspace_path};

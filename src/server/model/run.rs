@@ -54,6 +54,12 @@ pub struct Run {
     /// Whether a plan without changes can be applied.
     #[serde(default)]
     pub allow_empty_apply: bool,
+    /// The commit that its creator says the configuration is from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// The names of variables that came with the run, each with whether it overrules a stored one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub own_variables: BTreeMap<String, bool>,
     pub life: RunState,
     pub progress: Progress,
 }

@@ -4,3 +4,4 @@
 mod browser;
 mod recovery;
 mod tour;
+mod workspace;

@@ -68,10 +68,10 @@ fn review_the_plan(browser: &Browser, cluster: &Cluster) {
     assert_eq!(browser.texts("#timeline li > span"), steps);
 
     let changes = [
+        "destroy terraform_data.old_queue",
         "replace terraform_data.certificate",
         "update terraform_data.cluster",
         "create terraform_data.database",
-        "destroy terraform_data.old_queue",
         "create terraform_data.rollout",
         "create terraform_data.smoke_test",
     ];
@@ -104,7 +104,7 @@ fn discard_a_run_from_the_queue(browser: &Browser, site: &Site, api: &Api, holde
 }
 
 fn confirm_watch_and_cancel(browser: &Browser) {
-    browser.see("textarea", "").type_in("Reviewed with the on-call\n");
+    browser.see("#notice textarea", "").type_in("Reviewed with the on-call\n");
     browser.click("#apply", "");
     let log = browser.see("#apply-log pre", "moved shard 1");
     // The same element gains lines, so they come without a reload.

@@ -8,6 +8,7 @@ mod engines;
 mod folders;
 mod gitlab;
 mod issuer;
+mod runs;
 mod s3_backend;
 mod submit;
 mod vault;

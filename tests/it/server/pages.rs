@@ -141,8 +141,10 @@ fn a_huge_plan_and_a_long_list_make_pages_of_bounded_size_behind_a_proxys_prefix
     let request = json!({"attributes": {"plan-only": true}, "relationships": {"workspace": {"data": {"id": workspace}}}});
     let run = api.post("runs", json!({"data": request})).is(201).id();
     let agent = site.pool_agent().claim(&run, "plan");
-    let resource = |n| format!("  # a.b[{n}] will be created\n  + id = \"{}\"\n", "x".repeat(2200));
-    let resources: String = (0..1003).map(resource).collect();
+    let resource = |n| format!("  # a.b[{n}] will be created\n  + id = \"id-{n}\"\n");
+    let huge = "  - line = \"of a very long value\"\n".repeat(20_000);
+    let last = format!("  # z.anew must be replaced\n  # z.gone will be destroyed\n{huge}");
+    let resources: String = (0..5000).map(resource).chain([last]).collect();
     agent
         .log(
             None,
@@ -151,17 +153,153 @@ fn a_huge_plan_and_a_long_list_make_pages_of_bounded_size_behind_a_proxys_prefix
         .is(200);
     agent.finish();
     let path = format!("app/default/app/runs/{run}");
-    let page =
-        admin.get(&path).says("has 3 more").says("no room for this").says("beginning is left out");
+    let page = admin
+        .get(&path)
+        .says("Page 1 of 101")
+        .says("no room for this")
+        .says("beginning is left out");
     assert!(
-        page.text.len() < 4 << 20
-            && page.text.contains("a.b[1002]")
-            && !page.text.contains("first line")
+        page.text.len() < 300 << 10 && !page.text.contains("first line"),
+        "{}",
+        page.text.len()
     );
+    let place = |address: &str| page.text.find(&format!("<code>{address}</code>"));
+    assert!(place("z.gone") < place("z.anew") && place("z.anew") < place("a.b[0]"));
+    assert!(place("z.gone").is_some() && place("a.b[48]").is_none());
+    admin.get(&format!("{path}?page=100")).says("<code>a.b[4997]</code>").says("id-4997");
     assert!(admin.get(&format!("{path}/plan.log")).text.starts_with("first line\n"));
 
     (10..61).for_each(|number| drop(api.workspace(&format!("team-{number}"))));
     admin.get("app?q=team").says("team-59").says("app?q=team&amp;page=2");
     assert!(!admin.get("app?q=team&page=2").says("team-60").text.contains("team-59"));
     admin.get("app?page=4294967295&q=%00%ff").is(200);
+}
+
+fn archive(files: &[(&str, &str)]) -> Vec<u8> {
+    let (folder, mut archive) = (tempfile::tempdir().unwrap(), Vec::new());
+    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    outrider::archive::pack(folder.path(), &mut archive, &|_| false).unwrap();
+    archive
+}
+
+#[test]
+fn each_page_and_form_needs_its_right_and_shows_no_secret() {
+    let site = Site::without_agents(&[]);
+    let (api, app) = (&site.api, site.api.workspace("app"));
+    let secret = json!({"key": "password", "value": "s3cret-of-app", "category": "terraform", "sensitive": true});
+    let variable = api.create(&format!("workspaces/{app}/vars"), secret).is(201).id();
+    api.locking(&app, "lock").is(200);
+    api.write_state(&app, &state_file("lineage", 1, &["a"]), false).is(200);
+    api.locking(&app, "unlock").is(200);
+    let state = api.get(&format!("workspaces/{app}/current-state-version")).id();
+    let files = [
+        ("main.tf", "# s3cret-of-app <b>\u{202e}\r\n"),
+        ("A.TFVARS", "x = \"in-a-file\""),
+        ("x.env.tf", "# is-code"),
+    ];
+    let run = api.queue_archive(&app, &archive(&files), json!({"plan-only": true}));
+    let rights = ["read", "plan", "apply", "admin"];
+    let visitors = rights.map(|right| {
+        Visitor::signed_in(
+            &site.address,
+            &api.user(&format!("may-{right}"), json!({"app": right})).token,
+        )
+    });
+
+    let of_run = |end: &str| format!("/runs/{run}/{end}");
+    let pages = [
+        ("/outputs".to_owned(), 0),
+        ("/variables".to_owned(), 0),
+        ("/settings".to_owned(), 0),
+        ("/resources".to_owned(), 1),
+        ("/states".to_owned(), 1),
+        (format!("/states/{state}"), 1),
+        ("/new-run".to_owned(), 1),
+        (of_run("files"), 1),
+    ];
+    let forms = [
+        (of_run("comments"), 1),
+        ("/new-run".to_owned(), 1),
+        ("/lock".to_owned(), 2),
+        ("/unlock".to_owned(), 2),
+        ("/settings".to_owned(), 3),
+        ("/variables".to_owned(), 3),
+    ];
+    let fields = [
+        ("body", "hello"),
+        ("kind", "plan"),
+        ("key", "password"),
+        ("category", "terraform"),
+        ("value", "n3w-s3cret"),
+    ];
+    for (level, visitor) in visitors.iter().enumerate() {
+        for (page, needed) in &pages {
+            let reply = visitor.get(&format!("app/default/app{page}")).is(if level < *needed {
+                403
+            } else {
+                200
+            });
+            assert!(
+                !["s3cret", "in-a-file", "id-a"].iter().any(|it| reply.text.contains(it)),
+                "{page}"
+            );
+        }
+        for (form, needed) in &forms {
+            let status = visitor.post(&format!("app/default/app{form}"), &fields).status;
+            assert_eq!(status == 403, level < *needed, "{form} with the right {}", rights[level]);
+        }
+        for page in
+            ["people", "people/admin", "pools", "variable-sets", "variable-sets/varset-1", "audit"]
+        {
+            visitor.get(&format!("app/settings/{page}")).is(403);
+        }
+        visitor.post("app/settings/people", &[("name", "intruder")]).is(403);
+        visitor.post("app/settings/people/admin", &[]).is(403);
+    }
+    let [reader, planner, _, admin] = &visitors;
+    assert!(!admin.get("app/default/app/variables").says("password").text.contains("s3cret"));
+    planner
+        .get(&format!("app/default/app{}", of_run("files")))
+        .says("&lt;b&gt;\\u{202e}")
+        .says("is-code");
+    admin.post("app/default/app/settings", &[("revision", "old")]).is(409).says("meanwhile");
+    reader.get("app").says("Has state, no run yet");
+    let delete = format!("app/default/app/variables/{variable}/delete");
+    planner.post(&delete, &[]).is(403);
+    admin.post(&delete, &[]).is(303);
+
+    api.workspace("other");
+    let operator = Visitor::signed_in(&site.address, &api.token);
+    operator.get(&format!("app/default/other/states/{state}")).is(404);
+    operator.get(&format!("app/default/other{}", of_run("files"))).is(404);
+    operator.get("app?status=odd").is(422);
+    api.locking(&app, "lock").is(200);
+    admin.post("app/default/app/force-unlock", &[("lock", "-1")]).is(409);
+    let page = admin.get("app/default/app").text;
+    let lock = page.split(r#"name="lock" value=""#).nth(1).unwrap().split('"').next().unwrap();
+    planner.post("app/default/app/force-unlock", &[("lock", lock)]).is(403);
+    admin.post("app/default/app/force-unlock", &[("lock", lock)]).is(303);
+}
+
+#[test]
+fn drift_is_mended_with_the_applied_configuration_and_only_when_confirmed() {
+    let site = Site::without_agents(&[]);
+    let (api, app) = (&site.api, site.api.workspace("app"));
+    let admin = Visitor::signed_in(&site.address, &api.token);
+    let mend = || admin.post("app/default/app/new-run", &[("kind", "mend")]);
+    mend().is(409).says("apply one first");
+    let applied = api.queue(&app, json!({"auto-apply": true}));
+    site.pool_agent().claim(&applied, "plan").finish();
+    let agent = site.pool_agent().claim(&applied, "apply");
+    agent.write_state(&state_file("lineage", 1, &["a"]), false).is(200);
+    agent.finish();
+    api.act(&api.queue(&app, json!({})), "cancel").is(202);
+    api.update(&format!("workspaces/{app}"), json!({"auto-apply": true})).is(200);
+
+    mend().is(303);
+    let newest = api.get(&format!("workspaces/{app}/runs")).json()["data"][0].take();
+    let configuration =
+        |run: &serde_json::Value| run["relationships"]["configuration-version"].clone();
+    assert_eq!(configuration(&newest), configuration(&api.run(&applied).json()["data"]));
+    assert_eq!(newest["attributes"]["auto-apply"], false);
 }

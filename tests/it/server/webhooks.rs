@@ -149,3 +149,36 @@ fn a_webhook_is_tested_first_and_only_an_operator_may_point_one_at_a_private_add
     outrider("delete chat").succeeds();
     outrider("verify chat").exits(1).says("no webhook named `chat`");
 }
+
+#[test]
+fn a_chat_gets_users_text_only_where_it_has_no_markup() {
+    let site = Site::without_agents(&[]);
+    let (api, workspace) = (&site.api, site.api.workspace("app"));
+    let (slack, teams) = (Receiver::start(), Receiver::start());
+    for (receiver, kind) in [(&slack, "slack"), (&teams, "microsoft-teams")] {
+        let attributes =
+            json!({"name": kind, "destination-type": kind, "triggers": ["run:created"]});
+        assert_eq!(
+            receiver.subscribe(api, &workspace, attributes).is(201).attribute("destination-type"),
+            kind
+        );
+        assert!(receiver.next_signed_by(SIGNING_KEY).to_string().contains("app: Verification of"));
+    }
+    let said = "<!channel> [click](https://elsewhere.test) <at>all</at>";
+    let run = api.queue(&workspace, json!({"message": said}));
+    let page = format!("{}/app/default/app/runs/{run}", site.address);
+
+    let message = slack.next_signed_by(SIGNING_KEY);
+    assert_eq!(message["text"], "app: Run Created");
+    assert_eq!(
+        message["blocks"][1]["text"],
+        json!({"type": "plain_text", "text": said, "emoji": false})
+    );
+    assert_eq!(message["blocks"][3]["text"]["text"], format!("<{page}|Open the run>"));
+    let card = teams.next_signed_by(SIGNING_KEY)["attachments"][0]["content"].take();
+    assert_eq!(
+        card["body"][1]["inlines"][0],
+        json!({"type": "TextRun", "text": said, "weight": "Default"})
+    );
+    assert_eq!(card["actions"][0]["url"], page);
+}

@@ -2,10 +2,11 @@
 
 mod api;
 pub mod documents;
+mod pages;
 pub mod service;
 
 use crate::server::http::{Route, v2};
 
 pub fn routes() -> Vec<Route> {
-    [v2(api::routes()), api::signed_routes()].into_iter().flatten().collect()
+    [v2(api::routes()), api::signed_routes(), pages::routes()].into_iter().flatten().collect()
 }

@@ -17,6 +17,8 @@ pub struct RunAttributes {
     status: &'static str,
     error: Option<String>,
     message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    commit: Option<String>,
     created_at: Timestamp,
     created_by_name: String,
     has_changes: bool,
@@ -81,6 +83,7 @@ pub fn run_resource(
         status: run_status(run, client),
         error: run.progress.error.clone(),
         message: run.message.clone(),
+        commit: run.commit.clone(),
         created_at: run.created_at,
         created_by_name: run.created_by.name.clone(),
         has_changes,

@@ -32,6 +32,15 @@ pub async fn state_versions(
     db.listing(count, items, page).await
 }
 
+/// The state that was current before `version`.
+pub async fn state_before(db: &mut Db, version: &StateVersion) -> Result<Option<StateVersion>> {
+    let select = query(
+        "SELECT body FROM state_versions WHERE workspace_id = $1 AND status = 'finalized' AND position < $2
+         ORDER BY position DESC LIMIT 1",
+    );
+    db.first(select.bind(version.workspace.as_str()).bind(version.position)).await
+}
+
 /// Forgets the versions that have no file and were announced before `time`.
 pub async fn prune_state_versions(
     db: &mut Db,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::records::{Attempt, Trigger, Webhook};
+use super::records::{Attempt, Format, Trigger, Webhook};
 use super::service;
 use crate::protocol::Secret;
 use crate::server::base::{Context, Result};
@@ -15,7 +15,7 @@ use crate::server::http::jsonapi::Resource;
 #[serde(rename_all = "kebab-case")]
 pub struct WebhookAttributes {
     name: String,
-    destination_type: &'static str,
+    destination_type: Format,
     enabled: bool,
     url: Secret,
     /// Only the answer that creates a webhook can have its token.
@@ -56,7 +56,7 @@ pub fn webhook_resource(
     };
     let attributes = WebhookAttributes {
         name: webhook.name.clone(),
-        destination_type: "generic",
+        destination_type: webhook.format,
         enabled: webhook.enabled,
         url: url.clone(),
         token: None,

@@ -31,11 +31,23 @@ pub enum Trigger {
     CheckFailed,
 }
 
+/// The shape of a webhook's messages.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
+    #[default]
+    Generic,
+    Slack,
+    MicrosoftTeams,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Webhook {
     pub id: WebhookId,
     pub workspace: WorkspaceId,
     pub name: String,
+    #[serde(default)]
+    pub format: Format,
     pub enabled: bool,
     pub triggers: BTreeSet<Trigger>,
     /// The URL is encrypted, since it often holds a credential.

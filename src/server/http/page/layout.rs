@@ -11,10 +11,12 @@ use sha2::{Digest, Sha256};
 
 use super::parts::sentence;
 use super::request::PageRequest;
+use crate::server::authz::{Action, Resource, may};
 use crate::server::base::Failure;
 
 /// The style is inlined, so that a page which reloads is never drawn without it.
-const STYLE: &str = concat!(include_str!("base.css"), include_str!("run.css"));
+const STYLE: &str =
+    concat!(include_str!("base.css"), include_str!("run.css"), include_str!("sections.css"));
 const LOGO: &str = "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 24 24' aria-hidden='true'>\
     <rect width='24' height='24' rx='6' fill='teal'/><path d='M6.5 7l5 5-5 5m6.5-10l5 5-5 5' \
     fill='none' stroke='white' stroke-width='2.2' stroke-linecap='round' stroke-linejoin='round'/></svg>";
@@ -34,12 +36,14 @@ pub enum Tab {
     Workspaces,
     Queue,
     Tokens,
+    Site,
 }
 
-const TABS: [(Tab, &str, &str); 3] = [
+const TABS: [(Tab, &str, &str); 4] = [
     (Tab::Workspaces, "Workspaces", "app"),
     (Tab::Queue, "Queue", "app/queue"),
     (Tab::Tokens, "Tokens", "app/settings/tokens"),
+    (Tab::Site, "Site", "app/settings/people"),
 ];
 
 /// Adds the security headers to a page's response.
@@ -52,6 +56,8 @@ pub fn protect(mut response: Response) -> Response {
 
 pub fn document(request: &PageRequest, tab: Tab, title: &str, content: Markup) -> String {
     let person = request.principal().and_then(|principal| principal.person()).ok();
+    let is_operator =
+        request.principal().is_ok_and(|it| may(it, Action::ManageUsers, Resource::Site));
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -69,7 +75,9 @@ pub fn document(request: &PageRequest, tab: Tab, title: &str, content: Markup) -
                     @if let Some(person) = person {
                         nav {
                             @for (each, name, path) in TABS {
-                                a href=(path) aria-current=[(each == tab).then_some("page")] { (name) }
+                                @if each != Tab::Site || is_operator {
+                                    a href=(path) aria-current=[(each == tab).then_some("page")] { (name) }
+                                }
                             }
                         }
                         (request.form("app/sign-out", html! {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use super::request::{PageRequest, query_string};
+use super::request::PageRequest;
 use crate::protocol::Changes;
 use crate::server::model::{Lock, Mode, Run, Status, Workspace, recovery_path, run_path};
 
@@ -112,12 +112,7 @@ pub fn sentence(text: &str) -> Markup {
 pub fn pager(request: &PageRequest, path: &str, total: usize) -> Markup {
     let page = request.page();
     let (number, last) = (page.number as usize, total.div_ceil(page.size as usize));
-    let link = |number: usize| {
-        format!(
-            "{path}?{}",
-            query_string(&[("q", request.field("q")), ("page", &number.to_string())])
-        )
-    };
+    let link = |number: usize| format!("{path}?{}", request.query_for_page(number));
     html! {
         @if last > 1 {
             nav.pager {
@@ -162,6 +157,47 @@ pub fn recovery_notice(workspace: &Workspace) -> Markup {
                     small { code { (workspace.recover_command()) } }
                 }
                 a.button #recover href=(recovery_path(workspace, run)) { "Review the recovery" }
+            }
+        }
+    }
+}
+
+/// A card with a table, whose last column stands at the right; or with `empty` if there are no rows.
+pub fn table(headings: &[&str], rows: &[Markup], empty: &str) -> Markup {
+    html! {
+        section.card {
+            @if rows.is_empty() {
+                p.empty { (empty) }
+            } @else {
+                table {
+                    thead { tr { @for (index, heading) in headings.iter().enumerate() {
+                        th.end[index + 1 == headings.len()] { (heading) }
+                    } } }
+                    tbody { @for row in rows { (row) } }
+                }
+            }
+        }
+    }
+}
+
+/// Shows the beginning of a value that may be long.
+pub fn excerpt(text: &str) -> Markup {
+    const MAX_CHARS: usize = 2000;
+    let shown: String = text.chars().take(MAX_CHARS).collect();
+    html! { code.value { (shown) @if shown.len() < text.len() { "…" } } }
+}
+
+pub fn checkbox(name: &str, label: &str, is_checked: bool) -> Markup {
+    html! { label.check { input type="checkbox" name=(name) checked[is_checked]; (label) } }
+}
+
+/// `options` are values with their labels.
+pub fn select(name: &str, label: &str, options: &[(&str, &str)], chosen: &str) -> Markup {
+    html! {
+        label {
+            (label)
+            select name=(name) {
+                @for (value, text) in options { option value=(value) selected[*value == chosen] { (text) } }
             }
         }
     }

@@ -97,6 +97,32 @@ impl PageRequest {
         self.fields.get(name).map_or("", |value| value.trim())
     }
 
+    /// Returns a field as it was typed. A browser sends each line break as CRLF.
+    pub fn text_area(&self, name: &str) -> String {
+        self.fields.get(name).map_or(String::new(), |value| value.replace("\r\n", "\n"))
+    }
+
+    pub fn is_checked(&self, name: &str) -> bool {
+        !self.field(name).is_empty()
+    }
+
+    /// The page's query, but for another page of its list.
+    pub fn query_for_page(&self, number: usize) -> String {
+        let is_kept = |(name, value): &(&str, &str)| {
+            !value.is_empty() && !["page", CSRF_FIELD].contains(name)
+        };
+        let fields = self.fields.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let (mut pairs, number) = (Vec::from_iter(fields.filter(is_kept)), number.to_string());
+        pairs.sort();
+        pairs.push(("page", &number));
+        query_string(&pairs)
+    }
+
+    /// The items of the page that is asked for.
+    pub fn page_of<'a, T>(&self, all: &'a [T]) -> &'a [T] {
+        all.chunks(PAGE_SIZE as usize).nth(self.page().number as usize - 1).unwrap_or_default()
+    }
+
     pub fn parameter<T: FromStr>(&self, name: &str) -> Result<T> {
         let parsed = self.parameters.get(name).and_then(|value| value.parse().ok());
         parsed.ok_or_else(|| Failure::not_found("page"))

@@ -25,6 +25,21 @@ pub async fn check_drift(
     change.commit().await.map(|_| run)
 }
 
+/// Queues `new` with the configuration and the variables that a check would plan.
+pub async fn mend_drift(context: &Context, principal: &Principal, new: NewRun) -> Result<Run> {
+    let mut change = Change::begin_as(context, principal, Action::QueueRun, &new.workspace).await?;
+    let baseline = change.workspace.checkable().cloned().map_err(|reason| {
+        Failure::conflict(format!(
+            "the drift of {} cannot be mended: {reason}",
+            change.workspace.name
+        ))
+    })?;
+    let variables = queries::baseline_variables(&mut change.db, &new.workspace).await?;
+    let new = NewRun { configuration: Some(baseline.configuration), variables, ..new };
+    let run = runs::service::add_run(&mut change, principal, new).await?;
+    change.commit().await.map(|_| run)
+}
+
 pub async fn begin_check(change: &mut Change<'_>, principal: &Principal) -> Result<Run> {
     let name = &change.workspace.name;
     let baseline = change.workspace.checkable().cloned().map_err(|reason| {

@@ -3,5 +3,5 @@
 mod checks;
 mod schedule;
 
-pub use checks::{DriftObserver, check_drift};
+pub use checks::{DriftObserver, check_drift, mend_drift};
 pub use schedule::schedule_checks;

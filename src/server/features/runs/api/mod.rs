@@ -1,5 +1,6 @@
 //! The API's routes for runs.
 
+mod comments;
 mod lists;
 mod requests;
 mod runs;
@@ -7,5 +8,5 @@ mod runs;
 use crate::server::http::Route;
 
 pub fn routes() -> Vec<Route> {
-    [runs::routes(), lists::routes()].into_iter().flatten().collect()
+    [runs::routes(), comments::routes(), lists::routes()].into_iter().flatten().collect()
 }

@@ -47,6 +47,7 @@ struct Relationships {
 #[serde(rename_all = "kebab-case")]
 struct Attributes {
     message: Option<String>,
+    commit: Option<String>,
     plan_only: Option<bool>,
     validate_only: Option<bool>,
     save_plan: Option<bool>,
@@ -119,6 +120,14 @@ impl Attributes {
     }
 }
 
+fn checked_commit(commit: String) -> Result<String> {
+    let hash = commit.strip_suffix("-dirty").unwrap_or(&commit);
+    if (7..=64).contains(&hash.len()) && hash.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+        return Ok(commit);
+    }
+    Err(Failure::invalid("`commit` has 7 to 64 hexadecimal digits, and may end in `-dirty`"))
+}
+
 impl Request {
     pub fn into_run(self, cli: Option<EngineKind>) -> Result<NewRun> {
         let Self { attributes, relationships } = self;
@@ -130,6 +139,7 @@ impl Request {
             configuration: relationships.configuration_version.and_then(|link| Some(link.data?.id)),
             mode,
             variables: variables.map(RequestedVariable::into_variable).collect::<Result<_>>()?,
+            commit: attributes.commit.map(checked_commit).transpose()?,
             message: attributes.message.unwrap_or_default(),
             options: PlanOptions {
                 destroy: attributes.is_destroy == Some(true),

@@ -7,15 +7,17 @@ use maud::{Markup, PreEscaped, html};
 
 use super::log::Reader;
 use crate::logs::{announced, heading, opens_changes};
-use crate::protocol::{ChangeList, Phase};
+use crate::protocol::Phase;
 use crate::server::base::{Context, Result};
 use crate::server::features::plans;
 use crate::server::http::page::ansi::Painted;
-use crate::server::http::page::parts::{badge, counts, tone};
+use crate::server::http::page::parts::{badge, counts, pager, tone};
+use crate::server::http::page::request::PageRequest;
 use crate::server::model::{Run, Status};
 
-const MAX_ENTRIES: usize = 1000;
-const MAX_DIFF_BYTES: usize = 2 << 20;
+const MAX_ENTRIES: usize = 100_000;
+/// What one page has room for.
+const MAX_DIFF_BYTES: usize = 512 << 10;
 /// Phrases of a plan that are not actions, each with the label that the page gives it.
 const REMARKS: [(&str, &str); 3] = [
     (" will be read during apply", "read"),
@@ -29,82 +31,118 @@ const ENDINGS: [&str; 3] =
 struct Entry {
     action: String,
     address: String,
-    /// The difference as HTML, or `None` if the page had no room for it.
-    diff: Option<String>,
 }
 
-#[derive(Default)]
-struct Outline {
-    entries: Vec<Entry>,
-    left_out: usize,
-    diff_bytes: usize,
-    in_changes: bool,
-    in_entry: bool,
+impl Entry {
+    /// What cannot be undone comes first.
+    fn rank(&self) -> usize {
+        match self.action.as_str() {
+            "destroy" => 0,
+            "replace" => 1,
+            "output" => 3,
+            "drift" => 4,
+            _ => 2,
+        }
+    }
+
+    /// An address can have drifted and change too.
+    fn key(&self) -> (bool, String) {
+        (self.action == "drift", self.address.clone())
+    }
 }
 
-impl Outline {
-    fn read(&mut self, line: Painted) {
+/// What a line of a plan's log means for its changes.
+enum Line {
+    /// The list of actions begins. A plan that was started again has it twice.
+    Actions,
+    Heading(Entry),
+    /// It belongs to the last heading.
+    Detail(Painted),
+}
+
+async fn read_plan(context: &Context, run: &Run, mut take: impl FnMut(Line)) -> Result<()> {
+    let (mut in_changes, mut in_entry) = (false, false);
+    let read = |line: Painted| {
         let text = line.text();
         let text = text.trim_end();
         let remark = |said| {
             REMARKS.iter().find_map(|(end, action)| Some((*action, str::strip_suffix(said, end)?)))
         };
-        let heading = heading(text).and_then(|said| announced(said).or(remark(said)));
+        let of_resource = heading(text).and_then(|said| announced(said).or(remark(said)));
+        let of_outputs = (text == "Changes to Outputs:").then_some(("output", "Outputs"));
         if opens_changes(text) {
-            // A plan that was started again says everything twice.
             if text.ends_with("actions:") {
-                self.entries.retain(|entry| entry.action == "drift");
-                self.left_out = 0;
+                take(Line::Actions);
             }
-            (self.in_changes, self.in_entry) = (true, false);
-        } else if text == "Changes to Outputs:" {
-            self.begin("output", "Outputs");
-        } else if let Some((action, address)) = heading.filter(|_| self.in_changes) {
-            self.begin(action, address);
+            (in_changes, in_entry) = (true, false);
+        } else if let Some((action, address)) = of_outputs.or(of_resource.filter(|_| in_changes)) {
+            take(Line::Heading(Entry { action: action.to_owned(), address: address.to_owned() }));
+            in_entry = true;
         } else if text.starts_with(|c| !" +-".contains(c)) {
-            self.in_entry = false;
-        } else if self.in_entry
-            && let Some(entry) = self.entries.last_mut()
-        {
-            let html = line.markup().into_string();
-            self.diff_bytes += html.len();
-            let has_room = self.diff_bytes <= MAX_DIFF_BYTES;
-            entry.diff = entry.diff.take().filter(|_| has_room).map(|diff| diff + &html);
+            in_entry = false;
+        } else if in_entry {
+            take(Line::Detail(line));
         }
-    }
+    };
+    Reader::new(context, &run.id, Phase::Plan).for_each_line(read).await
+}
 
-    fn begin(&mut self, action: &'static str, address: &str) {
-        self.in_entry = self.entries.len() < MAX_ENTRIES;
-        if self.in_entry {
-            self.entries.push(Entry {
-                action: action.to_owned(),
-                address: address.to_owned(),
-                diff: Some(String::new()),
-            });
-        } else {
-            self.left_out += 1;
+/// All changes in the order in which they are shown, and how many more there are.
+async fn list_entries(context: &Context, run: &Run) -> Result<(Vec<Entry>, usize)> {
+    let (mut entries, mut left_out) = (Vec::<Entry>::new(), 0);
+    let collect = |line| match line {
+        Line::Actions => {
+            entries.retain(|entry| entry.action == "drift");
+            left_out = 0;
         }
+        Line::Heading(entry) if entries.len() < MAX_ENTRIES => entries.push(entry),
+        Line::Heading(_) => left_out += 1,
+        Line::Detail(_) => {}
+    };
+    read_plan(context, run, collect).await?;
+    // An agent of an earlier release delivers no list.
+    if let Ok(list) = plans::service::change_list(context, &run.id).await {
+        entries.retain(|entry| ["drift", "output"].contains(&entry.action.as_str()));
+        entries.extend(
+            list.changes.into_iter().map(|it| Entry { action: it.action, address: it.address }),
+        );
+        left_out = list.left_out;
     }
+    entries.sort_by_key(Entry::rank);
+    Ok((entries, left_out))
+}
 
-    /// Replaces the entries that were parsed from the log with those of `list`, keeping their diffs.
-    fn follow(&mut self, list: ChangeList) {
-        let (mut entries, mut outputs, mut diffs) = (Vec::new(), Vec::new(), HashMap::new());
-        for entry in std::mem::take(&mut self.entries) {
-            match entry.action.as_str() {
-                "drift" => entries.push(entry),
-                "output" => outputs.push(entry),
-                _ => drop(diffs.insert(entry.address, entry.diff)),
+/// The difference of each of `entries` as HTML, or `None` if the page has no room for it.
+async fn diffs_of(
+    context: &Context,
+    run: &Run,
+    entries: &[Entry],
+) -> Result<HashMap<(bool, String), Option<String>>> {
+    let mut diffs: HashMap<_, _> =
+        entries.iter().map(|it| (it.key(), Some(String::new()))).collect();
+    let (mut current, mut room) = (None, MAX_DIFF_BYTES);
+    let collect = |line| match line {
+        Line::Actions => {}
+        Line::Heading(entry) => {
+            if let Some(diff) = diffs.get_mut(current.insert(entry.key())) {
+                room += diff.replace(String::new()).map_or(0, |earlier| earlier.len());
             }
         }
-        let room = MAX_ENTRIES.saturating_sub(entries.len());
-        self.left_out = list.left_out + list.changes.len().saturating_sub(room);
-        entries.extend(list.changes.into_iter().take(room).map(|change| Entry {
-            diff: diffs.remove(&change.address).unwrap_or(Some(String::new())),
-            action: change.action,
-            address: change.address,
-        }));
-        self.entries = entries.into_iter().chain(outputs).collect();
-    }
+        Line::Detail(line) => {
+            let Some(diff) = current.as_ref().and_then(|key| diffs.get_mut(key)) else { return };
+            let Some(text) = diff else { return };
+            let html = line.markup().into_string();
+            if html.len() <= room {
+                room -= html.len();
+                text.push_str(&html);
+            } else {
+                room += text.len();
+                *diff = None;
+            }
+        }
+    };
+    read_plan(context, run, collect).await?;
+    Ok(diffs)
 }
 
 /// How many operations on each of `entries` the apply began, and how many it finished.
@@ -142,46 +180,46 @@ fn outcome(action: &str, [begun, finished]: [u32; 2]) -> Option<Markup> {
     })
 }
 
-pub async fn card(context: &Context, run: &Run) -> Result<Markup> {
-    let planned = run.progress.planned;
+/// `path` is that of the run's page.
+pub async fn card(request: &PageRequest, run: &Run, path: &str) -> Result<Markup> {
+    let (context, planned) = (&request.context, run.progress.planned);
     if !planned.has_changes {
         return Ok(html! {});
     }
-    let mut outline = Outline::default();
-    Reader::new(context, &run.id, Phase::Plan).for_each_line(|line| outline.read(line)).await?;
-    // An agent of an earlier release delivers no list.
-    if let Ok(list) = plans::service::change_list(context, &run.id).await {
-        outline.follow(list);
-    }
+    let (entries, left_out) = list_entries(context, run).await?;
+    let shown = request.page_of(&entries);
+    let diffs = diffs_of(context, run, shown).await?;
     let steps = match (run.life.phase, run.life.status) {
         (Phase::Apply, Status::Errored | Status::Canceled) => {
-            progress(Reader::new(context, &run.id, Phase::Apply), &outline.entries).await?
+            progress(Reader::new(context, &run.id, Phase::Apply), shown).await?
         }
         _ => HashMap::new(),
     };
     let outcome = |entry: &Entry| outcome(&entry.action, *steps.get(&*entry.address)?);
+    let is_open = |entry: &Entry| entry.rank() < 2 && run.life.status.awaits_confirmation();
     Ok(html! {
         section.card #changes {
             h2 { "Changes" (counts(planned)) }
-            @for entry in &outline.entries {
-                details.change {
+            @for entry in shown {
+                details.change open[is_open(entry)] {
                     summary {
                         span class={ "action " (entry.action) } { (entry.action) }
                         code { (entry.address) }
                         @if let Some(outcome) = outcome(entry) { (outcome) }
                     }
-                    @match &entry.diff {
+                    @match diffs.get(&entry.key()).and_then(Option::as_ref) {
                         Some(diff) if diff.is_empty() => p.empty { "The plan's log has the details." },
                         Some(diff) => pre { (PreEscaped(diff.trim_end())) },
                         None => p.empty { "There is no room for this here; the plan's log has it." },
                     }
                 }
             }
-            @if outline.left_out > 0 {
-                p.empty { "The plan's log has " (outline.left_out) " more." }
-            } @else if outline.entries.is_empty() {
+            @if left_out > 0 {
+                p.empty { "The plan's log has " (left_out) " more, which no page lists." }
+            } @else if entries.is_empty() {
                 p.empty { "The plan's log does not list them." }
             }
         }
+        (pager(request, path, entries.len()))
     })
 }

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::find::find_run;
-use super::log::{Reader, TAIL_BYTES};
+use super::log::Reader;
 use crate::protocol::RunId;
 use crate::server::base::{Failure, Result, fingerprint};
 use crate::server::features::runs::service;
@@ -25,6 +25,8 @@ use crate::server::model::{Run, RunState, TimelineEntry, Workspace};
 pub const GAP: &str = "<!---->";
 /// A browser opens six connections to a server, and needs some for other pages.
 const MAX_STREAMS_OF_SESSION: usize = 4;
+/// After so much of the log, the page reloads and starts with its end again.
+const MAX_FOLLOWED_BYTES: u64 = 4 << 20;
 /// Proxies tend to give up after a minute of silence.
 const HEARTBEAT: Duration = Duration::from_secs(20);
 /// Gathers a burst of news into one piece, or one reload.
@@ -105,7 +107,7 @@ impl Follower {
     pub fn follow(self, document: &str) -> Response {
         let (opening, closing) = document.split_once(GAP).unwrap_or((document, ""));
         let (opening, closing) = (opening.to_owned(), closing.to_owned());
-        let limit = self.log.offset + 4 * TAIL_BYTES;
+        let limit = self.log.offset + MAX_FOLLOWED_BYTES;
         let pieces = stream::unfold(Some(self), move |follower| async move {
             let mut follower = follower?;
             Some(match follower.next_piece(limit).await {

@@ -8,7 +8,7 @@ use crate::server::features::logs;
 use crate::server::http::page::ansi::{Painted, Painter};
 
 /// How much of the end of a log a page shows.
-pub const TAIL_BYTES: u64 = 1 << 20;
+const TAIL_BYTES: u64 = 128 << 10;
 const PIECE_BYTES: usize = 256 << 10;
 /// Where a log is read by lines, longer ones are cut here.
 const MAX_LINE_BYTES: usize = 8 << 10;

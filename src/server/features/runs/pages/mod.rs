@@ -4,6 +4,7 @@ mod changes;
 mod find;
 mod live;
 mod log;
+mod origin;
 mod queue;
 mod run;
 mod timeline;
@@ -19,6 +20,7 @@ pub fn routes() -> Vec<Route> {
     let mut routes = vec![
         Route::page("/app/queue", queue::show),
         Route::page(RUN, move |request| run::show(request, streams)),
+        Route::form(&format!("{RUN}/comments"), run::comment),
     ];
     for phase in [Phase::Plan, Phase::Apply] {
         routes.push(Route::page(&format!("{RUN}/{phase}.log"), move |request| {

@@ -9,9 +9,9 @@ use maud::{Markup, PreEscaped, html};
 use super::find::find_run;
 use super::live::{Follower, GAP, POLL_SECONDS, PageVersion, Streams, Subscription};
 use super::log::Reader;
-use super::{changes, queue, timeline};
+use super::{changes, origin, queue, timeline};
 use crate::protocol::{Phase, Signal};
-use crate::server::authz::may;
+use crate::server::authz::{Action, may};
 use crate::server::base::{Failure, Result};
 use crate::server::features::runs::actions::RunAction;
 use crate::server::features::runs::service;
@@ -26,6 +26,25 @@ pub async fn act(request: PageRequest, action: RunAction) -> Result<Response> {
     let comment = Some(request.field("comment")).filter(|comment| !comment.is_empty());
     service::act_on_run(&request.context, request.principal()?, &run.id, action, comment).await?;
     Ok(request.redirect(&run_path(&workspace, &run.id)))
+}
+
+pub async fn comment(request: PageRequest) -> Result<Response> {
+    let (run, workspace) = find_run(&request).await?;
+    service::add_comment(&request.context, request.principal()?, &run.id, request.field("body"))
+        .await?;
+    Ok(request.redirect(&run_path(&workspace, &run.id)))
+}
+
+fn comment_form(request: &PageRequest, workspace: &Workspace, path: &str) -> Result<Markup> {
+    let fields = html! {
+        textarea #comment-body name="body" rows="2" required maxlength=(service::MAX_COMMENT_CHARS) placeholder="Add a comment" aria-label="Add a comment" {}
+        button #comment { "Comment" }
+    };
+    Ok(html! {
+        @if may(request.principal()?, Action::CommentOnRun, workspace) {
+            footer.stacked { (request.form(&format!("{path}/comments"), fields)) }
+        }
+    })
 }
 
 pub async fn show(request: PageRequest, streams: Streams) -> Result<Response> {
@@ -46,9 +65,9 @@ pub async fn show(request: PageRequest, streams: Streams) -> Result<Response> {
         (heading(&run, &workspace))
         (notice(&request, &run, &workspace)?)
         div.columns {
-            aside { (timeline::card(&run, &entries)) }
+            aside { (origin::card(request.principal()?, &run, &workspace)) (timeline::card(&run, &entries, comment_form(&request, &workspace, &path)?)) }
             div.running[matches!(status, Status::ApplyQueued | Status::Applying)] {
-                (changes::card(&request.context, &run).await?)
+                (changes::card(&request, &run, &path).await?)
                 @if phase == Phase::Apply {
                     (log_card(&path, Phase::Plan, false, Reader::new(context, &run.id, Phase::Plan).tail().await?))
                 }

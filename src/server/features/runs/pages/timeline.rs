@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use crate::server::http::page::parts::{describe, time, tone};
 use crate::server::model::{Run, Status, TimelineEntry, TimelineEvent};
 
-pub fn card(run: &Run, entries: &[TimelineEntry]) -> Markup {
+pub fn card(run: &Run, entries: &[TimelineEntry], footer: Markup) -> Markup {
     html! {
         section.card #timeline {
             h2 { "Timeline" small { (run.created_at.strftime("%F")) ", UTC" } }
@@ -18,6 +18,7 @@ pub fn card(run: &Run, entries: &[TimelineEntry]) -> Markup {
                     }
                 }
             }
+            (footer)
         }
     }
 }
@@ -83,6 +84,7 @@ fn describe_entry(
                 "apply" => "Confirmed",
                 "discard" => "Discarded",
                 "cancel" => "Cancel asked",
+                "comment" => "Comment",
                 "recover" => "Recovered",
                 _ => "Force-cancel asked",
             };

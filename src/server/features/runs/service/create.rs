@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::destroy_guard;
+use super::{destroy_guard, own_variables};
 use crate::protocol::{EngineKind, PlanOptions, Release, RunId, Variable, WorkspaceId};
 use crate::server::authz::{Action, Principal, authorize, may};
 use crate::server::base::{ConfigurationId, Context, Failure, MAX_WAITING_RUNS, Result, shortened};
@@ -20,6 +20,7 @@ pub struct NewRun {
     /// If unset, the workspace's `auto-apply` decides.
     pub mode: Option<Mode>,
     pub message: String,
+    pub commit: Option<String>,
     pub options: PlanOptions,
     pub variables: Vec<Variable>,
     /// If unset, the workspace decides, and a saved plan keeps a JSON plan for `terraform show`.
@@ -42,6 +43,7 @@ impl NewRun {
             configuration: None,
             mode: None,
             message: String::new(),
+            commit: None,
             options: PlanOptions::default(),
             variables: Vec::new(),
             json_plan: None,
@@ -111,6 +113,8 @@ pub async fn add_run(change: &mut Change<'_>, principal: &Principal, new: NewRun
         drift_check: new.drift_check,
         declares_variables: true,
         allow_empty_apply: new.allow_empty_apply,
+        commit: new.commit,
+        own_variables: Default::default(),
         life: RunState::new(mode, change.context.settings.deadlines.attempts),
         progress: Progress {
             cli_before_apply: new.cli.is_some() && mode == Mode::AutoApply,
@@ -129,6 +133,7 @@ pub async fn add_run(change: &mut Change<'_>, principal: &Principal, new: NewRun
         variables::service::variables_for_run(&mut change.db, &run.workspace, new.variables)
             .await?;
     destroy_guard::check(&change.workspace, &run, &variables)?;
+    run.own_variables = own_variables::names(&variables);
     configuration.first_run.get_or_insert_with(|| run.id.clone());
     change.db.save_configuration(&configuration).await?;
     if let Some(origin) = new.link_from {

@@ -1,5 +1,6 @@
 //! A workspace's history of states: writing to it, reading states and outputs, and rolling back.
 
+mod contents;
 mod outputs;
 mod read;
 mod recovered;
@@ -8,8 +9,9 @@ mod rescued;
 mod rollback;
 mod write;
 
+pub use contents::{Contents, Difference, read_contents};
 pub use outputs::{Output, outputs_for, read_outputs};
-pub use read::{current_state, get_version, list_versions, open_state};
+pub use read::{author_of, current_state, get_version, list_versions, open_state, version_before};
 pub use recovered::{StagedState, newest_set_aside};
 pub use renumber::Renumber;
 pub use rescued::keep_rescued_state;

@@ -35,6 +35,23 @@ pub async fn get_version(context: &Context, id: &StateVersionId) -> Result<State
     context.store.read().state_version(id).await
 }
 
+pub async fn version_before(
+    context: &Context,
+    version: &StateVersion,
+) -> Result<Option<StateVersion>> {
+    queries::state_before(&mut context.store.read(), version).await
+}
+
+/// Who wrote a version: the person who pushed it, or the one who queued its run.
+pub async fn author_of(context: &Context, version: &StateVersion) -> Result<String> {
+    match &version.run {
+        Some(run) if version.created_by.user.is_none() => {
+            Ok(context.store.read().run(run).await?.created_by.name)
+        }
+        _ => Ok(version.created_by.name.clone()),
+    }
+}
+
 /// Returns a page of the workspace's versions with `status`, newest first.
 pub async fn list_versions(
     context: &Context,

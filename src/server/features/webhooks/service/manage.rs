@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::chat::body_of;
 use super::courier::CLAIM;
 use super::destination::check_url;
 use super::payload::{Recipient, verification_payload};
@@ -16,7 +17,7 @@ use crate::server::base::{Context, Failure, FailureKind, Result, check_label, na
 use crate::server::change::Change;
 use crate::server::features::webhooks::queries;
 use crate::server::features::webhooks::records::{
-    Attempt, DeliveryId, Trigger, Webhook, WebhookId,
+    Attempt, DeliveryId, Format, Trigger, Webhook, WebhookId,
 };
 use crate::server::model::Workspace;
 
@@ -29,7 +30,7 @@ const DEFAULT_TRIGGERS: [Trigger; 4] =
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct WebhookChanges {
-    destination_type: Option<String>,
+    destination_type: Option<Format>,
     name: Option<String>,
     enabled: Option<bool>,
     triggers: Option<BTreeSet<Trigger>>,
@@ -56,6 +57,7 @@ pub async fn create_webhook(
         id: WebhookId::random(),
         workspace: workspace.id.clone(),
         name: String::new(),
+        format: Format::Generic,
         enabled: false,
         triggers: DEFAULT_TRIGGERS.into(),
         url: String::new().into(),
@@ -139,7 +141,8 @@ async fn revise_webhook(
 ) -> Result<Webhook> {
     authorize(principal, Action::ManageWebhooks, workspace)?;
     let mut webhook = revised(context, principal, &old, changes)?;
-    let is_rerouted = !old.enabled || (&old.url, &old.token) != (&webhook.url, &webhook.token);
+    let is_rerouted = !old.enabled
+        || (&old.url, &old.token, old.format) != (&webhook.url, &webhook.token, webhook.format);
     // The receiver may be slow, so it is asked before the workspace is locked.
     if webhook.enabled && is_rerouted {
         webhook.last_attempt =
@@ -187,12 +190,10 @@ fn revised(
     old: &Webhook,
     changes: WebhookChanges,
 ) -> Result<Webhook> {
-    if changes.destination_type.is_some_and(|kind| kind != "generic") {
-        return Err(Failure::invalid("the only `destination-type` is `generic`"));
-    }
     let (db, old) = (context.store.read(), old.clone());
     let mut webhook = Webhook {
         name: changes.name.unwrap_or(old.name),
+        format: changes.destination_type.unwrap_or(old.format),
         enabled: changes.enabled.unwrap_or(old.enabled),
         triggers: changes.triggers.unwrap_or(old.triggers),
         updated_at: Timestamp::now(),
@@ -226,7 +227,7 @@ async fn send_test_message(
 ) -> Result<Attempt> {
     let id = DeliveryId::random();
     let payload = verification_payload(&Recipient::new(&context.settings, workspace, webhook, &id));
-    let body = serde_json::to_string(&payload).map_err(Failure::storage)?;
+    let body = body_of(&payload, webhook.format)?;
     context.part::<Sender>().send(&context.store, webhook, body).await
 }
 

@@ -1,5 +1,6 @@
 //! Manages webhooks, stores a message for them with each event, and delivers those messages.
 
+mod chat;
 mod courier;
 mod destination;
 mod manage;

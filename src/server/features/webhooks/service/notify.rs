@@ -2,17 +2,17 @@
 //! tells of what did not happen.
 
 use async_trait::async_trait;
-use serde::Serialize;
 
+use super::chat::{Message, body_of};
 use super::payload::{Recipient, run_payload};
-use crate::server::base::{Failure, Result};
+use crate::server::base::Result;
 use crate::server::change::{Change, Observer};
 use crate::server::features::webhooks::queries;
 use crate::server::features::webhooks::records::{Delivery, DeliveryId, Trigger};
 use crate::server::model::{Mode, Run, Status};
 
 /// Stores a delivery for each of the workspace's enabled webhooks that has `trigger`.
-pub async fn notify<Payload: Serialize>(
+pub async fn notify<Payload: Message>(
     change: &mut Change<'_>,
     trigger: Trigger,
     payload: impl Fn(&Recipient) -> Payload,
@@ -21,7 +21,7 @@ pub async fn notify<Payload: Serialize>(
         if webhook.enabled && webhook.triggers.contains(&trigger) {
             let id = DeliveryId::random();
             let to = Recipient::new(&change.context.settings, &change.workspace, &webhook, &id);
-            let payload = serde_json::to_string(&payload(&to)).map_err(Failure::storage)?;
+            let payload = body_of(&payload(&to), webhook.format)?;
             let delivery = Delivery { id, webhook: webhook.id, created_at: change.now, payload };
             queries::add_delivery(&mut change.db, &delivery).await?;
         }

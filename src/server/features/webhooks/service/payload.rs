@@ -4,6 +4,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::chat::{Message, Summary};
 use crate::protocol::{RunId, WorkspaceId};
 use crate::server::base::Settings;
 use crate::server::features::webhooks::records::{DeliveryId, Trigger, Webhook, WebhookId};
@@ -66,6 +67,19 @@ pub struct RunPayload {
     #[serde(flatten)]
     workspace: WorkspaceNames,
     notifications: [Notification; 1],
+}
+
+impl Message for RunPayload {
+    fn summary(&self) -> Summary {
+        let [notification] = &self.notifications;
+        let said = self.run_message.iter().filter(|message| !message.is_empty()).cloned();
+        let asker = self.run_created_by.iter().map(|name| format!("Queued by {name}"));
+        Summary {
+            title: format!("{}: {}", self.workspace.workspace_name, notification.message),
+            lines: said.chain(asker).collect(),
+            link: self.run_url.clone(),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -136,6 +150,21 @@ pub struct AssessmentPayload {
     trigger: Trigger,
     message: &'static str,
     details: AssessmentDetails,
+}
+
+impl Message for AssessmentPayload {
+    fn summary(&self) -> Summary {
+        let result = &self.details.new_assessment_result;
+        let counts = format!(
+            "{} to add, {} to change, {} to destroy",
+            result.resource_additions, result.resource_changes, result.resource_destructions
+        );
+        Summary {
+            title: format!("{}: {}", self.details.workspace.workspace_name, self.message),
+            lines: Vec::from_iter(result.succeeded.then_some(counts)),
+            link: Some(result.run_url.clone()),
+        }
+    }
 }
 
 #[derive(Serialize)]

@@ -1,0 +1,162 @@
+//! Reads the files of an upload for a person, without its secrets.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Component, Path};
+
+use sha2::{Digest, Sha256};
+
+use crate::archive::for_each_entry;
+use crate::logs::Secrets;
+use crate::problem::Problem;
+use crate::server::authz::{Action, Principal, authorize};
+use crate::server::base::{BlobId, ConfigurationId, Context, Failure, FailureKind, Result};
+use crate::server::features::variables;
+use crate::server::model::Workspace;
+
+const MAX_FILES: usize = 50_000;
+const MAX_PATH_BYTES: usize = 1024;
+const MAX_UNPACKED_BYTES: u64 = 256 << 20;
+const MAX_TEXT_BYTES: u64 = 128 << 10;
+/// A file whose name holds one of these is made to hold secrets.
+const SECRET_PARTS: [&str; 10] = [
+    ".tfvars",
+    ".tfbackend",
+    ".tfstate",
+    ".tfrc",
+    ".terraformrc",
+    ".tofurc",
+    ".env",
+    ".pem",
+    ".key",
+    ".netrc",
+];
+
+/// The files of one upload.
+pub struct Files {
+    archive: BlobId,
+    /// The digest of each file's content, by its path.
+    pub digests: BTreeMap<String, [u8; 32]>,
+}
+
+pub enum Text {
+    Shown(String),
+    /// With the reason, as a sentence.
+    Withheld(&'static str),
+}
+
+impl Files {
+    /// `None` if the upload is past its retention.
+    pub async fn of(
+        context: &Context,
+        principal: &Principal,
+        workspace: &Workspace,
+        id: &ConfigurationId,
+    ) -> Result<Option<Self>> {
+        authorize(principal, Action::ReadConfiguration, workspace)?;
+        let configuration = match context.store.read().configuration(id).await {
+            Err(failure) if failure.kind == FailureKind::NotFound => return Ok(None),
+            found => found?,
+        };
+        let Some(archive) =
+            configuration.archive.filter(|_| configuration.workspace == workspace.id)
+        else {
+            return Ok(None);
+        };
+        let digests = read_each(context, &archive, |_, content| digest(content).map(Some)).await?;
+        Ok(Some(Self { archive, digests }))
+    }
+
+    /// The content of those of `paths` that exist, with the workspace's secrets masked.
+    pub async fn texts(
+        &self,
+        context: &Context,
+        workspace: &Workspace,
+        paths: BTreeSet<String>,
+    ) -> Result<BTreeMap<String, Text>> {
+        let known =
+            variables::service::past_and_present_secrets(&mut context.store.read(), &workspace.id)
+                .await?;
+        let secrets = Secrets::default();
+        known.iter().for_each(|variable| secrets.add(variable.value.expose()));
+        let read = move |path: &str, content: &mut dyn Read| {
+            paths.contains(path).then(|| text(path, content, &secrets)).transpose()
+        };
+        read_each(context, &self.archive, read).await
+    }
+}
+
+/// Collects what `read` makes of each file. As in a run, the last of two with one path counts.
+async fn read_each<T: Send + 'static>(
+    context: &Context,
+    archive: &BlobId,
+    read: impl Fn(&str, &mut dyn Read) -> std::io::Result<Option<T>> + Send + 'static,
+) -> Result<BTreeMap<String, T>> {
+    let walk = move |file| {
+        let (mut all, mut count, mut bytes) = (BTreeMap::new(), 0, 0u64);
+        let walked = for_each_entry(file, |name, entry| {
+            let path = plain_path(name);
+            (count, bytes) = (count + 1, bytes.saturating_add(entry.size()));
+            if count > MAX_FILES || bytes > MAX_UNPACKED_BYTES || path.len() > MAX_PATH_BYTES {
+                return Err(Problem::new(format!(
+                    "a page shows up to {MAX_FILES} files of {} MiB together, with paths of {MAX_PATH_BYTES} bytes",
+                    MAX_UNPACKED_BYTES >> 20
+                )));
+            }
+            let kind = entry.header().entry_type();
+            let made = if kind.is_symlink() || kind.is_hard_link() {
+                let target = entry.link_name()?.unwrap_or_default().display().to_string();
+                read(&path, &mut format!("(a link to {target})").as_bytes())?
+            } else if kind.is_dir() {
+                None
+            } else {
+                read(&path, entry)?
+            };
+            all.extend(made.map(|made| (path, made)));
+            Ok(())
+        });
+        walked.map(|()| all)
+    };
+    let all = context.store.blobs().get(archive).await?.parse(walk).await?;
+    all.map_err(|problem| {
+        Failure::invalid(format!("the upload cannot be shown: {}", problem.message()))
+    })
+}
+
+/// Two names that are not UTF-8 stay apart, so that neither file can hide the other.
+fn plain_path(name: &Path) -> String {
+    let parts =
+        name.components().filter(|part| !matches!(part, Component::CurDir | Component::RootDir));
+    let shown = |part: Component| match part.as_os_str().to_str() {
+        Some(text) if !text.starts_with('"') => text.to_owned(),
+        _ => format!("{:?}", part.as_os_str()),
+    };
+    Vec::from_iter(parts.map(shown)).join("/")
+}
+
+fn digest(content: &mut dyn Read) -> std::io::Result<[u8; 32]> {
+    let (mut content, mut hash) = (BufReader::new(content), Sha256::new());
+    while let bytes @ [_, ..] = content.fill_buf()? {
+        hash.update(bytes);
+        let length = bytes.len();
+        content.consume(length);
+    }
+    Ok(hash.finalize().into())
+}
+
+fn text(path: &str, content: &mut dyn Read, secrets: &Secrets) -> std::io::Result<Text> {
+    let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
+    // An engine runs such a file as code whatever else its name says, so an approver has to see it.
+    let is_code = [".tf", ".tf.json", ".tofu", ".tofu.json"].iter().any(|end| name.ends_with(end));
+    if !is_code && SECRET_PARTS.iter().any(|part| name.contains(part)) {
+        return Ok(Text::Withheld("This kind of file holds secrets, so it is masked."));
+    }
+    let mut bytes = Vec::new();
+    Ok(if content.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_TEXT_BYTES {
+        Text::Withheld("It has more than 128 KiB, which is too much to show.")
+    } else if !is_code && bytes.contains(&0) {
+        Text::Withheld("It is not text.")
+    } else {
+        Text::Shown(secrets.mask(&String::from_utf8_lossy(&bytes)))
+    })
+}
