@@ -113,8 +113,9 @@ fn place(run: &Evidence, change: &Change, kill: Option<&Kill>, incidents: &[Inci
         Some(_) if !is_promised && event.action == Action::Deleted => {
             "Deletions of the last 2 s: left to the next refresh"
         }
-        Some(_) if !is_promised && files_lost && is_named => {
-            "Changes of the last 2 s: lost with the node's files, and only known from the plan or the log"
+        // The files were lost, or the engine got further than the agent before both were stopped.
+        Some(_) if !is_promised && is_named => {
+            "Changes of the last 2 s: only known from the plan or the log"
         }
         Some(kill) if files_lost && was_cut_off(kill) && !is_lose_node(run, incidents) => {
             "Changes lost to an outage, a full disk and the kill of a container together"
