@@ -67,7 +67,9 @@ async fn examine(api: &Api, pool: &Resource, findings: &mut Vec<Finding>) -> Res
         findings.push(Finding::warning(reason.also("so no canary was run")));
         return Ok(());
     }
-    let attributes = json!({"name": random_id(NAME), "description": DESCRIPTION});
+    // It begins as a local one, which needs no pool, since the default pool may be closed to it.
+    let attributes =
+        json!({"name": random_id(NAME), "description": DESCRIPTION, "execution-mode": "local"});
     let data = json!({"type": "workspaces", "attributes": attributes});
     let workspace = api.create(&api.all("workspaces"), data).await?;
     let flown = fly(api, pool, &workspace).await;
@@ -105,7 +107,8 @@ async fn why_no_canary(
 
 async fn fly(api: &Api, pool: &Resource, workspace: &Resource) -> Result<Vec<Finding>> {
     admit(api, pool, &workspace.id, true).await?;
-    let data = json!({"type": "workspaces", "attributes": {"agent-pool-id": pool.id}});
+    let attributes = json!({"agent-pool-id": pool.id, "execution-mode": "agent"});
+    let data = json!({"type": "workspaces", "attributes": attributes});
     api.update(&["workspaces", &workspace.id], data).await?;
     let data = json!({"type": "configuration-versions", "attributes": {"auto-queue-runs": false}});
     let version =

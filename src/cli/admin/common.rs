@@ -10,7 +10,7 @@ use crate::problem::Result;
 pub struct Common {
     /// Print JSON
     #[arg(long, global = true)]
-    json: bool,
+    pub json: bool,
     #[command(flatten)]
     server: ServerArgs,
 }

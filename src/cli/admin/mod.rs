@@ -3,13 +3,18 @@
 mod audit;
 mod common;
 mod drift;
+mod grants;
 mod identity_key;
+mod matching;
+mod organization;
 mod output;
 mod outputs;
 mod pool;
+mod project;
 mod runs;
 mod ssh_key;
 mod state;
+mod team;
 mod token;
 mod user;
 mod values;
@@ -52,6 +57,14 @@ pub enum Noun {
     /// Manage users and their rights
     #[command(alias = "users")]
     User(Args<user::Verb>),
+    /// Manage teams, with their members, rights and tokens
+    #[command(alias = "teams")]
+    Team(Args<team::Verb>),
+    /// Group workspaces into projects
+    #[command(alias = "projects")]
+    Project(Args<project::Verb>),
+    /// Show or change the organization's name
+    Organization(Args<organization::Verb>),
     /// Make and revoke users' tokens
     #[command(alias = "tokens")]
     Token(Args<token::Verb>),
@@ -84,7 +97,16 @@ pub async fn main(noun: Noun) -> Result<(), CommandError> {
         Noun::State(args) => args.common.run(args.verb, state::run).await,
         Noun::Drift(args) => args.common.run(args.verb, drift::run).await,
         Noun::Webhook(args) => args.common.run(args.verb, webhook::run).await,
-        Noun::User(args) => args.common.run(args.verb, user::run).await,
+        Noun::User(args) => {
+            let as_json = args.common.json;
+            args.common.run(args.verb, async |api, verb| user::run(api, verb, as_json).await).await
+        }
+        Noun::Team(args) => {
+            let as_json = args.common.json;
+            args.common.run(args.verb, async |api, verb| team::run(api, verb, as_json).await).await
+        }
+        Noun::Project(args) => args.common.run(args.verb, project::run).await,
+        Noun::Organization(args) => args.common.run(args.verb, organization::run).await,
         Noun::Token(args) => args.common.run(args.verb, token::run).await,
         Noun::Pool(args) => args.common.run(args.verb, pool::run).await,
         Noun::IdentityKey(args) => args.common.run(args.verb, identity_key::run).await,

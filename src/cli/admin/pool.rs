@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::output::{Columns, Output};
+use super::project;
 use super::token::{self, NewToken};
 use super::values::{items, resource};
 use crate::client::{Api, Resource, canary};
@@ -81,6 +82,9 @@ pub struct Settings {
     /// Admit only agents that show their Nomad workload identity
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     require_identity: Option<bool>,
+    /// Open it only to these projects and to the workspaces that it already allows, or * for all
+    #[arg(long, value_name = "PROJECT,…")]
+    projects: Option<String>,
 }
 
 pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
@@ -89,7 +93,13 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
         Verb::List => {
             return Ok(Output::list(&api.list(&api.all("agent-pools"), &[]).await?, COLUMNS));
         }
-        Verb::Show { name } => return Ok(Output::One(find(&name).await?.flat())),
+        Verb::Show { name } => {
+            let (pool, names) = (find(&name).await?, project::names(api).await?);
+            let allowed = pool.all_related("allowed-projects").into_iter();
+            let mut shown = pool.flat();
+            shown["projects"] = allowed.filter_map(|id| names.get(id).cloned()).collect();
+            return Ok(Output::One(shown));
+        }
         Verb::Agents { name } => {
             let agents = api.list(&["agent-pools", &find(&name).await?.id, "agents"], &[]).await?;
             let with_run = |agent: &Resource| {
@@ -104,11 +114,11 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
         }
         Verb::Check { name: None } => return Ok(Output::Findings(canary::check_pools(api).await)),
         Verb::Create(settings) => {
-            ("Created", api.create(&api.all("agent-pools"), settings.data()).await?)
+            ("Created", api.create(&api.all("agent-pools"), settings.data(api).await?).await?)
         }
         Verb::Update(settings) => {
             let id = find(&settings.name).await?.id;
-            ("Updated", api.update(&["agent-pools", &id], settings.data()).await?)
+            ("Updated", api.update(&["agent-pools", &id], settings.data(api).await?).await?)
         }
         Verb::Delete { name } => {
             let pool = find(&name).await?;
@@ -128,7 +138,7 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
 }
 
 impl Settings {
-    fn data(&self) -> Value {
+    async fn data(&self, api: &Api) -> Result<Value> {
         let attributes = json!({
             "name": self.name,
             "nomad-namespace": self.namespace,
@@ -136,7 +146,14 @@ impl Settings {
             "max-agents": self.max_agents,
             "images": self.images.as_deref().map(items),
             "require-identity": self.require_identity,
+            "organization-scoped": self.projects.as_deref().map(|names| ["", "*"].contains(&names)),
         });
-        resource("agent-pools", attributes)
+        let mut data = resource("agent-pools", attributes);
+        if let Some(names) = self.projects.as_deref() {
+            let names = if names == "*" { Vec::new() } else { items(names) };
+            let projects = project::identifiers(api, &names).await?;
+            data["relationships"] = json!({"allowed-projects": {"data": projects}});
+        }
+        Ok(data)
     }
 }

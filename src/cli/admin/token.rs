@@ -4,12 +4,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::output::{Columns, Output};
-use super::user;
 use super::values::{parse_time, resource};
+use super::{grants, user};
 use crate::client::Api;
 use crate::problem::{Problem, Result};
 
-const COLUMNS: Columns = &[
+pub const COLUMNS: Columns = &[
     ("ID", "/id"),
     ("DESCRIPTION", "/description"),
     ("CREATED", "/created-at"),
@@ -33,7 +33,7 @@ pub enum Verb {
         #[command(flatten)]
         token: NewToken,
         /// Limit it to less than its user may do, as in `prod=plan`; repeatable
-        #[arg(long = "right", value_name = "WORKSPACE=RIGHT", value_parser = user::right)]
+        #[arg(long = "right", value_name = "WORKSPACE=RIGHT", value_parser = grants::right)]
         rights: Vec<(String, String)>,
     },
     /// End a token at once
@@ -69,7 +69,7 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
 }
 
 impl NewToken {
-    /// `owner` is the route of a user or a pool.
+    /// `owner` is the route of a user, a team or a pool.
     pub async fn create(
         self,
         api: &Api,

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
+use super::grants::{self, Given, Holder, Taken, right};
 use super::output::{Columns, Output};
 use super::values::resource;
 use crate::client::{Api, Resource};
-use crate::problem::{Explain, Problem, Result};
+use crate::problem::{Explain, Result};
 
 const COLUMNS: Columns = &[
     ("NAME", "/username"),
@@ -18,7 +19,7 @@ const COLUMNS: Columns = &[
 pub enum Verb {
     /// List the users
     List,
-    /// Show a user, or yourself
+    /// Show a user, or yourself, with each right and the grant that it comes from
     Show { name: Option<String> },
     /// Create a user, for a person or a pipeline
     Create {
@@ -37,19 +38,17 @@ pub enum Verb {
         #[arg(long, required = true, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = clap::ArgAction::Set)]
         operator: bool,
     },
-    /// Give read, plan, apply or admin on a workspace, or on those whose names begin alike
+    /// Give read, plan, apply or admin on a project, a workspace or a pattern of names
     Grant {
         name: String,
-        /// As in `prod=plan` or `dev-*=admin`
-        #[arg(required = true, value_name = "WORKSPACE=RIGHT", value_parser = right)]
-        rights: Vec<(String, String)>,
+        #[command(flatten)]
+        given: Given,
     },
     /// Take rights away
     Revoke {
         name: String,
-        /// As they were granted
-        #[arg(required = true, value_name = "WORKSPACE")]
-        patterns: Vec<String>,
+        #[command(flatten)]
+        taken: Taken,
     },
     /// Refuse a user's tokens for now
     Suspend { name: String },
@@ -57,15 +56,6 @@ pub enum Verb {
     Unsuspend { name: String },
     /// Delete a user and their tokens
     Delete { name: String },
-}
-
-pub fn right(text: &str) -> Result<(String, String), &'static str> {
-    match text.split_once('=') {
-        Some((pattern, right @ ("read" | "plan" | "apply" | "admin"))) => {
-            Ok((pattern.to_owned(), right.to_owned()))
-        }
-        _ => Err("write WORKSPACE=RIGHT, where RIGHT is read, plan, apply or admin"),
-    }
 }
 
 /// The user of that name, or the caller.
@@ -80,7 +70,7 @@ pub async fn find(api: &Api, name: Option<&str>) -> Result<Resource> {
     }
 }
 
-pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
+pub async fn run(api: &Api, verb: Verb, as_json: bool) -> Result<Output> {
     let update = async |name: &str, attributes: Value| {
         api.update(&["admin", "users", name], resource("users", attributes)).await
     };
@@ -90,7 +80,7 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
     };
     let (done, user) = match verb {
         Verb::List => return Ok(Output::list(&api.list(&["admin", "users"], &[]).await?, COLUMNS)),
-        Verb::Show { name } => return Ok(Output::One(find(api, name.as_deref()).await?.flat())),
+        Verb::Show { name } => return grants::show(&find(api, name.as_deref()).await?, as_json),
         Verb::Create { name, rights, operator } => {
             let rights = Value::from_iter(rights);
             let attributes = json!({"username": name, "is-admin": operator, "rights": rights});
@@ -99,20 +89,17 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
         Verb::Update { name, operator } => {
             ("Updated", update(&name, json!({"is-admin": operator})).await?)
         }
-        Verb::Grant { name, rights } => {
-            let mut all = rights_of(api, &name).await?;
-            all.extend(rights.into_iter().map(|(pattern, right)| (pattern, right.into())));
-            ("Updated", update(&name, json!({"rights": all})).await?)
+        Verb::Grant { name, given } => {
+            let found = &find(api, Some(&name)).await?;
+            let route = &["admin", "users", &found.id];
+            Holder { noun: "user", name: &name, route, found }.grant(api, given).await?;
+            ("Updated", api.read(route).await?)
         }
-        Verb::Revoke { name, patterns } => {
-            let mut all = rights_of(api, &name).await?;
-            if let Some(unknown) = patterns.iter().find(|pattern| all.remove(*pattern).is_none()) {
-                return Err(Problem::new(format!("{name} was granted nothing on `{unknown}`"))
-                    .hint(format!(
-                        "nothing was changed; `outrider user show {name}` lists the grants"
-                    )));
-            }
-            ("Updated", update(&name, json!({"rights": all})).await?)
+        Verb::Revoke { name, taken } => {
+            let found = &find(api, Some(&name)).await?;
+            let route = &["admin", "users", &found.id];
+            Holder { noun: "user", name: &name, route, found }.revoke(api, taken).await?;
+            ("Updated", api.read(route).await?)
         }
         Verb::Suspend { name } => ("Suspended", act(&name, "suspend").await?),
         Verb::Unsuspend { name } => ("Unsuspended", act(&name, "unsuspend").await?),
@@ -123,8 +110,4 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
         }
     };
     Ok(Output::done(format!("{done} the user {}.", user.text("username")), &user))
-}
-
-async fn rights_of(api: &Api, name: &str) -> Result<serde_json::Map<String, Value>> {
-    Ok(find(api, Some(name)).await?.attributes["rights"].as_object().cloned().unwrap_or_default())
 }

@@ -2,15 +2,18 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::matching;
 use super::output::{Columns, Output};
 use super::values::resource;
 use crate::cli::input::read_value;
 use crate::client::{Api, Resource};
 use crate::problem::{Problem, Result};
 
+/// The first is shown only for a pattern.
 const COLUMNS: Columns = &[
+    ("WORKSPACE", "/workspace"),
     ("KEY", "/key"),
     ("CATEGORY", "/category"),
     ("VALUE", "/value"),
@@ -41,7 +44,7 @@ pub enum Verb {
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = false)]
 pub struct Owner {
-    /// The workspace that has the variable
+    /// The workspace that has the variable, or a pattern with *
     #[arg(long, short, value_name = "NAME")]
     workspace: Option<String>,
     /// The variable set that has it
@@ -90,21 +93,33 @@ pub struct Assignment {
 pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
     match verb {
         Verb::List { owner, all } => {
-            let mut route = owner.route(api).await?;
-            if all {
-                route.splice(2.., ["all-vars".to_owned()]);
+            let list = async |mut route: Vec<String>| {
+                if all {
+                    route.splice(2.., ["all-vars".to_owned()]);
+                }
+                api.list(&borrowed(&route), &[EVERY_CATEGORY]).await
+            };
+            let Some(pattern) = owner.pattern() else {
+                return Ok(Output::list(&list(owner.route(api).await?).await?, &COLUMNS[1..]));
+            };
+            let mut rows = Vec::new();
+            for workspace in matching::workspaces(api, pattern).await? {
+                let name = json!(workspace.text("name"));
+                for variable in list(route_of(workspace)).await? {
+                    let mut row = variable.flat();
+                    row["workspace"] = name.clone();
+                    rows.push(row);
+                }
             }
-            Ok(Output::list(&api.list(&borrowed(&route), &[EVERY_CATEGORY]).await?, COLUMNS))
+            Ok(Output::List(rows, COLUMNS))
         }
         Verb::Set(assignment) => assignment.save(api).await,
         Verb::Delete(key) => {
-            let route = key.owner.route(api).await?;
-            let variable = key.find(api, &route).await?.ok_or_else(|| {
-                Problem::new(format!("there is no {} variable `{}`", key.category(), key.key))
-                    .hint("--env and --backend choose the other categories")
-            })?;
-            api.delete(&[&borrowed(&route)[..], &[&variable.id]].concat()).await?;
-            Ok(Output::done(format!("Deleted {}.", key.key), &variable))
+            let delete = async |workspace| key.delete(api, &route_of(workspace)).await;
+            match key.owner.pattern() {
+                Some(pattern) => matching::each(api, pattern, delete).await,
+                None => key.delete(api, &key.owner.route(api).await?).await,
+            }
         }
     }
 }
@@ -113,7 +128,15 @@ fn borrowed(route: &[String]) -> Vec<&str> {
     route.iter().map(String::as_str).collect()
 }
 
+fn route_of(workspace: Resource) -> Vec<String> {
+    vec!["workspaces".into(), workspace.id, "vars".into()]
+}
+
 impl Owner {
+    fn pattern(&self) -> Option<&str> {
+        self.workspace.as_deref().filter(|name| matching::is_pattern(name))
+    }
+
     /// The route of the workspace's or the variable set's variables.
     async fn route(&self, api: &Api) -> Result<Vec<String>> {
         Ok(match (&self.varset, self.workspace.as_deref().unwrap_or_default()) {
@@ -121,7 +144,7 @@ impl Owner {
                 let id = api.named("varsets", "varset", name).await?.id;
                 vec!["varsets".into(), id, "relationships".into(), "vars".into()]
             }
-            (None, name) => vec!["workspaces".into(), api.workspace(name).await?.id, "vars".into()],
+            (None, name) => route_of(api.workspace(name).await?),
         })
     }
 }
@@ -144,6 +167,29 @@ impl Key {
         };
         Ok(all.into_iter().find(is_it))
     }
+
+    async fn delete(&self, api: &Api, route: &[String]) -> Result<Output> {
+        let variable = self.find(api, route).await?.ok_or_else(|| {
+            Problem::new(format!("there is no {} variable `{}`", self.category(), self.key))
+                .hint("--env and --backend choose the other categories")
+        })?;
+        api.delete(&[&borrowed(route)[..], &[&variable.id]].concat()).await?;
+        Ok(Output::done(format!("Deleted {}.", self.key), &variable))
+    }
+
+    async fn save(&self, api: &Api, route: &[String], data: Value) -> Result<Output> {
+        let collection = borrowed(route);
+        let (verb, variable) = match self.find(api, route).await? {
+            Some(old) => {
+                ("Updated", api.update(&[&collection[..], &[&old.id]].concat(), data).await?)
+            }
+            None => ("Created", api.create(&collection, data).await?),
+        };
+        Ok(Output::done(
+            format!("{verb} the {} variable {}.", self.category(), self.key),
+            &variable,
+        ))
+    }
 }
 
 impl Assignment {
@@ -153,7 +199,11 @@ impl Assignment {
             return Err(Problem::new("a variable's name cannot hold `=`")
                 .hint("give the name and the value as two arguments"));
         }
-        let route = key.owner.route(api).await?;
+        // A wrong name is refused before anybody types a secret.
+        let route = match key.owner.pattern() {
+            Some(pattern) => matching::workspaces(api, pattern).await.map(|_| Vec::new())?,
+            None => key.owner.route(api).await?,
+        };
         let value = match value {
             Some(value) if value != "-" => value.into(),
             // Empty input is refused, or an unset variable or a failed command in a pipeline would
@@ -173,13 +223,10 @@ impl Assignment {
                 "description": description,
             }),
         );
-        let collection = borrowed(&route);
-        let (verb, variable) = match key.find(api, &route).await? {
-            Some(old) => {
-                ("Updated", api.update(&[&collection[..], &[&old.id]].concat(), data).await?)
-            }
-            None => ("Created", api.create(&collection, data).await?),
-        };
-        Ok(Output::done(format!("{verb} the {} variable {}.", key.category(), key.key), &variable))
+        let save = async |workspace| key.save(api, &route_of(workspace), data.clone()).await;
+        match key.owner.pattern() {
+            Some(pattern) => matching::each(api, pattern, save).await,
+            None => key.save(api, &route, data.clone()).await,
+        }
     }
 }

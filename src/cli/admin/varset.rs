@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::output::{Columns, Output};
 use super::values::resource;
-use super::workspace;
+use super::{project, workspace};
 use crate::client::{Api, Resource};
 use crate::problem::Result;
 
@@ -16,6 +16,7 @@ const COLUMNS: Columns = &[
     ("GLOBAL", "/global"),
     ("PRIORITY", "/priority"),
     ("WORKSPACES", "/workspaces"),
+    ("PROJECTS", "/projects"),
     ("DESCRIPTION", "/description"),
 ];
 
@@ -31,7 +32,7 @@ pub enum Verb {
     Update(Settings),
     /// Delete a set and its variables
     Delete { name: String },
-    /// Give a set's variables to workspaces
+    /// Give a set's variables to workspaces or projects
     Attach(Attachment),
     /// Take them away again
     Detach(Attachment),
@@ -54,8 +55,12 @@ pub struct Settings {
 #[derive(Debug, clap::Args)]
 pub struct Attachment {
     name: String,
-    #[arg(required = true, value_name = "WORKSPACE")]
+    /// Names, or patterns in which * stands for any text
+    #[arg(required_unless_present = "projects", value_name = "WORKSPACE")]
     workspaces: Vec<String>,
+    /// Every workspace that is in this project, now or later; repeatable
+    #[arg(long = "project", value_name = "PROJECT")]
+    projects: Vec<String>,
 }
 
 pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
@@ -63,11 +68,16 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
     let done = |verb: &str, set: Resource| {
         Ok(Output::done(format!("{verb} the variable set {}.", set.text("name")), &set))
     };
-    let attach = async |method, attachment: Attachment| {
+    let attach = async |method: Method, attachment: Attachment| {
         let set = find(&attachment.name).await?;
         let workspaces = workspace::identifiers(api, &attachment.workspaces).await?;
-        api.change(method, &["varsets", &set.id, "relationships", "workspaces"], workspaces)
-            .await?;
+        let projects = project::identifiers(api, &attachment.projects).await?;
+        for (kind, named) in [("workspaces", workspaces), ("projects", projects)] {
+            if named != json!([]) {
+                let route = ["varsets", &set.id, "relationships", kind];
+                api.change(method.clone(), &route, named).await?;
+            }
+        }
         Ok::<_, crate::problem::Problem>(set)
     };
     match verb {
@@ -100,10 +110,13 @@ async fn with_workspaces(api: &Api, sets: &[Resource]) -> Result<Vec<Value>> {
     let workspaces = api.list(&api.all("workspaces"), &[]).await?;
     let names: HashMap<_, _> =
         workspaces.iter().map(|found| (found.id.as_str(), found.text("name"))).collect();
+    let projects = project::names(api).await?;
     let shown = |set: &Resource| {
         let mut shown = set.flat();
         let ids = set.all_related("workspaces").into_iter();
         shown["workspaces"] = ids.map(|id| names.get(id).copied().unwrap_or(id)).collect();
+        let ids = set.all_related("projects").into_iter();
+        shown["projects"] = ids.filter_map(|id| projects.get(id).cloned()).collect();
         shown
     };
     Ok(sets.iter().map(shown).collect())

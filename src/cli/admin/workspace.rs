@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::output::{Columns, Output};
 use super::values::{items, resource};
-use crate::client::{Api, Resource};
-use crate::problem::{Explain, Result};
+use super::{matching, project};
+use crate::client::{Api, Resource, link};
+use crate::problem::{Explain, Problem, Result};
 
 /// How long a force-unlock waits to learn whether there is something to recover.
 const PROPOSAL_TIMEOUT: Duration = Duration::from_secs(3);
@@ -26,6 +27,11 @@ const COLUMNS: Columns = &[
 pub enum Verb {
     /// List the workspaces that you may read
     List {
+        /// Only those whose whole name matches this, in which * stands for any text
+        pattern: Option<String>,
+        /// Only those in this project
+        #[arg(long, value_name = "NAME")]
+        project: Option<String>,
         /// Only those whose name holds this
         #[arg(long, value_name = "TEXT")]
         search: Option<String>,
@@ -36,11 +42,40 @@ pub enum Verb {
     /// Show every setting of a workspace
     Show { name: String },
     /// Create a workspace
-    Create(Box<Settings>),
+    Create {
+        #[command(flatten)]
+        settings: Box<Settings>,
+        /// The project to create it in [default: the default project]
+        #[arg(long, value_name = "NAME")]
+        project: Option<String>,
+    },
     /// Change the settings that are given; an empty value unsets one
     Update(Box<Settings>),
+    /// Give a workspace another name; whoever uses the old one is told the new one
+    Rename {
+        name: String,
+        new_name: String,
+        /// Go ahead even though the `sub` of its cloud identity changes
+        #[arg(long)]
+        accept_new_subject: bool,
+    },
+    /// Move workspaces to another project
+    Move {
+        /// A name, or a pattern with *
+        name: String,
+        project: String,
+        /// Go ahead even though the `sub` of a cloud identity changes
+        #[arg(long)]
+        accept_new_subject: bool,
+    },
+    /// Let other workspaces have the names that this one had before
+    ReleaseNames {
+        /// A name, or a pattern with *
+        name: String,
+    },
     /// Delete a workspace whose state has no resources
     Delete {
+        /// A name, or without --force a pattern with *
         name: String,
         /// Delete it with its state, and leave its resources unmanaged
         #[arg(long)]
@@ -48,6 +83,7 @@ pub enum Verb {
     },
     /// Keep runs from starting
     Lock {
+        /// A name, or a pattern with *
         name: String,
         /// Shown to those who wait
         #[arg(long, value_name = "TEXT")]
@@ -55,6 +91,7 @@ pub enum Verb {
     },
     /// Release a lock
     Unlock {
+        /// A name, or without --force a pattern with *
         name: String,
         /// Even another user's, a lost apply's, or that of a waiting plan, which is discarded
         #[arg(long)]
@@ -64,6 +101,7 @@ pub enum Verb {
 
 #[derive(Debug, clap::Args)]
 pub struct Settings {
+    /// A name, or for `update` a pattern with *
     name: String,
     /// What it is for
     #[arg(long, value_name = "TEXT")]
@@ -112,36 +150,62 @@ pub struct Settings {
     /// The stored key with which to fetch modules
     #[arg(long, value_name = "NAME")]
     ssh_key: Option<String>,
-    /// The workspaces whose runs may read its state, or * for all
+    /// The workspaces whose runs may read its state, by name or pattern, or * alone for all
     #[arg(long, value_name = "NAME,…")]
     share_state_with: Option<String>,
 }
 
 pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
     match verb {
-        Verb::List { search, tags } => {
-            let filters = [("search[name]", search.as_deref()), ("search[tags]", tags.as_deref())];
+        Verb::List { pattern, project, search, tags } => {
+            let project = project_id(api, project.as_deref()).await?;
+            let filters = [
+                ("search[wildcard-name]", pattern.as_deref()),
+                ("filter[project][id]", project.as_deref()),
+                ("search[name]", search.as_deref()),
+                ("search[tags]", tags.as_deref()),
+            ];
             let query: Vec<_> =
                 filters.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
             Ok(Output::list(&api.list(&api.all("workspaces"), &query).await?, COLUMNS))
         }
         Verb::Show { name } => show(api, api.workspace(&name).await?).await,
-        Verb::Create(settings) => settings.save(api, None).await,
+        Verb::Create { settings, project } => {
+            settings.save(api, None, project_id(api, project.as_deref()).await?).await
+        }
         Verb::Update(settings) => {
-            let existing = api.workspace(&settings.name).await?;
-            settings.save(api, Some(existing)).await
+            let update = async |old| settings.save(api, Some(old), None).await;
+            matching::each(api, &settings.name, update).await
+        }
+        Verb::Rename { name, new_name, accept_new_subject } => {
+            rename(api, &name, &new_name, accept_new_subject).await
+        }
+        Verb::Move { name, project, accept_new_subject } => {
+            let mut data =
+                resource("workspaces", json!({"accept-new-subject": accept_new_subject}));
+            let id = project::find(api, &project).await?.id;
+            data["relationships"] = json!({"project": link("projects", &id)});
+            let send = async |old: Resource| {
+                let moved = api.update(&["workspaces", &old.id], data.clone()).await?;
+                Ok(Output::done(format!("Moved the workspace {name} to {project}."), &moved))
+            };
+            matching::each(api, &name, send).await
+        }
+        Verb::ReleaseNames { name } => {
+            let release = async |workspace: Resource| {
+                api.act(&["workspaces", &workspace.id], "release-names", json!({})).await?;
+                Ok(Output::done(format!("Released the former names of {name}."), &workspace))
+            };
+            matching::each(api, &name, release).await
+        }
+        Verb::Delete { name, force: true } | Verb::Unlock { name, force: true }
+            if matching::is_pattern(&name) =>
+        {
+            Err(Problem::new("--force takes no pattern, since what it does cannot be undone")
+                .hint("name one workspace"))
         }
         Verb::Delete { name, force } => {
-            let workspace = api.workspace(&name).await?;
-            let route = ["workspaces", &workspace.id];
-            if force {
-                api.delete(&route).await?;
-            } else {
-                api.act(&route, "safe-delete", json!({}))
-                    .await
-                    .hint("--force deletes a workspace whatever its state holds")?;
-            }
-            Ok(Output::done(format!("Deleted the workspace {name}."), &workspace))
+            matching::each(api, &name, async |found| delete(api, found, &name, force).await).await
         }
         Verb::Lock { name, reason } => {
             locking(api, &name, "lock", json!({"reason": reason}), "Locked").await
@@ -154,6 +218,37 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
             locking(api, &name, action, json!({}), "Unlocked").await
         }
     }
+}
+
+async fn project_id(api: &Api, name: Option<&str>) -> Result<Option<String>> {
+    let Some(name) = name else { return Ok(None) };
+    Ok(Some(project::find(api, name).await?.id))
+}
+
+async fn rename(api: &Api, name: &str, new_name: &str, accept: bool) -> Result<Output> {
+    let old = api.workspace(name).await?;
+    if old.text("name").eq_ignore_ascii_case(new_name) {
+        return Err(Problem::new(format!("{} and {new_name} are one name", old.text("name")))
+            .hint("choose a name that differs in more than case"));
+    }
+    let data = resource("workspaces", json!({"name": new_name, "accept-new-subject": accept}));
+    let renamed = api.update(&["workspaces", &old.id], data).await?;
+    let sentence = format!(
+        "Renamed the workspace {name} to {new_name}. Rights that go by name now go by the new one."
+    );
+    Ok(Output::done(sentence, &renamed))
+}
+
+async fn delete(api: &Api, workspace: Resource, name: &str, force: bool) -> Result<Output> {
+    let route = ["workspaces", &workspace.id];
+    if force {
+        api.delete(&route).await?;
+    } else {
+        api.act(&route, "safe-delete", json!({}))
+            .await
+            .hint("--force deletes a workspace whatever its state holds")?;
+    }
+    Ok(Output::done(format!("Deleted the workspace {name}."), &workspace))
 }
 
 /// An unlock must work even if no proposal can be made, so a failure here is left to it.
@@ -169,17 +264,21 @@ async fn warn_of_recovery(api: &Api, name: &str) {
 }
 
 async fn locking(api: &Api, name: &str, action: &str, body: Value, done: &str) -> Result<Output> {
-    let id = api.workspace(name).await?.id;
-    let workspace =
-        Resource::of(api.act(&["workspaces", &id], action, body).await?["data"].take())?;
-    Ok(Output::done(format!("{done} the workspace {name}."), &workspace))
+    let act = async |found: Resource| {
+        let mut answer = api.act(&["workspaces", &found.id], action, body.clone()).await?;
+        let workspace = Resource::of(answer["data"].take())?;
+        Ok(Output::done(format!("{done} the workspace {name}."), &workspace))
+    };
+    matching::each(api, name, act).await
 }
 
 async fn show(api: &Api, workspace: Resource) -> Result<Output> {
     let mut shown = workspace.flat();
-    for (field, collection, relationship) in
-        [("pool", "agent-pools", "agent-pool"), ("ssh-key", "ssh-keys", "ssh-key")]
-    {
+    for (field, collection, relationship) in [
+        ("project", "projects", "project"),
+        ("pool", "agent-pools", "agent-pool"),
+        ("ssh-key", "ssh-keys", "ssh-key"),
+    ] {
         let id = workspace.related(relationship);
         // A user who may not read the pool or the key is shown its id instead of its name.
         let named = api.read(&[collection, id]).await;
@@ -195,18 +294,24 @@ fn consumers(workspace: &Resource) -> [&str; 4] {
     ["workspaces", &workspace.id, "relationships", "remote-state-consumers"]
 }
 
-/// The workspaces of these names, as a relationship lists them.
+/// The workspaces of these names or patterns, as a relationship lists them.
 pub async fn identifiers(api: &Api, names: &[impl AsRef<str>]) -> Result<Value> {
     let mut all = Vec::new();
     for name in names {
-        all.push(json!({"type": "workspaces", "id": api.workspace(name.as_ref()).await?.id}));
+        let found = matching::workspaces(api, name.as_ref()).await?;
+        all.extend(found.iter().map(|found| json!({"type": "workspaces", "id": found.id})));
     }
     Ok(Value::Array(all))
 }
 
 impl Settings {
     /// Every name is looked up before anything is changed.
-    async fn save(&self, api: &Api, existing: Option<Resource>) -> Result<Output> {
+    async fn save(
+        &self,
+        api: &Api,
+        existing: Option<Resource>,
+        project: Option<String>,
+    ) -> Result<Output> {
         let id_of = async |collection, noun, name: &Option<String>| match name.as_deref() {
             None => Ok(None),
             Some("") => Ok(Some(String::new())),
@@ -223,7 +328,15 @@ impl Settings {
         let leaves_pool = pool.is_none()
             && self.execution_mode.as_deref() == Some("remote")
             && existing.as_ref().is_some_and(|old| old.text("execution-mode") == "agent");
-        let data = resource("workspaces", self.attributes(pool.or(leaves_pool.then(String::new))));
+        let mut data =
+            resource("workspaces", self.attributes(pool.or(leaves_pool.then(String::new))));
+        // An update sends no name, since that would rename the workspace.
+        if existing.is_none() {
+            data["attributes"]["name"] = json!(self.name);
+        }
+        if let Some(id) = project {
+            data["relationships"] = json!({"project": link("projects", &id)});
+        }
         let (verb, workspace) = match existing {
             Some(old) => ("Updated", api.update(&["workspaces", &old.id], data).await?),
             None => ("Created", api.create(&api.all("workspaces"), data).await?),
@@ -248,7 +361,6 @@ impl Settings {
         let drift =
             self.drift.as_deref().map(|text| Some(text).filter(|text| !["", "off"].contains(text)));
         json!({
-            "name": self.name,
             "description": self.description,
             "engine": self.engine,
             "terraform-version": self.engine_version,

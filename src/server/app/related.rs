@@ -2,9 +2,10 @@
 
 use crate::protocol::{Phase, RunId, WorkspaceId};
 use crate::server::authz::{Action, Resource, authorize, note_disclosure};
-use crate::server::base::{Actor, ConfigurationId, PoolId, Result, StateVersionId};
+use crate::server::base::{Actor, ConfigurationId, PoolId, ProjectId, Result, StateVersionId};
 use crate::server::features::configurations::documents::configuration_resource;
-use crate::server::features::organizations::documents::{organization_resource, project_resource};
+use crate::server::features::organizations::documents::organization_resource;
+use crate::server::features::projects::documents::project_resource;
 use crate::server::features::runs::documents::{phase_resource, run_resource};
 use crate::server::features::states::documents::{downloadable, output_resources};
 use crate::server::features::users::documents::actor_resource;
@@ -13,7 +14,7 @@ use crate::server::features::variables::records::{VariableOwner, VariableSetId};
 use crate::server::features::workspaces::documents::{
     effective_binding_resources, workspace_resource,
 };
-use crate::server::features::{configurations, pools, runs, states, variables};
+use crate::server::features::{configurations, pools, projects, runs, states, variables};
 use crate::server::http::{Finder, Related, parse_id};
 use crate::server::model::{Drawing, Lock, Workspace};
 
@@ -31,7 +32,7 @@ pub async fn find_related(
     }
     match kind {
         "workspaces" => of_workspace(finder, &parse_id(id)?, name).await,
-        "organizations" => Related::one(project_resource()),
+        "organizations" => related_project(finder, &ProjectId::default()).await,
         "runs" => of_run(finder, &parse_id(id)?, name).await,
         "state-versions" => of_state(finder, &parse_id(id)?, name).await,
         "varsets" => of_variable_set(finder, &parse_id(id)?, name).await,
@@ -50,7 +51,7 @@ async fn of_workspace(finder: &Finder<'_>, id: &WorkspaceId, name: &str) -> Resu
         }
         "effective-tag-bindings" => Related::many(effective_binding_resources(&workspace)),
         "organization" => Related::one(organization_resource(&workspace.organization)),
-        "project" => Related::one(project_resource()),
+        "project" => related_project(finder, &workspace.project).await,
         "current-run" => related_run(finder, workspace.current_run()).await,
         "current-configuration-version" => {
             related_configuration(finder, workspace.current_configuration.as_ref()).await
@@ -117,6 +118,13 @@ async fn of_variable_set(finder: &Finder<'_>, id: &VariableSetId, name: &str) ->
         let found = variables::service::list_variables(context, &owner).await?;
         return Related::many(variable_resources(context, &found, &STANDARD_CATEGORIES, true)?);
     }
+    if name == "projects" {
+        let mut found = Vec::new();
+        for id in variables::service::projects_of_set(context, id).await? {
+            found.push(project_resource(&projects::service::get_project(context, &id).await?));
+        }
+        return Related::many(found);
+    }
     let mut found = Vec::new();
     for id in variables::service::workspaces_of_set(context, id).await? {
         found.push(workspace_resource(&get_workspace(finder, &id).await?, principal));
@@ -132,6 +140,10 @@ async fn workspaces_of_pool(finder: &Finder<'_>, id: &PoolId) -> Result<Related>
 async fn run_of_configuration(finder: &Finder<'_>, id: &ConfigurationId) -> Result<Related> {
     let configuration = configurations::service::get_configuration(finder.context, id).await?;
     related_run(finder, configuration.first_run.as_ref()).await
+}
+
+async fn related_project(finder: &Finder<'_>, id: &ProjectId) -> Result<Related> {
+    Related::one(project_resource(&projects::service::get_project(finder.context, id).await?))
 }
 
 fn related_user(actor: &Actor) -> Result<Related> {

@@ -10,7 +10,8 @@ use crate::server::authz::Action;
 use crate::server::base::Context;
 use crate::server::features::{
     agents, audit, backups, configurations, drift, health, identities, logs, organizations, plans,
-    pools, recovery, runs, ssh_keys, states, users, variables, webhooks, workspaces,
+    pools, projects, recovery, runs, ssh_keys, states, teams, users, variables, webhooks,
+    workspaces,
 };
 use crate::server::http::jsonapi::Data;
 use crate::server::http::{Need, Route, finish_response, guarded, throttle};
@@ -38,10 +39,12 @@ pub fn routes() -> Vec<Route> {
         organizations::routes(),
         plans::routes(),
         pools::routes(),
+        projects::routes(),
         recovery::routes(),
         runs::routes(),
         ssh_keys::routes(),
         states::routes(),
+        teams::routes(),
         users::routes(),
         variables::routes(),
         webhooks::routes(),

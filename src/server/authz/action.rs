@@ -8,6 +8,10 @@ use crate::server::model::Access;
 pub enum Action {
     /// Manage users, see any user, and manage anybody's tokens.
     ManageUsers,
+    /// Manage teams and their members, and grant rights on projects and workspaces.
+    ManageTeams,
+    /// Manage projects, move workspaces between them, and name the organization.
+    ManageProjects,
     ManagePools,
     ManageVariableSets,
     ManageSshKeys,
@@ -75,6 +79,8 @@ impl Action {
     pub fn rule(self) -> Rule {
         match self {
             Self::ManageUsers
+            | Self::ManageTeams
+            | Self::ManageProjects
             | Self::ManagePools
             | Self::ManageVariableSets
             | Self::ManageSshKeys

@@ -3,7 +3,7 @@
 use super::principal::{Person, Principal};
 use crate::protocol::{JobId, Phase};
 use crate::server::base::{Context, Failure, Result, UrlPurpose};
-use crate::server::model::{JobRecord, JobStage, Token, TokenKey, TokenOwner, User};
+use crate::server::model::{Holdings, JobRecord, JobStage, Token, TokenKey, TokenOwner, User};
 
 /// Returns the principal of `secret`. Nothing is cached, so a revocation holds at once on every
 /// replica.
@@ -22,7 +22,20 @@ pub async fn authenticate(context: &Context, secret: &str) -> Result<Principal> 
 pub async fn token_holder(context: &Context, key: TokenKey<'_>) -> Result<Principal> {
     let found = context.store.read().token_and_user(key).await?;
     let (token, user) = found.ok_or_else(unknown_token)?;
-    as_person(token, user)
+    let user = match &token.owner {
+        TokenOwner::Team(id) => {
+            Some(context.store.read().team(id).await.map_err(or_unknown)?.as_user()?)
+        }
+        TokenOwner::User(_) | TokenOwner::Pool(_) => user,
+    };
+    let user = valid_user(&token, user)?;
+    // Nothing can add to an operator's rights.
+    let holdings = if user.operator {
+        Holdings::default()
+    } else {
+        context.store.read().holdings_of(user.id.as_str()).await?
+    };
+    Ok(Principal::Person(Box::new(Person { user, token, holdings })))
 }
 
 /// Returns the job if it has its lease, or is a revoked apply. An apply that the server has given
@@ -36,7 +49,7 @@ async fn job_with_valid_token(context: &Context, id: &JobId) -> Result<Box<JobRe
     }
 }
 
-fn as_person(token: Token, user: Option<User>) -> Result<Principal> {
+fn valid_user(token: &Token, user: Option<User>) -> Result<User> {
     if let TokenOwner::Pool(_) = token.owner {
         return Err(Failure::unauthorized("a pool's token admits agents, and does no more"));
     }
@@ -48,7 +61,7 @@ fn as_person(token: Token, user: Option<User>) -> Result<Principal> {
         let detail = format!("{} is suspended; an operator can undo that", user.name);
         return Err(Failure::unauthorized(detail));
     }
-    Ok(Principal::Person(Box::new(Person { user, token })))
+    Ok(user)
 }
 
 fn unknown_token() -> Failure {

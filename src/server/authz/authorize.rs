@@ -6,8 +6,8 @@
 use super::action::{Action, Rule};
 use super::principal::{Person, Principal};
 use crate::protocol::Phase;
-use crate::server::base::{Failure, Result};
-use crate::server::model::{Access, JobRecord, TokenOwner, Workspace};
+use crate::server::base::{Failure, ProjectId, Result};
+use crate::server::model::{Access, JobRecord, Place, Rights, TokenOwner, Workspace};
 
 /// What an action is done to.
 #[derive(Clone, Copy)]
@@ -17,6 +17,8 @@ pub enum Resource<'a> {
     Workspace(&'a Workspace),
     /// A workspace's name, even if no workspace has it yet.
     WorkspaceName(&'a str),
+    /// A workspace that is to be created in a project.
+    NewWorkspace(&'a str, &'a ProjectId),
     TokensOf(&'a TokenOwner),
 }
 
@@ -54,24 +56,46 @@ fn authorize_person(person: &Person, rule: Rule, resource: Resource) -> Result<(
         Rule::OwnerOfTokens if owns(person, resource) => return Ok(()),
         Rule::OwnerOfTokens | Rule::Operator => None,
     };
-    // Rights are stored as patterns of workspace names, so any other resource needs an operator.
-    match (needed, resource) {
-        (Some(needed), Resource::Workspace(workspace)) => {
-            require_right(person, needed, &workspace.name)
+    let Some(needed) = needed else { return require_operator(person) };
+    let by_name = |name: &str| person.patterns().filter_map(|rights| rights.on(name)).max();
+    let by_project = |id: &ProjectId| person.holdings.on(&Place::Project(id.clone()));
+    match resource {
+        Resource::Workspace(workspace) => {
+            let own = person.holdings.on(&Place::Workspace(workspace.id.clone()));
+            let held = own.max(by_project(&workspace.project)).max(by_name(&workspace.name));
+            require_right(person, needed, held, &workspace.name)
         }
-        (Some(needed), Resource::WorkspaceName(name)) => require_right(person, needed, name),
-        _ => require_operator(person),
+        Resource::WorkspaceName(name) => require_right(person, needed, by_name(name), name),
+        Resource::NewWorkspace(name, project) if *project == ProjectId::default() => {
+            require_right(person, needed, by_project(project).max(by_name(name)), name)
+        }
+        // A pattern is not enough here, since the workspace gets its project's variable sets.
+        Resource::NewWorkspace(name, project) => {
+            let held = person.patterns().filter_map(Rights::on_site).max().max(by_project(project));
+            require_right(person, needed, held, name).map_err(|refusal| {
+                Failure::forbidden(format!(
+                    "in that project only a right on the project counts, and {refusal}"
+                ))
+            })
+        }
+        Resource::Site | Resource::TokensOf(_) => require_operator(person),
     }
 }
 
+/// A team's token owns none, or it could make one that stays when it is revoked.
 fn owns(person: &Person, resource: Resource) -> bool {
-    matches!(resource, Resource::TokensOf(owner) if person.token.owner == *owner)
+    matches!(resource, Resource::TokensOf(owner @ TokenOwner::User(_)) if person.token.owner == *owner)
         && person.token.limit.is_none()
 }
 
-fn require_right(person: &Person, needed: Access, workspace: &str) -> Result<()> {
-    let Person { user, token } = person;
-    let of_user = if user.operator { Some(Access::Admin) } else { user.rights.on(workspace) };
+fn require_right(
+    person: &Person,
+    needed: Access,
+    granted: Option<Access>,
+    workspace: &str,
+) -> Result<()> {
+    let Person { user, token, .. } = person;
+    let of_user = if person.is_operator() { Some(Access::Admin) } else { granted };
     let held = token.limit.as_ref().map_or(of_user, |limit| of_user.min(limit.on(workspace)));
     if held >= Some(needed) {
         return Ok(());
@@ -84,8 +108,9 @@ fn require_right(person: &Person, needed: Access, workspace: &str) -> Result<()>
     )))
 }
 
-fn require_operator(Person { user, token }: &Person) -> Result<()> {
-    if user.operator && token.limit.is_none() {
+fn require_operator(person: &Person) -> Result<()> {
+    let Person { user, token, .. } = person;
+    if person.is_operator() && token.limit.is_none() {
         return Ok(());
     }
     Err(Failure::forbidden(format!(

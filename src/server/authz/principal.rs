@@ -1,7 +1,7 @@
 //! The principal: the person, job or server on whose behalf something is done.
 
 use crate::server::base::{Actor, Failure, Result};
-use crate::server::model::{JobRecord, Token, User};
+use crate::server::model::{Holdings, JobRecord, Rights, Token, User};
 
 /// The server's name in the audit trail. No user can have it.
 const SERVER_NAME: &str = "(server)";
@@ -19,8 +19,22 @@ pub enum Principal {
 
 #[derive(Clone)]
 pub struct Person {
+    /// For a team's token, this is a stand-in that has the team's name.
     pub user: User,
     pub token: Token,
+    pub holdings: Holdings,
+}
+
+impl Person {
+    /// Whether the user is an operator, in person or through a team. The token may still be limited.
+    pub fn is_operator(&self) -> bool {
+        self.user.operator || self.holdings.teams.iter().any(|team| team.operator)
+    }
+
+    /// The name patterns of the user, and of each of their teams.
+    pub(super) fn patterns(&self) -> impl Iterator<Item = &Rights> {
+        self.holdings.teams.iter().map(|team| &team.rights).chain([&self.user.rights])
+    }
 }
 
 impl Principal {

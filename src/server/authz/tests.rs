@@ -15,7 +15,7 @@ fn rights(pattern: &str, access: &str) -> Rights {
 
 fn person(user: User, limit: Option<Rights>) -> Principal {
     let token = Token { limit, ..Token::new(TokenOwner::User(user.id.clone()), String::new()) };
-    Principal::Person(Box::new(principal::Person { user, token }))
+    Principal::Person(Box::new(principal::Person { user, token, holdings: Default::default() }))
 }
 
 fn job(workspace: &str, phase: &str, stage: &str) -> Box<JobRecord> {

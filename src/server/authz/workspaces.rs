@@ -4,7 +4,7 @@ use super::action::Action;
 use super::authorize::{Resource, authorize, may};
 use super::principal::Principal;
 use crate::server::base::{Context, Failure, Result};
-use crate::server::model::Workspace;
+use crate::server::model::{Place, Workspace};
 
 /// The name may be in any case. A person needs the right to read it under the name that it has.
 pub async fn find_workspace(
@@ -14,6 +14,9 @@ pub async fn find_workspace(
     name: &str,
 ) -> Result<Workspace> {
     let found = context.store.read().workspace_in_any_case(organization, name).await;
+    if matches!(found, Ok(None)) {
+        return Err(absence(context, principal, organization, name).await?);
+    }
     let found = found.and_then(|found| found.ok_or_else(|| Failure::not_found("workspace")));
     if principal.person().is_ok()
         && !found.as_ref().is_ok_and(|found| may(principal, Action::ReadWorkspace, found))
@@ -23,4 +26,37 @@ pub async fn find_workspace(
         authorize(principal, Action::ReadWorkspace, found.as_ref().map_err(Failure::clone)?)?;
     }
     found
+}
+
+/// The answer for a name that no workspace has. A CLI takes 404 as leave to create an empty one.
+async fn absence(
+    context: &Context,
+    principal: &Principal,
+    organization: &str,
+    name: &str,
+) -> Result<Failure> {
+    let Ok(person) = principal.person() else { return Ok(Failure::not_found("workspace")) };
+    let on_name = authorize(principal, Action::ReadWorkspace, Resource::WorkspaceName(name));
+    let mut db = context.store.read();
+    db.require_organization(organization).await?;
+    if let Some(renamed) = db.workspace_once_named(name).await? {
+        if !may(principal, Action::ReadWorkspace, &renamed) {
+            on_name?;
+        }
+        return Ok(Failure::invalid(format!(
+            "the workspace {name} was renamed to {}; write that name in the `cloud` block or the \
+             command, and run `init` again",
+            renamed.name
+        )));
+    }
+    let may_create = person.holdings.grants.iter().any(|grant| match &grant.place {
+        Place::Project(id) => {
+            may(principal, Action::CreateWorkspace, Resource::NewWorkspace(name, id))
+        }
+        Place::Workspace(_) => false,
+    });
+    if !may_create {
+        on_name?;
+    }
+    Ok(Failure::not_found("workspace"))
 }

@@ -20,9 +20,12 @@ pub use audit::{Actor, AuditEntry, AuditEvent};
 pub use context::Context;
 pub use data_dir::DataDir;
 pub use failure::{Damaged, Failure, FailureKind, Result};
-pub use ids::{BlobId, ConfigurationId, PoolId, SshKeyId, StateVersionId, TokenId, UserId};
+pub use ids::{
+    BlobId, ConfigurationId, GrantId, PoolId, ProjectId, SshKeyId, StateVersionId, TeamId, TokenId,
+    UserId,
+};
 pub use metrics::METRICS;
-pub use names::{HOSTNAME, ORGANIZATION, PROJECT, PROJECT_ID, SECRETS, SERVICES};
+pub use names::{HOSTNAME, ORGANIZATION, SECRETS, SERVICES};
 pub use notifier::{Topic, woken};
 pub use private_file::write_private_file;
 pub use settings::{

@@ -33,7 +33,7 @@ const RELATIONSHIPS: &[(&str, &str, &str)] = &[
     ("varsets", "vars", "vars"),
     ("varsets", "workspaces", "workspaces"),
     ("varsets", "current-run", NONE),
-    ("varsets", "projects", NONE),
+    ("varsets", "projects", "projects"),
     ("varsets", "stacks", NONE),
     ("workspaces", "current-configuration-version", "configuration-versions"),
     ("workspaces", "current-run", "runs"),

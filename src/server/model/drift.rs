@@ -48,7 +48,34 @@ pub struct Assessment {
     pub changes: Option<Changes>,
 }
 
+/// What a workspace's last check found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DriftState {
+    Drifted,
+    InSync,
+    Failed,
+}
+
+impl DriftState {
+    /// The word in the column `drift`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Drifted => "drifted",
+            Self::InSync => "in-sync",
+            Self::Failed => "failed",
+        }
+    }
+}
+
 impl Assessment {
+    pub fn state(&self) -> DriftState {
+        match self.changes {
+            None => DriftState::Failed,
+            Some(_) if self.drifted() => DriftState::Drifted,
+            Some(_) => DriftState::InSync,
+        }
+    }
+
     /// `asmtres-X` is the result of `run-X`.
     pub fn id(&self) -> String {
         self.run.as_str().replacen("run-", "asmtres-", 1)

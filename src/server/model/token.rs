@@ -1,4 +1,4 @@
-//! The tokens of users and of agent pools. Only their fingerprints are kept.
+//! The tokens of users, teams and agent pools. Only their fingerprints are kept.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,13 +8,14 @@ use super::rights::Rights;
 use super::user::User;
 use crate::protocol::Secret;
 use crate::server::base::{
-    Db, PoolId, Result, TokenId, UserId, fingerprint, from_body, from_column,
+    Db, PoolId, Result, TeamId, TokenId, UserId, fingerprint, from_body, from_column,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TokenOwner {
     User(UserId),
+    Team(TeamId),
     Pool(PoolId),
 }
 
@@ -22,6 +23,7 @@ impl TokenOwner {
     pub fn id(&self) -> &str {
         match self {
             Self::User(id) => id.as_str(),
+            Self::Team(id) => id.as_str(),
             Self::Pool(id) => id.as_str(),
         }
     }
@@ -63,7 +65,7 @@ impl Db {
         self.first(query("SELECT body FROM tokens WHERE fingerprint = $1").bind(fingerprint)).await
     }
 
-    /// Finds a token, even an expired one, and its user. Only a pool's token has no user.
+    /// Finds a token, even an expired one, and its user. A team's or a pool's has none.
     pub async fn token_and_user(
         &mut self,
         key: TokenKey<'_>,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::drift::{Baseline, Drift, OwnVariables};
 use crate::protocol::{EngineKind, RunId, WorkspaceId};
-use crate::server::base::{Actor, ConfigurationId, PoolId, SshKeyId, StateVersionId};
+use crate::server::base::{Actor, ConfigurationId, PoolId, ProjectId, SshKeyId, StateVersionId};
 
 const DEFAULT_ASSESSMENT_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -17,6 +17,8 @@ pub struct Workspace {
     pub id: WorkspaceId,
     pub organization: String,
     pub name: String,
+    #[serde(default)]
+    pub project: ProjectId,
     pub created_at: Timestamp,
     #[serde(default)]
     pub settings: WorkspaceSettings,

@@ -42,8 +42,24 @@ impl Db {
     }
 
     pub async fn require_organization(&mut self, name: &str) -> Result<()> {
-        let rows = self.rows(query("SELECT name FROM organizations WHERE name = $1").bind(name));
+        let select = query("SELECT name FROM organizations WHERE name = $1 OR given_name = $1");
+        let rows = self.rows(select.bind(name));
         rows.await?.first().map(drop).ok_or_else(|| Failure::not_found("organization"))
+    }
+
+    /// The name that the one organization was given, or else `default`.
+    pub async fn organization_name(&mut self) -> Result<String> {
+        let rows = self.rows(query("SELECT COALESCE(given_name, name) FROM organizations")).await?;
+        Ok(rows.first().ok_or_else(|| Failure::not_found("organization"))?.try_get(0)?)
+    }
+
+    /// Finds the workspace that had this name, in any case, before it was renamed.
+    pub async fn workspace_once_named(&mut self, name: &str) -> Result<Option<Workspace>> {
+        let select = query(
+            "SELECT body FROM workspaces
+             WHERE id = (SELECT workspace_id FROM former_names WHERE lower_name = $1)",
+        );
+        self.first(select.bind(name.to_ascii_lowercase())).await
     }
 
     pub async fn workspace(&mut self, id: &WorkspaceId) -> Result<Workspace> {
@@ -52,7 +68,10 @@ impl Db {
     }
 
     pub async fn workspace_named(&mut self, organization: &str, name: &str) -> Result<Workspace> {
-        let select = query("SELECT body FROM workspaces WHERE organization = $1 AND name = $2");
+        let select = query(
+            "SELECT body FROM workspaces WHERE name = $2 AND organization =
+                 (SELECT name FROM organizations WHERE name = $1 OR given_name = $1)",
+        );
         let found = self.first(select.bind(organization).bind(name)).await?;
         found.ok_or_else(|| Failure::not_found("workspace"))
     }
@@ -90,7 +109,7 @@ impl Db {
                  current_run_id = $6,
                  current_run_at = COALESCE((SELECT r.created_at FROM runs r WHERE r.id = $6), 0),
                  pool_id = $7, ssh_key_id = $8, is_stranded = $9, check_due = $10,
-                 lower_name = LOWER(name)
+                 name = $11, lower_name = $12, project_id = $13, drift = $14
              WHERE id = $1 RETURNING indexed_tags",
         )
         .bind(workspace.id.as_str())
@@ -102,7 +121,11 @@ impl Db {
         .bind(settings.execution.pool_id().to_string())
         .bind(settings.ssh_key.as_ref().map(ToString::to_string))
         .bind(i64::from(matches!(workspace.lock, Some(Lock::Stranded { .. }))))
-        .bind(if workspace.drift.under_way.is_some() { Some(0) } else { next_check });
+        .bind(if workspace.drift.under_way.is_some() { Some(0) } else { next_check })
+        .bind(workspace.name.as_str())
+        .bind(workspace.name.to_ascii_lowercase())
+        .bind(workspace.project.as_str())
+        .bind(workspace.drift.result.as_ref().map(|it| it.state().as_str().to_owned()));
         let rows = self.rows(update).await?;
         let row = rows.first().ok_or_else(|| Failure::not_found("workspace"))?;
         let digest = fingerprint(&to_body(&(&settings.tags, &settings.tag_bindings))?);
@@ -135,8 +158,10 @@ impl Db {
         organization: &str,
         name: &str,
     ) -> Result<Vec<Workspace>> {
-        let select =
-            query("SELECT body FROM workspaces WHERE organization = $1 AND LOWER(name) = $2");
+        let select = query(
+            "SELECT body FROM workspaces WHERE LOWER(name) = $2 AND organization =
+                 (SELECT name FROM organizations WHERE name = $1 OR given_name = $1)",
+        );
         self.all(select.bind(organization).bind(name.to_ascii_lowercase())).await
     }
 

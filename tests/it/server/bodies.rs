@@ -126,26 +126,6 @@ fn a_workspace_is_what_its_request_says() {
 }
 
 #[test]
-fn a_cloud_block_creates_a_workspace_in_no_project_but_the_default() {
-    let site = Site::without_agents(&[]);
-    for engine in ENGINES {
-        let init = |project: &str| {
-            let folder = site.bare_project(engine, engine, "");
-            let cloud = std::fs::read_to_string(folder.dir.join("cloud.tf")).unwrap();
-            let named = format!("{{\n project = \"{project}\"\n name = \"{engine}\"\n}}");
-            let plain = format!("{{ name = \"{engine}\" }}");
-            folder.write("cloud.tf", &cloud.replace(&plain, &named));
-            folder.run(&["init"])
-        };
-        init("network").exits(1).says("project network").says("TF_CLOUD_PROJECT");
-        site.api.get(&format!("organizations/default/workspaces/{engine}")).is(404);
-        init("Default Project").succeeds();
-        // A CLI does not move a workspace that exists, so its block asks for nothing.
-        init("network").succeeds();
-    }
-}
-
-#[test]
 fn a_workspace_that_allows_no_destroy_plan_gets_none() {
     let site = Site::without_agents(&[]);
     let (api, app) = (&site.api, site.api.workspace("app"));

@@ -109,7 +109,9 @@ fn only_operators_set_pools_and_images_and_a_workspace_picks_from_its_pools_list
     ] {
         api.post(POOLS, document(attributes)).is(422).says(refusal);
     }
-    patch(&api, "agent-pools/apool-default", json!({})).is(422).says("OUTRIDER_MAX_AGENTS");
+    patch(&api, "agent-pools/apool-default", json!({"max-agents": 77}))
+        .is(422)
+        .says("OUTRIDER_MAX_AGENTS");
     delete(&api, "agent-pools/apool-default").is(422);
     assert_eq!(api.get(POOLS).json()["meta"]["pagination"]["total-count"], 2);
     assert_eq!(api.get(&format!("{POOLS}?q=DEV")).json()["data"][0]["id"], pool);

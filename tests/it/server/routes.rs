@@ -116,7 +116,18 @@ fn user_bearers(api: &Api) -> Vec<Bearer> {
     let with = |right| {
         (right, Kind::Person(right), api.user(&format!("may-{right}"), json!({"ap*": right})))
     };
+    let team = |name: &str, kind: &str, place: &str, access: &str| {
+        let team = api.team(name);
+        api.grant(kind, &team, place, access).is(201);
+        team
+    };
+    let planners = team("planners", "team-workspaces", &api.workspace("app"), "plan");
+    let writers = team("writers", "team-projects", "prj-default", "write");
+    let member = api.user("member", json!({}));
+    api.join(&writers, "member");
     let mut people = [
+        ("a team's token", Kind::Person("plan"), api.team_token(&planners)),
+        ("a member of a project's team", Kind::Person("apply"), member),
         ("a wrong token", Kind::Invalid, api.with_token("wrong")),
         ("an expired token", Kind::Invalid, expired.clone()),
         ("a revoked token", Kind::Invalid, revoked),
@@ -168,6 +179,8 @@ fn parameters(site: &Site, app: &str, run: &str) -> Vec<(&'static str, String)> 
         ("assessment", run.replace("run-", "asmtres-")),
         ("webhook", webhook.is(201).id()),
         ("user", bystander),
+        ("team", api.team("bystanders")),
+        ("project", "prj-default".into()),
         ("token", api.token_for("holder", json!({})).0),
     ]
 }

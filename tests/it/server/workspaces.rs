@@ -18,7 +18,7 @@ fn settings_reach_the_jobs_of_runs_that_are_queued_later() {
         (json!({"terraform-version": "1.9"}), "exact version"),
         (json!({"timeout": "2d"}), "from 1s to 24h"),
         (json!({"engine": "make"}), "`terraform`"),
-        (json!({"name": "other"}), "cannot be renamed"),
+        (json!({"name": "an other"}), "ASCII letters"),
     ] {
         api.update(&path, attributes).is(422).says(cause);
     }

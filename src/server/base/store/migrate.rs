@@ -18,6 +18,7 @@ const MIGRATIONS: &[(i64, &str, &str)] = &[
     (7, "lists", include_str!("migrations/0008_lists.sql")),
     (8, "journals", include_str!("migrations/0009_journals.sql")),
     (9, "blob holds", include_str!("migrations/0010_blob_holds.sql")),
+    (10, "projects", include_str!("migrations/0011_projects.sql")),
 ];
 /// Statements that only PostgreSQL runs, at the start of the migration with that version.
 const POSTGRES_ONLY: &[(i64, &str)] = &[(7, include_str!("migrations/0008_lists.postgres.sql"))];

@@ -1,19 +1,14 @@
-//! The organization, its project and the server's services, as the API shows them.
+//! The organization and the server's services, as the API shows them.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::server::base::{ORGANIZATION, PROJECT, PROJECT_ID, SERVICES};
+use crate::server::base::SERVICES;
 use crate::server::http::jsonapi::{NameOnly, Resource};
 
 pub fn organization_resource(name: &str) -> Resource<NameOnly> {
     Resource::new("organizations", name, NameOnly { name: name.to_owned() })
-}
-
-pub fn project_resource() -> Resource<NameOnly> {
-    let project = Resource::new("projects", PROJECT_ID, NameOnly { name: PROJECT.to_owned() });
-    project.link("organization", "organizations", ORGANIZATION)
 }
 
 #[derive(Serialize)]

@@ -1,7 +1,9 @@
-//! The one organization and its one project, which clients ask about before they begin.
+//! The one organization, which clients ask about before they begin.
 
 mod api;
 pub mod documents;
+mod queries;
+pub mod service;
 
 use crate::server::http::{Route, v2};
 

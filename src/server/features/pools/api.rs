@@ -50,7 +50,7 @@ async fn list(
     pools.retain(|pool| pool.name.to_lowercase().contains(&search.q.to_lowercase()));
     if let Some(name) = search.open_to {
         let workspace = service::readable_workspace_named(&context, &principal, &name).await?;
-        pools.retain(|pool| workspace.as_ref().is_some_and(|it| pool.is_open_to(&it.id)));
+        pools.retain(|pool| workspace.as_ref().is_some_and(|it| pool.is_open_to(it)));
     }
     // Unless it is sorted, the list begins with the default pool.
     if !search.sort.is_empty() {

@@ -78,6 +78,7 @@ impl View {
             .link("organization", "organizations", ORGANIZATION)
             .link_many("workspaces", "workspaces", users)
             .link_many("allowed-workspaces", "workspaces", allowed)
+            .link_many("allowed-projects", "projects", &pool.allowed_projects)
             .link_many("excluded-workspaces", "workspaces", excluded)
     }
 }

@@ -18,8 +18,16 @@ pub async fn stored_pool(db: &mut Db, id: &PoolId) -> Result<AgentPool> {
     db.first(select).await?.ok_or_else(|| Failure::not_found("agent pool"))
 }
 
+/// The default pool has a row once its scope was changed. Only the scope in it counts.
+pub async fn stored_default_pool(db: &mut Db) -> Result<Option<AgentPool>> {
+    let select = query("SELECT body FROM agent_pools WHERE id = $1");
+    db.first(select.bind(PoolId::default().to_string())).await
+}
+
+/// Lists all pools but the default one, by name.
 pub async fn stored_pools(db: &mut Db) -> Result<Vec<AgentPool>> {
-    db.all(query("SELECT body FROM agent_pools ORDER BY name")).await
+    let select = query("SELECT body FROM agent_pools WHERE id <> $1 ORDER BY name");
+    db.all(select.bind(PoolId::default().to_string())).await
 }
 
 pub async fn save_pool(db: &mut Db, pool: &AgentPool) -> Result<()> {

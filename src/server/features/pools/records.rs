@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::dispatch::PoolSettings;
 use crate::protocol::WorkspaceId;
-use crate::server::base::PoolId;
+use crate::server::base::{PoolId, ProjectId};
+use crate::server::model::Workspace;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -17,9 +18,10 @@ pub struct AgentPool {
     /// Unset for the default pool.
     pub created_at: Option<Timestamp>,
     pub settings: PoolSettings,
-    /// Whether only the allowed workspaces may use it, and not all but the excluded ones.
+    /// Whether only the allowed workspaces and projects may use it, and not all but the excluded ones.
     pub restricted: bool,
     pub allowed: BTreeSet<WorkspaceId>,
+    pub allowed_projects: BTreeSet<ProjectId>,
     pub excluded: BTreeSet<WorkspaceId>,
 }
 
@@ -28,7 +30,9 @@ impl AgentPool {
         self.id == PoolId::default()
     }
 
-    pub fn is_open_to(&self, workspace: &WorkspaceId) -> bool {
-        !self.excluded.contains(workspace) && (!self.restricted || self.allowed.contains(workspace))
+    pub fn is_open_to(&self, workspace: &Workspace) -> bool {
+        let is_allowed = self.allowed.contains(&workspace.id)
+            || self.allowed_projects.contains(&workspace.project);
+        !self.excluded.contains(&workspace.id) && (!self.restricted || is_allowed)
     }
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::protocol::Secret;
 use crate::server::base::Actor;
+use crate::server::features::teams::service::AccessLine;
 use crate::server::http::jsonapi::Resource;
 use crate::server::model::{Rights, Token, TokenOwner, User};
 
@@ -16,6 +17,9 @@ pub struct UserAttributes {
     is_admin: bool,
     is_suspended: bool,
     rights: Rights,
+    /// All that the user may do. Only the answer to a request for one user has this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<Vec<AccessLine>>,
 }
 
 pub fn user_resource(user: &User) -> Resource<UserAttributes> {
@@ -25,6 +29,7 @@ pub fn user_resource(user: &User) -> Resource<UserAttributes> {
         is_admin: user.operator,
         is_suspended: user.suspended,
         rights: user.rights.clone(),
+        access: None,
     };
     Resource::new("users", &user.id, attributes)
 }
@@ -62,6 +67,7 @@ pub fn token_resource(token: &Token) -> Resource<TokenAttributes> {
     let resource = Resource::new("authentication-tokens", &token.id, attributes);
     match &token.owner {
         TokenOwner::User(user) => resource.link("user", "users", user),
+        TokenOwner::Team(team) => resource.link("team", "teams", team),
         TokenOwner::Pool(pool) => resource.link("agent-pool", "agent-pools", pool),
     }
 }

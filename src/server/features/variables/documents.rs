@@ -76,11 +76,13 @@ pub fn set_resource(set: &VariableSet) -> Resource<SetAttributes> {
     Resource::new("varsets", &set.id, attributes)
 }
 
-/// A set with the workspaces that it is attached to, which only an operator may see.
+/// A set with the workspaces and projects that it is attached to, which only an operator may see.
 pub async fn set_with_workspaces(
     context: &Context,
     set: &VariableSet,
 ) -> Result<Resource<SetAttributes>> {
     let attached = service::workspaces_of_set(context, &set.id).await?;
-    Ok(set_resource(set).link_many("workspaces", "workspaces", attached))
+    let projects = service::projects_of_set(context, &set.id).await?;
+    let resource = set_resource(set).link_many("workspaces", "workspaces", attached);
+    Ok(resource.link_many("projects", "projects", projects))
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::EngineKind;
 use crate::server::authz::{Action, Principal, may};
-use crate::server::base::{PROJECT_ID, PoolId};
+use crate::server::base::PoolId;
 use crate::server::http::jsonapi::{NameOnly, Resource};
 use crate::server::model::{Assessment, Lock, Workspace, WorkspaceSettings};
 
@@ -116,7 +116,7 @@ pub fn workspace_resource(
     let assessment = workspace.drift.result.as_ref().map(Assessment::id);
     Resource::new("workspaces", &workspace.id, attributes)
         .link("organization", "organizations", &workspace.organization)
-        .link("project", "projects", PROJECT_ID)
+        .link("project", "projects", &workspace.project)
         .link_optional("current-run", "runs", workspace.current_run())
         .link_optional("current-configuration-version", "configuration-versions", configuration)
         .link_optional("current-assessment-result", "assessment-results", assessment)

@@ -23,6 +23,23 @@ pub async fn add_workspace(db: &mut Db, workspace: &Workspace) -> Result<bool> {
     db.save_workspace(workspace, revision).await.map(|()| true)
 }
 
+/// Keeps `old` for the workspace, and takes `new` out of its former names. Returns how many it has.
+pub async fn swap_former_name(db: &mut Db, id: &WorkspaceId, old: &str, new: &str) -> Result<i64> {
+    let delete = query("DELETE FROM former_names WHERE lower_name = $1");
+    db.execute(delete.bind(new.to_ascii_lowercase())).await?;
+    let insert = query(
+        "INSERT INTO former_names (lower_name, workspace_id) VALUES ($1, $2)
+         ON CONFLICT (lower_name) DO UPDATE SET workspace_id = excluded.workspace_id",
+    );
+    db.execute(insert.bind(old.to_ascii_lowercase()).bind(id.as_str())).await?;
+    let count = query("SELECT COUNT(*) FROM former_names WHERE workspace_id = $1");
+    Ok(db.number(count.bind(id.as_str())).await?.unwrap_or(0))
+}
+
+pub async fn delete_former_names(db: &mut Db, id: &WorkspaceId) -> Result<()> {
+    db.execute(query("DELETE FROM former_names WHERE workspace_id = $1").bind(id.as_str())).await
+}
+
 /// Deletes the workspace and all that belongs to it, except its part of the audit trail.
 pub async fn delete_workspace(db: &mut Db, id: &WorkspaceId) -> Result<()> {
     let of_workspace = |sql: &'static str| query(sql).bind(id.as_str());
@@ -65,6 +82,12 @@ pub async fn search_workspaces(
     scope.restrict(&mut filter, "id");
     filter_by_name(&mut filter, search);
     filter_by_tags(&mut filter, search);
+    if let Some(project) = &search.project {
+        filter.and_in("project_id", [project]);
+    }
+    if let Some(drift) = search.drift {
+        filter.and_in("drift", [drift.as_str()]);
+    }
     if let Some(statuses) = &search.run_statuses {
         let statuses = filter.texts(statuses.iter().map(|status| status.as_str()));
         filter.and(format!(

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::server::model::Status;
+use crate::server::base::ProjectId;
+use crate::server::model::{DriftState, Status};
 
 /// A workspace must meet all that is set. Tags are compared exactly, and searches in any case.
 #[derive(Default)]
@@ -19,6 +20,9 @@ pub struct WorkspaceSearch {
     pub bindings: BTreeSet<(String, String)>,
     /// The current run must have one of these.
     pub run_statuses: Option<Vec<Status>>,
+    pub project: Option<ProjectId>,
+    /// What the last drift check must have found.
+    pub drift: Option<DriftState>,
     pub order: Order,
     pub is_reversed: bool,
 }

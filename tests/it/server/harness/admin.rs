@@ -3,11 +3,20 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Api, Reply, document, text};
+use super::{Api, Reply, Site, document, text};
+use crate::support::{Finished, Launch};
 
 /// A relationship to these workspaces.
 pub fn workspace_links(ids: &[&str]) -> Value {
     json!({"data": Value::from_iter(ids.iter().map(|id| json!({"type": "workspaces", "id": id})))})
+}
+
+impl Site {
+    /// Runs `outrider` with the token of `api`. Spaces separate the words of `line`.
+    #[track_caller]
+    pub fn outrider_as(&self, api: &Api, line: &str) -> Finished {
+        self.client(&api.token, &Vec::from_iter(line.split(' '))).finish()
+    }
 }
 
 impl Reply {
@@ -48,6 +57,47 @@ impl Api {
     pub fn token_for(&self, user: &str, attributes: Value) -> (String, Self) {
         let token = self.create(&format!("users/{user}/authentication-tokens"), attributes).is(201);
         (token.id(), self.with_token(&text(&token.attribute("token"))))
+    }
+
+    /// The id of a new team.
+    #[track_caller]
+    pub fn team(&self, name: &str) -> String {
+        self.create("organizations/default/teams", json!({"name": name})).is(201).id()
+    }
+
+    #[track_caller]
+    pub fn join(&self, team: &str, user: &str) {
+        let users = json!({"data": [{"type": "users", "id": user}]});
+        self.post(&format!("teams/{team}/relationships/users"), users).is(204);
+    }
+
+    /// The API with a new token of the team.
+    #[track_caller]
+    pub fn team_token(&self, team: &str) -> Self {
+        let token = self.create(&format!("teams/{team}/authentication-tokens"), json!({})).is(201);
+        self.with_token(&text(&token.attribute("token")))
+    }
+
+    /// `kind` is a route such as `team-projects`, and `holder` and `place` are ids.
+    #[track_caller]
+    pub fn grant(&self, kind: &str, holder: &str, place: &str, access: &str) -> Reply {
+        let (who, on) = kind.trim_end_matches('s').split_once('-').unwrap();
+        let relationships = json!({who: {"data": {"id": holder}}, on: {"data": {"id": place}}});
+        let data = json!({"attributes": {"access": access}, "relationships": relationships});
+        self.post(kind, json!({"data": data}))
+    }
+
+    /// The id of a new project.
+    #[track_caller]
+    pub fn new_project(&self, name: &str) -> String {
+        self.create("organizations/default/projects", json!({"name": name})).is(201).id()
+    }
+
+    #[track_caller]
+    pub fn create_in(&self, project: &str, workspace: &str) -> Reply {
+        let project = json!({"project": {"data": {"type": "projects", "id": project}}});
+        let data = json!({"attributes": {"name": workspace}, "relationships": project});
+        self.post("organizations/default/workspaces", json!({"data": data}))
     }
 
     #[track_caller]

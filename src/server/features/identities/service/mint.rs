@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::keys::signing_key;
+use super::subject::full_name;
 use crate::protocol::{Job, MAX_AUDIENCES, random_id};
-use crate::server::base::{Context, PROJECT, Result};
+use crate::server::base::{Context, ProjectId, Result};
 
 /// How far behind ours a verifier's clock may be.
 const CLOCK_SKEW_SECONDS: i64 = 60;
@@ -44,17 +45,30 @@ pub async fn add_identities(
         return Ok(());
     }
     let key = signing_key(context).await?;
+    let mut db = context.store.read();
+    let project = match &job.workspace_id {
+        Some(id) => db.workspace(id).await?.project,
+        None => ProjectId::default(),
+    };
+    let (organization, project) = (db.organization_name().await?, db.project(&project).await?.name);
+    let issuer = issuer_url(context, origin);
     for audience in audiences {
-        let identity = key.sign(&claims(job, issuer_url(context, origin), &audience, end))?;
+        let identity = key.sign(&claims(job, [&organization, &project], issuer, &audience, end))?;
         job.identities.insert(audience, identity);
     }
     Ok(())
 }
 
 /// Builds a token's claims. No name holds a `:`, so none can pass for another part of `sub`.
-fn claims(job: &Job, issuer: &str, audience: &str, end: Timestamp) -> Value {
-    let Job { organization, workspace, phase, .. } = job;
-    let full = format!("organization:{organization}:project:{PROJECT}:workspace:{workspace}");
+fn claims(
+    job: &Job,
+    [organization, project]: [&str; 2],
+    issuer: &str,
+    audience: &str,
+    end: Timestamp,
+) -> Value {
+    let Job { workspace, phase, .. } = job;
+    let full = full_name(organization, project, workspace);
     let now = Timestamp::now().as_second();
     json!({
         "jti": random_id("identity"),
@@ -65,7 +79,7 @@ fn claims(job: &Job, issuer: &str, audience: &str, end: Timestamp) -> Value {
         "nbf": now - CLOCK_SKEW_SECONDS,
         "exp": end.as_second(),
         "terraform_organization_name": organization,
-        "terraform_project_name": PROJECT,
+        "terraform_project_name": project,
         "terraform_workspace_id": job.workspace_id,
         "terraform_workspace_name": workspace,
         "terraform_full_workspace": full,

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::dispatch::{DEFAULT_AGENT_JOB, Placement};
 use crate::protocol::WorkspaceId;
-use crate::server::base::{Failure, ORGANIZATION, Result};
+use crate::server::base::{Failure, ORGANIZATION, ProjectId, Result};
 use crate::server::features::pools::records::AgentPool;
 use crate::server::http::Tolerated;
 use crate::server::http::jsonapi::{Data, Identifier, named};
@@ -25,8 +24,8 @@ pub struct Request {
 impl Request {
     pub fn apply_to(self, pool: &mut AgentPool) -> Result<()> {
         let Self { attributes: new, relationships } = self;
-        if relationships.allowed_projects.is_some_and(|projects| !projects.data.is_empty()) {
-            return Err(Failure::invalid("there are no projects; name `allowed-workspaces`"));
+        if let Some(projects) = relationships.allowed_projects {
+            pool.allowed_projects = projects.data.into_iter().map(|project| project.id).collect();
         }
         let replace = |list: &mut BTreeSet<_>, new: Option<Workspaces>| {
             new.into_iter().for_each(|new| *list = new.data.into_iter().map(|w| w.id).collect());
@@ -82,5 +81,5 @@ type Workspaces = Data<Vec<Identifier<WorkspaceId>>>;
 struct Relationships {
     allowed_workspaces: Option<Workspaces>,
     excluded_workspaces: Option<Workspaces>,
-    allowed_projects: Option<Data<Vec<Value>>>,
+    allowed_projects: Option<Data<Vec<Identifier<ProjectId>>>>,
 }

@@ -18,17 +18,18 @@ const DEFAULT_NAME: &str = "default";
 const MAX_POOLS: usize = 50;
 const MAX_AGENTS: usize = 10_000;
 const MAX_IMAGES: usize = 100;
-const MAX_LISTED_WORKSPACES: usize = 10_000;
+const MAX_LISTED: usize = 10_000;
 const MAX_NOMAD_NAME_BYTES: usize = 128;
 
-fn default_pool(context: &Context) -> AgentPool {
+async fn default_pool(context: &Context, db: &mut Db) -> Result<AgentPool> {
+    let scope = queries::stored_default_pool(db).await?.unwrap_or_default();
     let settings = context.fleets.default_settings.clone();
-    AgentPool { name: DEFAULT_NAME.to_owned(), settings, ..AgentPool::default() }
+    Ok(AgentPool { name: DEFAULT_NAME.to_owned(), settings, ..scope })
 }
 
 pub async fn find_pool(context: &Context, db: &mut Db, id: &PoolId) -> Result<AgentPool> {
     if *id == PoolId::default() {
-        Ok(default_pool(context))
+        default_pool(context, db).await
     } else {
         queries::stored_pool(db, id).await
     }
@@ -36,7 +37,7 @@ pub async fn find_pool(context: &Context, db: &mut Db, id: &PoolId) -> Result<Ag
 
 /// Lists the default pool, then the others by name.
 pub async fn all_pools(context: &Context, db: &mut Db) -> Result<Vec<AgentPool>> {
-    Ok([vec![default_pool(context)], queries::stored_pools(db).await?].concat())
+    Ok([vec![default_pool(context, db).await?], queries::stored_pools(db).await?].concat())
 }
 
 pub async fn create_pool(
@@ -62,11 +63,14 @@ pub async fn update_pool(
     edit: impl FnOnce(&mut AgentPool) -> Result<()>,
 ) -> Result<AgentPool> {
     let mut db = change_pools(context, principal).await?;
-    let old = changeable(&mut db, id).await?;
+    let old = find_pool(context, &mut db, id).await?;
     let mut pool = old.clone();
     edit(&mut pool)?;
+    if pool.is_default() && (&pool.name, &pool.settings) != (&old.name, &old.settings) {
+        return Err(made_of_settings());
+    }
     let users = users_of(&mut db, id).await?;
-    if let Some(user) = users.iter().find(|user| !pool.is_open_to(&user.id)) {
+    if let Some(user) = users.iter().find(|user| needs_pool(user) && !pool.is_open_to(user)) {
         let detail = format!("{} uses this pool; give it another before barring it", user.name);
         return Err(Failure::invalid(detail));
     }
@@ -87,7 +91,10 @@ pub async fn update_pool(
 /// Deletes the pool and its tokens, unless a workspace uses it.
 pub async fn delete_pool(context: &Context, principal: &Principal, id: &PoolId) -> Result<()> {
     let mut db = change_pools(context, principal).await?;
-    let pool = changeable(&mut db, id).await?;
+    if *id == PoolId::default() {
+        return Err(made_of_settings());
+    }
+    let pool = queries::stored_pool(&mut db, id).await?;
     if let Some(user) = users_of(&mut db, id).await?.first() {
         let detail = format!("the workspace {} uses this pool; give it another", user.name);
         return Err(Failure::invalid(detail));
@@ -117,10 +124,7 @@ pub async fn check_pool_and_image(
         found => found?,
     };
     let AgentPool { name, settings: PoolSettings { images, .. }, .. } = &pool;
-    if !pool.is_open_to(&workspace.id) {
-        let detail = format!("the pool {name} is not open to this workspace; allow it there");
-        return Err(Failure::invalid(detail));
-    }
+    check_open(&pool, workspace)?;
     if new.image.as_ref().is_some_and(|image| !images.contains(image)) {
         let offer = if images.is_empty() { "none".to_owned() } else { images.join(", ") };
         return Err(Failure::invalid(format!(
@@ -137,6 +141,49 @@ pub async fn check_pool_and_image(
         ));
     }
     Ok(())
+}
+
+/// Fails unless the workspace's pool is open to it, in the project that it is now in.
+pub async fn require_open_pool(
+    context: &Context,
+    db: &mut Db,
+    workspace: &Workspace,
+) -> Result<()> {
+    if !needs_pool(workspace) {
+        return Ok(());
+    }
+    check_open(&hold_pool(context, db, &workspace.settings.execution.pool_id()).await?, workspace)
+}
+
+/// Chooses for a new workspace that is barred from the default pool the only pool that names its
+/// project. Otherwise nobody but an operator could create a workspace there.
+pub async fn pool_for_new(
+    context: &Context,
+    db: &mut Db,
+    workspace: &Workspace,
+) -> Result<Option<PoolId>> {
+    if default_pool(context, db).await?.is_open_to(workspace) {
+        return Ok(None);
+    }
+    let mut pools = queries::stored_pools(db).await?;
+    pools.retain(|pool| pool.allowed_projects.contains(&workspace.project));
+    Ok(pools.pop().filter(|_| pools.is_empty()).map(|pool| pool.id))
+}
+
+/// A workspace that only keeps state here, and names no pool, does not use the default one.
+fn needs_pool(workspace: &Workspace) -> bool {
+    !workspace.settings.local_execution || workspace.settings.execution.pool.is_some()
+}
+
+fn check_open(pool: &AgentPool, workspace: &Workspace) -> Result<()> {
+    if pool.is_open_to(workspace) {
+        return Ok(());
+    }
+    Err(Failure::invalid(format!(
+        "the pool {} is not open to this workspace; allow it there, or its project, or choose \
+         another pool",
+        pool.name
+    )))
 }
 
 async fn change_pools(context: &Context, principal: &Principal) -> Result<Db> {
@@ -156,11 +203,43 @@ async fn store_pool(
     act: &str,
     pool: AgentPool,
 ) -> Result<AgentPool> {
-    check(&pool)?;
     let mut others = all_pools(context, &mut db).await?;
-    let old = others.extract_if(.., |other| other.id == pool.id).next().map(|old| old.name);
+    let old = others.extract_if(.., |other| other.id == pool.id).next();
+    check_scope(&mut db, &pool, old.as_ref()).await?;
+    if !pool.is_default() {
+        check_settings(context, &pool, old.map(|old| old.name), &others)?;
+    }
+    queries::save_pool(&mut db, &pool).await?;
+    db.audit(principal, AuditEntry::new(act, &pool.id, json!(pool))).await?;
+    db.commit().await.map(|()| pool)
+}
+
+async fn check_scope(db: &mut Db, pool: &AgentPool, old: Option<&AgentPool>) -> Result<()> {
+    if pool.allowed.len() + pool.allowed_projects.len() + pool.excluded.len() > MAX_LISTED {
+        let detail =
+            format!("a pool allows or excludes at most {MAX_LISTED} workspaces and projects");
+        return Err(Failure::invalid(detail));
+    }
+    for project in &pool.allowed_projects {
+        if !old.is_some_and(|old| old.allowed_projects.contains(project)) {
+            db.project(project).await.map_err(|failure| {
+                let unknown = format!("`allowed-projects` has {project}, which is no project's id");
+                if failure.is_refusal() { Failure::invalid(unknown) } else { failure }
+            })?;
+        }
+    }
+    Ok(())
+}
+
+fn check_settings(
+    context: &Context,
+    pool: &AgentPool,
+    old: Option<String>,
+    others: &[AgentPool],
+) -> Result<()> {
+    check(pool)?;
     check_free(&pool.name, old.as_deref(), others.iter().map(|other| other.name.as_str()))?;
-    for other in &others {
+    for other in others {
         let namespace = pool.settings.namespace();
         if namespace.is_some() && namespace == other.settings.namespace() {
             return Err(Failure::invalid(format!(
@@ -171,20 +250,14 @@ async fn store_pool(
         }
     }
     let served = context.fleets.can_serve(&pool.settings);
-    served.map_err(|problem| Failure::invalid(problem.to_string()))?;
-    queries::save_pool(&mut db, &pool).await?;
-    db.audit(principal, AuditEntry::new(act, &pool.id, json!(pool))).await?;
-    db.commit().await.map(|()| pool)
+    served.map_err(|problem| Failure::invalid(problem.to_string()))
 }
 
-async fn changeable(db: &mut Db, id: &PoolId) -> Result<AgentPool> {
-    if *id == PoolId::default() {
-        return Err(Failure::invalid(
-            "the default pool is made of the server's own settings, such as OUTRIDER_MAX_AGENTS \
-             and TFE_RUN_PIPELINE_IMAGE; change those",
-        ));
-    }
-    queries::stored_pool(db, id).await
+fn made_of_settings() -> Failure {
+    Failure::invalid(
+        "but for who may use it, the default pool is made of the server's own settings, such as \
+         OUTRIDER_MAX_AGENTS and TFE_RUN_PIPELINE_IMAGE; change those",
+    )
 }
 
 async fn users_of(db: &mut Db, pool: &PoolId) -> Result<Vec<Workspace>> {
@@ -222,11 +295,6 @@ fn check(pool: &AgentPool) -> Result<()> {
     {
         return refuse(format!(
             "`images` has at most {MAX_IMAGES}, each REGISTRY/NAME:TAG or REGISTRY/NAME@DIGEST"
-        ));
-    }
-    if pool.allowed.len() + pool.excluded.len() > MAX_LISTED_WORKSPACES {
-        return refuse(format!(
-            "a pool allows or excludes at most {MAX_LISTED_WORKSPACES} workspaces"
         ));
     }
     Ok(())

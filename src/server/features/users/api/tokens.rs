@@ -1,4 +1,4 @@
-//! The API's routes for the tokens of users and of pools.
+//! The API's routes for the tokens of users, teams and pools.
 
 use axum::body::Body;
 use axum::http::StatusCode;
@@ -7,21 +7,24 @@ use serde::Deserialize;
 
 use super::users::TOLERATED_IN_USER_OR_TOKEN;
 use crate::server::authz::{Action, Principal, Resource, authorize};
-use crate::server::base::{Context, MAX_DOCUMENT_BYTES, PoolId, Result, TokenId};
-use crate::server::features::pools;
+use crate::server::base::{Context, MAX_DOCUMENT_BYTES, PoolId, Result, TeamId, TokenId};
 use crate::server::features::users::documents::token_resource;
 use crate::server::features::users::service::{self, NewToken};
+use crate::server::features::{pools, teams};
 use crate::server::http::jsonapi::{self, Created, Document, Paging};
 use crate::server::http::{Named, Need, Params, Route};
 use crate::server::model::{Rights, TokenOwner};
 
 pub fn routes() -> Vec<Route> {
     let operator = Need::OnSite(Action::ManagePools);
+    let of_teams = Need::OnSite(Action::ManageTeams);
     vec![
         Route::get("/users/{user}/authentication-tokens", Need::User, list_of_user),
         Route::post("/users/{user}/authentication-tokens", Need::User, create_for_user),
         Route::get("/authentication-tokens/{token}", Need::User, read),
         Route::delete("/authentication-tokens/{token}", Need::User, revoke),
+        Route::get("/teams/{team}/authentication-tokens", of_teams, list_of_team),
+        Route::post("/teams/{team}/authentication-tokens", of_teams, create_for_team),
         Route::get("/agent-pools/{pool}/authentication-tokens", operator, list_of_pool),
         Route::post("/agent-pools/{pool}/authentication-tokens", operator, create_for_pool),
     ]
@@ -99,6 +102,24 @@ async fn revoke(
     Named(id): Named<TokenId>,
 ) -> Result<StatusCode> {
     service::revoke_token(&context, &principal, &id).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn list_of_team(
+    context: Context,
+    Named(id): Named<TeamId>,
+    Params(paging): Params<Paging>,
+) -> Result<Document> {
+    let team = teams::service::get_team(&context, &id).await?;
+    list(&context, &TokenOwner::Team(team.id), &paging).await
+}
+
+async fn create_for_team(
+    context: Context,
+    principal: Principal,
+    Named(id): Named<TeamId>,
+    body: Body,
+) -> Result<Created> {
+    create(&context, &principal, TokenOwner::Team(id), body).await
 }
 
 async fn list_of_pool(

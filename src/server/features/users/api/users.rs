@@ -6,13 +6,15 @@ use serde::Deserialize;
 
 use crate::server::authz::{Action, Principal};
 use crate::server::base::{Context, Failure, MAX_DOCUMENT_BYTES, Page, Result};
+use crate::server::features::teams;
 use crate::server::features::users::documents::user_resource;
 use crate::server::features::users::service::{self, UserChanges};
 use crate::server::http::jsonapi::{self, Created, Document, Paging, one};
 use crate::server::http::{Named, Need, Params, Route, Tolerated};
-use crate::server::model::Rights;
+use crate::server::model::{Rights, User};
 
-pub const TOLERATED_IN_USER_OR_TOKEN: Tolerated = Tolerated { any: &["created-at"], only: &[] };
+pub const TOLERATED_IN_USER_OR_TOKEN: Tolerated =
+    Tolerated { any: &["access", "created-at"], only: &[] };
 
 pub fn routes() -> Vec<Route> {
     let manager = Need::OnSite(Action::ManageUsers);
@@ -59,8 +61,14 @@ impl Attributes {
     }
 }
 
-async fn account(principal: Principal) -> Result<Document> {
-    Ok(one(user_resource(&principal.person()?.user)))
+async fn with_access(context: &Context, user: &User) -> Result<Document> {
+    let mut resource = user_resource(user);
+    resource.attributes.access = Some(teams::service::access_of_user(context, user).await?);
+    Ok(one(resource))
+}
+
+async fn account(context: Context, principal: Principal) -> Result<Document> {
+    with_access(&context, &principal.person()?.user).await
 }
 
 #[derive(Deserialize)]
@@ -100,7 +108,7 @@ async fn create(context: Context, principal: Principal, body: Body) -> Result<Cr
 }
 
 async fn read(context: Context, Named(user): Named<String>) -> Result<Document> {
-    Ok(one(user_resource(&service::get_user(&context, &user).await?)))
+    with_access(&context, &service::get_user(&context, &user).await?).await
 }
 
 async fn update(

@@ -51,5 +51,6 @@ pub async fn save_user(db: &mut Db, user: &User) -> Result<()> {
 
 pub async fn delete_user(db: &mut Db, id: &UserId) -> Result<()> {
     db.delete_tokens_of(id.as_str()).await?;
+    db.delete_grants_of(id.as_str()).await?;
     db.execute(query("DELETE FROM users WHERE id = $1").bind(id.as_str())).await
 }

@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{
-    AuditEntry, Context, Failure, Listing, Page, Result, check_free, check_label, check_name,
-    name_taken,
+    AuditEntry, Context, Failure, Listing, Page, Result, check_free, check_label, name_taken,
 };
 use crate::server::features::users::queries;
 use crate::server::model::{Rights, User};
@@ -33,15 +32,7 @@ impl UserChanges {
 }
 
 pub fn check_rights(rights: &Rights) -> Result<()> {
-    if rights.0.len() > MAX_RIGHTS {
-        let detail =
-            format!("`rights` has at most {MAX_RIGHTS} entries; cover many names with `*`");
-        return Err(Failure::invalid(detail));
-    }
-    rights.0.keys().filter(|pattern| *pattern != "*").try_for_each(|pattern| {
-        let name = pattern.strip_suffix('*').unwrap_or(pattern);
-        check_name("a key of `rights` is a workspace's name that may end in `*`, and", name)
-    })
+    rights.check(MAX_RIGHTS)
 }
 
 fn check_user_name(name: &str) -> Result<()> {

@@ -9,8 +9,8 @@ use crate::server::authz::{Action, Principal, Resource, authorize, may};
 use crate::server::base::{
     AuditEntry, Context, Failure, Listing, Page, Result, TokenId, check_description,
 };
-use crate::server::features::pools;
 use crate::server::features::users::queries;
+use crate::server::features::{pools, teams};
 use crate::server::model::{Rights, Token, TokenOwner};
 
 const MAX_TOKENS_OF_OWNER: usize = 1000;
@@ -43,6 +43,7 @@ pub async fn create_token(
     let mut db = context.store.write().await?;
     let owner = match &token.owner {
         TokenOwner::User(user) => queries::lock_user(&mut db, user.as_str()).await?.name,
+        TokenOwner::Team(team) => teams::service::hold_team(&mut db, team).await?.name,
         TokenOwner::Pool(_) if token.limit.is_some() => {
             return Err(Failure::invalid("a pool's token has no `rights`: it admits agents"));
         }

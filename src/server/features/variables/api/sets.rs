@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal};
-use crate::server::base::{Context, Failure, Listing, ORGANIZATION, Page, Result};
+use crate::server::base::{Context, Failure, Listing, ORGANIZATION, Page, ProjectId, Result};
 use crate::server::features::variables::documents::{
     SetAttributes, set_resource, set_with_workspaces,
 };
@@ -35,6 +35,8 @@ pub fn routes() -> Vec<Route> {
         Route::delete("/varsets/{set}", operator, delete),
         Route::post("/varsets/{set}/relationships/workspaces", operator, attach_or_detach),
         Route::delete("/varsets/{set}/relationships/workspaces", operator, attach_or_detach),
+        Route::post("/varsets/{set}/relationships/projects", operator, scope_to_projects),
+        Route::delete("/varsets/{set}/relationships/projects", operator, scope_to_projects),
         Route::get("/workspaces/{workspace}/varsets", reader, list_of_workspace)
             .taking(&["q"])
             .including("varsets"),
@@ -98,6 +100,7 @@ struct Request {
 #[derive(Default, Deserialize)]
 struct Relationships {
     workspaces: Option<Data<Vec<Identifier<WorkspaceId>>>>,
+    projects: Option<Data<Vec<Identifier<ProjectId>>>>,
     vars: Option<Data<Vec<Value>>>,
 }
 
@@ -112,11 +115,15 @@ async fn save(
     if relationships.vars.is_some_and(|vars| !vars.data.is_empty()) {
         return Err(Failure::invalid("POST each variable to varsets/:id/relationships/vars"));
     }
-    let set = service::save_variable_set(context, principal, id, attributes, |attached| {
-        if let Some(named) = relationships.workspaces {
-            *attached = named.data.into_iter().map(|workspace| workspace.id).collect();
-        }
-    });
+    let set =
+        service::save_set_and_scope(context, principal, id, attributes, |attached, projects| {
+            if let Some(named) = relationships.projects {
+                *projects = named.data.into_iter().map(|project| project.id).collect();
+            }
+            if let Some(named) = relationships.workspaces {
+                *attached = named.data.into_iter().map(|workspace| workspace.id).collect();
+            }
+        });
     set_with_workspaces(context, &set.await?).await
 }
 
@@ -144,6 +151,20 @@ async fn attach_or_detach(
     let ids = named.into_iter().map(|workspace| workspace.id);
     let edit = |attached: &mut _| jsonapi::relate(attached, &method, ids);
     service::save_variable_set(&context, &principal, Some(&id), Default::default(), edit).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn scope_to_projects(
+    context: Context,
+    principal: Principal,
+    Named(id): Named<VariableSetId>,
+    method: Method,
+    body: Body,
+) -> Result<StatusCode> {
+    let named: Vec<Identifier<ProjectId>> = jsonapi::data(body, &NOTHING_TOLERATED).await?;
+    let ids = named.into_iter().map(|project| project.id);
+    let edit = |_: &mut _, projects: &mut _| jsonapi::relate(projects, &method, ids);
+    service::save_set_and_scope(&context, &principal, Some(&id), Default::default(), edit).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -62,7 +62,9 @@ pub async fn former_secrets_for(db: &mut Db, id: &WorkspaceId) -> Result<Vec<Var
     let select = query(
         "SELECT body FROM former_secrets WHERE owner_id IN ($1, $2, $3)
          OR owner_id IN (SELECT id FROM variable_sets WHERE is_global = 1)
-         OR owner_id IN (SELECT set_id FROM variable_set_workspaces WHERE workspace_id = $1)",
+         OR owner_id IN (SELECT set_id FROM variable_set_workspaces WHERE workspace_id = $1)
+         OR owner_id IN (SELECT set_id FROM variable_set_projects
+             WHERE project_id = (SELECT project_id FROM workspaces WHERE id = $1))",
     );
     let select = select.bind(id.as_str()).bind(SecretOwner::FormerSets(id).id()).bind(EVERYONE);
     let mut rows: Vec<Kept> = db.all(select).await?;

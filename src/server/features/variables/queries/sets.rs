@@ -1,11 +1,12 @@
 //! Variable sets, and which workspaces get each.
 
 use std::collections::BTreeSet;
+use std::str::FromStr;
 
 use sqlx::{Row, query};
 
-use crate::protocol::WorkspaceId;
-use crate::server::base::{Db, Failure, Filter, Listing, Page, Result, to_body};
+use crate::protocol::{BadId, WorkspaceId};
+use crate::server::base::{Db, Failure, Filter, Listing, Page, ProjectId, Result, to_body};
 use crate::server::features::variables::records::{VariableSet, VariableSetId};
 
 pub async fn variable_set(db: &mut Db, id: &VariableSetId) -> Result<VariableSet> {
@@ -18,11 +19,13 @@ pub async fn variable_sets(db: &mut Db, page: Page) -> Result<Listing<VariableSe
     db.filtered_page("variable_sets", &Filter::default(), "name", page).await
 }
 
-/// Lists the global sets and those that the workspace was given, by name.
+/// Lists the global sets and those that the workspace or its project was given, by name.
 pub async fn variable_sets_of(db: &mut Db, workspace: &WorkspaceId) -> Result<Vec<VariableSet>> {
     let select = query(
         "SELECT body FROM variable_sets WHERE is_global = 1
          OR id IN (SELECT set_id FROM variable_set_workspaces WHERE workspace_id = $1)
+         OR id IN (SELECT set_id FROM variable_set_projects
+             WHERE project_id = (SELECT project_id FROM workspaces WHERE id = $1))
          ORDER BY name",
     );
     db.all(select.bind(workspace.as_str())).await
@@ -54,9 +57,48 @@ pub async fn attached_workspaces(
     db: &mut Db,
     set: &VariableSetId,
 ) -> Result<BTreeSet<WorkspaceId>> {
-    let select = query("SELECT workspace_id FROM variable_set_workspaces WHERE set_id = $1");
-    let rows = db.rows(select.bind(set.as_str())).await?;
+    ids(db, "SELECT workspace_id FROM variable_set_workspaces WHERE set_id = $1", set.as_str())
+        .await
+}
+
+pub async fn attached_projects(db: &mut Db, set: &VariableSetId) -> Result<BTreeSet<ProjectId>> {
+    ids(db, "SELECT project_id FROM variable_set_projects WHERE set_id = $1", set.as_str()).await
+}
+
+/// The sets that the workspace itself was given.
+pub async fn sets_attached_to(db: &mut Db, id: &WorkspaceId) -> Result<BTreeSet<VariableSetId>> {
+    ids(db, "SELECT set_id FROM variable_set_workspaces WHERE workspace_id = $1", id.as_str()).await
+}
+
+pub async fn sets_of_project(db: &mut Db, id: &ProjectId) -> Result<BTreeSet<VariableSetId>> {
+    ids(db, "SELECT set_id FROM variable_set_projects WHERE project_id = $1", id.as_str()).await
+}
+
+pub async fn workspaces_in(db: &mut Db, project: &ProjectId) -> Result<BTreeSet<WorkspaceId>> {
+    ids(db, "SELECT id FROM workspaces WHERE project_id = $1", project.as_str()).await
+}
+
+async fn ids<Id: Ord + FromStr<Err = BadId>>(
+    db: &mut Db,
+    select: &'static str,
+    key: &str,
+) -> Result<BTreeSet<Id>> {
+    let rows = db.rows(query(select).bind(key)).await?;
     rows.iter().map(|row| row.try_get::<String, _>(0)?.parse().map_err(Failure::storage)).collect()
+}
+
+pub async fn set_attached_to_project(
+    db: &mut Db,
+    set: &VariableSetId,
+    project: &ProjectId,
+    attached: bool,
+) -> Result<()> {
+    let sql = if attached {
+        "INSERT INTO variable_set_projects (set_id, project_id) VALUES ($1, $2)"
+    } else {
+        "DELETE FROM variable_set_projects WHERE set_id = $1 AND project_id = $2"
+    };
+    db.execute(query(sql).bind(set.as_str()).bind(project.as_str())).await
 }
 
 pub async fn set_attached(

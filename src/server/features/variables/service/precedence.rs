@@ -1,6 +1,6 @@
 //! Which of a run's, a workspace's and its sets' variables count.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::protocol::{Phase, Variable, WorkspaceId};
 use crate::server::base::{Db, Failure, MAX_DOCUMENT_BYTES, Result};
@@ -12,18 +12,23 @@ use crate::server::model::{Category, RunVariable};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
     GlobalSet,
+    ProjectSet,
     Set,
     Workspace,
     Run,
     PrioritySet,
+    ProjectPrioritySet,
     GlobalPrioritySet,
 }
 
-fn rank_of(set: &VariableSet) -> Rank {
+/// A set that is neither global nor `attached` to the workspace comes from its project.
+fn rank_of(set: &VariableSet, attached: bool) -> Rank {
     match (set.priority, set.global) {
         (false, true) => Rank::GlobalSet,
-        (false, false) => Rank::Set,
-        (true, false) => Rank::PrioritySet,
+        (false, false) if attached => Rank::Set,
+        (false, false) => Rank::ProjectSet,
+        (true, false) if attached => Rank::PrioritySet,
+        (true, false) => Rank::ProjectPrioritySet,
         (true, true) => Rank::GlobalPrioritySet,
     }
 }
@@ -31,8 +36,14 @@ fn rank_of(set: &VariableSet) -> Rank {
 /// Lists the workspace's and its sets' variables, each after those that it overrules. Within a
 /// rank an apply-only variable wins, and then that of the first set by name.
 async fn ranked(db: &mut Db, workspace: &WorkspaceId) -> Result<Vec<(Rank, StoredVariable)>> {
-    let sets = queries::variable_sets_of(db, workspace).await?.into_iter().rev();
-    let mut owners: Vec<_> = sets.map(|set| (rank_of(&set), VariableOwner::Set(set.id))).collect();
+    let sets = queries::variable_sets_of(db, workspace).await?;
+    let mut attached = BTreeSet::new();
+    if sets.iter().any(|set| !set.global) {
+        attached = queries::sets_attached_to(db, workspace).await?;
+    }
+    let owner =
+        |set: VariableSet| (rank_of(&set, attached.contains(&set.id)), VariableOwner::Set(set.id));
+    let mut owners: Vec<_> = sets.into_iter().rev().map(owner).collect();
     owners.push((Rank::Workspace, VariableOwner::Workspace(workspace.clone())));
     let mut all = Vec::new();
     for (rank, owner) in owners {

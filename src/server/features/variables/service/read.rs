@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::precedence::effective_variables;
 use crate::protocol::{Secret, WorkspaceId};
-use crate::server::base::{Context, Listing, Page, Result};
+use crate::server::base::{Context, Listing, Page, ProjectId, Result};
 use crate::server::features::variables::queries;
 use crate::server::features::variables::records::{
     StoredVariable, VariableId, VariableOwner, VariableSet, VariableSetId,
@@ -61,4 +61,11 @@ pub async fn workspaces_of_set(
     set: &VariableSetId,
 ) -> Result<BTreeSet<WorkspaceId>> {
     queries::attached_workspaces(&mut context.store.read(), set).await
+}
+
+pub async fn projects_of_set(
+    context: &Context,
+    set: &VariableSetId,
+) -> Result<BTreeSet<ProjectId>> {
+    queries::attached_projects(&mut context.store.read(), set).await
 }

@@ -9,12 +9,14 @@ use super::former_secrets::remember_set;
 use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{
-    AuditEntry, Context, Db, Failure, Page, Result, check_description, check_free, check_label,
+    AuditEntry, Context, Db, Failure, Page, ProjectId, Result, check_description, check_free,
+    check_label,
 };
 use crate::server::features::variables::queries;
 use crate::server::features::variables::records::{VariableSet, VariableSetId};
 
 const MAX_SETS: usize = 1000;
+const LOCK: &str = "variable sets";
 
 /// Changes to a set. A field that is unset keeps its value.
 #[derive(Default, Deserialize)]
@@ -28,7 +30,7 @@ pub struct VariableSetChanges {
 pub async fn edit_variable_sets(context: &Context, principal: &Principal) -> Result<Db> {
     authorize(principal, Action::ManageVariableSets, Resource::Site)?;
     let mut db = context.store.write().await?;
-    db.exclusive("variable sets").await.map(|()| db)
+    db.exclusive(LOCK).await.map(|()| db)
 }
 
 /// Changes the set, or creates one if there is no `id`. `attach` edits the list of its workspaces.
@@ -38,6 +40,17 @@ pub async fn save_variable_set(
     id: Option<&VariableSetId>,
     changes: VariableSetChanges,
     attach: impl FnOnce(&mut BTreeSet<WorkspaceId>),
+) -> Result<VariableSet> {
+    save_set_and_scope(context, principal, id, changes, |workspaces, _| attach(workspaces)).await
+}
+
+/// Like [`save_variable_set`], but `attach` edits the list of the set's projects too.
+pub async fn save_set_and_scope(
+    context: &Context,
+    principal: &Principal,
+    id: Option<&VariableSetId>,
+    changes: VariableSetChanges,
+    attach: impl FnOnce(&mut BTreeSet<WorkspaceId>, &mut BTreeSet<ProjectId>),
 ) -> Result<VariableSet> {
     let mut db = edit_variable_sets(context, principal).await?;
     let (what, old) = match id {
@@ -55,9 +68,21 @@ pub async fn save_variable_set(
     queries::save_variable_set(&mut db, &set).await?;
     let before = queries::attached_workspaces(&mut db, &set.id).await?;
     let mut after = before.clone();
-    attach(&mut after);
-    let detached = before.difference(&after).collect();
-    remember_set(&mut db, &set.id, detached, old.global && !set.global).await?;
+    let old_projects = queries::attached_projects(&mut db, &set.id).await?;
+    let mut projects = old_projects.clone();
+    attach(&mut after, &mut projects);
+    let mut detached = &before - &after;
+    for id in &old_projects ^ &projects {
+        let (project, attached) = (db.project(&id).await?, projects.contains(&id));
+        queries::set_attached_to_project(&mut db, &set.id, &id, attached).await?;
+        if !attached {
+            detached.extend(queries::workspaces_in(&mut db, &id).await?);
+        }
+        let what = if attached { "varset.attach" } else { "varset.detach" };
+        let details = json!({"name": set.name, "project": project.name});
+        db.audit(principal, AuditEntry::new(what, &set.id, details)).await?;
+    }
+    remember_set(&mut db, &set.id, detached.iter().collect(), old.global && !set.global).await?;
     for id in before.symmetric_difference(&after) {
         let (workspace, attached) = (db.workspace(id).await?, after.contains(id));
         queries::set_attached(&mut db, &set.id, id, attached).await?;
@@ -77,11 +102,28 @@ pub async fn delete_variable_set(
 ) -> Result<()> {
     let mut db = edit_variable_sets(context, principal).await?;
     let set = queries::variable_set(&mut db, id).await?;
-    let attached = queries::attached_workspaces(&mut db, id).await?;
+    let mut attached = queries::attached_workspaces(&mut db, id).await?;
+    for project in queries::attached_projects(&mut db, id).await? {
+        attached.extend(queries::workspaces_in(&mut db, &project).await?);
+    }
     remember_set(&mut db, id, attached.iter().collect(), set.global).await?;
     queries::delete_variable_set(&mut db, id).await?;
     db.audit(principal, AuditEntry::new("varset.delete", id, json!({"name": set.name}))).await?;
     db.commit().await
+}
+
+/// Remembers the secrets of a project's sets for a workspace that leaves it, since its state may
+/// still hold them.
+pub async fn leave_project_sets(
+    db: &mut Db,
+    workspace: &WorkspaceId,
+    project: &ProjectId,
+) -> Result<()> {
+    db.exclusive(LOCK).await?;
+    for set in queries::sets_of_project(db, project).await? {
+        remember_set(db, &set, vec![workspace], false).await?;
+    }
+    Ok(())
 }
 
 fn blank() -> VariableSet {

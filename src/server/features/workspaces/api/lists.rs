@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::server::authz::Principal;
-use crate::server::base::{Context, Listing, PROJECT_ID, Result};
+use crate::server::base::{Context, ProjectId, Result};
 use crate::server::features::workspaces::documents::workspace_resource;
 use crate::server::features::workspaces::search::{Order, WorkspaceSearch};
 use crate::server::features::workspaces::service;
@@ -42,23 +42,23 @@ async fn list(
     Params(query): Params<BTreeMap<String, String>>,
 ) -> Result<Document> {
     let search = search_of(&query)?;
-    let found = if query.get(IN_PROJECT).is_none_or(|id| id.is_empty() || id == PROJECT_ID) {
-        service::list_workspaces(&context, &principal, &search, paging.page()).await?
-    } else {
-        Listing { items: Vec::new(), total: 0 }
-    };
+    let found = service::list_workspaces(&context, &principal, &search, paging.page()).await?;
     Ok(paging.document(found, |workspace| workspace_resource(workspace, &principal)))
 }
 
 fn search_of(query: &BTreeMap<String, String>) -> Result<WorkspaceSearch> {
     let value = |name: &str| query.get(name).map_or("", String::as_str);
     let (order, is_reversed) = order(value("sort"), &ORDERS)?;
+    let project = Some(value(IN_PROJECT)).filter(|id| !id.is_empty()).map(str::parse::<ProjectId>);
     let mut search = WorkspaceSearch {
         name_part: query.get("search[name]").cloned(),
         name_pattern: query.get("search[wildcard-name]").cloned(),
         tags: items(value("search[tags]")).map(str::to_owned).collect(),
         excluded_tags: items(value("search[exclude-tags]")).map(str::to_owned).collect(),
         run_statuses: parse_statuses(RUN_STATUS, value(RUN_STATUS))?,
+        project: project
+            .transpose()
+            .map_err(|error| bad_query(format!("`{IN_PROJECT}`: {error}")))?,
         order,
         is_reversed,
         ..WorkspaceSearch::default()

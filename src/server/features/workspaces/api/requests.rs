@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::tags::{Binding, Tag};
 use crate::protocol::EngineKind;
-use crate::server::base::{Failure, ORGANIZATION, PROJECT_ID, PoolId, Result, SshKeyId};
+use crate::server::base::{Failure, ORGANIZATION, PoolId, ProjectId, Result, SshKeyId};
 use crate::server::features::workspaces::documents::{ExecutionMode, UNPINNED};
 use crate::server::http::jsonapi::{Data, Identifier, named};
 use crate::server::http::{Client, Tolerated};
@@ -26,7 +26,6 @@ pub const TOLERATED_IN_WORKSPACE: Tolerated = Tolerated {
     only: &[
         ("hyok-enabled", "false"),
         ("organization", ORGANIZATION),
-        ("project", PROJECT_ID),
         ("project-remote-state", "false"),
     ],
 };
@@ -43,6 +42,7 @@ pub struct Request {
 #[serde(default, rename_all = "kebab-case")]
 pub struct Attributes {
     pub name: Option<String>,
+    pub accept_new_subject: Option<bool>,
     #[serde(deserialize_with = "named")]
     description: Option<Option<String>>,
     #[serde(deserialize_with = "named")]
@@ -95,6 +95,7 @@ struct Overwrites {
 struct Relationships {
     tags: Option<Data<Vec<Tag>>>,
     tag_bindings: Option<Data<Vec<Binding>>>,
+    project: Option<Data<Option<Identifier<ProjectId>>>>,
     agent_pool: Option<Data<Option<Identifier<PoolId>>>>,
     ssh_key: Option<Data<Option<Identifier<SshKeyId>>>>,
 }
@@ -114,6 +115,10 @@ fn period(name: &str, text: Option<Option<String>>) -> Result<Option<Option<Dura
 }
 
 impl Request {
+    pub fn project(&self) -> Option<ProjectId> {
+        Some(self.relationships.project.as_ref()?.data.as_ref()?.id.clone())
+    }
+
     /// Sets the execution mode and the pool, which five members of a request can affect.
     fn place(&self, settings: &mut WorkspaceSettings, client: &Client) -> Result<()> {
         let new = &self.attributes;

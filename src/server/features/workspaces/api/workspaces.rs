@@ -8,9 +8,9 @@ use super::cli_version;
 use super::requests::{Request, TOLERATED_IN_WORKSPACE};
 use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal, find_workspace};
-use crate::server::base::{Context, Failure, MAX_DOCUMENT_BYTES, Result, SshKeyId, name_taken};
+use crate::server::base::{Context, MAX_DOCUMENT_BYTES, Result, SshKeyId, name_taken};
 use crate::server::features::workspaces::documents::{new_workspace_resource, workspace_resource};
-use crate::server::features::workspaces::service;
+use crate::server::features::workspaces::service::{self, Relocation};
 use crate::server::http::jsonapi::{self, Created, Document, one};
 use crate::server::http::{Client, NOTHING_TOLERATED, Named, Need, Route, Target};
 use crate::server::model::{Workspace, WorkspaceSettings};
@@ -22,6 +22,11 @@ pub fn routes() -> Vec<Route> {
             "/workspaces/{workspace}/relationships/ssh-key",
             Need::OnSite(Action::AssignPoolOrSshKey),
             assign_ssh_key,
+        ),
+        Route::post(
+            "/workspaces/{workspace}/actions/release-names",
+            Need::On(Action::UpdateWorkspace, Target::WORKSPACE),
+            release_names,
         ),
     ];
     for (path, target) in [
@@ -53,11 +58,25 @@ async fn create(
     let request: Request =
         jsonapi::changes(body, &TOLERATED_IN_WORKSPACE, &new_workspace_resource()).await?;
     let name = request.attributes.name.clone().unwrap_or_default();
+    let project = request.project();
     let from_cli = client.cli.is_some();
     let edit = |settings: &mut WorkspaceSettings| request.apply_to(settings, &client);
-    let created =
-        service::create_workspace(&context, &principal, organization.clone(), name.clone(), edit);
-    let workspace = match created.await? {
+    let created = match project {
+        Some(id) => {
+            service::create_workspace_in(&context, &principal, id, name.clone(), edit).await
+        }
+        None => {
+            service::create_workspace(
+                &context,
+                &principal,
+                organization.clone(),
+                name.clone(),
+                edit,
+            )
+            .await
+        }
+    };
+    let workspace = match created? {
         Some(workspace) => workspace,
         // A CLI creates a workspace only after finding the name free, so another `init` was quicker.
         None if from_cli => find_workspace(&context, &principal, &organization, &name).await?,
@@ -81,14 +100,25 @@ async fn update(
 ) -> Result<Document> {
     let shown = workspace_resource(&workspace, &principal);
     let request: Request = jsonapi::changes(body, &TOLERATED_IN_WORKSPACE, &shown).await?;
-    // Rights, identities and every `cloud` block refer to a workspace by its name.
-    let name = request.attributes.name.as_ref();
-    if name.is_some_and(|name| !name.eq_ignore_ascii_case(&workspace.name)) {
-        return Err(Failure::invalid("a workspace cannot be renamed"));
-    }
+    let to = Relocation {
+        name: request.attributes.name.clone(),
+        project: request.project(),
+        accept_new_subject: request.attributes.accept_new_subject == Some(true),
+    };
     let edit = |settings: &mut WorkspaceSettings| request.apply_to(settings, &client);
-    let updated = service::update_workspace(&context, &principal, &workspace.id, edit).await?;
+    let updated =
+        service::relocate_workspace(&context, &principal, &workspace.id, to, edit).await?;
     Ok(one(workspace_resource(&updated, &principal)))
+}
+
+async fn release_names(
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
+) -> Result<StatusCode> {
+    service::release_names(&context, &principal, &workspace.id)
+        .await
+        .map(|()| StatusCode::NO_CONTENT)
 }
 
 async fn delete(

@@ -6,10 +6,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
+use super::relocation::{Relocation, is_name_free};
 use crate::protocol::{EngineKind, Pin, WorkspaceId};
 use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{
-    AuditEntry, Context, Db, Failure, PoolId, Result, check_description, check_name,
+    AuditEntry, Context, Db, Failure, ORGANIZATION, PoolId, ProjectId, Result, check_description,
+    check_name,
 };
 use crate::server::change::Change;
 use crate::server::features::workspaces::queries;
@@ -24,7 +26,7 @@ const MAX_TAG_CHARS: usize = 255;
 const MAX_STATE_CONSUMERS: usize = 1000;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Returns `None` if the name is taken, in any case of its letters.
+/// Like [`create_workspace_in`], for the default project.
 pub async fn create_workspace(
     context: &Context,
     principal: &Principal,
@@ -32,12 +34,25 @@ pub async fn create_workspace(
     name: String,
     edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
 ) -> Result<Option<Workspace>> {
+    context.store.read().require_organization(&organization).await?;
+    create_workspace_in(context, principal, ProjectId::default(), name, edit).await
+}
+
+/// Returns `None` if the name is taken, in any case of its letters.
+pub async fn create_workspace_in(
+    context: &Context,
+    principal: &Principal,
+    project: ProjectId,
+    name: String,
+    edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
+) -> Result<Option<Workspace>> {
     check_name("a workspace's name", &name)?;
-    authorize(principal, Action::CreateWorkspace, Resource::WorkspaceName(&name))?;
+    authorize(principal, Action::CreateWorkspace, Resource::NewWorkspace(&name, &project))?;
     let mut workspace = Workspace {
         id: WorkspaceId::random(),
-        organization,
+        organization: ORGANIZATION.to_owned(),
         name,
+        project,
         created_at: Timestamp::now(),
         settings: WorkspaceSettings::default(),
         lock: None,
@@ -48,13 +63,25 @@ pub async fn create_workspace(
         drift: Default::default(),
     };
     let mut db = context.store.write().await?;
-    let changed = revise(context, &mut db, principal, &mut workspace, edit).await?;
-    let Workspace { organization, name, .. } = &workspace;
-    db.exclusive(&format!("workspace {}", name.to_ascii_lowercase())).await?;
-    if !db.workspaces_in_any_case(organization, name).await?.is_empty()
+    let project = db.hold_project(&workspace.project).await?;
+    workspace.settings.execution.pool =
+        pools::service::pool_for_new(context, &mut db, &workspace).await?;
+    let chosen = workspace.settings.execution.pool.clone();
+    // `remote` in a request asks for no pool in particular, so it keeps the one that was chosen.
+    let edit = |settings: &mut WorkspaceSettings| {
+        edit(settings)?;
+        settings.execution.pool = settings.execution.pool.take().or(chosen);
+        Ok(())
+    };
+    let mut changed = revise(context, &mut db, principal, &mut workspace, edit).await?;
+    pools::service::require_open_pool(context, &mut db, &workspace).await?;
+    if !is_name_free(&mut db, &workspace.name, &workspace.id).await?
         || !queries::add_workspace(&mut db, &workspace).await?
     {
         return Ok(None);
+    }
+    if !project.is_default() {
+        changed.insert("project".to_owned(), json!(project.name));
     }
     let act = AuditEntry::new("workspace.create", &workspace.id, changed.into());
     db.audit(principal, act.in_workspace(&workspace.name)).await?;
@@ -67,8 +94,26 @@ pub async fn update_workspace(
     id: &WorkspaceId,
     edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
 ) -> Result<Workspace> {
+    relocate_workspace(context, principal, id, Relocation::default(), edit).await
+}
+
+/// Like [`update_workspace`], but also renames or moves it. Either all is changed, or nothing.
+pub async fn relocate_workspace(
+    context: &Context,
+    principal: &Principal,
+    id: &WorkspaceId,
+    to: Relocation,
+    edit: impl FnOnce(&mut WorkspaceSettings) -> Result<()>,
+) -> Result<Workspace> {
+    let to = to.checked(context, principal, id).await?;
     let mut change = Change::begin_as(context, principal, Action::UpdateWorkspace, id).await?;
+    to.enter_project(&mut change, principal).await?;
     let changed = revise(context, &mut change.db, principal, &mut change.workspace, edit).await?;
+    let was_local = change.as_found.settings.local_execution;
+    if to.project.is_some() || (was_local && !change.workspace.settings.local_execution) {
+        pools::service::require_open_pool(context, &mut change.db, &change.workspace).await?;
+    }
+    to.take_name(&mut change, principal).await?;
     if !changed.is_empty() {
         change.audit(principal, "workspace.update", id, changed.into()).await?;
     }

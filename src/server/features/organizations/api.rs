@@ -1,15 +1,18 @@
 //! What a client asks about the server and the organization before it begins.
 
 use axum::Json;
+use axum::body::Body;
 use axum::http::StatusCode;
 use serde::Deserialize;
 
-use crate::server::base::ORGANIZATION;
+use super::service;
+use crate::server::authz::{Action, Principal};
+use crate::server::base::{Context, MAX_DOCUMENT_BYTES, Result};
 use crate::server::features::organizations::documents::{
     discovery, entitlements_resource, organization_resource,
 };
 use crate::server::http::jsonapi::{self, Document};
-use crate::server::http::{Named, Need, Params, Route};
+use crate::server::http::{NOTHING_TOLERATED, Named, Need, Params, Route};
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -18,6 +21,7 @@ pub fn routes() -> Vec<Route> {
             .taking(&["q", "q[name]"])
             .including("organizations"),
         Route::get("/organizations/{org}", Need::User, read).including("organizations"),
+        Route::patch("/organizations/{org}", Need::OnSite(Action::ManageProjects), update),
         Route::get("/organizations/{org}/entitlement-set", Need::AnyToken, entitlements),
     ]
 }
@@ -32,10 +36,24 @@ struct Search {
     q: String,
 }
 
-async fn list(Params(Search { q }): Params<Search>) -> Document {
-    jsonapi::all(
-        ORGANIZATION.contains(&q.to_lowercase()).then(|| organization_resource(ORGANIZATION)),
-    )
+async fn list(context: Context, Params(Search { q }): Params<Search>) -> Result<Document> {
+    let name = service::organization_name(&context).await?;
+    let is_wanted = name.to_lowercase().contains(&q.to_lowercase());
+    Ok(jsonapi::all(is_wanted.then(|| organization_resource(&name))))
+}
+
+async fn update(context: Context, principal: Principal, body: Body) -> Result<Document> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "kebab-case")]
+    struct Attributes {
+        name: Option<String>,
+        accept_new_subject: bool,
+    }
+    let new: Attributes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &NOTHING_TOLERATED).await?;
+    if let Some(name) = &new.name {
+        service::name_organization(&context, &principal, name, new.accept_new_subject).await?;
+    }
+    Ok(jsonapi::one(organization_resource(&service::organization_name(&context).await?)))
 }
 
 async fn read(Named(organization): Named<String>) -> Document {

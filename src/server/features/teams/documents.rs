@@ -1,0 +1,86 @@
+//! Teams and grants, as the API shows them.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::service::{self, AccessLine, Member, MemberSource};
+use crate::server::base::{Context, ORGANIZATION, Result};
+use crate::server::http::jsonapi::Resource;
+use crate::server::model::{Access, Grant, Holder, Level, Place, Rights, Team};
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct TeamAttributes {
+    name: String,
+    sso_team_id: Option<String>,
+    visibility: &'static str,
+    allow_member_token_management: bool,
+    users_count: usize,
+    organization_access: OrganizationAccess,
+    is_admin: bool,
+    rights: Rights,
+    /// What made each membership, by the member's name.
+    members: BTreeMap<String, MemberSource>,
+    /// Only the answer to a request for one team has this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<Vec<AccessLine>>,
+}
+
+/// The API's words for a right on `*`.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct OrganizationAccess {
+    read_workspaces: bool,
+    manage_workspaces: bool,
+}
+
+pub async fn team_resource(context: &Context, team: &Team) -> Result<Resource<TeamAttributes>> {
+    let members: Vec<Member> = service::members_of(context, &team.id).await?;
+    let attributes = TeamAttributes {
+        name: team.name.clone(),
+        sso_team_id: team.sso_team_id.clone(),
+        visibility: "secret",
+        allow_member_token_management: false,
+        users_count: members.len(),
+        organization_access: OrganizationAccess {
+            read_workspaces: team.rights.on_site().is_some(),
+            manage_workspaces: team.rights.on_site() == Some(Access::Admin),
+        },
+        is_admin: team.operator,
+        rights: team.rights.clone(),
+        members: members.iter().map(|it| (it.user.name.clone(), it.source)).collect(),
+        access: None,
+    };
+    Ok(Resource::new("teams", &team.id, attributes)
+        .link("organization", "organizations", ORGANIZATION)
+        .link_many("users", "users", members.iter().map(|it| &it.user.id)))
+}
+
+#[derive(Serialize)]
+pub struct GrantAttributes {
+    access: Level,
+}
+
+/// A grant's type, which is also its route.
+pub fn kind_of(holder: &Holder, place: &Place) -> &'static str {
+    match (holder, place) {
+        (Holder::Team(_), Place::Project(_)) => "team-projects",
+        (Holder::Team(_), Place::Workspace(_)) => "team-workspaces",
+        (Holder::User(_), Place::Project(_)) => "user-projects",
+        (Holder::User(_), Place::Workspace(_)) => "user-workspaces",
+    }
+}
+
+pub fn grant_resource(grant: &Grant) -> Resource<GrantAttributes> {
+    let kind = kind_of(&grant.holder, &grant.place);
+    let resource = Resource::new(kind, &grant.id, GrantAttributes { access: grant.level });
+    let resource = match &grant.holder {
+        Holder::Team(id) => resource.link("team", "teams", id),
+        Holder::User(id) => resource.link("user", "users", id),
+    };
+    match &grant.place {
+        Place::Project(id) => resource.link("project", "projects", id),
+        Place::Workspace(id) => resource.link("workspace", "workspaces", id),
+    }
+}

@@ -1,0 +1,35 @@
+//! A team: rights that its members and its tokens have.
+
+use serde::{Deserialize, Serialize};
+use sqlx::query;
+
+use super::rights::Rights;
+use super::user::User;
+use crate::server::base::{Db, Failure, Result, TeamId};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Team {
+    pub id: TeamId,
+    pub name: String,
+    /// The id of the identity provider's group that stands for this team.
+    pub sso_team_id: Option<String>,
+    /// Its members and its tokens are operators.
+    pub operator: bool,
+    pub rights: Rights,
+}
+
+impl Team {
+    /// The user as whom the team's tokens act. It has no rights of its own, and no real user's
+    /// name holds a `:`.
+    pub fn as_user(&self) -> Result<User> {
+        let id = self.id.as_str().parse().map_err(Failure::storage)?;
+        Ok(User { id, ..User::new(format!("team:{}", self.name)) })
+    }
+}
+
+impl Db {
+    pub async fn team(&mut self, id: &TeamId) -> Result<Team> {
+        let select = query("SELECT body FROM teams WHERE id = $1").bind(id.as_str());
+        self.first(select).await?.ok_or_else(|| Failure::not_found("team"))
+    }
+}
