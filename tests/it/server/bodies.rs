@@ -20,6 +20,8 @@ fn every_resource_refuses_what_it_does_not_read_and_takes_back_what_it_showed() 
     for (collection, attributes, home) in [
         (of_all("workspaces"), json!({"name": "n"}), Some("workspaces".to_owned())),
         (of_all("agent-pools"), json!({"name": "n"}), Some("agent-pools".to_owned())),
+        (of_all("projects"), json!({"name": "n"}), Some("projects".to_owned())),
+        (of_all("teams"), json!({"name": "n"}), Some("teams".to_owned())),
         (of_all("varsets"), json!({"name": "n"}), Some("varsets".to_owned())),
         (of_app("vars"), json!({"key": "n"}), Some(of_app("vars"))),
         (of_app("notification-configurations"), hook, Some("notification-configurations".into())),
