@@ -20,6 +20,8 @@ fn every_resource_refuses_what_it_does_not_read_and_takes_back_what_it_showed() 
     for (collection, attributes, home) in [
         (of_all("workspaces"), json!({"name": "n"}), Some("workspaces".to_owned())),
         (of_all("agent-pools"), json!({"name": "n"}), Some("agent-pools".to_owned())),
+        (of_all("projects"), json!({"name": "n"}), Some("projects".to_owned())),
+        (of_all("teams"), json!({"name": "n"}), Some("teams".to_owned())),
         (of_all("varsets"), json!({"name": "n"}), Some("varsets".to_owned())),
         (of_app("vars"), json!({"key": "n"}), Some(of_app("vars"))),
         (of_app("notification-configurations"), hook, Some("notification-configurations".into())),
@@ -122,26 +124,6 @@ fn a_workspace_is_what_its_request_says() {
         update.env("TFE_ADDRESS", &site.address).env("TFE_TOKEN", &user.token);
         assert_eq!(update.finish().succeeds().output().contains("default pool"), mode == "remote");
         assert_eq!(api.get(&path).attribute("execution-mode"), mode);
-    }
-}
-
-#[test]
-fn a_cloud_block_creates_a_workspace_in_no_project_but_the_default() {
-    let site = Site::without_agents(&[]);
-    for engine in ENGINES {
-        let init = |project: &str| {
-            let folder = site.bare_project(engine, engine, "");
-            let cloud = std::fs::read_to_string(folder.dir.join("cloud.tf")).unwrap();
-            let named = format!("{{\n project = \"{project}\"\n name = \"{engine}\"\n}}");
-            let plain = format!("{{ name = \"{engine}\" }}");
-            folder.write("cloud.tf", &cloud.replace(&plain, &named));
-            folder.run(&["init"])
-        };
-        init("network").exits(1).says("project network").says("TF_CLOUD_PROJECT");
-        site.api.get(&format!("organizations/default/workspaces/{engine}")).is(404);
-        init("Default Project").succeeds();
-        // A CLI does not move a workspace that exists, so its block asks for nothing.
-        init("network").succeeds();
     }
 }
 
