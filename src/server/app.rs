@@ -16,6 +16,7 @@ use super::features::agents::service::{JobMatcher, LastCalls};
 use super::features::drift::service::DriftObserver;
 use super::features::logs::service::Positions;
 use super::features::plans::service::Redacting;
+use super::features::sso::service::Issuers;
 use super::features::webhooks::service::{Sender, WebhookObserver};
 use super::features::{agents, drift, pools, reindex, retention, webhooks};
 use super::http::FindRelated;
@@ -57,6 +58,7 @@ fn parts(settings: &Settings) -> Extensions {
     parts.insert(Arc::new(FindRelated(|finder, kind, id, name| {
         Box::pin(find_related(finder, kind, id, name))
     })));
+    parts.insert(Arc::new(Issuers::new(settings.network.clone())));
     parts.insert(Arc::new(JobMatcher::default()));
     parts.insert(Arc::new(LastCalls::default()));
     parts.insert(Arc::new(Positions::default()));

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::matching;
 use super::output::{Columns, Output};
-use super::runs::workspaces_named;
 use crate::checks::Finding;
 use crate::client::{Api, Resource};
 use crate::problem::{Problem, Result};
@@ -42,13 +42,13 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
             }
             Ok(Output::List(rows, COLUMNS))
         }
-        Verb::Check { workspace, wait: false } if !workspace.contains('*') => {
+        Verb::Check { workspace, wait: false } if !matching::is_pattern(&workspace) => {
             let run = queue(api, &api.workspace(&workspace).await?).await?;
             Ok(Output::done(format!("Queued a drift check of {workspace} as {}.", run.id), &run))
         }
         Verb::Check { workspace, wait } => {
             let mut checks = Vec::new();
-            for workspace in workspaces_named(api, &workspace).await? {
+            for workspace in matching::workspaces(api, &workspace).await? {
                 checks.push((queue(api, &workspace).await, workspace));
             }
             let mut findings = Vec::new();

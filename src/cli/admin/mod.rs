@@ -13,9 +13,11 @@ mod pool;
 mod project;
 mod runs;
 mod ssh_key;
+mod sso;
 mod state;
 mod team;
 mod token;
+mod trust;
 mod user;
 mod values;
 mod variable;
@@ -68,6 +70,11 @@ pub enum Noun {
     /// Make and revoke users' tokens
     #[command(alias = "tokens")]
     Token(Args<token::Verb>),
+    /// Let people sign in at an OpenID Connect provider
+    Sso(Args<sso::Verb>),
+    /// Let pipelines trade their CI system's identity for a token
+    #[command(alias = "trusts")]
+    Trust(Args<trust::Verb>),
     /// Manage agent pools and their tokens
     #[command(alias = "pools")]
     Pool(Args<pool::Verb>),
@@ -108,6 +115,8 @@ pub async fn main(noun: Noun) -> Result<(), CommandError> {
         Noun::Project(args) => args.common.run(args.verb, project::run).await,
         Noun::Organization(args) => args.common.run(args.verb, organization::run).await,
         Noun::Token(args) => args.common.run(args.verb, token::run).await,
+        Noun::Sso(args) => args.common.run(args.verb, sso::run).await,
+        Noun::Trust(args) => args.common.run(args.verb, trust::run).await,
         Noun::Pool(args) => args.common.run(args.verb, pool::run).await,
         Noun::IdentityKey(args) => args.common.run(args.verb, identity_key::run).await,
         Noun::Audit(args) => args.common.run(args.filter, audit::run).await,

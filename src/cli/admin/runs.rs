@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
+use super::matching;
 use super::output::{Columns, Output};
 use crate::cli::submit::Follower;
 use crate::client::{Api, Resource};
@@ -89,18 +90,6 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
     }
 }
 
-/// The workspace of this name, or those that match it if it has a `*`. There is at least one.
-pub(super) async fn workspaces_named(api: &Api, name: &str) -> Result<Vec<Resource>> {
-    if !name.contains('*') {
-        return Ok(vec![api.workspace(name).await?]);
-    }
-    let found = api.list(&api.all("workspaces"), &[("search[wildcard-name]", name)]).await?;
-    Some(found).filter(|found| !found.is_empty()).ok_or_else(|| {
-        Problem::new(format!("no workspace matches `{name}`"))
-            .hint("`outrider workspace list` shows those that this token may read")
-    })
-}
-
 async fn read(api: &Api, id: &RunId) -> Result<Resource> {
     api.read(&["runs", id.as_str()]).await.explain(format_args!("cannot read {id}"))
 }
@@ -109,7 +98,7 @@ impl Filter {
     async fn list(&self, api: &Api) -> Result<Output> {
         let (mut names, mut groups) = (HashMap::new(), vec![None]);
         if let Some(name) = &self.workspace {
-            let workspaces = workspaces_named(api, name).await?;
+            let workspaces = matching::workspaces(api, name).await?;
             let joined = |group: &[Resource]| {
                 Some(Vec::from_iter(group.iter().map(|it| it.text("name"))).join(","))
             };

@@ -22,11 +22,8 @@ const COLUMNS: Columns = &[
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Verb {
-    /// List a workspace's webhooks, and how the last message to each fared
-    List {
-        #[arg(long, short, value_name = "NAME")]
-        workspace: String,
-    },
+    /// List webhooks, and how the last message to each fared
+    List(Source),
     /// Add a webhook, once it has accepted a test message
     Create(Settings),
     /// Change the settings that are given
@@ -40,8 +37,22 @@ pub enum Verb {
 #[derive(Debug, clap::Args)]
 pub struct Which {
     name: String,
+    #[command(flatten)]
+    source: Source,
+}
+
+#[derive(Debug, clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Source {
+    /// For the events of this workspace
     #[arg(long, short, value_name = "NAME")]
-    workspace: String,
+    workspace: Option<String>,
+    /// For those of every workspace in this project
+    #[arg(long, value_name = "NAME")]
+    project: Option<String>,
+    /// For those of every workspace
+    #[arg(long)]
+    site: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -67,14 +78,11 @@ pub struct Settings {
 
 pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
     let (done, webhook) = match verb {
-        Verb::List { workspace } => {
-            return Ok(Output::list(&list(api, &workspace).await?, COLUMNS));
-        }
+        Verb::List(source) => return Ok(Output::list(&source.list(api).await?, COLUMNS)),
         Verb::Create(mut settings) => {
             settings.enabled.get_or_insert(true);
-            let workspace = api.workspace(&settings.which.workspace).await?;
-            let webhook =
-                api.create(&["workspaces", &workspace.id, KIND], settings.data()?).await?;
+            let (collection, id) = settings.which.source.find(api).await?;
+            let webhook = api.create(&[collection, &id, KIND], settings.data()?).await?;
             // No chat service checks a signature.
             if settings.key_file.is_none() && webhook.text("destination-type") == "generic" {
                 return Ok(Output::NewToken(webhook.flat()));
@@ -99,17 +107,30 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
     Ok(Output::done(format!("{done} the webhook {}.", webhook.text("name")), &webhook))
 }
 
-async fn list(api: &Api, workspace: &str) -> Result<Vec<Resource>> {
-    api.list(&["workspaces", &api.workspace(workspace).await?.id, KIND], &[]).await
+impl Source {
+    async fn find(&self, api: &Api) -> Result<(&'static str, String)> {
+        Ok(match (&self.workspace, &self.project) {
+            (Some(name), _) => ("workspaces", api.workspace(name).await?.id),
+            (None, Some(name)) => ("projects", api.named("projects", "project", name).await?.id),
+            (None, None) => ("organizations", api.organization.clone()),
+        })
+    }
+
+    async fn list(&self, api: &Api) -> Result<Vec<Resource>> {
+        let (collection, id) = self.find(api).await?;
+        api.list(&[collection, &id, KIND], &[]).await
+    }
 }
 
 impl Which {
     async fn find(&self, api: &Api) -> Result<Resource> {
-        let Self { name, workspace } = self;
-        let found = list(api, workspace).await?.into_iter().find(|it| it.text("name") == name);
+        let Self { name, source } = self;
+        let found = source.list(api).await?.into_iter().find(|it| it.text("name") == name);
         found.ok_or_else(|| {
-            Problem::new(format!("{workspace} has no webhook named `{name}`"))
-                .hint(format!("`outrider webhook list -w {workspace}` shows those that it has"))
+            let owner =
+                source.workspace.as_deref().or(source.project.as_deref()).unwrap_or("the site");
+            Problem::new(format!("{owner} has no webhook named `{name}`"))
+                .hint("`outrider webhook list` shows those that it has")
         })
     }
 }

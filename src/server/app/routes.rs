@@ -10,7 +10,7 @@ use crate::server::authz::Action;
 use crate::server::base::Context;
 use crate::server::features::{
     agents, audit, backups, configurations, drift, health, identities, logs, organizations, plans,
-    pools, projects, recovery, runs, ssh_keys, states, teams, users, variables, webhooks,
+    pools, projects, recovery, runs, ssh_keys, sso, states, teams, users, variables, webhooks,
     workspaces,
 };
 use crate::server::http::jsonapi::Data;
@@ -43,6 +43,7 @@ pub fn routes() -> Vec<Route> {
         recovery::routes(),
         runs::routes(),
         ssh_keys::routes(),
+        sso::routes(),
         states::routes(),
         teams::routes(),
         users::routes(),

@@ -12,6 +12,8 @@ pub enum Action {
     ManageTeams,
     /// Manage projects, move workspaces between them, and name the organization.
     ManageProjects,
+    /// Name the identity provider, and the pipelines whose identities are trusted.
+    ManageSignOn,
     ManagePools,
     ManageVariableSets,
     ManageSshKeys,
@@ -81,6 +83,7 @@ impl Action {
             Self::ManageUsers
             | Self::ManageTeams
             | Self::ManageProjects
+            | Self::ManageSignOn
             | Self::ManagePools
             | Self::ManageVariableSets
             | Self::ManageSshKeys

@@ -61,6 +61,13 @@ fn valid_user(token: &Token, user: Option<User>) -> Result<User> {
         let detail = format!("{} is suspended; an operator can undo that", user.name);
         return Err(Failure::unauthorized(detail));
     }
+    if user.vouched_until.is_some_and(|end| end <= jiff::Timestamp::now()) {
+        return Err(Failure::unauthorized(format!(
+            "the last single sign-on of {} has lapsed; sign in on the server's page, or run \
+             `terraform login`, and this token works again",
+            user.name
+        )));
+    }
     Ok(user)
 }
 

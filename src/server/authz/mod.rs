@@ -14,6 +14,6 @@ pub use action::Action;
 pub use authenticate::{authenticate, token_holder};
 pub use authorize::{Resource, authorize, may};
 pub use disclosure::note_disclosure;
-pub use principal::Principal;
+pub use principal::{Person, Principal};
 pub use scope::read_scope;
 pub use workspaces::find_workspace;

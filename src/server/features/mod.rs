@@ -20,6 +20,7 @@ pub mod restore;
 pub mod retention;
 pub mod runs;
 pub mod ssh_keys;
+pub mod sso;
 pub mod states;
 pub mod teams;
 pub mod users;

@@ -38,6 +38,9 @@ pub struct Token {
     pub expires_at: Option<Timestamp>,
     /// If set, the token has no more than these of its user's rights, and is no operator's.
     pub limit: Option<Rights>,
+    /// The server made it for a sign-in or for a pipeline's identity, and deletes it once it has expired.
+    #[serde(default)]
+    pub is_transient: bool,
 }
 
 /// The ways to look up a token.
@@ -51,7 +54,15 @@ pub enum TokenKey<'a> {
 impl Token {
     pub fn new(owner: TokenOwner, description: String) -> Self {
         let (id, created_at) = (TokenId::random(), Timestamp::now());
-        Self { id, owner, description, created_at, expires_at: None, limit: None }
+        Self {
+            id,
+            owner,
+            description,
+            created_at,
+            expires_at: None,
+            limit: None,
+            is_transient: false,
+        }
     }
 
     pub fn has_expired(&self) -> bool {

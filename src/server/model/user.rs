@@ -17,6 +17,9 @@ pub struct User {
     pub operator: bool,
     pub suspended: bool,
     pub rights: Rights,
+    /// For a user of single sign-on: none of their tokens works after this, until they sign in again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vouched_until: Option<Timestamp>,
 }
 
 impl User {
@@ -28,6 +31,7 @@ impl User {
             operator: false,
             suspended: false,
             rights: Rights::default(),
+            vouched_until: None,
         }
     }
 

@@ -44,7 +44,7 @@ impl Browser {
             "--no-proxy-server",
             "--disable-background-networking",
             "--disable-component-update",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*, EXCLUDE localhost",
         ];
         let session = format!("http://127.0.0.1:{port}/session");
         let mut browser = Self { http: http(), session, _driver: driver, _home: home };

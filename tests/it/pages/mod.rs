@@ -3,5 +3,6 @@
 
 mod browser;
 mod recovery;
+mod sign_on;
 mod tour;
 mod workspace;

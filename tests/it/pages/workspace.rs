@@ -117,6 +117,13 @@ fn manage_the_site(browser: &Browser, site: &Site) {
     browser.inspect("person");
     let user = site.api.get("admin/users/reviewer");
     assert_eq!(user.attribute("rights"), json!({"pay*": "plan", "other": "read"}));
+    section(browser, "Teams");
+    browser.see("#team-name", "").type_in("platform\n");
+    browser.see("#member", "").type_in("reviewer\n");
+    browser.see("tr", "reviewer");
+    browser.inspect("team");
+    browser.click("tr button", "Remove");
+    browser.see(".empty", "no member");
     for (name, shown) in [
         ("People", "pay*: plan"),
         ("Pools", "at work"),

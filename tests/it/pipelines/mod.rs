@@ -10,6 +10,7 @@ mod gitlab;
 mod issuer;
 mod runs;
 mod s3_backend;
+mod sign_on;
 mod submit;
 mod vault;
 

@@ -10,7 +10,7 @@ use crate::server::harness::{Reply, Site};
 use crate::support::{Launch, SLOW_POLL, Vault, eventually, poll};
 
 impl Vault {
-    fn write(&self, path: &str, body: Value) -> Reply {
+    pub(super) fn write(&self, path: &str, body: Value) -> Reply {
         let reply = Reply::to(self.request(Method::POST, path).json(&body));
         assert!(reply.status < 300, "{path}: {}", reply.text);
         reply

@@ -248,9 +248,16 @@ fn each_page_and_form_needs_its_right_and_shows_no_secret() {
             let status = visitor.post(&format!("app/default/app{form}"), &fields).status;
             assert_eq!(status == 403, level < *needed, "{form} with the right {}", rights[level]);
         }
-        for page in
-            ["people", "people/admin", "pools", "variable-sets", "variable-sets/varset-1", "audit"]
-        {
+        for page in [
+            "people",
+            "people/admin",
+            "teams",
+            "teams/team-1",
+            "pools",
+            "variable-sets",
+            "variable-sets/varset-1",
+            "audit",
+        ] {
             visitor.get(&format!("app/settings/{page}")).is(403);
         }
         visitor.post("app/settings/people", &[("name", "intruder")]).is(403);
@@ -296,6 +303,11 @@ fn drift_is_mended_with_the_applied_configuration_and_only_when_confirmed() {
     api.act(&api.queue(&app, json!({})), "cancel").is(202);
     api.update(&format!("workspaces/{app}"), json!({"auto-apply": true})).is(200);
 
+    admin.post("app/default/app/check", &[]).is(303);
+    let check = text(&api.get(&format!("workspaces/{app}/runs")).json()["data"][0]["id"]);
+    site.pool_agent().claim(&check, "plan").finish();
+    admin.get("app?drift=drifted&project=prj-default").says("default/app");
+    admin.get("app?drift=in-sync").says("No workspace matches");
     mend().is(303);
     let newest = api.get(&format!("workspaces/{app}/runs")).json()["data"][0].take();
     let configuration =

@@ -182,3 +182,34 @@ fn a_chat_gets_users_text_only_where_it_has_no_markup() {
     );
     assert_eq!(card["actions"][0]["url"], page);
 }
+
+#[test]
+fn a_projects_webhook_hears_of_its_workspaces_and_the_sites_of_all() {
+    let site = Site::without_agents(&[]);
+    let (api, of_project, of_site) = (&site.api, Receiver::start(), Receiver::start());
+    site.scratch.write("key", SIGNING_KEY);
+    let outrider =
+        |line: &str| site.client(&api.token, &Vec::from_iter(line.split(' '))).finish().succeeds();
+    outrider("project create network");
+    outrider("workspace create vpc --project network");
+    for (receiver, source) in [(&of_project, "--project network"), (&of_site, "--site")] {
+        outrider(&format!(
+            "webhook create chat {source} --url {} --key-file key --triggers run:created",
+            receiver.url
+        ));
+        assert_eq!(receiver.next("verification")["workspace_name"], json!(null));
+    }
+    for name in ["app", "vpc"] {
+        api.queue(&api.workspace(name), json!({}));
+    }
+    let heard = |receiver: &Receiver| receiver.next("run:created")["workspace_name"].take();
+    assert_eq!([heard(&of_project), heard(&of_site), heard(&of_site)], ["vpc", "app", "vpc"]);
+
+    let id =
+        text(&api.get("organizations/default/notification-configurations").json()["data"][0]["id"]);
+    api.user("owner", json!({"*": "admin"}))
+        .get(&format!("notification-configurations/{id}"))
+        .is(403);
+    outrider("webhook delete chat --site");
+    outrider("webhook list --project network").says("chat");
+}

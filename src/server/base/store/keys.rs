@@ -45,6 +45,11 @@ impl Db {
         sealed.open(self.cipher(), label).map_err(Failure::storage)
     }
 
+    /// Like [`Self::unseal`], where a value that does not open is no sign of damage.
+    pub fn unseal_from_stranger(&self, label: &str, sealed: &Sealed) -> Option<Secret> {
+        sealed.open(self.cipher(), label).ok()
+    }
+
     /// Reads a secret that belongs to the whole installation.
     pub async fn key(&mut self, name: &str) -> Result<Option<Secret>> {
         let rows = self.rows(query("SELECT secret FROM keys WHERE name = $1").bind(name)).await?;

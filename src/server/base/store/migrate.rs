@@ -19,9 +19,14 @@ const MIGRATIONS: &[(i64, &str, &str)] = &[
     (8, "journals", include_str!("migrations/0009_journals.sql")),
     (9, "blob holds", include_str!("migrations/0010_blob_holds.sql")),
     (10, "projects", include_str!("migrations/0011_projects.sql")),
+    (11, "sign-on", include_str!("migrations/0012_sign_on.sql")),
 ];
-/// Statements that only PostgreSQL runs, at the start of the migration with that version.
-const POSTGRES_ONLY: &[(i64, &str)] = &[(7, include_str!("migrations/0008_lists.postgres.sql"))];
+/// Statements that only one kind of database runs, at the start of the migration with that version.
+const POSTGRES_ONLY: &[(i64, &str)] = &[
+    (7, include_str!("migrations/0008_lists.postgres.sql")),
+    (11, include_str!("migrations/0012_sign_on.postgres.sql")),
+];
+const SQLITE_ONLY: &[(i64, &str)] = &[(11, include_str!("migrations/0012_sign_on.sqlite.sql"))];
 
 fn too_new(version: i64) -> Problem {
     Problem::new(format!("its format, {version}, is newer than this server knows"))
@@ -31,7 +36,8 @@ fn too_new(version: i64) -> Problem {
 /// On PostgreSQL the migrator holds a lock, so of replicas that start together one does the work.
 pub(super) async fn migrate(database: &Database, connection: &mut AnyConnection) -> Result<()> {
     let migrations = MIGRATIONS.iter().map(|&(version, name, sql)| {
-        let own = POSTGRES_ONLY.iter().find(|(of, _)| *of == version && database.is_shared());
+        let own = if database.is_shared() { POSTGRES_ONLY } else { SQLITE_ONLY };
+        let own = own.iter().find(|(of, _)| *of == version);
         let sql = AssertSqlSafe(format!("{}{sql}", own.map_or("", |(_, sql)| *sql)));
         Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
     });

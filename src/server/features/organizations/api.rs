@@ -11,6 +11,7 @@ use crate::server::base::{Context, MAX_DOCUMENT_BYTES, Result};
 use crate::server::features::organizations::documents::{
     discovery, entitlements_resource, organization_resource,
 };
+use crate::server::features::sso;
 use crate::server::http::jsonapi::{self, Document};
 use crate::server::http::{NOTHING_TOLERATED, Named, Need, Params, Route};
 
@@ -27,7 +28,9 @@ pub fn routes() -> Vec<Route> {
 }
 
 pub fn public_routes() -> Vec<Route> {
-    vec![Route::get("/.well-known/terraform.json", Need::Nothing, async || Json(discovery()))]
+    let discover =
+        async |context: Context| Json(discovery(sso::service::offers_cli_login(&context).await));
+    vec![Route::get("/.well-known/terraform.json", Need::Nothing, discover)]
 }
 
 #[derive(Deserialize)]

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::server::base::SERVICES;
+use crate::server::features::sso::service::{LOGIN_CLIENT, LOGIN_PORTS};
 use crate::server::http::jsonapi::{NameOnly, Resource};
 
 pub fn organization_resource(name: &str) -> Resource<NameOnly> {
@@ -26,8 +28,16 @@ pub fn entitlements_resource(organization: &str) -> Resource<Entitlements> {
 
 /// Terraform's service discovery: the path of each service, by its id.
 #[derive(Serialize)]
-pub struct Discovery(BTreeMap<&'static str, &'static str>);
+pub struct Discovery(BTreeMap<&'static str, Value>);
 
-pub fn discovery() -> Discovery {
-    Discovery(SERVICES.map(|id| (id, "/api/v2/")).into())
+pub fn discovery(offers_login: bool) -> Discovery {
+    let login = json!({
+        "client": LOGIN_CLIENT,
+        "grant_types": ["authz_code"],
+        "authz": "/app/settings/cli-login",
+        "token": "/api/v2/oauth/token",
+        "ports": LOGIN_PORTS,
+    });
+    let services = SERVICES.into_iter().map(|id| (id, json!("/api/v2/")));
+    Discovery(services.chain(offers_login.then_some(("login.v1", login))).collect())
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod documents;
+mod pages;
 mod queries;
 mod records;
 pub mod service;
@@ -9,5 +10,5 @@ pub mod service;
 use crate::server::http::{Route, v2};
 
 pub fn routes() -> Vec<Route> {
-    v2(api::routes())
+    [v2(api::routes()), pages::routes()].into_iter().flatten().collect()
 }

@@ -79,6 +79,15 @@ pub async fn remove_member(db: &mut Db, team: &TeamId, user: &UserId) -> Result<
     Ok(!db.rows(delete.bind(team.as_str()).bind(user.as_str())).await?.is_empty())
 }
 
+/// The teams that the user is in only because of a group.
+pub async fn teams_by_group(db: &mut Db, user: &UserId) -> Result<Vec<Team>> {
+    let select = query(
+        "SELECT t.body FROM team_members m JOIN teams t ON t.id = m.team_id
+         WHERE m.user_id = $1 AND m.source = 'group'",
+    );
+    db.all(select.bind(user.as_str())).await
+}
+
 pub async fn count_teams_of(db: &mut Db, user: &UserId) -> Result<usize> {
     let count = query("SELECT COUNT(*) FROM team_members WHERE user_id = $1").bind(user.as_str());
     Ok(db.number(count).await?.unwrap_or(0) as usize)

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::records::{Attempt, Format, Trigger, Webhook};
 use super::service;
 use crate::protocol::Secret;
-use crate::server::base::{Context, Result};
+use crate::server::base::{Context, ORGANIZATION, Result};
 use crate::server::http::jsonapi::Resource;
 
 #[derive(Serialize)]
@@ -66,5 +66,9 @@ pub fn webhook_resource(
         updated_at: webhook.updated_at,
     };
     let resource = Resource::new("notification-configurations", &webhook.id, attributes);
-    Ok(resource.link("subscribable", "workspaces", &webhook.workspace))
+    Ok(match (&webhook.source.workspace, &webhook.source.project) {
+        (Some(id), _) => resource.link("subscribable", "workspaces", id),
+        (None, Some(id)) => resource.link("subscribable", "projects", id),
+        (None, None) => resource.link("subscribable", "organizations", ORGANIZATION),
+    })
 }

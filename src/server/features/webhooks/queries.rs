@@ -3,29 +3,55 @@
 use jiff::Timestamp;
 use sqlx::{Row, query};
 
-use super::records::{Delivery, DeliveryId, Webhook, WebhookId};
-use crate::protocol::WorkspaceId;
+use super::records::{Delivery, DeliveryId, Source, Webhook, WebhookId};
 use crate::server::base::{Db, Failure, Result, Topic, from_body, to_body};
+use crate::server::model::Workspace;
 
 pub async fn webhook(db: &mut Db, id: &WebhookId) -> Result<Webhook> {
     let select = query("SELECT body FROM webhooks WHERE id = $1").bind(id.as_str());
     db.first(select).await?.ok_or_else(|| Failure::not_found("notification configuration"))
 }
 
-/// Returns the workspace's webhooks, sorted by name.
-pub async fn webhooks_of(db: &mut Db, workspace: &WorkspaceId) -> Result<Vec<Webhook>> {
-    let select = query("SELECT body FROM webhooks WHERE workspace_id = $1");
-    let mut webhooks: Vec<Webhook> = db.all(select.bind(workspace.as_str())).await?;
+/// Returns the webhooks of exactly this source, sorted by name.
+pub async fn webhooks_of(db: &mut Db, source: &Source) -> Result<Vec<Webhook>> {
+    let select = match (&source.workspace, &source.project) {
+        (Some(id), _) => {
+            query("SELECT body FROM webhooks WHERE workspace_id = $1").bind(id.as_str())
+        }
+        (None, Some(id)) => {
+            query("SELECT body FROM webhooks WHERE project_id = $1").bind(id.as_str())
+        }
+        (None, None) => {
+            query("SELECT body FROM webhooks WHERE workspace_id IS NULL AND project_id IS NULL")
+        }
+    };
+    let mut webhooks: Vec<Webhook> = db.all(select).await?;
     webhooks.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(webhooks)
 }
 
+/// Returns the webhooks of the workspace, of its project and of the site.
+pub async fn webhooks_over(db: &mut Db, workspace: &Workspace) -> Result<Vec<Webhook>> {
+    let select = query(
+        "SELECT body FROM webhooks WHERE workspace_id = $1
+         OR (workspace_id IS NULL AND (project_id IS NULL OR project_id = $2))",
+    );
+    db.all(select.bind(workspace.id.as_str()).bind(workspace.project.as_str())).await
+}
+
+/// Makes the other writers of projects' and the site's webhooks wait. Take any workspace's lock first.
+pub async fn lock_shared_webhooks(db: &mut Db) -> Result<()> {
+    db.exclusive("shared webhooks").await
+}
+
 pub async fn save_webhook(db: &mut Db, webhook: &Webhook) -> Result<()> {
     let upsert = query(
-        "INSERT INTO webhooks (id, workspace_id, body) VALUES ($1, $2, $3)
+        "INSERT INTO webhooks (id, workspace_id, project_id, body) VALUES ($1, $2, $3, $4)
          ON CONFLICT (id) DO UPDATE SET body = excluded.body",
-    );
-    let upsert = upsert.bind(webhook.id.as_str()).bind(webhook.workspace.as_str());
+    )
+    .bind(webhook.id.as_str())
+    .bind(webhook.source.workspace.as_ref().map(ToString::to_string))
+    .bind(webhook.source.project.as_ref().map(ToString::to_string));
     db.execute(upsert.bind(to_body(webhook)?)).await
 }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::{WorkspaceId, id_type};
-use crate::server::base::Sealed;
+use crate::server::base::{ProjectId, Sealed};
 
 id_type!(WebhookId, "nc");
 id_type!(DeliveryId, "nd");
@@ -31,6 +31,13 @@ pub enum Trigger {
     CheckFailed,
 }
 
+/// Whose events a webhook gets: a workspace's, a project's, or with neither those of the whole site.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub workspace: Option<WorkspaceId>,
+    pub project: Option<ProjectId>,
+}
+
 /// The shape of a webhook's messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -44,7 +51,8 @@ pub enum Format {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Webhook {
     pub id: WebhookId,
-    pub workspace: WorkspaceId,
+    #[serde(flatten)]
+    pub source: Source,
     pub name: String,
     #[serde(default)]
     pub format: Format,

@@ -18,8 +18,9 @@ const OF_WORKSPACE: [(&str, &str, Action); 6] = [
     ("Variables", "/variables", Action::ReadWorkspace),
     ("Settings", "/settings", Action::ReadWorkspace),
 ];
-const OF_SITE: [(&str, &str); 4] = [
+const OF_SITE: [(&str, &str); 5] = [
     ("People", "people"),
+    ("Teams", "teams"),
     ("Pools", "pools"),
     ("Variable sets", "variable-sets"),
     ("Audit trail", "audit"),

@@ -202,3 +202,14 @@ pub fn select(name: &str, label: &str, options: &[(&str, &str)], chosen: &str) -
         }
     }
 }
+
+/// One right of a user or a team, and the team that a user has it through.
+pub fn right_row(right: &str, scope: &str, name: Option<&str>, team: Option<&str>) -> Markup {
+    html! {
+        tr {
+            td.lead { "the " (scope) @if let Some(name) = name { " " strong { (name) } } }
+            td { span.tag { (right) } }
+            td.end.muted { @if let Some(team) = team { "through the team " (team) } }
+        }
+    }
+}

@@ -34,7 +34,8 @@ pub struct PageRequest {
     /// The session cookie. Until the store knows it, it only protects the sign-in form.
     pub cookie: Secret,
     principal: Option<Principal>,
-    is_secure: bool,
+    /// The server's URL, as this browser reaches it.
+    pub origin: String,
     parameters: HashMap<String, String>,
     /// The fields of the posted form, or else those of the query.
     fields: HashMap<String, String>,
@@ -51,7 +52,7 @@ impl PageRequest {
             base: prefix.map_or("/".to_owned(), |prefix| format!("/{prefix}/")),
             cookie: cookie_in(&parts.headers).unwrap_or_else(Secret::random),
             principal: None,
-            is_secure: origin.starts_with("https://"),
+            origin: origin.clone(),
             parameters: parameters.map(|Named(parameters)| parameters).unwrap_or_default(),
             fields: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
         })
@@ -100,6 +101,15 @@ impl PageRequest {
     /// Returns a field as it was typed. A browser sends each line break as CRLF.
     pub fn text_area(&self, name: &str) -> String {
         self.fields.get(name).map_or(String::new(), |value| value.replace("\r\n", "\n"))
+    }
+
+    /// Where to go after signing in. It is always a page of this server, whatever a link says.
+    pub fn next(&self) -> &str {
+        let next = self.field("next");
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-_?=&+%".contains(&byte);
+        let path = next.split('?').next().unwrap_or_default();
+        let is_ours = (path == "app" || path.starts_with("app/")) && !path.contains('%');
+        if is_ours && next.bytes().all(is_plain) { next } else { "app" }
     }
 
     pub fn is_checked(&self, name: &str) -> bool {
@@ -163,7 +173,7 @@ impl PageRequest {
     pub fn set_cookie(&self, response: &mut Response, value: &Secret) {
         let cookie = Cookie::build((COOKIE_NAME, value.expose())).path(format!("{}app", self.base));
         // The builder would put these before the path, and the released header has them after it.
-        let secure = if self.is_secure { "; Secure" } else { "" };
+        let secure = if self.origin.starts_with("https://") { "; Secure" } else { "" };
         let header = HeaderValue::try_from(format!("{cookie}; HttpOnly; SameSite=Lax{secure}"));
         response.headers_mut().extend(header.map(|header| (SET_COOKIE, header)));
     }

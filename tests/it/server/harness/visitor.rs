@@ -34,9 +34,15 @@ impl Visitor {
         let mut visitor = Self::new(address);
         let answer = visitor.form("app/sign-in", &[("token", token)]).send().unwrap();
         assert_eq!(answer.status(), 303);
-        visitor.take_cookie(&answer);
-        visitor.take_proof(&visitor.get("app").is(200).text);
+        visitor.enter(&answer);
         visitor
+    }
+
+    /// Takes the session that `answer` has begun.
+    #[track_caller]
+    pub fn enter(&mut self, answer: &Response) {
+        self.take_cookie(answer);
+        self.take_proof(&self.get("app").is(200).text);
     }
 
     fn take_cookie(&mut self, answer: &Response) {

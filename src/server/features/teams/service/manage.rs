@@ -13,7 +13,7 @@ const MAX_TEAMS: usize = 1000;
 /// With the limit on a user's teams, this keeps a list's patterns within what SQL can bind.
 const MAX_RIGHTS_OF_TEAM: usize = 100;
 const MAX_SSO_ID_BYTES: usize = 255;
-const LOCK: &str = "teams";
+pub const LOCK: &str = "teams";
 
 /// A transaction in which nobody else changes teams, members or grants.
 pub async fn change_teams(context: &Context, principal: &Principal) -> Result<Db> {

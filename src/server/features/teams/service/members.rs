@@ -1,10 +1,12 @@
 //! Adds users to a team, and removes them.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
-use super::manage::change_teams;
+use super::manage::{LOCK, change_teams};
 use crate::server::authz::Principal;
-use crate::server::base::{AuditEntry, Context, Db, Failure, Result, TeamId};
+use crate::server::base::{AuditEntry, Context, Db, Failure, Result, TeamId, UserId};
 use crate::server::features::teams::queries;
 use crate::server::features::teams::records::{Member, MemberSource};
 use crate::server::model::User;
@@ -57,6 +59,30 @@ pub async fn remove_members(
         }
     }
     db.commit().await
+}
+
+/// Puts the user into the teams that stand for `groups`, and out of those that an earlier group put
+/// them in. Returns the names of the former.
+pub async fn follow_groups(
+    db: &mut Db,
+    user: &UserId,
+    groups: &BTreeSet<String>,
+) -> Result<Vec<String>> {
+    db.exclusive(LOCK).await?;
+    for team in queries::teams_by_group(db, user).await? {
+        queries::remove_member(db, &team.id, user).await?;
+    }
+    let mut teams = queries::teams(db).await?;
+    teams.retain(|team| team.sso_team_id.as_ref().is_some_and(|group| groups.contains(group)));
+    for team in &teams {
+        queries::add_member(db, &team.id, user, MemberSource::Group).await?;
+    }
+    if queries::count_teams_of(db, user).await? > MAX_TEAMS_OF_USER {
+        return Err(Failure::invalid(format!(
+            "your groups would put you in more than {MAX_TEAMS_OF_USER} teams; ask an operator to merge some"
+        )));
+    }
+    Ok(teams.into_iter().map(|team| team.name).collect())
 }
 
 async fn named_users(db: &mut Db, keys: &[String]) -> Result<Vec<User>> {

@@ -8,9 +8,10 @@ use serde_json::json;
 
 use crate::server::authz::{Action, Resource, authorize};
 use crate::server::base::{Failure, Result, fingerprint, to_body};
+use crate::server::features::teams;
 use crate::server::features::users::service::{self, UserChanges};
 use crate::server::http::page::frames::site_page;
-use crate::server::http::page::parts::{badge, checkbox, pager, relative, table, tone};
+use crate::server::http::page::parts::{badge, checkbox, pager, relative, right_row, table, tone};
 use crate::server::http::page::request::PageRequest;
 use crate::server::model::{Rights, User};
 
@@ -73,7 +74,7 @@ async fn named_user(request: &PageRequest) -> Result<User> {
 
 /// An old form must not give back what someone else has taken away since.
 fn revision(user: &User) -> Result<String> {
-    Ok(fingerprint(&to_body(user)?))
+    Ok(fingerprint(&to_body(&(user.operator, user.suspended, &user.rights))?))
 }
 
 pub async fn show(request: PageRequest) -> Result<Response> {
@@ -90,13 +91,26 @@ pub async fn show(request: PageRequest) -> Result<Response> {
             }
             (checkbox("operator", "Operator: may do everything", user.operator))
             (checkbox("suspended", "Suspended: no token works", user.suspended))
-            p.muted { "To let them in: " code { "outrider token create --user " (user.name) } }
+            @if user.vouched_until.is_none() {
+                p.muted { "To let them in: " code { "outrider token create --user " (user.name) } }
+            }
             button.primary #save { "Save" }
         }
     };
+    let access = teams::service::access_of_user(&request.context, &user).await?;
+    let rights = Vec::from_iter(
+        access
+            .iter()
+            .map(|it| right_row(&it.right, it.scope, it.name.as_deref(), it.team.as_deref())),
+    );
     let content = html! {
+        p.subheading {
+            strong { (user.name) }
+            @if let Some(end) = user.vouched_until { " · single sign-on, whose last sign-in lapses " (relative(end)) }
+        }
         @if request.is_checked("saved") { p.notice.good role="status" { "The rights are saved." } }
-        section.card.form { h2 { (user.name) } (request.form(&format!("{PATH}/{}", user.id), fields)) }
+        (table(&["On", "Right", ""], &rights, "They have no right."))
+        section.card.form { (request.form(&format!("{PATH}/{}", user.id), fields)) }
     };
     Ok(site_page(&request, "People", content))
 }

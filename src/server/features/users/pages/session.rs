@@ -8,28 +8,25 @@ use crate::server::base::{FailureKind, Result};
 use crate::server::features::users::service;
 use crate::server::http::page::layout::{Tab, page};
 use crate::server::http::page::parts::sentence;
-use crate::server::http::page::request::PageRequest;
+use crate::server::http::page::request::{PageRequest, query_string};
 
-/// Where to go after signing in. It is always a page of this server, whatever a link says.
-fn next(request: &PageRequest) -> &str {
-    let next = request.field("next");
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-_?=&+%".contains(&byte);
-    let path = next.split('?').next().unwrap_or_default();
-    let is_ours = (path == "app" || path.starts_with("app/")) && !path.contains('%');
-    if is_ours && next.bytes().all(is_plain) { next } else { "app" }
-}
-
-fn form(request: &PageRequest, error: Option<&str>) -> Response {
+async fn form(request: &PageRequest, error: Option<&str>) -> Result<Response> {
+    let has_provider = service::identity_provider(&request.context).await?.is_some();
     let fields = html! {
-        input type="hidden" name="next" value=(next(request));
+        input type="hidden" name="next" value=(request.next());
         label for="token" { "API token" }
-        input #token type="password" name="token" required autofocus autocomplete="current-password";
-        button.primary { "Sign in" }
+        input #token type="password" name="token" required autofocus[!has_provider] autocomplete="current-password";
+        button.primary[!has_provider] { "Sign in" @if has_provider { " with the token" } }
     };
     let content = html! {
         section.card.narrow {
             h1 { "Sign in" }
             @if let Some(error) = error { p.notice.bad role="alert" { (sentence(error)) } }
+            @if has_provider {
+                a.button.primary #sso href={ "app/settings/sso/start?" (query_string(&[("next", request.next())])) } autofocus {
+                    "Sign in with single sign-on"
+                }
+            }
             (request.form("app/sign-in", fields))
             p.muted {
                 "An operator makes your first token with " code { "outrider token create" } ". "
@@ -37,14 +34,14 @@ fn form(request: &PageRequest, error: Option<&str>) -> Response {
             }
         }
     };
-    page(request, Tab::None, "Sign in", content)
+    Ok(page(request, Tab::None, "Sign in", content))
 }
 
 pub async fn show(request: PageRequest) -> Result<Response> {
     if request.principal().is_ok() {
-        return Ok(request.redirect(next(&request)));
+        return Ok(request.redirect(request.next()));
     }
-    let mut response = form(&request, None);
+    let mut response = form(&request, None).await?;
     request.set_cookie(&mut response, &request.cookie);
     Ok(response)
 }
@@ -52,12 +49,14 @@ pub async fn show(request: PageRequest) -> Result<Response> {
 pub async fn sign_in(request: PageRequest) -> Result<Response> {
     let principal = match authenticate(&request.context, request.field("token")).await {
         Err(failure) if failure.kind == FailureKind::Unauthenticated => {
-            return Ok((failure.status(), form(&request, Some(&failure.detail))).into_response());
+            return Ok(
+                (failure.status(), form(&request, Some(&failure.detail)).await?).into_response()
+            );
         }
         principal => principal?,
     };
     let cookie = service::begin_session(&request.context, &principal, &request.cookie).await?;
-    let mut response = request.redirect(next(&request));
+    let mut response = request.redirect(request.next());
     request.set_cookie(&mut response, &cookie);
     Ok(response)
 }

@@ -35,7 +35,7 @@ pub fn check_rights(rights: &Rights) -> Result<()> {
     rights.check(MAX_RIGHTS)
 }
 
-fn check_user_name(name: &str) -> Result<()> {
+pub(super) fn check_user_name(name: &str) -> Result<()> {
     check_label("a `username`", name)?;
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.@+".contains(c);
     let is_plain = name.chars().all(allowed) && !name.starts_with('.');

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::manage::check_rights;
 use crate::protocol::Secret;
-use crate::server::authz::{Action, Principal, Resource, authorize, may};
+use crate::server::authz::{Action, Person, Principal, Resource, authorize, may};
 use crate::server::base::{
     AuditEntry, Context, Failure, Listing, Page, Result, TokenId, check_description,
 };
@@ -79,7 +79,9 @@ pub async fn revoke_token(context: &Context, principal: &Principal, id: &TokenId
 /// No token makes one that outlasts it, except an operator's, which could make a new user anyway.
 fn latest_expiry(principal: &Principal) -> Option<Timestamp> {
     let is_bound = !may(principal, Action::OutlastOwnToken, Resource::Site);
-    principal.person().ok().filter(|_| is_bound)?.token.expires_at
+    let Person { user, token, .. } = principal.person().ok().filter(|_| is_bound)?;
+    // A browser's sign-in stands for the person, whose tokens all lapse with their sign-ins.
+    token.expires_at.filter(|_| !(token.is_transient && user.vouched_until.is_some()))
 }
 
 pub async fn get_token(context: &Context, id: &TokenId) -> Result<Token> {

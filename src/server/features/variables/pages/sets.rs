@@ -17,8 +17,10 @@ const SECTION: &str = "Variable sets";
 
 async fn reach(request: &PageRequest, set: &VariableSet) -> Result<Markup> {
     let attached = service::workspaces_of_set(&request.context, &set.id).await?.len();
+    let projects = service::projects_of_set(&request.context, &set.id).await?.len();
     Ok(html! {
         @if set.global { "every workspace" } @else { (attached) " workspace" @if attached != 1 { "s" } }
+        @if projects > 0 { " and " (projects) " project" @if projects != 1 { "s" } }
         @if set.priority { " " (badge(tone::WARN, "Priority")) }
     })
 }

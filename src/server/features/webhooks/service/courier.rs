@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use tokio::task::JoinSet;
 
 use super::sender::{Sender, TIMEOUT};
+use super::source::edit_webhooks;
 use crate::server::base::{Context, Result, Topic};
-use crate::server::change::Change;
 use crate::server::features::webhooks::queries;
 use crate::server::features::webhooks::records::{Attempt, Delivery};
 
@@ -88,19 +88,19 @@ async fn attempt(context: &Context, delivery: &Delivery, claim: Timestamp) -> Re
         let outlook = if retry { "will be tried again" } else { "is dropped" };
         tracing::warn!(webhook = %webhook.id, "a message {outlook}: {error}");
     }
-    let mut change = Change::begin(context, &webhook.workspace).await?;
-    let mut webhook = queries::webhook(&mut change.db, &webhook.id).await?;
+    let mut db = edit_webhooks(context, &webhook.source).await?;
+    let mut webhook = queries::webhook(&mut db, &webhook.id).await?;
     webhook.last_attempt = Some(attempt);
-    queries::save_webhook(&mut change.db, &webhook).await?;
+    queries::save_webhook(&mut db, &webhook).await?;
     if retry {
         // Pausing for as long as the delivery's age doubles the pause each time.
         let pause = age.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        queries::postpone_delivery(&mut change.db, &delivery.id, claim, now + pause).await?;
+        queries::postpone_delivery(&mut db, &delivery.id, claim, now + pause).await?;
     } else {
-        queries::delete_delivery(&mut change.db, &delivery.id).await?;
+        queries::delete_delivery(&mut db, &delivery.id).await?;
     }
-    change.db.announce(Topic::Deliveries);
-    change.commit().await.map(drop)
+    db.announce(Topic::Deliveries);
+    db.commit().await
 }
 
 /// Whether another attempt may succeed. Retrying a refused message would only hold up those behind

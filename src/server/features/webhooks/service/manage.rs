@@ -11,13 +11,15 @@ use super::courier::CLAIM;
 use super::destination::check_url;
 use super::payload::{Recipient, verification_payload};
 use super::sender::{Sender, url_label};
-use crate::protocol::{Secret, WorkspaceId};
-use crate::server::authz::{Action, Principal, Resource, authorize, may};
-use crate::server::base::{Context, Failure, FailureKind, Result, check_label, name_taken};
-use crate::server::change::Change;
+use super::source::{admit, edit_webhooks};
+use crate::protocol::Secret;
+use crate::server::authz::{Action, Principal, Resource, may};
+use crate::server::base::{
+    AuditEntry, Context, Failure, FailureKind, Result, check_label, name_taken,
+};
 use crate::server::features::webhooks::queries;
 use crate::server::features::webhooks::records::{
-    Attempt, DeliveryId, Format, Trigger, Webhook, WebhookId,
+    Attempt, DeliveryId, Format, Source, Trigger, Webhook, WebhookId,
 };
 use crate::server::model::Workspace;
 
@@ -42,7 +44,7 @@ pub struct WebhookChanges {
 pub async fn create_webhook(
     context: &Context,
     principal: &Principal,
-    workspace: &Workspace,
+    source: Source,
     origin: String,
     mut new: WebhookChanges,
 ) -> Result<(Webhook, Option<Secret>)> {
@@ -55,7 +57,7 @@ pub async fn create_webhook(
     let now = Timestamp::now();
     let blank = Webhook {
         id: WebhookId::random(),
-        workspace: workspace.id.clone(),
+        source,
         name: String::new(),
         format: Format::Generic,
         enabled: false,
@@ -68,40 +70,31 @@ pub async fn create_webhook(
         updated_at: now,
         last_attempt: None,
     };
-    Ok((revise_webhook(context, principal, workspace, blank, new, true).await?, made))
+    Ok((revise_webhook(context, principal, blank, new, true).await?, made))
 }
 
 pub async fn update_webhook(
     context: &Context,
     principal: &Principal,
-    workspace: &Workspace,
-    id: &WebhookId,
+    old: Webhook,
     changes: WebhookChanges,
 ) -> Result<Webhook> {
-    let old = queries::webhook(&mut context.store.read(), id).await?;
-    revise_webhook(context, principal, workspace, old, changes, false).await
+    revise_webhook(context, principal, old, changes, false).await
 }
 
 pub async fn verify_webhook(
     context: &Context,
     principal: &Principal,
-    workspace: &Workspace,
     id: &WebhookId,
 ) -> Result<Webhook> {
-    authorize(principal, Action::ManageWebhooks, workspace)?;
-    let attempt = send_test_message(
-        context,
-        workspace,
-        &queries::webhook(&mut context.store.read(), id).await?,
-    )
-    .await?;
-    let mut change = Change::begin(context, &workspace.id).await?;
-    let webhook = Webhook {
-        last_attempt: Some(attempt.clone()),
-        ..queries::webhook(&mut change.db, id).await?
-    };
-    queries::save_webhook(&mut change.db, &webhook).await?;
-    change.commit().await?;
+    let webhook = queries::webhook(&mut context.store.read(), id).await?;
+    let workspace = admit(context, principal, &webhook.source).await?;
+    let attempt = send_test_message(context, workspace.as_ref(), &webhook).await?;
+    let mut db = edit_webhooks(context, &webhook.source).await?;
+    let webhook =
+        Webhook { last_attempt: Some(attempt.clone()), ..queries::webhook(&mut db, id).await? };
+    queries::save_webhook(&mut db, &webhook).await?;
+    db.commit().await?;
     require_success(attempt).map(|_| webhook)
 }
 
@@ -111,20 +104,31 @@ pub async fn delete_webhook(
     id: &WebhookId,
 ) -> Result<()> {
     let webhook = queries::webhook(&mut context.store.read(), id).await?;
-    let mut change =
-        Change::begin_as(context, principal, Action::ManageWebhooks, &webhook.workspace).await?;
-    queries::delete_webhook(&mut change.db, id).await?;
-    let details = json!({"name": webhook.name});
-    change.audit(principal, "notification-configuration.delete", id, details).await?;
-    change.commit().await.map(drop)
+    let workspace = admit(context, principal, &webhook.source).await?.map(|it| it.name);
+    let mut db = edit_webhooks(context, &webhook.source).await?;
+    queries::delete_webhook(&mut db, id).await?;
+    let entry =
+        AuditEntry::new("notification-configuration.delete", id, json!({"name": webhook.name}));
+    db.audit(principal, AuditEntry { workspace, ..entry }).await?;
+    db.commit().await
 }
 
-pub async fn get_webhook(context: &Context, id: &WebhookId) -> Result<Webhook> {
-    queries::webhook(&mut context.store.read(), id).await
+pub async fn get_webhook(
+    context: &Context,
+    principal: &Principal,
+    id: &WebhookId,
+) -> Result<Webhook> {
+    let webhook = queries::webhook(&mut context.store.read(), id).await?;
+    admit(context, principal, &webhook.source).await.map(|_| webhook)
 }
 
-pub async fn list_webhooks(context: &Context, workspace: &WorkspaceId) -> Result<Vec<Webhook>> {
-    queries::webhooks_of(&mut context.store.read(), workspace).await
+pub async fn list_webhooks(
+    context: &Context,
+    principal: &Principal,
+    source: &Source,
+) -> Result<Vec<Webhook>> {
+    admit(context, principal, source).await?;
+    queries::webhooks_of(&mut context.store.read(), source).await
 }
 
 pub fn url_of(context: &Context, webhook: &Webhook) -> Result<Secret> {
@@ -134,23 +138,21 @@ pub fn url_of(context: &Context, webhook: &Webhook) -> Result<Secret> {
 async fn revise_webhook(
     context: &Context,
     principal: &Principal,
-    workspace: &Workspace,
     old: Webhook,
     changes: WebhookChanges,
     is_new: bool,
 ) -> Result<Webhook> {
-    authorize(principal, Action::ManageWebhooks, workspace)?;
+    let workspace = admit(context, principal, &old.source).await?;
     let mut webhook = revised(context, principal, &old, changes)?;
     let is_rerouted = !old.enabled
         || (&old.url, &old.token, old.format) != (&webhook.url, &webhook.token, webhook.format);
-    // The receiver may be slow, so it is asked before the workspace is locked.
+    // The receiver may be slow, so it is asked before anything is locked.
     if webhook.enabled && is_rerouted {
         webhook.last_attempt =
-            Some(require_success(send_test_message(context, workspace, &webhook).await?)?);
+            Some(require_success(send_test_message(context, workspace.as_ref(), &webhook).await?)?);
     }
-    let mut change = Change::begin(context, &webhook.workspace).await?;
-    let (same, others): (Vec<_>, Vec<_>) = (queries::webhooks_of(&mut change.db, &workspace.id)
-        .await?)
+    let mut db = edit_webhooks(context, &webhook.source).await?;
+    let (same, others): (Vec<_>, Vec<_>) = (queries::webhooks_of(&mut db, &webhook.source).await?)
         .into_iter()
         .partition(|other| other.id == webhook.id);
     if !is_new && same.first().is_none_or(|now| now.updated_at != old.updated_at) {
@@ -161,18 +163,18 @@ async fn revise_webhook(
     }
     if others.len() >= MAX_WEBHOOKS {
         return Err(Failure::invalid(format!(
-            "a workspace has at most {MAX_WEBHOOKS} notification configurations; delete one"
+            "a workspace, a project or the site has at most {MAX_WEBHOOKS} notification configurations; delete one"
         )));
     }
-    queries::save_webhook(&mut change.db, &webhook).await?;
+    queries::save_webhook(&mut db, &webhook).await?;
     if !webhook.enabled {
-        queries::delete_deliveries_to(&mut change.db, &webhook.id).await?;
+        queries::delete_deliveries_to(&mut db, &webhook.id).await?;
     } else if is_rerouted {
         // The new destination may work, so retry soon. A delivery that is under way keeps its
         // claim.
-        queries::hasten_deliveries_to(&mut change.db, &webhook.id, change.now + CLAIM).await?;
+        queries::hasten_deliveries_to(&mut db, &webhook.id, Timestamp::now() + CLAIM).await?;
     }
-    let url = check_url(&change.db.unseal(&url_label(&webhook.id), &webhook.url)?)?;
+    let url = check_url(&db.unseal(&url_label(&webhook.id), &webhook.url)?)?;
     let details = json!({
         "name": webhook.name,
         "host": url.host_str(),
@@ -180,8 +182,9 @@ async fn revise_webhook(
         "triggers": webhook.triggers,
     });
     let what = format!("notification-configuration.{}", if is_new { "create" } else { "update" });
-    change.audit(principal, &what, &webhook.id, details).await?;
-    change.commit().await.map(|_| webhook)
+    let entry = AuditEntry::new(&what, &webhook.id, details);
+    db.audit(principal, AuditEntry { workspace: workspace.map(|it| it.name), ..entry }).await?;
+    db.commit().await.map(|()| webhook)
 }
 
 fn revised(
@@ -222,7 +225,7 @@ fn revised(
 
 async fn send_test_message(
     context: &Context,
-    workspace: &Workspace,
+    workspace: Option<&Workspace>,
     webhook: &Webhook,
 ) -> Result<Attempt> {
     let id = DeliveryId::random();

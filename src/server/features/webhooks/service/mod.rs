@@ -7,6 +7,7 @@ mod manage;
 mod notify;
 mod payload;
 mod sender;
+mod source;
 
 /// Other features name the trigger of what they announce.
 pub use super::records::Trigger;

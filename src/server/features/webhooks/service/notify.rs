@@ -8,23 +8,28 @@ use super::payload::{Recipient, run_payload};
 use crate::server::base::Result;
 use crate::server::change::{Change, Observer};
 use crate::server::features::webhooks::queries;
-use crate::server::features::webhooks::records::{Delivery, DeliveryId, Trigger};
+use crate::server::features::webhooks::records::{Delivery, DeliveryId, Trigger, Webhook};
 use crate::server::model::{Mode, Run, Status};
 
-/// Stores a delivery for each of the workspace's enabled webhooks that has `trigger`.
+/// Stores a delivery for each enabled webhook of the workspace, its project or the site that has `trigger`.
 pub async fn notify<Payload: Message>(
     change: &mut Change<'_>,
     trigger: Trigger,
     payload: impl Fn(&Recipient) -> Payload,
 ) -> Result<()> {
-    for webhook in queries::webhooks_of(&mut change.db, &change.workspace.id).await? {
-        if webhook.enabled && webhook.triggers.contains(&trigger) {
-            let id = DeliveryId::random();
-            let to = Recipient::new(&change.context.settings, &change.workspace, &webhook, &id);
-            let payload = body_of(&payload(&to), webhook.format)?;
-            let delivery = Delivery { id, webhook: webhook.id, created_at: change.now, payload };
-            queries::add_delivery(&mut change.db, &delivery).await?;
-        }
+    let is_due = |webhook: &Webhook| webhook.enabled && webhook.triggers.contains(&trigger);
+    let mut webhooks = queries::webhooks_over(&mut change.db, &change.workspace).await?;
+    // The workspace's lock does not keep these from being deleted.
+    if webhooks.iter().any(|webhook| is_due(webhook) && webhook.source.workspace.is_none()) {
+        queries::lock_shared_webhooks(&mut change.db).await?;
+        webhooks = queries::webhooks_over(&mut change.db, &change.workspace).await?;
+    }
+    for webhook in webhooks.into_iter().filter(is_due) {
+        let id = DeliveryId::random();
+        let to = Recipient::new(&change.context.settings, Some(&change.workspace), &webhook, &id);
+        let payload = body_of(&payload(&to), webhook.format)?;
+        let delivery = Delivery { id, webhook: webhook.id, created_at: change.now, payload };
+        queries::add_delivery(&mut change.db, &delivery).await?;
     }
     Ok(())
 }

@@ -6,14 +6,15 @@ use serde::Serialize;
 
 use super::chat::{Message, Summary};
 use crate::protocol::{RunId, WorkspaceId};
-use crate::server::base::Settings;
+use crate::server::base::{ORGANIZATION, Settings};
 use crate::server::features::webhooks::records::{DeliveryId, Trigger, Webhook, WebhookId};
 use crate::server::model::{Assessment, Run, Status, Workspace, run_path};
 
 /// The webhook that a message is for, and the delivery that carries it.
 pub struct Recipient<'a> {
     origin: &'a str,
-    workspace: &'a Workspace,
+    /// A test message to a project's or the site's webhook is about none.
+    workspace: Option<&'a Workspace>,
     webhook: &'a Webhook,
     delivery: &'a DeliveryId,
 }
@@ -21,7 +22,7 @@ pub struct Recipient<'a> {
 impl<'a> Recipient<'a> {
     pub fn new(
         settings: &'a Settings,
-        workspace: &'a Workspace,
+        workspace: Option<&'a Workspace>,
         webhook: &'a Webhook,
         delivery: &'a DeliveryId,
     ) -> Self {
@@ -30,7 +31,8 @@ impl<'a> Recipient<'a> {
     }
 
     fn run_url(&self, run: &RunId) -> String {
-        format!("{}/{}", self.origin, run_path(self.workspace, run))
+        let path = self.workspace.map(|workspace| run_path(workspace, run));
+        format!("{}/{}", self.origin, path.unwrap_or_default())
     }
 
     fn api_url(&self, kind: &str, id: &str) -> String {
@@ -39,18 +41,24 @@ impl<'a> Recipient<'a> {
 
     fn workspace_names(&self) -> WorkspaceNames {
         WorkspaceNames {
-            workspace_id: self.workspace.id.clone(),
-            workspace_name: self.workspace.name.clone(),
-            organization_name: self.workspace.organization.clone(),
+            workspace_id: self.workspace.map(|it| it.id.clone()),
+            workspace_name: self.workspace.map(|it| it.name.clone()),
+            organization_name: ORGANIZATION,
         }
     }
 }
 
 #[derive(Serialize)]
 struct WorkspaceNames {
-    workspace_id: WorkspaceId,
-    workspace_name: String,
-    organization_name: String,
+    workspace_id: Option<WorkspaceId>,
+    workspace_name: Option<String>,
+    organization_name: &'static str,
+}
+
+impl WorkspaceNames {
+    fn title(&self, event: &str) -> String {
+        format!("{}: {event}", self.workspace_name.as_deref().unwrap_or("Outrider"))
+    }
 }
 
 /// A message about a run. A verification has the same shape, with `null` for all about the run.
@@ -75,7 +83,7 @@ impl Message for RunPayload {
         let said = self.run_message.iter().filter(|message| !message.is_empty()).cloned();
         let asker = self.run_created_by.iter().map(|name| format!("Queued by {name}"));
         Summary {
-            title: format!("{}: {}", self.workspace.workspace_name, notification.message),
+            title: self.workspace.title(&notification.message),
             lines: said.chain(asker).collect(),
             link: self.run_url.clone(),
         }
@@ -160,7 +168,7 @@ impl Message for AssessmentPayload {
             result.resource_additions, result.resource_changes, result.resource_destructions
         );
         Summary {
-            title: format!("{}: {}", self.details.workspace.workspace_name, self.message),
+            title: self.details.workspace.title(self.message),
             lines: Vec::from_iter(result.succeeded.then_some(counts)),
             link: Some(result.run_url.clone()),
         }

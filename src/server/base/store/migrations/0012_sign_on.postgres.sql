@@ -1,0 +1,3 @@
+ALTER TABLE webhooks ALTER COLUMN workspace_id DROP NOT NULL;
+ALTER TABLE webhooks ADD COLUMN project_id TEXT REFERENCES projects (id) ON DELETE CASCADE;
+
