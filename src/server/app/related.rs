@@ -112,7 +112,11 @@ async fn of_state(finder: &Finder<'_>, id: &StateVersionId, name: &str) -> Resul
 
 async fn of_variable_set(finder: &Finder<'_>, id: &VariableSetId, name: &str) -> Result<Related> {
     let Finder { context, principal, .. } = *finder;
-    authorize(principal, Action::ManageVariableSets, Resource::Site)?;
+    match authorize(principal, Action::ManageVariableSets, Resource::Site) {
+        // A reader may ask for this with a workspace's sets.
+        Err(_) if name == "projects" => return Ok(Related::NONE),
+        allowed => allowed?,
+    }
     if name == "vars" {
         let owner = VariableOwner::Set(id.clone());
         let found = variables::service::list_variables(context, &owner).await?;

@@ -14,7 +14,17 @@ pub async fn find_workspace(
     name: &str,
 ) -> Result<Workspace> {
     let found = context.store.read().workspace_in_any_case(organization, name).await;
-    if matches!(found, Ok(None)) {
+    // An early release let two names differ only in case. The old name of one must not lead to the other.
+    let is_of_another = match &found {
+        Ok(Some(found)) if found.name != name => context
+            .store
+            .read()
+            .workspace_once_named(name)
+            .await?
+            .is_some_and(|it| it.id != found.id),
+        _ => false,
+    };
+    if is_of_another || matches!(found, Ok(None)) {
         return Err(absence(context, principal, organization, name).await?);
     }
     let found = found.and_then(|found| found.ok_or_else(|| Failure::not_found("workspace")));

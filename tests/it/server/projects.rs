@@ -44,6 +44,7 @@ fn only_a_right_on_a_project_creates_a_workspace_in_it() {
     // A CLI creates a workspace only after a 404.
     lead.get("organizations/default/workspaces/vpc").is(404);
     let vpc = lead.create_in(&network, "vpc").is(201).id();
+    lead.create_in(&network, "dev-b").is(403).says("someone outside the project");
     lead.create_in(&hidden, "other").is(403);
     lead.create_in("prj-default", "other").is(403);
     assert_eq!(lead.get(PROJECTS).each("name"), ["Default Project", "network"]);

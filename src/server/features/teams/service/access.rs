@@ -65,35 +65,41 @@ async fn by_holdings(db: &mut Db, holder: &str) -> Result<Vec<AccessLine>> {
 }
 
 /// Whether a user, a team or a limited token could do more to `workspace` if it had `new_name`.
-/// It reads all three tables, which is too slow for anything but a rename.
+/// It reads all three tables, which is too slow for anything but a rename or a creation.
 pub async fn someone_gains_by_rename(
     db: &mut Db,
     workspace: &Workspace,
     new_name: &str,
 ) -> Result<bool> {
     let rises = |rights: &Rights| rights.on(new_name) > rights.on(&workspace.name);
-    let tokens = queries::all_tokens(db).await?;
-    if tokens.iter().any(|it| !it.has_expired() && it.limit.as_ref().is_some_and(rises)) {
-        return Ok(true);
-    }
-    let mut rising: Vec<(String, Option<Access>)> = Vec::new();
-    for user in queries::all_users(db).await? {
-        if !user.operator && rises(&user.rights) {
-            rising.push((user.id.to_string(), user.rights.on(new_name)));
+    let mut tokens = queries::all_tokens(db).await?;
+    tokens.retain(|it| !it.has_expired() && it.limit.as_ref().is_some_and(rises));
+    let users = queries::all_users(db)
+        .await?
+        .into_iter()
+        .map(|it| (it.id.to_string(), it.operator, it.rights));
+    let teams =
+        queries::teams(db).await?.into_iter().map(|it| (it.id.to_string(), it.operator, it.rights));
+    for (holder, is_operator, rights) in users.chain(teams) {
+        let limits = Vec::from_iter(
+            tokens.iter().filter(|it| it.owner.id() == holder).flat_map(|it| &it.limit),
+        );
+        if limits.is_empty() && !rises(&rights) {
+            continue;
         }
-    }
-    for team in queries::teams(db).await? {
-        if !team.operator && rises(&team.rights) {
-            rising.push((team.id.to_string(), team.rights.on(new_name)));
-        }
-    }
-    for (holder, after) in rising {
         let holdings = db.holdings_of(&holder).await?;
-        let of_teams = holdings.teams.iter().filter_map(|it| it.rights.on(&workspace.name)).max();
-        let before = of_teams
+        let is_operator = is_operator || holdings.teams.iter().any(|team| team.operator);
+        let by_id = (is_operator.then_some(Access::Admin))
             .max(holdings.on(&Place::Workspace(workspace.id.clone())))
             .max(holdings.on(&Place::Project(workspace.project.clone())));
-        if after > before && !holdings.teams.iter().any(|team| team.operator) {
+        let patterns = || holdings.teams.iter().map(|team| &team.rights).chain([&rights]);
+        let held = |name| patterns().filter_map(|it| it.on(name)).max().max(by_id);
+        let (before, after) = (held(&workspace.name), held(new_name));
+        if after > before
+            || limits
+                .iter()
+                .any(|it| it.on(new_name).min(after) > it.on(&workspace.name).min(before))
+        {
             return Ok(true);
         }
     }

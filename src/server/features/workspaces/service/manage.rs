@@ -8,14 +8,14 @@ use serde_json::{Map, Value, json};
 
 use super::relocation::{Relocation, is_name_free};
 use crate::protocol::{EngineKind, Pin, WorkspaceId};
-use crate::server::authz::{Action, Principal, Resource, authorize};
+use crate::server::authz::{Action, Principal, Resource, authorize, may};
 use crate::server::base::{
     AuditEntry, Context, Db, Failure, ORGANIZATION, PoolId, ProjectId, Result, check_description,
     check_name,
 };
 use crate::server::change::Change;
 use crate::server::features::workspaces::queries;
-use crate::server::features::{pools, ssh_keys};
+use crate::server::features::{pools, ssh_keys, teams};
 use crate::server::model::{
     Execution, Mode, Workspace, WorkspaceSettings, names_releases, pinned, remembered,
 };
@@ -62,6 +62,7 @@ pub async fn create_workspace_in(
         lost_apply: None,
         drift: Default::default(),
     };
+    require_unclaimed_name(context, principal, &workspace).await?;
     let mut db = context.store.write().await?;
     let project = db.hold_project(&workspace.project).await?;
     workspace.settings.execution.pool =
@@ -86,6 +87,26 @@ pub async fn create_workspace_in(
     let act = AuditEntry::new("workspace.create", &workspace.id, changed.into());
     db.audit(principal, act.in_workspace(&workspace.name)).await?;
     db.commit().await.map(|()| Some(workspace))
+}
+
+/// A project's admin must not take a name that someone else's pattern covers. That one's `init` would
+/// find the workspace, and put their state where this admin can read it.
+async fn require_unclaimed_name(
+    context: &Context,
+    principal: &Principal,
+    workspace: &Workspace,
+) -> Result<()> {
+    let (name, nameless) =
+        (&workspace.name, Workspace { name: String::new(), ..workspace.clone() });
+    if may(principal, Action::CreateWorkspace, Resource::WorkspaceName(name))
+        || !teams::service::someone_gains_by_rename(&mut context.store.read(), &nameless, name)
+            .await?
+    {
+        return Ok(());
+    }
+    Err(Failure::forbidden(format!(
+        "someone outside the project has a right on the name {name}; choose another, or ask an operator"
+    )))
 }
 
 pub async fn update_workspace(
