@@ -1,6 +1,7 @@
 //! `scripts/release`, the Dockerfile's own build, and what ships beside the program.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use super::harness::*;
@@ -80,20 +81,38 @@ fn docker_is_given_every_file_that_the_build_reads_needs_docker() {
         .succeeds()
         .stdout;
 
-    let read = fs::read_to_string(concat!(env!("CARGO_BIN_EXE_outrider"), ".d")).unwrap();
+    // The compiler lists what it has read in a file beside each build of the library.
+    let builds =
+        Path::new(env!("CARGO_BIN_EXE_outrider")).with_file_name("deps").read_dir().unwrap();
+    let is_list = |name: &str| name.starts_with("outrider-") && name.ends_with(".d");
+    let lists = builds.map(Result::unwrap).filter(|it| is_list(&it.file_name().to_string_lossy()));
+    let read: String = lists.map(|list| fs::read_to_string(list.path()).unwrap()).collect();
     let inside = |file: &str| {
-        Some(fs::canonicalize(file).ok()?.strip_prefix(repository()).ok()?.to_str()?.to_owned())
+        Some(
+            fs::canonicalize(repository().join(file))
+                .ok()?
+                .strip_prefix(repository())
+                .ok()?
+                .to_str()?
+                .to_owned(),
+        )
     };
     let mut needed: Vec<_> = read
         .split_whitespace()
         .skip(1)
         .filter_map(inside)
-        .filter(|it| !it.starts_with(".git"))
+        .filter(|it| !it.starts_with(".git") && !it.starts_with("target/"))
         .collect();
     assert!(needed.len() > 100, "{read}");
     needed.extend(
-        ["Cargo.lock", ".cargo/config.toml", "benches/targets/main.rs", "scripts/releases.txt"]
-            .map(String::from),
+        [
+            "Cargo.lock",
+            "build.rs",
+            ".cargo/config.toml",
+            "benches/targets/main.rs",
+            "scripts/releases.txt",
+        ]
+        .map(String::from),
     );
     needed.retain(|file| !given.contains(&format!("/source/{file}\n")));
     assert_eq!(needed, [""; 0]);
