@@ -8,11 +8,20 @@ use serde_json::Value;
 use crate::client::{Api, Resource};
 use crate::problem::Result;
 
-/// The checkout's commit, with `-dirty` if a tracked file differs from it.
+/// The checkout's commit, with `-dirty` if a file is changed or not tracked.
 pub fn of(folder: &Path) -> Option<String> {
-    let describe = ["describe", "--always", "--dirty", "--abbrev=64", "--exclude=*"];
-    let output = Command::new("git").arg("-C").arg(folder).args(describe).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    let git = |words: [&str; 2]| {
+        let output = Command::new("git")
+            .arg("-C")
+            .arg(folder)
+            .arg("--no-optional-locks")
+            .args(words)
+            .output()
+            .ok()?;
+        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    };
+    let commit = git(["rev-parse", "HEAD"])?;
+    Some(if git(["status", "--porcelain"])?.is_empty() { commit } else { commit + "-dirty" })
 }
 
 /// A server of an earlier release refuses the commit, and is asked again without it.

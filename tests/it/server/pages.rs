@@ -176,10 +176,14 @@ fn a_huge_plan_and_a_long_list_make_pages_of_bounded_size_behind_a_proxys_prefix
 }
 
 fn archive(files: &[(&str, &str)]) -> Vec<u8> {
-    let (folder, mut archive) = (tempfile::tempdir().unwrap(), Vec::new());
-    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
-    outrider::archive::pack(folder.path(), &mut archive, &|_| false).unwrap();
-    archive
+    let mut archive =
+        tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), Default::default()));
+    for (name, text) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        archive.append_data(&mut header, name, text.as_bytes()).unwrap();
+    }
+    archive.into_inner().unwrap().finish().unwrap()
 }
 
 #[test]
@@ -187,6 +191,8 @@ fn each_page_and_form_needs_its_right_and_shows_no_secret() {
     let site = Site::without_agents(&[]);
     let (api, app) = (&site.api, site.api.workspace("app"));
     let secret = json!({"key": "password", "value": "s3cret-of-app", "category": "terraform", "sensitive": true});
+    let key = json!({"key": "KEY", "value": "s3cret-of-apply", "category": "env", "sensitive": true, "apply-only": true});
+    api.create(&format!("workspaces/{app}/vars"), key).is(201);
     let variable = api.create(&format!("workspaces/{app}/vars"), secret).is(201).id();
     api.locking(&app, "lock").is(200);
     api.write_state(&app, &state_file("lineage", 1, &["a"]), false).is(200);
@@ -195,7 +201,7 @@ fn each_page_and_form_needs_its_right_and_shows_no_secret() {
     let files = [
         ("main.tf", "# s3cret-of-app <b>\u{202e}\r\n"),
         ("A.TFVARS", "x = \"in-a-file\""),
-        ("x.env.tf", "# is-code"),
+        ("x.env.sh", "# is-code s3cret-of-apply"),
     ];
     let run = api.queue_archive(&app, &archive(&files), json!({"plan-only": true}));
     let rights = ["read", "plan", "apply", "admin"];
@@ -264,6 +270,7 @@ fn each_page_and_form_needs_its_right_and_shows_no_secret() {
         visitor.post("app/settings/people/admin", &[]).is(403);
     }
     let [reader, planner, _, admin] = &visitors;
+    // The form has replaced the secret, whose former value stays masked.
     assert!(!admin.get("app/default/app/variables").says("password").text.contains("s3cret"));
     planner
         .get(&format!("app/default/app{}", of_run("files")))
@@ -279,6 +286,12 @@ fn each_page_and_form_needs_its_right_and_shows_no_secret() {
     let operator = Visitor::signed_in(&site.address, &api.token);
     operator.get(&format!("app/default/other/states/{state}")).is(404);
     operator.get(&format!("app/default/other{}", of_run("files"))).is(404);
+    let twice = api.queue_archive(
+        &app,
+        &archive(&[("main.tf", "a"), ("main.tf", "b")]),
+        json!({"plan-only": true}),
+    );
+    operator.get(&format!("app/default/app/runs/{twice}/files")).is(422).says("twice");
     operator.get("app?status=odd").is(422);
     api.locking(&app, "lock").is(200);
     admin.post("app/default/app/force-unlock", &[("lock", "-1")]).is(409);

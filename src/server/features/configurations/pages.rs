@@ -15,7 +15,7 @@ use crate::server::http::Route;
 use crate::server::http::page::layout::{Tab, page};
 use crate::server::http::page::parts::{self, pager};
 use crate::server::http::page::request::{PageRequest, query_string};
-use crate::server::model::{run_path, workspace_path};
+use crate::server::model::{Run, Status, run_path, workspace_path};
 
 const CONTEXT_LINES: usize = 3;
 /// After this a difference is still right, but may be longer than it has to be.
@@ -41,6 +41,11 @@ fn compare<'a>(old: Option<&'a Files>, new: &'a Files) -> Vec<(&'a str, &'static
     all
 }
 
+fn was_partial(run: &Run) -> bool {
+    let is_whole = run.options.target_addrs.is_empty() && run.options.exclude_addrs.is_empty();
+    !is_whole || !matches!(run.life.status, Status::Applied | Status::PlannedAndFinished)
+}
+
 async fn show(request: PageRequest) -> Result<Response> {
     let workspace = request.workspace().await?;
     let (context, principal) = (&request.context, request.principal()?);
@@ -56,6 +61,10 @@ async fn show(request: PageRequest) -> Result<Response> {
             Files::of(context, principal, &workspace, &baseline.configuration).await?
         }
         None => None,
+    };
+    let is_partial = match baseline {
+        Some(baseline) => was_partial(&runs::service::get_run(context, &baseline.run).await?),
+        None => false,
     };
     note_disclosure(
         context,
@@ -115,6 +124,9 @@ async fn show(request: PageRequest) -> Result<Response> {
                     }
                 }
             }
+        }
+        @if is_partial {
+            p.notice.warn { "That apply has not finished, or left resources out. So a file that is the same may never have been applied." }
         }
         section.card #file-list {
             @for file in shown { (item(file)) }

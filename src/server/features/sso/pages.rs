@@ -29,6 +29,10 @@ pub fn routes() -> Vec<Route> {
 }
 
 async fn start(request: PageRequest) -> Result<Response> {
+    // A button may outlast single sign-on. To come back here after signing in would never end.
+    if users::service::identity_provider(&request.context).await?.is_none() {
+        return Ok(request.redirect("app/sign-in"));
+    }
     let provider =
         service::begin_sign_in(&request.context, &request.origin, &request.cookie, request.next())
             .await?;
@@ -38,6 +42,9 @@ async fn start(request: PageRequest) -> Result<Response> {
 }
 
 async fn callback(request: PageRequest) -> Result<Response> {
+    if users::service::identity_provider(&request.context).await?.is_none() {
+        return Ok(request.redirect("app/sign-in"));
+    }
     // Anybody can write a link with an error, so only the form of OAuth's codes is repeated.
     let error = request.field("error");
     if !error.is_empty() {

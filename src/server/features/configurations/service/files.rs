@@ -1,12 +1,13 @@
 //! Reads the files of an upload for a person, without its secrets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Component, Path};
 
 use sha2::{Digest, Sha256};
 
 use crate::archive::for_each_entry;
+use crate::hcl::Expression;
 use crate::logs::Secrets;
 use crate::problem::Problem;
 use crate::server::authz::{Action, Principal, authorize};
@@ -18,18 +19,19 @@ const MAX_FILES: usize = 50_000;
 const MAX_PATH_BYTES: usize = 1024;
 const MAX_UNPACKED_BYTES: u64 = 256 << 20;
 const MAX_TEXT_BYTES: u64 = 128 << 10;
-/// A file whose name holds one of these is made to hold secrets.
-const SECRET_PARTS: [&str; 10] = [
-    ".tfvars",
-    ".tfbackend",
-    ".tfstate",
-    ".tfrc",
-    ".terraformrc",
-    ".tofurc",
-    ".env",
-    ".pem",
-    ".key",
-    ".netrc",
+const MAX_CODE_BYTES: u64 = 1 << 20;
+/// A file with one of these extensions is made to hold secrets.
+const SECRET_EXTENSIONS: [&str; 10] = [
+    "tfvars",
+    "tfbackend",
+    "tfstate",
+    "tfrc",
+    "terraformrc",
+    "tofurc",
+    "env",
+    "pem",
+    "key",
+    "netrc",
 ];
 
 /// The files of one upload.
@@ -74,11 +76,7 @@ impl Files {
         workspace: &Workspace,
         paths: BTreeSet<String>,
     ) -> Result<BTreeMap<String, Text>> {
-        let known =
-            variables::service::past_and_present_secrets(&mut context.store.read(), &workspace.id)
-                .await?;
-        let secrets = Secrets::default();
-        known.iter().for_each(|variable| secrets.add(variable.value.expose()));
+        let secrets = secrets_of(context, workspace).await?;
         let read = move |path: &str, content: &mut dyn Read| {
             paths.contains(path).then(|| text(path, content, &secrets)).transpose()
         };
@@ -86,14 +84,36 @@ impl Files {
     }
 }
 
-/// Collects what `read` makes of each file. As in a run, the last of two with one path counts.
+/// The inputs that the workspace has or had as secrets, and its other sensitive variables.
+async fn secrets_of(context: &Context, workspace: &Workspace) -> Result<Secrets> {
+    let inputs =
+        variables::service::past_and_present_secrets(&mut context.store.read(), &workspace.id)
+            .await?;
+    let mut all = Vec::from_iter(inputs.into_iter().map(|it| (it.value, it.hcl)));
+    for stored in variables::service::list_effective_variables(context, &workspace.id).await? {
+        if stored.sensitive {
+            all.push((variables::service::value_of(context, &stored)?, stored.hcl));
+        }
+    }
+    let secrets = Secrets::default();
+    for (value, is_hcl) in &all {
+        if *is_hcl {
+            secrets.add_expression(Expression::native(value.expose()));
+        } else {
+            secrets.add_value(value.expose());
+        }
+    }
+    Ok(secrets)
+}
+
+/// Collects what `read` makes of each file that a run would get.
 async fn read_each<T: Send + 'static>(
     context: &Context,
     archive: &BlobId,
     read: impl Fn(&str, &mut dyn Read) -> std::io::Result<Option<T>> + Send + 'static,
 ) -> Result<BTreeMap<String, T>> {
     let walk = move |file| {
-        let (mut all, mut count, mut bytes) = (BTreeMap::new(), 0, 0u64);
+        let (mut all, mut seen, mut count, mut bytes) = (BTreeMap::new(), HashSet::new(), 0, 0u64);
         let walked = for_each_entry(file, |name, entry| {
             let path = plain_path(name);
             (count, bytes) = (count + 1, bytes.saturating_add(entry.size()));
@@ -104,13 +124,17 @@ async fn read_each<T: Send + 'static>(
                 )));
             }
             let kind = entry.header().entry_type();
+            // With two entries of one name, an upload could show one and run the other.
+            if !kind.is_dir() && !seen.insert(path.clone()) {
+                return Err(Problem::new(format!("it has {path:?} twice, so do not approve it")));
+            }
             let made = if kind.is_symlink() || kind.is_hard_link() {
                 let target = entry.link_name()?.unwrap_or_default().display().to_string();
                 read(&path, &mut format!("(a link to {target})").as_bytes())?
-            } else if kind.is_dir() {
-                None
-            } else {
+            } else if kind.is_file() || kind.is_contiguous() || kind.is_gnu_sparse() {
                 read(&path, entry)?
+            } else {
+                None
             };
             all.extend(made.map(|made| (path, made)));
             Ok(())
@@ -146,14 +170,16 @@ fn digest(content: &mut dyn Read) -> std::io::Result<[u8; 32]> {
 
 fn text(path: &str, content: &mut dyn Read, secrets: &Secrets) -> std::io::Result<Text> {
     let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
-    // An engine runs such a file as code whatever else its name says, so an approver has to see it.
     let is_code = [".tf", ".tf.json", ".tofu", ".tofu.json"].iter().any(|end| name.ends_with(end));
-    if !is_code && SECRET_PARTS.iter().any(|part| name.contains(part)) {
+    let extension = name.trim_end_matches(".json").trim_end_matches(".backup").rsplit_once('.');
+    let is_secret = extension.is_some_and(|(_, it)| SECRET_EXTENSIONS.contains(&it))
+        || name.starts_with(".env.");
+    if is_secret && !is_code {
         return Ok(Text::Withheld("This kind of file holds secrets, so it is masked."));
     }
-    let mut bytes = Vec::new();
-    Ok(if content.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_TEXT_BYTES {
-        Text::Withheld("It has more than 128 KiB, which is too much to show.")
+    let (mut bytes, limit) = (Vec::new(), if is_code { MAX_CODE_BYTES } else { MAX_TEXT_BYTES });
+    Ok(if content.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        Text::Withheld("It is too large to show, so read it in its repository.")
     } else if !is_code && bytes.contains(&0) {
         Text::Withheld("It is not text.")
     } else {

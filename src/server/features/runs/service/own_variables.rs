@@ -25,6 +25,11 @@ pub fn names(all: &[RunVariable]) -> BTreeMap<String, bool> {
     }
     let (overruling, others): (Vec<_>, Vec<_>) =
         own.into_iter().partition(|(_, overrules)| *overrules);
-    let named = overruling.into_iter().chain(others.into_iter().take(MAX_OTHERS));
+    let more =
+        (others.len() > MAX_OTHERS).then(|| format!("(and {} more)", others.len() - MAX_OTHERS));
+    let named = overruling
+        .into_iter()
+        .chain(others.into_iter().take(MAX_OTHERS))
+        .chain(more.as_deref().map(|more| (more, false)));
     named.map(|(key, overrules)| (key.chars().take(MAX_NAME_CHARS).collect(), overrules)).collect()
 }

@@ -11,6 +11,6 @@ pub use cli_login::{
     offers_cli_login,
 };
 pub use issuers::Issuers;
-pub use provider::{ProviderChanges, delete_provider, get_provider, save_provider};
+pub use provider::{delete_provider, get_provider, save_provider};
 pub use sign_in::{begin_sign_in, callback_url, finish_sign_in};
-pub use trusts::{NewTrust, create_trust, delete_trust, list_trusts, trade_identity};
+pub use trusts::{create_trust, delete_trust, list_trusts, trade_identity};

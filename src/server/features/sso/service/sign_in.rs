@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::issuers::{Issuer, Issuers};
+use super::provider::get_provider;
 use crate::protocol::Secret;
 use crate::server::authz::{Principal, token_holder};
 use crate::server::base::{AuditEntry, Context, Failure, Result, Sealed, fingerprint, to_body};
@@ -48,11 +49,6 @@ pub fn callback_url(context: &Context, origin: &str) -> String {
     )
 }
 
-async fn provider(context: &Context) -> Result<Provider> {
-    let provider = context.store.read().identity_provider().await?;
-    provider.ok_or_else(|| Failure::unauthorized("there is no single sign-on"))
-}
-
 fn client(provider: &Provider, issuer: &Issuer, callback: String) -> Result<Client> {
     let endpoints = issuer.authorization_endpoint.clone().zip(issuer.token_endpoint.clone());
     let (authorization, token) =
@@ -80,7 +76,7 @@ pub async fn begin_sign_in(
     cookie: &Secret,
     next: &str,
 ) -> Result<String> {
-    let provider = provider(context).await?;
+    let provider = get_provider(context).await?;
     let issuer = context.part::<Issuers>().get(&provider.issuer).await?;
     let ((challenge, verifier), nonce) =
         (PkceCodeChallenge::new_random_sha256(), Nonce::new_random());
@@ -120,7 +116,7 @@ pub async fn finish_sign_in(
     state: &str,
     code: &str,
 ) -> Result<(Principal, String)> {
-    let provider = provider(context).await?;
+    let provider = get_provider(context).await?;
     let Attempt { nonce, verifier, next, .. } = open_attempt(context, cookie, state).ok_or_else(|| {
         Failure::forbidden("this sign-in is too old, or was begun in another browser or at another address; begin again")
     })?;

@@ -65,7 +65,7 @@ pub async fn queue(request: PageRequest) -> Result<Response> {
         options: PlanOptions { refresh_only: kind == "refresh", ..PlanOptions::default() },
         ..NewRun::of(workspace.id.clone())
     };
-    let run = if kind == "mend" {
+    let run = if ["mend", "refresh"].contains(&kind) {
         drift::service::mend_drift(context, principal, new).await?
     } else {
         runs::service::create_run(context, principal, new).await?.0
