@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::http;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use openidconnect::core::{
-    CoreIdToken, CoreIdTokenVerifier, CoreJsonWebKeySet, CoreJwsSigningAlgorithm,
+    CoreIdToken, CoreIdTokenVerifier, CoreJsonWebKeySet, CoreJwsSigningAlgorithm as Algorithm,
 };
 use openidconnect::{AuthUrl, ClientId, HttpRequest, HttpResponse, IssuerUrl, Nonce, TokenUrl};
 use parking_lot::Mutex;
@@ -138,7 +138,6 @@ pub fn unverified_claims(identity: &str) -> Option<Value> {
 impl Issuer {
     /// Checks the signature, the issuer, the audience, the expiry and any nonce. Returns the claims.
     pub fn verify(&self, identity: &str, audience: &str, nonce: Option<&Nonce>) -> Result<Value> {
-        use CoreJwsSigningAlgorithm::*;
         let refusal =
             |cause: String| Failure::invalid(format!("the identity is not valid: {cause:.300}"));
         let verifier = CoreIdTokenVerifier::new_public_client(
@@ -147,13 +146,13 @@ impl Issuer {
             self.keys.clone(),
         )
         .set_allowed_algs([
-            RsaSsaPkcs1V15Sha256,
-            RsaSsaPkcs1V15Sha384,
-            RsaSsaPkcs1V15Sha512,
-            RsaSsaPssSha256,
-            EcdsaP256Sha256,
-            EcdsaP384Sha384,
-            EdDsa,
+            Algorithm::RsaSsaPkcs1V15Sha256,
+            Algorithm::RsaSsaPkcs1V15Sha384,
+            Algorithm::RsaSsaPkcs1V15Sha512,
+            Algorithm::RsaSsaPssSha256,
+            Algorithm::EcdsaP256Sha256,
+            Algorithm::EcdsaP384Sha384,
+            Algorithm::EdDsa,
         ]);
         let token: CoreIdToken =
             identity.parse().map_err(|_| refusal("it is no ID token".to_owned()))?;
