@@ -6,10 +6,13 @@ use std::time::Duration;
 
 use axum::http;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use futures_util::future::BoxFuture;
 use openidconnect::core::{
     CoreIdToken, CoreIdTokenVerifier, CoreJsonWebKeySet, CoreJwsSigningAlgorithm as Algorithm,
 };
-use openidconnect::{AuthUrl, ClientId, HttpRequest, HttpResponse, IssuerUrl, Nonce, TokenUrl};
+use openidconnect::{
+    AsyncHttpClient, AuthUrl, ClientId, HttpRequest, HttpResponse, IssuerUrl, Nonce, TokenUrl,
+};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -108,10 +111,15 @@ impl Issuers {
         issuer.authorization_endpoint.iter().try_for_each(|endpoint| require_tls(endpoint))?;
         Ok(Issuer { keys: fetch(&client, &issuer.jwks_uri).await?, ..issuer })
     }
+}
 
-    /// Sends a request that the OpenID Connect library has made.
-    pub async fn call(&self, request: HttpRequest) -> std::io::Result<HttpResponse> {
-        let call = async {
+/// Sends the requests that the OpenID Connect library makes.
+impl<'a> AsyncHttpClient<'a> for Issuers {
+    type Error = std::io::Error;
+    type Future = BoxFuture<'a, std::io::Result<HttpResponse>>;
+
+    fn call(&'a self, request: HttpRequest) -> Self::Future {
+        let call = async move {
             let answer = self.client()?.execute(request.try_into()?).await?;
             let mut response = http::Response::new(Vec::new());
             (*response.status_mut(), *response.headers_mut()) =
@@ -119,7 +127,9 @@ impl Issuers {
             *response.body_mut() = read_body(answer, MAX_ANSWER_BYTES).await?;
             Ok::<_, Problem>(response)
         };
-        call.await.map_err(|problem| std::io::Error::other(problem.message().to_owned()))
+        Box::pin(async {
+            call.await.map_err(|problem| std::io::Error::other(problem.message().to_owned()))
+        })
     }
 }
 

@@ -123,10 +123,9 @@ pub async fn finish_sign_in(
     let issuers = context.part::<Issuers>();
     let issuer = issuers.get(&provider.issuer).await?;
     let client = client(&provider, &issuer, callback_url(context, origin))?;
-    let call = |request| issuers.call(request);
     let exchange =
         client.exchange_code(AuthorizationCode::new(code.to_owned())).set_pkce_verifier(verifier);
-    let answer = exchange.request_async(&call).await.map_err(|error| {
+    let answer = exchange.request_async(issuers).await.map_err(|error| {
         let cause = match error {
             RequestTokenError::ServerResponse(answer) => answer.to_string(),
             RequestTokenError::Request(error) => error.to_string(),
