@@ -184,6 +184,9 @@ fn a_pipeline_trades_its_identity_for_a_teams_token() {
         );
         text(&job.read(&format!("token/{role}"))["data"]["token"])
     };
+    // Vault publishes a key only once a role uses it.
+    let (main, short) =
+        (identity("main", "outrider", "main", "1h"), identity("short", "outrider", "main", "1s"));
     site.ok("workspace create app");
     site.ok("team create deployers");
     site.ok("team grant deployers app=apply");
@@ -196,8 +199,6 @@ fn a_pipeline_trades_its_identity_for_a_teams_token() {
     site.ok("trust list").says("deployers");
 
     let exchange = |identity: &str| site.run_as(identity, "trust exchange");
-    let (main, short) =
-        (identity("main", "outrider", "main", "1h"), identity("short", "outrider", "main", "1s"));
     let token = exchange(&main).succeeds().stdout;
     site.run_as(token.trim(), "workspace lock app").succeeds();
     site.run_as(token.trim(), "workspace create other").exits(1);

@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::harness::*;
-use crate::support::eventually;
+use crate::support::{Launch, eventually};
 
 #[test]
 fn one_workspaces_runs_go_in_order_and_nothing_else_waits_for_them() {
@@ -50,9 +50,9 @@ fn a_waiting_user_sees_the_run_ahead_and_can_paste_the_way_to_discard_it() {
         cli.wait_for(&format!("{ahead} is ahead in default/{engine}, and its plan is under way"));
 
         planner.finish();
-        let output = cli.wait_for(&format!("-force default/{engine}\n"));
-        let command = output.lines().find_map(|line| line.strip_prefix("  terraform ")).unwrap();
-        project.run(&command.split(' ').collect::<Vec<_>>()).succeeds();
+        let output = cli.wait_for(&format!("--force {engine}\n"));
+        let command = output.lines().find_map(|line| line.strip_prefix("  outrider ")).unwrap();
+        site.client(&site.api.token, &Vec::from_iter(command.split(' '))).finish().succeeds();
 
         assert_eq!(site.api.status(&ahead), "discarded");
         let own = site.api.runs(&workspace).remove(0);

@@ -100,7 +100,8 @@ pub async fn delete_trust(context: &Context, principal: &Principal, id: &TrustId
         .next()
         .ok_or_else(|| Failure::not_found("trust"))?;
     queries::save_trusts(&mut db, all).await?;
-    db.audit(principal, AuditEntry::new("trust.delete", id, json!({"name": gone.name}))).await?;
+    db.audit(principal, AuditEntry::new("trust.delete", id.as_str(), json!({"name": gone.name})))
+        .await?;
     db.commit().await
 }
 
