@@ -74,7 +74,7 @@ impl Change<'_> {
                     }
                     (format!("{holder}, and its plan awaits confirmation. {advice}"), true)
                 } else {
-                    let advice = format!("To stop it, POST /api/v2/runs/{run}/actions/cancel");
+                    let advice = format!("To stop it, run `outrider runs cancel {run}`");
                     (format!("{holder}, and its {} is under way. {advice}", life.phase), false)
                 }
             }

@@ -214,3 +214,16 @@ fn a_pipeline_trades_its_identity_for_a_teams_token() {
     site.ok("trust delete main");
     exchange(&main).exits(1).says("no trust fits");
 }
+
+/// A site learns from the test's name that it is to use PostgreSQL.
+mod on_postgres {
+    #[test]
+    fn a_sign_in_at_vault_is_bound_to_its_browser_and_lapses() {
+        super::a_sign_in_at_vault_is_bound_to_its_browser_and_lapses();
+    }
+
+    #[test]
+    fn a_pipeline_trades_its_identity_for_a_teams_token() {
+        super::a_pipeline_trades_its_identity_for_a_teams_token();
+    }
+}

@@ -97,7 +97,7 @@ async fn show(request: PageRequest) -> Result<Response> {
             details.change open[body.is_some()] {
                 summary { span class={ "action " (fate) } { (fate) } code { (visible(path)) } }
                 @if let Some(body) = body { (body) }
-                @if only.is_empty() {
+                @if only.is_empty() && !matches!(new_texts.get(*path), Some(Text::Withheld(_))) {
                     p.more { a href={ (here) "?" (query_string(&[("file", path)])) } { "Show the whole file" } }
                 }
             }

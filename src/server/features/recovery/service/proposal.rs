@@ -75,7 +75,7 @@ pub async fn make(
     if let Some(run) = holder.as_ref().filter(|run| run.life.status == Status::Applying) {
         return Err(Failure::conflict(format!(
             "the apply of {0} is still under way, so nothing can be recovered yet; wait for it, or \
-             stop it with POST /api/v2/runs/{0}/actions/cancel",
+             stop it with `outrider runs cancel {0}`",
             run.id
         )));
     }
@@ -91,8 +91,8 @@ pub async fn make(
     if report.run.is_some() {
         if let Some(Run { id, .. }) = holder {
             return Err(Failure::conflict(format!(
-                "there is something to recover, but {id} holds the workspace; stop it with POST \
-                 /api/v2/runs/{id}/actions/cancel, or discard its plan with `outrider workspace \
+                "there is something to recover, but {id} holds the workspace; stop it with \
+                 `outrider runs cancel {id}`, or discard its plan with `outrider workspace \
                  unlock --force {name}`"
             )));
         }
