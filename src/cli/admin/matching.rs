@@ -42,8 +42,8 @@ pub async fn each(
             Ok(_) => {}
             Err(problem) if names.is_empty() => return Err(problem.within(name)),
             Err(problem) => {
-                let done = format!("it was done for {}", names.join(", "));
-                return Err(problem.within(name).also(done));
+                let done = format!("it was done for {}, but not for {name}", names.join(", "));
+                return Err(problem.within(done));
             }
         }
         names.push(name);

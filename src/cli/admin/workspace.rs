@@ -265,6 +265,9 @@ async fn warn_of_recovery(api: &Api, name: &str) {
 
 async fn locking(api: &Api, name: &str, action: &str, body: Value, done: &str) -> Result<Output> {
     let act = async |found: Resource| {
+        if matching::is_pattern(name) && action == "unlock" && !found.is("locked") {
+            return Ok(Output::Nothing);
+        }
         let mut answer = api.act(&["workspaces", &found.id], action, body.clone()).await?;
         let workspace = Resource::of(answer["data"].take())?;
         Ok(Output::done(format!("{done} the workspace {name}."), &workspace))

@@ -16,4 +16,4 @@ pub use authorize::{Resource, authorize, may};
 pub use disclosure::note_disclosure;
 pub use principal::{Person, Principal};
 pub use scope::read_scope;
-pub use workspaces::find_workspace;
+pub use workspaces::{find_linked_workspace, find_workspace};

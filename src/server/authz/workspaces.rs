@@ -3,7 +3,7 @@
 use super::action::Action;
 use super::authorize::{Resource, authorize, may};
 use super::principal::Principal;
-use crate::server::base::{Context, Failure, Result};
+use crate::server::base::{Context, Failure, FailureKind, Result};
 use crate::server::model::{Place, Workspace};
 
 /// The name may be in any case. A person needs the right to read it under the name that it has.
@@ -36,6 +36,22 @@ pub async fn find_workspace(
         authorize(principal, Action::ReadWorkspace, found.as_ref().map_err(Failure::clone)?)?;
     }
     found
+}
+
+/// Like [`find_workspace`], but a former name leads to the workspace, so that old links keep working.
+pub async fn find_linked_workspace(
+    context: &Context,
+    principal: &Principal,
+    organization: &str,
+    name: &str,
+) -> Result<Workspace> {
+    match find_workspace(context, principal, organization, name).await {
+        Err(failure) if failure.kind == FailureKind::Invalid => {
+            let renamed = context.store.read().workspace_once_named(name).await?;
+            renamed.filter(|it| may(principal, Action::ReadWorkspace, it)).ok_or(failure)
+        }
+        found => found,
+    }
 }
 
 /// The answer for a name that no workspace has. A CLI takes 404 as leave to create an empty one.

@@ -308,6 +308,8 @@ fn drift_is_mended_with_the_applied_configuration_and_only_when_confirmed() {
     let admin = Visitor::signed_in(&site.address, &api.token);
     let mend = || admin.post("app/default/app/new-run", &[("kind", "mend")]);
     mend().is(409).says("apply one first");
+    api.update(&format!("workspaces/{}", api.workspace("old")), json!({"name": "new"})).is(200);
+    admin.get("app/default/old/outputs").is(200).says("app/default/new/settings");
     let applied = api.queue(&app, json!({"auto-apply": true}));
     site.pool_agent().claim(&applied, "plan").finish();
     let agent = site.pool_agent().claim(&applied, "apply");

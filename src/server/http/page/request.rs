@@ -15,7 +15,7 @@ use maud::{Markup, html};
 use url::form_urlencoded;
 
 use crate::protocol::Secret;
-use crate::server::authz::{Principal, find_workspace, token_holder};
+use crate::server::authz::{Principal, find_linked_workspace, token_holder};
 use crate::server::base::{Context, Failure, FailureKind, Page, Result, fingerprint};
 use crate::server::http::body::{Named, chunks};
 use crate::server::http::client::{Client, header};
@@ -147,7 +147,7 @@ impl PageRequest {
         let principal = self.principal()?;
         let (organization, name): (String, String) =
             (self.parameter("org")?, self.parameter("name")?);
-        find_workspace(&self.context, principal, &organization, &name).await
+        find_linked_workspace(&self.context, principal, &organization, &name).await
     }
 
     fn csrf_token(&self) -> String {

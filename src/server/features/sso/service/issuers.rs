@@ -95,7 +95,7 @@ impl Issuers {
         };
         found.clone().map_err(|cause| {
             Failure::invalid(format!(
-                "the identity provider cannot be used: {cause}; an operator's token still works"
+                "the issuer {issuer} cannot be used: {cause}; check its URL, and that it is up"
             ))
         })
     }

@@ -72,7 +72,7 @@ impl ProviderChanges {
             },
             _ => {
                 return Err(Failure::invalid(
-                    "single sign-on needs `issuer`, `client-id` and `admitted-groups`, where * admits everybody",
+                    "single sign-on needs `issuer`, `client-id` and `admitted-groups` (--admit), where * admits everybody",
                 ));
             }
         };

@@ -111,8 +111,9 @@ pub async fn trade_identity(
     identity: &str,
     name: Option<&str>,
 ) -> Result<(Token, Secret)> {
-    let claimed = unverified_claims(identity)
-        .ok_or_else(|| Failure::invalid("send the pipeline's ID token as the bearer token"))?;
+    let claimed = unverified_claims(identity).ok_or_else(|| {
+        Failure::invalid("this takes the pipeline's ID token in place of a token, as in TFE_TOKEN")
+    })?;
     let has_audience = |it: &str| claimed["aud"] == it || claimed["aud"] == json!([it]);
     let mut trusts = list_trusts(context).await?;
     trusts.retain(|trust| {
