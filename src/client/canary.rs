@@ -194,6 +194,7 @@ async fn log_of(api: &Api, run: &Resource, collection: &str, phase: &str) -> Res
 }
 
 /// Deletes the workspaces of canaries that were interrupted.
+#[cfg(feature = "server")]
 pub async fn clear_away(api: &Api) -> Result<()> {
     let found = api.list(&api.all("workspaces"), &[("search[name]", NAME)]).await?;
     for workspace in found.iter().filter(|it| it.text("description") == DESCRIPTION) {

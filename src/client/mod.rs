@@ -23,6 +23,7 @@ use crate::protocol::Secret;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(90);
 /// For a call that has the server work through a large state.
 const LONG_ANSWER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+#[cfg(feature = "server")]
 const LONGEST_TRANSFER: Duration = Duration::from_secs(24 * 60 * 60);
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 const PAGE_SIZE: &str = "100";
@@ -178,6 +179,7 @@ impl Api {
     }
 
     /// Sends a POST once, with this file or no body, and returns the response unread.
+    #[cfg(feature = "server")]
     pub(crate) async fn post_and_open(
         &self,
         route: Route<'_>,
