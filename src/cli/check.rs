@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use clap::ArgMatches;
+use clap::parser::ValueSource;
 use rustix::fs::{Access, access};
 
 use super::settings::setting;
@@ -52,7 +53,8 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
             }
             Err(problem) => problem,
         };
-        if !data_dir.exists() {
+        // NOMAD_ADDR may be in the shell of someone who only wants to check a server of their own.
+        if matches.value_source("site_namespace") != Some(ValueSource::DefaultValue) {
             return Err(problem);
         }
         no_site = Some(

@@ -151,6 +151,7 @@ fn an_upgrade_is_not_rolled_back_to_servers_that_cannot_start() {
         old.display(),
         in_scratch(&cluster, "site")
     );
+    cluster.outrider("check").finish().succeeds().says("has made no site");
     cluster.outrider(&install).finish().succeeds();
 
     let upgrade =

@@ -114,7 +114,7 @@ fn place(run: &Evidence, change: &Change, kill: Option<&Kill>, incidents: &[Inci
             "Deletions of the last 2 s: left to the next refresh"
         }
         // The files were lost, or the engine got further than the agent before both were stopped.
-        Some(_) if !is_promised && is_named => {
+        Some(kill) if !is_promised && is_named && (files_lost || event.time >= kill.time) => {
             "Changes of the last 2 s: only known from the plan or the log"
         }
         Some(kill) if files_lost && was_cut_off(kill) && !is_lose_node(run, incidents) => {
