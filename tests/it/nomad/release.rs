@@ -82,11 +82,13 @@ fn docker_is_given_every_file_that_the_build_reads_needs_docker() {
         .stdout;
 
     // The compiler lists what it has read in a file beside each build of the library.
-    let builds =
-        Path::new(env!("CARGO_BIN_EXE_outrider")).with_file_name("deps").read_dir().unwrap();
-    let is_list = |name: &str| name.starts_with("outrider-") && name.ends_with(".d");
-    let lists = builds.map(Result::unwrap).filter(|it| is_list(&it.file_name().to_string_lossy()));
-    let read: String = lists.map(|list| fs::read_to_string(list.path()).unwrap()).collect();
+    let builds = Path::new(env!("CARGO_BIN_EXE_outrider")).with_file_name("deps");
+    let list_of = |build: fs::DirEntry| {
+        let name = build.file_name().into_string().ok()?;
+        let hash = name.strip_prefix("liboutrider-")?.strip_suffix(".rlib")?;
+        fs::read_to_string(builds.join(format!("outrider-{hash}.d"))).ok()
+    };
+    let read: String = builds.read_dir().unwrap().map(Result::unwrap).filter_map(list_of).collect();
     let inside = |file: &str| {
         Some(
             fs::canonicalize(repository().join(file))

@@ -202,7 +202,7 @@ fn a_pipeline_trades_its_identity_for_a_teams_token() {
     let token = exchange(&main).succeeds().stdout;
     site.run_as(token.trim(), "workspace lock app").succeeds();
     site.run_as(token.trim(), "workspace create other").exits(1);
-    site.ok("audit").says("token.exchange");
+    site.ok("audit").says("team=deployers, trust=main");
 
     let branch = identity("branch", "outrider", "feature", "1h");
     exchange(&branch).exits(1).says("no trust fits");
