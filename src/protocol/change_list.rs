@@ -17,6 +17,16 @@ pub(crate) struct ChangeList {
     pub left_out: usize,
 }
 
+#[cfg(feature = "server")]
+impl ChangeList {
+    /// Whether something is destroyed or replaced. What is left out, or has an unknown verb, may be.
+    pub fn may_destroy(&self) -> bool {
+        const HARMLESS: [&str; 8] =
+            ["create", "read", "update", "import", "move", "forget", "invoke", "defer"];
+        self.left_out > 0 || self.changes.iter().any(|it| !HARMLESS.contains(&it.action.as_str()))
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct ListedChange {
     /// A verb, such as `create` or `forget`.

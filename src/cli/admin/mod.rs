@@ -1,5 +1,6 @@
 //! The administration commands; one file for each noun.
 
+mod approval;
 mod audit;
 mod common;
 mod drift;
@@ -38,6 +39,9 @@ pub enum Noun {
     Workspace(Args<workspace::Verb>),
     /// List, read, confirm and stop runs
     Runs(Args<runs::Verb>),
+    /// Demand approvals before plans are applied
+    #[command(alias = "approvals")]
+    Approval(Args<approval::Verb>),
     /// Print a workspace's outputs
     #[command(alias = "outputs")]
     Output(outputs::Args),
@@ -97,6 +101,7 @@ pub async fn main(noun: Noun) -> Result<(), CommandError> {
     match noun {
         Noun::Workspace(args) => args.common.run(args.verb, workspace::run).await,
         Noun::Runs(args) => args.common.run(args.verb, runs::run).await,
+        Noun::Approval(args) => args.common.run(args.verb, approval::run).await,
         Noun::Output(args) => args.common.run(args.which, outputs::run).await,
         Noun::Variable(args) => args.common.run(args.verb, variable::run).await,
         Noun::Varset(args) => args.common.run(args.verb, varset::run).await,

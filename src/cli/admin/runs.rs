@@ -33,6 +33,8 @@ pub enum Verb {
     Logs { run: RunId },
     /// Apply a plan that waits for confirmation
     Confirm(Request),
+    /// Approve a plan, as a member of a team that a rule names
+    Approve(Request),
     /// Throw away a run that waits
     Discard(Request),
     /// Stop a run
@@ -77,6 +79,7 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
         Verb::Show { run } => show(api, &read(api, &run).await?).await,
         Verb::Logs { run } => print_logs(api, &read(api, &run).await?).await,
         Verb::Confirm(request) => request.send(api, "apply", "Confirmed").await,
+        Verb::Approve(request) => request.send(api, "approve", "Approved").await,
         Verb::Discard(request) => request.send(api, "discard", "Discarded").await,
         Verb::Cancel { request, force: false } => {
             request.send(api, "cancel", "Asked to cancel").await
@@ -150,7 +153,11 @@ impl Request {
             return Err(Problem::new(format!("{run} is {}", now.text("status")))
                 .hint(format!("`outrider runs logs {run}` says why")));
         }
-        Ok(Output::done(format!("{done} {run}. `outrider runs logs {run}` follows it."), &now))
+        let next = match now.text("waiting-for") {
+            "" => format!("`outrider runs logs {run}` follows it."),
+            reason => format!("It still waits: {reason}."),
+        };
+        Ok(Output::done(format!("{done} {run}. {next}"), &now))
     }
 }
 

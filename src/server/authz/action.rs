@@ -33,6 +33,8 @@ pub enum Action {
     FindWorkspace,
     /// Read the workspace with its runs, its logs, and its non-sensitive variables and outputs.
     ReadWorkspace,
+    /// Approve a plan, as a member of a team that a rule names.
+    ApproveRun,
     QueueRun,
     CommentOnRun,
     /// Read the uploaded files, which may hold secrets.
@@ -73,6 +75,8 @@ pub enum Rule {
     Right(Access),
     /// Anyone with this right on the workspace, or a job that may read its state.
     RightOrStateReader(Access),
+    /// A user who may read the workspace, with a token that is neither limited nor a team's.
+    ReaderInPerson,
     /// Anyone with the right to apply, or one of the workspace's apply jobs.
     StateWriter,
 }
@@ -97,6 +101,7 @@ impl Action {
             Self::ManageTokens => Rule::OwnerOfTokens,
             Self::FindWorkspace => Rule::RightOrStateReader(Access::Read),
             Self::ReadWorkspace => Rule::Right(Access::Read),
+            Self::ApproveRun => Rule::ReaderInPerson,
             Self::QueueRun
             | Self::CommentOnRun
             | Self::ReadConfiguration

@@ -53,6 +53,12 @@ fn authorize_person(person: &Person, rule: Rule, resource: Resource) -> Result<(
     let needed = match rule {
         Rule::Right(access) | Rule::RightOrStateReader(access) => Some(access),
         Rule::StateWriter => Some(Access::Apply),
+        Rule::ReaderInPerson if is_in_person(person) => Some(Access::Read),
+        Rule::ReaderInPerson => {
+            return Err(Failure::forbidden(
+                "this needs a user's own token that is not limited to some rights; use one, or sign in",
+            ));
+        }
         Rule::OwnerOfTokens if owns(person, resource) => return Ok(()),
         Rule::OwnerOfTokens | Rule::Operator => None,
     };
@@ -80,6 +86,10 @@ fn authorize_person(person: &Person, rule: Rule, resource: Resource) -> Result<(
         }
         Resource::Site | Resource::TokensOf(_) => require_operator(person),
     }
+}
+
+fn is_in_person(person: &Person) -> bool {
+    matches!(person.token.owner, TokenOwner::User(_)) && person.token.limit.is_none()
 }
 
 /// A team's token owns none, or it could make one that stays when it is revoked.
@@ -127,7 +137,7 @@ fn allows_agent(job: &JobRecord, rule: Rule, resource: Resource) -> bool {
         Rule::RightOrStateReader(_) => is_own && job.is_leased(),
         // Writing needs no lease: without one the state is set aside, and so not lost.
         Rule::StateWriter => is_own && job.phase == Phase::Apply,
-        Rule::Operator | Rule::OwnerOfTokens | Rule::Right(_) => false,
+        Rule::Operator | Rule::OwnerOfTokens | Rule::Right(_) | Rule::ReaderInPerson => false,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::protocol::id_type;
 
+id_type!(ApprovalRuleId, "aprule");
 id_type!(ConfigurationId, "cv");
 id_type!(StateVersionId, "sv");
 id_type!(SshKeyId, "sshkey");

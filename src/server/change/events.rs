@@ -20,12 +20,15 @@ impl Change<'_> {
             run.life.journal_is_ahead =
                 survey.journal_may_be_ahead() || run.progress.journal_incomplete;
         }
-        let before = run.life;
+        let (as_found, before) = (run.clone(), run.life);
         let (life, effects) = step(before, event).map_err(|Refused| {
             let status = before.status.as_str();
             Failure::conflict(format!("{} is `{status}`, which does not allow this", run.id))
         })?;
         run.life = life;
+        if life.is_at_gate() {
+            self.count_approvals(run).await?;
+        }
         if life.status != before.status {
             let (id, workspace) = (run.id.clone(), self.workspace.slug());
             self.db.after_commit(move || {
@@ -61,10 +64,17 @@ impl Change<'_> {
         if life.only_updates_state && !before.only_updates_state {
             self.log_line(&run.id, Phase::Plan, UPDATING_STATE).await?;
         }
+        if life.is_at_gate() && !before.is_at_gate() {
+            self.announce_demands(run).await?;
+        }
+        self.follow_gate(run, &as_found).await?;
         for effect in effects {
             self.perform(run, event, effect).await?;
         }
-        if life.status == Status::Applied && run.execution.own_backend {
+        if life.status == Status::Applied
+            && before.status != life.status
+            && run.execution.own_backend
+        {
             self.outdate_saved_plans(run).await?;
             self.cover_journals(None).await?;
         }
@@ -195,6 +205,12 @@ impl Change<'_> {
         let stale = run.is_stale(&self.workspace);
         if run.life.phase == Phase::Plan {
             self.warn_of_unrestored(&run.id, Phase::Plan).await?;
+        } else if !stale {
+            // Rules and teams may have changed since the approvals were last counted.
+            self.review_gate(run).await?;
+            if run.life.is_held() {
+                return Ok(());
+            }
         }
         self.fire(run, Event::TurnCame { stale }, stale.then_some(STALE)).await
     }

@@ -5,18 +5,13 @@ use std::time::Duration;
 use super::transaction::Change;
 use crate::protocol::JobId;
 use crate::server::base::{Result, Topic};
-use crate::server::model::{JobRecord, Run};
+use crate::server::model::JobRecord;
 
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 impl Change<'_> {
-    /// Keeps the job of a successful plan open, if some of its exports have yet to come.
-    pub async fn await_exports(&mut self, run: &mut Run, job: &JobId) -> Result<()> {
-        if run.has_all_exports() {
-            return Ok(());
-        }
-        run.progress.exporting = true;
-        self.db.save_run(run).await?;
+    /// Keeps the job of a successful plan open, while some of its exports have yet to come.
+    pub async fn await_exports(&mut self, job: &JobId) -> Result<()> {
         let deadline = Some(self.now + EXPORT_TIMEOUT);
         let job = JobRecord { deadline, ..self.db.job(job).await? };
         self.move_job(&job).await
@@ -27,7 +22,7 @@ impl Change<'_> {
         let mut run = self.db.run(&job.run).await?;
         run.progress.exporting = false;
         self.db.announce(Topic::Log(run.id.clone()));
-        self.db.save_run(&run).await?;
+        self.review_gate(&mut run).await?;
         self.move_job(&JobRecord { deadline: None, ..job }).await
     }
 }

@@ -2,6 +2,7 @@
 
 mod events;
 mod exports;
+mod gate;
 mod late_results;
 mod locks;
 mod log;

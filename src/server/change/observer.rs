@@ -13,6 +13,16 @@ pub trait Observer: Send + Sync {
     /// Called when `run` is new, or has a new status.
     async fn run_changed(&self, change: &mut Change<'_>, run: &Run) -> Result<()>;
 
+    /// Called when `run` has a new verdict or approval, or its gate begins or ceases to hold it.
+    async fn gate_changed(
+        &self,
+        _change: &mut Change<'_>,
+        _run: &Run,
+        _before: &Run,
+    ) -> Result<()> {
+        Ok(())
+    }
+
     /// Called before the workspace is saved, if it differs from `change.as_found`.
     async fn workspace_changed(&self, _change: &mut Change<'_>) -> Result<()> {
         Ok(())
@@ -34,6 +44,13 @@ impl Change<'_> {
         }
         for observer in &self.context.part::<Observers>().0 {
             observer.run_changed(self, run).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn notify_gate_changed(&mut self, run: &Run, before: &Run) -> Result<()> {
+        for observer in &self.context.part::<Observers>().0 {
+            observer.gate_changed(self, run, before).await?;
         }
         Ok(())
     }

@@ -95,6 +95,12 @@ impl Change<'_> {
 
     /// Starts any run whose turn has come, saves the workspace, and commits.
     pub async fn commit(mut self) -> Result<Workspace> {
+        let own_backend = self.workspace.settings.execution.own_backend;
+        if self.workspace.current_state != self.as_found.current_state
+            || (own_backend && self.has_moved_run)
+        {
+            self.end_stale_holds().await?;
+        }
         if self.has_moved_run || self.workspace.lock != self.as_found.lock {
             self.advance().await?;
         }

@@ -1,6 +1,7 @@
 //! A workspace's queue: starts the run whose turn has come, and logs why the others wait.
 
 use super::transaction::Change;
+use crate::protocol::Phase;
 use crate::server::base::{MAX_WAITING_RUNS, Result};
 use crate::server::model::{Lock, Run, Workspace};
 
@@ -15,14 +16,22 @@ pub struct Obstacle {
 impl Change<'_> {
     /// Writes `reason` to the log, unless it was given lately.
     pub async fn tell_delay(&mut self, run: &mut Run, reason: &str) -> Result<()> {
+        self.note_delay(run, reason).await?;
+        self.db.save_run(run).await
+    }
+
+    /// Like [`Self::tell_delay`], for a caller that saves the run.
+    pub(super) async fn note_delay(&mut self, run: &mut Run, reason: &str) -> Result<()> {
+        // A CLI is still reading the log of a plan that only updates the state.
+        let phase = if run.life.has_ended_plan_log() { Phase::Apply } else { Phase::Plan };
         let delays = &mut run.progress.delays;
         match delays.iter().position(|told| told == reason) {
             Some(index) => drop(delays.remove(index)),
-            None => self.log_line(&run.id, run.life.phase, &format!("Waiting: {reason}")).await?,
+            None => self.log_line(&run.id, phase, &format!("Waiting: {reason}")).await?,
         }
         delays.push(reason.to_owned());
         delays.drain(..delays.len().saturating_sub(REMEMBERED_DELAYS));
-        self.db.save_run(run).await
+        Ok(())
     }
 
     /// Starts a run that has just begun to wait, or logs why it cannot start yet.
@@ -73,6 +82,9 @@ impl Change<'_> {
                         advice.insert_str(0, &gives_way);
                     }
                     (format!("{holder}, and its plan awaits confirmation. {advice}"), true)
+                } else if life.is_held() {
+                    let advice = format!("Whoever may apply can discard it:\n{unlock}");
+                    (format!("{holder}, and its plan awaits policies or approvals. {advice}"), true)
                 } else {
                     let advice = format!("To stop it, run `outrider runs cancel {run}`");
                     (format!("{holder}, and its {} is under way. {advice}", life.phase), false)
@@ -90,7 +102,7 @@ impl Change<'_> {
                 Some(Lock::Run { run }) => Some(self.db.run(run).await?),
                 Some(_) => None,
             };
-            match next.filter(|run| run.life.status.awaits_turn()) {
+            match next.filter(|run| run.life.awaits_turn()) {
                 Some(mut run) => self.give_turn(&mut run).await?,
                 None => return self.tell_waiting_runs().await,
             }

@@ -2,6 +2,7 @@
 //! `service` calls `queries`. Features use each other only through `service`.
 
 pub mod agents;
+pub mod approvals;
 pub mod audit;
 pub mod backups;
 pub mod configurations;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::query;
 
 use crate::protocol::{RunId, WorkspaceId};
-use crate::server::base::{BlobId, ConfigurationId, Db, Failure, Result, TokenId, to_body};
+use crate::server::base::{BlobId, ConfigurationId, Db, Failure, Result, TokenId, UserId, to_body};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Configuration {
@@ -17,6 +17,8 @@ pub struct Configuration {
     /// The token in whose name the upload queues a run.
     #[serde(default)]
     pub queues_as: Option<TokenId>,
+    #[serde(default)]
+    pub uploaded_by: Option<UserId>,
     pub archive: Option<BlobId>,
     /// Why the archive could not be stored.
     #[serde(default)]

@@ -1,10 +1,12 @@
 //! The records that several features share, how each is read and saved, and a run's life cycle.
 
+mod approval;
 mod configuration;
 mod drawing;
 mod drift;
 mod engine;
 mod grant;
+mod hold;
 mod inventory;
 mod job;
 mod journal;
@@ -26,6 +28,7 @@ mod workspace;
 mod workspace_queries;
 mod workspace_scope;
 
+pub use approval::{Approval, ApprovalRule, Demand, When};
 pub use configuration::Configuration;
 pub use drawing::Drawing;
 pub use drift::{Assessment, Baseline, Check, DriftState, OwnVariables};
@@ -33,7 +36,7 @@ pub use engine::{engine_request_of, names_releases, pinned, remembered, writer_o
 pub use grant::{Grant, Holder, Holdings, Level, Place};
 pub use inventory::{Inventory, instance_address};
 pub use job::{JobRecord, JobStage, job_of, lease_gone, require_lease};
-pub use lifecycle::{Effect, Event, Mode, Refused, RunState, Status, step};
+pub use lifecycle::{Effect, Event, Mode, Refused, RunState, Status, Verdict, step};
 pub use paths::{recovery_path, run_path, workspace_path};
 pub use project::Project;
 pub use rights::{Access, Rights};

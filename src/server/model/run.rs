@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::approval::{Approval, Demand};
 use super::drift::Assessment;
 use super::lifecycle::{Mode, RunState, Status};
 use super::workspace::{Execution, Workspace};
@@ -191,6 +192,12 @@ pub struct Progress {
     /// The plan has ended, and its agent has yet to deliver exports.
     pub exporting: bool,
     pub planned: Changes,
+    /// Whether the list of changes destroys or replaces something. Unset until that list has come.
+    pub destroys: Option<bool>,
+    pub policy_demands_approval: bool,
+    pub approvals: Vec<Approval>,
+    /// The approval rules that apply to the plan.
+    pub demands: Vec<Demand>,
     pub applied: Changes,
     pub error: Option<String>,
     /// The reasons for waiting that the log has given lately, newest last.

@@ -72,6 +72,7 @@ impl Db {
         self.all(select.bind(workspace.as_str()).bind(limit as i64)).await
     }
 
+    /// The workspace's plans that wait for their confirmation, or for their gate to open.
     pub async fn unconfirmed_runs_of(&mut self, workspace: &WorkspaceId) -> Result<Vec<Run>> {
         let select = query(
             "SELECT body FROM runs WHERE workspace_id = $1 AND is_final = 0 AND deadline IS NOT NULL",

@@ -3,6 +3,7 @@
 pub mod harness;
 
 mod access;
+mod approvals;
 mod backup;
 mod bodies;
 mod canary;

@@ -20,6 +20,7 @@ const MIGRATIONS: &[(i64, &str, &str)] = &[
     (9, "blob holds", include_str!("migrations/0010_blob_holds.sql")),
     (10, "projects", include_str!("migrations/0011_projects.sql")),
     (11, "sign-on", include_str!("migrations/0012_sign_on.sql")),
+    (12, "approvals", include_str!("migrations/0013_approvals.sql")),
 ];
 /// Statements that only one kind of database runs, at the start of the migration with that version.
 const POSTGRES_ONLY: &[(i64, &str)] = &[

@@ -29,9 +29,9 @@ impl RunAction {
         }
     }
 
-    /// Who may only plan may withdraw their own run, until it has been confirmed.
+    /// Who may only plan may withdraw their own run, until it has been confirmed and passed the gate.
     pub fn needed_on(self, run: &Run, principal: &Principal) -> Action {
-        let is_confirmed = run.life.phase == Phase::Apply && !run.life.status.awaits_confirmation();
+        let is_confirmed = run.life.phase == Phase::Apply && !run.life.is_parked();
         let may_withdraw =
             principal.is(&run.created_by) && (!is_confirmed || run.life.status.is_final());
         match self.least_needed() {

@@ -9,7 +9,9 @@ use crate::server::authz::{Principal, may};
 use crate::server::base::UrlPurpose;
 use crate::server::http::Client;
 use crate::server::http::jsonapi::Resource;
-use crate::server::model::{Drawing, Export, Mode, Run, RunState, Status, Workspace, phase_id};
+use crate::server::model::{
+    Drawing, Export, Mode, Run, RunState, Status, When, Workspace, phase_id,
+};
 
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -36,8 +38,23 @@ pub struct RunAttributes {
     target_addrs: Vec<String>,
     exclude_addrs: Vec<String>,
     replace_addrs: Vec<String>,
+    /// Why the plan cannot be applied yet, even if it is confirmed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waiting_for: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    approvals: Vec<Approvals>,
     actions: Actions,
     permissions: Permissions,
+}
+
+/// How far one rule is met.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Approvals {
+    count: usize,
+    teams: Vec<String>,
+    when: When,
+    approved_by: Vec<String>,
 }
 
 /// What the run's status allows.
@@ -101,6 +118,13 @@ pub fn run_resource(
         target_addrs: options.target_addrs.clone(),
         exclude_addrs: options.exclude_addrs.clone(),
         replace_addrs: options.replace_addrs.clone(),
+        waiting_for: run.why_gate_is_closed(),
+        approvals: Vec::from_iter(run.progress.demands.iter().map(|demand| Approvals {
+            count: demand.count,
+            teams: demand.team_names.clone(),
+            when: demand.when,
+            approved_by: demand.approvers.clone(),
+        })),
         actions: Actions {
             is_confirmable: (RunAction::Apply.suits(run) && !is_stale) || lags,
             is_discardable: RunAction::Discard.suits(run) || lags,

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::request::PageRequest;
 use crate::protocol::Changes;
-use crate::server::model::{Lock, Mode, Run, Status, Workspace, recovery_path, run_path};
+use crate::server::model::{Lock, Mode, Run, Status, Verdict, Workspace, recovery_path, run_path};
 
 /// The classes that colour a badge, a notice or a dot.
 pub mod tone {
@@ -46,6 +46,10 @@ pub fn describe(status: Status, run: &Run) -> (&'static str, &'static str) {
 pub fn status(run: &Run, workspace: &Workspace) -> Markup {
     if run.awaits_with_stale_plan(workspace) {
         return badge(tone::IDLE, "Stale");
+    }
+    if run.life.is_held() && run.gate_needs_a_person() {
+        let has_failed = run.life.gate.verdict == Verdict::Failed;
+        return badge(tone::WARN, if has_failed { "Needs an override" } else { "Needs approval" });
     }
     let (tone, text) = describe(run.life.status, run);
     badge(tone, text)

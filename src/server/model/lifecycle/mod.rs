@@ -1,11 +1,13 @@
 //! A run's life cycle, as one pure function. The caller stores the new state and performs the
 //! effects in one transaction.
 
+mod gate;
 #[cfg(test)]
 mod tests;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::gate::{Gate, Verdict};
 use crate::protocol::{JobStatus, Phase, Signal};
 
 #[derive(
@@ -96,6 +98,9 @@ pub struct RunState {
     /// The apply's journal holds results that the stored state lacks, or may hold some.
     #[serde(default)]
     pub journal_is_ahead: bool,
+    /// A confirmed plan is applied only once this is open.
+    #[serde(default)]
+    pub gate: Gate,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,6 +126,15 @@ pub enum Event {
     Overran,
     /// The CLI that was to ask for confirmation has gone.
     Abandoned,
+    /// The policies have been evaluated. This and the next two move the gate, and not the status.
+    Judged {
+        passed: bool,
+    },
+    /// A person has let the plan pass in spite of its policies.
+    Overridden,
+    ApprovalsCounted {
+        suffice: bool,
+    },
     Confirm,
     Discard,
     Stop(Signal),
@@ -157,6 +171,7 @@ impl RunState {
             signal: None,
             only_updates_state: false,
             journal_is_ahead: false,
+            gate: Gate::default(),
         }
     }
 
@@ -167,7 +182,27 @@ impl RunState {
             Mode::Saved => self.phase == Phase::Apply,
             Mode::Interactive | Mode::AutoApply => true,
         };
-        self.status.awaits_turn() && may_lock && !self.holds_lock
+        self.awaits_turn() && may_lock && !self.holds_lock
+    }
+
+    /// Whether nothing but its turn stands between the run and its next job.
+    pub fn awaits_turn(self) -> bool {
+        self.status.awaits_turn() && !self.is_held()
+    }
+
+    /// Whether there is a plan that may yet be applied, and its apply has not been queued.
+    pub fn is_at_gate(self) -> bool {
+        self.status.awaits_confirmation() || self.status == Status::Confirmed
+    }
+
+    /// Whether the plan is confirmed, and waits for its gate to open.
+    pub fn is_held(self) -> bool {
+        self.status == Status::Confirmed && !self.gate.is_open()
+    }
+
+    /// Whether the plan is neither under way nor free to go on, so that discarding it loses nothing.
+    pub fn is_parked(self) -> bool {
+        self.status.awaits_confirmation() || self.is_held()
     }
 
     pub fn has_ended_plan_log(self) -> bool {
@@ -209,14 +244,34 @@ impl RunState {
     }
 }
 
+/// Returns the gate after `event`, if that is one of the gate's events and comes in time.
+fn moved_gate(life: RunState, event: Event) -> Option<Gate> {
+    let has_begun = !matches!(life.status, Status::Pending | Status::PlanQueued);
+    let verdict = match (life.gate.verdict, event) {
+        // A plan that can never be applied is judged too, perhaps after its run has ended.
+        (Verdict::Pending, Event::Judged { passed: true }) if has_begun => Verdict::Passed,
+        (Verdict::Pending, Event::Judged { passed: false }) if has_begun => Verdict::Failed,
+        (Verdict::Failed, Event::Overridden) if life.is_at_gate() => Verdict::Overridden,
+        (_, Event::ApprovalsCounted { suffice }) if life.is_at_gate() => {
+            return Some(Gate { lacks_approvals: !suffice, ..life.gate });
+        }
+        _ => return None,
+    };
+    Some(Gate { verdict, ..life.gate })
+}
+
 /// Returns the state after `event`, and the effects to perform in order.
 pub fn step(before: RunState, event: Event) -> Result<(RunState, Vec<Effect>), Refused> {
     use Status::*;
+    if let Some(gate) = moved_gate(before, event) {
+        return Ok((RunState { gate, ..before }, Vec::new()));
+    }
     let mut life = before;
     let mut state_in_doubt = false;
     life.status = match (before.status, event) {
         (Confirmed, Event::TurnCame { stale: true }) => Errored,
-        (Pending | Confirmed, Event::TurnCame { .. }) => before.queued(),
+        // This is the only way to an apply.
+        (_, Event::TurnCame { .. }) if before.awaits_turn() => before.queued(),
         (PlanQueued, Event::Claimed) => Planning,
         // From here on the plan is spent: no arm leads back.
         (ApplyQueued, Event::Claimed) => Applying,
@@ -260,6 +315,8 @@ pub fn step(before: RunState, event: Event) -> Result<(RunState, Vec<Effect>), R
         }
         (Planned | PlannedAndSaved, Event::Confirm) => Confirmed,
         (status, Event::Discard) if status.is_discardable() => Discarded,
+        // A CLI that has confirmed would take `Discarded` for success.
+        (Confirmed, Event::Discard) if before.is_held() => Canceled,
         (Pending | PlanQueued | Confirmed | ApplyQueued, Event::Stop(_)) => Canceled,
         (Planning | Applying, Event::Stop(signal)) => {
             life.signal = before.signal.max(Some(signal));
@@ -274,6 +331,9 @@ pub fn step(before: RunState, event: Event) -> Result<(RunState, Vec<Effect>), R
     }
     if before.phase == Phase::Plan && matches!(life.status, Planned | PlannedAndSaved | Confirmed) {
         (life.phase, life.agents_lost) = (Phase::Apply, 0);
+    }
+    if life.status == PlanQueued {
+        life.gate = life.gate.for_new_plan();
     }
     if event == Event::Abandoned {
         effects.push(Effect::Unlock);

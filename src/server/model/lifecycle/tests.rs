@@ -18,6 +18,8 @@ fn any_event() -> impl Strategy<Value = Event> {
         Event::Claimed,
         reported(JobStatus::Finished, true, false),
         Event::Confirm,
+        Event::Judged { passed: true },
+        Event::ApprovalsCounted { suffice: true },
     ];
     let setbacks = vec![
         Event::TurnCame { stale: true },
@@ -27,6 +29,9 @@ fn any_event() -> impl Strategy<Value = Event> {
         Event::Overran,
         Event::ReportedStateUpdate,
         Event::Abandoned,
+        Event::Judged { passed: false },
+        Event::Overridden,
+        Event::ApprovalsCounted { suffice: false },
         Event::Discard,
         Event::Stop(Signal::Cancel),
         Event::Stop(Signal::ForceCancel),
@@ -46,7 +51,11 @@ struct Observed {
     job: Option<Phase>,
     claims: Vec<Phase>,
     closed_logs: Vec<Phase>,
-    approved: bool,
+    confirmed: bool,
+    has_policies: bool,
+    /// The plan that was made last has passed its policies, or someone has overridden them.
+    cleared: bool,
+    lacks_approvals: bool,
     stopped: bool,
 }
 
@@ -64,13 +73,18 @@ struct World {
 }
 
 impl World {
-    fn new(modes: &[Mode]) -> Self {
+    fn new(modes: &[Mode], has_policies: bool) -> Self {
+        let verdict = if has_policies { Verdict::Pending } else { Verdict::NoPolicies };
+        let gate = Gate { verdict, lacks_approvals: false };
         let observe = |&mode| Observed {
-            life: RunState::new(mode, ATTEMPTS),
+            life: RunState { gate, ..RunState::new(mode, ATTEMPTS) },
             job: None,
             claims: Vec::new(),
             closed_logs: Vec::new(),
-            approved: mode == Mode::AutoApply,
+            confirmed: mode == Mode::AutoApply,
+            has_policies,
+            cleared: false,
+            lacks_approvals: false,
             stopped: false,
         };
         Self { runs: modes.iter().map(observe).collect(), lock: Holder::Nobody }
@@ -84,9 +98,17 @@ impl World {
             return;
         }
         let Ok((life, effects)) = step(before, event) else { return };
-        assert!(!before.status.is_final(), "a run that had ended took {event:?}");
+        let is_late_verdict = matches!(event, Event::Judged { .. }) && life.status == before.status;
+        assert!(
+            !before.status.is_final() || is_late_verdict,
+            "a run that had ended took {event:?}"
+        );
         run.life = life;
-        run.approved |= event == Event::Confirm || life.only_updates_state;
+        run.confirmed |= event == Event::Confirm || life.only_updates_state;
+        run.cleared |= matches!(event, Event::Judged { passed: true } | Event::Overridden);
+        if let Event::ApprovalsCounted { suffice } = event {
+            run.lacks_approvals = !suffice;
+        }
         run.stopped |= matches!(event, Event::Stop(_) | Event::Discard);
         if event == Event::Claimed {
             run.claims.push(run.job.expect("claimed without a job"));
@@ -98,9 +120,13 @@ impl World {
                     assert_eq!(run.job.replace(phase), None, "two jobs at once");
                     assert!(!run.stopped && !run.claims.contains(&Phase::Apply));
                     if phase == Phase::Apply {
-                        assert!(run.approved && life.mode != Mode::Speculative);
+                        assert!(run.confirmed && life.mode != Mode::Speculative);
+                        assert!(run.cleared || !run.has_policies, "applied past its policies");
+                        assert!(!run.lacks_approvals, "applied without its approvals");
                         assert_ne!(event, Event::TurnCame { stale: true });
                         assert_eq!(self.lock, Holder::Run(index));
+                    } else {
+                        run.cleared = false;
                     }
                 }
                 Effect::Lock => {
@@ -163,11 +189,12 @@ proptest! {
     })]
 
     #[test]
-    fn no_order_of_events_applies_twice_or_leaves_a_run_stuck(
+    fn no_order_of_events_applies_twice_or_past_the_gate_or_leaves_a_run_stuck(
+        has_policies in any::<bool>(),
         modes in prop::collection::vec(select(MODES.to_vec()), 3),
         events in prop::collection::vec((0..3usize, any_event()), 0..200),
     ) {
-        let mut world = World::new(&modes);
+        let mut world = World::new(&modes, has_policies);
         for (index, event) in events {
             world.fire(index, event);
         }
@@ -182,13 +209,42 @@ fn each_mode_takes_a_plan_with_changes_as_far_as_it_may() {
     let ends =
         [Status::PlannedAndFinished, Status::PlannedAndSaved, Status::Planned, Status::Applied];
     for (mode, end) in MODES.into_iter().zip(ends) {
-        let mut world = World::new(&[mode]);
+        let mut world = World::new(&[mode], false);
         for _phase in 0..2 {
             world.fire(0, Event::TurnCame { stale: false });
             world.fire(0, Event::Claimed);
             world.fire(0, reported(JobStatus::Finished, true, false));
         }
         assert_eq!(world.runs[0].life.status, end);
+    }
+}
+
+#[test]
+fn every_mode_waits_at_the_gate_until_both_policies_and_approvals_open_it() {
+    let turn = Event::TurnCame { stale: false };
+    for mode in [Mode::Saved, Mode::Interactive, Mode::AutoApply] {
+        for plan in [reported(JobStatus::Finished, true, false), Event::ReportedStateUpdate] {
+            let mut world = World::new(&[mode], true);
+            let closed = [
+                turn,
+                Event::Claimed,
+                plan,
+                Event::Confirm,
+                Event::Overridden,
+                Event::Judged { passed: false },
+                Event::Judged { passed: true },
+                Event::ApprovalsCounted { suffice: false },
+                Event::Overridden,
+            ];
+            for event in closed {
+                world.fire(0, event);
+                world.fire(0, turn);
+            }
+            assert!(world.runs[0].life.is_held(), "{mode:?}");
+            world.fire(0, Event::ApprovalsCounted { suffice: true });
+            world.fire(0, turn);
+            assert_eq!(world.runs[0].life.status, Status::ApplyQueued, "{mode:?}");
+        }
     }
 }
 

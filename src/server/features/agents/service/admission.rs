@@ -214,7 +214,7 @@ async fn grant_lease(context: &Context, seen: &Agent, job: &JobId) -> Result<Opt
         run.progress.planned_on = change.workspace.current_state.clone();
         change.db.release(run.progress.snapshot.take());
         change.db.release(std::mem::take(&mut run.progress.exports).into_values());
-        run.progress.engine = None;
+        (run.progress.engine, run.progress.destroys) = (None, None);
         run.progress.expected_exports =
             Some(run.exports_from(agent.instance.is_none(), agent.redacts_plans));
     }

@@ -11,7 +11,7 @@ use crate::server::change::Change;
 use crate::server::features::agents::queries;
 use crate::server::features::agents::records::Agent;
 use crate::server::model::{
-    Event, JobRecord, JobStage, Mode, Run, TimelineEvent, lease_gone, require_lease,
+    Event, JobRecord, JobStage, Mode, Run, TimelineEvent, When, lease_gone, require_lease,
 };
 
 const CANCELED: &str = "The run was canceled.";
@@ -133,14 +133,20 @@ async fn take_result(
     let event = if is_planned && status == JobStatus::Finished && !has_changes {
         // No CLI follows the apply of such a plan.
         run.progress.cli_before_apply = false;
-        after_empty_plan(&run)
+        let rules = change.db.approval_rules_over(&change.workspace).await?;
+        after_empty_plan(&run, rules.iter().any(|rule| rule.when == When::Always))
     } else {
         Event::Reported { status, has_changes, state_incomplete }
     };
-    change.fire(&mut run, event, cause.as_deref()).await?;
     // An agent of the base protocol delivers everything before its result.
-    if job.phase == Phase::Plan && run.progress.error.is_none() && agent.instance.is_some() {
-        change.await_exports(&mut run, id).await?;
+    let exports_later = job.phase == Phase::Plan
+        && run.progress.error.is_none()
+        && agent.instance.is_some()
+        && !run.has_all_exports();
+    run.progress.exporting |= exports_later;
+    change.fire(&mut run, event, cause.as_deref()).await?;
+    if exports_later {
+        change.await_exports(id).await?;
     }
     change.commit().await.map(drop)
 }
@@ -155,7 +161,7 @@ fn is_about(report: &JobReport, job: &JobRecord) -> bool {
 }
 
 /// The event for a plan that has ended well, and has no changes.
-fn after_empty_plan(run: &Run) -> Event {
+fn after_empty_plan(run: &Run, needs_approval: bool) -> Event {
     let (mode, is_from_cli) = (run.life.mode, run.from_cli);
     let updates_state = run.progress.planned.updates_state;
     // `apply FILE` fails unless its run can be confirmed.
@@ -163,7 +169,8 @@ fn after_empty_plan(run: &Run) -> Event {
     // By hand, too, `apply` asks no question when nothing changes.
     let is_asked_for = mode == Mode::AutoApply || (is_from_cli && run.creator_may_apply);
     let has_snapshot = run.progress.snapshot.is_some();
-    if has_snapshot && updates_state && is_asked_for && !is_kept {
+    // Nobody is asked to approve an update of the state that the user did not ask for.
+    if has_snapshot && updates_state && is_asked_for && !is_kept && !needs_approval {
         return Event::ReportedStateUpdate;
     }
     let has_changes = has_snapshot && is_kept;

@@ -37,6 +37,7 @@ pub async fn create_configuration(
         speculative: new.speculative,
         provisional,
         queues_as: Actor::from(principal).token.filter(|_| new.auto_queue),
+        uploaded_by: Actor::from(principal).user,
         archive: None,
         error: None,
         first_run: None,

@@ -22,8 +22,8 @@ pub async fn save_export(
 ) -> Result<()> {
     require_exporter(&context.store.read().job(job).await?)?;
     let file = context.store.blobs().put(bytes).await?;
-    let engine = match export {
-        Export::ChangeList => parse_list(context.store.blobs().get(file.id()).await?).await?.engine,
+    let list = match export {
+        Export::ChangeList => Some(parse_list(context.store.blobs().get(file.id()).await?).await?),
         _ => None,
     };
     let (mut change, job) = Change::of_job(context, job).await?;
@@ -31,9 +31,11 @@ pub async fn save_export(
     let mut run = change.db.run(&job.run).await?;
     let earlier = run.progress.exports.insert(export, change.db.adopt(file));
     change.db.release(earlier);
-    run.progress.engine = engine.or(run.progress.engine);
+    if let Some(list) = list {
+        (run.progress.engine, run.progress.destroys) = (list.engine, Some(list.may_destroy()));
+    }
     change.db.announce(Topic::Log(run.id.clone()));
-    change.db.save_run(&run).await?;
+    change.review_gate(&mut run).await?;
     if job.is_exporting() && run.has_all_exports() {
         change.end_exports(job).await?;
     }

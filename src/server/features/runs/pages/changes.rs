@@ -196,7 +196,7 @@ pub async fn card(request: &PageRequest, run: &Run, path: &str) -> Result<Markup
         _ => HashMap::new(),
     };
     let outcome = |entry: &Entry| outcome(&entry.action, *steps.get(&*entry.address)?);
-    let is_open = |entry: &Entry| entry.rank() < 2 && run.life.status.awaits_confirmation();
+    let is_open = |entry: &Entry| entry.rank() < 2 && run.life.is_parked();
     Ok(html! {
         section.card #changes {
             h2 { "Changes" (counts(planned)) }

@@ -85,12 +85,12 @@ impl Subscription {
 
 /// A value that changes whenever the page around the log has to be drawn again.
 #[derive(PartialEq)]
-pub struct PageVersion(RunState, usize, Option<String>, bool);
+pub struct PageVersion(RunState, usize, [Option<String>; 2], bool);
 
 impl PageVersion {
     pub fn of(run: &Run, workspace: &Workspace, timeline: &[TimelineEntry]) -> Self {
-        let delay = run.progress.delays.last().cloned();
-        Self(run.life, timeline.len(), delay, run.awaits_with_stale_plan(workspace))
+        let reasons = [run.progress.delays.last().cloned(), run.why_gate_is_closed()];
+        Self(run.life, timeline.len(), reasons, run.awaits_with_stale_plan(workspace))
     }
 }
 

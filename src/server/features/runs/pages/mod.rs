@@ -1,5 +1,6 @@
 //! The page of a run, and the queue.
 
+mod approvals;
 mod changes;
 mod find;
 mod live;
@@ -21,6 +22,7 @@ pub fn routes() -> Vec<Route> {
         Route::page("/app/queue", queue::show),
         Route::page(RUN, move |request| run::show(request, streams)),
         Route::form(&format!("{RUN}/comments"), run::comment),
+        Route::form(&format!("{RUN}/approve"), approvals::approve),
     ];
     for phase in [Phase::Plan, Phase::Apply] {
         routes.push(Route::page(&format!("{RUN}/{phase}.log"), move |request| {

@@ -10,7 +10,7 @@ use crate::server::features::runs::service;
 use crate::server::http::page::layout::{Tab, page, reload_after};
 use crate::server::http::page::parts::{self, lock_holder, relative, sentence};
 use crate::server::http::page::request::PageRequest;
-use crate::server::model::{Run, Status, Workspace, run_path};
+use crate::server::model::{Run, RunState, Status, Workspace, run_path};
 
 const MAX_RUNS: u32 = 500;
 const RELOAD_SECONDS: u32 = 10;
@@ -19,9 +19,8 @@ pub async fn show(request: PageRequest) -> Result<Response> {
     let newest = Page { number: 1, size: MAX_RUNS };
     let open = RunSearch { is_open: true, ..RunSearch::default() };
     let runs = service::list_runs(&request.context, request.principal()?, &open, newest).await?;
-    let group = |name: &str, holds: fn(Status) -> bool| {
-        let members: Vec<_> =
-            runs.items.iter().rev().filter(|(run, _)| holds(run.life.status)).collect();
+    let group = |name: &str, holds: fn(RunState) -> bool| {
+        let members: Vec<_> = runs.items.iter().rev().filter(|(run, _)| holds(run.life)).collect();
         html! {
             @if !members.is_empty() {
                 section.card {
@@ -36,10 +35,10 @@ pub async fn show(request: PageRequest) -> Result<Response> {
         header.heading { h1 { "Queue " span.count { (runs.total) } } }
         @if runs.items.is_empty() { section.card { p.empty { "Nothing is running or waiting." } } }
         @if runs.total > i64::from(MAX_RUNS) { p.notice.idle { "These are the newest " (MAX_RUNS) "." } }
-        (group("Waiting for a person", Status::awaits_confirmation))
-        (group("Running", |status| matches!(status, Status::Planning | Status::Applying)))
-        (group("Waiting for an agent", |status| matches!(status, Status::PlanQueued | Status::ApplyQueued)))
-        (group("Waiting for their workspace", Status::awaits_turn))
+        (group("Waiting for a person", RunState::is_parked))
+        (group("Running", |life| matches!(life.status, Status::Planning | Status::Applying)))
+        (group("Waiting for an agent", |life| matches!(life.status, Status::PlanQueued | Status::ApplyQueued)))
+        (group("Waiting for their workspace", RunState::awaits_turn))
     };
     Ok(page(&request, Tab::Queue, "Queue", content))
 }
@@ -60,7 +59,9 @@ fn row(run: &Run, workspace: &Workspace) -> Markup {
 
 /// What the run waits for, if it does.
 pub fn reason(run: &Run, workspace: &Workspace) -> Option<Markup> {
+    let gate = html! { @if let Some(reason) = run.why_gate_is_closed() { (sentence(&reason)) } };
     Some(match (run.life.status, run.life.signal) {
+        _ if run.life.is_held() => gate,
         (Status::Pending | Status::Confirmed, _) => lock_holder(workspace),
         (Status::PlanQueued | Status::ApplyQueued, _) => html! {
             @match run.progress.delays.last() {
@@ -75,7 +76,7 @@ pub fn reason(run: &Run, workspace: &Workspace) -> Option<Markup> {
         (Status::Planned | Status::PlannedAndSaved, _) => html! {
             "It needs someone with the right to apply"
             @if let Some(expiry) = run.progress.confirm_by { ", and expires " (relative(expiry)) }
-            "."
+            ". " (gate)
         },
         (Status::Planning | Status::Applying, Some(Signal::Cancel)) => {
             html! { "It was canceled, and is finishing what it had begun." }

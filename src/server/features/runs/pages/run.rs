@@ -9,7 +9,7 @@ use maud::{Markup, PreEscaped, html};
 use super::find::find_run;
 use super::live::{Follower, GAP, POLL_SECONDS, PageVersion, Streams, Subscription};
 use super::log::Reader;
-use super::{changes, origin, queue, timeline};
+use super::{approvals, changes, origin, queue, timeline};
 use crate::protocol::{Phase, Signal};
 use crate::server::authz::{Action, may};
 use crate::server::base::{Failure, Result};
@@ -54,18 +54,22 @@ pub async fn show(request: PageRequest, streams: Streams) -> Result<Response> {
     let (context, status) = (&request.context, run.life.status);
     let entries = service::timeline(context, &run.id).await?;
     let path = run_path(&workspace, &run.id);
-    let phase = if status.awaits_confirmation() { Phase::Plan } else { run.life.phase };
+    let phase = if run.life.is_parked() { Phase::Plan } else { run.life.phase };
     let mut log = Reader::new(context, &run.id, phase);
     let slot = if status.is_final() { None } else { streams.take_slot(&request) };
     // The log that may grow comes last, so that all else is drawn while it does.
     let content = html! {
-        @if slot.is_none() && !status.is_final() && !status.awaits_confirmation() {
+        @if slot.is_none() && !status.is_final() && !run.life.is_parked() {
             (reload_after(POLL_SECONDS))
         }
         (heading(&run, &workspace))
         (notice(&request, &run, &workspace)?)
         div.columns {
-            aside { (origin::card(request.principal()?, &run, &workspace)) (timeline::card(&run, &entries, comment_form(&request, &workspace, &path)?)) }
+            aside {
+                (approvals::card(&request, &run, &workspace).await?)
+                (origin::card(request.principal()?, &run, &workspace))
+                (timeline::card(&run, &entries, comment_form(&request, &workspace, &path)?))
+            }
             div.running[matches!(status, Status::ApplyQueued | Status::Applying)] {
                 (changes::card(&request, &run, &path).await?)
                 @if phase == Phase::Apply {
@@ -153,7 +157,7 @@ fn notice(request: &PageRequest, run: &Run, workspace: &Workspace) -> Result<Mar
             p {
                 @if is_stale {
                     strong { "This plan is stale. " }
-                } @else if status.awaits_confirmation() {
+                } @else if run.life.is_parked() {
                     strong { "Review the plan. " }
                 }
                 @match queue::reason(run, workspace) {

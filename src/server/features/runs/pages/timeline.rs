@@ -82,6 +82,7 @@ fn describe_entry(
         TimelineEvent::Asked { action, by, comment } => {
             let verb = match action.as_str() {
                 "apply" => "Confirmed",
+                "approve" => "Approved",
                 "discard" => "Discarded",
                 "cancel" => "Cancel asked",
                 "comment" => "Comment",

@@ -24,11 +24,12 @@ async fn release_abandoned_plan(context: &Context, id: &RunId) -> Result<()> {
 
 async fn expire_plan(context: &Context, id: &RunId) -> Result<()> {
     let (mut change, mut run) = Change::of_run(context, id).await?;
-    if !run.life.status.awaits_confirmation() {
+    if !run.life.is_parked() {
         return Ok(());
     }
     let timeout = format_duration(context.settings.deadlines.confirm_timeout);
-    let cause = format!("The plan expired: nobody confirmed it within {timeout}. Plan again.");
+    let lack = if run.life.is_held() { "it was not approved" } else { "nobody confirmed it" };
+    let cause = format!("The plan expired: {lack} within {timeout}. Plan again.");
     run.progress.error = Some(cause.clone());
     change.fire(&mut run, Event::Discard, Some(&cause)).await?;
     change.commit().await.map(drop)

@@ -9,7 +9,7 @@ use crate::server::base::Result;
 use crate::server::change::{Change, Observer};
 use crate::server::features::webhooks::queries;
 use crate::server::features::webhooks::records::{Delivery, DeliveryId, Trigger, Webhook};
-use crate::server::model::{Mode, Run, Status};
+use crate::server::model::{Mode, Run, Status, Verdict};
 
 /// Stores a delivery for each enabled webhook of the workspace, its project or the site that has `trigger`.
 pub async fn notify<Payload: Message>(
@@ -56,6 +56,17 @@ impl Observer for WebhookObserver {
             Status::PlanQueued | Status::Confirmed | Status::ApplyQueued => return Ok(()),
         };
         let now = change.now;
+        notify(change, trigger, |to| run_payload(to, run, trigger, message, now)).await
+    }
+
+    async fn gate_changed(&self, change: &mut Change<'_>, run: &Run, before: &Run) -> Result<()> {
+        let awaits_a_person = |run: &Run| run.life.is_held() && run.gate_needs_a_person();
+        if !awaits_a_person(run) || awaits_a_person(before) {
+            return Ok(());
+        }
+        let (trigger, now) = (Trigger::NeedsAttention, change.now);
+        let has_failed = run.life.gate.verdict == Verdict::Failed;
+        let message = if has_failed { "Run Needs An Override" } else { "Run Needs Approval" };
         notify(change, trigger, |to| run_payload(to, run, trigger, message, now)).await
     }
 }

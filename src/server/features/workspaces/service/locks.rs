@@ -53,8 +53,7 @@ pub async fn force_unlock(
     let seen = workspace.lock.clone();
     let mut discardable = None;
     if let Some(Lock::Run { run }) = &seen {
-        let status = context.store.read().run(run).await?.life.status;
-        discardable = status.awaits_confirmation().then_some(run);
+        discardable = context.store.read().run(run).await?.life.is_parked().then_some(run);
     }
     let is_own = matches!(&seen, Some(Lock::Person { holder, .. }) if principal.is(holder));
     let action = if is_own || discardable.is_some() { Action::Lock } else { Action::BreakAnyLock };
@@ -70,7 +69,7 @@ pub async fn force_unlock(
     match change.workspace.lock.clone() {
         Some(Lock::Run { run }) => {
             let mut run = change.db.run(&run).await?;
-            if discardable != Some(&run.id) || !run.life.status.awaits_confirmation() {
+            if discardable != Some(&run.id) || !run.life.is_parked() {
                 return Err(change.locked().await);
             }
             let cause = "The plan was discarded by force-unlock.";
