@@ -14,6 +14,8 @@ mod native;
 mod references;
 mod tokens;
 mod traversals;
+#[allow(dead_code)]
+pub(crate) mod uses;
 
 use std::fmt;
 

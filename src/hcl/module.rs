@@ -32,7 +32,7 @@ pub(crate) fn is_override(name: &str) -> bool {
     split_extension(name).is_some_and(|(stem, _)| stem == "override" || stem.ends_with("_override"))
 }
 
-fn split_extension(name: &str) -> Option<(&str, &str)> {
+pub(super) fn split_extension(name: &str) -> Option<(&str, &str)> {
     EXTENSIONS.into_iter().find_map(|extension| Some((name.strip_suffix(extension)?, extension)))
 }
 
