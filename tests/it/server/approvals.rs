@@ -83,6 +83,7 @@ fn no_way_to_an_apply_passes_by_the_rules_of_workspace_and_project() {
             receiver
                 .subscribe(api, &workspace, json!({"triggers": ["run:needs_attention"]}))
                 .is(201);
+            receiver.next("verification");
         }
         let run = planned(&site, &author, &workspace, way);
         api.log(&run, "plan").says("Before it is applied, this plan needs 1 approval");
