@@ -10,7 +10,6 @@ use crate::checks::Finding;
 use crate::problem::{Explain, Problem, Result};
 use crate::sandbox::{Layers, User};
 
-const STICKY: u32 = 0o1000;
 const APPARMOR_SWITCH: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 
 /// Examines the node as a job would find it, and starts no run code.
@@ -52,7 +51,8 @@ fn require_closed_directories(settings: &Settings, user: Option<User>) -> Result
     })?;
     let is_open = |found: Metadata| {
         let writers = if found.gid() == user.gid { 0o022 } else { 0o002 };
-        found.uid() == user.uid || (found.mode() & writers != 0 && found.mode() & STICKY == 0)
+        found.uid() == user.uid
+            || (found.mode() & writers != 0 && found.mode() & libc::S_ISVTX == 0)
     };
     let own = [&settings.data_dir, &settings.cache_dir, &settings.rescue_dir];
     match own.iter().flat_map(|it| it.ancestors()).find(|it| it.metadata().is_ok_and(is_open)) {

@@ -9,8 +9,6 @@ use super::mounts::is_same_mount;
 use super::scratch::Scratch;
 use crate::sandbox::{Layers, User};
 
-const STICKY: u32 = 0o1000;
-
 pub struct ContainerTmps {
     user: User,
     pub directories: Vec<&'static Path>,
@@ -24,7 +22,7 @@ impl ContainerTmps {
             layers.user.filter(|_| !layers.namespaces && rustix::process::getpid().is_init())?;
         let is_unshared = |path: &&Path| {
             let is_empty = path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-            path.metadata().is_ok_and(|found| found.uid() == 0 && found.mode() & STICKY != 0)
+            path.metadata().is_ok_and(|found| found.uid() == 0 && found.mode() & libc::S_ISVTX != 0)
                 && (is_empty || is_same_mount(path, Path::new("/")))
         };
         let candidates = PRIVATE_TMPS.map(|(_, path)| path).into_iter().chain([SHARED_MEMORY]);

@@ -9,7 +9,6 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 use super::store::{Database, Objects, Storage};
 use crate::problem::{Explain, Problem, Result};
 
-const STICKY: u32 = 0o1000;
 /// This file says that the data has gone to other storage.
 const MOVED: &str = "moved";
 
@@ -32,7 +31,7 @@ impl DataDir {
     fn prepare(root: &Path, storage: &Storage) -> Result<Self> {
         let root = std::path::absolute(root)?;
         create_private_dir(&root)?;
-        if fs_err::metadata(&root)?.permissions().mode() & STICKY != 0 {
+        if fs_err::metadata(&root)?.permissions().mode() & libc::S_ISVTX != 0 {
             return Err(Problem::new("it is shared between users").hint("name a folder inside it"));
         }
         let dir = Self::lock(&root)?;

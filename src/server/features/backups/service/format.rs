@@ -1,14 +1,14 @@
 //! A backup is a tar of `about.json`, `outrider.db`, `blobs/` and an empty `end`, in that order.
 //! Unpacked, it is a data directory.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
+use crate::cache::sha256_of;
 use crate::problem::{Explain, Problem, Result};
 use crate::server::base::Origin;
 
@@ -63,7 +63,7 @@ impl About {
     }
 
     pub(super) fn verify(&self, folder: &Path) -> Result<()> {
-        if sha256_of(&folder.join(DATABASE))? == self.database_sha256 {
+        if sha256_of(fs_err::File::open(folder.join(DATABASE))?)? == self.database_sha256 {
             return Ok(());
         }
         Err(Problem::new("its database is damaged").hint("use another copy of the file"))
@@ -96,14 +96,4 @@ pub fn incomplete() -> Problem {
 pub fn scratch_folder(scratch: &Path) -> Result<tempfile::TempDir> {
     fs_err::create_dir_all(scratch)?;
     Ok(tempfile::tempdir_in(scratch)?)
-}
-
-pub fn sha256_of(file: &Path) -> Result<String> {
-    let (mut file, mut hash) = (BufReader::new(fs_err::File::open(file)?), Sha256::new());
-    while let bytes @ [_, ..] = file.fill_buf()? {
-        hash.update(bytes);
-        let length = bytes.len();
-        file.consume(length);
-    }
-    Ok(hex::encode(hash.finalize()))
 }

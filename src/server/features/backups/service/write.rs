@@ -11,9 +11,8 @@ use tar::{EntryType, Header};
 use tokio::sync::mpsc;
 use tokio_util::io::ReaderStream;
 
-use super::format::{
-    ABOUT, About, BLOBS, DATABASE, END, FORMAT, SIGN_OF_LIFE, scratch_folder, sha256_of,
-};
+use super::format::{ABOUT, About, BLOBS, DATABASE, END, FORMAT, SIGN_OF_LIFE, scratch_folder};
+use crate::cache::sha256_of;
 use crate::problem::{Problem, Result};
 use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{AuditEntry, Context, Failure};
@@ -46,7 +45,8 @@ pub async fn back_up(
 async fn copy_database(context: &Context, file: &Path) -> Result<About> {
     let (made_at, origin) = (Timestamp::now(), context.store.copy_to(file).await?);
     let file = file.to_owned();
-    let database_sha256 = tokio::task::spawn_blocking(move || sha256_of(&file)).await??;
+    let database_sha256 =
+        tokio::task::spawn_blocking(move || sha256_of(fs_err::File::open(file)?)).await??;
     let mut lacks_states_of = Vec::new();
     for workspace in context.store.read().all_workspaces().await? {
         if let Some(state) = &workspace.current_state

@@ -1,12 +1,11 @@
 //! Reads the files of an upload for a person, without its secrets.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 use std::path::{Component, Path};
 
-use sha2::{Digest, Sha256};
-
 use crate::archive::for_each_entry;
+use crate::cache::sha256_of;
 use crate::hcl::Expression;
 use crate::logs::Secrets;
 use crate::problem::Problem;
@@ -38,7 +37,7 @@ const SECRET_EXTENSIONS: [&str; 10] = [
 pub struct Files {
     archive: BlobId,
     /// The digest of each file's content, by its path.
-    pub digests: BTreeMap<String, [u8; 32]>,
+    pub digests: BTreeMap<String, String>,
 }
 
 pub enum Text {
@@ -65,7 +64,8 @@ impl Files {
         else {
             return Ok(None);
         };
-        let digests = read_each(context, &archive, |_, content| digest(content).map(Some)).await?;
+        let digests =
+            read_each(context, &archive, |_, content| sha256_of(content).map(Some)).await?;
         Ok(Some(Self { archive, digests }))
     }
 
@@ -156,16 +156,6 @@ fn plain_path(name: &Path) -> String {
         _ => format!("{:?}", part.as_os_str()),
     };
     Vec::from_iter(parts.map(shown)).join("/")
-}
-
-fn digest(content: &mut dyn Read) -> std::io::Result<[u8; 32]> {
-    let (mut content, mut hash) = (BufReader::new(content), Sha256::new());
-    while let bytes @ [_, ..] = content.fill_buf()? {
-        hash.update(bytes);
-        let length = bytes.len();
-        content.consume(length);
-    }
-    Ok(hash.finalize().into())
 }
 
 fn text(path: &str, content: &mut dyn Read, secrets: &Secrets) -> std::io::Result<Text> {
