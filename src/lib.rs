@@ -17,6 +17,7 @@ mod journal;
 mod json_plan;
 pub mod local;
 pub mod logs;
+mod markdown;
 pub mod net;
 pub mod nomad;
 pub mod problem;

@@ -71,7 +71,7 @@ where
 }
 
 /// The header holds a number of seconds or an HTTP date.
-fn parse_retry_after(text: &str) -> Option<Duration> {
+pub(crate) fn parse_retry_after(text: &str) -> Option<Duration> {
     if let Ok(seconds) = text.trim().parse() {
         return Duration::try_from_secs_f64(seconds).ok();
     }

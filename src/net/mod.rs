@@ -8,6 +8,8 @@ mod tls;
 mod transfer;
 
 pub use body::{read_body, save_body};
+#[cfg(feature = "server")]
+pub(crate) use call::parse_retry_after;
 pub use call::{Repeat, send, with_retries};
 pub use client::Network;
 pub use error::CallError;

@@ -14,11 +14,12 @@ use super::base::{Context, Encryption, Settings, Signer, Storage, Tasks};
 use super::change::Observers;
 use super::features::agents::service::{JobMatcher, LastCalls};
 use super::features::drift::service::DriftObserver;
+use super::features::git_hosts::service::Clients;
 use super::features::logs::service::Positions;
 use super::features::plans::service::Redacting;
 use super::features::sso::service::Issuers;
 use super::features::webhooks::service::{Sender, WebhookObserver};
-use super::features::{agents, drift, pools, reindex, retention, webhooks};
+use super::features::{agents, drift, git_hosts, pools, reindex, retention, webhooks};
 use super::http::FindRelated;
 use crate::dispatch::Fleets;
 use crate::problem::Result;
@@ -58,6 +59,7 @@ fn parts(settings: &Settings) -> Extensions {
     parts.insert(Arc::new(FindRelated(|finder, kind, id, name| {
         Box::pin(find_related(finder, kind, id, name))
     })));
+    parts.insert(Arc::new(Clients::new(settings.network.clone())));
     parts.insert(Arc::new(Issuers::new(settings.network.clone())));
     parts.insert(Arc::new(JobMatcher::default()));
     parts.insert(Arc::new(LastCalls::default()));
@@ -77,6 +79,7 @@ pub async fn run_tasks(context: &Context) {
         tasks.keep_running("retention", || retention::service::delete_old_data(context)),
         tasks.keep_running("drift checks", || drift::service::schedule_checks(context)),
         tasks.keep_running("webhooks", || webhooks::service::deliver(context)),
+        tasks.keep_running("git messages", || git_hosts::service::send_messages(context)),
         tasks.keep_running("reindex", || reindex::service::keep_reindexing(&context.store)),
     );
 }

@@ -4,6 +4,7 @@ mod approval;
 mod audit;
 mod common;
 mod drift;
+mod git;
 mod grants;
 mod identity_key;
 mod matching;
@@ -12,6 +13,7 @@ mod output;
 mod outputs;
 mod pool;
 mod project;
+mod repository;
 mod runs;
 mod ssh_key;
 mod sso;
@@ -53,6 +55,8 @@ pub enum Noun {
     Varset(Args<varset::Verb>),
     /// Store keys for fetching modules over SSH
     SshKey(Args<ssh_key::Verb>),
+    /// Connect to Git hosts, and link their accounts to users
+    Git(Args<git::Verb>),
     /// List, download, upload and roll back a workspace's states
     State(Args<state::Verb>),
     /// See which workspaces have drifted, or check one now
@@ -106,6 +110,7 @@ pub async fn main(noun: Noun) -> Result<(), CommandError> {
         Noun::Variable(args) => args.common.run(args.verb, variable::run).await,
         Noun::Varset(args) => args.common.run(args.verb, varset::run).await,
         Noun::SshKey(args) => args.common.run(args.verb, ssh_key::run).await,
+        Noun::Git(args) => args.common.run(args.verb, git::run).await,
         Noun::State(args) => args.common.run(args.verb, state::run).await,
         Noun::Drift(args) => args.common.run(args.verb, drift::run).await,
         Noun::Webhook(args) => args.common.run(args.verb, webhook::run).await,

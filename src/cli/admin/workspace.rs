@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::output::{Columns, Output};
+use super::repository::{self, RepositoryFlags};
 use super::values::{items, resource};
 use super::{matching, project};
 use crate::client::{Api, Resource, link};
@@ -116,6 +117,8 @@ pub struct Settings {
     /// The root module, relative to the uploaded folder
     #[arg(long, value_name = "DIR")]
     working_directory: Option<String>,
+    #[command(flatten)]
+    repository: RepositoryFlags,
     /// remote; agent, which is remote in a pool of its own; or local, to keep only state and locks
     /// on the server
     #[arg(long, value_name = "MODE")]
@@ -290,6 +293,7 @@ async fn show(api: &Api, workspace: Resource) -> Result<Output> {
     }
     let readers = api.list(&consumers(&workspace), &[]).await?;
     shown["shares-state-with"] = readers.iter().map(|reader| reader.text("name")).collect();
+    repository::describe(api, &workspace, &mut shown).await;
     Ok(Output::One(shown))
 }
 
@@ -333,6 +337,7 @@ impl Settings {
             && existing.as_ref().is_some_and(|old| old.text("execution-mode") == "agent");
         let mut data =
             resource("workspaces", self.attributes(pool.or(leaves_pool.then(String::new))));
+        self.repository.add_to(api, existing.as_ref(), &mut data["attributes"]).await?;
         // An update sends no name, since that would rename the workspace.
         if existing.is_none() {
             data["attributes"]["name"] = json!(self.name);
@@ -356,6 +361,7 @@ impl Settings {
                 .await
                 .explain(format_args!("{partly} --share-state-with"))?;
         }
+        self.repository.warn_of_problems(api, &workspace).await;
         let moved = if leaves_pool { " It is now in the default pool." } else { "" };
         Ok(Output::done(format!("{verb} the workspace {}.{moved}", self.name), &workspace))
     }

@@ -5,6 +5,7 @@
 
 use super::plan_log::{Excerpt, PlanLog};
 use super::report::Report;
+use crate::markdown::as_diff;
 
 const MAX_REASON_CHARS: usize = 1000;
 
@@ -44,17 +45,6 @@ fn rest<const LIMIT: usize>(excerpt: &Excerpt<LIMIT>, noun: &str) -> String {
         0 => String::new(),
         count => format!("The run's log has {count} more {noun}."),
     }
-}
-
-/// Copies the line's sign to the first column, by which a `diff` block is coloured.
-fn as_diff(line: &str) -> String {
-    let sign = match line.split_whitespace().next() {
-        Some("+") => '+',
-        Some("-") => '-',
-        Some("~" | "-/+" | "+/-") => '!',
-        _ => ' ',
-    };
-    format!("{sign}{line}").trim_end().to_owned()
 }
 
 /// A longer run of backticks than any in `text`, so that `text` cannot close its own code span.

@@ -4,6 +4,7 @@ use crate::protocol::{Phase, RunId, WorkspaceId};
 use crate::server::authz::{Action, Resource, authorize, note_disclosure};
 use crate::server::base::{Actor, ConfigurationId, PoolId, ProjectId, Result, StateVersionId};
 use crate::server::features::configurations::documents::configuration_resource;
+use crate::server::features::git_hosts::documents::token_resource;
 use crate::server::features::organizations::documents::organization_resource;
 use crate::server::features::projects::documents::project_resource;
 use crate::server::features::runs::documents::{phase_resource, run_resource};
@@ -14,7 +15,9 @@ use crate::server::features::variables::records::{VariableOwner, VariableSetId};
 use crate::server::features::workspaces::documents::{
     effective_binding_resources, workspace_resource,
 };
-use crate::server::features::{configurations, pools, projects, runs, states, variables};
+use crate::server::features::{
+    configurations, git_hosts, pools, projects, runs, states, variables,
+};
 use crate::server::http::{Finder, Related, parse_id};
 use crate::server::model::{Drawing, Lock, Workspace};
 
@@ -32,6 +35,11 @@ pub async fn find_related(
     }
     match kind {
         "workspaces" => of_workspace(finder, &parse_id(id)?, name).await,
+        "oauth-clients" => {
+            let connection =
+                git_hosts::service::get_connection(finder.context, &parse_id(id)?).await?;
+            Related::many([token_resource(&connection)])
+        }
         "organizations" => related_project(finder, &ProjectId::default()).await,
         "runs" => of_run(finder, &parse_id(id)?, name).await,
         "state-versions" => of_state(finder, &parse_id(id)?, name).await,

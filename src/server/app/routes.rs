@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::server::authz::Action;
 use crate::server::base::Context;
 use crate::server::features::{
-    agents, approvals, audit, backups, configurations, drift, health, identities, logs,
+    agents, approvals, audit, backups, configurations, drift, git_hosts, health, identities, logs,
     organizations, plans, pools, projects, recovery, runs, ssh_keys, sso, states, teams, users,
     variables, webhooks, workspaces,
 };
@@ -34,6 +34,7 @@ pub fn routes() -> Vec<Route> {
         backups::routes(),
         configurations::routes(),
         drift::routes(),
+        git_hosts::routes(),
         health::routes(),
         identities::routes(),
         logs::routes(),

@@ -17,6 +17,8 @@ pub enum Action {
     ManagePools,
     ManageVariableSets,
     ManageSshKeys,
+    /// Connect to Git hosts, let a workspace follow any repository, and link anybody's account.
+    ManageGitConnections,
     ManageIdentityKeys,
     /// Download all data, or replace it.
     BackUpAndRestore,
@@ -29,6 +31,8 @@ pub enum Action {
     /// Make a token that expires later than the one in use.
     OutlastOwnToken,
     ManageTokens,
+    /// Link an account on a Git host to one's own user, with proof that it is one's own.
+    LinkOwnGitAccount,
     /// Read the workspace's own document, which is a CLI's first request.
     FindWorkspace,
     /// Read the workspace with its runs, its logs, and its non-sensitive variables and outputs.
@@ -91,6 +95,7 @@ impl Action {
             | Self::ManagePools
             | Self::ManageVariableSets
             | Self::ManageSshKeys
+            | Self::ManageGitConnections
             | Self::ManageIdentityKeys
             | Self::BackUpAndRestore
             | Self::ReadAuditTrail
@@ -98,7 +103,7 @@ impl Action {
             | Self::AssignPoolOrSshKey
             | Self::SendToPrivateNetwork
             | Self::OutlastOwnToken => Rule::Operator,
-            Self::ManageTokens => Rule::OwnerOfTokens,
+            Self::ManageTokens | Self::LinkOwnGitAccount => Rule::OwnerOfTokens,
             Self::FindWorkspace => Rule::RightOrStateReader(Access::Read),
             Self::ReadWorkspace => Rule::Right(Access::Read),
             Self::ApproveRun => Rule::ReaderInPerson,

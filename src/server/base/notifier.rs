@@ -25,6 +25,8 @@ pub enum Topic {
     Timeline(RunId),
     /// The time of some workspace's next drift check has changed.
     Schedule,
+    /// A repository wants a look, or has something to be sent to its host.
+    Repositories,
     /// The queue of webhook deliveries has changed.
     Deliveries,
 }

@@ -7,6 +7,8 @@ pub mod audit;
 pub mod backups;
 pub mod configurations;
 pub mod drift;
+#[allow(dead_code, unused_imports)]
+pub mod git_hosts;
 pub mod health;
 pub mod identities;
 pub mod journals;

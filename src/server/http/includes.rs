@@ -14,6 +14,8 @@ const RELATIONSHIPS: &[(&str, &str, &str)] = &[
     ("agent-pools", "hyok-configurations", NONE),
     ("configuration-versions", "run", "runs"),
     ("configuration-versions", "ingress-attributes", NONE),
+    ("oauth-clients", "oauth-tokens", "oauth-tokens"),
+    ("oauth-clients", "projects", NONE),
     ("organizations", "default-project", "projects"),
     ("organizations", "subscription", NONE),
     ("projects", "effective-tag-bindings", NONE),

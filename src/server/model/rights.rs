@@ -44,10 +44,12 @@ impl Rights {
 
     /// Returns the highest access among the patterns that match `workspace`.
     pub fn on(&self, workspace: &str) -> Option<Access> {
-        let matches = |pattern: &str| match pattern.strip_suffix('*') {
-            Some(beginning) => workspace.starts_with(beginning),
-            None => pattern == workspace,
-        };
-        self.0.iter().filter(|(pattern, _)| matches(pattern)).map(|(_, access)| *access).max()
+        let matching = self.0.iter().filter(|(pattern, _)| matches_pattern(pattern, workspace));
+        matching.map(|(_, access)| *access).max()
     }
+}
+
+/// A pattern is a name, or a prefix followed by `*`.
+pub fn matches_pattern(pattern: &str, name: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == name, |beginning| name.starts_with(beginning))
 }

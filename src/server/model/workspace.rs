@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::drift::{Baseline, Drift, OwnVariables};
+use super::repository::GitSettings;
 use crate::protocol::{EngineKind, RunId, WorkspaceId};
 use crate::server::base::{Actor, ConfigurationId, PoolId, ProjectId, SshKeyId, StateVersionId};
 
@@ -153,6 +154,7 @@ pub struct WorkspaceSettings {
     /// No run may plan to destroy everything.
     pub refuse_destroy: bool,
     pub triggers: Triggers,
+    pub git: GitSettings,
     /// The program that made the workspace, in its own words.
     pub source_name: Option<String>,
     pub source_url: Option<String>,

@@ -5,7 +5,8 @@ use sqlx::{Row, query};
 use super::workspace::{Lock, Workspace};
 use crate::protocol::{JobId, RunId, WorkspaceId};
 use crate::server::base::{
-    Db, Failure, FailureKind, Filter, Result, fingerprint, from_body, searchable, to_body,
+    Db, Failure, FailureKind, Filter, RepositoryId, Result, fingerprint, from_body, searchable,
+    to_body,
 };
 
 /// What leads to a workspace.
@@ -86,6 +87,12 @@ impl Db {
         self.all(filter.query("SELECT body FROM workspaces", "ORDER BY name")).await
     }
 
+    /// Reads the workspaces that follow a repository, by name.
+    pub async fn workspaces_of_repository(&mut self, id: &RepositoryId) -> Result<Vec<Workspace>> {
+        let select = query("SELECT body FROM workspaces WHERE repository_id = $1 ORDER BY name");
+        self.all(select.bind(id.as_str())).await
+    }
+
     /// Reads the workspaces whose `column` holds `id`, by name, and also those whose columns are
     /// out of date. The caller checks each, and so misses none that an earlier release has changed.
     pub async fn possible_users_of(&mut self, column: &str, id: &str) -> Result<Vec<Workspace>> {
@@ -109,7 +116,8 @@ impl Db {
                  current_run_id = $6,
                  current_run_at = COALESCE((SELECT r.created_at FROM runs r WHERE r.id = $6), 0),
                  pool_id = $7, ssh_key_id = $8, is_stranded = $9, check_due = $10,
-                 name = $11, lower_name = $12, project_id = $13, drift = $14
+                 name = $11, lower_name = $12, project_id = $13, drift = $14,
+                 repository_id = $15
              WHERE id = $1 RETURNING indexed_tags",
         )
         .bind(workspace.id.as_str())
@@ -125,7 +133,8 @@ impl Db {
         .bind(workspace.name.as_str())
         .bind(workspace.name.to_ascii_lowercase())
         .bind(workspace.project.as_str())
-        .bind(workspace.drift.result.as_ref().map(|it| it.state().as_str().to_owned()));
+        .bind(workspace.drift.result.as_ref().map(|it| it.state().as_str().to_owned()))
+        .bind(settings.git.repository.as_ref().map(|link| link.id().to_string()));
         let rows = self.rows(update).await?;
         let row = rows.first().ok_or_else(|| Failure::not_found("workspace"))?;
         let digest = fingerprint(&to_body(&(&settings.tags, &settings.tag_bindings))?);

@@ -21,6 +21,7 @@ const MIGRATIONS: &[(i64, &str, &str)] = &[
     (10, "projects", include_str!("migrations/0011_projects.sql")),
     (11, "sign-on", include_str!("migrations/0012_sign_on.sql")),
     (12, "approvals", include_str!("migrations/0013_approvals.sql")),
+    (14, "git hosts", include_str!("migrations/0015_git_hosts.sql")),
 ];
 /// Statements that only one kind of database runs, at the start of the migration with that version.
 const POSTGRES_ONLY: &[(i64, &str)] = &[

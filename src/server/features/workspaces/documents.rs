@@ -42,12 +42,28 @@ pub struct WorkspaceAttributes {
     file_triggers_enabled: bool,
     queue_all_runs: bool,
     speculative_enabled: bool,
+    vcs_repo: Option<VcsRepo>,
+    trigger_patterns: Vec<String>,
+    trigger_prefixes: Vec<String>,
+    branches_need_consent: bool,
+    plans_in_public_comments: bool,
     source_name: Option<String>,
     source_url: Option<String>,
     tag_names: BTreeSet<String>,
     locked: bool,
     locked_reason: Option<String>,
     permissions: Permissions,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct VcsRepo {
+    identifier: String,
+    display_identifier: String,
+    oauth_token_id: String,
+    /// It is empty for the default branch.
+    branch: String,
+    ingress_submodules: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -105,6 +121,17 @@ pub fn workspace_resource(
         file_triggers_enabled: triggers.file_triggers_enabled,
         queue_all_runs: triggers.queue_all_runs,
         speculative_enabled: triggers.speculative_enabled,
+        vcs_repo: settings.git.repository.as_ref().map(|link| VcsRepo {
+            identifier: link.identifier.clone(),
+            display_identifier: link.identifier.clone(),
+            oauth_token_id: link.connection.token_id(),
+            branch: link.branch.clone().unwrap_or_default(),
+            ingress_submodules: link.submodules,
+        }),
+        trigger_patterns: settings.git.trigger_patterns.clone(),
+        trigger_prefixes: settings.git.trigger_prefixes.clone(),
+        branches_need_consent: settings.git.branches_need_consent,
+        plans_in_public_comments: settings.git.plans_in_public_comments,
         source_name: settings.source_name.clone(),
         source_url: settings.source_url.clone(),
         tag_names: settings.tags.clone(),

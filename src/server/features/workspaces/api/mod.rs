@@ -4,6 +4,7 @@ mod cli_version;
 mod consumers;
 mod lists;
 mod locks;
+mod repository;
 mod requests;
 mod tags;
 mod workspaces;

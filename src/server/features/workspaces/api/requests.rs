@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::repository::{VcsRepo, given};
 use super::tags::{Binding, Tag};
 use crate::protocol::EngineKind;
 use crate::server::base::{Failure, ORGANIZATION, PoolId, ProjectId, Result, SshKeyId};
 use crate::server::features::workspaces::documents::{ExecutionMode, UNPINNED};
 use crate::server::http::jsonapi::{Data, Identifier, named};
 use crate::server::http::{Client, Tolerated};
-use crate::server::model::WorkspaceSettings;
+use crate::server::model::{RepositoryLink, WorkspaceSettings};
 
 pub const TOLERATED_IN_WORKSPACE: Tolerated = Tolerated {
     any: &[
@@ -67,6 +68,14 @@ pub struct Attributes {
     file_triggers_enabled: Option<bool>,
     queue_all_runs: Option<bool>,
     speculative_enabled: Option<bool>,
+    #[serde(deserialize_with = "given")]
+    vcs_repo: Option<Option<VcsRepo>>,
+    #[serde(deserialize_with = "named")]
+    trigger_patterns: Option<Option<Vec<String>>>,
+    #[serde(deserialize_with = "named")]
+    trigger_prefixes: Option<Option<Vec<String>>>,
+    branches_need_consent: Option<bool>,
+    plans_in_public_comments: Option<bool>,
     #[serde(deserialize_with = "named")]
     source_name: Option<Option<String>>,
     #[serde(deserialize_with = "named")]
@@ -119,6 +128,12 @@ impl Request {
         Some(self.relationships.project.as_ref()?.data.as_ref()?.id.clone())
     }
 
+    /// The repository that a workspace which follows `old` is to follow.
+    pub fn repository(&self, old: Option<&RepositoryLink>) -> Result<Option<RepositoryLink>> {
+        let Some(asked) = &self.attributes.vcs_repo else { return Ok(old.cloned()) };
+        asked.as_ref().map(|asked| asked.over(old)).transpose()
+    }
+
     /// Sets the execution mode and the pool, which five members of a request can affect.
     fn place(&self, settings: &mut WorkspaceSettings, client: &Client) -> Result<()> {
         let new = &self.attributes;
@@ -162,6 +177,7 @@ impl Request {
     /// The `terraform-version` that a stock CLI sends by itself is no pin, and is not read.
     pub fn apply_to(self, settings: &mut WorkspaceSettings, client: &Client) -> Result<()> {
         self.place(settings, client)?;
+        settings.git.repository = self.repository(settings.git.repository.as_ref())?;
         let Self { attributes: new, relationships } = self;
         let execution = &mut settings.execution;
         let version = new.terraform_version.filter(|_| client.cli.is_none());
@@ -179,6 +195,11 @@ impl Request {
         set(&mut settings.triggers.file_triggers_enabled, new.file_triggers_enabled);
         set(&mut settings.triggers.queue_all_runs, new.queue_all_runs);
         set(&mut settings.triggers.speculative_enabled, new.speculative_enabled);
+        let git = &mut settings.git;
+        set(&mut git.trigger_patterns, new.trigger_patterns.map(Option::unwrap_or_default));
+        set(&mut git.trigger_prefixes, new.trigger_prefixes.map(Option::unwrap_or_default));
+        set(&mut git.branches_need_consent, new.branches_need_consent);
+        set(&mut git.plans_in_public_comments, new.plans_in_public_comments);
         set(&mut settings.source_name, new.source_name);
         set(&mut settings.source_url, new.source_url);
         set(&mut settings.auto_apply, new.auto_apply);

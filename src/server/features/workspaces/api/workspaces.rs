@@ -9,6 +9,7 @@ use super::requests::{Request, TOLERATED_IN_WORKSPACE};
 use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal, find_workspace};
 use crate::server::base::{Context, MAX_DOCUMENT_BYTES, Result, SshKeyId, name_taken};
+use crate::server::features::git_hosts::service::examine_link;
 use crate::server::features::workspaces::documents::{new_workspace_resource, workspace_resource};
 use crate::server::features::workspaces::service::{self, Relocation};
 use crate::server::http::jsonapi::{self, Created, Document, one};
@@ -59,6 +60,7 @@ async fn create(
         jsonapi::changes(body, &TOLERATED_IN_WORKSPACE, &new_workspace_resource()).await?;
     let name = request.attributes.name.clone().unwrap_or_default();
     let project = request.project();
+    examine_link(&context, &principal, None, request.repository(None)?.as_ref()).await?;
     let from_cli = client.cli.is_some();
     let edit = |settings: &mut WorkspaceSettings| request.apply_to(settings, &client);
     let created = match project {
@@ -100,6 +102,8 @@ async fn update(
 ) -> Result<Document> {
     let shown = workspace_resource(&workspace, &principal);
     let request: Request = jsonapi::changes(body, &TOLERATED_IN_WORKSPACE, &shown).await?;
+    let followed = workspace.settings.git.repository.as_ref();
+    examine_link(&context, &principal, followed, request.repository(followed)?.as_ref()).await?;
     let to = Relocation {
         name: request.attributes.name.clone(),
         project: request.project(),

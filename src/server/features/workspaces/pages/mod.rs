@@ -4,6 +4,7 @@ mod drift;
 mod list;
 mod lock;
 mod new_run;
+mod repository;
 mod runs;
 mod settings;
 

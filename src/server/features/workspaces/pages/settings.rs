@@ -4,8 +4,9 @@ use axum::response::Response;
 use humantime::{format_duration, parse_duration};
 use maud::html;
 
+use super::repository;
 use crate::protocol::EngineKind;
-use crate::server::authz::{Action, may};
+use crate::server::authz::{Action, authorize, may};
 use crate::server::base::{Failure, Result, fingerprint, to_body};
 use crate::server::features::workspaces::service;
 use crate::server::http::page::frames::workspace_page;
@@ -32,6 +33,7 @@ pub async fn show(request: PageRequest) -> Result<Response> {
         .assessments_enabled
         .then(|| format_duration(settings.assessment_interval()).to_string());
     let tags = Vec::from_iter(settings.tags.iter().map(String::as_str)).join(", ");
+    let repository = repository::fields(&request, &settings.git).await?;
     let fields = html! {
         input type="hidden" name="revision" value=(revision(settings)?);
         fieldset disabled[!may_change] {
@@ -45,6 +47,7 @@ pub async fn show(request: PageRequest) -> Result<Response> {
                 label { "Working directory" input name="directory" value=(execution.working_directory); }
                 label { "Check for drift every" input name="drift" value=[interval] placeholder="Never; or such as 24h"; }
             }
+            (repository)
             (checkbox("auto-apply", "Apply a plan without asking", settings.auto_apply))
             p.muted {
                 "The state is " @if execution.own_backend { "in its own backend" } @else { "on this server" }
@@ -62,7 +65,11 @@ pub async fn show(request: PageRequest) -> Result<Response> {
 
 pub async fn save(request: PageRequest) -> Result<Response> {
     let workspace = request.workspace().await?;
-    let edit = |settings: &mut WorkspaceSettings| take_form(&request, settings);
+    authorize(request.principal()?, Action::UpdateWorkspace, &workspace)?;
+    let git = repository::chosen(&request, &workspace.settings.git).await?;
+    let edit = |settings: &mut WorkspaceSettings| {
+        take_form(&request, settings).map(|()| settings.git = git)
+    };
     service::update_workspace(&request.context, request.principal()?, &workspace.id, edit).await?;
     Ok(request.redirect(&format!("{}/settings?saved=1", workspace_path(&workspace))))
 }

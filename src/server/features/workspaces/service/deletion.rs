@@ -6,8 +6,8 @@ use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal, authorize};
 use crate::server::base::{Context, Failure, Result, StateVersionId};
 use crate::server::change::Change;
-use crate::server::features::states;
 use crate::server::features::workspaces::queries;
+use crate::server::features::{git_hosts, states};
 use crate::server::model::{Inventory, Lock, Unreadable, Workspace};
 
 /// Without `force`, deletes the workspace only if its state is known to have no resources.
@@ -60,6 +60,9 @@ pub async fn delete_workspace(
         return Err(Failure::conflict("the state has just changed; look at it, and try again"));
     }
     change.audit(principal, "workspace.delete", id, json!({"force": force})).await?;
+    if let Some(link) = &change.workspace.settings.git.repository {
+        git_hosts::service::want_look(&mut change.db, &link.id()).await?;
+    }
     queries::delete_workspace(&mut change.db, id).await?;
     change.db.commit().await
 }

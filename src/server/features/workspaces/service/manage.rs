@@ -15,7 +15,7 @@ use crate::server::base::{
 };
 use crate::server::change::Change;
 use crate::server::features::workspaces::queries;
-use crate::server::features::{pools, ssh_keys, teams};
+use crate::server::features::{git_hosts, pools, ssh_keys, teams};
 use crate::server::model::{
     Execution, Mode, Workspace, WorkspaceSettings, names_releases, pinned, remembered,
 };
@@ -170,6 +170,7 @@ async fn revise(
         ssh_keys::service::hold_key(db, key).await?;
     }
     pools::service::check_pool_and_image(context, db, workspace, &old.execution).await?;
+    git_hosts::service::follow_settings(db, principal, &old, new).await?;
     for consumer in new.state_consumers.difference(&old.state_consumers) {
         db.workspace(consumer).await?;
     }

@@ -1,0 +1,45 @@
+//! The attribute `vcs-repo` of a request.
+
+use serde::{Deserialize, Deserializer};
+
+use crate::server::base::{ConnectionId, Failure, Result};
+use crate::server::http::jsonapi::named;
+use crate::server::model::RepositoryLink;
+
+/// A member that is left out keeps its value.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct VcsRepo {
+    identifier: Option<String>,
+    oauth_token_id: Option<String>,
+    #[serde(deserialize_with = "named")]
+    branch: Option<Option<String>>,
+    ingress_submodules: Option<bool>,
+}
+
+/// Tells `null` from no attribute. Unlike `named`, it lets an unknown member be refused.
+pub fn given<'de, D: Deserializer<'de>>(attribute: D) -> Result<Option<Option<VcsRepo>>, D::Error> {
+    Option::deserialize(attribute).map(Some)
+}
+
+impl VcsRepo {
+    pub fn over(&self, old: Option<&RepositoryLink>) -> Result<RepositoryLink> {
+        let connection = match &self.oauth_token_id {
+            Some(token) => ConnectionId::of_token(token),
+            None => old.map(|old| old.connection.clone()),
+        };
+        let identifier = self.identifier.as_ref().or(old.map(|old| &old.identifier));
+        let (Some(connection), Some(identifier)) = (connection, identifier.cloned()) else {
+            return Err(Failure::invalid(
+                "`vcs-repo` needs the repository's `identifier`, and a connection's \
+                 `oauth-token-id`, which begins with `ot-`",
+            ));
+        };
+        Ok(RepositoryLink {
+            connection,
+            identifier,
+            branch: self.branch.clone().unwrap_or_else(|| old?.branch.clone()),
+            submodules: self.ingress_submodules.unwrap_or(old.is_some_and(|old| old.submodules)),
+        })
+    }
+}
