@@ -20,9 +20,7 @@ pub async fn approve(
     change.review_gate(&mut run).await?;
     // A repeated request changes nothing, but the review may have found the gate open by now.
     if !has_approved(&run, &user.id) {
-        if let Some(refusal) =
-            why_not_approver(&mut change.db, principal, &run, &change.workspace).await?
-        {
+        if let Some(refusal) = refusal(&mut change.db, principal, &run, &change.workspace).await? {
             return Err(refusal);
         }
         let comment = comment.map(shortened);
@@ -35,6 +33,15 @@ pub async fn approve(
 
 /// The reason why `principal` cannot approve the plan now, if there is one.
 pub async fn why_not_approver(
+    context: &Context,
+    principal: &Principal,
+    run: &Run,
+    workspace: &Workspace,
+) -> Result<Option<Failure>> {
+    refusal(&mut context.store.read(), principal, run, workspace).await
+}
+
+async fn refusal(
     db: &mut Db,
     principal: &Principal,
     run: &Run,

@@ -14,9 +14,13 @@ pub async fn card(request: &PageRequest, run: &Run, workspace: &Workspace) -> Re
     if run.progress.demands.is_empty() {
         return Ok(html! {});
     }
-    let mut db = request.context.store.read();
-    let refusal =
-        approvals::service::why_not_approver(&mut db, request.principal()?, run, workspace).await?;
+    let refusal = approvals::service::why_not_approver(
+        &request.context,
+        request.principal()?,
+        run,
+        workspace,
+    )
+    .await?;
     let is_open = run.life.is_at_gate() && run.missing_approvals().is_some();
     let controls = html! {
         textarea name="comment" rows="1" maxlength="1000" placeholder="Comment (optional)" aria-label="Comment on the approval" {}
