@@ -13,13 +13,16 @@ use related::find_related;
 use super::base::{Context, Encryption, Settings, Signer, Storage, Tasks};
 use super::change::Observers;
 use super::features::agents::service::{JobMatcher, LastCalls};
+use super::features::dependencies::service::DependencyObserver;
 use super::features::drift::service::DriftObserver;
 use super::features::git_hosts::service::Clients;
 use super::features::logs::service::Positions;
 use super::features::plans::service::Redacting;
 use super::features::sso::service::Issuers;
 use super::features::webhooks::service::{Sender, WebhookObserver};
-use super::features::{agents, drift, git_hosts, pools, reindex, retention, webhooks};
+use super::features::{
+    agents, dependencies, drift, git_hosts, pools, reindex, retention, webhooks,
+};
 use super::http::FindRelated;
 use crate::dispatch::Fleets;
 use crate::problem::Result;
@@ -55,7 +58,11 @@ pub async fn open_context(
 /// Makes the shared values that [`Context::part`] gives out.
 fn parts(settings: &Settings) -> Extensions {
     let mut parts = Extensions::new();
-    parts.insert(Arc::new(Observers(vec![Box::new(DriftObserver), Box::new(WebhookObserver)])));
+    parts.insert(Arc::new(Observers(vec![
+        Box::new(DriftObserver),
+        Box::new(DependencyObserver),
+        Box::new(WebhookObserver),
+    ])));
     parts.insert(Arc::new(FindRelated(|finder, kind, id, name| {
         Box::pin(find_related(finder, kind, id, name))
     })));
@@ -77,6 +84,7 @@ pub async fn run_tasks(context: &Context) {
         tasks.keep_running("deadlines", || agents::service::enforce_deadlines_forever(context)),
         tasks.keep_running("last calls", || agents::service::keep_storing_calls(context)),
         tasks.keep_running("retention", || retention::service::delete_old_data(context)),
+        tasks.keep_running("dependencies", || dependencies::service::keep_order(context)),
         tasks.keep_running("drift checks", || drift::service::schedule_checks(context)),
         tasks.keep_running("webhooks", || webhooks::service::deliver(context)),
         tasks.keep_running("git messages", || git_hosts::service::send_messages(context)),

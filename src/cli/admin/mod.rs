@@ -3,6 +3,7 @@
 mod approval;
 mod audit;
 mod common;
+mod dependency;
 mod drift;
 mod git;
 mod grants;
@@ -59,6 +60,9 @@ pub enum Noun {
     Git(Args<git::Verb>),
     /// List, download, upload and roll back a workspace's states
     State(Args<state::Verb>),
+    /// Plan workspaces after those that they depend on
+    #[command(alias = "dependencies")]
+    Dependency(Args<dependency::Verb>),
     /// See which workspaces have drifted, or check one now
     Drift(Args<drift::Verb>),
     /// Tell other services of drift, failed runs and plans that wait
@@ -112,6 +116,7 @@ pub async fn main(noun: Noun) -> Result<(), CommandError> {
         Noun::SshKey(args) => args.common.run(args.verb, ssh_key::run).await,
         Noun::Git(args) => args.common.run(args.verb, git::run).await,
         Noun::State(args) => args.common.run(args.verb, state::run).await,
+        Noun::Dependency(args) => args.common.run(args.verb, dependency::run).await,
         Noun::Drift(args) => args.common.run(args.verb, drift::run).await,
         Noun::Webhook(args) => args.common.run(args.verb, webhook::run).await,
         Noun::User(args) => {

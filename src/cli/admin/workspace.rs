@@ -135,6 +135,9 @@ pub struct Settings {
     /// Apply a plan without asking
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     auto_apply: Option<bool>,
+    /// Apply without asking a plan that a run trigger has started
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    auto_apply_run_trigger: Option<bool>,
     /// Leave state in the backend that the configuration names
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     own_backend: Option<bool>,
@@ -379,6 +382,7 @@ impl Settings {
             "image": self.image,
             "timeout": self.timeout,
             "auto-apply": self.auto_apply,
+            "auto-apply-run-trigger": self.auto_apply_run_trigger,
             "json-plan": self.json_plan,
             "structured-run-output-enabled": self.structured_output,
             "own-backend": self.own_backend,

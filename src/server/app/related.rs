@@ -16,7 +16,7 @@ use crate::server::features::workspaces::documents::{
     effective_binding_resources, workspace_resource,
 };
 use crate::server::features::{
-    configurations, git_hosts, pools, projects, runs, states, variables,
+    configurations, dependencies, git_hosts, pools, projects, runs, states, variables,
 };
 use crate::server::http::{Finder, Related, parse_id};
 use crate::server::model::{Drawing, Lock, Workspace};
@@ -42,6 +42,7 @@ pub async fn find_related(
         }
         "organizations" => related_project(finder, &ProjectId::default()).await,
         "runs" => of_run(finder, &parse_id(id)?, name).await,
+        "run-triggers" => end_of_trigger(finder, id, name).await,
         "state-versions" => of_state(finder, &parse_id(id)?, name).await,
         "varsets" => of_variable_set(finder, &parse_id(id)?, name).await,
         "agent-pools" => workspaces_of_pool(finder, &parse_id(id)?).await,
@@ -103,6 +104,13 @@ async fn of_run(finder: &Finder<'_>, id: &RunId, name: &str) -> Result<Related> 
         }
         _ => Ok(Related::NONE),
     }
+}
+
+async fn end_of_trigger(finder: &Finder<'_>, id: &str, name: &str) -> Result<Related> {
+    let trigger = dependencies::service::get_trigger(finder.context, &parse_id(id)?).await?;
+    let end = if name == "workspace" { trigger.workspace } else { trigger.source };
+    authorize(finder.principal, Action::ReadWorkspace, &end)?;
+    Related::one(workspace_resource(&end, finder.principal))
 }
 
 async fn of_state(finder: &Finder<'_>, id: &StateVersionId, name: &str) -> Result<Related> {
@@ -185,6 +193,7 @@ async fn related_outputs(
     version: Option<&StateVersionId>,
     kind: &'static str,
 ) -> Result<Related> {
+    states::service::note_read(finder.context, finder.principal, workspace).await;
     let Some(version) = version else { return Related::many::<()>([]) };
     let outputs =
         states::service::outputs_for(finder.context, finder.principal, workspace, version).await?;

@@ -27,6 +27,8 @@ pub enum Topic {
     Schedule,
     /// A repository wants a look, or has something to be sent to its host.
     Repositories,
+    /// Something has happened for which a workspace's dependents may be waiting.
+    Dependencies,
     /// The queue of webhook deliveries has changed.
     Deliveries,
 }

@@ -82,6 +82,12 @@ impl Change<'_> {
                         advice.insert_str(0, &gives_way);
                     }
                     (format!("{holder}, and its plan awaits confirmation. {advice}"), true)
+                } else if life.awaits_sources {
+                    let advice = format!("To stop it, run `outrider runs cancel {run}`");
+                    (
+                        format!("{holder}, and waits for a workspace that it depends on. {advice}"),
+                        false,
+                    )
                 } else if life.is_held() {
                     let advice = format!("Whoever may apply can discard it:\n{unlock}");
                     (format!("{holder}, and its plan awaits policies or approvals. {advice}"), true)

@@ -6,6 +6,7 @@ pub mod approvals;
 pub mod audit;
 pub mod backups;
 pub mod configurations;
+pub mod dependencies;
 pub mod drift;
 #[allow(dead_code, unused_imports)]
 pub mod git_hosts;

@@ -21,6 +21,8 @@ const RELATIONSHIPS: &[(&str, &str, &str)] = &[
     ("projects", "effective-tag-bindings", NONE),
     ("run-events", "actor", NONE),
     ("run-events", "comment", NONE),
+    ("run-triggers", "sourceable", "workspaces"),
+    ("run-triggers", "workspace", "workspaces"),
     ("runs", "apply", "applies"),
     ("runs", "configuration-version", "configuration-versions"),
     ("runs", "created-by", "users"),

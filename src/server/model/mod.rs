@@ -21,6 +21,7 @@ mod run_queries;
 mod sign_on;
 mod state;
 mod state_format;
+mod state_read;
 mod team;
 mod timeline;
 mod token;
@@ -46,6 +47,7 @@ pub use run::{Category, Export, Operation, Progress, Run, RunVariable, phase_id,
 pub use sign_on::Provider;
 pub use state::{StateStatus, StateVersion};
 pub use state_format::{STATE_OPAQUE, Unreadable, check_format};
+pub use state_read::StateRead;
 pub use team::Team;
 pub use timeline::{AgentLabel, TimelineEntry, TimelineEvent};
 pub use token::{Token, TokenKey, TokenOwner};

@@ -177,8 +177,7 @@ impl WorkspaceSettings {
     }
 }
 
-/// The API's rules for runs that a repository or another workspace would start. Nothing starts
-/// such runs, so each rule holds whatever its value, and is kept for the clients that read it back.
+/// The rules for runs that a repository or another workspace starts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Triggers {

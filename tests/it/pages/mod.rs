@@ -2,6 +2,7 @@
 #![cfg(feature = "server")]
 
 mod browser;
+mod graph;
 mod recovery;
 mod sign_on;
 mod tour;

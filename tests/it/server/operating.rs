@@ -103,6 +103,7 @@ fn the_full_health_check_names_the_database_and_each_background_task() {
     let names = [
         "database",
         "deadlines",
+        "dependencies",
         "dispatcher",
         "drift checks",
         "last calls",

@@ -11,7 +11,7 @@ use super::journals::journal_size;
 use crate::support::{External, Scratch, eventually};
 
 /// Starts two replicas at the same time, on an empty database.
-fn replicas() -> [Site; 2] {
+pub fn replicas() -> [Site; 2] {
     let external = Arc::new(External::new());
     let start = || {
         let mut site = Site::stopped(Scratch::new(), Some(external.clone()));

@@ -177,6 +177,7 @@ fn parameters(site: &Site, app: &str, run: &str) -> Vec<(&'static str, String)> 
         ("output", format!("wsout-{state}-61")),
         ("state", state),
         ("assessment", run.replace("run-", "asmtres-")),
+        ("trigger", api.add_trigger(app, &api.workspace("other")).is(201).id()),
         ("webhook", webhook.is(201).id()),
         ("user", bystander),
         ("team", api.team("bystanders")),

@@ -22,6 +22,7 @@ const MIGRATIONS: &[(i64, &str, &str)] = &[
     (11, "sign-on", include_str!("migrations/0012_sign_on.sql")),
     (12, "approvals", include_str!("migrations/0013_approvals.sql")),
     (14, "git hosts", include_str!("migrations/0015_git_hosts.sql")),
+    (16, "dependencies", include_str!("migrations/0017_dependencies.sql")),
 ];
 /// Statements that only one kind of database runs, at the start of the migration with that version.
 const POSTGRES_ONLY: &[(i64, &str)] = &[

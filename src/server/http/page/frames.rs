@@ -10,11 +10,12 @@ use crate::server::authz::{Action, may};
 use crate::server::model::{Lock, Workspace, workspace_path};
 
 /// Each section's name, the end of its path, and what it takes to read it.
-const OF_WORKSPACE: [(&str, &str, Action); 6] = [
+const OF_WORKSPACE: [(&str, &str, Action); 7] = [
     ("Runs", "", Action::ReadWorkspace),
     ("Outputs", "/outputs", Action::ReadWorkspace),
     ("Resources", "/resources", Action::ReadState),
     ("States", "/states", Action::ReadStateHistory),
+    ("Graph", "/graph", Action::ReadWorkspace),
     ("Variables", "/variables", Action::ReadWorkspace),
     ("Settings", "/settings", Action::ReadWorkspace),
 ];

@@ -35,13 +35,15 @@ pub enum Tab {
     None,
     Workspaces,
     Queue,
+    Graph,
     Tokens,
     Site,
 }
 
-const TABS: [(Tab, &str, &str); 4] = [
+const TABS: [(Tab, &str, &str); 5] = [
     (Tab::Workspaces, "Workspaces", "app"),
     (Tab::Queue, "Queue", "app/queue"),
+    (Tab::Graph, "Graph", "app/graph"),
     (Tab::Tokens, "Tokens", "app/settings/tokens"),
     (Tab::Site, "Site", "app/settings/people"),
 ];

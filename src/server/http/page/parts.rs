@@ -43,15 +43,20 @@ pub fn describe(status: Status, run: &Run) -> (&'static str, &'static str) {
     }
 }
 
-pub fn status(run: &Run, workspace: &Workspace) -> Markup {
+/// Like [`describe`], for the run as it is now.
+pub fn describe_run(run: &Run, workspace: &Workspace) -> (&'static str, &'static str) {
     if run.awaits_with_stale_plan(workspace) {
-        return badge(tone::IDLE, "Stale");
+        return (tone::IDLE, "Stale");
     }
     if run.life.is_held() && run.gate_needs_a_person() {
         let has_failed = run.life.gate.verdict == Verdict::Failed;
-        return badge(tone::WARN, if has_failed { "Needs an override" } else { "Needs approval" });
+        return (tone::WARN, if has_failed { "Needs an override" } else { "Needs approval" });
     }
-    let (tone, text) = describe(run.life.status, run);
+    describe(run.life.status, run)
+}
+
+pub fn status(run: &Run, workspace: &Workspace) -> Markup {
+    let (tone, text) = describe_run(run, workspace);
     badge(tone, text)
 }
 

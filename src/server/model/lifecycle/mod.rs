@@ -98,6 +98,10 @@ pub struct RunState {
     /// The apply's journal holds results that the stored state lacks, or may hold some.
     #[serde(default)]
     pub journal_is_ahead: bool,
+    /// The plan must not begin before runs of other workspaces have ended. The run still takes the
+    /// lock when its turn comes, so that no later run overtakes it.
+    #[serde(default)]
+    pub awaits_sources: bool,
     /// A confirmed plan is applied only once this is open.
     #[serde(default)]
     pub gate: Gate,
@@ -108,6 +112,10 @@ pub enum Event {
     /// It is the run's turn. `stale` says that the state has changed since its plan began.
     TurnCame {
         stale: bool,
+    },
+    /// The runs of other workspaces that this one waits for have ended: all well, or one badly.
+    SourcesEnded {
+        well: bool,
     },
     Claimed,
     Reported {
@@ -171,6 +179,7 @@ impl RunState {
             signal: None,
             only_updates_state: false,
             journal_is_ahead: false,
+            awaits_sources: false,
             gate: Gate::default(),
         }
     }
@@ -187,7 +196,7 @@ impl RunState {
 
     /// Whether nothing but its turn stands between the run and its next job.
     pub fn awaits_turn(self) -> bool {
-        self.status.awaits_turn() && !self.is_held()
+        self.status.awaits_turn() && !self.is_held() && !(self.awaits_sources && self.holds_lock)
     }
 
     /// Whether there is a plan that may yet be applied, and its apply has not been queued.
@@ -270,6 +279,11 @@ pub fn step(before: RunState, event: Event) -> Result<(RunState, Vec<Effect>), R
     let mut state_in_doubt = false;
     life.status = match (before.status, event) {
         (Confirmed, Event::TurnCame { stale: true }) => Errored,
+        (Pending, Event::TurnCame { .. }) if before.awaits_sources => Pending,
+        (Pending, Event::SourcesEnded { well }) if before.awaits_sources => {
+            life.awaits_sources = false;
+            if well { Pending } else { Errored }
+        }
         // This is the only way to an apply.
         (_, Event::TurnCame { .. }) if before.awaits_turn() => before.queued(),
         (PlanQueued, Event::Claimed) => Planning,
@@ -338,11 +352,11 @@ pub fn step(before: RunState, event: Event) -> Result<(RunState, Vec<Effect>), R
     if event == Event::Abandoned {
         effects.push(Effect::Unlock);
     }
+    if matches!(event, Event::TurnCame { .. }) && before.queues() && !life.status.is_final() {
+        life.holds_lock = true;
+        effects.push(Effect::Lock);
+    }
     if matches!(life.status, PlanQueued | ApplyQueued) {
-        if before.queues() {
-            life.holds_lock = true;
-            effects.push(Effect::Lock);
-        }
         effects.push(Effect::Dispatch(life.phase));
     }
     if state_in_doubt {

@@ -18,6 +18,7 @@ fn any_event() -> impl Strategy<Value = Event> {
         Event::Claimed,
         reported(JobStatus::Finished, true, false),
         Event::Confirm,
+        Event::SourcesEnded { well: true },
         Event::Judged { passed: true },
         Event::ApprovalsCounted { suffice: true },
     ];
@@ -29,6 +30,7 @@ fn any_event() -> impl Strategy<Value = Event> {
         Event::Overran,
         Event::ReportedStateUpdate,
         Event::Abandoned,
+        Event::SourcesEnded { well: false },
         Event::Judged { passed: false },
         Event::Overridden,
         Event::ApprovalsCounted { suffice: false },
@@ -56,6 +58,7 @@ struct Observed {
     /// The plan that was made last has passed its policies, or someone has overridden them.
     cleared: bool,
     lacks_approvals: bool,
+    awaits_sources: bool,
     stopped: bool,
 }
 
@@ -84,6 +87,7 @@ impl World {
             confirmed: mode == Mode::AutoApply,
             has_policies,
             cleared: false,
+            awaits_sources: false,
             lacks_approvals: false,
             stopped: false,
         };
@@ -109,6 +113,7 @@ impl World {
         if let Event::ApprovalsCounted { suffice } = event {
             run.lacks_approvals = !suffice;
         }
+        run.awaits_sources &= event != Event::SourcesEnded { well: true };
         run.stopped |= matches!(event, Event::Stop(_) | Event::Discard);
         if event == Event::Claimed {
             run.claims.push(run.job.expect("claimed without a job"));
@@ -118,6 +123,7 @@ impl World {
                 Effect::EndJob => assert!(run.job.take().is_some()),
                 Effect::Dispatch(phase) => {
                     assert_eq!(run.job.replace(phase), None, "two jobs at once");
+                    assert!(!run.awaits_sources, "began before its sources had ended well");
                     assert!(!run.stopped && !run.claims.contains(&Phase::Apply));
                     if phase == Phase::Apply {
                         assert!(run.confirmed && life.mode != Mode::Speculative);
@@ -191,10 +197,12 @@ proptest! {
     #[test]
     fn no_order_of_events_applies_twice_or_past_the_gate_or_leaves_a_run_stuck(
         has_policies in any::<bool>(),
+        awaits_sources in any::<bool>(),
         modes in prop::collection::vec(select(MODES.to_vec()), 3),
         events in prop::collection::vec((0..3usize, any_event()), 0..200),
     ) {
         let mut world = World::new(&modes, has_policies);
+        (world.runs[0].life.awaits_sources, world.runs[0].awaits_sources) = (awaits_sources, awaits_sources);
         for (index, event) in events {
             world.fire(index, event);
         }

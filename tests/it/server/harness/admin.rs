@@ -106,6 +106,13 @@ impl Api {
         self.post(&path, workspace_links(&[consumer])).is(204);
     }
 
+    #[track_caller]
+    pub fn add_trigger(&self, workspace: &str, source: &str) -> Reply {
+        let relationships = json!({"sourceable": {"data": {"type": "workspaces", "id": source}}});
+        let path = format!("workspaces/{workspace}/run-triggers");
+        self.post(&path, json!({"data": {"relationships": relationships}}))
+    }
+
     /// `USER KIND.ACTION` of each event, oldest first.
     #[track_caller]
     pub fn audit_trail(&self, query: &str) -> Vec<String> {

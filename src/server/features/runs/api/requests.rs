@@ -157,6 +157,7 @@ impl Request {
             cli,
             drift_check: false,
             allow_empty_apply: attributes.allow_empty_apply == Some(true),
+            awaits_sources: false,
             link_from: None,
         })
     }

@@ -62,6 +62,9 @@ pub fn reason(run: &Run, workspace: &Workspace) -> Option<Markup> {
     let gate = html! { @if let Some(reason) = run.why_gate_is_closed() { (sentence(&reason)) } };
     Some(match (run.life.status, run.life.signal) {
         _ if run.life.is_held() => gate,
+        (Status::Pending, _) if run.life.awaits_sources => {
+            sentence(run.progress.delays.last().map_or("Its turn is coming.", String::as_str))
+        }
         (Status::Pending | Status::Confirmed, _) => lock_holder(workspace),
         (Status::PlanQueued | Status::ApplyQueued, _) => html! {
             @match run.progress.delays.last() {

@@ -31,6 +31,8 @@ pub struct NewRun {
     pub cli: Option<EngineKind>,
     pub drift_check: bool,
     pub allow_empty_apply: bool,
+    /// The plan is not to begin until the feature `dependencies` says so.
+    pub awaits_sources: bool,
     /// The server's URL, if the log is to begin with a link to the run's page.
     pub link_from: Option<String>,
 }
@@ -51,6 +53,7 @@ impl NewRun {
             cli: None,
             drift_check: false,
             allow_empty_apply: false,
+            awaits_sources: false,
             link_from: None,
         }
     }
@@ -121,6 +124,7 @@ pub async fn add_run(change: &mut Change<'_>, principal: &Principal, new: NewRun
             ..Progress::default()
         },
     };
+    run.life.awaits_sources = new.awaits_sources;
     if run.life.queues()
         && queries::count_queueing_runs(&mut change.db, &run.workspace).await? >= MAX_WAITING_RUNS
     {

@@ -140,6 +140,7 @@ async fn current(
     workspace: Workspace,
     client: Client,
 ) -> Result<Document> {
+    service::note_read(&context, &principal, &workspace).await;
     let version = service::current_state(&context, &workspace).await?;
     note_disclosure(&context, &principal, "state-version.read", &version.id, &workspace).await;
     Ok(jsonapi::one(downloadable(&version, &client)))

@@ -11,7 +11,9 @@ mod write;
 
 pub use contents::{Contents, Difference, read_contents};
 pub use outputs::{Output, outputs_for, read_outputs};
-pub use read::{author_of, current_state, get_version, list_versions, open_state, version_before};
+pub use read::{
+    author_of, current_state, get_version, list_versions, note_read, open_state, version_before,
+};
 pub use recovered::{StagedState, newest_set_aside};
 pub use renumber::Renumber;
 pub use rescued::keep_rescued_state;

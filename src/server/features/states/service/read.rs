@@ -1,9 +1,10 @@
 //! Reads state versions and their files.
 
 use crate::protocol::WorkspaceId;
+use crate::server::authz::Principal;
 use crate::server::base::{Context, Download, Failure, Listing, Page, Result, StateVersionId};
 use crate::server::features::states::queries;
-use crate::server::model::{StateStatus, StateVersion, Workspace};
+use crate::server::model::{StateRead, StateStatus, StateVersion, Workspace};
 
 const READ_ATTEMPTS: usize = 3;
 
@@ -29,6 +30,23 @@ pub async fn open_state(context: &Context, id: &StateVersionId) -> Result<Downlo
 pub async fn current_state(context: &Context, workspace: &Workspace) -> Result<StateVersion> {
     let id = workspace.current_state.as_ref();
     context.store.read().state_version(id.ok_or_else(|| Failure::not_found("state version"))?).await
+}
+
+/// Remembers that a run's code has read another workspace's state or outputs. The read succeeds even
+/// if this does not, since state has to stay readable when the disk is full.
+pub async fn note_read(context: &Context, principal: &Principal, source: &Workspace) {
+    let Principal::RunCode(job) = principal else { return };
+    let record = async {
+        let read = StateRead { source: source.id.clone(), state: source.current_state.clone() };
+        let mut db = context.store.write().await?;
+        db.add_state_read(&job.run, &read).await?;
+        db.commit().await
+    };
+    if job.workspace != source.id
+        && let Err(failure) = record.await
+    {
+        tracing::warn!(run = %job.run, "cannot note the dependency on {}: {failure}", source.name);
+    }
 }
 
 pub async fn get_version(context: &Context, id: &StateVersionId) -> Result<StateVersion> {

@@ -1,0 +1,19 @@
+//! What the server does with dependencies. Handlers and other features call only this.
+
+#[allow(dead_code)]
+mod merges;
+mod observer;
+mod overview;
+mod plans;
+mod readiness;
+mod schedule;
+mod triggers;
+
+#[allow(unused_imports)]
+pub use merges::{add_run_in_order, in_order};
+pub use observer::DependencyObserver;
+pub use overview::{Overview, overview};
+pub use schedule::keep_order;
+pub use triggers::{
+    Direction, NamedTrigger, create_trigger, delete_trigger, get_trigger, list_triggers,
+};
