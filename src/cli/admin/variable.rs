@@ -18,6 +18,7 @@ const COLUMNS: Columns = &[
     ("CATEGORY", "/category"),
     ("VALUE", "/value"),
     ("SENSITIVE", "/sensitive"),
+    ("MISSING", "/missing"),
     ("HCL", "/hcl"),
     ("APPLY-ONLY", "/apply-only"),
     ("DESCRIPTION", "/description"),

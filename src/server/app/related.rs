@@ -67,7 +67,7 @@ async fn of_workspace(finder: &Finder<'_>, id: &WorkspaceId, name: &str) -> Resu
         }
         "current-state-version" => current_state(finder, &workspace).await,
         "locked-by" => match &workspace.lock {
-            None => Ok(Related::NONE),
+            None | Some(Lock::Arriving { .. }) => Ok(Related::NONE),
             Some(Lock::Person { holder, .. }) => related_user(holder),
             Some(Lock::Run { run } | Lock::Stranded { run, .. }) => {
                 related_run(finder, Some(run)).await

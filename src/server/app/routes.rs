@@ -9,9 +9,9 @@ use serde::Serialize;
 use crate::server::authz::Action;
 use crate::server::base::Context;
 use crate::server::features::{
-    agents, approvals, audit, backups, configurations, dependencies, drift, git_hosts, health,
-    identities, logs, organizations, plans, pools, projects, recovery, runs, ssh_keys, sso, states,
-    teams, users, variables, webhooks, workspaces,
+    agents, approvals, arrivals, audit, backups, configurations, dependencies, drift, git_hosts,
+    health, identities, logs, organizations, plans, pools, projects, recovery, runs, ssh_keys, sso,
+    states, teams, users, variables, webhooks, workspaces,
 };
 use crate::server::http::jsonapi::Data;
 use crate::server::http::{Need, Route, finish_response, guarded, throttle};
@@ -30,6 +30,7 @@ pub fn routes() -> Vec<Route> {
         own,
         agents::routes(),
         approvals::routes(),
+        arrivals::routes(),
         audit::routes(),
         backups::routes(),
         configurations::routes(),

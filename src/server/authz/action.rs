@@ -22,6 +22,8 @@ pub enum Action {
     ManageIdentityKeys,
     /// Download all data, or replace it.
     BackUpAndRestore,
+    /// Copy states from another server with their own times, and hold a copy until its cut-over.
+    Migrate,
     ReadAuditTrail,
     ListRoutes,
     /// Assign a pool or an SSH key, either of which gives a workspace's code outside access.
@@ -98,6 +100,7 @@ impl Action {
             | Self::ManageGitConnections
             | Self::ManageIdentityKeys
             | Self::BackUpAndRestore
+            | Self::Migrate
             | Self::ReadAuditTrail
             | Self::ListRoutes
             | Self::AssignPoolOrSshKey

@@ -65,6 +65,11 @@ impl Change<'_> {
                 let locked = format!("{slug} is locked, with the reason {reason:?}");
                 (format!("{locked}, by {}. {advice}\n{unlock}", holder.name), true)
             }
+            Some(Lock::Arriving { from }) => {
+                let held =
+                    format!("{slug} is a copy of {from}, and can only plan until its cut-over");
+                (format!("{held}. An operator does that with `outrider migrate`"), true)
+            }
             Some(Lock::Stranded { run, cause, .. }) => {
                 let advice = how_to_recover(&self.workspace);
                 let doubt = "resources may exist outside the state, and the run's error lists them";

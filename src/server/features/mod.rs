@@ -3,6 +3,7 @@
 
 pub mod agents;
 pub mod approvals;
+pub mod arrivals;
 pub mod audit;
 pub mod backups;
 pub mod configurations;

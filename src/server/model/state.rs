@@ -35,6 +35,9 @@ pub struct StateVersion {
     pub force: bool,
     pub blob: Option<BlobId>,
     pub set_aside_because: Option<String>,
+    /// Its id on the server that it was copied from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copied_from: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]

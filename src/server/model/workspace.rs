@@ -110,8 +110,13 @@ impl Workspace {
     pub fn current_run(&self) -> Option<&RunId> {
         match &self.lock {
             Some(Lock::Run { run } | Lock::Stranded { run, .. }) => Some(run),
-            Some(Lock::Person { .. }) | None => self.last_run.as_ref(),
+            Some(Lock::Person { .. } | Lock::Arriving { .. }) | None => self.last_run.as_ref(),
         }
+    }
+
+    /// Where the original is, if this is a copy that awaits its cut-over.
+    pub fn arriving_from(&self) -> Option<&str> {
+        if let Some(Lock::Arriving { from }) = &self.lock { Some(from) } else { None }
     }
 
     pub fn shares_state_with(&self, reader: &WorkspaceId) -> bool {
@@ -240,5 +245,9 @@ pub enum Lock {
         run: RunId,
         cause: String,
         child: Option<String>,
+    },
+    /// The workspace is a copy, and its original may still be applied. Only a cut-over ends this.
+    Arriving {
+        from: String,
     },
 }

@@ -23,6 +23,8 @@ pub struct VersionAttributes {
     size: Option<u64>,
     set_aside_reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    copied_from: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     hosted_state_download_url: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hosted_state_upload_url: Option<String>,
@@ -41,6 +43,7 @@ pub fn version_resource(version: &StateVersion) -> Resource<VersionAttributes> {
         md5: version.md5.clone(),
         size: version.size,
         set_aside_reason: version.set_aside_because.clone(),
+        copied_from: version.copied_from.clone(),
         hosted_state_download_url: None,
         hosted_state_upload_url: None,
         hosted_json_state_upload_url: None,

@@ -22,6 +22,8 @@ pub struct VariableAttributes {
     hcl: bool,
     sensitive: bool,
     apply_only: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    missing: bool,
 }
 
 /// A sensitive value is never shown, and an apply-only value only to a caller who `may_apply`.
@@ -39,6 +41,7 @@ pub fn variable_resource(
         hcl: variable.hcl,
         sensitive: variable.sensitive,
         apply_only: variable.apply_only,
+        missing: variable.is_missing,
     };
     let resource = Resource::new("vars", &variable.id, attributes);
     Ok(match &variable.owner {

@@ -36,6 +36,9 @@ pub struct StoredVariable {
     pub sensitive: bool,
     pub apply_only: bool,
     pub value: Sealed,
+    /// Its value is yet to be set, and no run starts without it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_missing: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -52,6 +52,8 @@ pub struct WorkspaceAttributes {
     tag_names: BTreeSet<String>,
     locked: bool,
     locked_reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    awaits_cut_over_from: Option<String>,
     permissions: Permissions,
 }
 
@@ -137,6 +139,7 @@ pub fn workspace_resource(
         tag_names: settings.tags.clone(),
         locked: workspace.lock.is_some(),
         locked_reason: workspace.lock.as_ref().map(|lock| lock_reason(workspace, lock)),
+        awaits_cut_over_from: workspace.arriving_from().map(str::to_owned),
         permissions: permissions(workspace, principal),
     };
     let configuration = workspace.current_configuration.as_ref();
@@ -164,6 +167,7 @@ fn execution_mode(settings: &WorkspaceSettings) -> ExecutionMode {
 fn lock_reason(workspace: &Workspace, lock: &Lock) -> String {
     match lock {
         Lock::Person { reason, .. } => reason.clone(),
+        Lock::Arriving { from } => format!("awaits its cut-over from {from}"),
         Lock::Run { run } => format!("held by {run}"),
         Lock::Stranded { run, cause, .. } => {
             let command = workspace.recover_command();

@@ -50,7 +50,7 @@ pub fn workspace_page(
                 a.button #new-run href={ (path) "/new-run" } { "New run" }
             }
         }
-        @if matches!(workspace.lock, Some(Lock::Person { .. })) { p.notice.warn { (lock_holder(workspace)) } }
+        @if matches!(workspace.lock, Some(Lock::Person { .. } | Lock::Arriving { .. })) { p.notice.warn { (lock_holder(workspace)) } }
         (recovery_notice(workspace))
         nav.sections aria-label="Workspace" {
             @for (name, end, action) in OF_WORKSPACE {

@@ -144,6 +144,9 @@ pub fn lock_holder(workspace: &Workspace) -> Markup {
                 @if !reason.is_empty() { ": " q { (reason) } }
                 "."
             }
+            Some(Lock::Arriving { from }) => {
+                "The workspace is a copy of " code { (from) } ". It can only plan until its cut-over."
+            }
             Some(Lock::Stranded { run, .. }) => {
                 "The workspace stays locked after " (link(run)) ", which may have left resources "
                 "outside the state, until it is " a href=(recovery_path(workspace, run)) { "recovered" } "."

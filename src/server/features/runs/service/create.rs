@@ -87,6 +87,10 @@ pub async fn add_run(change: &mut Change<'_>, principal: &Principal, new: NewRun
     }
     let asked = if configuration.speculative { Some(Mode::Speculative) } else { new.mode };
     let mode = mode(change, principal, asked)?;
+    // A run that waited for the cut-over would start at a time that nobody chose.
+    if mode != Mode::Speculative && change.workspace.arriving_from().is_some() {
+        return Err(change.locked().await);
+    }
     if new.options.generate_config && !matches!(mode, Mode::Speculative | Mode::Saved) {
         return Err(Failure::invalid(
             "`allow-config-generation` is for a run that only plans or saves its plan; add the \

@@ -1,6 +1,7 @@
 //! A workspace's history of states: writing to it, reading states and outputs, and rolling back.
 
 mod contents;
+mod copied;
 mod outputs;
 mod read;
 mod recovered;
@@ -10,6 +11,7 @@ mod rollback;
 mod write;
 
 pub use contents::{Contents, Difference, read_contents};
+pub use copied::{Original, keep_copied_state};
 pub use outputs::{Output, outputs_for, read_outputs};
 pub use read::{
     author_of, current_state, get_version, list_versions, note_read, open_state, version_before,

@@ -59,6 +59,7 @@ impl StagedState {
             force: false,
             blob: None,
             set_aside_because: None,
+            copied_from: None,
         };
         accept_or_set_aside(change, &mut version, self.file).await?;
         match version.set_aside_because {

@@ -60,6 +60,7 @@ pub async fn keep_rescued_state(
         force: false,
         blob: Some(change.db.adopt(file)),
         set_aside_because: Some(REASON.to_owned()),
+        copied_from: None,
     };
     change.db.save_state_version(&version).await?;
     change.note_late_state(&version).await?;

@@ -66,6 +66,7 @@ pub async fn roll_back_state(
         force: true,
         blob: None,
         set_aside_because: None,
+        copied_from: None,
     };
     accept_or_set_aside(&mut change, &mut version, file).await?;
     let details = json!({"to": to, "serial": version.serial});

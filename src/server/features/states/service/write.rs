@@ -85,6 +85,7 @@ pub async fn announce_state(
         force,
         blob: None,
         set_aside_because: None,
+        copied_from: None,
     };
     let abandoned = change.now - context.settings.deadlines.url_lifetime - FORGET_AFTER;
     queries::prune_state_versions(&mut change.db, workspace, abandoned).await?;

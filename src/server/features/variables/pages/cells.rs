@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use crate::server::base::{Context, Result};
 use crate::server::features::variables::records::StoredVariable;
 use crate::server::features::variables::service;
-use crate::server::http::page::parts::excerpt;
+use crate::server::http::page::parts::{badge, excerpt, tone};
 use crate::server::model::Category;
 
 /// A sensitive value is never shown, and an apply-only value only to one who `may_apply`.
@@ -27,7 +27,8 @@ pub fn key_and_value(
             @if !variable.description.is_empty() { small { (variable.description) } }
         }
         td.reason {
-            @if variable.sensitive { span.muted { "sensitive" } }
+            @if variable.is_missing { (badge(tone::WARN, "Missing")) }
+            @else if variable.sensitive { span.muted { "sensitive" } }
             @else if variable.apply_only && !may_apply { span.muted { "needs the right to apply" } }
             @else { (excerpt(service::value_of(context, variable)?.expose())) }
         }

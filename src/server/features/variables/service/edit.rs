@@ -31,6 +31,7 @@ pub struct VariableChanges {
     hcl: Option<bool>,
     sensitive: Option<bool>,
     apply_only: Option<bool>,
+    missing: Option<bool>,
 }
 
 impl VariableChanges {
@@ -39,6 +40,12 @@ impl VariableChanges {
             let detail = "a sensitive value is never shown; send a new `value` with `sensitive`";
             return Err(Failure::invalid(detail));
         }
+        // A client may send back `missing` as it read it, together with the value.
+        let has_value = self.value.is_some();
+        if self.missing == Some(false) && variable.is_missing && !has_value {
+            return Err(Failure::invalid("a variable is `missing` until it gets a `value`"));
+        }
+        variable.is_missing = !has_value && self.missing.unwrap_or(variable.is_missing);
         // What an earlier release stored can still be renamed or described.
         let is_new_text = self.value.is_some() || self.hcl.is_some_and(|hcl| hcl != variable.hcl);
         let value = self.value.map_or_else(|| queries::value_of(db, variable), Ok)?;
@@ -50,7 +57,11 @@ impl VariableChanges {
         variable.sensitive = self.sensitive.unwrap_or(variable.sensitive);
         variable.apply_only = self.apply_only.unwrap_or(variable.apply_only);
         check(variable, value.expose())?;
-        if variable.hcl && is_new_text { check_hcl(&variable.key, value.expose()) } else { Ok(()) }
+        if variable.hcl && is_new_text && !variable.is_missing {
+            check_hcl(&variable.key, value.expose())
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -177,5 +188,6 @@ fn blank(db: &Db, owner: &VariableOwner) -> StoredVariable {
         hcl: false,
         sensitive: false,
         apply_only: false,
+        is_missing: false,
     }
 }

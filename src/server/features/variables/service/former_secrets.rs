@@ -21,7 +21,10 @@ fn is_input(category: Category, key: &str, apply_only: bool) -> bool {
 
 /// The value, if it is a secret that a configuration could have put in a state.
 pub fn secret_input(db: &Db, stored: &StoredVariable) -> Result<Option<Variable>> {
-    if !stored.sensitive || !is_input(stored.category, &stored.key, stored.apply_only) {
+    if !stored.sensitive
+        || stored.is_missing
+        || !is_input(stored.category, &stored.key, stored.apply_only)
+    {
         return Ok(None);
     }
     let (key, value) = (stored.key.clone(), queries::value_of(db, stored)?);

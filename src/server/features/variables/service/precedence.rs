@@ -84,7 +84,9 @@ pub async fn variables_for_run(
         own: true,
     });
     let mut all: Vec<_> = own.map(|variable| (Rank::Run, variable)).collect();
-    for (rank, stored) in ranked(db, workspace).await? {
+    let stored = ranked(db, workspace).await?;
+    require_values(db, &stored, &all).await?;
+    for (rank, stored) in stored.into_iter().filter(|(_, variable)| !variable.is_missing) {
         let value = queries::value_of(db, &stored)?;
         let StoredVariable { key, hcl, sensitive, category, apply_only, .. } = stored;
         let variable = Variable { key, value, hcl, sensitive };
@@ -96,6 +98,41 @@ pub async fn variables_for_run(
         return Err(Failure::too_large("the sum of the run's variables", MAX_DOCUMENT_BYTES));
     }
     Ok(all)
+}
+
+/// Fails if a variable that would count in a run with these `own` variables is missing its value.
+async fn require_values(
+    db: &mut Db,
+    ranked: &[(Rank, StoredVariable)],
+    own: &[(Rank, RunVariable)],
+) -> Result<()> {
+    let mut names = Vec::new();
+    for (index, (rank, missing)) in ranked.iter().enumerate().filter(|(_, (_, it))| it.is_missing) {
+        let slot = (missing.category, &missing.key);
+        let is_overruled =
+            ranked[index + 1..].iter().any(|(_, later)| {
+                (later.category, &later.key) == slot && (missing.apply_only || !later.apply_only)
+            }) || own.iter().any(|(own, it)| own > rank && (it.category, &it.variable.key) == slot);
+        if is_overruled {
+            continue;
+        }
+        let kind = if missing.category == Category::Env { " (environment)" } else { "" };
+        let place = match &missing.owner {
+            VariableOwner::Workspace(_) => String::new(),
+            VariableOwner::Set(id) => {
+                format!(" in the set {}", queries::variable_set(db, id).await?.name)
+            }
+        };
+        names.push(format!("{}{kind}{place}", missing.key));
+    }
+    if names.is_empty() {
+        return Ok(());
+    }
+    Err(Failure::invalid(format!(
+        "no run can start while these variables are missing their values: {}; give each one with \
+         `outrider variable set`, or delete it",
+        names.join(", ")
+    )))
 }
 
 /// What one job gets of a category: one value for each key.

@@ -152,5 +152,8 @@ fn row(workspace: &Workspace, project: Option<&Project>, run: Option<&Run>) -> M
 }
 
 fn is_held_up(workspace: &Workspace) -> bool {
-    matches!(workspace.lock, Some(Lock::Person { .. } | Lock::Stranded { .. }))
+    matches!(
+        workspace.lock,
+        Some(Lock::Person { .. } | Lock::Stranded { .. } | Lock::Arriving { .. })
+    )
 }

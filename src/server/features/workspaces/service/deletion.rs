@@ -46,6 +46,7 @@ pub async fn delete_workspace(
     let mut change = Change::begin(context, id).await?;
     let is_in_use = match change.workspace.lock.clone() {
         Some(Lock::Run { run }) if force => !change.db.run(&run).await?.life.is_parked(),
+        Some(Lock::Arriving { .. }) => false,
         lock => lock.is_some(),
     };
     if is_in_use {

@@ -75,6 +75,7 @@ pub async fn force_unlock(
             let cause = "The plan was discarded by force-unlock.";
             change.fire(&mut run, Event::Discard, Some(cause)).await?;
         }
+        Some(Lock::Arriving { .. }) => return Err(change.locked().await),
         lock @ Some(_) if lock == seen => change.workspace.lock = None,
         _ => return Err(change.locked().await),
     }

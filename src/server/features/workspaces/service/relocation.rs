@@ -112,7 +112,8 @@ impl Relocation {
 /// A plan and its apply must see one name and one identity, and so must a recovery.
 async fn require_idle(change: &mut Change<'_>) -> Result<()> {
     let runs = change.db.open_runs_of(&change.workspace.id).await?;
-    if change.workspace.lock.is_none() && runs.is_empty() {
+    let is_free = change.workspace.lock.is_none() || change.workspace.arriving_from().is_some();
+    if is_free && runs.is_empty() {
         return Ok(());
     }
     Err(Failure::conflict(
