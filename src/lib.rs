@@ -11,6 +11,7 @@ mod cli_args;
 mod cli_config;
 pub mod client;
 pub mod dispatch;
+mod egress;
 mod folder;
 mod hcl;
 mod journal;

@@ -8,49 +8,29 @@ use serde_json::json;
 use crate::agent::other_plane::OtherPlane;
 use crate::by_hand::{ByHand, INIT};
 use crate::measure::{in_turns, rounds, to_exit, to_line};
-use crate::nomad::harness::{Cluster, Options, Site, free_port};
+use crate::nomad::harness::{Cluster, Options, Site};
 use crate::support::*;
 
 const PLANNED: &str = "20 to add";
 const APPLIED: &str = "20 added";
 
-struct Moto {
-    address: String,
-    _process: Running,
+const VPCS: &str = r#"
+resource "aws_vpc" "this" {
+  count      = 20
+  cidr_block = "10.${count.index}.0.0/16"
 }
+"#;
 
 impl Moto {
     fn start() -> Self {
-        let port = free_port().to_string();
-        let mut command = clean_command(tools().join("python/bin/moto_server"));
-        let mut process = command.args(["--host", "127.0.0.1", "--port", &port]).start();
-        process.wait_for("Running on");
-        Self { address: format!("http://127.0.0.1:{port}"), _process: process }
+        Self::start_on("127.0.0.1")
     }
 
     /// For an account that is empty again.
     fn configuration(&self) -> String {
         let reset = http().post(format!("{}/moto-api/reset", self.address)).send();
         reset.unwrap().error_for_status().unwrap();
-        format!(
-            r#"
-provider "aws" {{
-  region                      = "us-east-1"
-  access_key                  = "bench"
-  secret_key                  = "bench"
-  skip_credentials_validation = true
-  skip_metadata_api_check     = true
-  skip_requesting_account_id  = true
-  endpoints {{ ec2 = {:?} }}
-}}
-
-resource "aws_vpc" "this" {{
-  count      = 20
-  cidr_block = "10.${{count.index}}.0.0/16"
-}}
-"#,
-            self.address
-        )
+        aws_provider(&self.address) + VPCS
     }
 }
 
@@ -71,6 +51,31 @@ pub fn dry_run() {
     ours.against(&tuned, None);
     ours.against(&unrelayed, None);
     require_identical_plans(&Moto::start());
+}
+
+/// What network rules cost: for the plan, and with an apply, which makes the calls.
+pub fn under_network_rules() {
+    let moto = Moto::start();
+    let folder = Folder::with(&moto.configuration());
+    let rules = ["--network", "enforce", "--allow-host", &moto.address["http://".len()..]];
+    let plan = |flags: &[&str]| to_line(folder.plan().args(flags), PLANNED);
+    let apply = |flags: &[&str]| {
+        folder.configure("main.tf", &moto.configuration());
+        let elapsed = to_exit(folder.apply().args(flags), APPLIED);
+        folder.command("sh").args(["-c", "rm app/terraform.tfstate*"]).finish().succeeds();
+        elapsed
+    };
+    let [planned, open_plan, applied, open_apply] = in_turns(
+        rounds(),
+        [
+            ("`outrider run --network enforce`, 20 `aws_vpc`", &|| plan(&rules)),
+            ("with an open network", &|| plan(&[])),
+            ("the same with `--apply`", &|| apply(&rules)),
+            ("with an open network", &|| apply(&[])),
+        ],
+    );
+    planned.against(&open_plan, Some(1.05));
+    applied.against(&open_apply, Some(1.05));
 }
 
 /// The first run on a node, which has yet to hash the provider and to note it in its cache.

@@ -41,6 +41,7 @@ const ROWS: &[(&str, fn())] = &[
     ("agent", agent_process::plan_job),
     ("files", agent_process::many_files),
     ("aws-run", aws::dry_run),
+    ("aws-network", aws::under_network_rules),
     ("aws-cold", aws::on_a_cold_node),
     ("aws-nomad", aws::through_nomad),
     ("cli", cli_floor::plan_through_nomad),

@@ -16,7 +16,7 @@ use crate::archive::{self, Links};
 use crate::logs::{Secrets, Sink};
 use crate::net::{download, send, with_file_body};
 use crate::problem::{Explain, Problem, Result};
-use crate::protocol::{Changes, Job, STATE_SET_ASIDE, Secret};
+use crate::protocol::{Changes, Job, NetworkReport, STATE_SET_ASIDE, Secret};
 use crate::runner::{
     Artifact, JobSource, MAX_ARCHIVE_BYTES, StateCopy, StateSource, StateStoreError, StateVersion,
     blocking,
@@ -137,6 +137,10 @@ impl JobSource for ControlPlane<'_> {
 
     fn early_result(&self) -> Option<oneshot::Sender<Changes>> {
         self.early_result.lock().take()
+    }
+
+    fn note_network(&self, report: NetworkReport) {
+        *self.link.network.lock() = Some(report);
     }
 
     async fn store(&self, artifact: Artifact, file: &Path) -> Result<()> {

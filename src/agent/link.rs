@@ -15,8 +15,8 @@ use crate::net::{CallError, Repeat, read_body, send, with_retries};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{
     AgentId, AgentStatus, EXTENSION_VERSION, ExtensionOffer, FullStatus, JOURNAL_COVERED,
-    JOURNAL_OFFSET, JobReport, JobStatus, Keeps, MAX_JOB_BYTES, Registration, Secret, Signal,
-    StatusReply, StatusReport, Welcome, header,
+    JOURNAL_OFFSET, JobReport, JobStatus, Keeps, MAX_JOB_BYTES, NetworkReport, Registration,
+    Secret, Signal, StatusReply, StatusReport, Welcome, header,
 };
 use crate::runner::Settings;
 
@@ -59,6 +59,8 @@ pub struct Link {
     /// Whether the control plane agreed to Outrider's additions.
     pub extended: bool,
     pub(super) keeps: Keeps,
+    /// What the job has contacted, which goes out with its result.
+    pub(super) network: Mutex<Option<NetworkReport>>,
     message_index: AtomicU64,
     health: Mutex<Health>,
 }
@@ -93,6 +95,7 @@ impl Link {
                 version: EXTENSION_VERSION,
                 workload_identity,
                 allocation: std::env::var("NOMAD_ALLOC_ID").ok(),
+                network_rules: true,
                 redacts_plans: true,
             }),
         };
@@ -104,6 +107,7 @@ impl Link {
             id: None,
             extended: false,
             keeps: Keeps::default(),
+            network: Mutex::default(),
             message_index: 0.into(),
             health: Mutex::default(),
         };
@@ -185,7 +189,12 @@ impl Link {
         }
         let report =
             StatusReport { status: AgentStatus::Idle, job: Some(result), signal_seen: None };
-        let report = FullStatus { report, outrider_journal_incomplete: journal_incomplete };
+        let outrider_network = self.network.lock().take();
+        let report = FullStatus {
+            report,
+            outrider_journal_incomplete: journal_incomplete,
+            outrider_network,
+        };
         with_retries(self.retry_budget(), self.repeat(), || {
             self.call(self.status(&report, Duration::ZERO))
         })

@@ -21,7 +21,8 @@ use crate::local::{self, LocalRun, Stream};
 use crate::logs::Secrets;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{
-    EngineRequest, EnvVar, Job, JobStatus, MAX_JOB_BYTES, Outcome, Phase, RunId,
+    EngineRequest, EnvVar, HostRule, Job, JobStatus, MAX_JOB_BYTES, NetworkLevel, NetworkMode,
+    NetworkRules, Outcome, Phase, RunId,
 };
 use crate::runner::{Settings, StopReason};
 use crate::sandbox::shield_this_process;
@@ -48,6 +49,13 @@ pub struct Args {
     /// Like --env NAME, and the value is masked in the log; repeatable
     #[arg(long, value_name = "NAME")]
     secret: Vec<String>,
+
+    /// How far the run may use the network [default: open]
+    #[arg(long, value_name = "MODE")]
+    network: Option<NetworkMode>,
+    /// With --network, a name, *.NAME, an address, a range, @aws, @gcp or @azure; repeatable
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow_host: Vec<HostRule>,
 
     #[command(flatten)]
     plan: PlanArgs,
@@ -132,6 +140,14 @@ impl Args {
         }
         job.working_directory = self.chdir.clone().unwrap_or(job.working_directory);
         job.timeout = self.timeout.unwrap_or(job.timeout);
+        if !self.allow_host.is_empty() && self.network.unwrap_or_default() == NetworkMode::Open {
+            return Err(Problem::new("--allow-host has no effect while the network is open")
+                .hint("add --network enforce"));
+        }
+        if let Some(mode) = self.network {
+            let rules = NetworkRules { mode, allow: self.allow_host.clone() };
+            job.network = vec![NetworkLevel { of: "this run".to_owned(), rules }];
+        }
         self.plan.add_to(&mut job.options);
         job.options.parallelism = self.parallelism.or(job.options.parallelism);
         job.variables.extend(self.plan.variables(matches)?);

@@ -79,7 +79,7 @@ impl Network {
     }
 
     /// Unlike reqwest's default, this accepts a system without roots, where plain HTTP still works.
-    fn tls(&self) -> Result<rustls::ClientConfig> {
+    pub(crate) fn tls(&self) -> Result<rustls::ClientConfig> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(self.trusted_roots()?);
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());

@@ -1,5 +1,6 @@
 //! Outbound HTTP: proxies, private CAs, retries and streamed transfers.
 
+mod addresses;
 mod body;
 mod call;
 mod client;
@@ -7,6 +8,7 @@ mod error;
 mod tls;
 mod transfer;
 
+pub(crate) use addresses::is_public;
 pub use body::{read_body, save_body};
 #[cfg(feature = "server")]
 pub(crate) use call::parse_retry_after;

@@ -48,6 +48,9 @@ pub struct ExtensionOffer {
     /// The Nomad allocation that the agent runs in. It is only displayed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allocation: Option<String>,
+    /// Whether the agent holds a run to its job's network rules, or else fails the job.
+    #[serde(default)]
+    pub network_rules: bool,
     /// Whether the agent can upload a plan's list of changes and the redacted plan.
     #[serde(default)]
     pub redacts_plans: bool,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::{RunId, Secret, WorkspaceId};
+use super::{NetworkLevel, RunId, Secret, WorkspaceId};
 
 pub const DEFAULT_JOB_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
 
@@ -34,6 +34,8 @@ pub struct Job {
     pub environment: Vec<EnvVar>,
     /// Present if the workspace keeps its own backend: the settings that `-backend-config` would give.
     pub backend: Option<Vec<Variable>>,
+    /// This phase's network rules. With none, the run has the node's network.
+    pub network: Vec<NetworkLevel>,
     /// This phase's OIDC tokens, by audience.
     pub identities: BTreeMap<String, Secret>,
     /// A private key for fetching modules over SSH.
@@ -63,6 +65,7 @@ impl Job {
             former_values: Vec::new(),
             environment: Vec::new(),
             backend: None,
+            network: Vec::new(),
             identities: BTreeMap::new(),
             ssh_key: None,
             token: None,

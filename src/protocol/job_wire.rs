@@ -67,6 +67,7 @@ impl Job {
                 "ssh_key": self.ssh_key,
                 "shared_states": self.shared_states,
                 "backend_settings": self.backend,
+                "network_rules": self.network,
                 "identities": self.identities,
             },
         });
@@ -158,6 +159,7 @@ impl Fields<'_> {
                 .unwrap_or_default(),
             environment: self.environment()?,
             backend: self.optional("backend_settings", "a list of settings")?,
+            network: self.optional("network_rules", "a list of rules")?.unwrap_or_default(),
             identities: self.optional("identities", "a map of strings")?.unwrap_or_default(),
             ssh_key: self.text("ssh_key")?,
             token: self.text("token")?,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Registered, StatusReport};
+use super::{NetworkReport, Registered, StatusReport};
 
 /// How many bytes of the journal come before this chunk.
 pub(crate) const JOURNAL_OFFSET: &str = "outrider-journal-offset";
@@ -28,7 +28,7 @@ pub(crate) struct Keeps {
     pub rescued_files: bool,
 }
 
-/// A status report, with what a result says of the apply's journal.
+/// A status report, with what a result says of the apply's journal and of the network.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct FullStatus {
     #[serde(flatten)]
@@ -36,6 +36,8 @@ pub(crate) struct FullStatus {
     /// The journal is still on the node, since not all of it could be delivered.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub outrider_journal_incomplete: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outrider_network: Option<NetworkReport>,
 }
 
 /// The answer to an agent that has found files of a run, and may deliver them.

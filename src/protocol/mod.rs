@@ -2,11 +2,13 @@
 
 mod change_list;
 mod control;
+mod host_rule;
 mod identity;
 mod ids;
 mod job;
 mod job_wire;
 mod keeping;
+mod network;
 mod outcome;
 mod secret;
 mod state;
@@ -14,11 +16,13 @@ mod versions;
 
 pub(crate) use change_list::*;
 pub use control::*;
+pub use host_rule::*;
 pub use identity::*;
 pub use ids::*;
 pub use job::*;
 pub use job_wire::BadJob;
 pub(crate) use keeping::*;
+pub use network::*;
 pub use outcome::*;
 pub use secret::Secret;
 pub use state::*;

@@ -76,6 +76,20 @@ impl Installation {
         dirs.flat_map(mirror::with_link_targets).collect()
     }
 
+    /// The network mirrors, and the registries that `direct` includes by name.
+    pub(crate) fn source_urls(&self) -> Vec<String> {
+        let urls = self.methods.iter().flat_map(|method| {
+            let setting = |name| syntax::get(&method.settings, name);
+            let included =
+                setting("include").and_then(Value::texts).filter(|_| method.kind == "direct");
+            // A pattern of two parts names no registry.
+            let full = included.into_iter().flatten().filter(|it| it.matches('/').count() == 2);
+            let mirror = setting("url").and_then(Value::text).map(str::to_owned);
+            full.map(|pattern| format!("https://{pattern}")).chain(mirror)
+        });
+        urls.collect()
+    }
+
     /// Whether `dev_overrides` names the provider, so that the engine ignores what is installed.
     pub(super) fn overrides(&self, address: &str) -> bool {
         let overrides = self.methods.iter().filter(|method| method.kind == DEV_OVERRIDES);

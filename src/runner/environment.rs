@@ -106,6 +106,14 @@ impl Environment {
         self.requested.insert(name, value);
     }
 
+    /// Names a proxy in place of the operator's.
+    pub fn use_proxy(&mut self, variables: impl IntoIterator<Item = (&'static str, String)>) {
+        for (name, value) in variables {
+            self.trusted.insert(name.to_lowercase(), value.clone());
+            self.trusted.insert(name.to_owned(), value);
+        }
+    }
+
     /// Sets defaults, which the operator's values and the job's override.
     pub fn suggest(&mut self, variables: Variables) {
         for (name, value) in variables {

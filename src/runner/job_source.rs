@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use crate::logs::Sink;
 use crate::problem::{Problem, Result};
-use crate::protocol::{Changes, Secret, StateStamp};
+use crate::protocol::{Changes, NetworkReport, Secret, StateStamp};
 
 /// The source of a job's inputs, and the destination of its results.
 ///
@@ -35,6 +35,9 @@ pub trait JobSource: Send + Sync {
     fn early_result(&self) -> Option<oneshot::Sender<Changes>> {
         None
     }
+
+    /// Takes the list of what the run has contacted, which the log has too.
+    fn note_network(&self, _report: NetworkReport) {}
 
     async fn store(&self, artifact: Artifact, file: &Path) -> Result<()>;
 

@@ -98,7 +98,8 @@ async fn execute(
 
     let mut credentials = Credentials::default();
     let result = async {
-        let install = credentials.install(context, &bench.workdir, &mut bench.environment);
+        let Workbench { workdir, environment, egress, .. } = &mut bench;
+        let install = credentials.install(context, workdir, environment, egress.as_ref());
         stop.unless_requested(install).await?;
         match job.phase {
             _ if job.options.validate_only => validate(&mut bench).await,
@@ -108,6 +109,7 @@ async fn execute(
     }
     .await;
 
+    steps::network::report(&mut bench);
     stopwatch.begin("clean-up");
     *removal = bench.close().await;
     let _ = stop.unless_out_of_time(credentials.revoke()).await;
@@ -145,7 +147,8 @@ async fn plan(bench: &mut Workbench<'_>) -> Result<Changes, Failure> {
     hooked?;
 
     if let Some(early_result) = early_result {
-        // Sending the result closes the log, so the timings go in first.
+        // Sending the result closes the log, so the contacts and the timings go in first.
+        steps::network::report(bench);
         bench.context.log.line(&format!("\n{}", bench.stopwatch.report()));
         let _ = early_result.send(changes);
         steps::export::run(bench).await?;

@@ -13,6 +13,7 @@ use super::stopwatch::Stopwatch;
 use super::workdir::files::open_directory;
 use super::workdir::{CONFIG, Removal, Scratch, Workdir};
 use crate::cache::Cache;
+use crate::egress::Egress;
 use crate::problem::{Explain, Result};
 use crate::providers::{Installation, Offer};
 
@@ -20,6 +21,9 @@ use crate::providers::{Installation, Offer};
 pub struct Workbench<'a> {
     pub context: Context<'a>,
     pub session: Session<'a>,
+    /// The run's way to the network, if the job has rules for that.
+    pub egress: Option<Egress>,
+    pub has_reported_network: bool,
     pub stopwatch: &'a Stopwatch,
     pub environment: Environment,
     /// Variables for the providers that start behind a relay, and not for the engine.

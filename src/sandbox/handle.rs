@@ -1,7 +1,7 @@
 //! The agent's end of a sandbox: it starts steps, and turns each into a stream of events.
 
 use std::io::{self, PipeReader};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::io::Errno;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
@@ -9,8 +9,9 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::process::{Child, Command};
 
+use super::attempts::Attempts;
 use super::wire::{Reply, Request, encode};
-use super::{Exit, Policy, SUPERVISOR_ARGUMENT, Step};
+use super::{Exit, Policy, SUPERVISOR_ARGUMENT, Step, descriptors};
 use crate::problem::{Explain, Problem, Result};
 
 /// The default capacity of a pipe.
@@ -39,14 +40,25 @@ pub enum Event {
 
 impl Sandbox {
     pub async fn start(policy: Policy) -> Result<Self> {
-        let mut sandbox = Self::spawn().explain("cannot start the sandbox's supervisor")?;
+        Self::set_up(policy, None).await
+    }
+
+    /// Starts a sandbox that has no network, and returns its attempts to use one.
+    pub(crate) async fn start_offline(policy: Policy) -> Result<(Self, Attempts)> {
+        let (attempts, brokers_end) = Attempts::new()?;
+        Ok((Self::set_up(policy, Some(brokers_end)).await?, attempts))
+    }
+
+    async fn set_up(policy: Policy, attempts: Option<OwnedFd>) -> Result<Self> {
+        let mut sandbox = Self::spawn(attempts).explain("cannot start the sandbox's supervisor")?;
         sandbox.send(&Request::SetUp(policy)).await?;
         sandbox.ready().await?;
         Ok(sandbox)
     }
 
-    fn spawn() -> io::Result<Self> {
+    fn spawn(attempts: Option<OwnedFd>) -> io::Result<Self> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        descriptors::send(&ours, &[0], attempts.as_ref().map(AsFd::as_fd))?;
         let (log, log_writer) = io::pipe()?;
         let (captured, captured_writer) = io::pipe()?;
         // This path still works after an upgrade has replaced the binary on disk.

@@ -3,8 +3,12 @@
 //! The agent starts one *supervisor* for each job: this binary again, single-threaded and holding no
 //! secret. It enters the namespaces, then starts each step as its child. Landlock, seccomp and the
 //! change of user apply to the steps and not to the supervisor, which run code therefore cannot touch.
+//! Under network rules, a `broker` also answers the steps' network calls.
 
+mod attempts;
+mod broker;
 mod confine;
+mod descriptors;
 mod handle;
 mod idmap;
 mod landlock;
@@ -20,6 +24,7 @@ mod system_paths;
 mod view;
 mod wire;
 
+pub(crate) use attempts::{Attempt, Attempts, Connecting};
 pub use handle::{Event, Sandbox};
 pub use layers::{Layers, User, shield_this_process};
 pub use policy::{Access, Grant, Policy};

@@ -79,16 +79,19 @@ pub fn filters(policy: &Policy) -> Result<[BpfProgram; 2]> {
         opaque.push(libc::SYS_openat2);
     }
     let refuse = SeccompAction::Errno(libc::EPERM as u32);
-    let filter = SeccompFilter::new(
-        rules,
-        SeccompAction::Allow,
-        refuse,
-        std::env::consts::ARCH.try_into()?,
-    )?;
-    Ok([filter.try_into()?, not_implemented(&opaque)])
+    Ok([compile(rules, refuse)?, not_implemented(&opaque)])
 }
 
-fn when(argument: u8, comparison: SeccompCmpOp, value: u64) -> Result<SeccompRule> {
+/// A filter that takes `action` on the calls that `rules` describe, and allows all others.
+pub fn compile(
+    rules: BTreeMap<libc::c_long, Vec<SeccompRule>>,
+    action: SeccompAction,
+) -> Result<BpfProgram> {
+    let architecture = std::env::consts::ARCH.try_into()?;
+    Ok(SeccompFilter::new(rules, SeccompAction::Allow, action, architecture)?.try_into()?)
+}
+
+pub fn when(argument: u8, comparison: SeccompCmpOp, value: u64) -> Result<SeccompRule> {
     Ok(SeccompRule::new(vec![SeccompCondition::new(
         argument,
         SeccompCmpArgLen::Dword,
@@ -97,7 +100,7 @@ fn when(argument: u8, comparison: SeccompCmpOp, value: u64) -> Result<SeccompRul
     )?])?)
 }
 
-fn has_bit(argument: u8, bit: u64) -> Result<SeccompRule> {
+pub fn has_bit(argument: u8, bit: u64) -> Result<SeccompRule> {
     when(argument, SeccompCmpOp::MaskedEq(bit), bit)
 }
 

@@ -11,9 +11,10 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::Mode;
 use rustix::process::{self, Pid, Signal};
 
+use super::broker::Broker;
 use super::confine::Confinement;
 use super::wire::{Reply, Request, encode};
-use super::{Policy, Step, namespaces, reaper, shield_this_process, sys};
+use super::{Policy, Step, descriptors, namespaces, reaper, shield_this_process, sys};
 use crate::problem::{Explain, Problem, Result};
 
 /// The first argument that makes this binary a supervisor.
@@ -26,6 +27,8 @@ const BLOCKED_SIGNALS: &[libc::c_int] =
 
 struct Supervisor {
     agent: BufReader<UnixStream>,
+    /// Where a broker is to report, if the sandbox is to have no network.
+    attempts: Option<OwnedFd>,
     child_ended: OwnedFd,
     confinement: Option<Arc<Confinement>>,
     running: Option<Pid>,
@@ -52,6 +55,7 @@ impl Supervisor {
         process::umask(Mode::from_raw_mode(0o022));
         Ok(Self {
             agent: BufReader::new(io::stdin().as_fd().try_clone_to_owned()?.into()),
+            attempts: descriptors::receive(io::stdin(), &mut [0])?.1,
             child_ended: sys::signal_descriptor(libc::SIGCHLD)?,
             confinement: None,
             running: None,
@@ -122,8 +126,11 @@ impl Supervisor {
     }
 
     fn set_up(&mut self, policy: &Policy) -> Result<()> {
-        if policy.layers.namespaces {
-            namespaces::enter(policy)?;
+        let owner_maps =
+            policy.layers.namespaces.then(|| namespaces::prepare(policy)).transpose()?;
+        let broker = self.attempts.take().map(|agent| Broker::start(policy, agent)).transpose()?;
+        if let Some(owner_maps) = owner_maps {
+            namespaces::enter(policy, &owner_maps)?;
         }
         shield_this_process()?;
         process::set_child_subreaper(Some(process::getpid())).explain("cannot adopt orphans")?;
@@ -136,7 +143,7 @@ impl Supervisor {
             std::os::unix::fs::fchown(io::stdout(), Some(user.uid), None)?;
             std::os::unix::fs::fchown(io::stderr(), Some(user.uid), None)?;
         }
-        Ok(())
+        broker.map_or(Ok(()), |broker| broker.hand_over_calls(policy))
     }
 
     fn start(&self, step: Step) -> Result<Pid> {

@@ -1,13 +1,14 @@
 //! Every system call that has no safe wrapper. Apart from `landlock_version`, these run only in the
-//! supervisor, which never starts a thread.
+//! supervisor, which never starts a thread, and in the broker, which forks before it starts one.
 #![allow(unsafe_code)]
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use rustix::net::{AddressFamily, SocketType};
 use rustix::process::Pid;
 use rustix::thread::UnshareFlags;
 
@@ -120,4 +121,82 @@ pub fn set_mount_attributes(
         )
     };
     checked(result).map(drop)
+}
+
+/// Starts the loopback interface of a new network namespace.
+pub fn bring_up_loopback() -> io::Result<()> {
+    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
+    let configure = |call: libc::c_ulong, name: &str, value| {
+        let ifr_name = std::array::from_fn(|at| name.as_bytes().get(at).map_or(0, |&c| c as _));
+        let request = libc::ifreq { ifr_name, ifr_ifru: value };
+        // SAFETY: both calls only read the request, and of its union only the member that is set.
+        checked(unsafe { libc::ioctl(socket.as_raw_fd(), call as _, &raw const request) })
+    };
+    configure(
+        libc::SIOCSIFFLAGS,
+        "lo",
+        libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as _ },
+    )?;
+    // With no address but 127.0.0.1, glibc concludes that IPv4 is not worth looking up.
+    let sa_data = [0, 0, 127, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0, 0];
+    let ifru_addr = libc::sockaddr { sa_family: libc::AF_INET as _, sa_data };
+    configure(libc::SIOCSIFADDR, "lo:1", libc::__c_anonymous_ifr_ifru { ifru_addr }).map(drop)
+}
+
+/// Installs a seccomp filter, and returns the descriptor at which the calls arrive that it hands over.
+pub fn filter_with_listener(filter: &[seccompiler::sock_filter]) -> io::Result<OwnedFd> {
+    let program =
+        libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut().cast() };
+    let install = |more: libc::c_ulong| {
+        let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | more;
+        // SAFETY: the kernel only copies the instructions, which both crates lay out as it does.
+        checked(unsafe {
+            libc::syscall(
+                libc::SYS_seccomp,
+                libc::SECCOMP_SET_MODE_FILTER,
+                flags,
+                &raw const program,
+            )
+        })
+    };
+    // From Linux 5.19, a signal need not interrupt a call that the broker is already working on.
+    let number = install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(0))?;
+    // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(number as RawFd) })
+}
+
+pub fn receive_call(listener: BorrowedFd<'_>) -> io::Result<libc::seccomp_notif> {
+    // SAFETY: the notice holds only integers, and the kernel demands that they start as zeros.
+    let mut notice: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+    let call = libc::SECCOMP_IOCTL_NOTIF_RECV;
+    // SAFETY: the call's number includes the size of the notice, which is all that it writes.
+    checked(unsafe { libc::ioctl(listener.as_raw_fd(), call, &raw mut notice) }).map(|_| notice)
+}
+
+pub fn answer_call(listener: BorrowedFd<'_>, answer: libc::seccomp_notif_resp) -> io::Result<()> {
+    let call = libc::SECCOMP_IOCTL_NOTIF_SEND;
+    // SAFETY: the kernel only reads the answer, whose size the call's number includes.
+    checked(unsafe { libc::ioctl(listener.as_raw_fd(), call, &raw const answer) }).map(drop)
+}
+
+/// Copies a descriptor into the process that waits in the call `id`, in place of its `number` if
+/// one is given. Returns its number there.
+pub fn add_descriptor(
+    listener: BorrowedFd<'_>,
+    id: u64,
+    descriptor: BorrowedFd<'_>,
+    number: Option<RawFd>,
+    flags: libc::c_int,
+) -> io::Result<RawFd> {
+    let request = libc::seccomp_notif_addfd {
+        id,
+        flags: number.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD as u32),
+        srcfd: descriptor.as_raw_fd() as u32,
+        newfd: number.unwrap_or_default() as u32,
+        newfd_flags: flags as u32,
+    };
+    let call = libc::SECCOMP_IOCTL_NOTIF_ADDFD;
+    // SAFETY: the kernel only reads the request, and changes no descriptor of this process.
+    let added = unsafe { libc::ioctl(listener.as_raw_fd(), call, &raw const request) };
+    checked(added).map(|_| added)
 }

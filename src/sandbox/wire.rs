@@ -1,4 +1,5 @@
-//! What the agent and its supervisor say to each other, as one JSON document per line.
+//! What the agent and its supervisor say to each other, as one JSON document per line. One byte
+//! comes first, with the descriptor for a broker if there is to be one.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -9,6 +9,7 @@ mod git;
 mod grants;
 mod identity_key;
 mod matching;
+mod network;
 mod organization;
 mod output;
 mod outputs;
@@ -90,6 +91,8 @@ pub enum Noun {
     /// Manage agent pools and their tokens
     #[command(alias = "pools")]
     Pool(Args<pool::Verb>),
+    /// Limit the hosts that the runs of a pool, a project or a workspace may reach
+    Network(Args<network::Verb>),
     /// Rotate the keys that sign the jobs' identities
     IdentityKey(Args<identity_key::Verb>),
     /// Show who did what
@@ -133,6 +136,7 @@ pub async fn main(noun: Noun) -> Result<(), CommandError> {
         Noun::Sso(args) => args.common.run(args.verb, sso::run).await,
         Noun::Trust(args) => args.common.run(args.verb, trust::run).await,
         Noun::Pool(args) => args.common.run(args.verb, pool::run).await,
+        Noun::Network(args) => args.common.run(args.verb, network::run).await,
         Noun::IdentityKey(args) => args.common.run(args.verb, identity_key::run).await,
         Noun::Audit(args) => args.common.run(args.filter, audit::run).await,
     }

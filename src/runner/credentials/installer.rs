@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
+use crate::egress::Egress;
 use crate::problem::{Problem, Result};
 use crate::protocol::{EnvVar, Job, Login, Secret, Service};
 use crate::runner::context::Context;
@@ -18,6 +19,7 @@ pub struct Installer<'a> {
     pub context: Context<'a>,
     pub workdir: &'a Workdir,
     pub environment: &'a mut Environment,
+    pub egress: Option<&'a Egress>,
 }
 
 impl Installer<'_> {

@@ -14,6 +14,7 @@ use self::vault::VaultSession;
 use super::context::Context;
 use super::environment::Environment;
 use super::workdir::Workdir;
+use crate::egress::Egress;
 use crate::problem::{Problem, Result};
 use crate::protocol::{Job, MAX_AUDIENCES};
 
@@ -42,13 +43,14 @@ impl Credentials {
         context: Context<'_>,
         workdir: &Workdir,
         environment: &mut Environment,
+        egress: Option<&Egress>,
     ) -> Result<()> {
         let job = context.job;
         if job.options.validate_only {
             return Ok(());
         }
         refuse_unsupported(job)?;
-        let installer = &mut Installer { context, workdir, environment };
+        let installer = &mut Installer { context, workdir, environment, egress };
         for (name, audience) in job.plain_identities() {
             // Another control plane may send the identity in this variable itself.
             if job.identities.contains_key(audience) || job.env_value(&name).is_none() {

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use reqwest::Client;
+use reqwest::{Client, ClientBuilder};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::installer::{DIRECTORY, Installer, identity, place, role};
+use crate::egress::Egress;
 use crate::logs::Log;
 use crate::net::{CallError, Network, Repeat, read_body, send, with_retries};
 use crate::problem::{Explain, Problem, Result};
@@ -55,7 +56,7 @@ pub async fn install(
     for login in context.job.logins(Service::Vault) {
         let (role, identity) = (role(&login, "ROLE")?, identity(context.job, login.audience())?);
         let (client, ca_file) = client(installer, &login)?;
-        let vault = Vault::at(&login, client)?;
+        let vault = Vault::at(&login, client, installer.egress).await?;
         let mount = login.setting("AUTH_PATH").unwrap_or("jwt").trim_matches('/');
         let grant = vault
             .grant(&format!("auth/{mount}/login"), None, json!({"role": role, "jwt": identity}))
@@ -97,10 +98,10 @@ pub async fn install(
 
 /// Returns an HTTP client that trusts the login's own CA, and the run's path to that CA's file. The
 /// path is empty if the login has no CA.
-fn client(installer: &Installer<'_>, login: &Login<'_>) -> Result<(Client, String)> {
+fn client(installer: &Installer<'_>, login: &Login<'_>) -> Result<(ClientBuilder, String)> {
     let settings = installer.context.settings;
     let Some(encoded) = login.setting("ENCODED_CACERT") else {
-        return Ok((settings.client.clone(), String::new()));
+        return Ok((settings.network.builder()?, String::new()));
     };
     let refused = || {
         Problem::new(format!("{} holds no certificate", login.variable_name("ENCODED_CACERT")))
@@ -111,11 +112,15 @@ fn client(installer: &Installer<'_>, login: &Login<'_>) -> Result<(Client, Strin
     let seen = installer.write(&place, BASE64_STANDARD.decode(encoded).map_err(|_| refused())?)?;
     let network =
         Network { ca_file: Some(installer.workdir.real(place)), ..settings.network.clone() };
-    Ok((network.client().map_err(|_| refused())?, seen))
+    Ok((network.builder().map_err(|_| refused())?, seen))
 }
 
 impl Vault {
-    fn at(login: &Login<'_>, client: Client) -> Result<Self> {
+    async fn at(
+        login: &Login<'_>,
+        mut client: ClientBuilder,
+        egress: Option<&Egress>,
+    ) -> Result<Self> {
         let is_http = |text: &&str| {
             url::Url::parse(text).is_ok_and(|url| ["http", "https"].contains(&url.scheme()))
         };
@@ -130,8 +135,16 @@ impl Vault {
                 .explain(format_args!("cannot read {}", login.variable_name("CLIENT_TIMEOUT")))
                 .hint("write it as 30s")?,
         };
+        // The job names the address, and the agent would send the job's identity there.
+        if let Some(egress) = egress {
+            client = egress
+                .restrict(client, address)
+                .await
+                .explain("cannot reach Vault under the network rules")
+                .hint("allow Vault's host and port")?;
+        }
         Ok(Self {
-            client,
+            client: client.build()?,
             address: address.trim_end_matches('/').to_owned(),
             namespace: login.setting("NAMESPACE").unwrap_or_default().to_owned(),
             timeout,

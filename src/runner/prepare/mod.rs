@@ -7,6 +7,7 @@ mod go_tuning;
 mod hooks;
 mod input_checks;
 mod inputs;
+mod network;
 mod path_grants;
 mod sandbox;
 mod variables;
@@ -28,6 +29,7 @@ pub async fn run<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Result<W
     announce(context);
 
     let layers = sandbox::choose_layers(context).await?;
+    network::announce(context, layers)?;
     if context.job.phase == Phase::Apply {
         check_rescue_directory(context)?;
     }
@@ -57,6 +59,8 @@ pub async fn run<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Result<W
     Ok(Workbench {
         context,
         session: sandboxed.session,
+        egress: sandboxed.egress,
+        has_reported_network: false,
         stopwatch,
         environment: sandboxed.environment,
         provider_tuning: tuning.providers,

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::fetch::Fetched;
 use super::path_grants::PathGrants;
-use super::{account, hooks, inputs};
+use super::{account, hooks, inputs, network};
 use crate::cache::KnownVersion;
+use crate::egress::Egress;
 use crate::problem::{Explain, Result};
 use crate::providers::Installation;
 use crate::runner::context::Context;
@@ -14,11 +15,12 @@ use crate::runner::environment::{Environment, Variables};
 use crate::runner::session::{Command, Session};
 use crate::runner::workbench::Hooks;
 use crate::runner::{cli_config, node, ssh};
-use crate::sandbox::{Layers, Sandbox};
+use crate::sandbox::Layers;
 
 /// A running sandbox in which nothing has been started.
 pub struct Sandboxed<'a> {
     pub session: Session<'a>,
+    pub egress: Option<Egress>,
     pub environment: Environment,
     pub hooks: Hooks,
     /// The engine's path as the run sees it.
@@ -62,12 +64,12 @@ pub async fn build<'a>(
     variables.extend(cli_config::create(job, workdir, &installation)?);
     variables.extend(account::set_up(workdir, layers, &mut grants)?);
     let path = inputs::search_path(workdir, &grants)?;
-    let environment = Environment::new(context, workdir, &path, variables)?;
+    let mut environment = Environment::new(context, workdir, &path, variables)?;
 
-    let sandbox =
-        Sandbox::start(grants.into_policy()?).await.explain("cannot build the sandbox")?;
+    let (sandbox, egress) =
+        network::start_sandbox(context, grants.into_policy()?, &mut environment).await?;
     let session = Session { context, sandbox, layers, directory: PathBuf::from("/") };
-    Ok(Sandboxed { session, environment, hooks, program, relay, installation })
+    Ok(Sandboxed { session, egress, environment, hooks, program, relay, installation })
 }
 
 /// Finds out which build the engine is, logs that, and puts the engine on the run's `PATH`. This

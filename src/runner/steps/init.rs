@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use super::sensitive;
+use super::{network, sensitive};
 use crate::problem::{Explain, Result};
 use crate::protocol::Phase;
 use crate::providers::{Directory, Locking, Offer};
@@ -24,19 +24,23 @@ pub async fn run(bench: &mut Workbench<'_>) -> Result<()> {
     bench.stopwatch.begin("init");
     let mut module = inspect(bench).await?;
     if bench.context.job.phase == Phase::Plan && module.may_call_modules {
+        let _registries = runs_no_code(&module).then(|| network::open_registries(bench));
         get_modules(bench).await?;
         module = inspect(bench).await?;
         sensitive::read_modules(bench).await;
     }
-    // An `encryption` block can name a program for `init` to run, and a file that was not
-    // understood may hold such a block.
-    let runs_no_code = !module.uncertain && !module.encrypts_state;
-    get_providers(bench, runs_no_code).await?;
+    get_providers(bench, runs_no_code(&module)).await?;
     let asked = bench.context.job;
     if asked.phase == Phase::Plan && !asked.options.validate_only {
         sensitive::mark(bench, &module).await?;
     }
     Ok(())
+}
+
+/// An `encryption` block can name a program for `init` to run, and a file that was not understood
+/// may hold such a block.
+fn runs_no_code(module: &RootModule) -> bool {
+    !module.uncertain && !module.encrypts_state
 }
 
 async fn inspect(bench: &Workbench<'_>) -> Result<RootModule> {
@@ -107,7 +111,9 @@ async fn get_providers(bench: &mut Workbench<'_>, runs_no_code: bool) -> Result<
     }
     let mut command = bench.engine_command(&words, env);
     command.args.extend(bench.early_variable_flags());
+    let registries = runs_no_code.then(|| network::open_registries(bench));
     bench.session.run(command).await?.success()?;
+    drop(registries);
 
     let module_dir = bench.module_dir()?;
     bench.manifest.uses_providers =

@@ -8,6 +8,7 @@ mod hook_exports;
 pub mod hooks;
 pub mod init;
 mod narrowing;
+pub mod network;
 mod override_file;
 pub mod plan;
 mod relay_env;

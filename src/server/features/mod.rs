@@ -15,6 +15,7 @@ pub mod health;
 pub mod identities;
 pub mod journals;
 pub mod logs;
+pub mod network;
 pub mod organizations;
 pub mod plans;
 pub mod pools;

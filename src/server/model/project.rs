@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sqlx::query;
 
+use super::network::NetworkSettings;
 use crate::server::base::{Db, Failure, ProjectId, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -11,6 +12,8 @@ pub struct Project {
     pub name: String,
     #[serde(default)]
     pub description: String,
+    #[serde(default, skip_serializing_if = "NetworkSettings::is_unset")]
+    pub network: NetworkSettings,
 }
 
 impl Project {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::approval::{Approval, Demand};
 use super::drift::Assessment;
 use super::lifecycle::{Mode, RunState, Status};
+use super::network::NetworkReports;
 use super::workspace::{Execution, Workspace};
 use crate::protocol::{
     Changes, EngineKind, JobId, Phase, PlanOptions, Release, RunId, Variable, WorkspaceId,
@@ -199,6 +200,9 @@ pub struct Progress {
     /// The approval rules that apply to the plan.
     pub demands: Vec<Demand>,
     pub applied: Changes,
+    /// What each phase has contacted, if it had network rules.
+    #[serde(skip_serializing_if = "NetworkReports::is_unset")]
+    pub network: NetworkReports,
     pub error: Option<String>,
     /// The reasons for waiting that the log has given lately, newest last.
     pub delays: Vec<String>,

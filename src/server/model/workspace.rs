@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::drift::{Baseline, Drift, OwnVariables};
+use super::network::NetworkSettings;
 use super::repository::GitSettings;
 use crate::protocol::{EngineKind, RunId, WorkspaceId};
 use crate::server::base::{Actor, ConfigurationId, PoolId, ProjectId, SshKeyId, StateVersionId};
@@ -169,6 +170,8 @@ pub struct WorkspaceSettings {
     pub assessments_enabled: bool,
     pub assessment_interval: Option<Duration>,
     pub ssh_key: Option<SshKeyId>,
+    #[serde(skip_serializing_if = "NetworkSettings::is_unset")]
+    pub network: NetworkSettings,
     pub tags: BTreeSet<String>,
     pub tag_bindings: BTreeMap<String, String>,
     /// Whose runs may read this workspace's state: everyone's, or those of the consumers.

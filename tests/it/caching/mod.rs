@@ -7,7 +7,7 @@ mod launchers;
 mod planting;
 mod providers;
 mod publisher;
-mod registry;
+pub mod registry;
 mod relay;
 mod site;
 #[cfg(feature = "server")]

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const JOURNAL: &str = "app/terraform.tfstate.journal";
-const SERVED: &str = "backend.sock";
+pub const SERVED: &str = "backend.sock";
 
 const MODULE: &str = r#"
 terraform {
@@ -354,14 +354,14 @@ fn comparable(mut object: Value) -> Value {
     object
 }
 
-fn apply_in_workspace(folder: &Folder) -> Command {
+pub fn apply_in_workspace(folder: &Folder) -> Command {
     let mut apply = folder.apply();
     apply.env("TF_WORKSPACE", "big");
     apply
 }
 
 /// A folder with a large state, whose next apply shows the sockets beside its state file.
-fn large_folder(more: &str) -> Folder {
+pub fn large_folder(more: &str) -> Folder {
     let folder = Folder::with(BALLAST);
     apply_in_workspace(&folder).finish().succeeds();
     let list = provisioned("list", None, "ls $TMPDIR/../state/ > GATES/sockets");

@@ -23,7 +23,7 @@ fn repository_in(folder: &Folder) -> PathBuf {
 }
 
 /// An SSH server that admits the key `client`, and the line that names it in `known_hosts`.
-fn ssh_server(folder: &Folder) -> (Running, u16, String) {
+pub fn ssh_server(folder: &Folder) -> (Running, u16, String) {
     for key in ["host", "client", "stranger"] {
         folder
             .command("ssh-keygen")

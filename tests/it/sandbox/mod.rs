@@ -7,4 +7,4 @@ mod drivers;
 mod grants;
 pub mod host;
 mod nodes;
-mod surroundings;
+pub mod surroundings;

@@ -437,6 +437,20 @@ fn agent_protocol() {
 }
 
 #[test]
+fn network_rules() {
+    let (site, mut record) = start();
+    let (app, project) = (site.api.workspace("app"), site.api.new_project("shop"));
+    let rules =
+        json!({"plan": {"mode": "enforce", "allow": ["@AWS", "Db.Example.:5432", "fd00::/8"]}});
+    record.get(&format!("projects/{project}/network-rules")).is(200);
+    for owner in ["agent-pools/apool-default".to_owned(), format!("workspaces/{app}")] {
+        let request = site.api.request(Method::PATCH, &format!("{owner}/network-rules"));
+        record.send(request.json(&document(rules.clone()))).is(200);
+    }
+    record.assert_matches("network_rules");
+}
+
+#[test]
 fn errors() {
     let (site, mut record) = start();
     let (api, app) = (&site.api, site.api.workspace("app"));

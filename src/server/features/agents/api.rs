@@ -94,10 +94,7 @@ async fn register(context: Context, headers: HeaderMap, body: Body) -> Result<Js
         read_json(body, MAX_AGENT_DOCUMENT_BYTES).await?;
     let label =
         AgentLabel::new(&name, offer.as_ref().and_then(|offer| offer.allocation.as_deref()));
-    let identity = offer.as_ref().and_then(|offer| offer.workload_identity.as_ref());
-    let redacts_plans = offer.as_ref().is_some_and(|offer| offer.redacts_plans);
-    let id =
-        service::register(&context, credentials(&headers)?, identity, label, redacts_plans).await?;
+    let id = service::register(&context, credentials(&headers)?, offer.as_ref(), label).await?;
     let terms = offer.map(|offer| ExtensionTerms { version: offer.version.min(EXTENSION_VERSION) });
     let outrider_keeps = terms.as_ref().map(|_| Keeps { journals: true, rescued_files: true });
     Ok(Json(Welcome { registered: Registered { id, outrider: terms }, outrider_keeps }))

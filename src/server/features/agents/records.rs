@@ -19,5 +19,7 @@ pub struct Agent {
     #[serde(default)]
     pub label: AgentLabel,
     #[serde(default)]
+    pub network_rules: bool,
+    #[serde(default)]
     pub redacts_plans: bool,
 }

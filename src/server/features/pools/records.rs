@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::dispatch::PoolSettings;
 use crate::protocol::WorkspaceId;
 use crate::server::base::{PoolId, ProjectId};
-use crate::server::model::Workspace;
+use crate::server::model::{NetworkSettings, Workspace};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,6 +18,8 @@ pub struct AgentPool {
     /// Unset for the default pool.
     pub created_at: Option<Timestamp>,
     pub settings: PoolSettings,
+    #[serde(skip_serializing_if = "NetworkSettings::is_unset")]
+    pub network: NetworkSettings,
     /// Whether only the allowed workspaces and projects may use it, and not all but the excluded ones.
     pub restricted: bool,
     pub allowed: BTreeSet<WorkspaceId>,

@@ -12,7 +12,7 @@ use crate::server::base::{
     check_free, check_label,
 };
 use crate::server::features::identities::service::{NewNames, refuse_new_subject};
-use crate::server::model::{Place, Project};
+use crate::server::model::{NetworkSettings, Place, Project};
 
 pub use super::queries::ProjectSearch;
 
@@ -81,14 +81,15 @@ pub async fn save_project(
     let (what, old) = match id {
         Some(id) => ("project.update", db.project(id).await?),
         None => {
-            let (name, description) = Default::default();
-            ("project.create", Project { id: ProjectId::random(), name, description })
+            let (name, description, network) = Default::default();
+            ("project.create", Project { id: ProjectId::random(), name, description, network })
         }
     };
     let project = Project {
         id: old.id,
         name: changes.name.unwrap_or(old.name),
         description: changes.description.unwrap_or(old.description),
+        network: old.network,
     };
     check_project_name(&project.name)?;
     check_description(&project.description)?;
@@ -102,6 +103,22 @@ pub async fn save_project(
     queries::save_project(&mut db, &project).await?;
     db.audit(principal, AuditEntry::new(what, &project.id, json!({"name": project.name}))).await?;
     db.commit().await.map(|()| project)
+}
+
+pub async fn change_network_rules(
+    context: &Context,
+    principal: &Principal,
+    id: &ProjectId,
+    edit: impl FnOnce(&mut NetworkSettings) -> Result<()>,
+) -> Result<NetworkSettings> {
+    authorize(principal, Action::ManageProjects, Resource::Site)?;
+    let mut db = change_projects(context).await?;
+    let mut project = db.project(id).await?;
+    edit(&mut project.network)?;
+    queries::save_project(&mut db, &project).await?;
+    let details = json!({"name": project.name, "network": project.network});
+    db.audit(principal, AuditEntry::new("project.update", id, details)).await?;
+    db.commit().await.map(|()| project.network)
 }
 
 pub async fn delete_project(

@@ -8,15 +8,18 @@ use super::describe::{Leased, describe_job};
 use super::job_matching::await_offer;
 use super::last_calls::note_call_of;
 use crate::dispatch::Admission;
-use crate::protocol::{AgentId, Job, JobId, Phase, Secret};
+use crate::protocol::{AgentId, ExtensionOffer, Job, JobId, JobStatus, Phase};
 use crate::server::base::{Context, Failure, FailureKind, PoolId, Result, Topic, fingerprint};
 use crate::server::change::Change;
 use crate::server::features::agents::queries;
 use crate::server::features::agents::records::Agent;
-use crate::server::features::pools;
+use crate::server::features::{network, pools};
 use crate::server::model::{
     AgentLabel, Event, JobRecord, JobStage, TimelineEvent, TokenOwner, lease_gone,
 };
+
+const IGNORES_NETWORK_RULES: &str = "the run has network rules, which its agent does not know, so \
+                                     nothing was run\nhint: upgrade the pool's agents";
 
 /// Fingerprints of the secrets that an agent presents with every call.
 pub struct Credentials {
@@ -48,10 +51,10 @@ pub async fn recognize(
 pub async fn register(
     context: &Context,
     credentials: Credentials,
-    identity: Option<&Secret>,
+    offer: Option<&ExtensionOffer>,
     label: AgentLabel,
-    redacts_plans: bool,
 ) -> Result<AgentId> {
+    let identity = offer.and_then(|offer| offer.workload_identity.as_ref());
     let pool = pool_of_token(context, &credentials.token).await?;
     let ticketed = match pool {
         Some(_) => None,
@@ -82,7 +85,8 @@ pub async fn register(
         job: None,
         exited: false,
         label,
-        redacts_plans,
+        network_rules: offer.is_some_and(|offer| offer.network_rules),
+        redacts_plans: offer.is_some_and(|offer| offer.redacts_plans),
     };
     if let Some((_, job)) = admitted {
         let (mut change, mut job) = Change::of_job(context, &job.id).await?;
@@ -182,13 +186,15 @@ pub async fn claim(
             }
         };
         if let Some(leased) = leased {
-            return describe_job(context, leased, origin).await.map(Some);
+            // Rules may have been set since the lease was granted.
+            let job = describe_job(context, leased, origin).await?;
+            return Ok((agent.network_rules || job.network.is_empty()).then_some(job));
         }
     }
 }
 
 /// Leases the job to the agent. Returns `None` if either has changed since it was read, or the pool
-/// is full.
+/// is full. So it does after failing a job that the agent would run without its network rules.
 async fn grant_lease(context: &Context, seen: &Agent, job: &JobId) -> Result<Option<Leased>> {
     let (mut change, mut job) = Change::of_job(context, job).await?;
     let mut agent = queries::lock_agent(&mut change.db, &seen.id).await?.ok_or_else(bad_ticket)?;
@@ -223,6 +229,19 @@ async fn grant_lease(context: &Context, seen: &Agent, job: &JobId) -> Result<Opt
     change.move_job(&job).await?;
     change.db.add_to_timeline(&run.id, TimelineEvent::Claimed { agent: agent.label }).await?;
     change.fire(&mut run, Event::Claimed, None).await?;
+    if !agent.network_rules {
+        let levels =
+            network::service::levels_in(context, &mut change.db, &change.workspace, &job.pool);
+        if !levels.await?.of(job.phase).is_empty() {
+            let failed = Event::Reported {
+                status: JobStatus::Errored,
+                has_changes: false,
+                state_incomplete: false,
+            };
+            change.fire(&mut run, failed, Some(IGNORES_NETWORK_RULES)).await?;
+            return change.commit().await.map(|_| None);
+        }
+    }
     Ok(Some(Leased { job, run, workspace: change.commit().await? }))
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::protocol::{ArtifactUrls, EnvVar, Job, Phase, Secret, SharedStates, Variable};
 use crate::server::base::{Context, HOSTNAME, Result, UrlPurpose};
-use crate::server::features::{identities, ssh_keys, variables};
+use crate::server::features::{identities, network, ssh_keys, variables};
 use crate::server::model::{
     Category, Export, JobRecord, JobStage, Mode, Run, Workspace, engine_request_of,
 };
@@ -35,6 +35,8 @@ pub async fn describe_job(context: &Context, leased: Leased, origin: &str) -> Re
     job.timeout = timeout.max(Duration::from_secs(1));
     job.engine = engine_request_of(&run);
     job.options = run.options.clone();
+    let levels = network::service::levels_in(context, &mut db, &workspace, &record.pool).await?;
+    job.network.clone_from(levels.of(record.phase));
     let variables = db.variables(&record.run).await?;
     let of = |category| variables::service::variables_for_job(&variables, category, record.phase);
     let env_var = |Variable { key, value, sensitive, .. }| EnvVar { key, value, sensitive };

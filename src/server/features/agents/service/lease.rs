@@ -5,7 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::protocol::{AgentStatus, FullStatus, JobId, JobReport, JobStatus, Phase, Signal};
+use crate::protocol::{
+    AgentStatus, FullStatus, JobId, JobReport, JobStatus, NetworkReport, Phase, Signal,
+};
 use crate::server::base::{Context, Result, Topic, woken};
 use crate::server::change::Change;
 use crate::server::features::agents::queries;
@@ -25,13 +27,17 @@ const TAIL_BYTES: usize = 256 << 10;
 pub async fn report_status(
     context: &Context,
     agent: Agent,
-    FullStatus { report, outrider_journal_incomplete: journal_incomplete }: FullStatus,
+    FullStatus {
+        report,
+        outrider_journal_incomplete: journal_incomplete,
+        outrider_network: network,
+    }: FullStatus,
     wait: Duration,
 ) -> Result<Option<Signal>> {
     let result = report.job.filter(|job| job.status != JobStatus::Running);
     match (&agent.job, result, report.status) {
         (Some(job), Some(result), _) => {
-            take_result(context, &agent, job, result, journal_incomplete).await?
+            take_result(context, &agent, job, result, journal_incomplete, network).await?
         }
         (Some(job), None, AgentStatus::Busy) => {
             return take_heartbeat(context, job, report.signal_seen, wait).await;
@@ -93,6 +99,7 @@ async fn take_result(
     id: &JobId,
     mut report: JobReport,
     journal_incomplete: bool,
+    network: Option<NetworkReport>,
 ) -> Result<()> {
     let has_failed = report.status != JobStatus::Finished || report.error.is_some();
     let log_tail = if has_failed { log_tail(context, id).await? } else { Vec::new() };
@@ -115,6 +122,7 @@ async fn take_result(
         Phase::Plan => run.progress.planned = changes,
         Phase::Apply => run.progress.applied = changes,
     }
+    run.progress.network.set(job.phase, network.map(NetworkReport::shortened));
     run.progress.journal_incomplete = state_incomplete && journal_incomplete;
     if job.phase == Phase::Apply && !state_incomplete {
         change.db.delete_journal(&run.id).await?;

@@ -255,8 +255,8 @@ fn check_settings(
 
 fn made_of_settings() -> Failure {
     Failure::invalid(
-        "but for who may use it, the default pool is made of the server's own settings, such as \
-         OUTRIDER_MAX_AGENTS and TFE_RUN_PIPELINE_IMAGE; change those",
+        "but for who may use it and its network rules, the default pool is made of the server's \
+         own settings, such as OUTRIDER_MAX_AGENTS and TFE_RUN_PIPELINE_IMAGE; change those",
     )
 }
 

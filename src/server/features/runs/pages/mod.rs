@@ -5,6 +5,7 @@ mod changes;
 mod find;
 mod live;
 mod log;
+mod network;
 mod origin;
 mod queue;
 mod run;

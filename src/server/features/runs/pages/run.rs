@@ -9,7 +9,7 @@ use maud::{Markup, PreEscaped, html};
 use super::find::find_run;
 use super::live::{Follower, GAP, POLL_SECONDS, PageVersion, Streams, Subscription};
 use super::log::Reader;
-use super::{approvals, changes, origin, queue, timeline};
+use super::{approvals, changes, network, origin, queue, timeline};
 use crate::protocol::{Phase, Signal};
 use crate::server::authz::{Action, may};
 use crate::server::base::{Failure, Result};
@@ -72,6 +72,7 @@ pub async fn show(request: PageRequest, streams: Streams) -> Result<Response> {
             }
             div.running[matches!(status, Status::ApplyQueued | Status::Applying)] {
                 (changes::card(&request, &run, &path).await?)
+                (network::cards(&run))
                 @if phase == Phase::Apply {
                     (log_card(&path, Phase::Plan, false, Reader::new(context, &run.id, Phase::Plan).tail().await?))
                 }

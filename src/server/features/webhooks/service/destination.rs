@@ -1,11 +1,9 @@
 //! Where a webhook may lead. A workspace's admin must not reach the server's own network through one.
 
-use std::net::{IpAddr, Ipv4Addr};
-
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
-use crate::net::Network;
+use crate::net::{Network, is_public};
 use crate::protocol::Secret;
 use crate::server::base::{Failure, Result};
 
@@ -30,25 +28,6 @@ pub fn names_private_address(url: &Url) -> bool {
         Some(Host::Ipv4(address)) => !is_public(address.into()),
         Some(Host::Ipv6(address)) => !is_public(address.into()),
         _ => false,
-    }
-}
-
-fn is_public(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(address) => {
-            let reserved = matches!(
-                address.octets(),
-                [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]
-            );
-            !(reserved || address.is_loopback() || address.is_private() || address.is_link_local())
-        }
-        IpAddr::V6(address) => match address.segments() {
-            // NAT64 and 6to4 carry an IPv4 address.
-            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
-                is_public(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)).into())
-            }
-            [first, ..] => (0x2000..0x4000).contains(&first),
-        },
     }
 }
 

@@ -3,6 +3,7 @@
 mod drift;
 mod list;
 mod lock;
+mod network;
 mod new_run;
 mod repository;
 mod runs;

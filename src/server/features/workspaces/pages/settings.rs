@@ -4,7 +4,7 @@ use axum::response::Response;
 use humantime::{format_duration, parse_duration};
 use maud::html;
 
-use super::repository;
+use super::{network, repository};
 use crate::protocol::EngineKind;
 use crate::server::authz::{Action, authorize, may};
 use crate::server::base::{Failure, Result, fingerprint, to_body};
@@ -59,6 +59,7 @@ pub async fn show(request: PageRequest) -> Result<Response> {
     let content = html! {
         @if request.is_checked("saved") { p.notice.good role="status" { "The settings are saved." } }
         section.card.form { (request.form(&format!("{}/settings", workspace_path(&workspace)), fields)) }
+        (network::card(&request.context, &workspace).await?)
     };
     Ok(workspace_page(&request, &workspace, "Settings", content))
 }
