@@ -87,6 +87,7 @@ impl<'a> ControlPlane<'a> {
     fn destination(&self, artifact: Artifact) -> (&str, Option<&Secret>) {
         match artifact {
             Artifact::Snapshot => ("the plan's snapshot", self.job.urls.snapshot.as_ref()),
+            Artifact::ModuleList => ("the list of modules", self.job.urls.module_list.as_ref()),
             Artifact::JsonPlan => ("the JSON plan", self.job.urls.json_plan.as_ref()),
             Artifact::ProviderSchemas => {
                 ("the provider schemas", self.job.urls.provider_schemas.as_ref())
@@ -202,7 +203,7 @@ impl JobSource for ControlPlane<'_> {
         self.link.keeps.journals.then(|| format!("run `outrider recover {workspace}`"))
     }
 
-    /// Outrider's server has no registry, so its jobs give the engine no token.
+    /// Outrider's server names its registry in the job, with a token that may only read.
     fn registry_login(&self) -> Option<(String, Secret)> {
         let host =
             self.link.address()[url::Position::BeforeHost..url::Position::AfterPort].to_owned();

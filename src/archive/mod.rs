@@ -15,6 +15,7 @@ pub use pack::pack;
 pub(crate) use unpack::for_each_entry;
 pub use unpack::unpack;
 pub use upload::copy_upload;
+pub(crate) use upload::pack_upload;
 
 #[cfg(test)]
 mod tests;

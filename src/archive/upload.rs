@@ -26,6 +26,15 @@ pub fn copy_upload(from: &Path, into: &Path, skip: &dyn Fn(&Path) -> bool) -> Re
     copier.copy_children(&root, Path::new(""))
 }
 
+/// Packs what [`copy_upload`] copies, into a file that has no name.
+pub fn pack_upload(from: &Path, skip: &dyn Fn(&Path) -> bool) -> Result<File> {
+    let copy = tempfile::tempdir()?;
+    let tree = copy.path().join("upload");
+    copy_upload(from, &tree, skip)?;
+    let file = tempfile::tempfile()?;
+    super::pack::pack(&tree, &file, &|_| false).map(|()| file)
+}
+
 struct Copier<'a> {
     root: PathBuf,
     into: PathBuf,

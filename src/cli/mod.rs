@@ -19,6 +19,7 @@ mod network;
 mod nomad;
 mod plan_args;
 mod recover;
+mod registries;
 mod repeat;
 mod run;
 mod runner_args;

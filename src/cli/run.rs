@@ -13,6 +13,7 @@ use super::error::CommandError::{self, BadUsage};
 use super::error::print_error;
 use super::inherited_flags::{InheritedFlags, commands};
 use super::plan_args::PlanArgs;
+use super::registries;
 use super::runner_args::RunnerArgs;
 use super::settings::setting;
 use super::signals::stop_on_signals;
@@ -98,6 +99,9 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, CommandE
     if replayed.is_none() {
         inherit(&mut job, &directory, apply, &settings).map_err(BadUsage)?;
     }
+    job.registries = registries::of_user(&directory.join(&job.working_directory), &settings.client)
+        .await
+        .map_err(BadUsage)?;
     // As with the engine itself, a second Ctrl-C does not wait.
     let stop = stop_on_signals(|earlier| {
         if earlier == 0 { StopReason::Canceled } else { StopReason::ForceCanceled }

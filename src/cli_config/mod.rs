@@ -89,11 +89,16 @@ impl CliConfig {
     }
 }
 
+/// The [`comparable`] host whose token a variable of this name holds.
+pub fn host_of_token_variable(name: &str) -> Option<String> {
+    Some(comparable(&name.strip_prefix("TF_TOKEN_")?.replace("__", "-").replace('_', ".")))
+}
+
 fn token_in_environment(host: &str) -> Option<Found> {
     std::env::vars_os().find_map(|(name, token)| {
         let (name, token) = (name.into_string().ok()?, token.into_string().ok()?);
-        let named = name.strip_prefix("TF_TOKEN_")?.replace("__", "-").replace('_', ".");
-        (comparable(&named) == comparable(host) && !token.is_empty()).then(|| (token.into(), name))
+        (host_of_token_variable(&name)? == comparable(host) && !token.is_empty())
+            .then(|| (token.into(), name))
     })
 }
 

@@ -51,6 +51,10 @@ impl Api {
         Self { http, address, organization, patience: Duration::from_secs(2), token, token_source }
     }
 
+    pub(crate) fn token(&self) -> &Secret {
+        &self.token
+    }
+
     /// The route of the organization's `collection`.
     pub fn all<'a>(&'a self, collection: &'a str) -> [&'a str; 3] {
         ["organizations", &self.organization, collection]

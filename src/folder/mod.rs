@@ -4,6 +4,7 @@ mod backend;
 mod backend_config;
 mod data_dir;
 mod local_state;
+mod sources;
 mod text;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use crate::protocol::{EngineKind, Variable};
 pub use self::backend::{Backend, Tag};
 pub use self::data_dir::{DEFAULT_WORKSPACE, selected_workspace, workspace_on_record};
 pub use self::local_state::{STATE_FILE, has_content};
+pub(crate) use self::sources::remote_sources;
 
 /// A root module, as one of the engines reads it.
 pub struct Module {

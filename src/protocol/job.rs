@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::{NetworkLevel, RunId, Secret, WorkspaceId};
+use super::{NetworkLevel, Registry, RunId, Secret, WorkspaceId};
 
 pub const DEFAULT_JOB_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
 
@@ -43,6 +43,8 @@ pub struct Job {
     /// The run token, with which the agent reads and writes the workspace's state.
     pub token: Option<Secret>,
     pub shared_states: Option<SharedStates>,
+    /// Of two that have a host in common, the earlier serves it.
+    pub registries: Vec<Registry>,
     pub urls: ArtifactUrls,
     /// Some control planes want this number back with the result.
     pub fencing_token: Option<i64>,
@@ -70,6 +72,7 @@ impl Job {
             ssh_key: None,
             token: None,
             shared_states: None,
+            registries: Vec::new(),
             urls: ArtifactUrls::default(),
             fencing_token: None,
         }
@@ -204,6 +207,8 @@ pub struct ArtifactUrls {
     pub snapshot: Option<Secret>,
     #[serde(rename = "terraform_log_url", skip_serializing_if = "Option::is_none")]
     pub log: Option<Secret>,
+    #[serde(rename = "module_list_url", skip_serializing_if = "Option::is_none")]
+    pub module_list: Option<Secret>,
     /// Absent when nobody wants the JSON plan, which saves the time to produce it.
     #[serde(rename = "json_plan_url", skip_serializing_if = "Option::is_none")]
     pub json_plan: Option<Secret>,

@@ -66,6 +66,7 @@ impl Job {
                 "sensitive_environment": sensitive_environment,
                 "ssh_key": self.ssh_key,
                 "shared_states": self.shared_states,
+                "registries": self.registries,
                 "backend_settings": self.backend,
                 "network_rules": self.network,
                 "identities": self.identities,
@@ -164,6 +165,7 @@ impl Fields<'_> {
             ssh_key: self.text("ssh_key")?,
             token: self.text("token")?,
             shared_states: self.optional("shared_states", "hosts, an API and a token")?,
+            registries: self.optional("registries", "a list of registries")?.unwrap_or_default(),
             urls: self.urls()?,
             fencing_token: self.fencing_token(),
             ..job
@@ -241,6 +243,7 @@ impl Fields<'_> {
             configuration: self.text("configuration_version_url")?,
             snapshot: self.text("filesystem_url")?,
             log: self.text("terraform_log_url")?,
+            module_list: self.text("module_list_url")?,
             json_plan: self.text("json_plan_url")?,
             provider_schemas: self.text("json_provider_schemas_url")?,
             change_list: self.text("change_list_url")?,

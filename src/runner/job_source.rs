@@ -76,6 +76,7 @@ pub trait JobSource: Send + Sync {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Artifact {
     Snapshot,
+    ModuleList,
     JsonPlan,
     ProviderSchemas,
     ChangeList,

@@ -18,6 +18,7 @@ use super::features::drift::service::DriftObserver;
 use super::features::git_hosts::service::Clients;
 use super::features::logs::service::Positions;
 use super::features::plans::service::Redacting;
+use super::features::registry::service::UseObserver;
 use super::features::sso::service::Issuers;
 use super::features::webhooks::service::{Sender, WebhookObserver};
 use super::features::{
@@ -61,6 +62,7 @@ fn parts(settings: &Settings) -> Extensions {
     parts.insert(Arc::new(Observers(vec![
         Box::new(DriftObserver),
         Box::new(DependencyObserver),
+        Box::new(UseObserver),
         Box::new(WebhookObserver),
     ])));
     parts.insert(Arc::new(FindRelated(|finder, kind, id, name| {

@@ -9,6 +9,7 @@ mod git;
 mod grants;
 mod identity_key;
 mod matching;
+mod module;
 mod network;
 mod organization;
 mod output;
@@ -55,6 +56,9 @@ pub enum Noun {
     /// Share variables between workspaces
     #[command(alias = "varsets")]
     Varset(Args<varset::Verb>),
+    /// Publish private modules, and see who uses them
+    #[command(alias = "modules")]
+    Module(Args<module::Verb>),
     /// Store keys for fetching modules over SSH
     SshKey(Args<ssh_key::Verb>),
     /// Connect to Git hosts, and link their accounts to users
@@ -116,6 +120,7 @@ pub async fn main(noun: Noun) -> Result<(), CommandError> {
         Noun::Output(args) => args.common.run(args.which, outputs::run).await,
         Noun::Variable(args) => args.common.run(args.verb, variable::run).await,
         Noun::Varset(args) => args.common.run(args.verb, varset::run).await,
+        Noun::Module(args) => args.common.run(args.verb, module::run).await,
         Noun::SshKey(args) => args.common.run(args.verb, ssh_key::run).await,
         Noun::Git(args) => args.common.run(args.verb, git::run).await,
         Noun::State(args) => args.common.run(args.verb, state::run).await,

@@ -72,6 +72,9 @@ pub struct Settings {
     /// Its members and tokens may do everything, to the server and to every workspace
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     operator: Option<bool>,
+    /// Its members and tokens may publish and delete modules
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    manage_modules: Option<bool>,
     /// The id of the identity provider's group that stands for it
     #[arg(long, value_name = "ID")]
     sso_team_id: Option<String>,
@@ -149,8 +152,13 @@ async fn tokens(api: &Api, verb: TokenVerb) -> Result<Output> {
 
 impl Settings {
     fn data(&self, name: Option<&str>) -> Value {
-        let Self { operator, sso_team_id, .. } = self;
-        resource("teams", json!({"name": name, "is-admin": operator, "sso-team-id": sso_team_id}))
+        let Self { operator, manage_modules, sso_team_id, .. } = self;
+        let access = manage_modules.map(|manages| json!({"manage-modules": manages}));
+        let attributes = json!({
+            "name": name, "is-admin": operator, "sso-team-id": sso_team_id,
+            "organization-access": access,
+        });
+        resource("teams", attributes)
     }
 }
 

@@ -28,7 +28,11 @@ pub(super) async fn upload(
         |file: &PathBuf| Some(file.canonicalize().ok()?.strip_prefix(&root).ok()?.to_owned());
     let left_out: Vec<_> = outputs.iter().filter_map(inside).collect();
     let packing = format!("cannot pack `{}`", root.display());
-    let file = Arc::new(blocking(move || pack(&root, &left_out)).await.explain(packing)?);
+    let file = Arc::new(
+        blocking(move || archive::pack_upload(&root, &|path| left_out.iter().any(|it| it == path)))
+            .await
+            .explain(packing)?,
+    );
 
     let attributes = json!({
         "auto-queue-runs": false, "speculative": run["plan-only"], "provisional": run["save-plan"],
@@ -41,12 +45,4 @@ pub(super) async fn upload(
     let put = || send(with_file_body(api.http.put(url), file.clone(), size));
     with_retries(api.patience, Repeat::Idempotent, put).await.explain(CANNOT_UPLOAD)?;
     Ok(version.id)
-}
-
-fn pack(root: &Path, left_out: &[PathBuf]) -> Result<std::fs::File> {
-    let copy = tempfile::tempdir()?;
-    let tree = copy.path().join("upload");
-    archive::copy_upload(root, &tree, &|path| left_out.iter().any(|ours| ours == path))?;
-    let file = tempfile::tempfile()?;
-    archive::pack(&tree, &file, &|_| false).map(|()| file)
 }

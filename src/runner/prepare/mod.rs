@@ -88,6 +88,7 @@ fn mask_job_secrets(context: Context<'_>) {
         .chain(&job.token)
         .chain(&job.ssh_key)
         .chain(job.shared_states.as_ref().map(|shared| &shared.token))
+        .chain(job.registries.iter().map(|registry| &registry.token))
         .chain(job.identities.values())
     {
         secrets.add(secret.expose());

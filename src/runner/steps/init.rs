@@ -5,11 +5,11 @@
 
 use std::path::Path;
 
-use super::{network, sensitive};
+use super::{module_list, network, sensitive};
 use crate::problem::{Explain, Result};
 use crate::protocol::Phase;
 use crate::providers::{Directory, Locking, Offer};
-use crate::runner::cli_config::write_cli_config;
+use crate::runner::cli_config::{RegistryAccess, write_cli_config};
 use crate::runner::environment::Variables;
 use crate::runner::root_module::RootModule;
 use crate::runner::ssh::SshKey;
@@ -26,6 +26,7 @@ pub async fn run(bench: &mut Workbench<'_>) -> Result<()> {
     if bench.context.job.phase == Phase::Plan && module.may_call_modules {
         let _registries = runs_no_code(&module).then(|| network::open_registries(bench));
         get_modules(bench).await?;
+        module_list::report(bench).await;
         module = inspect(bench).await?;
         sensitive::read_modules(bench).await;
     }
@@ -51,12 +52,14 @@ async fn inspect(bench: &Workbench<'_>) -> Result<RootModule> {
 }
 
 async fn get_modules(bench: &mut Workbench<'_>) -> Result<()> {
-    let mut command = bench
-        .engine_command(&["get"], with_registry_token(bench, bench.environment.without_cli_args()));
+    let mut env = with_registry_token(bench, bench.environment.without_cli_args());
+    let access = RegistryAccess::open(bench.context.job, &bench.workdir, &mut env)?;
+    let mut command = bench.engine_command(&["get"], env);
     command.args.extend(bench.environment.passes("init", "upgrade").then(|| "-update".to_owned()));
     command.args.extend(bench.early_variable_flags());
     let key = SshKey::install(bench.context, &bench.workdir)?;
     let ended = bench.session.run(command).await;
+    access.close()?;
     key.map_or(Ok(()), SshKey::remove)?;
     let ended = ended?;
     if ended.summary.misses_module {

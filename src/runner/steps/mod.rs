@@ -7,6 +7,7 @@ pub mod export;
 mod hook_exports;
 pub mod hooks;
 pub mod init;
+mod module_list;
 mod narrowing;
 pub mod network;
 mod override_file;

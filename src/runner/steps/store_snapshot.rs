@@ -56,6 +56,7 @@ fn credentials_of(bench: &Workbench<'_>) -> CredentialSearch {
         .chain(&job.token)
         .chain(&job.ssh_key)
         .chain(job.shared_states.as_ref().map(|shared| &shared.token))
+        .chain(job.registries.iter().map(|registry| &registry.token))
         .chain(job.identities.values())
         .map(|secret| secret.expose().to_owned());
     let operators_key = settings.ssh_key_file.iter().flat_map(std::fs::read_to_string);

@@ -10,8 +10,8 @@ use crate::server::authz::Action;
 use crate::server::base::Context;
 use crate::server::features::{
     agents, approvals, arrivals, audit, backups, configurations, dependencies, drift, git_hosts,
-    health, identities, logs, network, organizations, plans, pools, projects, recovery, runs,
-    ssh_keys, sso, states, teams, users, variables, webhooks, workspaces,
+    health, identities, logs, network, organizations, plans, pools, projects, recovery, registry,
+    runs, ssh_keys, sso, states, teams, users, variables, webhooks, workspaces,
 };
 use crate::server::http::jsonapi::Data;
 use crate::server::http::{Need, Route, finish_response, guarded, throttle};
@@ -46,6 +46,7 @@ pub fn routes() -> Vec<Route> {
         pools::routes(),
         projects::routes(),
         recovery::routes(),
+        registry::routes(),
         runs::routes(),
         ssh_keys::routes(),
         sso::routes(),

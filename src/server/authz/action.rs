@@ -20,6 +20,10 @@ pub enum Action {
     /// Connect to Git hosts, let a workspace follow any repository, and link anybody's account.
     ManageGitConnections,
     ManageIdentityKeys,
+    /// Publish and delete modules.
+    PublishModules,
+    /// List, read and download modules.
+    ReadModules,
     /// Download all data, or replace it.
     BackUpAndRestore,
     /// Copy states from another server with their own times, and hold a copy until its cut-over.
@@ -77,6 +81,10 @@ pub enum Rule {
     Operator,
     /// An operator, or the tokens' user. A limited token may not, or it could make a wider one.
     OwnerOfTokens,
+    /// An operator, or a team that manages modules, with a token that is not limited.
+    ModulePublisher,
+    /// Anyone who may publish modules or read some workspace, or the code of any run.
+    ModuleReader,
     /// Anyone with this right on the workspace.
     Right(Access),
     /// Anyone with this right on the workspace, or a job that may read its state.
@@ -106,6 +114,8 @@ impl Action {
             | Self::AssignPoolOrSshKey
             | Self::SendToPrivateNetwork
             | Self::OutlastOwnToken => Rule::Operator,
+            Self::PublishModules => Rule::ModulePublisher,
+            Self::ReadModules => Rule::ModuleReader,
             Self::ManageTokens | Self::LinkOwnGitAccount => Rule::OwnerOfTokens,
             Self::FindWorkspace => Rule::RightOrStateReader(Access::Read),
             Self::ReadWorkspace => Rule::Right(Access::Read),

@@ -59,6 +59,21 @@ fn authorize_person(person: &Person, rule: Rule, resource: Resource) -> Result<(
                 "this needs a user's own token that is not limited to some rights; use one, or sign in",
             ));
         }
+        Rule::ModulePublisher | Rule::ModuleReader if publishes_modules(person) => return Ok(()),
+        Rule::ModuleReader if has_any_right(person) => return Ok(()),
+        Rule::ModulePublisher => {
+            return Err(Failure::forbidden(
+                "this needs the token of an operator or of a team that manages modules, and not \
+                 one that is limited to some rights; see `outrider team update --manage-modules`",
+            ));
+        }
+        Rule::ModuleReader => {
+            return Err(Failure::forbidden(format!(
+                "modules are for those who have a right on some workspace, and this token of {}'s \
+                 has none; an operator can grant one",
+                person.user.name
+            )));
+        }
         Rule::OwnerOfTokens if owns(person, resource) => return Ok(()),
         Rule::OwnerOfTokens | Rule::Operator => None,
     };
@@ -86,6 +101,17 @@ fn authorize_person(person: &Person, rule: Rule, resource: Resource) -> Result<(
         }
         Resource::Site | Resource::TokensOf(_) => require_operator(person),
     }
+}
+
+fn publishes_modules(person: &Person) -> bool {
+    let is_manager = person.holdings.teams.iter().any(|team| team.manages_modules);
+    (person.is_operator() || is_manager) && person.token.limit.is_none()
+}
+
+fn has_any_right(person: &Person) -> bool {
+    let has_some = |rights: &Rights| !rights.0.is_empty();
+    let is_granted = !person.holdings.grants.is_empty() || person.patterns().any(has_some);
+    (person.is_operator() || is_granted) && person.token.limit.as_ref().is_none_or(has_some)
 }
 
 fn is_in_person(person: &Person) -> bool {
@@ -137,13 +163,15 @@ fn allows_agent(job: &JobRecord, rule: Rule, resource: Resource) -> bool {
         Rule::RightOrStateReader(_) => is_own && job.is_leased(),
         // Writing needs no lease: without one the state is set aside, and so not lost.
         Rule::StateWriter => is_own && job.phase == Phase::Apply,
+        Rule::ModulePublisher | Rule::ModuleReader => false,
         Rule::Operator | Rule::OwnerOfTokens | Rule::Right(_) | Rule::ReaderInPerson => false,
     }
 }
 
 fn allows_run_code(job: &JobRecord, rule: Rule, resource: Resource) -> bool {
-    matches!(
-        (rule, resource),
-        (Rule::RightOrStateReader(_), Resource::Workspace(workspace)) if workspace.shares_state_with(&job.workspace)
-    )
+    matches!(rule, Rule::ModuleReader)
+        || matches!(
+            (rule, resource),
+            (Rule::RightOrStateReader(_), Resource::Workspace(workspace)) if workspace.shares_state_with(&job.workspace)
+        )
 }

@@ -55,7 +55,7 @@ fn the_table_of_permissions_is_what_authorize_decides() {
     let owner = TokenOwner::User(user.id.clone());
     let decided = Action::VARIANTS.iter().map(|&action| {
         let resource = match action.rule() {
-            Rule::Operator => Resource::Site,
+            Rule::Operator | Rule::ModulePublisher | Rule::ModuleReader => Resource::Site,
             Rule::OwnerOfTokens => Resource::TokensOf(&owner),
             _ => Resource::Workspace(&workspace),
         };

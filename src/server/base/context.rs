@@ -32,6 +32,12 @@ impl Context {
         self.parts.get::<Arc<T>>().expect("`app::parts` makes every part")
     }
 
+    /// Makes a folder for large files, which goes when it is dropped.
+    pub fn scratch_folder(&self) -> std::io::Result<tempfile::TempDir> {
+        fs_err::create_dir_all(&self.scratch)?;
+        tempfile::tempdir_in(&self.scratch)
+    }
+
     /// How long each of a run's jobs may take, given the timeout of its workspace.
     pub fn job_timeout(&self, of_workspace: Option<Duration>) -> Duration {
         of_workspace.unwrap_or(self.settings.deadlines.job_timeout)

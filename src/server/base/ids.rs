@@ -9,6 +9,8 @@ id_type!(StateVersionId, "sv");
 id_type!(SshKeyId, "sshkey");
 id_type!(ConnectionId, "oc");
 id_type!(RepositoryId, "repo");
+id_type!(ModuleId, "mod");
+id_type!(ModuleVersionId, "modver");
 id_type!(UserId, "user");
 id_type!(TokenId, "at");
 id_type!(PoolId, "apool");

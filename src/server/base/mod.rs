@@ -21,8 +21,8 @@ pub use context::Context;
 pub use data_dir::DataDir;
 pub use failure::{Damaged, Failure, FailureKind, Result};
 pub use ids::{
-    ApprovalRuleId, BlobId, ConfigurationId, ConnectionId, GrantId, PoolId, ProjectId,
-    RepositoryId, SshKeyId, StateVersionId, TeamId, TokenId, UserId,
+    ApprovalRuleId, BlobId, ConfigurationId, ConnectionId, GrantId, ModuleId, ModuleVersionId,
+    PoolId, ProjectId, RepositoryId, SshKeyId, StateVersionId, TeamId, TokenId, UserId,
 };
 pub use metrics::METRICS;
 pub use names::{HOSTNAME, ORGANIZATION, SECRETS, SERVICES};

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::names::HOSTNAME;
 use crate::net::Network;
 use crate::protocol::Secret;
 
@@ -42,6 +43,13 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Returns the host names by which a configuration may refer to this server.
+    pub(crate) fn host_names(&self) -> Vec<String> {
+        let public = self.public_address.as_deref().and_then(|url| url.split('/').nth(2));
+        let is_name = |host: &&str| *host != HOSTNAME && !host.contains(['[', '@', '_']);
+        public.filter(is_name).into_iter().chain([HOSTNAME]).map(str::to_owned).collect()
+    }
+
     /// How long a ticket may go unused. By default the dispatcher gives up first, since it knows
     /// why the agent did not start.
     pub(crate) fn ticket_lifetime(&self) -> Duration {

@@ -30,9 +30,14 @@ pub enum UrlPurpose {
     ReadPlanLog,
     #[strum(serialize = "apply-log")]
     ReadApplyLog,
+    #[strum(serialize = "module-upload")]
+    UploadModule,
+    #[strum(serialize = "module")]
+    DownloadModule,
     JobConfiguration,
     JobSnapshot,
     JobLog,
+    JobModuleList,
     JobJsonPlan,
     JobProviderSchemas,
     JobChangeList,

@@ -21,6 +21,7 @@ pub mod plans;
 pub mod pools;
 pub mod projects;
 pub mod recovery;
+pub mod registry;
 pub mod reindex;
 pub mod restore;
 pub mod retention;

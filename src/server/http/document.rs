@@ -45,6 +45,8 @@ pub struct Resource<Attributes> {
     pub attributes: Attributes,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     relationships: BTreeMap<&'static str, Data<Linkage>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    links: BTreeMap<&'static str, String>,
 }
 
 #[derive(Clone, Serialize)]
@@ -63,7 +65,14 @@ struct Link {
 
 impl<Attributes> Resource<Attributes> {
     pub fn new(kind: &'static str, id: impl ToString, attributes: Attributes) -> Self {
-        Self { kind, id: id.to_string(), attributes, relationships: BTreeMap::new() }
+        let (relationships, links) = Default::default();
+        Self { kind, id: id.to_string(), attributes, relationships, links }
+    }
+
+    /// Adds `url` to the resource's `links`.
+    pub fn with_url(mut self, name: &'static str, url: String) -> Self {
+        self.links.insert(name, url);
+        self
     }
 
     /// Adds the relationship `name`, to one resource of type `kind`.

@@ -185,6 +185,9 @@ pub struct Progress {
     /// The state version that was current when the plan began.
     pub planned_on: Option<StateVersionId>,
     pub snapshot: Option<BlobId>,
+    /// The address and the version of each of the registry's modules that the plan has used.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub modules: Vec<(String, String)>,
     /// What the plan's agent was asked for. Unset if an earlier release has handed the job out.
     pub expected_exports: Option<BTreeSet<Export>>,
     pub exports: BTreeMap<Export, BlobId>,

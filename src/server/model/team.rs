@@ -15,6 +15,9 @@ pub struct Team {
     pub sso_team_id: Option<String>,
     /// Its members and its tokens are operators.
     pub operator: bool,
+    /// Its members and its tokens may publish and delete modules.
+    #[serde(default)]
+    pub manages_modules: bool,
     pub rights: Rights,
 }
 

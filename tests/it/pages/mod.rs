@@ -3,6 +3,7 @@
 
 mod browser;
 mod graph;
+mod modules;
 mod recovery;
 mod sign_on;
 mod tour;

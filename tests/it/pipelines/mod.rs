@@ -8,6 +8,7 @@ mod engines;
 mod folders;
 mod gitlab;
 mod issuer;
+mod modules;
 mod runs;
 mod s3_backend;
 mod sign_on;

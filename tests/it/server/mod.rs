@@ -39,6 +39,7 @@ mod queueing;
 mod recovery;
 mod recovery_faults;
 mod recovery_journal;
+mod registry;
 mod released_data;
 mod released_interface;
 mod renaming;
@@ -89,6 +90,7 @@ mod on_postgres {
     mod queueing;
     mod recovery;
     mod recovery_faults;
+    mod registry;
     mod renaming;
     mod rescued;
     mod restore;

@@ -77,11 +77,11 @@ fn job_bearers(site: &Site, app: &str, run: &str) -> Vec<Bearer> {
         ("an ended job's code", Kind::Invalid, code(&ended)),
         ("its plan", Kind::Job(&["readers"]), own(&planner)),
         ("its apply", Kind::Job(&["readers", "apply-job"]), own(&applier)),
-        ("its apply's code", Kind::Job(&["readers"]), code(&applier)),
+        ("its apply's code", Kind::Job(&["readers", "code"]), code(&applier)),
         ("another workspace's job", Kind::Job(&[]), own(&neighbour)),
-        ("another workspace's code", Kind::Job(&[]), code(&neighbour)),
+        ("another workspace's code", Kind::Job(&["code"]), code(&neighbour)),
         ("a consumer's job", Kind::Job(&[]), own(&consumer)),
-        ("a consumer's code", Kind::Job(&["readers"]), code(&consumer)),
+        ("a consumer's code", Kind::Job(&["readers", "code"]), code(&consumer)),
     ];
     let pool = site.api.create("organizations/default/agent-pools", json!({"name": "p"})).is(201);
     let tokens = format!("agent-pools/{}/authentication-tokens", pool.id());

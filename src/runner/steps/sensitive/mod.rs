@@ -11,6 +11,7 @@ mod values;
 
 pub use self::marks::mark;
 use self::modules::Modules;
+pub use self::modules::installed_modules;
 use self::values::Names;
 use crate::runner::root_module::RootModule;
 use crate::runner::variables::mask_value;

@@ -31,9 +31,20 @@ struct Record {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Fetched {
+pub struct Fetched {
     key: String,
     dir: PathBuf,
+    #[serde(default)]
+    pub source: String,
+    /// Empty unless the source is a registry.
+    #[serde(default)]
+    pub version: String,
+}
+
+/// What the engine has recorded for the root module at `root` in `tree`, which is a real path.
+pub fn installed_modules(tree: &Path, root: &Path) -> Vec<Fetched> {
+    let record = read_inside(tree, &root.join(RECORD)).unwrap_or_default();
+    serde_json::from_str::<Record>(&record).unwrap_or_default().modules
 }
 
 impl Modules {
@@ -42,9 +53,8 @@ impl Modules {
         let engine = bench.manifest.engine.kind;
         blocking(move || {
             let tree = fs_err::canonicalize(tree)?;
-            let record = read_inside(&tree, &root.join(RECORD)).unwrap_or_default();
-            let record: Record = serde_json::from_str(&record).unwrap_or_default();
-            let fetched = record.modules.into_iter().map(|it| (it.key, root.join(it.dir)));
+            let fetched =
+                installed_modules(&tree, &root).into_iter().map(|it| (it.key, root.join(it.dir)));
             // Run code may have written the record, so it must not lead out of the tree.
             let inside = |(key, directory): (String, PathBuf)| {
                 let resolved = tree.join(directory).canonicalize().ok()?;

@@ -23,6 +23,7 @@ const MIGRATIONS: &[(i64, &str, &str)] = &[
     (12, "approvals", include_str!("migrations/0013_approvals.sql")),
     (14, "git hosts", include_str!("migrations/0015_git_hosts.sql")),
     (16, "dependencies", include_str!("migrations/0017_dependencies.sql")),
+    (19, "registry", include_str!("migrations/0020_registry.sql")),
     (20, "copy records", include_str!("migrations/0021_copy_records.sql")),
 ];
 /// Statements that only one kind of database runs, at the start of the migration with that version.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::protocol::{MODULES_PATH, MODULES_SERVICE};
 use crate::server::base::SERVICES;
 use crate::server::features::sso::service::{LOGIN_CLIENT, LOGIN_PORTS};
 use crate::server::http::jsonapi::{NameOnly, Resource};
@@ -39,5 +40,6 @@ pub fn discovery(offers_login: bool) -> Discovery {
         "ports": LOGIN_PORTS,
     });
     let services = SERVICES.into_iter().map(|id| (id, json!("/api/v2/")));
+    let services = services.chain([(MODULES_SERVICE, json!(MODULES_PATH))]);
     Discovery(services.chain(offers_login.then_some(("login.v1", login))).collect())
 }

@@ -6,6 +6,7 @@ use super::queries;
 use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{AuditEntry, Context, Failure, ORGANIZATION, Result, check_name};
 use crate::server::features::identities::service::{NewNames, refuse_new_subject};
+use crate::server::features::registry;
 
 /// The pages under `/app/settings/` would hide this organization's workspaces.
 const RESERVED_NAME: &str = "settings";
@@ -36,6 +37,7 @@ pub async fn name_organization(
     }
     let mut db = context.store.write().await?;
     queries::save_name(&mut db, name).await?;
+    registry::service::keep_namespace(&mut db, &old).await?;
     let details = json!({"name": name, "former-name": old});
     db.audit(principal, AuditEntry::new("organization.update", ORGANIZATION, details)).await?;
     db.commit().await

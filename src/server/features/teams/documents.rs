@@ -27,12 +27,13 @@ pub struct TeamAttributes {
     pub access: Option<Vec<AccessLine>>,
 }
 
-/// The API's words for a right on `*`.
+/// The API's words for a right on `*`, and for the right to publish modules.
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
 struct OrganizationAccess {
     read_workspaces: bool,
     manage_workspaces: bool,
+    manage_modules: bool,
 }
 
 pub async fn team_resource(context: &Context, team: &Team) -> Result<Resource<TeamAttributes>> {
@@ -46,6 +47,7 @@ pub async fn team_resource(context: &Context, team: &Team) -> Result<Resource<Te
         organization_access: OrganizationAccess {
             read_workspaces: team.rights.on_site().is_some(),
             manage_workspaces: team.rights.on_site() == Some(Access::Admin),
+            manage_modules: team.manages_modules,
         },
         is_admin: team.operator,
         rights: team.rights.clone(),

@@ -15,8 +15,12 @@ use crate::server::authz::{Action, Resource, may};
 use crate::server::base::Failure;
 
 /// The style is inlined, so that a page which reloads is never drawn without it.
-const STYLE: &str =
-    concat!(include_str!("base.css"), include_str!("run.css"), include_str!("sections.css"));
+const STYLE: &str = concat!(
+    include_str!("base.css"),
+    include_str!("run.css"),
+    include_str!("sections.css"),
+    include_str!("modules.css")
+);
 const LOGO: &str = "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 24 24' aria-hidden='true'>\
     <rect width='24' height='24' rx='6' fill='teal'/><path d='M6.5 7l5 5-5 5m6.5-10l5 5-5 5' \
     fill='none' stroke='white' stroke-width='2.2' stroke-linecap='round' stroke-linejoin='round'/></svg>";
@@ -36,14 +40,16 @@ pub enum Tab {
     Workspaces,
     Queue,
     Graph,
+    Modules,
     Tokens,
     Site,
 }
 
-const TABS: [(Tab, &str, &str); 5] = [
+const TABS: [(Tab, &str, &str); 6] = [
     (Tab::Workspaces, "Workspaces", "app"),
     (Tab::Queue, "Queue", "app/queue"),
     (Tab::Graph, "Graph", "app/graph"),
+    (Tab::Modules, "Modules", "app/settings/modules"),
     (Tab::Tokens, "Tokens", "app/settings/tokens"),
     (Tab::Site, "Site", "app/settings/people"),
 ];

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use crate::protocol::{ArtifactUrls, EnvVar, Job, Phase, Secret, SharedStates, Variable};
-use crate::server::base::{Context, HOSTNAME, Result, UrlPurpose};
-use crate::server::features::{identities, network, ssh_keys, variables};
+use crate::protocol::{
+    ArtifactUrls, EnvVar, Job, MODULES_PATH, Phase, Registry, Secret, SharedStates, Variable,
+};
+use crate::server::base::{Context, Result, UrlPurpose};
+use crate::server::features::{identities, network, registry, ssh_keys, variables};
 use crate::server::model::{
     Category, Export, JobRecord, JobStage, Mode, Run, Workspace, engine_request_of,
 };
@@ -55,16 +57,23 @@ pub async fn describe_job(context: &Context, leased: Leased, origin: &str) -> Re
     let token = |purpose| Secret::from(context.signer.grant(purpose, record.id.as_str(), expiry));
     job.token = Some(token(UrlPurpose::RunToken));
     job.shared_states = Some(SharedStates {
-        hosts: host_names(context),
+        hosts: context.settings.host_names(),
         api: format!("{origin}/api/v2/"),
         token: token(UrlPurpose::RunCodeToken),
     });
+    job.registries = vec![Registry {
+        hosts: registry::service::hosts(context).await?,
+        url: Some(format!("{origin}{MODULES_PATH}")),
+        token: token(UrlPurpose::RunCodeToken),
+    }];
     let export =
         |export: Export| (is_plan && run.expects(export)).then(|| url(export.url_purpose()));
     job.urls = ArtifactUrls {
         configuration: Some(url(UrlPurpose::JobConfiguration)),
         snapshot: (run.life.mode != Mode::Speculative).then(|| url(UrlPurpose::JobSnapshot)),
         log: Some(url(UrlPurpose::JobLog)),
+        module_list: (is_plan && run.life.mode != Mode::Speculative)
+            .then(|| url(UrlPurpose::JobModuleList)),
         json_plan: export(Export::JsonPlan),
         provider_schemas: export(Export::ProviderSchemas),
         change_list: export(Export::ChangeList),
@@ -74,11 +83,4 @@ pub async fn describe_job(context: &Context, leased: Leased, origin: &str) -> Re
         identities::service::add_identities(context, &mut job, origin, until).await?;
     }
     Ok(job)
-}
-
-/// Returns the host names by which a configuration may refer to this server.
-fn host_names(context: &Context) -> Vec<String> {
-    let public = context.settings.public_address.as_deref().and_then(|url| url.split('/').nth(2));
-    let is_name = |host: &&str| *host != HOSTNAME && !host.contains(['[', '@', '_']);
-    public.filter(is_name).into_iter().chain([HOSTNAME]).map(str::to_owned).collect()
 }

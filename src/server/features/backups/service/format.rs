@@ -92,8 +92,3 @@ pub fn incomplete() -> Problem {
     Problem::new("it is not a whole backup")
         .hint("give the file as `outrider backup` wrote it, without compression")
 }
-
-pub fn scratch_folder(scratch: &Path) -> Result<tempfile::TempDir> {
-    fs_err::create_dir_all(scratch)?;
-    Ok(tempfile::tempdir_in(scratch)?)
-}

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tokio::runtime::Handle;
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
-use super::format::{ABOUT, About, BLOBS, DATABASE, END, incomplete, scratch_folder};
+use super::format::{ABOUT, About, BLOBS, DATABASE, END, incomplete};
 use crate::problem::{Problem, Result};
 use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{BlobHold, Context, Failure, Store, is_object_name};
@@ -28,12 +28,12 @@ pub async fn receive(
     archive: impl Stream<Item = Result<Bytes, Failure>> + Send + 'static,
 ) -> Result<Received, Failure> {
     authorize(principal, Action::BackUpAndRestore, Resource::Site)?;
-    let (store, scratch) = (context.store.clone(), context.scratch.clone());
+    let (store, folder) =
+        (context.store.clone(), context.scratch_folder().map_err(Failure::storage)?);
     let hold = store.hold_blobs().await?;
     let mut archive =
         SyncIoBridge::new(StreamReader::new(archive.map_err(io::Error::other).boxed()));
     let unpacking = tokio::task::spawn_blocking(move || {
-        let folder = scratch_folder(&scratch)?;
         let about = unpack(&mut archive, &store, folder.path());
         // Read the rest, or the sender would see a broken connection in place of the reason.
         let _ = io::copy(&mut archive, &mut io::sink());

@@ -11,7 +11,7 @@ use tar::{EntryType, Header};
 use tokio::sync::mpsc;
 use tokio_util::io::ReaderStream;
 
-use super::format::{ABOUT, About, BLOBS, DATABASE, END, FORMAT, SIGN_OF_LIFE, scratch_folder};
+use super::format::{ABOUT, About, BLOBS, DATABASE, END, FORMAT, SIGN_OF_LIFE};
 use crate::cache::sha256_of;
 use crate::problem::{Problem, Result};
 use crate::server::authz::{Action, Principal, Resource, authorize};
@@ -65,7 +65,7 @@ struct Archive(mpsc::Sender<io::Result<Bytes>>);
 impl Archive {
     async fn fill(&self, context: &Context) -> Result<()> {
         let _hold = context.store.hold_blobs().await?;
-        let folder = scratch_folder(&context.scratch)?;
+        let folder = context.scratch_folder()?;
         let file = folder.path().join(DATABASE);
         let mut copying = std::pin::pin!(copy_database(context, &file));
         let about = loop {

@@ -62,10 +62,13 @@ impl Attributes {
         let shown = (old.is_some(), old == Some(Access::Admin));
         let reads = asked.remove("read-workspaces").flatten().unwrap_or(shown.0);
         let manages = asked.remove("manage-workspaces").flatten().unwrap_or(shown.1);
+        let publishes = asked.remove("manage-modules").flatten();
+        team.manages_modules = publishes.unwrap_or(team.manages_modules);
         if let Some((name, _)) = asked.iter().find(|(_, value)| **value == Some(true)) {
             return Err(Failure::invalid(format!(
-                "`organization-access` has `read-workspaces` and `manage-workspaces`, but not \
-                 `{name:.100}`; for anything more, make the team operators with `is-admin`"
+                "`organization-access` has `read-workspaces`, `manage-workspaces` and \
+                 `manage-modules`, but not `{name:.100}`; for anything more, make the team \
+                 operators with `is-admin`"
             )));
         }
         // A client that repeats what it read must not turn a right to plan into one to read.

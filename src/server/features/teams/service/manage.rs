@@ -56,6 +56,7 @@ pub async fn save_team(
         "name": team.name,
         "sso-team-id": team.sso_team_id,
         "operator": team.operator,
+        "manage-modules": team.manages_modules,
         "rights": team.rights,
     });
     db.audit(principal, AuditEntry::new(what, &team.id, details)).await?;
@@ -73,7 +74,14 @@ pub async fn delete_team(context: &Context, principal: &Principal, id: &TeamId) 
 
 fn blank() -> Team {
     let (id, rights) = (TeamId::random(), Rights::default());
-    Team { id, name: String::new(), sso_team_id: None, operator: false, rights }
+    Team {
+        id,
+        name: String::new(),
+        sso_team_id: None,
+        operator: false,
+        manages_modules: false,
+        rights,
+    }
 }
 
 fn check(team: &Team, mut others: Vec<Team>) -> Result<()> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::admin_bootstrap::AdminBootstrap;
 use crate::cli_config::{CliConfig, syntax};
 use crate::problem::Result;
-use crate::protocol::Secret;
+use crate::protocol::{MODULES_PATH, MODULES_SERVICE, Secret};
 use crate::server::base::{HOSTNAME, SERVICES, Store, write_private_file};
 
 /// Returns whether the file holds a token.
@@ -36,6 +36,8 @@ fn token_in(text: &str, path: &Path) -> Option<Secret> {
 pub fn cli_config_text(address: &str, hostname: Option<&str>, token: Option<&Secret>) -> String {
     let api = syntax::quote(&format!("{address}/api/v2/"));
     let services = SERVICES.map(|id| format!("    {:10} = {api}\n", format!("{id:?}"))).concat();
+    let modules = syntax::quote(&format!("{address}{MODULES_PATH}"));
+    let services = format!("{services}    {MODULES_SERVICE:?} = {modules}\n");
     let mut text = format!("host \"{HOSTNAME}\" {{\n  services = {{\n{services}  }}\n}}\n");
     if let Some(token) = token.map(Secret::expose) {
         for host in [HOSTNAME].into_iter().chain(hostname.filter(|name| *name != HOSTNAME)) {

@@ -1,0 +1,6 @@
+//! The pages of the module registry.
+
+mod modules;
+mod readme;
+
+pub use modules::routes;
