@@ -1,7 +1,10 @@
 //! What a job's `TFC_*` variables ask for in place of stored keys. The server reads them to know which
 //! identities to mint, and the agent to know what to do with each.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+
+use strum::VariantArray;
 
 use super::Job;
 
@@ -9,12 +12,16 @@ use super::Job;
 pub const MAX_AUDIENCES: usize = 64;
 
 const PLAIN_AUDIENCE: &str = "TFC_WORKLOAD_IDENTITY_AUDIENCE";
+const GOOGLE_IAM: &str = "//iam.googleapis.com/";
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "UPPERCASE")]
 pub enum Service {
     Aws,
     Vault,
+    Gcp,
+    Azure,
+    Kubernetes,
 }
 
 impl Service {
@@ -54,11 +61,42 @@ impl<'a> Login<'a> {
         self.first_of(&[&format!("{phase}_{noun}"), &format!("RUN_{noun}")])
     }
 
+    /// The audience that the variables name, or else the service's usual one. Google has none, and
+    /// gives an empty one.
     pub fn audience(&self) -> &'a str {
         self.setting("WORKLOAD_IDENTITY_AUDIENCE").unwrap_or(match self.service {
             Service::Aws => "aws.workload.identity",
             Service::Vault => "vault.workload.identity",
+            Service::Gcp => "",
+            Service::Azure => "api://AzureADTokenExchange",
+            Service::Kubernetes => "kubernetes",
         })
+    }
+
+    /// The audience of this login's identity, which for Google is by default its provider.
+    pub(crate) fn token_audience(&self) -> Cow<'a, str> {
+        match self.audience() {
+            "" => self.google_provider().unwrap_or_default().into(),
+            named => named.into(),
+        }
+    }
+
+    /// The full name of Google's workload identity provider. A whole name outranks its parts, but
+    /// a default never outranks what a configuration has itself.
+    pub(crate) fn google_provider(&self) -> Option<String> {
+        const NAME: &str = "WORKLOAD_PROVIDER_NAME";
+        const PARTS: [&str; 3] = ["PROJECT_NUMBER", "WORKLOAD_POOL_ID", "WORKLOAD_PROVIDER_ID"];
+        let is_own = |setting| self.job.env_value(&self.variable_name(setting)).is_some();
+        if let Some(name) =
+            self.setting(NAME).filter(|_| is_own(NAME) || !PARTS.into_iter().any(is_own))
+        {
+            return Some(format!("{GOOGLE_IAM}{}", name.trim_start_matches(GOOGLE_IAM)));
+        }
+        let [number, pool, provider] = PARTS.map(|part| self.setting(part));
+        Some(format!(
+            "{GOOGLE_IAM}projects/{}/locations/global/workloadIdentityPools/{}/providers/{}",
+            number?, pool?, provider?
+        ))
     }
 
     fn first_of(&self, settings: &[&str]) -> Option<&'a str> {
@@ -96,11 +134,21 @@ impl Job {
     }
 
     /// Every audience for which the job needs an identity.
+    pub(crate) fn token_audiences(&self) -> BTreeSet<Cow<'_, str>> {
+        let logins = Service::VARIANTS.iter().flat_map(|service| self.logins(*service));
+        let plain = self.plain_identities().into_iter().map(|(_, audience)| audience.into());
+        let all = logins.map(|login| login.token_audience()).chain(plain);
+        all.filter(|audience| !audience.is_empty() && !self.options.validate_only).collect()
+    }
+
+    /// The audiences, except those that are derived from a Google provider's name.
+    #[doc(hidden)]
     pub fn audiences(&self) -> BTreeSet<&str> {
-        let logins = [Service::Aws, Service::Vault].into_iter().flat_map(|kind| self.logins(kind));
-        let plain = self.plain_identities().into_iter().map(|(_, audience)| audience);
-        let all = logins.map(|login| login.audience()).chain(plain);
-        all.filter(|_| !self.options.validate_only).collect()
+        let written = self.token_audiences().into_iter().filter_map(|audience| match audience {
+            Cow::Borrowed(audience) => Some(audience),
+            Cow::Owned(_) => None,
+        });
+        written.collect()
     }
 
     fn tagged<'a>(&'a self, stem: &str) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::installer::{Installer, identity, place, role};
+use super::installer::{Installer, place, role};
 use crate::problem::{Problem, Result};
 use crate::protocol::Service;
 
@@ -25,8 +25,7 @@ pub fn install(installer: &mut Installer<'_>) -> Result<()> {
             return Err(Problem::new(format!("the role for {switch} is not an ARN"))
                 .hint("write it as arn:aws:iam::ACCOUNT:role/NAME"));
         }
-        let identity = identity(context.job, login.audience())?;
-        let token_file = installer.write(&place(login, "aws-identity")?, identity.expose())?;
+        let token_file = installer.write_identity(login, "aws-identity")?;
         let profile = format!(
             "[default]\nrole_arn = {role}\nrole_session_name = {session}\nweb_identity_token_file = {token_file}\n"
         );

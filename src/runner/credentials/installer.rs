@@ -39,6 +39,25 @@ impl Installer<'_> {
         Ok(self.workdir.seen_text(place))
     }
 
+    /// Writes the login's identity to a file, and returns the path by which the run reads it.
+    pub fn write_identity(&self, login: &Login<'_>, name: &str) -> Result<String> {
+        let identity = identity(self.context.job, &login.token_audience())?;
+        self.write(&place(login, name)?, identity.expose())
+    }
+
+    /// Fails if the run has one of the variables `names`, each of which holds other credentials.
+    pub fn refuse_rivals(&self, login: &Login<'_>, names: &[&str]) -> Result<()> {
+        let is_set = |name: &&str| self.environment.get(name).is_some_and(|it| !it.is_empty());
+        let set = Vec::from_iter(names.iter().copied().filter(is_set)).join(" and ");
+        if set.is_empty() {
+            return Ok(());
+        }
+        let switch = login.variable_name("PROVIDER_AUTH");
+        Err(Problem::new(format!("{switch} cannot be used together with {set}")).hint(format!(
+            "remove {set} from the workspace, its variable sets and the agent's OUTRIDER_PASS_ENV, or remove {switch}"
+        )))
+    }
+
     /// Sets the variable `tfc_<service>_dynamic_credentials`, for a configuration that declares it.
     pub fn describe(&mut self, service: Service, logins: Vec<(Login<'_>, Value)>) -> Result<()> {
         if logins.is_empty() {

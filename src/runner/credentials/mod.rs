@@ -4,7 +4,10 @@
 //! saved plan holds only paths, at which the apply finds credentials of its own.
 
 mod aws;
+mod azure;
+mod gcp;
 mod installer;
+mod kubernetes;
 mod vault;
 
 pub use vault::vault_tokens;
@@ -20,11 +23,8 @@ use crate::protocol::{Job, MAX_AUDIENCES};
 
 /// Variables that ask for credentials which the agent cannot get. Ignoring one would leave the
 /// provider with whatever identity the node has.
-const UNSUPPORTED_SWITCHES: [&str; 7] = [
-    "TFC_AZURE_PROVIDER_AUTH",
-    "TFC_GCP_PROVIDER_AUTH",
+const UNSUPPORTED_SWITCHES: [&str; 4] = [
     "TFC_HCP_PROVIDER_AUTH",
-    "TFC_KUBERNETES_PROVIDER_AUTH",
     "TFC_VAULT_BACKED_AWS_AUTH",
     "TFC_VAULT_BACKED_AZURE_AUTH",
     "TFC_VAULT_BACKED_GCP_AUTH",
@@ -58,6 +58,9 @@ impl Credentials {
             }
         }
         aws::install(installer)?;
+        gcp::install(installer)?;
+        azure::install(installer)?;
+        kubernetes::install(installer)?;
         vault::install(installer, &mut self.vault_sessions).await
     }
 
@@ -73,7 +76,7 @@ fn refuse_unsupported(job: &Job) -> Result<()> {
         return Err(Problem::new(format!("{name} asks for credentials that this agent cannot get"))
             .hint("remove it; set TFC_WORKLOAD_IDENTITY_AUDIENCE, and give the provider the identity in TFC_WORKLOAD_IDENTITY_TOKEN"));
     }
-    if job.audiences().len() > MAX_AUDIENCES {
+    if job.token_audiences().len() > MAX_AUDIENCES {
         return Err(Problem::new(format!("the job names more than {MAX_AUDIENCES} audiences"))
             .hint("let provider configurations share an audience"));
     }

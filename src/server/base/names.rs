@@ -2,6 +2,7 @@
 
 pub const HOSTNAME: &str = "outrider.internal";
 pub const ORGANIZATION: &str = "default";
+pub const ORGANIZATION_ID: &str = "org-default";
 pub const SERVICES: [&str; 3] = ["tfe.v2", "tfe.v2.1", "state.v2"];
 
 /// The server's settings that are secret, and so have a variable but no flag.

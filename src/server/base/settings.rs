@@ -138,6 +138,11 @@ pub struct Retention {
     #[arg(long, env = "OUTRIDER_CONFIGURATION_RETENTION", default_value = "30d")]
     #[arg(value_parser = keep, value_name = "DURATION")]
     pub configuration_retention: Keep,
+
+    /// How long a key signs the jobs' identities before the next takes over, or `forever`
+    #[arg(long, env = "OUTRIDER_IDENTITY_KEY_LIFETIME", default_value = "90d")]
+    #[arg(value_parser = keep, value_name = "DURATION")]
+    pub identity_key_lifetime: Keep,
 }
 
 fn keep(text: &str) -> Result<Keep, &'static str> {

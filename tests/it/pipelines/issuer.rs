@@ -42,6 +42,7 @@ fn an_identity_names_its_job_and_outlives_a_rotation() {
     assert_eq!(claims["sub"], format!("{subject}:plan"));
     assert_eq!(claims["terraform_workspace_id"], workspace);
     assert_eq!(claims["terraform_run_id"], run);
+    assert_eq!(claims["terraform_project_id"], "prj-default");
     let lifetime = claims["exp"].as_i64().unwrap() - claims["iat"].as_i64().unwrap();
     assert!((600..=1500).contains(&lifetime), "{lifetime}");
     assert_eq!(verify(&site.address, "another", &plan), None);
@@ -70,7 +71,19 @@ fn an_identity_names_its_job_and_outlives_a_rotation() {
 fn a_job_that_cannot_get_what_it_asks_for_does_not_start() {
     let folder = crate::support::Folder::with("");
     for (variables, reason) in [
-        (&["TFC_GCP_PROVIDER_AUTH=true"][..], "TFC_WORKLOAD_IDENTITY_TOKEN"),
+        (&["TFC_HCP_PROVIDER_AUTH=true"][..], "TFC_WORKLOAD_IDENTITY_TOKEN"),
+        (&["TFC_GCP_PROVIDER_AUTH=true", "GOOGLE_CREDENTIALS={}"], "with GOOGLE_CREDENTIALS"),
+        (
+            &["TFC_GCP_PROVIDER_AUTH_EU=true", "TFC_GCP_WORKLOAD_PROVIDER_NAME_EU=pool"],
+            "set TFC_GCP_WORKLOAD_PROVIDER_NAME_EU to projects/NUMBER",
+        ),
+        (
+            &["TFC_AZURE_PROVIDER_AUTH_EU=true", "ARM_CLIENT_ID=a", "ARM_CLIENT_SECRET=b"],
+            "with ARM_CLIENT_ID and ARM_CLIENT_SECRET",
+        ),
+        (&["TFC_AZURE_PROVIDER_AUTH=true", "ARM_USE_OIDC=false"], "with ARM_USE_OIDC"),
+        (&["TFC_AZURE_PROVIDER_AUTH=true", "ARM_USE_OIDC=true"], "set TFC_AZURE_RUN_CLIENT_ID"),
+        (&["TFC_KUBERNETES_PROVIDER_AUTH=true", "KUBE_TOKEN=t"], "with KUBE_TOKEN"),
         (&["TFC_AWS_PROVIDER_AUTH=true", "TFC_AWS_APPLY_ROLE_ARN=arn:x"], "this phase has no role"),
         (&["TFC_AWS_PROVIDER_AUTH=true", "TFC_AWS_RUN_ROLE_ARN=arn:x\nb = c"], "is not an ARN"),
         (&["TFC_WORKLOAD_IDENTITY_AUDIENCE=cloud"], "only Outrider's server mints"),

@@ -4,6 +4,7 @@
 mod admin;
 mod aws;
 mod cli_config;
+mod clouds;
 mod engines;
 mod folders;
 mod gitlab;

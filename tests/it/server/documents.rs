@@ -274,6 +274,21 @@ fn included_resources() {
 }
 
 #[test]
+fn modules() {
+    let (site, mut record) = start();
+    let all = "organizations/default/registry-modules";
+    let net = format!("{all}/private/default/net/aws");
+    site.scratch.write("net/main.tf", "variable \"size\" { default = 1 }");
+    record.create(all, json!({"name": "net", "provider": "aws"})).is(201);
+    site.outrider_as(&site.api, "module publish net/aws 1.0.0 net").succeeds();
+    record.create(&format!("{net}/versions"), json!({"version": "1.1.0"})).is(201);
+    record.get(all).is(200);
+    record.get(&format!("{net}/version?module_version=1.0.0")).is(200);
+    record.get("organizations/default/registry-aliases").is(200);
+    record.assert_matches("modules");
+}
+
+#[test]
 fn variables_and_keys() {
     let (site, mut record) = start();
     let app = site.api.workspace("app");

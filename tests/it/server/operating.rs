@@ -106,6 +106,7 @@ fn the_full_health_check_names_the_database_and_each_background_task() {
         "dependencies",
         "dispatcher",
         "drift checks",
+        "identity keys",
         "last calls",
         "pools",
         "reindex",

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::thread;
 
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::harness::*;
@@ -12,6 +13,10 @@ use crate::support::{External, Scratch, eventually};
 
 /// Starts two replicas at the same time, on an empty database.
 pub fn replicas() -> [Site; 2] {
+    replicas_with(&[])
+}
+
+fn replicas_with(settings: &[(&str, &str)]) -> [Site; 2] {
     let external = Arc::new(External::new());
     let start = || {
         let mut site = Site::stopped(Scratch::new(), Some(external.clone()));
@@ -19,6 +24,7 @@ pub fn replicas() -> [Site; 2] {
         site.set("TFE_RUN_PIPELINE_DRIVER", "none");
         site.set("OUTRIDER_POOL_TOKEN", POOL_TOKEN);
         site.set("OUTRIDER_ADMIN_TOKEN", ADMIN_TOKEN);
+        settings.iter().for_each(|(name, value)| site.set(name, value));
         site.resume();
         site
     };
@@ -86,4 +92,26 @@ fn a_replica_recovers_when_the_database_drops_its_connections() {
     let run = first.api.queue(&workspace, json!({"plan-only": true}));
     let poll = || Some(agent.poll(20)).filter(|reply| reply.status == 200);
     eventually("the other replica hands the job out", poll).says(&run);
+}
+
+#[test]
+fn the_identity_keys_rotate_on_schedule_once_for_all_replicas() {
+    let [first, second] = replicas_with(&[("OUTRIDER_IDENTITY_KEY_LIFETIME", "3s")]);
+    let keys = |site: &Site| {
+        let listed = site.api.get("admin/oidc-settings/keys").is(200).json();
+        listed["data"].as_array().unwrap().clone()
+    };
+    let before = keys(&first);
+    let after =
+        eventually("two keys have retired", || Some(keys(&second)).filter(|it| it.len() >= 4));
+    let oldest_first = Vec::from_iter(after.iter().rev().map(|key| &key["id"]));
+    assert_eq!(oldest_first[..2], [&before[0]["id"], &before[1]["id"]]);
+
+    // A key is kept for a fixed time after it retires, so these are as far apart as the rotations.
+    let until = |key: &serde_json::Value| text(&key["attributes"]["published-until"]);
+    let ends =
+        Vec::from_iter(after[2..].iter().map(|key| until(key).parse::<Timestamp>().unwrap()));
+    assert!(ends.windows(2).all(|pair| pair[0].duration_since(pair[1]).as_secs() >= 3), "{ends:?}");
+    assert!(ends[0].duration_since(Timestamp::now()).as_hours() >= 24);
+    assert!(first.api.audit_trail("").contains(&"(server) identity-key.rotate".to_owned()));
 }

@@ -30,6 +30,10 @@ impl WebSite {
 
     /// Serves with a certificate for `127.0.0.1`, `localhost` and [`PROXIED_HOST`].
     pub fn with_tls(router: Router) -> Self {
+        Self::with_tls_for(&["127.0.0.1", "localhost", PROXIED_HOST], router)
+    }
+
+    pub fn with_tls_for(names: &[&str], router: Router) -> Self {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "test CA");
@@ -37,7 +41,7 @@ impl WebSite {
             CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
         let (key, names) = (
             KeyPair::generate().unwrap(),
-            ["127.0.0.1", "localhost", PROXIED_HOST].map(String::from),
+            Vec::from_iter(names.iter().map(|name| name.to_string())),
         );
         let certificate =
             CertificateParams::new(names).unwrap().signed_by(&key, &authority).unwrap();

@@ -14,6 +14,8 @@ use crate::server::base::{AuditEntry, Context, Db, Failure, Result};
 const RING: &str = "identity keys";
 const MAX_RETIRED_KEYS: usize = 20;
 const LONGEST_WORKSPACE_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+/// The schedule is looked at this often, since the first job or a restore may bring other keys.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Serialize, Deserialize)]
 struct Ring {
@@ -87,14 +89,53 @@ pub async fn change_identity_keys(
     change: KeyChange,
 ) -> Result<()> {
     authorize(principal, Action::ManageIdentityKeys, Resource::Site)?;
-    let known = key_ring(context).await?;
+    key_ring(context).await?;
+    change_ring(context, principal, change, |_| true).await
+}
+
+/// Rotates the keys whenever the signing one has had its time, until it is dropped.
+pub async fn rotate_on_schedule(context: &Context) {
+    let Some(lifetime) = context.settings.retention.identity_key_lifetime.0 else {
+        return std::future::pending().await;
+    };
+    loop {
+        let left = rotate_if_due(context, lifetime).await.unwrap_or_else(|failure| {
+            tracing::warn!("cannot rotate the identity keys now: {failure}");
+            lifetime
+        });
+        tokio::time::sleep(left.min(LONGEST_PAUSE)).await;
+    }
+}
+
+/// Returns how long it is until the next rotation. Of several replicas only the first rotates, since
+/// the others then find that it is not due.
+async fn rotate_if_due(context: &Context, lifetime: Duration) -> Result<Duration> {
+    let left = |ring: &Ring| {
+        let left = Timestamp::now().duration_until(ring.rotated_at + lifetime);
+        Duration::try_from(left).unwrap_or_default()
+    };
+    let Some(ring) = Ring::load(&mut context.store.read()).await? else { return Ok(lifetime) };
+    if left(&ring).is_zero() {
+        let is_due = |ring: &Ring| left(ring).is_zero();
+        change_ring(context, &Principal::Server, KeyChange::Rotate, is_due).await?;
+    }
+    Ok(left(&ring))
+}
+
+/// Makes the change if `is_wanted` says so of the ring as it is under the lock.
+async fn change_ring(
+    context: &Context,
+    principal: &Principal,
+    change: KeyChange,
+    is_wanted: impl FnOnce(&Ring) -> bool,
+) -> Result<()> {
     // Making a key is slow, so it is done outside the transaction.
     let (what, new) = match change {
         KeyChange::Rotate => ("identity-key.rotate", Some(PrivateKey::generate().await?)),
         KeyChange::Trim => ("identity-key.trim", None),
     };
     let (mut db, latest) = lock_ring(context).await?;
-    let mut ring = latest.unwrap_or(known);
+    let Some(mut ring) = latest.filter(is_wanted) else { return Ok(()) };
     let deadlines = &context.settings.deadlines;
     let longest_job =
         deadlines.job_timeout.max(LONGEST_WORKSPACE_TIMEOUT) + deadlines.timeout_grace;

@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 use super::keys::signing_key;
 use super::subject::full_name;
 use crate::protocol::{Job, MAX_AUDIENCES, random_id};
-use crate::server::base::{Context, ProjectId, Result};
+use crate::server::base::{Context, ORGANIZATION_ID, ProjectId, Result};
+use crate::server::model::Project;
 
 /// How far behind ours a verifier's clock may be.
 const CLOCK_SKEW_SECONDS: i64 = 60;
-pub const CLAIMS: [&str; 14] = [
+pub const CLAIMS: [&str; 16] = [
     "jti",
     "iss",
     "aud",
@@ -18,7 +19,9 @@ pub const CLAIMS: [&str; 14] = [
     "iat",
     "nbf",
     "exp",
+    "terraform_organization_id",
     "terraform_organization_name",
+    "terraform_project_id",
     "terraform_project_name",
     "terraform_workspace_id",
     "terraform_workspace_name",
@@ -39,7 +42,7 @@ pub async fn add_identities(
     origin: &str,
     end: Timestamp,
 ) -> Result<()> {
-    let audiences = Vec::from_iter(job.audiences().into_iter().map(str::to_owned));
+    let audiences = Vec::from_iter(job.token_audiences().into_iter().map(String::from));
     // The agent refuses a job with too many, and says why in its log.
     if audiences.is_empty() || audiences.len() > MAX_AUDIENCES {
         return Ok(());
@@ -50,10 +53,10 @@ pub async fn add_identities(
         Some(id) => db.workspace(id).await?.project,
         None => ProjectId::default(),
     };
-    let (organization, project) = (db.organization_name().await?, db.project(&project).await?.name);
+    let (organization, project) = (db.organization_name().await?, db.project(&project).await?);
     let issuer = issuer_url(context, origin);
     for audience in audiences {
-        let identity = key.sign(&claims(job, [&organization, &project], issuer, &audience, end))?;
+        let identity = key.sign(&claims(job, (&organization, &project), issuer, &audience, end))?;
         job.identities.insert(audience, identity);
     }
     Ok(())
@@ -62,13 +65,13 @@ pub async fn add_identities(
 /// Builds a token's claims. No name holds a `:`, so none can pass for another part of `sub`.
 fn claims(
     job: &Job,
-    [organization, project]: [&str; 2],
+    (organization, project): (&str, &Project),
     issuer: &str,
     audience: &str,
     end: Timestamp,
 ) -> Value {
     let Job { workspace, phase, .. } = job;
-    let full = full_name(organization, project, workspace);
+    let full = full_name(organization, &project.name, workspace);
     let now = Timestamp::now().as_second();
     json!({
         "jti": random_id("identity"),
@@ -78,8 +81,10 @@ fn claims(
         "iat": now,
         "nbf": now - CLOCK_SKEW_SECONDS,
         "exp": end.as_second(),
+        "terraform_organization_id": ORGANIZATION_ID,
         "terraform_organization_name": organization,
-        "terraform_project_name": project,
+        "terraform_project_id": project.id,
+        "terraform_project_name": project.name,
         "terraform_workspace_id": job.workspace_id,
         "terraform_workspace_name": workspace,
         "terraform_full_workspace": full,
