@@ -17,12 +17,16 @@ const PUBLIC_SOURCES: [&str; 7] = [
     "release-assets.githubusercontent.com",
 ];
 
-/// Lets the run reach the public registries, and the operator's own sources, until the result is
-/// dropped. Use it only around a command that runs none of the configuration's code, since anybody
-/// can receive data at GitHub.
+/// Lets the run reach the public registries, the job's and the operator's own sources, until the
+/// result is dropped. Use it only around a command that runs none of the configuration's code, since
+/// anybody can receive data at GitHub.
 pub fn open_registries(bench: &Workbench<'_>) -> Option<Opening> {
     let public = PUBLIC_SOURCES.iter().map(|host| format!("https://{host}"));
-    let urls = public.chain(bench.installation.source_urls());
+    let private = bench.context.job.registries.iter().flat_map(|registry| match &registry.url {
+        Some(url) => vec![url.clone()],
+        None => registry.hosts.iter().map(|host| format!("https://{host}")).collect(),
+    });
+    let urls = public.chain(private).chain(bench.installation.source_urls());
     Some(bench.egress.as_ref()?.open(urls.filter_map(|url| Destination::of_url(&url)).collect()))
 }
 

@@ -25,7 +25,7 @@ pub use ids::{
     PoolId, ProjectId, RepositoryId, SshKeyId, StateVersionId, TeamId, TokenId, UserId,
 };
 pub use metrics::METRICS;
-pub use names::{HOSTNAME, ORGANIZATION, ORGANIZATION_ID, SECRETS, SERVICES};
+pub use names::{GENERIC_HOST, HOSTNAME, ORGANIZATION, ORGANIZATION_ID, SECRETS, SERVICES};
 pub use notifier::{Topic, woken};
 pub use private_file::write_private_file;
 pub use settings::{

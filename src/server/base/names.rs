@@ -1,6 +1,8 @@
 //! The names that are the same on every server.
 
 pub const HOSTNAME: &str = "outrider.internal";
+/// The name by which Terraform Enterprise lets a module's source mean whichever server runs it.
+pub const GENERIC_HOST: &str = "localterraform.com";
 pub const ORGANIZATION: &str = "default";
 pub const ORGANIZATION_ID: &str = "org-default";
 pub const SERVICES: [&str; 3] = ["tfe.v2", "tfe.v2.1", "state.v2"];

@@ -5,11 +5,11 @@ use serde_json::json;
 use crate::cli_config::comparable;
 use crate::protocol::{is_host, is_public_registry};
 use crate::server::authz::{Action, Principal, Resource, authorize};
-use crate::server::base::{AuditEntry, Context, Db, Failure, ORGANIZATION, Result, check_name};
+use crate::server::base::{
+    AuditEntry, Context, Db, Failure, GENERIC_HOST, ORGANIZATION, Result, check_name,
+};
 use crate::server::features::registry::queries;
 
-/// The name by which Terraform Enterprise lets a source mean whichever server runs it.
-const GENERIC_HOST: &str = "localterraform.com";
 const MAX_ALIASES: usize = 100;
 
 /// A host, which has a dot, or else a namespace.

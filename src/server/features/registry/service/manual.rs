@@ -61,7 +61,7 @@ fn describe_input(input: &mut Input, body: &Body<'_>) {
     for (name, value) in body.attributes() {
         match name {
             "type" => input.kind = prose(value),
-            "default" => input.default = Some(cut(value.source())),
+            "default" => input.default = Some(code(value)),
             "description" => input.description = prose(value),
             "sensitive" => input.sensitive = value.source() != "false",
             _ => {}
@@ -71,7 +71,12 @@ fn describe_input(input: &mut Input, body: &Body<'_>) {
 
 /// A string's value, or the text of any other expression.
 fn prose(value: Expression<'_>) -> String {
-    cut(value.as_string().as_deref().unwrap_or(value.source()).trim())
+    value.as_string().map_or_else(|| code(value), |text| cut(text.trim()))
+}
+
+/// An expression's text, without the indentation that it has inside its block.
+fn code(value: Expression<'_>) -> String {
+    cut(&value.source().replace("\n  ", "\n"))
 }
 
 fn cut(text: &str) -> String {

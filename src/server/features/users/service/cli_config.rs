@@ -7,7 +7,7 @@ use super::admin_bootstrap::AdminBootstrap;
 use crate::cli_config::{CliConfig, syntax};
 use crate::problem::Result;
 use crate::protocol::{MODULES_PATH, MODULES_SERVICE, Secret};
-use crate::server::base::{HOSTNAME, SERVICES, Store, write_private_file};
+use crate::server::base::{GENERIC_HOST, HOSTNAME, SERVICES, Store, write_private_file};
 
 /// Returns whether the file holds a token.
 pub async fn write_cli_config(
@@ -37,10 +37,15 @@ pub fn cli_config_text(address: &str, hostname: Option<&str>, token: Option<&Sec
     let api = syntax::quote(&format!("{address}/api/v2/"));
     let services = SERVICES.map(|id| format!("    {:10} = {api}\n", format!("{id:?}"))).concat();
     let modules = syntax::quote(&format!("{address}{MODULES_PATH}"));
-    let services = format!("{services}    {MODULES_SERVICE:?} = {modules}\n");
-    let mut text = format!("host \"{HOSTNAME}\" {{\n  services = {{\n{services}  }}\n}}\n");
+    let modules = format!("    {MODULES_SERVICE:?} = {modules}\n");
+    let block =
+        |host, services| format!("host \"{host}\" {{\n  services = {{\n{services}  }}\n}}\n");
+    // The CLIs' own alias for this name passes over `host` blocks, so it needs one of its own.
+    let mut text = block(HOSTNAME, services + &modules) + "\n" + &block(GENERIC_HOST, modules);
     if let Some(token) = token.map(Secret::expose) {
-        for host in [HOSTNAME].into_iter().chain(hostname.filter(|name| *name != HOSTNAME)) {
+        for host in
+            [HOSTNAME, GENERIC_HOST].into_iter().chain(hostname.filter(|name| *name != HOSTNAME))
+        {
             text += &format!("\ncredentials \"{host}\" {{\n  token = \"{token}\"\n}}\n");
         }
     }
