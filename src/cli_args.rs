@@ -70,6 +70,10 @@ pub(crate) struct Flag<'a> {
 }
 
 impl CliArgs {
+    pub fn of(words: Vec<String>) -> Self {
+        Self { words, cut_at: None }
+    }
+
     /// Splits `text` as the engine does. `None` if the engine would not take it either.
     pub fn split(text: &str) -> Option<Self> {
         let (text, cut_at) = in_shell_syntax(text)?;

@@ -32,5 +32,6 @@ pub mod sandbox;
 pub mod server;
 #[cfg(feature = "server")]
 mod site;
+mod stand_in;
 pub mod telemetry;
 mod tree;

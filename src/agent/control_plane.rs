@@ -16,7 +16,7 @@ use crate::archive::{self, Links};
 use crate::logs::{Secrets, Sink};
 use crate::net::{download, send, with_file_body};
 use crate::problem::{Explain, Problem, Result};
-use crate::protocol::{Changes, Job, NetworkReport, STATE_SET_ASIDE, Secret};
+use crate::protocol::{Changes, Job, NetworkReport, STATE_SET_ASIDE, Secret, WorkspaceId};
 use crate::runner::{
     Artifact, JobSource, MAX_ARCHIVE_BYTES, StateCopy, StateSource, StateStoreError, StateVersion,
     blocking,
@@ -120,6 +120,10 @@ impl JobSource for ControlPlane<'_> {
 
     async fn fetch_state(&self, to: &Path) -> Result<bool> {
         self.state.fetch(to).await.explain("cannot download the workspace's state").hint(RUN_AGAIN)
+    }
+
+    async fn fetch_shared_state(&self, workspace: &WorkspaceId, to: &Path) -> Result<bool> {
+        StateApi::of_shared_state(self.link, self.job, workspace).fetch(to).await
     }
 
     fn state_for_backend(&self, backend: &str, has_state: bool) -> Result<StateSource> {

@@ -97,6 +97,7 @@ impl Link {
                 allocation: std::env::var("NOMAD_ALLOC_ID").ok(),
                 network_rules: true,
                 redacts_plans: true,
+                terragrunt: true,
             }),
         };
         let client = settings.client.clone();

@@ -16,7 +16,7 @@ use crate::net::{
     CallError, download, file_chunks, read_body, send, with_file_body, with_streamed_body,
 };
 use crate::problem::{Explain, Problem, Result};
-use crate::protocol::{Job, WorkspaceId};
+use crate::protocol::{Job, Secret, WorkspaceId};
 use crate::runner::{MAX_STATE_BYTES, StateCopy, StateVersion};
 
 const JSON_API: &str = "application/vnd.api+json";
@@ -24,12 +24,20 @@ const JSON_API: &str = "application/vnd.api+json";
 pub struct StateApi<'a> {
     link: &'a Link,
     job: &'a Job,
+    token: Option<&'a Secret>,
     workspace_id: OnceCell<WorkspaceId>,
 }
 
 impl<'a> StateApi<'a> {
     pub fn new(link: &'a Link, job: &'a Job) -> Self {
-        Self { link, job, workspace_id: OnceCell::new_with(job.workspace_id.clone()) }
+        let workspace_id = OnceCell::new_with(job.workspace_id.clone());
+        Self { link, job, token: job.token.as_ref(), workspace_id }
+    }
+
+    /// Reads another workspace's state, with the same token and rights as the run's own code.
+    pub fn of_shared_state(link: &'a Link, job: &'a Job, workspace: &WorkspaceId) -> Self {
+        let token = job.shared_states.as_ref().map(|shared| &shared.token);
+        Self { link, job, token, workspace_id: OnceCell::from(workspace.clone()) }
     }
 
     /// Downloads the current state to `to`, and returns whether the workspace has any.
@@ -129,7 +137,7 @@ impl<'a> StateApi<'a> {
     }
 
     fn authorized(&self, request: RequestBuilder) -> RequestBuilder {
-        self.job.token.iter().fold(request, |request, token| request.bearer_auth(token.expose()))
+        self.token.iter().fold(request, |request, token| request.bearer_auth(token.expose()))
     }
 }
 

@@ -1,5 +1,7 @@
 //! What can be told of a value without evaluating it.
 
+use std::collections::BTreeMap;
+
 use super::literal::decode;
 use super::tokens::{Kind, Token, Tokens};
 
@@ -42,6 +44,25 @@ impl<'a> Expression<'a> {
         let text =
             if opening.text.starts_with("<<-") { unindented(&lines) } else { lines.concat() };
         tokens.all(|token| token.is(")")).then_some(text)
+    }
+
+    /// The keys of its objects and blocks, at any depth, each with its value if that is a plain string.
+    pub fn strings_by_key(self) -> BTreeMap<String, Option<String>> {
+        // JSON's objects and strings are written as HCL's may be.
+        let tokens = Vec::from_iter(Tokens::new(self.source));
+        let text = |first: usize, last: usize| {
+            let range = tokens.get(first)?.start..tokens.get(last)?.end();
+            Expression::native(&self.source[range]).as_string()
+        };
+        let mut found = BTreeMap::new();
+        for at in (1..tokens.len()).filter(|&at| tokens[at].is("=") || tokens[at].is(":")) {
+            let key = match tokens[at - 1] {
+                Token { kind: Kind::Name, text, .. } => Some(text.to_owned()),
+                _ => at.checked_sub(3).and_then(|first| text(first, at - 1)),
+            };
+            found.extend(key.map(|key| (key, text(at + 1, at + 3))));
+        }
+        found
     }
 
     /// The literal text of each string in it, and each number, but no object's keys.

@@ -12,6 +12,7 @@ mod literal;
 mod module;
 mod native;
 mod references;
+pub(crate) mod terragrunt;
 mod tokens;
 mod traversals;
 #[allow(dead_code)]
@@ -23,7 +24,7 @@ pub(crate) use body::Body;
 pub(crate) use expression::Expression;
 pub(crate) use grammar::check_constant;
 pub(crate) use item::Block;
-pub(crate) use module::{is_override, loaded_files, module_files};
+pub(crate) use module::{is_module_file, is_override, loaded_files, module_files};
 pub(crate) use references::Reference;
 pub(crate) use traversals::Traversal;
 

@@ -28,11 +28,16 @@ pub(crate) fn loaded_files(names: &BTreeSet<String>, engine: EngineKind) -> Vec<
     loaded
 }
 
+/// Whether either engine might read a file of this name.
+pub(crate) fn is_module_file(name: &str) -> bool {
+    !name.starts_with('.') && split_extension(name).is_some()
+}
+
 pub(crate) fn is_override(name: &str) -> bool {
     split_extension(name).is_some_and(|(stem, _)| stem == "override" || stem.ends_with("_override"))
 }
 
-pub(super) fn split_extension(name: &str) -> Option<(&str, &str)> {
+fn split_extension(name: &str) -> Option<(&str, &str)> {
     EXTENSIONS.into_iter().find_map(|extension| Some((name.strip_suffix(extension)?, extension)))
 }
 

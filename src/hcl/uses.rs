@@ -6,7 +6,8 @@
 use std::collections::BTreeSet;
 
 use super::Body;
-use super::module::split_extension;
+use super::module::is_module_file;
+use super::terragrunt::{Anchor, Place, places_in};
 
 /// More links than Linux follows in one path, so a longer chain leads nowhere.
 const MAX_HOPS: u32 = 64;
@@ -20,6 +21,8 @@ pub(crate) enum Use {
     Path(String),
     /// Like `Path`, but relative to the root module.
     FromRoot(String),
+    /// What a Terragrunt file includes, reads or has as its source.
+    Terragrunt(Place),
     /// The file is too large to scan, so it may use anything.
     Anything,
 }
@@ -38,10 +41,13 @@ pub(crate) trait Files {
 
 /// Whether a file of this name can use others.
 pub(crate) fn is_scanned(name: &str) -> bool {
-    !name.starts_with('.') && split_extension(name).is_some()
+    is_module_file(name) || (!name.starts_with('.') && name.ends_with(".hcl"))
 }
 
 pub(crate) fn uses_in(name: &str, text: &str) -> Vec<Use> {
+    if name.ends_with(".hcl") {
+        return places_in(text).into_iter().map(Use::Terragrunt).collect();
+    }
     let mut uses = Vec::new();
     for call in Body::of_file(name, text).blocks("module", 1) {
         let Some(source) = call.body().attribute("source") else { continue };
@@ -82,17 +88,26 @@ pub(crate) fn local_dependencies(files: &impl Files, root: &str) -> BTreeSet<Str
     let mut search = Search { files, found: BTreeSet::new() };
     let Some(root) = search.add("", root) else { return search.found };
     let (mut scanned, mut ahead) = (BTreeSet::new(), vec![root.clone()]);
-    while let Some(directory) = ahead.pop() {
-        if !scanned.insert(directory.clone()) {
+    while let Some(next) = ahead.pop() {
+        if !scanned.insert(next.clone()) {
             continue;
         }
-        for name in files.names_in(&directory) {
+        // Terragrunt includes single files, whose neighbours the unit does not use.
+        let (directory, names) = if next.ends_with(".hcl") {
+            (parent(&next).to_owned(), Vec::from_iter(next.rsplit('/').next()))
+        } else {
+            (next.clone(), files.names_in(&next))
+        };
+        for name in names {
             let Some(file) = search.add(&directory, name) else { continue };
             for used in files.uses_of(&file) {
                 match used {
                     Use::Module(path) => ahead.extend(search.add(&directory, path)),
                     Use::Path(path) => drop(search.add(&directory, path)),
                     Use::FromRoot(path) => drop(search.add(&root, path)),
+                    Use::Terragrunt(place) => {
+                        ahead.extend(search.add_place(place, &root, &directory))
+                    }
                     Use::Anything => drop(search.add("", "")),
                 }
             }
@@ -101,12 +116,48 @@ pub(crate) fn local_dependencies(files: &impl Files, root: &str) -> BTreeSet<Str
     search.found
 }
 
+/// Where a path leads that a file in `written_in` has written for the Terragrunt unit `unit`.
+pub(crate) fn locate(
+    files: &impl Files,
+    place: &Place,
+    unit: &str,
+    written_in: &str,
+) -> Option<String> {
+    Search { files, found: BTreeSet::new() }.add_place(place, unit, written_in)
+}
+
 struct Search<'a, F> {
     files: &'a F,
     found: BTreeSet<String>,
 }
 
 impl<F: Files> Search<'_, F> {
+    /// Like [`Self::add`]. A search of the directories above also adds the nearer places at which it
+    /// finds nothing, since a file that comes or goes there changes its result.
+    fn add_place(&mut self, place: &Place, unit: &str, written_in: &str) -> Option<String> {
+        let name = match &place.anchor {
+            Anchor::Unit => return self.add(unit, &place.path),
+            Anchor::OwnFile => return self.add(written_in, &place.path),
+            Anchor::Repository => return self.add("", &place.path),
+            Anchor::Holding(name) => name,
+        };
+        let mut directory = unit;
+        while !directory.is_empty() {
+            directory = parent(directory);
+            let reached = self.add(directory, &place.path);
+            let Some(sought) = self.add(directory, name) else { continue };
+            let is_file = self
+                .files
+                .names_in(parent(&sought))
+                .iter()
+                .any(|it| sought.rsplit('/').next() == Some(it));
+            if is_file || !self.files.names_in(&sought).is_empty() {
+                return reached;
+            }
+        }
+        None
+    }
+
     /// Adds where `path` leads from `directory`, and each link on the way. Returns that place,
     /// unless it is outside the repository.
     fn add(&mut self, directory: &str, path: &str) -> Option<String> {

@@ -54,6 +54,9 @@ pub struct ExtensionOffer {
     /// Whether the agent can upload a plan's list of changes and the redacted plan.
     #[serde(default)]
     pub redacts_plans: bool,
+    /// Whether the agent has Terragrunt prepare a job that asks for it, or else fails the job.
+    #[serde(default)]
+    pub terragrunt: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::{NetworkLevel, Registry, RunId, Secret, WorkspaceId};
+use super::{NetworkLevel, Registry, RunId, Secret, TerragruntJob, WorkspaceId};
 
 pub const DEFAULT_JOB_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
 
@@ -25,6 +25,8 @@ pub struct Job {
     pub working_directory: String,
     pub timeout: Duration,
     pub engine: EngineRequest,
+    /// Present if the working directory is a Terragrunt unit.
+    pub terragrunt: Option<TerragruntJob>,
     pub options: PlanOptions,
     /// Of two variables with one key, the later wins.
     pub variables: Vec<Variable>,
@@ -62,6 +64,7 @@ impl Job {
             working_directory: String::new(),
             timeout: DEFAULT_JOB_TIMEOUT,
             engine: EngineRequest::default(),
+            terragrunt: None,
             options: PlanOptions::default(),
             variables: Vec::new(),
             former_values: Vec::new(),

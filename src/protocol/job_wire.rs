@@ -61,6 +61,7 @@ impl Job {
             "outrider": {
                 "workspace_id": self.workspace_id,
                 "preferred_engine": self.engine.preferred,
+                "terragrunt": self.terragrunt,
                 "typed_variables": self.variables,
                 "former_values": self.former_values,
                 "sensitive_environment": sensitive_environment,
@@ -153,6 +154,7 @@ impl Fields<'_> {
             workspace_id: self.optional("workspace_id", "an id")?,
             working_directory: self.text("working_directory")?.unwrap_or_default(),
             engine: self.engine()?,
+            terragrunt: self.optional("terragrunt", "a list of units")?,
             options: self.options()?,
             variables: self.variables()?,
             former_values: self

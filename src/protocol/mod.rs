@@ -13,6 +13,7 @@ mod network;
 mod outcome;
 mod secret;
 mod state;
+mod terragrunt;
 mod versions;
 
 pub(crate) use change_list::*;
@@ -28,4 +29,5 @@ pub use network::*;
 pub use outcome::*;
 pub use secret::Secret;
 pub use state::*;
+pub use terragrunt::*;
 pub(crate) use versions::*;

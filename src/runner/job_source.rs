@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use crate::logs::Sink;
 use crate::problem::{Problem, Result};
-use crate::protocol::{Changes, NetworkReport, Secret, StateStamp};
+use crate::protocol::{Changes, NetworkReport, Secret, StateStamp, WorkspaceId};
 
 /// The source of a job's inputs, and the destination of its results.
 ///
@@ -24,6 +24,11 @@ pub trait JobSource: Send + Sync {
 
     /// Writes the workspace's state to `to`, and says whether there is any.
     async fn fetch_state(&self, to: &Path) -> Result<bool>;
+
+    /// Like [`Self::fetch_state`], for a workspace that shares its state with this one.
+    async fn fetch_shared_state(&self, _workspace: &WorkspaceId, _to: &Path) -> Result<bool> {
+        Err(Problem::new("only a control plane has other workspaces"))
+    }
 
     /// Decides which state to plan against when the configuration names a backend that the run does
     /// not use. Planning from the wrong state would build everything twice.

@@ -118,6 +118,7 @@ async fn execute(
 
 /// A job that only validates touches no state, gets no identity and runs no hook.
 async fn validate(bench: &mut Workbench<'_>) -> Result<Changes, Failure> {
+    steps::terragrunt::prepare(bench).await?;
     steps::init::run(bench).await?;
     steps::validate::run(bench).await?;
     Ok(Changes::default())
@@ -127,6 +128,7 @@ async fn plan(bench: &mut Workbench<'_>) -> Result<Changes, Failure> {
     let early_result = steps::export::early_result(bench);
     let planned: Result<Changes, Problem> = async {
         steps::hooks::before(bench).await?;
+        steps::terragrunt::prepare(bench).await?;
         steps::init::run(bench).await?;
         steps::backend::connect(bench).await?;
         let changes = steps::plan::run(bench).await;
@@ -158,6 +160,7 @@ async fn plan(bench: &mut Workbench<'_>) -> Result<Changes, Failure> {
 
 async fn apply(bench: &mut Workbench<'_>) -> Result<Changes, Failure> {
     let applied = async {
+        steps::terragrunt::restore(bench).await?;
         steps::hooks::before(bench).await?;
         if bench.manifest.uses_providers {
             steps::init::run(bench).await?;

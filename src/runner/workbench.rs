@@ -36,6 +36,8 @@ pub struct Workbench<'a> {
     pub program: PathBuf,
     /// The provider relay, which is this binary, if the run can start it.
     pub relay: Option<PathBuf>,
+    /// Terragrunt, as the run sees it, if this job is to start it.
+    pub terragrunt: Option<PathBuf>,
     /// The `-var-file` flags.
     pub variable_flags: Vec<String>,
     /// The `-var-file` flags for the variables that the apply of a saved plan needs again.

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::discover;
 use super::output::{Columns, Output};
 use super::values::{items, resource};
 use crate::cli::input::read_value;
@@ -48,6 +49,8 @@ pub enum Verb {
     List,
     /// List the repositories that workspaces follow, and what is wrong with each
     Repositories,
+    /// Propose a workspace for each root module and Terragrunt unit of a repository, or create them
+    Discover(discover::Discover),
     /// Delete a connection that no workspace uses
     Disconnect { name: String },
     /// Let an account's reviews count as a user's approvals
@@ -135,6 +138,9 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
                 );
             }
             Ok(Output::list(&found, REPOSITORIES))
+        }
+        Verb::Discover(args) => {
+            discover::run(api, args, async |name, branch| vcs_repo(api, name, branch).await).await
         }
         Verb::Disconnect { name } => {
             let connection = find(api, &name).await?;

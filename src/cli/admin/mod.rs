@@ -4,6 +4,7 @@ mod approval;
 mod audit;
 mod common;
 mod dependency;
+mod discover;
 mod drift;
 mod git;
 mod grants;

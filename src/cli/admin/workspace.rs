@@ -117,6 +117,9 @@ pub struct Settings {
     /// The root module, relative to the uploaded folder
     #[arg(long, value_name = "DIR")]
     working_directory: Option<String>,
+    /// terragrunt, if the working directory is a Terragrunt unit
+    #[arg(long)]
+    wrapper: Option<String>,
     #[command(flatten)]
     repository: RepositoryFlags,
     /// remote; agent, which is remote in a pool of its own; or local, to keep only state and locks
@@ -377,6 +380,7 @@ impl Settings {
             "engine": self.engine,
             "terraform-version": self.engine_version,
             "working-directory": self.working_directory,
+            "wrapper": self.wrapper,
             "execution-mode": self.execution_mode,
             "agent-pool-id": pool,
             "image": self.image,

@@ -103,7 +103,7 @@ async fn examine_on_path(program: &Path, cache: &Cache) -> Result<Engine> {
     Ok(engine)
 }
 
-fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
+pub fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
     let executable = |path: &PathBuf| {
         path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     };

@@ -10,4 +10,4 @@ mod version_file;
 pub use build::Build;
 pub use choice::{Search, begin, settle};
 pub use clues::Clues;
-pub use find::Engine;
+pub use find::{Engine, on_path};

@@ -43,7 +43,8 @@ async fn check_upload(
     let (inspected, kind) = ((tree.clone(), module_dir.clone()), engine.kind);
     let module = blocking(move || RootModule::inspect(&inspected.0, &inspected.1, kind)).await?;
     // With only the override file in it, an empty directory would plan to destroy everything.
-    if !module.has_files && !context.job.options.destroy {
+    let is_unit = context.job.terragrunt.is_some();
+    if !module.has_files && !context.job.options.destroy && !is_unit {
         return Err(Problem::new(format!(
             "there are no configuration files in `{}`",
             Path::new(".").join(&module_dir).display()
@@ -52,7 +53,9 @@ async fn check_upload(
     }
     local_backend::remove_uploaded_state(&tree.join(&module_dir))?;
     let (mut state, mut own_backend, mut hidden_override) = (fetched.stamp().cloned(), None, None);
-    if context.job.carries_state() {
+    if is_unit {
+        // The root module is not there until Terragrunt has run, whose step does the rest.
+    } else if context.job.carries_state() {
         local_backend::refuse_encryption(module.encrypts_state)?;
         if let Some(name) = &module.backend
             && let StateSource::Empty(notice) =
@@ -76,10 +79,11 @@ async fn check_upload(
         ephemeral_variables: module.ephemeral_variables,
         uses_providers: true,
         provider_blocks: Some(module.provider_blocks)
-            .filter(|_| !module.uncertain && !module.repeats_a_provider),
+            .filter(|_| !module.uncertain && !module.repeats_a_provider && !is_unit),
         own_backend,
         hidden_override,
         planned: None,
+        terragrunt: None,
     })
 }
 

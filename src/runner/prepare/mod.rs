@@ -10,6 +10,7 @@ mod inputs;
 mod network;
 mod path_grants;
 mod sandbox;
+mod terragrunt;
 mod variables;
 
 use std::path::Path;
@@ -69,6 +70,7 @@ pub async fn run<'a>(context: Context<'a>, stopwatch: &'a Stopwatch) -> Result<W
         state,
         program: sandboxed.program,
         relay: sandboxed.relay,
+        terragrunt: sandboxed.terragrunt,
         variable_flags,
         apply_variable_flags,
         cache: fetched.cache,

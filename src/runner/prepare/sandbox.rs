@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::fetch::Fetched;
 use super::path_grants::PathGrants;
-use super::{account, hooks, inputs, network};
+use super::{account, hooks, inputs, network, terragrunt};
 use crate::cache::KnownVersion;
 use crate::egress::Egress;
 use crate::problem::{Explain, Result};
@@ -26,6 +26,7 @@ pub struct Sandboxed<'a> {
     /// The engine's path as the run sees it.
     pub program: PathBuf,
     pub relay: Option<PathBuf>,
+    pub terragrunt: Option<PathBuf>,
     pub installation: Installation,
 }
 
@@ -57,6 +58,7 @@ pub async fn build<'a>(
     grants.allow_reading(engine.wrapped.iter().chain(&relay).cloned());
     grants.allow_reading(installation.readable_paths().into_iter().chain(cache.readable_paths()));
     let hooks = hooks::find(context, &mut grants)?;
+    let terragrunt = terragrunt::find(job, workdir, &mut grants)?;
 
     // Each of these writes files for the run, and returns the variables that point at them.
     let mut variables = inputs::trusted_roots(context, workdir)?;
@@ -69,7 +71,7 @@ pub async fn build<'a>(
     let (sandbox, egress) =
         network::start_sandbox(context, grants.into_policy()?, &mut environment).await?;
     let session = Session { context, sandbox, layers, directory: PathBuf::from("/") };
-    Ok(Sandboxed { session, egress, environment, hooks, program, relay, installation })
+    Ok(Sandboxed { session, egress, environment, hooks, program, relay, terragrunt, installation })
 }
 
 /// Finds out which build the engine is, logs that, and puts the engine on the run's `PATH`. This

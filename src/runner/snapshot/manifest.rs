@@ -1,6 +1,6 @@
 //! The record of a plan that travels in its snapshot.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -35,4 +35,19 @@ pub struct Manifest {
     /// releases.
     #[serde(default)]
     pub planned: Option<Changes>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terragrunt: Option<Additions>,
+}
+
+/// What Terragrunt has for the engine, besides the module's files.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Additions {
+    /// The unit's inputs as `TF_VAR_NAME`, and the `env_vars` of its `extra_arguments`.
+    pub environment: BTreeMap<String, String>,
+    /// The flags for each of the engine's commands.
+    pub flags: BTreeMap<String, String>,
+    /// The inputs that hold a secret.
+    pub sensitive_inputs: BTreeSet<String>,
+    /// The sensitive outputs of its dependencies, in JSON, which the apply must mask too.
+    pub secrets: Vec<String>,
 }

@@ -10,7 +10,7 @@ mod restore;
 
 pub use carried::LeftBehind;
 pub use credential_search::CredentialSearch;
-pub use manifest::Manifest;
+pub use manifest::{Additions, Manifest};
 pub use restore::restore;
 
 use std::io::{BufReader, BufWriter, Read, Write};

@@ -15,4 +15,5 @@ pub mod plan;
 mod relay_env;
 pub mod sensitive;
 pub mod store_snapshot;
+pub mod terragrunt;
 pub mod validate;

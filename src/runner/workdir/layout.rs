@@ -21,6 +21,8 @@ pub const STATE: &str = "state";
 /// that the agent serves.
 pub const JOURNAL_SOCKET: &str = "journal.sock";
 pub const BACKEND_SOCKET: &str = "backend.sock";
+/// Also there: where the engine's stand-in reaches the agent, while Terragrunt runs.
+pub const STAND_IN_SOCKET: &str = "stand-in.sock";
 
 /// What the agent writes for the run. Read-only there, and never part of a snapshot.
 pub const INPUTS: &str = "inputs";

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::drift::{Baseline, Drift, OwnVariables};
 use super::network::NetworkSettings;
 use super::repository::GitSettings;
-use crate::protocol::{EngineKind, RunId, WorkspaceId};
+use crate::protocol::{EngineKind, RunId, WorkspaceId, Wrapper};
 use crate::server::base::{Actor, ConfigurationId, PoolId, ProjectId, SshKeyId, StateVersionId};
 
 const DEFAULT_ASSESSMENT_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
@@ -213,6 +213,8 @@ pub struct Execution {
     pub working_directory: String,
     pub engine: Option<EngineKind>,
     pub engine_version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wrapper: Option<Wrapper>,
     /// If unset, runs use the default pool.
     pub pool: Option<PoolId>,
     pub image: Option<String>,

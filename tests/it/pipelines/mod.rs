@@ -5,6 +5,7 @@ mod admin;
 mod aws;
 mod cli_config;
 mod clouds;
+mod discover;
 mod engines;
 mod folders;
 mod gitlab;
@@ -14,6 +15,7 @@ mod runs;
 mod s3_backend;
 mod sign_on;
 mod submit;
+mod terragrunt;
 mod vault;
 
 use std::io::{Seek, Write};

@@ -8,7 +8,6 @@ use super::modules::Modules;
 use super::trace::Tracer;
 use crate::hcl::Expression;
 use crate::problem::Result;
-use crate::protocol::Job;
 use crate::runner::root_module::RootModule;
 use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::{blocking, write_private};
@@ -19,7 +18,7 @@ const OVERRIDE_FILE: &str = "zzz_outrider_sensitive_override.tf";
 /// declarations to its apply.
 pub async fn mark(bench: &Workbench<'_>, root: &RootModule) -> Result<()> {
     let context = bench.context;
-    let mut names = given_as_sensitive(context.job);
+    let mut names = given_as_sensitive(bench);
     names.retain(|name| root.variables.contains(name) && !root.sensitive_variables.contains(name));
     if names.is_empty() || context.job.options.keep_declarations {
         return Ok(());
@@ -73,9 +72,11 @@ fn may_list_override(text: &str) -> bool {
     )
 }
 
-pub fn given_as_sensitive(job: &Job) -> BTreeSet<String> {
+pub fn given_as_sensitive(bench: &Workbench<'_>) -> BTreeSet<String> {
+    let job = bench.context.job;
+    let inputs = bench.manifest.terragrunt.iter().flat_map(|it| it.sensitive_inputs.clone());
     let variables = job.variables.iter().filter(|it| it.sensitive).map(|it| it.key.as_str());
     let environment = job.environment.iter().filter(|it| it.sensitive);
     let environment = environment.filter_map(|it| it.key.strip_prefix("TF_VAR_"));
-    variables.chain(environment).map(str::to_owned).collect()
+    variables.chain(environment).map(str::to_owned).chain(inputs).collect()
 }

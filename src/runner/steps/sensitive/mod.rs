@@ -23,8 +23,7 @@ use crate::runner::workdir::files::blocking;
 pub async fn begin(bench: &Workbench<'_>) {
     let context = bench.context;
     context.job.former_values.iter().for_each(|value| mask_value(context.secrets, value));
-    let has_sensitive =
-        mask_values(bench).await || !marks::given_as_sensitive(context.job).is_empty();
+    let has_sensitive = mask_values(bench).await || !marks::given_as_sensitive(bench).is_empty();
     let may_matter = has_sensitive || context.secrets.may_spell_a_name();
     if let Some(state) = bench.state.clone().filter(|_| may_matter) {
         let secrets = context.secrets.clone();

@@ -22,4 +22,6 @@ pub struct Agent {
     pub network_rules: bool,
     #[serde(default)]
     pub redacts_plans: bool,
+    #[serde(default)]
+    pub terragrunt: bool,
 }

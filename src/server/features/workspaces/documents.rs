@@ -6,7 +6,7 @@ use humantime::format_duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::EngineKind;
+use crate::protocol::{EngineKind, Wrapper};
 use crate::server::authz::{Action, Principal, may};
 use crate::server::base::PoolId;
 use crate::server::http::jsonapi::{NameOnly, Resource};
@@ -25,6 +25,7 @@ pub struct WorkspaceAttributes {
     engine: Option<EngineKind>,
     pub terraform_version: String,
     working_directory: String,
+    wrapper: Option<Wrapper>,
     execution_mode: ExecutionMode,
     operations: bool,
     agent_pool_id: Option<PoolId>,
@@ -106,6 +107,7 @@ pub fn workspace_resource(
         engine: execution.engine,
         terraform_version: execution.engine_version.as_deref().unwrap_or(UNPINNED).to_owned(),
         working_directory: execution.working_directory.clone(),
+        wrapper: execution.wrapper,
         execution_mode: execution_mode(settings),
         operations: !settings.local_execution,
         agent_pool_id: execution.pool.clone(),

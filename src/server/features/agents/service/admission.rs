@@ -87,6 +87,7 @@ pub async fn register(
         label,
         network_rules: offer.is_some_and(|offer| offer.network_rules),
         redacts_plans: offer.is_some_and(|offer| offer.redacts_plans),
+        terragrunt: offer.is_some_and(|offer| offer.terragrunt),
     };
     if let Some((_, job)) = admitted {
         let (mut change, mut job) = Change::of_job(context, &job.id).await?;
@@ -211,6 +212,12 @@ async fn grant_lease(context: &Context, seen: &Agent, job: &JobId) -> Result<Opt
     }
     let deadlines = &context.settings.deadlines;
     let mut run = change.db.run(&job.run).await?;
+    if run.execution.wrapper.is_some() && !agent.terragrunt {
+        let refusal = "the workspace's wrapper is Terragrunt, which its agent does not know, so nothing \
+                       was run\nhint: upgrade the pool's agents";
+        change.fire(&mut run, Event::NeverStarted, Some(refusal)).await?;
+        return change.commit().await.map(|_| None);
+    }
     let until = change.now + context.job_timeout(run.execution.timeout) + deadlines.timeout_grace;
     job.stage = JobStage::Claimed { until };
     // Add 10 % to the lease, so that the first heartbeat need not renew it.

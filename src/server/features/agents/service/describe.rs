@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use crate::protocol::{
-    ArtifactUrls, EnvVar, Job, MODULES_PATH, Phase, Registry, Secret, SharedStates, Variable,
+    ArtifactUrls, EnvVar, Job, MODULES_PATH, Phase, Registry, Secret, SharedStates, TerragruntJob,
+    Variable,
 };
 use crate::server::base::{Context, Result, UrlPurpose};
-use crate::server::features::{identities, network, registry, ssh_keys, variables};
+use crate::server::features::{dependencies, identities, network, registry, ssh_keys, variables};
 use crate::server::model::{
     Category, Export, JobRecord, JobStage, Mode, Run, Workspace, engine_request_of,
 };
@@ -36,6 +37,11 @@ pub async fn describe_job(context: &Context, leased: Leased, origin: &str) -> Re
     // The payload counts in whole seconds.
     job.timeout = timeout.max(Duration::from_secs(1));
     job.engine = engine_request_of(&run);
+    if run.execution.wrapper.is_some() {
+        job.terragrunt = Some(TerragruntJob {
+            units: dependencies::service::units_for(&mut db, &workspace).await?,
+        });
+    }
     job.options = run.options.clone();
     let levels = network::service::levels_in(context, &mut db, &workspace, &record.pool).await?;
     job.network.clone_from(levels.of(record.phase));

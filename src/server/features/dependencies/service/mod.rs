@@ -8,6 +8,7 @@ mod plans;
 mod readiness;
 mod schedule;
 mod triggers;
+mod units;
 
 #[allow(unused_imports)]
 pub use merges::{add_run_in_order, in_order};
@@ -17,3 +18,4 @@ pub use schedule::keep_order;
 pub use triggers::{
     Direction, NamedTrigger, create_trigger, delete_trigger, get_trigger, list_triggers,
 };
+pub use units::units_for;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::repository::{VcsRepo, given};
 use super::tags::{Binding, Tag};
-use crate::protocol::EngineKind;
+use crate::protocol::{EngineKind, Wrapper};
 use crate::server::base::{Failure, ORGANIZATION, PoolId, ProjectId, Result, SshKeyId};
 use crate::server::features::workspaces::documents::{ExecutionMode, UNPINNED};
 use crate::server::http::jsonapi::{Data, Identifier, named};
@@ -48,6 +48,8 @@ pub struct Attributes {
     description: Option<Option<String>>,
     #[serde(deserialize_with = "named")]
     engine: Option<Option<EngineKind>>,
+    #[serde(deserialize_with = "named")]
+    wrapper: Option<Option<Wrapper>>,
     #[serde(deserialize_with = "named")]
     terraform_version: Option<Option<String>>,
     #[serde(deserialize_with = "named")]
@@ -183,6 +185,7 @@ impl Request {
         let version = new.terraform_version.filter(|_| client.cli.is_none());
         set(&mut execution.engine_version, version.map(|pin| pin.filter(|pin| pin != UNPINNED)));
         set(&mut execution.engine, new.engine);
+        set(&mut execution.wrapper, new.wrapper);
         set(&mut execution.working_directory, new.working_directory.map(Option::unwrap_or_default));
         set(&mut execution.image, new.image);
         set(&mut execution.timeout, period("timeout", new.timeout)?);

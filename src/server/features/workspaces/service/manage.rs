@@ -248,6 +248,11 @@ fn check(settings: &WorkspaceSettings) -> Result<()> {
     if !is_within(settings.assessment_interval, 366 * DAY) {
         return refuse("`assessment-interval` is from 1s to 366d");
     }
+    if execution.own_backend && execution.wrapper.is_some() {
+        return refuse(
+            "with a `wrapper` this server holds the state, so `own-backend` must be off",
+        );
+    }
     if execution.own_backend && settings.local_execution {
         return refuse("with `own-backend` and local execution nothing would be left to do here");
     }
