@@ -21,6 +21,7 @@ pub mod logs;
 mod markdown;
 pub mod net;
 pub mod nomad;
+mod policy;
 pub mod problem;
 pub mod protocol;
 pub mod providers;

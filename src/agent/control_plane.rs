@@ -54,6 +54,7 @@ impl<'a> ControlPlane<'a> {
             &urls.provider_schemas,
             &urls.change_list,
             &urls.redacted_plan,
+            &urls.findings,
         ]
         .into_iter()
         .flatten()
@@ -94,6 +95,7 @@ impl<'a> ControlPlane<'a> {
             }
             Artifact::ChangeList => ("the list of changes", self.job.urls.change_list.as_ref()),
             Artifact::RedactedPlan => ("the redacted plan", self.job.urls.redacted_plan.as_ref()),
+            Artifact::Findings => ("the policies' findings", self.job.urls.findings.as_ref()),
         }
     }
 }

@@ -98,6 +98,7 @@ impl Link {
                 network_rules: true,
                 redacts_plans: true,
                 terragrunt: true,
+                judges_plans: true,
             }),
         };
         let client = settings.client.clone();

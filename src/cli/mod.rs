@@ -48,7 +48,7 @@ use self::error::CommandError::{self, BadUsage};
 use self::error::print_error;
 use crate::problem::{Explain, Result};
 use crate::sandbox::{SUPERVISOR_ARGUMENT, supervise};
-use crate::{relay, stand_in};
+use crate::{policy, relay, stand_in};
 
 /// Runs each Terraform or OpenTofu plan and apply in a fresh, sandboxed Nomad batch job
 #[derive(Debug, Parser)]
@@ -109,6 +109,9 @@ pub fn main() -> ExitCode {
     }
     if args.first().is_some_and(|program| std::path::Path::new(program).ends_with(stand_in::NAME)) {
         return stand_in::main(&args[1..]);
+    }
+    if args.get(1).is_some_and(|first| first == policy::ARGUMENT) {
+        return policy::main();
     }
     let (problem, status) = match execute(with_agent_defaults(args)) {
         Ok(status) => return status,

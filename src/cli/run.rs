@@ -20,10 +20,11 @@ use super::signals::stop_on_signals;
 use crate::folder::Module;
 use crate::local::{self, LocalRun, Stream};
 use crate::logs::Secrets;
+use crate::policy;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{
     EngineRequest, EnvVar, HostRule, Job, JobStatus, MAX_JOB_BYTES, NetworkLevel, NetworkMode,
-    NetworkRules, Outcome, Phase, RunId,
+    NetworkRules, Outcome, Phase, Policies, PolicySource, RunFacts, RunId,
 };
 use crate::runner::{Settings, StopReason};
 use crate::sandbox::shield_this_process;
@@ -64,6 +65,10 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     parallelism: Option<u32>,
 
+    /// Hold the plan to the policy set in DIR, and fail if a mandatory policy does; repeatable
+    #[arg(long, value_name = "DIR")]
+    policy: Vec<PathBuf>,
+
     /// Limit the whole run, as in 90s or 1h30m [default: 2h]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
@@ -86,6 +91,9 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, CommandE
     shield_this_process()?;
     telemetry::start_log(LevelFilter::WARN, false);
     let mut job = args.job(matches).map_err(BadUsage)?;
+    if !args.policy.is_empty() {
+        job.policies = Some(args.policies().await?);
+    }
     let run_id = job.run_id.clone();
     let Args { directory, state, apply, json, runner, job: replayed, .. } = args;
     let (log_to, on_terminal) = if json {
@@ -157,6 +165,20 @@ impl Args {
         job.variables.extend(self.plan.variables(matches)?);
         job.environment.extend(self.environment()?);
         Ok(job)
+    }
+
+    /// Reads and checks the sets before the plan, as a server does when they are uploaded.
+    async fn policies(&self) -> Result<Policies> {
+        let mut sets = Vec::new();
+        for directory in &self.policy {
+            let name = directory.display().to_string();
+            let checked = policy::read_checked(directory).await;
+            let files = checked.explain(format_args!("cannot use the policy set `{name}`"))?;
+            sets.push(PolicySource { name, version: None, overridable: false, files });
+        }
+        let created_at = jiff::Timestamp::now().to_string();
+        let run = RunFacts { created_at, speculative: !self.apply, ..RunFacts::default() };
+        Ok(Policies { sets, run })
     }
 
     fn environment(&self) -> Result<Vec<EnvVar>> {

@@ -21,6 +21,9 @@ pub struct RunnerArgs {
     /// The engine: terraform, tofu, or the path of either [default: the one on PATH, Terraform first]
     #[arg(long, env = "OUTRIDER_ENGINE", value_name = "ENGINE", value_parser = engine_choice)]
     pub engine: Option<EngineChoice>,
+    /// How long one policy may take
+    #[arg(long, env = "OUTRIDER_POLICY_TIMEOUT", value_name = "DURATION", default_value = "1m", value_parser = humantime::parse_duration)]
+    policy_timeout: Duration,
 
     #[command(flatten, next_help_heading = "Sandbox")]
     sandbox: SandboxArgs,
@@ -123,7 +126,7 @@ impl RunnerArgs {
 
     /// Checks the settings, and makes the data directory.
     pub fn into_settings(self, colour: bool) -> Result<Settings> {
-        let Self { engine, sandbox, directories, network: site, hooks } = self;
+        let Self { engine, policy_timeout, sandbox, directories, network: site, hooks } = self;
         let variable =
             |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let operator_home = variable("HOME");
@@ -178,6 +181,7 @@ impl RunnerArgs {
                 pre_apply: own(hooks.hook_pre_apply_timeout),
                 post_apply: own(hooks.hook_post_apply_timeout),
             },
+            policy_timeout,
             colour,
         };
         fs_err::create_dir_all(&settings.data_dir)

@@ -2,6 +2,7 @@
 
 pub(crate) mod canary;
 mod locate;
+mod policy_check;
 mod resource;
 
 use std::fs::File;
@@ -15,6 +16,7 @@ use url::Url;
 
 pub(crate) use self::locate::{DEFAULT_HOST, addresses_of};
 pub use self::locate::{Server, locate};
+pub(crate) use self::policy_check::PolicyCheck;
 pub use self::resource::{Resource, link};
 use crate::net::{CallError, Repeat, read_body, send, with_file_body, with_retries};
 use crate::problem::{Explain, Problem, Result};

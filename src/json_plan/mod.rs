@@ -5,6 +5,7 @@ mod hide;
 mod outline;
 mod redacted;
 mod schemas;
+mod sensitive;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -12,4 +13,5 @@ mod walk;
 pub use outline::Outline;
 pub use redacted::write_redacted;
 pub use schemas::Schemas;
+pub use sensitive::learn_sensitive_values;
 pub use walk::{Choice, walk};

@@ -11,6 +11,7 @@ use super::state_file::StateFile;
 use super::{LocalRun, placement, recovery};
 use crate::archive;
 use crate::logs::Sink;
+use crate::policy::Findings;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{RunId, Secret};
 use crate::runner::{
@@ -26,6 +27,7 @@ pub struct Folder {
     left_out: Vec<PathBuf>,
     state: Arc<StateFile>,
     journal: OnceLock<JournalFile>,
+    pub findings: OnceLock<Findings>,
     state_was_named: bool,
     follows_local_backend: bool,
     /// Holds the snapshot between the two jobs, if there is a second.
@@ -66,6 +68,7 @@ impl Folder {
             directory,
             state,
             journal: OnceLock::new(),
+            findings: OnceLock::new(),
             state_was_named,
             follows_local_backend: run.state.is_none(),
             between_jobs: run.apply.then(|| Scratch::within(&settings.work_dir())).transpose()?,
@@ -137,7 +140,11 @@ impl JobSource for Folder {
         artifact == Artifact::Snapshot && self.between_jobs.is_some()
     }
 
-    async fn store(&self, _snapshot: Artifact, file: &Path) -> Result<()> {
+    async fn store(&self, artifact: Artifact, file: &Path) -> Result<()> {
+        if artifact == Artifact::Findings {
+            let _ = self.findings.set(serde_json::from_slice(&fs_err::read(file)?)?);
+            return Ok(());
+        }
         Ok(fs_err::rename(file, self.snapshot()?)?)
     }
 

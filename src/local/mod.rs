@@ -14,7 +14,8 @@ use futures_util::future::join_all;
 
 use self::folder::Folder;
 use crate::logs::{Log, Secrets};
-use crate::problem::Result;
+use crate::policy::Findings;
+use crate::problem::{Problem, Result};
 use crate::protocol::{Job, JobStatus, MAX_LOG_BYTES, Outcome, Phase};
 use crate::runner::{self, Context, JobSource, Removal, Settings, Stop};
 
@@ -52,6 +53,10 @@ async fn plan_and_apply(
         let context = Context { job: &job, home: &source, settings, log: &log, secrets, stop };
         let (outcome, removal) = runner::run_to_result(context).await;
         removals.push(removal);
+        let outcome = match source.findings.get().filter(|_| job.phase == Phase::Plan) {
+            Some(findings) => judged(outcome, findings, run.apply, &log),
+            None => outcome,
+        };
         // A closed output, as after `| head`, does not fail the run.
         let _ = shipper.finish().await;
         Ok((job.phase, outcome))
@@ -64,10 +69,31 @@ async fn plan_and_apply(
     }
     let timeout = run.job.timeout.saturating_sub(started.elapsed());
     source.begin_journal(&run.job.run_id, settings);
-    let applied = execute(Job { phase: Phase::Apply, timeout, ..run.job.clone() }).await;
+    let applied =
+        execute(Job { phase: Phase::Apply, timeout, policies: None, ..run.job.clone() }).await;
     // An apply that fails before its engine starts has no final state, and nothing to recover.
     if !applied.as_ref().is_ok_and(|(_, outcome)| outcome.state_incomplete) {
         source.discard_journal().await;
     }
     applied
+}
+
+/// Logs the findings, and fails the plan if they would keep a server from applying it.
+fn judged(planned: Outcome, findings: &Findings, is_to_apply: bool, log: &Log) -> Outcome {
+    log.line(&format!("\n{}", findings.text().trim_end()));
+    let counts = findings.counts();
+    let problem = if counts.blocks() {
+        Problem::new(format!("the plan does not pass its policies: {counts}"))
+    } else if is_to_apply && counts.needs_approval > 0 {
+        Problem::new("a policy asks for approval, which a local run cannot get")
+            .hint("nothing was applied; submit the run to a server")
+    } else {
+        return planned;
+    };
+    log.line(&format!("\nerror: {problem}"));
+    if planned.status == JobStatus::Finished {
+        Outcome { changes: planned.changes, ..Outcome::errored(&problem) }
+    } else {
+        planned
+    }
 }

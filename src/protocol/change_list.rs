@@ -15,15 +15,21 @@ pub(crate) struct ChangeList {
     pub changes: Vec<ListedChange>,
     /// How many changes the list leaves out.
     pub left_out: usize,
+    /// The list is surely that of the plan which would be applied: run code could not change it.
+    #[serde(default)]
+    pub is_sealed: bool,
 }
 
 #[cfg(feature = "server")]
 impl ChangeList {
-    /// Whether something is destroyed or replaced. What is left out, or has an unknown verb, may be.
+    /// Whether something is destroyed or replaced. What is left out, or has an unknown verb, may be,
+    /// and so may anything in a list that run code could have changed.
     pub fn may_destroy(&self) -> bool {
         const HARMLESS: [&str; 8] =
             ["create", "read", "update", "import", "move", "forget", "invoke", "defer"];
-        self.left_out > 0 || self.changes.iter().any(|it| !HARMLESS.contains(&it.action.as_str()))
+        !self.is_sealed
+            || self.left_out > 0
+            || self.changes.iter().any(|it| !HARMLESS.contains(&it.action.as_str()))
     }
 }
 

@@ -57,6 +57,9 @@ pub struct ExtensionOffer {
     /// Whether the agent has Terragrunt prepare a job that asks for it, or else fails the job.
     #[serde(default)]
     pub terragrunt: bool,
+    /// Whether the agent can hold a plan to policies.
+    #[serde(default)]
+    pub judges_plans: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

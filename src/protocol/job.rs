@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use super::{NetworkLevel, Registry, RunId, Secret, TerragruntJob, WorkspaceId};
+use super::{NetworkLevel, Policies, Registry, RunId, Secret, TerragruntJob, WorkspaceId};
 
 pub const DEFAULT_JOB_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
 
@@ -47,6 +47,8 @@ pub struct Job {
     pub shared_states: Option<SharedStates>,
     /// Of two that have a host in common, the earlier serves it.
     pub registries: Vec<Registry>,
+    /// What a plan is held to, if anything.
+    pub(crate) policies: Option<Policies>,
     pub urls: ArtifactUrls,
     /// Some control planes want this number back with the result.
     pub fencing_token: Option<i64>,
@@ -76,6 +78,7 @@ impl Job {
             token: None,
             shared_states: None,
             registries: Vec::new(),
+            policies: None,
             urls: ArtifactUrls::default(),
             fencing_token: None,
         }
@@ -221,4 +224,6 @@ pub struct ArtifactUrls {
     pub change_list: Option<Secret>,
     #[serde(rename = "redacted_plan_url", skip_serializing_if = "Option::is_none")]
     pub redacted_plan: Option<Secret>,
+    #[serde(rename = "policy_findings_url", skip_serializing_if = "Option::is_none")]
+    pub(crate) findings: Option<Secret>,
 }

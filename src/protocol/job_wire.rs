@@ -66,6 +66,7 @@ impl Job {
                 "former_values": self.former_values,
                 "sensitive_environment": sensitive_environment,
                 "ssh_key": self.ssh_key,
+                "policies": self.policies,
                 "shared_states": self.shared_states,
                 "registries": self.registries,
                 "backend_settings": self.backend,
@@ -168,6 +169,7 @@ impl Fields<'_> {
             token: self.text("token")?,
             shared_states: self.optional("shared_states", "hosts, an API and a token")?,
             registries: self.optional("registries", "a list of registries")?.unwrap_or_default(),
+            policies: self.optional("policies", "policy sets and a run")?,
             urls: self.urls()?,
             fencing_token: self.fencing_token(),
             ..job
@@ -250,6 +252,7 @@ impl Fields<'_> {
             provider_schemas: self.text("json_provider_schemas_url")?,
             change_list: self.text("change_list_url")?,
             redacted_plan: self.text("redacted_plan_url")?,
+            findings: self.text("policy_findings_url")?,
         })
     }
 }

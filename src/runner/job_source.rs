@@ -86,6 +86,8 @@ pub enum Artifact {
     ProviderSchemas,
     ChangeList,
     RedactedPlan,
+    /// What the policies found in the plan.
+    Findings,
 }
 
 pub enum StateSource {

@@ -134,13 +134,17 @@ async fn plan(bench: &mut Workbench<'_>) -> Result<Changes, Failure> {
         let changes = steps::plan::run(bench).await;
         if changes.is_err() && steps::plan::has_generated_config(bench) {
             // The engine refused configuration that it generated. The user needs that, to correct it.
+            steps::sealed_plan::seal(bench).await?;
             steps::export::run(bench).await?;
         }
         let changes = changes?;
+        // No run code starts between these two, so the plan that is shown is the one in the snapshot.
+        steps::sealed_plan::seal(bench).await?;
+        steps::store_snapshot::run(bench).await?;
+        steps::policies::run(bench).await?;
         if early_result.is_none() {
             steps::export::run(bench).await?;
         }
-        steps::store_snapshot::run(bench).await?;
         Ok(changes)
     }
     .await;

@@ -28,6 +28,12 @@ const MAX_PLAN_BYTES: u64 = 4 << 30;
 
 pub type SavedPlan = ZipArchive<File>;
 
+/// Whether `file` is a saved plan. The engine would as readily show a state, or a plan that a file
+/// only points to.
+pub fn is_plan(file: File) -> bool {
+    ZipArchive::new(file).is_ok_and(|mut zip| zip.by_name(PLAN).is_ok())
+}
+
 /// Calls `take` for each managed object that the plan changes, moves or imports. Only one change is
 /// in memory at a time.
 pub fn read_changes(

@@ -35,6 +35,8 @@ pub struct Settings {
     pub passed_environment: Vec<EnvVar>,
 
     pub hook_timeouts: HookTimeouts,
+    /// How long one policy may take.
+    pub(crate) policy_timeout: Duration,
     pub colour: bool,
 }
 

@@ -1,6 +1,6 @@
 //! The agent's end of a sandbox: it starts steps, and turns each into a stream of events.
 
-use std::io::{self, PipeReader};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::io::Errno;
@@ -60,7 +60,9 @@ impl Sandbox {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         descriptors::send(&ours, &[0], attempts.as_ref().map(AsFd::as_fd))?;
         let (log, log_writer) = io::pipe()?;
-        let (captured, captured_writer) = io::pipe()?;
+        // Unlike a pipe, a socket cannot be opened again through `/proc`. So a provider can neither
+        // take nor add to what the engine prints about a plan.
+        let (captured, captured_writer) = std::os::unix::net::UnixStream::pair()?;
         // This path still works after an upgrade has replaced the binary on disk.
         let supervisor = Command::new("/proc/self/exe")
             .arg0("outrider")
@@ -68,7 +70,7 @@ impl Sandbox {
             .env_clear()
             .current_dir("/")
             .stdin(OwnedFd::from(theirs))
-            .stdout(captured_writer)
+            .stdout(OwnedFd::from(captured_writer))
             .stderr(log_writer)
             .spawn()?;
         ours.set_nonblocking(true)?;
@@ -78,8 +80,8 @@ impl Sandbox {
             supervisor,
             requests,
             replies,
-            log: Pipe::new(log)?,
-            captured: Pipe::new(captured)?,
+            log: Pipe::new(log.into())?,
+            captured: Pipe::new(captured.into())?,
             ending: None,
         })
     }
@@ -163,8 +165,9 @@ fn decode(line: io::Result<Option<String>>) -> Result<Reply> {
 struct Pipe(pipe::Receiver);
 
 impl Pipe {
-    fn new(reader: PipeReader) -> io::Result<Self> {
-        pipe::Receiver::from_owned_fd(reader.into()).map(Self)
+    fn new(reader: OwnedFd) -> io::Result<Self> {
+        rustix::io::ioctl_fionbio(&reader, true)?;
+        pipe::Receiver::from_owned_fd_unchecked(reader).map(Self)
     }
 
     fn try_read(&self) -> Result<Vec<u8>, Errno> {

@@ -17,6 +17,8 @@ pub(super) const LANDLOCK_RENAMES: u32 = 2;
 const LANDLOCK_SIGNALS: u32 = 6;
 const LANDLOCK_SOCKETS: u32 = 9;
 
+const YAMA_SCOPE: &str = "/proc/sys/kernel/yama/ptrace_scope";
+
 /// The default value is no sandbox: steps are only supervised.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Layers {
@@ -37,6 +39,14 @@ impl Layers {
     /// Whether anything but file modes keeps a run from the node's files.
     pub(crate) fn confines_files(&self) -> bool {
         self.namespaces || self.landlock.is_some_and(|version| version != NO_LANDLOCK)
+    }
+
+    /// Whether a provider can change neither a read-only file nor the memory of its engine. Landlock
+    /// closes `/proc/PID/mem`, and without it Yama has to.
+    pub(crate) fn shields_the_engine(&self) -> bool {
+        let has_yama = || std::fs::read_to_string(YAMA_SCOPE).is_ok_and(|it| it.trim() != "0");
+        self.landlock.is_some_and(|version| version != NO_LANDLOCK)
+            || (self.namespaces && has_yama())
     }
 
     pub(crate) fn refuses_renames(&self) -> bool {

@@ -138,9 +138,8 @@ impl Supervisor {
             self.confinement = Some(Arc::new(Confinement::prepare(policy)?));
         }
         if let Some(user) = policy.layers.user {
-            // Give the pipes to the run's user, so that a script can open /dev/stdout and
+            // Give the log's pipe to the run's user, so that a script can open /dev/stdout and
             // /dev/stderr.
-            std::os::unix::fs::fchown(io::stdout(), Some(user.uid), None)?;
             std::os::unix::fs::fchown(io::stderr(), Some(user.uid), None)?;
         }
         broker.map_or(Ok(()), |broker| broker.hand_over_calls(policy))

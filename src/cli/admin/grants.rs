@@ -31,6 +31,9 @@ pub struct Given {
     /// On a workspace that exists, whatever it is later named; repeatable
     #[arg(long = "workspace", value_name = "WORKSPACE=RIGHT", value_parser = right)]
     workspaces: Vec<(String, String)>,
+    /// With --project or --workspace: may also override failed policies there
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", conflicts_with = "rights")]
+    policy_overrides: Option<bool>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -77,7 +80,8 @@ impl Holder<'_> {
         places.dedup_by_key(|(_, place, _)| place.id.clone());
         for (scope, place, right) in places {
             let kind = format!("{}-{scope}s", self.noun);
-            let mut data = resource(&kind, json!({"access": right}));
+            let attributes = json!({"access": right, "policy-overrides": given.policy_overrides});
+            let mut data = resource(&kind, attributes);
             if let Some(id) = self.grant_on(scope, &place) {
                 api.update(&[&kind, id], data).await?;
                 continue;

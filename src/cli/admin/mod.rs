@@ -15,6 +15,7 @@ mod network;
 mod organization;
 mod output;
 mod outputs;
+mod policy;
 mod pool;
 mod project;
 mod repository;
@@ -45,6 +46,9 @@ pub enum Noun {
     Workspace(Args<workspace::Verb>),
     /// List, read, confirm and stop runs
     Runs(Args<runs::Verb>),
+    /// Hold plans to policies in Rego, and override a failure
+    #[command(alias = "policies")]
+    Policy(Args<policy::Verb>),
     /// Demand approvals before plans are applied
     #[command(alias = "approvals")]
     Approval(Args<approval::Verb>),
@@ -117,6 +121,12 @@ pub async fn main(noun: Noun) -> Result<(), CommandError> {
     match noun {
         Noun::Workspace(args) => args.common.run(args.verb, workspace::run).await,
         Noun::Runs(args) => args.common.run(args.verb, runs::run).await,
+        Noun::Policy(args) => {
+            let as_json = args.common.json;
+            args.common
+                .run(args.verb, async |api, verb| policy::run(api, verb, as_json).await)
+                .await
+        }
         Noun::Approval(args) => args.common.run(args.verb, approval::run).await,
         Noun::Output(args) => args.common.run(args.which, outputs::run).await,
         Noun::Variable(args) => args.common.run(args.verb, variable::run).await,

@@ -55,6 +55,10 @@ impl<'a> Follower<'a> {
         })
     }
 
+    pub fn show(&mut self, text: &str) {
+        let _ = self.out.write_all(text.as_bytes()).and_then(|()| self.out.flush());
+    }
+
     async fn read_log(&mut self, phase: Phase, show: bool) -> Result<()> {
         let run = self.api.read(&["runs", self.run]).await?;
         let collection = if phase == Phase::Plan { "plans" } else { "applies" };

@@ -3,7 +3,7 @@
 //! Text from the configuration always stands inside code and never at the start of a line, where
 //! GitLab would run `/merge` as a quick action of the commenter.
 
-use super::plan_log::{Excerpt, PlanLog};
+use super::plan_log::{Excerpt, MAX_POLICY_BYTES, PlanLog};
 use super::report::Report;
 use crate::markdown::as_diff;
 
@@ -21,6 +21,13 @@ pub fn summary(report: &Report, log: &PlanLog) -> String {
             "text",
             lines.map(|line| format!(" {}", line.replace('\r', " "))).collect(),
         ));
+    }
+    if let Some(check) = &report.policies {
+        let mut shown = Excerpt::<MAX_POLICY_BYTES>::default();
+        check.text.lines().for_each(|line| shown.push(&format!(" {line}")));
+        let is_cut = shown.lines_left_out > 0;
+        parts.push(fenced("text", shown.lines));
+        parts.extend(is_cut.then(|| "The run's page has all that the policies found.".to_owned()));
     }
     let resources = log.resources.lines.iter().filter_map(|line| line.split_once(' '));
     let resources = resources.map(|(action, address)| match action {

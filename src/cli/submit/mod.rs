@@ -27,7 +27,7 @@ use super::error::CommandError::{self, BadUsage};
 use super::inherited_flags::{InheritedFlags, commands};
 use super::plan_args::PlanArgs;
 use super::signals::stop_on_signals;
-use crate::client::{Api, Resource, link};
+use crate::client::{Api, PolicyCheck, Resource, link};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Phase, PlanOptions, RunId, Variable};
 use crate::runner::{StopReason, quoted};
@@ -161,7 +161,11 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, CommandE
     let followed = async {
         // An earlier stage has shown the saved plan, and the summary needs it again.
         let mut run = follower.follow(Phase::Plan, args.apply_run.is_none()).await?;
-        if wants_apply && run.is("has-changes") {
+        let check = PolicyCheck::of(&api, &run).await?;
+        check.iter().for_each(|check| follower.show(&format!("\n{}\n", check.text)));
+        // A plan that has failed its policies waits to be confirmed, which --apply-run has done.
+        let is_stopped = check.is_some_and(|it| it.has_failed()) && args.apply_run.is_none();
+        if wants_apply && run.is("has-changes") && !is_stopped {
             run = follower.follow(Phase::Apply, true).await?;
         }
         Ok(run)

@@ -12,6 +12,7 @@ const MAX_LINE_BYTES: usize = 2000;
 const MAX_PLAN_BYTES: usize = 36_000;
 const MAX_ERROR_BYTES: usize = 8_000;
 const MAX_RESOURCE_BYTES: usize = 12_000;
+pub const MAX_POLICY_BYTES: usize = 6_000;
 
 #[derive(Default)]
 pub struct PlanLog {
@@ -44,7 +45,7 @@ pub struct Excerpt<const LIMIT: usize> {
 }
 
 impl<const LIMIT: usize> Excerpt<LIMIT> {
-    fn push(&mut self, line: &str) {
+    pub fn push(&mut self, line: &str) {
         // The count includes room for the Markdown around the line.
         self.bytes += line.len() + 2 * line.matches('`').count() + 12;
         if self.bytes <= LIMIT {

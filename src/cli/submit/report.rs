@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use crate::client::{Api, Resource};
+use crate::client::{Api, PolicyCheck, Resource};
 use crate::net::{read_body, save_body};
 use crate::problem::Result;
 use crate::protocol::{ChangeList, Changes, MAX_CHANGE_LIST_BYTES};
@@ -23,6 +23,8 @@ pub struct Report {
     /// The plan's counts, even after an apply.
     #[serde(flatten)]
     pub changes: Changes,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) policies: Option<PolicyCheck>,
     #[serde(skip)]
     pub validates: bool,
     #[serde(skip)]
@@ -46,6 +48,7 @@ impl Report {
                 resource_imports: count("imports"),
                 ..Changes::default()
             },
+            policies: PolicyCheck::of(api, &run).await?,
             validates: run.is("validate-only"),
             has_plan: plan.text("status") == "finished",
             run_id: run.id,
@@ -69,6 +72,7 @@ impl Report {
     /// A few words, such as `1 to add, 0 to change, 0 to destroy`.
     pub fn headline(&self) -> String {
         match self.status.as_str() {
+            _ if self.is_blocked() => "Blocked by its policies".to_owned(),
             "errored" if self.validates => "Validation failed".to_owned(),
             "errored" if self.has_plan => "Apply failed".to_owned(),
             "errored" => "Plan failed".to_owned(),
@@ -86,8 +90,13 @@ impl Report {
         }
     }
 
+    fn is_blocked(&self) -> bool {
+        self.policies.as_ref().is_some_and(PolicyCheck::has_failed)
+    }
+
     fn succeeded(&self) -> bool {
         ["applied", "planned_and_finished", "planned_and_saved"].contains(&self.status.as_str())
+            && !self.is_blocked()
     }
 
     fn counts(&self, [imported, added, changed, destroyed]: [&str; 4]) -> String {
@@ -104,7 +113,7 @@ impl Report {
 
     /// The command that applies the plan, if it waits for that.
     pub fn next_command(&self) -> Option<String> {
-        (self.status == "planned_and_saved")
+        (self.status == "planned_and_saved" && !self.is_blocked())
             .then(|| format!("outrider submit --apply-run {}", self.run_id))
     }
 

@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 use tracing::Instrument;
 
 use super::relay_env::{self, Duty};
+use super::sealed_plan;
 use crate::json_plan::{Outline, Schemas, write_redacted};
 use crate::problem::{Explain, Result};
 use crate::protocol::{Changes, Release};
@@ -16,7 +17,8 @@ use crate::runner::job_source::Artifact;
 use crate::runner::session::Command;
 use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::blocking;
-use crate::runner::workdir::plan_file;
+
+const JSON_PLAN: &str = "plan.json";
 
 /// Takes the channel for the plan's result, if that result may go out before the exports.
 ///
@@ -34,7 +36,7 @@ pub async fn run(bench: &mut Workbench<'_>) -> Result<()> {
     let context = bench.context;
     let wants = |artifact| context.source().wants(artifact);
     if wants(Artifact::JsonPlan) || wants(Artifact::RedactedPlan) {
-        let plan = show(bench).await?;
+        let plan = json_plan(bench).await?;
         let redacted =
             if wants(Artifact::RedactedPlan) { redact(bench, &plan).await } else { Ok(()) };
         store(context, Artifact::JsonPlan, &plan)
@@ -57,6 +59,8 @@ async fn redact(bench: &mut Workbench<'_>, plan: &Path) -> Result<()> {
     let mut outline = blocking(move || Outline::read(reader, &secrets)).await?;
     outline.list.engine =
         Release::parse(bench.manifest.engine.kind, &bench.manifest.engine.version);
+    outline.list.is_sealed =
+        sealed_plan::is_plain(bench) && bench.session.layers.shields_the_engine();
     let file = bench.private.path().join("changes.json");
     fs_err::write(&file, serde_json::to_vec(&outline.list)?)?;
     store(context, Artifact::ChangeList, &file).await?;
@@ -73,11 +77,16 @@ async fn redact(bench: &mut Workbench<'_>, plan: &Path) -> Result<()> {
     store(context, Artifact::RedactedPlan, &file).await
 }
 
-async fn show(bench: &mut Workbench<'_>) -> Result<PathBuf> {
+/// Returns the file of the JSON plan, which is made only once.
+pub async fn json_plan(bench: &mut Workbench<'_>) -> Result<PathBuf> {
+    let made = bench.private.path().join(JSON_PLAN);
+    if made.exists() {
+        return Ok(made);
+    }
     let env = relay_env::added_to(bench.environment.without_cli_args(), bench, Duty::None);
     let mut command = bench.engine_command(&["show", "-json"], env);
-    command.args.push(bench.workdir.seen_text(plan_file()));
-    capture(bench, command, "plan.json").instrument(span("terraform.plan_json.generate")).await
+    command.args.push(bench.workdir.seen_text(sealed_plan::file()));
+    capture(bench, command, JSON_PLAN).instrument(span("terraform.plan_json.generate")).await
 }
 
 enum Scope {

@@ -10,8 +10,8 @@ use crate::server::authz::Action;
 use crate::server::base::Context;
 use crate::server::features::{
     agents, approvals, arrivals, audit, backups, configurations, dependencies, drift, git_hosts,
-    health, identities, logs, network, organizations, plans, pools, projects, recovery, registry,
-    runs, ssh_keys, sso, states, teams, users, variables, webhooks, workspaces,
+    health, identities, logs, network, organizations, plans, policies, pools, projects, recovery,
+    registry, runs, ssh_keys, sso, states, teams, users, variables, webhooks, workspaces,
 };
 use crate::server::http::jsonapi::Data;
 use crate::server::http::{Need, Route, finish_response, guarded, throttle};
@@ -43,6 +43,7 @@ pub fn routes() -> Vec<Route> {
         network::routes(),
         organizations::routes(),
         plans::routes(),
+        policies::routes(),
         pools::routes(),
         projects::routes(),
         recovery::routes(),

@@ -16,6 +16,7 @@ pub enum Action {
     ManageSignOn,
     ManagePools,
     ManageVariableSets,
+    ManagePolicies,
     ManageSshKeys,
     /// Connect to Git hosts, let a workspace follow any repository, and link anybody's account.
     ManageGitConnections,
@@ -45,6 +46,8 @@ pub enum Action {
     ReadWorkspace,
     /// Approve a plan, as a member of a team that a rule names.
     ApproveRun,
+    /// Let a plan that has failed its policies be applied.
+    OverridePolicies,
     QueueRun,
     CommentOnRun,
     /// Read the uploaded files, which may hold secrets.
@@ -91,6 +94,8 @@ pub enum Rule {
     RightOrStateReader(Access),
     /// A user who may read the workspace, with a token that is neither limited nor a team's.
     ReaderInPerson,
+    /// With such a token, an operator, or a user whose grant there has `policy-overrides`.
+    PolicyOverrider,
     /// Anyone with the right to apply, or one of the workspace's apply jobs.
     StateWriter,
 }
@@ -104,6 +109,7 @@ impl Action {
             | Self::ManageSignOn
             | Self::ManagePools
             | Self::ManageVariableSets
+            | Self::ManagePolicies
             | Self::ManageSshKeys
             | Self::ManageGitConnections
             | Self::ManageIdentityKeys
@@ -120,6 +126,7 @@ impl Action {
             Self::FindWorkspace => Rule::RightOrStateReader(Access::Read),
             Self::ReadWorkspace => Rule::Right(Access::Read),
             Self::ApproveRun => Rule::ReaderInPerson,
+            Self::OverridePolicies => Rule::PolicyOverrider,
             Self::QueueRun
             | Self::CommentOnRun
             | Self::ReadConfiguration

@@ -54,7 +54,10 @@ fn authorize_person(person: &Person, rule: Rule, resource: Resource) -> Result<(
         Rule::Right(access) | Rule::RightOrStateReader(access) => Some(access),
         Rule::StateWriter => Some(Access::Apply),
         Rule::ReaderInPerson if is_in_person(person) => Some(Access::Read),
-        Rule::ReaderInPerson => {
+        Rule::PolicyOverrider if is_in_person(person) => {
+            return require_overrider(person, resource);
+        }
+        Rule::ReaderInPerson | Rule::PolicyOverrider => {
             return Err(Failure::forbidden(
                 "this needs a user's own token that is not limited to some rights; use one, or sign in",
             ));
@@ -114,6 +117,23 @@ fn has_any_right(person: &Person) -> bool {
     (person.is_operator() || is_granted) && person.token.limit.as_ref().is_none_or(has_some)
 }
 
+/// No level of access includes this right, since policies bind a workspace's admins too.
+fn require_overrider(person: &Person, resource: Resource) -> Result<()> {
+    let Resource::Workspace(workspace) = resource else { return require_operator(person) };
+    let places = [workspace.id.as_str(), workspace.project.as_str()];
+    let mut grants = person.holdings.grants.iter();
+    if person.is_operator()
+        || grants.any(|it| it.policy_overrides && places.contains(&it.place.id()))
+    {
+        return Ok(());
+    }
+    Err(Failure::forbidden(format!(
+        "this needs a grant with `policy-overrides` on the workspace {} or its project, which {} \
+         lacks; an operator can give one",
+        workspace.name, person.user.name
+    )))
+}
+
 fn is_in_person(person: &Person) -> bool {
     matches!(person.token.owner, TokenOwner::User(_)) && person.token.limit.is_none()
 }
@@ -164,7 +184,11 @@ fn allows_agent(job: &JobRecord, rule: Rule, resource: Resource) -> bool {
         // Writing needs no lease: without one the state is set aside, and so not lost.
         Rule::StateWriter => is_own && job.phase == Phase::Apply,
         Rule::ModulePublisher | Rule::ModuleReader => false,
-        Rule::Operator | Rule::OwnerOfTokens | Rule::Right(_) | Rule::ReaderInPerson => false,
+        Rule::Operator
+        | Rule::OwnerOfTokens
+        | Rule::Right(_)
+        | Rule::ReaderInPerson
+        | Rule::PolicyOverrider => false,
     }
 }
 

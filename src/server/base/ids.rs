@@ -13,6 +13,7 @@ id_type!(ModuleId, "mod");
 id_type!(ModuleVersionId, "modver");
 id_type!(UserId, "user");
 id_type!(TokenId, "at");
+id_type!(PolicyVersionId, "polsetver");
 id_type!(PoolId, "apool");
 id_type!(BlobId, "blob");
 id_type!(ProjectId, "prj");

@@ -22,7 +22,8 @@ pub use data_dir::DataDir;
 pub use failure::{Damaged, Failure, FailureKind, Result};
 pub use ids::{
     ApprovalRuleId, BlobId, ConfigurationId, ConnectionId, GrantId, ModuleId, ModuleVersionId,
-    PoolId, ProjectId, RepositoryId, SshKeyId, StateVersionId, TeamId, TokenId, UserId,
+    PolicyVersionId, PoolId, ProjectId, RepositoryId, SshKeyId, StateVersionId, TeamId, TokenId,
+    UserId,
 };
 pub use metrics::METRICS;
 pub use names::{GENERIC_HOST, HOSTNAME, ORGANIZATION, ORGANIZATION_ID, SECRETS, SERVICES};

@@ -20,6 +20,8 @@ pub fn fingerprint(token: &str) -> String {
 pub enum UrlPurpose {
     #[strum(serialize = "configuration-upload")]
     UploadConfiguration,
+    #[strum(serialize = "policy-set-upload")]
+    UploadPolicySet,
     #[strum(serialize = "state-upload")]
     UploadState,
     #[strum(serialize = "json-state-upload")]
@@ -42,6 +44,7 @@ pub enum UrlPurpose {
     JobProviderSchemas,
     JobChangeList,
     JobRedactedPlan,
+    JobFindings,
     RunToken,
     RunCodeToken,
 }

@@ -18,6 +18,7 @@ pub mod logs;
 pub mod network;
 pub mod organizations;
 pub mod plans;
+pub mod policies;
 pub mod pools;
 pub mod projects;
 pub mod recovery;

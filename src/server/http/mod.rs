@@ -22,7 +22,7 @@ mod tolerated;
 mod unread;
 mod wrong_tokens;
 
-pub use body::{Named, Params, chunks, read_json};
+pub use body::{Named, Params, bytes, chunks, read_json};
 pub use client::{Client, bearer, header, is_go_client, stock_cli, structured_cli};
 pub use connections::Connections;
 pub use guard::Need;

@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use crate::protocol::{Phase, RunId, WorkspaceId};
 use crate::server::authz::{Principal, find_workspace};
 use crate::server::base::{Context, Failure, Result};
-use crate::server::model::{Workspace, run_of};
+use crate::server::model::{Workspace, run_of, run_of_policy_check};
 
 pub fn parse_id<Id: FromStr>(id: &str) -> Result<Id> {
     id.parse().map_err(|_| Failure::not_found("object"))
@@ -36,6 +36,8 @@ impl Target {
     pub const RUN: Self = Self::Id("run", |context, id| Box::pin(of_run(context, parse_id(id))));
     pub const PLAN: Self =
         Self::Id("plan", |context, id| Box::pin(of_run(context, run_of(Phase::Plan, id))));
+    pub const POLICY_CHECK: Self =
+        Self::Id("check", |context, id| Box::pin(of_run(context, run_of_policy_check(id))));
     pub const APPLY: Self =
         Self::Id("apply", |context, id| Box::pin(of_run(context, run_of(Phase::Apply, id))));
 

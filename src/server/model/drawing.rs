@@ -43,7 +43,9 @@ impl Run {
             BTreeSet::new()
         } else if redacts_plans {
             let json_plan = (!self.declines_json_plan).then_some(Export::JsonPlan);
-            [Export::ChangeList, Export::RedactedPlan].into_iter().chain(json_plan).collect()
+            let findings = self.progress.policies.as_ref().map(|_| Export::Findings);
+            let always = [Export::ChangeList, Export::RedactedPlan];
+            always.into_iter().chain(json_plan).chain(findings).collect()
         } else if self.json_plan || (is_base_agent && !self.declines_json_plan) {
             Export::UNREDACTED.into()
         } else {

@@ -14,6 +14,9 @@ pub struct Grant {
     pub holder: Holder,
     pub place: Place,
     pub level: Level,
+    /// Whether the holder may also override failed policies there.
+    #[serde(default)]
+    pub policy_overrides: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,14 +2,24 @@
 
 use super::approval::Demand;
 use super::lifecycle::Verdict;
+use super::policy_check::PolicyCheck;
 use super::run::Run;
 
 impl Run {
-    /// Whether the plan destroys or replaces something. A plan whose changes are unknown may.
+    /// The run's policy check, once it has a verdict.
+    pub fn policy_check(&self) -> Option<&PolicyCheck> {
+        let is_judged = !matches!(self.life.gate.verdict, Verdict::NoPolicies | Verdict::Pending);
+        self.progress.policies.as_ref().filter(|_| is_judged)
+    }
+
+    pub fn awaits_override(&self) -> bool {
+        self.life.gate.verdict == Verdict::Failed && self.life.is_at_gate()
+    }
+
+    /// Whether the plan destroys or replaces something. A plan whose changes are unknown may, even
+    /// if it is said to have none: that comes from output which run code can write.
     pub fn may_destroy(&self) -> bool {
-        let planned = self.progress.planned;
-        planned.has_changes
-            && (planned.resource_destructions > 0 || self.progress.destroys != Some(false))
+        self.progress.planned.resource_destructions > 0 || self.progress.destroys != Some(false)
     }
 
     /// Describes the approvals that are missing, if any are.
@@ -36,10 +46,10 @@ impl Run {
         }
         Some(match (gate.verdict, self.missing_approvals()) {
             (Verdict::Pending, _) => "the policies are being evaluated".to_owned(),
-            (Verdict::Failed, _) => {
-                "a mandatory policy has failed, and someone with that right has to override it"
-                    .to_owned()
-            }
+            (Verdict::Failed, _) => format!(
+                "the plan has failed its policies. Someone with that right can override this on its \
+                 page, or with `outrider policy override {id} --reason TEXT`"
+            ),
             (_, Some(missing)) => format!(
                 "the plan needs {missing}. Approve it on its page, or with `outrider runs approve {id}`"
             ),

@@ -9,6 +9,7 @@ use super::approval::{Approval, Demand};
 use super::drift::Assessment;
 use super::lifecycle::{Mode, RunState, Status};
 use super::network::NetworkReports;
+use super::policy_check::PolicyCheck;
 use super::workspace::{Execution, Workspace};
 use crate::protocol::{
     Changes, EngineKind, JobId, Phase, PlanOptions, Release, RunId, Variable, WorkspaceId,
@@ -149,11 +150,18 @@ pub enum Export {
     ProviderSchemas,
     ChangeList,
     RedactedPlan,
+    /// What the policies found. It alone comes before the result of the plan.
+    Findings,
 }
 
 impl Export {
-    pub const ALL: [Self; 4] =
-        [Self::JsonPlan, Self::ProviderSchemas, Self::ChangeList, Self::RedactedPlan];
+    pub const ALL: [Self; 5] = [
+        Self::JsonPlan,
+        Self::ProviderSchemas,
+        Self::ChangeList,
+        Self::RedactedPlan,
+        Self::Findings,
+    ];
 
     /// The exports that the base agent protocol has.
     pub const UNREDACTED: [Self; 2] = [Self::JsonPlan, Self::ProviderSchemas];
@@ -164,6 +172,7 @@ impl Export {
             Self::ProviderSchemas => UrlPurpose::JobProviderSchemas,
             Self::ChangeList => UrlPurpose::JobChangeList,
             Self::RedactedPlan => UrlPurpose::JobRedactedPlan,
+            Self::Findings => UrlPurpose::JobFindings,
         }
     }
 }
@@ -199,6 +208,8 @@ pub struct Progress {
     /// Whether the list of changes destroys or replaces something. Unset until that list has come.
     pub destroys: Option<bool>,
     pub policy_demands_approval: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policies: Option<PolicyCheck>,
     pub approvals: Vec<Approval>,
     /// The approval rules that apply to the plan.
     pub demands: Vec<Demand>,

@@ -11,6 +11,7 @@ mod laptop;
 mod local_backend;
 mod logs;
 pub mod modules;
+mod policies;
 mod recovery;
 mod sensitive;
 mod speed;

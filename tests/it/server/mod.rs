@@ -30,6 +30,8 @@ mod operating;
 mod pages;
 mod panics;
 mod patience;
+mod policies;
+mod policy_sets;
 mod pools;
 mod projects;
 mod prompts;
@@ -84,6 +86,7 @@ mod on_postgres {
     mod leases;
     mod names;
     mod pages;
+    mod policy_sets;
     mod pools;
     mod projects;
     mod queries;

@@ -176,6 +176,7 @@ fn parameters(site: &Site, app: &str, run: &str) -> Vec<(&'static str, String)> 
         ("configuration", related("configuration-version")),
         ("output", format!("wsout-{state}-61")),
         ("state", state),
+        ("check", run.replace("run-", "polchk-")),
         ("assessment", run.replace("run-", "asmtres-")),
         ("trigger", api.add_trigger(app, &api.workspace("other")).is(201).id()),
         ("webhook", webhook.is(201).id()),

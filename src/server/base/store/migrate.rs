@@ -21,6 +21,7 @@ const MIGRATIONS: &[(i64, &str, &str)] = &[
     (10, "projects", include_str!("migrations/0011_projects.sql")),
     (11, "sign-on", include_str!("migrations/0012_sign_on.sql")),
     (12, "approvals", include_str!("migrations/0013_approvals.sql")),
+    (13, "policies", include_str!("migrations/0014_policies.sql")),
     (14, "git hosts", include_str!("migrations/0015_git_hosts.sql")),
     (16, "dependencies", include_str!("migrations/0017_dependencies.sql")),
     (19, "registry", include_str!("migrations/0020_registry.sql")),

@@ -24,4 +24,6 @@ pub struct Agent {
     pub redacts_plans: bool,
     #[serde(default)]
     pub terragrunt: bool,
+    #[serde(default)]
+    pub judges_plans: bool,
 }

@@ -6,6 +6,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 
 use super::service;
+use crate::policy::MAX_FINDINGS_BYTES;
 use crate::protocol::{MAX_CHANGE_LIST_BYTES, Phase, RunId};
 use crate::server::authz::{Action, Principal, note_disclosure};
 use crate::server::base::{Context, Download, MAX_EXPORT_BYTES, Result};
@@ -79,6 +80,7 @@ async fn upload_export(
     let job = context.signer.verify(export.url_purpose(), &grant)?;
     let limit = match export {
         Export::ChangeList => MAX_CHANGE_LIST_BYTES as u64,
+        Export::Findings => MAX_FINDINGS_BYTES as u64,
         _ => MAX_EXPORT_BYTES,
     };
     service::save_export(&context, &job, export, chunks(body, "the plan's JSON", limit)).await

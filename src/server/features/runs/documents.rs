@@ -10,7 +10,7 @@ use crate::server::base::UrlPurpose;
 use crate::server::http::Client;
 use crate::server::http::jsonapi::Resource;
 use crate::server::model::{
-    Drawing, Export, Mode, Run, RunState, Status, When, Workspace, phase_id,
+    Drawing, Export, Mode, Run, RunState, Status, When, Workspace, phase_id, policy_check_id,
 };
 
 #[derive(Serialize)]
@@ -139,11 +139,15 @@ pub fn run_resource(
             can_force_execute: false,
         },
     };
-    Resource::new("runs", &run.id, attributes)
+    let resource = Resource::new("runs", &run.id, attributes)
         .link("workspace", "workspaces", &run.workspace)
         .link("configuration-version", "configuration-versions", &run.configuration)
         .link("plan", "plans", phase_id(&run.id, Phase::Plan))
-        .link("apply", "applies", phase_id(&run.id, Phase::Apply))
+        .link("apply", "applies", phase_id(&run.id, Phase::Apply));
+    match run.policy_check() {
+        Some(_) => resource.link_many("policy-checks", "policy-checks", [policy_check_id(&run.id)]),
+        None => resource,
+    }
 }
 
 /// The attributes of a plan or of an apply.

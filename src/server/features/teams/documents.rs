@@ -60,8 +60,10 @@ pub async fn team_resource(context: &Context, team: &Team) -> Result<Resource<Te
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub struct GrantAttributes {
     access: Level,
+    policy_overrides: bool,
 }
 
 /// A grant's type, which is also its route.
@@ -76,7 +78,11 @@ pub fn kind_of(holder: &Holder, place: &Place) -> &'static str {
 
 pub fn grant_resource(grant: &Grant) -> Resource<GrantAttributes> {
     let kind = kind_of(&grant.holder, &grant.place);
-    let resource = Resource::new(kind, &grant.id, GrantAttributes { access: grant.level });
+    let resource = Resource::new(
+        kind,
+        &grant.id,
+        GrantAttributes { access: grant.level, policy_overrides: grant.policy_overrides },
+    );
     let resource = match &grant.holder {
         Holder::Team(id) => resource.link("team", "teams", id),
         Holder::User(id) => resource.link("user", "users", id),

@@ -48,9 +48,14 @@ pub fn describe_run(run: &Run, workspace: &Workspace) -> (&'static str, &'static
     if run.awaits_with_stale_plan(workspace) {
         return (tone::IDLE, "Stale");
     }
+    if run.awaits_override() {
+        return (tone::BAD, "Needs an override");
+    }
+    if run.life.status == Status::PlannedAndFinished && run.life.gate.verdict == Verdict::Failed {
+        return (tone::BAD, "Failed its policies");
+    }
     if run.life.is_held() && run.gate_needs_a_person() {
-        let has_failed = run.life.gate.verdict == Verdict::Failed;
-        return (tone::WARN, if has_failed { "Needs an override" } else { "Needs approval" });
+        return (tone::WARN, "Needs approval");
     }
     describe(run.life.status, run)
 }

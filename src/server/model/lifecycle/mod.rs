@@ -242,6 +242,8 @@ impl RunState {
             _ if self.signal.is_some() => Status::Canceled,
             _ if !has_changes => Status::PlannedAndFinished,
             Mode::Speculative => Status::PlannedAndFinished,
+            // Its CLI or pipeline fails here, so the plan makes way for the one that corrects it.
+            _ if self.gate.verdict == Verdict::Failed => Status::PlannedAndSaved,
             Mode::Saved => Status::PlannedAndSaved,
             Mode::Interactive => Status::Planned,
             Mode::AutoApply => Status::Confirmed,
@@ -323,10 +325,7 @@ pub fn step(before: RunState, event: Event) -> Result<(RunState, Vec<Effect>), R
         (PlanQueued | ApplyQueued, Event::TicketExpired) => before.status,
         (PlanQueued | ApplyQueued, Event::NeverStarted) => Errored,
 
-        (Planned, Event::Abandoned) => {
-            (life.mode, life.holds_lock) = (Mode::Saved, false);
-            PlannedAndSaved
-        }
+        (Planned, Event::Abandoned) => PlannedAndSaved,
         (Planned | PlannedAndSaved, Event::Confirm) => Confirmed,
         (status, Event::Discard) if status.is_discardable() => Discarded,
         // A CLI that has confirmed would take `Discarded` for success.
@@ -349,7 +348,8 @@ pub fn step(before: RunState, event: Event) -> Result<(RunState, Vec<Effect>), R
     if life.status == PlanQueued {
         life.gate = life.gate.for_new_plan();
     }
-    if event == Event::Abandoned {
+    if life.status == PlannedAndSaved && life.mode != Mode::Saved {
+        (life.mode, life.holds_lock) = (Mode::Saved, false);
         effects.push(Effect::Unlock);
     }
     if matches!(event, Event::TurnCame { .. }) && before.queues() && !life.status.is_final() {

@@ -13,7 +13,7 @@ use crate::server::base::{Context, Failure, FailureKind, PoolId, Result, Topic, 
 use crate::server::change::Change;
 use crate::server::features::agents::queries;
 use crate::server::features::agents::records::Agent;
-use crate::server::features::{network, pools};
+use crate::server::features::{network, policies, pools};
 use crate::server::model::{
     AgentLabel, Event, JobRecord, JobStage, TimelineEvent, TokenOwner, lease_gone,
 };
@@ -88,6 +88,7 @@ pub async fn register(
         network_rules: offer.is_some_and(|offer| offer.network_rules),
         redacts_plans: offer.is_some_and(|offer| offer.redacts_plans),
         terragrunt: offer.is_some_and(|offer| offer.terragrunt),
+        judges_plans: offer.is_some_and(|offer| offer.judges_plans),
     };
     if let Some((_, job)) = admitted {
         let (mut change, mut job) = Change::of_job(context, &job.id).await?;
@@ -216,6 +217,13 @@ async fn grant_lease(context: &Context, seen: &Agent, job: &JobId) -> Result<Opt
         let refusal = "the workspace's wrapper is Terragrunt, which its agent does not know, so nothing \
                        was run\nhint: upgrade the pool's agents";
         change.fire(&mut run, Event::NeverStarted, Some(refusal)).await?;
+        return change.commit().await.map(|_| None);
+    }
+    if job.phase == Phase::Plan
+        && let Some(refusal) =
+            policies::service::assign_policies(&mut change, &mut run, agent.judges_plans).await?
+    {
+        change.fire(&mut run, Event::NeverStarted, Some(&refusal)).await?;
         return change.commit().await.map(|_| None);
     }
     let until = change.now + context.job_timeout(run.execution.timeout) + deadlines.timeout_grace;

@@ -7,7 +7,9 @@ use crate::protocol::{
     Variable,
 };
 use crate::server::base::{Context, Result, UrlPurpose};
-use crate::server::features::{dependencies, identities, network, registry, ssh_keys, variables};
+use crate::server::features::{
+    dependencies, identities, network, policies, registry, ssh_keys, variables,
+};
 use crate::server::model::{
     Category, Export, JobRecord, JobStage, Mode, Run, Workspace, engine_request_of,
 };
@@ -60,6 +62,9 @@ pub async fn describe_job(context: &Context, leased: Leased, origin: &str) -> Re
     if let Some(key) = workspace.settings.ssh_key.as_ref().filter(|_| is_plan) {
         job.ssh_key = Some(ssh_keys::service::private_key(context, key).await?);
     }
+    if is_plan {
+        job.policies = policies::service::policies_for_job(&mut db, &run, &workspace).await?;
+    }
     let token = |purpose| Secret::from(context.signer.grant(purpose, record.id.as_str(), expiry));
     job.token = Some(token(UrlPurpose::RunToken));
     job.shared_states = Some(SharedStates {
@@ -84,6 +89,7 @@ pub async fn describe_job(context: &Context, leased: Leased, origin: &str) -> Re
         provider_schemas: export(Export::ProviderSchemas),
         change_list: export(Export::ChangeList),
         redacted_plan: export(Export::RedactedPlan),
+        findings: export(Export::Findings),
     };
     if let JobStage::Claimed { until } = record.stage {
         identities::service::add_identities(context, &mut job, origin, until).await?;

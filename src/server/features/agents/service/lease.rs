@@ -12,6 +12,7 @@ use crate::server::base::{Context, Result, Topic, woken};
 use crate::server::change::Change;
 use crate::server::features::agents::queries;
 use crate::server::features::agents::records::Agent;
+use crate::server::features::policies;
 use crate::server::model::{
     Event, JobRecord, JobStage, Mode, Run, TimelineEvent, When, lease_gone, require_lease,
 };
@@ -117,6 +118,12 @@ async fn take_result(
     let is_planned = job.phase == Phase::Plan && report.status == JobStatus::Finished;
     if is_planned && !run.options.exclude_addrs.is_empty() && !changes.has_exclusions {
         (report.status, report.error) = (JobStatus::Errored, Some(CANNOT_EXCLUDE.into()));
+    }
+    if is_planned
+        && report.status == JobStatus::Finished
+        && let Some(error) = policies::service::take_verdict(&mut change, &mut run).await?
+    {
+        (report.status, report.error) = (JobStatus::Errored, Some(error));
     }
     match job.phase {
         Phase::Plan => run.progress.planned = changes,

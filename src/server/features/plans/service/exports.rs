@@ -3,6 +3,7 @@
 
 use bytes::Bytes;
 use futures_util::Stream;
+use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::redaction::redact;
@@ -11,7 +12,7 @@ use crate::server::base::{
     Context, Download, Failure, FailureKind, LONGEST_HOLD, Result, Topic, woken,
 };
 use crate::server::change::Change;
-use crate::server::model::{Export, JobRecord, Run, lease_gone};
+use crate::server::model::{Export, JobRecord, Run, lease_gone, require_lease};
 
 /// Stores an export from a plan's agent, and closes the job if it was open only for that.
 pub async fn save_export(
@@ -22,13 +23,22 @@ pub async fn save_export(
 ) -> Result<()> {
     require_exporter(&context.store.read().job(job).await?)?;
     let file = context.store.blobs().put(bytes).await?;
-    let list = match export {
-        Export::ChangeList => Some(parse_list(context.store.blobs().get(file.id()).await?).await?),
+    let list: Option<ChangeList> = match export {
+        Export::ChangeList => Some(parse(context.store.blobs().get(file.id()).await?).await?),
+        _ => None,
+    };
+    let findings = match export {
+        Export::Findings => Some(parse(context.store.blobs().get(file.id()).await?).await?),
         _ => None,
     };
     let (mut change, job) = Change::of_job(context, job).await?;
     require_exporter(&job)?;
     let mut run = change.db.run(&job.run).await?;
+    if let Some((findings, check)) = findings.zip(run.progress.policies.as_mut()) {
+        // The verdict comes with the job's result, and its findings then stay as they are.
+        require_lease(&job)?;
+        check.take(&findings)?;
+    }
     let earlier = run.progress.exports.insert(export, change.db.adopt(file));
     change.db.release(earlier);
     if let Some(list) = list {
@@ -74,7 +84,7 @@ pub async fn open_export(
 
 pub async fn change_list(context: &Context, id: &RunId) -> Result<ChangeList> {
     let list = open_export(context, id, Export::ChangeList).await?;
-    parse_list(list.ok_or_else(|| Failure::not_found("list of changes"))?).await
+    parse(list.ok_or_else(|| Failure::not_found("list of changes"))?).await
 }
 
 fn require_exporter(job: &JobRecord) -> Result<()> {
@@ -82,9 +92,9 @@ fn require_exporter(job: &JobRecord) -> Result<()> {
     may.then_some(()).ok_or_else(lease_gone)
 }
 
-async fn parse_list(list: Download) -> Result<ChangeList> {
-    let parsed = list.parse(serde_json::from_reader).await?;
-    parsed.map_err(|_| Failure::invalid("the list of changes is not what an agent writes"))
+async fn parse<T: DeserializeOwned + Send + 'static>(document: Download) -> Result<T> {
+    let parsed = document.parse(serde_json::from_reader).await?;
+    parsed.map_err(|_| Failure::invalid("the document is not what an agent writes"))
 }
 
 fn is_on_its_way(run: &Run, export: Export) -> bool {

@@ -7,6 +7,7 @@ mod live;
 mod log;
 mod network;
 mod origin;
+mod policies;
 mod queue;
 mod run;
 mod timeline;
@@ -24,6 +25,7 @@ pub fn routes() -> Vec<Route> {
         Route::page(RUN, move |request| run::show(request, streams)),
         Route::form(&format!("{RUN}/comments"), run::comment),
         Route::form(&format!("{RUN}/approve"), approvals::approve),
+        Route::form(&format!("{RUN}/override"), policies::override_failure),
     ];
     for phase in [Phase::Plan, Phase::Apply] {
         routes.push(Route::page(&format!("{RUN}/{phase}.log"), move |request| {

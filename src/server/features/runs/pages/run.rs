@@ -9,7 +9,7 @@ use maud::{Markup, PreEscaped, html};
 use super::find::find_run;
 use super::live::{Follower, GAP, POLL_SECONDS, PageVersion, Streams, Subscription};
 use super::log::Reader;
-use super::{approvals, changes, network, origin, queue, timeline};
+use super::{approvals, changes, network, origin, policies, queue, timeline};
 use crate::protocol::{Phase, Signal};
 use crate::server::authz::{Action, may};
 use crate::server::base::{Failure, Result};
@@ -71,6 +71,7 @@ pub async fn show(request: PageRequest, streams: Streams) -> Result<Response> {
                 (timeline::card(&run, &entries, comment_form(&request, &workspace, &path)?))
             }
             div.running[matches!(status, Status::ApplyQueued | Status::Applying)] {
+                (policies::card(&request, &run, &workspace).await?)
                 (changes::card(&request, &run, &path).await?)
                 (network::cards(&run))
                 @if phase == Phase::Apply {
@@ -132,7 +133,7 @@ fn notice(request: &PageRequest, run: &Run, workspace: &Workspace) -> Result<Mar
     let is_stale = run.awaits_with_stale_plan(workspace);
     let is_offered = |action: &RunAction| {
         let is_next_step = match action {
-            RunAction::Apply => !is_stale,
+            RunAction::Apply => !is_stale && !run.awaits_override(),
             RunAction::Discard => true,
             RunAction::Cancel => run.life.signal.is_none() && !RunAction::Discard.suits(run),
             RunAction::ForceCancel => run.life.signal == Some(Signal::Cancel),

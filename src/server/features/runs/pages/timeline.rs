@@ -83,6 +83,7 @@ fn describe_entry(
             let verb = match action.as_str() {
                 "apply" => "Confirmed",
                 "approve" => "Approved",
+                "override" => "Policies overridden",
                 "discard" => "Discarded",
                 "cancel" => "Cancel asked",
                 "comment" => "Comment",

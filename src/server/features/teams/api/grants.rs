@@ -58,8 +58,10 @@ struct Request {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
 struct Attributes {
     access: Level,
+    policy_overrides: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -112,8 +114,15 @@ async fn create(
             )));
         }
     };
-    let grant =
-        service::create_grant(&context, &principal, holder, place, attributes.access).await?;
+    let grant = service::create_grant(
+        &context,
+        &principal,
+        holder,
+        place,
+        attributes.access,
+        attributes.policy_overrides == Some(true),
+    )
+    .await?;
     Ok(jsonapi::created(grant_resource(&grant)))
 }
 
@@ -141,7 +150,14 @@ async fn update(
         let detail = "only a grant's `access` can change; delete it, and create another";
         return Err(Failure::invalid(detail));
     }
-    let grant = service::update_grant(&context, &principal, &id, attributes.access).await?;
+    let grant = service::update_grant(
+        &context,
+        &principal,
+        &id,
+        attributes.access,
+        attributes.policy_overrides,
+    )
+    .await?;
     Ok(one(grant_resource(&grant)))
 }
 

@@ -58,7 +58,9 @@ async fn by_holdings(db: &mut Db, holder: &str) -> Result<Vec<AccessLine>> {
             Place::Workspace(id) => ("workspace", db.workspace(id).await?.name),
         };
         let team = holdings.teams.iter().find(|it| grant.holder == Holder::Team(it.id.clone()));
-        let (right, team) = (grant.level.access().to_string(), team.map(|it| it.name.clone()));
+        let more = if grant.policy_overrides { ", policy-overrides" } else { "" };
+        let (right, team) =
+            (format!("{}{more}", grant.level.access()), team.map(|it| it.name.clone()));
         lines.push(AccessLine { right, scope, name: Some(name), team, grant: Some(grant.id) });
     }
     Ok(lines)

@@ -30,6 +30,7 @@ pub async fn create_grant(
     holder: Holder,
     place: Place,
     level: Level,
+    policy_overrides: bool,
 ) -> Result<Grant> {
     let mut db = change_teams(context, principal).await?;
     let others = queries::grants_of(&mut db, holder.id()).await?;
@@ -42,7 +43,7 @@ pub async fn create_grant(
             "a team or a user has at most {MAX_GRANTS_OF_HOLDER} grants; grant on a project instead"
         )));
     }
-    let grant = Grant { id: GrantId::random(), holder, place, level };
+    let grant = Grant { id: GrantId::random(), holder, place, level, policy_overrides };
     record(&mut db, principal, "grant.create", &grant).await?;
     queries::save_grant(&mut db, &grant).await?;
     db.commit().await.map(|()| grant)
@@ -53,9 +54,12 @@ pub async fn update_grant(
     principal: &Principal,
     id: &GrantId,
     level: Level,
+    policy_overrides: Option<bool>,
 ) -> Result<Grant> {
     let mut db = change_teams(context, principal).await?;
-    let grant = Grant { level, ..queries::grant(&mut db, id).await? };
+    let old = queries::grant(&mut db, id).await?;
+    let policy_overrides = policy_overrides.unwrap_or(old.policy_overrides);
+    let grant = Grant { level, policy_overrides, ..old };
     record(&mut db, principal, "grant.update", &grant).await?;
     queries::save_grant(&mut db, &grant).await?;
     db.commit().await.map(|()| grant)
@@ -72,6 +76,9 @@ pub async fn delete_grant(context: &Context, principal: &Principal, id: &GrantId
 /// Adds the event to the audit trail. Fails if the grant's holder or its place does not exist.
 async fn record(db: &mut Db, principal: &Principal, what: &str, grant: &Grant) -> Result<()> {
     let mut entry = AuditEntry::new(what, &grant.id, json!({"right": grant.level.access()}));
+    if grant.policy_overrides {
+        entry.details["policy-overrides"] = json!(true);
+    }
     match &grant.holder {
         Holder::Team(id) => entry.details["team"] = json!(db.team(id).await?.name),
         Holder::User(id) => {

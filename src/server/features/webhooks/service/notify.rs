@@ -45,6 +45,9 @@ impl Observer for WebhookObserver {
         let (trigger, message) = match run.life.status {
             Status::Pending => (Trigger::Created, "Run Created"),
             Status::Planning => (Trigger::Planning, "Run Planning"),
+            Status::PlannedAndSaved if run.awaits_override() => {
+                (Trigger::NeedsAttention, "Run Needs An Override")
+            }
             Status::Planned | Status::PlannedAndSaved => {
                 (Trigger::NeedsAttention, "Run Needs Attention")
             }

@@ -1,0 +1,7 @@
+package library
+
+of_type(kind) = [change | change := input.plan.resource_changes[_]; change.type == kind]
+
+is_created(change) {
+	change.change.actions[_] == "create"
+}
