@@ -68,12 +68,13 @@ fn modules_service(registry: &Registry) -> Option<(&str, &str)> {
     Some((MODULES_SERVICE, registry.url.as_deref()?))
 }
 
-/// The control plane's names, which lead `terraform_remote_state` and hooks to it at the address
-/// that the agent uses.
+/// The control plane's names, which lead `terraform_remote_state`, the `tfe` provider and hooks to
+/// it at the address that the agent uses.
 fn own_hosts(job: &Job) -> Hosts<'_> {
     let Some(shared) = &job.shared_states else { return Hosts::new() };
     let host = |name: &String| {
-        let apis = ["tfe.v2", "tfe.v2.1", "state.v2"].map(|id| (id, shared.api.as_str()));
+        let apis =
+            ["tfe.v2", "tfe.v2.1", "tfe.v2.2", "state.v2"].map(|id| (id, shared.api.as_str()));
         let registry = job.registries.iter().find(|registry| registry.hosts.contains(name));
         let services = apis.into_iter().chain(registry.and_then(modules_service)).collect();
         (name.clone(), Host { services, token: &shared.token })

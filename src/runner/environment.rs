@@ -94,6 +94,12 @@ impl Environment {
         admit(context, &settings.passed_environment, &mut trusted)?;
         let mut environment = Self { trusted, requested: Variables::new() };
         environment.request(context, &job.environment)?;
+        // The `tfe` provider finds this host's address and token in the CLI configuration. A token
+        // of the run's own may be meant for the provider's default host, and must not be sent here.
+        let host = job.shared_states.as_ref().and_then(|shared| shared.hosts.first());
+        if let Some(host) = host.filter(|_| environment.get("TFE_TOKEN").is_none()) {
+            environment.suggest([("TFE_HOSTNAME".to_owned(), host.clone())].into());
+        }
         Ok(environment)
     }
 

@@ -22,7 +22,7 @@ use super::features::registry::service::UseObserver;
 use super::features::sso::service::Issuers;
 use super::features::webhooks::service::{Sender, WebhookObserver};
 use super::features::{
-    agents, dependencies, drift, git_hosts, identities, pools, reindex, retention, webhooks,
+    agents, dependencies, drift, git_hosts, identities, pools, reindex, retention, states, webhooks,
 };
 use super::http::FindRelated;
 use crate::dispatch::Fleets;
@@ -89,6 +89,7 @@ pub async fn run_tasks(context: &Context) {
         tasks.keep_running("dependencies", || dependencies::service::keep_order(context)),
         tasks.keep_running("identity keys", || identities::service::rotate_on_schedule(context)),
         tasks.keep_running("drift checks", || drift::service::schedule_checks(context)),
+        tasks.keep_running("resource counts", || states::service::count_earlier_states(context)),
         tasks.keep_running("webhooks", || webhooks::service::deliver(context)),
         tasks.keep_running("git messages", || git_hosts::service::send_messages(context)),
         tasks.keep_running("reindex", || reindex::service::keep_reindexing(&context.store)),

@@ -162,6 +162,9 @@ pub struct Settings {
     /// The workspaces whose runs may read its state, by name or pattern, or * alone for all
     #[arg(long, value_name = "NAME,…")]
     share_state_with: Option<String>,
+    /// Give those runs the outputs, and nothing else of the state
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    share_only_outputs: Option<bool>,
 }
 
 pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
@@ -394,6 +397,7 @@ impl Settings {
             "assessment-interval": drift.flatten(),
             "tag-names": self.tags.as_deref().map(items),
             "global-remote-state": self.share_state_with.as_deref().map(|names| names == "*"),
+            "share-only-outputs": self.share_only_outputs,
         })
     }
 }

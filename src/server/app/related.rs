@@ -2,23 +2,27 @@
 
 use crate::protocol::{Phase, RunId, WorkspaceId};
 use crate::server::authz::{Action, Resource, authorize, note_disclosure};
-use crate::server::base::{Actor, ConfigurationId, PoolId, ProjectId, Result, StateVersionId};
+use crate::server::base::{
+    Actor, ConfigurationId, PoolId, ProjectId, Result, StateVersionId, TeamId,
+};
 use crate::server::features::configurations::documents::configuration_resource;
 use crate::server::features::git_hosts::documents::token_resource;
 use crate::server::features::organizations::documents::organization_resource;
 use crate::server::features::projects::documents::project_resource;
 use crate::server::features::runs::documents::{phase_resource, run_resource};
+use crate::server::features::runs::event_documents::comment_of;
 use crate::server::features::states::documents::{downloadable, output_resources};
-use crate::server::features::users::documents::actor_resource;
+use crate::server::features::users::documents::{actor_resource, name_resource, user_resource};
 use crate::server::features::variables::documents::{STANDARD_CATEGORIES, variable_resources};
 use crate::server::features::variables::records::{VariableOwner, VariableSetId};
 use crate::server::features::workspaces::documents::{
     effective_binding_resources, workspace_resource,
 };
 use crate::server::features::{
-    configurations, dependencies, git_hosts, pools, projects, runs, states, variables,
+    configurations, dependencies, git_hosts, pools, projects, runs, states, teams, users, variables,
 };
-use crate::server::http::{Finder, Related, parse_id};
+use crate::server::http::bindings::effective_bindings;
+use crate::server::http::{Finder, Related, organization_name, parse_id};
 use crate::server::model::{Drawing, Lock, Workspace};
 
 /// Follows the relationship `name` from the resource of type `kind` with `id`, which the caller
@@ -43,6 +47,9 @@ pub async fn find_related(
         "organizations" => related_project(finder, &ProjectId::default()).await,
         "runs" => of_run(finder, &parse_id(id)?, name).await,
         "run-triggers" => end_of_trigger(finder, id, name).await,
+        "run-events" => of_event(finder, id, name).await,
+        "projects" => tags_of_project(finder, &parse_id(id)?).await,
+        "teams" => members_of_team(finder, &parse_id(id)?).await,
         "state-versions" => of_state(finder, &parse_id(id)?, name).await,
         "varsets" => of_variable_set(finder, &parse_id(id)?, name).await,
         "agent-pools" => workspaces_of_pool(finder, &parse_id(id)?).await,
@@ -58,8 +65,12 @@ async fn of_workspace(finder: &Finder<'_>, id: &WorkspaceId, name: &str) -> Resu
             let state = workspace.current_state.as_ref();
             related_outputs(finder, &workspace, state, "workspace-outputs").await
         }
-        "effective-tag-bindings" => Related::many(effective_binding_resources(&workspace)),
-        "organization" => Related::one(organization_resource(&workspace.organization)),
+        "effective-tag-bindings" => {
+            let project =
+                projects::service::get_project(finder.context, &workspace.project).await?;
+            Related::many(effective_binding_resources(&workspace, &project))
+        }
+        "organization" => Related::one(organization_resource(&organization_name())),
         "project" => related_project(finder, &workspace.project).await,
         "current-run" => related_run(finder, workspace.current_run()).await,
         "current-configuration-version" => {
@@ -111,6 +122,30 @@ async fn end_of_trigger(finder: &Finder<'_>, id: &str, name: &str) -> Result<Rel
     let end = if name == "workspace" { trigger.workspace } else { trigger.source };
     authorize(finder.principal, Action::ReadWorkspace, &end)?;
     Related::one(workspace_resource(&end, finder.principal))
+}
+
+async fn of_event(finder: &Finder<'_>, id: &str, name: &str) -> Result<Related> {
+    let event = runs::service::get_event(finder.context, id).await?;
+    if name == "comment" {
+        return comment_of(event).map_or(Ok(Related::NONE), Related::one);
+    }
+    let Some(name) = event.by else { return Ok(Related::NONE) };
+    match users::service::get_user(finder.context, &name).await {
+        Ok(user) => Related::one(name_resource(&user)),
+        // It was a team's token, the server, or a user who has been deleted.
+        Err(failure) if failure.is_refusal() => Ok(Related::NONE),
+        Err(failure) => Err(failure),
+    }
+}
+
+async fn tags_of_project(finder: &Finder<'_>, id: &ProjectId) -> Result<Related> {
+    let project = projects::service::get_project(finder.context, id).await?;
+    Related::many(effective_bindings(project.id.as_str(), &project.tag_bindings))
+}
+
+async fn members_of_team(finder: &Finder<'_>, id: &TeamId) -> Result<Related> {
+    let members = teams::service::members_of(finder.context, id).await?;
+    Related::many(members.iter().map(|member| user_resource(&member.user)))
 }
 
 async fn of_state(finder: &Finder<'_>, id: &StateVersionId, name: &str) -> Result<Related> {

@@ -44,6 +44,8 @@ pub enum Action {
     FindWorkspace,
     /// Read the workspace with its runs, its logs, and its non-sensitive variables and outputs.
     ReadWorkspace,
+    /// Read the current state's outputs, without the sensitive values.
+    ReadOutputs,
     /// Approve a plan, as a member of a team that a rule names.
     ApproveRun,
     /// Let a plan that has failed its policies be applied.
@@ -57,12 +59,16 @@ pub enum Action {
     CheckDrift,
     ReadState,
     ReadStateHistory,
-    /// Read sensitive values in outputs and in JSON plans.
+    /// Read the outputs' sensitive values too.
+    ReadSensitiveOutputs,
+    /// Read sensitive values in JSON plans.
     ReadSensitiveValues,
     ApplyRun,
     /// Discard or cancel any run.
     StopRun,
     SetCurrentConfiguration,
+    /// Download an upload as it is, even the files that pages withhold for their secrets.
+    DownloadConfiguration,
     ReadApplyOnlyVariables,
     WriteState,
     RollBackState,
@@ -92,6 +98,8 @@ pub enum Rule {
     Right(Access),
     /// Anyone with this right on the workspace, or a job that may read its state.
     RightOrStateReader(Access),
+    /// Anyone with this right on the workspace, or a job that may read at least its outputs.
+    RightOrOutputsReader(Access),
     /// A user who may read the workspace, with a token that is neither limited nor a team's.
     ReaderInPerson,
     /// With such a token, an operator, or a user whose grant there has `policy-overrides`.
@@ -123,7 +131,8 @@ impl Action {
             Self::PublishModules => Rule::ModulePublisher,
             Self::ReadModules => Rule::ModuleReader,
             Self::ManageTokens | Self::LinkOwnGitAccount => Rule::OwnerOfTokens,
-            Self::FindWorkspace => Rule::RightOrStateReader(Access::Read),
+            Self::FindWorkspace | Self::ReadOutputs => Rule::RightOrOutputsReader(Access::Read),
+            Self::ReadSensitiveOutputs => Rule::RightOrOutputsReader(Access::Plan),
             Self::ReadWorkspace => Rule::Right(Access::Read),
             Self::ApproveRun => Rule::ReaderInPerson,
             Self::OverridePolicies => Rule::PolicyOverrider,
@@ -138,6 +147,7 @@ impl Action {
             Self::ApplyRun
             | Self::StopRun
             | Self::SetCurrentConfiguration
+            | Self::DownloadConfiguration
             | Self::ReadApplyOnlyVariables
             | Self::RollBackState
             | Self::Lock => Rule::Right(Access::Apply),

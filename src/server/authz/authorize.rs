@@ -51,7 +51,9 @@ pub fn may<'a>(principal: &Principal, action: Action, resource: impl Into<Resour
 
 fn authorize_person(person: &Person, rule: Rule, resource: Resource) -> Result<()> {
     let needed = match rule {
-        Rule::Right(access) | Rule::RightOrStateReader(access) => Some(access),
+        Rule::Right(access)
+        | Rule::RightOrStateReader(access)
+        | Rule::RightOrOutputsReader(access) => Some(access),
         Rule::StateWriter => Some(Access::Apply),
         Rule::ReaderInPerson if is_in_person(person) => Some(Access::Read),
         Rule::PolicyOverrider if is_in_person(person) => {
@@ -180,7 +182,7 @@ fn allows_agent(job: &JobRecord, rule: Rule, resource: Resource) -> bool {
     let is_own =
         matches!(resource, Resource::Workspace(workspace) if workspace.id == job.workspace);
     match rule {
-        Rule::RightOrStateReader(_) => is_own && job.is_leased(),
+        Rule::RightOrStateReader(_) | Rule::RightOrOutputsReader(_) => is_own && job.is_leased(),
         // Writing needs no lease: without one the state is set aside, and so not lost.
         Rule::StateWriter => is_own && job.phase == Phase::Apply,
         Rule::ModulePublisher | Rule::ModuleReader => false,
@@ -193,9 +195,10 @@ fn allows_agent(job: &JobRecord, rule: Rule, resource: Resource) -> bool {
 }
 
 fn allows_run_code(job: &JobRecord, rule: Rule, resource: Resource) -> bool {
-    matches!(rule, Rule::ModuleReader)
-        || matches!(
-            (rule, resource),
-            (Rule::RightOrStateReader(_), Resource::Workspace(workspace)) if workspace.shares_state_with(&job.workspace)
-        )
+    match (rule, resource) {
+        (Rule::ModuleReader, _) => true,
+        (Rule::RightOrStateReader(_), Resource::Workspace(it)) => it.shares_state_with(job),
+        (Rule::RightOrOutputsReader(_), Resource::Workspace(it)) => it.shares_outputs_with(job),
+        _ => false,
+    }
 }

@@ -41,5 +41,7 @@ pub use store::{
     like_literal, like_part, searchable, to_body,
 };
 pub use tasks::Tasks;
-pub use text::{check_description, check_free, check_label, check_name, name_taken, shortened};
+pub use text::{
+    check_description, check_free, check_label, check_name, check_tags, name_taken, shortened,
+};
 pub use tls::{Certificate, CertificateFiles, read_certificates};

@@ -5,7 +5,7 @@ pub const HOSTNAME: &str = "outrider.internal";
 pub const GENERIC_HOST: &str = "localterraform.com";
 pub const ORGANIZATION: &str = "default";
 pub const ORGANIZATION_ID: &str = "org-default";
-pub const SERVICES: [&str; 3] = ["tfe.v2", "tfe.v2.1", "state.v2"];
+pub const SERVICES: [&str; 4] = ["tfe.v2", "tfe.v2.1", "tfe.v2.2", "state.v2"];
 
 /// The server's settings that are secret, and so have a variable but no flag.
 pub const SECRETS: &[&str] = &[

@@ -28,6 +28,10 @@ pub enum UrlPurpose {
     UploadJsonState,
     #[strum(serialize = "state")]
     DownloadState,
+    #[strum(serialize = "outputs")]
+    DownloadOutputs,
+    #[strum(serialize = "configuration")]
+    DownloadConfiguration,
     #[strum(serialize = "plan-log")]
     ReadPlanLog,
     #[strum(serialize = "apply-log")]

@@ -1,7 +1,11 @@
 //! Checks of the names and notes that people give.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::failure::{Failure, Result};
 
+const MAX_TAGS: usize = 100;
+const MAX_TAG_CHARS: usize = 255;
 const MAX_NAME_CHARS: usize = 90;
 const MAX_NOTE_CHARS: usize = 1000;
 
@@ -55,4 +59,26 @@ pub fn check_free<'a>(
 
 pub fn name_taken(name: &str) -> Failure {
     Failure::invalid(format!("the name {name} has already been taken"))
+}
+
+/// `owner` is what has these plain `tags` and `bindings`, such as "a workspace".
+pub fn check_tags(
+    owner: &str,
+    tags: &BTreeSet<String>,
+    bindings: &BTreeMap<String, String>,
+) -> Result<()> {
+    let fits = |text: &String| {
+        text.chars().count() <= MAX_TAG_CHARS
+            && !text.contains(|c: char| c == ',' || c.is_control())
+    };
+    if tags.len() + bindings.len() <= MAX_TAGS
+        && tags.iter().chain(bindings.keys()).all(|name| fits(name) && !name.is_empty())
+        && bindings.values().all(fits)
+    {
+        return Ok(());
+    }
+    Err(Failure::invalid(format!(
+        "{owner} has at most {MAX_TAGS} tags, each one line of 1 to {MAX_TAG_CHARS} characters \
+         without a comma"
+    )))
 }

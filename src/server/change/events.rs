@@ -40,6 +40,7 @@ impl Change<'_> {
             run.progress.confirm_by =
                 life.status.awaits_confirmation().then_some(self.now + deadlines.confirm_timeout);
             run.progress.give_way_at = is_at_prompt.then_some(self.now + deadlines.prompt_timeout);
+            run.progress.reached.insert(life.status.as_str().to_owned(), self.now);
             self.has_moved_run = true;
             if event == Event::Abandoned {
                 // Observers are not told, since webhooks have already heard that the run needs
@@ -171,6 +172,7 @@ impl Change<'_> {
             id: JobId::random(),
             run: run.id.clone(),
             workspace: run.workspace.clone(),
+            project: Some(self.workspace.project.clone()),
             phase,
             pool: run.execution.pool_id(),
             image: run.execution.image.clone(),

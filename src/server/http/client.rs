@@ -48,7 +48,7 @@ pub fn structured_cli(headers: &HeaderMap) -> Option<Release> {
     (has_cloud_block && release.version >= (1, 4)).then_some(release)
 }
 
-fn origin(parts: &Parts, context: &Context) -> Result<String> {
+pub(super) fn origin(parts: &Parts, context: &Context) -> Result<String> {
     let settings = &context.settings;
     if let (Some(Principal::Person(_)), Some(public)) =
         (parts.extensions.get(), &settings.public_address)

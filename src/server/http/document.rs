@@ -7,6 +7,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 
+use super::request_scope::organization_name;
+
 pub type Created = (StatusCode, Document);
 
 /// A document as JSON text, so that one type serves as the answer of every handler.
@@ -52,7 +54,7 @@ pub struct Resource<Attributes> {
 #[derive(Clone, Serialize)]
 #[serde(untagged)]
 enum Linkage {
-    One(Link),
+    One(Option<Link>),
     Many(Vec<Link>),
 }
 
@@ -77,7 +79,23 @@ impl<Attributes> Resource<Attributes> {
 
     /// Adds the relationship `name`, to one resource of type `kind`.
     pub fn link(self, name: &'static str, kind: &'static str, id: impl ToString) -> Self {
-        self.with(name, Linkage::One(Link { kind, id: id.to_string() }))
+        self.link_or_null(name, kind, Some(id))
+    }
+
+    /// Like `link`, but the relationship's `data` is `null` if there is no `id`.
+    pub fn link_or_null(
+        self,
+        name: &'static str,
+        kind: &'static str,
+        id: Option<impl ToString>,
+    ) -> Self {
+        self.with(name, Linkage::One(id.map(|id| Link { kind, id: id.to_string() })))
+    }
+
+    /// Adds the relationship `organization`. The `tfe` provider would replace a resource whose
+    /// organization has another name than the one in its configuration.
+    pub fn in_organization(self) -> Self {
+        self.link("organization", "organizations", organization_name())
     }
 
     /// Like `link`, but leaves the relationship out if there is no `id`.
@@ -122,9 +140,4 @@ pub fn one<A: Serialize>(resource: Resource<A>) -> Document {
 
 pub fn created<A: Serialize>(resource: Resource<A>) -> Created {
     (StatusCode::CREATED, one(resource))
-}
-
-/// A list that has no pages.
-pub fn all<A: Serialize>(resources: impl IntoIterator<Item = Resource<A>>) -> Document {
-    Document::new(&Data { data: Vec::from_iter(resources) })
 }

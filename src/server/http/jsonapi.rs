@@ -12,8 +12,8 @@ use super::tolerated::{NOTHING_TOLERATED, Tolerated};
 use super::unread;
 use crate::server::base::{MAX_DOCUMENT_BYTES, Result};
 
-pub use super::document::{Created, Data, Document, NameOnly, Resource, all, created, one};
-pub use super::paging::{Pagination, Paging};
+pub use super::document::{Created, Data, Document, NameOnly, Resource, created, one};
+pub use super::paging::{Pagination, Paging, all};
 
 #[derive(Deserialize)]
 pub struct Identifier<Id> {
@@ -27,20 +27,32 @@ pub struct Identifier<Id> {
 #[derive(Default, Deserialize)]
 pub struct Nothing {}
 
+#[derive(Deserialize)]
+struct WithAttributes<T> {
+    attributes: Option<T>,
+    #[serde(rename = "relationships")]
+    _relationships: Option<Nothing>,
+}
+
 /// The attributes of the resource that a request carries.
 pub async fn attributes<T: DeserializeOwned + Default>(
     body: Body,
     limit: u64,
     tolerated: &Tolerated,
 ) -> Result<T> {
-    #[derive(Deserialize)]
-    struct Object<T> {
-        attributes: Option<T>,
-        #[serde(rename = "relationships")]
-        _relationships: Option<Nothing>,
-    }
-    let request: Data<Object<T>> = unread::read(body, limit, tolerated, &()).await?;
+    let request: Data<WithAttributes<T>> = unread::read(body, limit, tolerated, &()).await?;
     Ok(request.data.attributes.unwrap_or_default())
+}
+
+/// Like [`attributes`], for a route to which some clients send no resource at all.
+pub async fn optional_attributes<T: DeserializeOwned + Default>(body: Body) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Request<T> {
+        data: Option<WithAttributes<T>>,
+    }
+    let request: Request<T> =
+        unread::read(body, MAX_DOCUMENT_BYTES, &NOTHING_TOLERATED, &()).await?;
+    Ok(request.data.and_then(|data| data.attributes).unwrap_or_default())
 }
 
 /// The `data` of a request.

@@ -1,5 +1,7 @@
 //! What all routes share: the guard, extractors, JSON:API and the frame of a page.
 
+mod absent;
+pub mod bindings;
 mod body;
 mod client;
 mod connections;
@@ -15,6 +17,7 @@ pub mod page;
 mod paging;
 mod query;
 mod query_values;
+mod request_scope;
 mod route;
 mod signed;
 mod target;
@@ -28,9 +31,10 @@ pub use connections::Connections;
 pub use guard::Need;
 pub use included::{FindRelated, Finder, Related};
 pub use middleware::{finish_response, observe_request};
-pub use query_values::{bad_query, items, order, parse_statuses};
+pub use query_values::{bad_query, items, order, parse_statuses, tag_filters};
+pub use request_scope::organization_name;
 pub use route::{Route, guarded, v2};
-pub use signed::{Grant, signed_path};
+pub use signed::{Grant, redirect, signed_path};
 pub use target::{Target, parse_id};
 pub use tolerated::{NOTHING_TOLERATED, Tolerated};
 pub use wrong_tokens::throttle;

@@ -1,5 +1,7 @@
 //! Reads the values of query parameters.
 
+use std::collections::BTreeMap;
+
 use crate::server::base::{Failure, FailureKind, Result};
 use crate::server::model::Status;
 
@@ -47,4 +49,21 @@ pub fn parse_statuses(parameter: &str, list: &str) -> Result<Option<Vec<Status>>
         }
     }
     Ok(items(list).next().map(|_| found))
+}
+
+/// The key of each `filter[tagged]`, and the value that it must be bound to, if one is given.
+pub fn tag_filters(query: &BTreeMap<String, String>) -> Result<Vec<(&str, Option<&str>)>> {
+    let mut filters = Vec::new();
+    for (parameter, key) in query.iter().filter(|(name, _)| name.starts_with("filter[tagged]")) {
+        if let Some(at) = parameter.strip_suffix("[value]")
+            && !query.contains_key(&format!("{at}[key]"))
+        {
+            return Err(bad_query(format!("`{at}[value]` needs `{at}[key]`")));
+        }
+        if let Some(at) = parameter.strip_suffix("[key]") {
+            let value = query.get(&format!("{at}[value]")).filter(|value| !value.is_empty());
+            filters.push((key.as_str(), value.map(String::as_str)));
+        }
+    }
+    Ok(filters)
 }

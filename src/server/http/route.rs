@@ -7,8 +7,10 @@ use axum::handler::Handler;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::routing::{MethodFilter, MethodRouter, on};
 
+use super::absent::absent_feature;
 use super::guard::{Need, admit};
 use super::query::Takes;
+use super::request_scope::RequestScope;
 use crate::server::base::{Context, Failure, FailureKind, Result};
 
 pub struct Route {
@@ -54,14 +56,21 @@ impl Route {
 
 /// Puts each route behind the checks of its need and of its query.
 pub fn guarded(routes: Vec<Route>, context: &Context) -> Router<Context> {
-    let add = |router: Router<_>, Route { path, need, takes, handler, .. }| {
+    let add = |router: Router<Context>, Route { path, need, takes, handler, .. }| {
         let is_api = path.starts_with("/api/v2/");
         let guard = move |context: Context, request: Request, next: Next| async move {
             let request = admit(&context, need, request).await?;
-            let includes = if is_api { takes.check(&request)? } else { Default::default() };
-            includes.answer(&context, request, next).await
+            if !is_api {
+                return Ok(next.run(request).await);
+            }
+            let includes = takes.check(&request)?;
+            let (scope, request) = RequestScope::of(&context, request).await?;
+            scope.around(includes.answer(&context, request, next)).await
         };
-        router.route(&path, handler.route_layer(from_fn_with_state(context.clone(), guard)))
+        let handler = handler.route_layer(from_fn_with_state(context.clone(), guard));
+        // Some clients end a path with a slash.
+        let slashed = is_api.then(|| format!("{path}/"));
+        [path].iter().chain(&slashed).fold(router, |all, path| all.route(path, handler.clone()))
     };
     let wrong_method = || Failure::new(FailureKind::WrongMethod, "this route has no such method");
     routes
@@ -73,8 +82,8 @@ pub fn guarded(routes: Vec<Route>, context: &Context) -> Router<Context> {
 
 /// Asks for a token before it gives `refusal`, so that a stranger cannot tell which routes exist.
 async fn refuse(context: Context, request: Request, refusal: Failure) -> Result<()> {
-    admit(&context, Need::AnyToken, request).await?;
-    Err(refusal)
+    let request = admit(&context, Need::AnyToken, request).await?;
+    Err(absent_feature(request.method(), request.uri().path()).unwrap_or(refusal))
 }
 
 /// Puts `routes` under the path of the v2 API.

@@ -1,7 +1,8 @@
 //! What the routes of signed URLs share.
 
 use axum::body::Body;
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use axum::response::{IntoResponse, Response};
 
 use super::body::Named;
@@ -23,4 +24,9 @@ impl IntoResponse for Download {
 /// The route's path for the URLs that [`Signer::url`] makes.
 pub fn signed_path(purpose: UrlPurpose) -> String {
     format!("/signed/{}/{{grant}}", purpose.name())
+}
+
+/// Sends the client to a signed URL. It is the body too, since terrasnek returns only that.
+pub fn redirect(url: String) -> Response {
+    (StatusCode::FOUND, [(LOCATION, url.clone())], url).into_response()
 }

@@ -2,6 +2,9 @@
 
 use serde_json::Value;
 
+use super::request_scope::organization_name;
+use crate::server::base::ORGANIZATION;
+
 pub struct Tolerated {
     /// Members that may have any value: the server alone decides them, or reads them elsewhere.
     pub any: &'static [&'static str],
@@ -14,6 +17,7 @@ impl Tolerated {
         let value = value.pointer("/data/id").unwrap_or(value);
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         self.only.contains(&(name, text.as_str()))
+            || (self.only.contains(&(name, ORGANIZATION)) && text == organization_name())
     }
 }
 

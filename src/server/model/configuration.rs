@@ -34,7 +34,8 @@ impl Db {
 
     pub async fn save_configuration(&mut self, configuration: &Configuration) -> Result<()> {
         let upsert = query(
-            "INSERT INTO configurations (id, workspace_id, idle_since, body) VALUES ($1, $2, $3, $4)
+            "INSERT INTO configurations (id, workspace_id, idle_since, body, created_at)
+             VALUES ($1, $2, $3, $4, $3)
              ON CONFLICT (id) DO UPDATE SET idle_since = $3, body = $4",
         )
         .bind(configuration.id.as_str())

@@ -76,6 +76,10 @@ impl Inventory {
         Ok(inventory)
     }
 
+    pub fn count(&self) -> u64 {
+        self.0.len() as u64
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

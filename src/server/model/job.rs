@@ -6,13 +6,16 @@ use sqlx::any::AnyRow;
 use sqlx::{Row, query};
 
 use crate::protocol::{JobId, Phase, RunId, WorkspaceId};
-use crate::server::base::{Db, Failure, PoolId, Result, from_body, to_body};
+use crate::server::base::{Db, Failure, PoolId, ProjectId, Result, from_body, to_body};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobRecord {
     pub id: JobId,
     pub run: RunId,
     pub workspace: WorkspaceId,
+    /// The workspace's project when the job was queued. Unset if an earlier release did that.
+    #[serde(default)]
+    pub project: Option<ProjectId>,
     pub phase: Phase,
     #[serde(default)]
     pub pool: PoolId,

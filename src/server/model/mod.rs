@@ -52,7 +52,7 @@ pub use sign_on::Provider;
 pub use state::{StateStatus, StateVersion};
 pub use state_format::{STATE_OPAQUE, Unreadable, check_format};
 pub use state_read::StateRead;
-pub use team::Team;
+pub use team::{Team, Visibility};
 pub use timeline::{AgentLabel, TimelineEntry, TimelineEvent};
 pub use token::{Token, TokenKey, TokenOwner};
 pub use user::{BUILT_IN_NAME, User};

@@ -1,5 +1,7 @@
 //! A project: a group of workspaces that share rights, variable sets and pools.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use sqlx::query;
 
@@ -14,6 +16,9 @@ pub struct Project {
     pub description: String,
     #[serde(default, skip_serializing_if = "NetworkSettings::is_unset")]
     pub network: NetworkSettings,
+    /// Its workspaces inherit these.
+    #[serde(default)]
+    pub tag_bindings: BTreeMap<String, String>,
 }
 
 impl Project {
@@ -27,6 +32,10 @@ impl Db {
     pub async fn project(&mut self, id: &ProjectId) -> Result<Project> {
         let select = query("SELECT body FROM projects WHERE id = $1").bind(id.as_str());
         self.first(select).await?.ok_or_else(|| Failure::not_found("project"))
+    }
+
+    pub async fn all_projects(&mut self) -> Result<Vec<Project>> {
+        self.all(query("SELECT body FROM projects")).await
     }
 
     /// Projects change one after another, and none is deleted while a workspace enters it. Take a

@@ -182,6 +182,8 @@ impl Export {
 pub struct Progress {
     /// The newest job.
     pub job: Option<JobId>,
+    /// When the run last got each status, by its name.
+    pub reached: BTreeMap<String, Timestamp>,
     /// When the phase gives up waiting for an agent.
     pub start_by: Option<Timestamp>,
     pub confirm_by: Option<Timestamp>,

@@ -23,6 +23,9 @@ pub struct StateVersion {
     pub lineage: Option<String>,
     #[serde(default)]
     pub size: Option<u64>,
+    /// How many managed objects it holds, if the server has been able to count them.
+    #[serde(default)]
+    pub resource_count: Option<u64>,
     /// The job that wrote it, and its run; neither for a person's write.
     pub job: Option<JobId>,
     pub run: Option<RunId>,

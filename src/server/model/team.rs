@@ -19,6 +19,27 @@ pub struct Team {
     #[serde(default)]
     pub manages_modules: bool,
     pub rights: Rights,
+    #[serde(default)]
+    pub stated: Stated,
+}
+
+/// What a client has said of a team, and expects to read back. None of it gives anyone a right.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stated {
+    pub visibility: Visibility,
+    pub allow_member_token_management: bool,
+    pub read_projects: bool,
+    /// `manage-workspaces` came without `read-workspaces`, which it implies.
+    pub omits_read_workspaces: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Visibility {
+    #[default]
+    Secret,
+    Organization,
 }
 
 impl Team {

@@ -16,8 +16,9 @@ pub struct TimelineEntry {
     pub what: TimelineEvent,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "is", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum TimelineEvent {
     Became {
         status: Status,

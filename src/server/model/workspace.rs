@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::drift::{Baseline, Drift, OwnVariables};
+use super::job::JobRecord;
 use super::network::NetworkSettings;
 use super::repository::GitSettings;
 use crate::protocol::{EngineKind, RunId, WorkspaceId, Wrapper};
@@ -26,6 +27,9 @@ pub struct Workspace {
     pub settings: WorkspaceSettings,
     pub lock: Option<Lock>,
     pub current_state: Option<StateVersionId>,
+    /// That of the current state. It is unset if there is none, or if the server cannot read it.
+    #[serde(default)]
+    pub resource_count: Option<u64>,
     /// The configuration for a run that names none: the newest that was uploaded or confirmed with
     /// the right to apply.
     pub current_configuration: Option<ConfigurationId>,
@@ -120,9 +124,17 @@ impl Workspace {
         if let Some(Lock::Arriving { from }) = &self.lock { Some(from) } else { None }
     }
 
-    pub fn shares_state_with(&self, reader: &WorkspaceId) -> bool {
-        let WorkspaceSettings { global_remote_state, state_consumers, .. } = &self.settings;
-        *global_remote_state || *reader == self.id || state_consumers.contains(reader)
+    pub fn shares_outputs_with(&self, reader: &JobRecord) -> bool {
+        let settings = &self.settings;
+        reader.workspace == self.id
+            || settings.global_remote_state
+            || (settings.project_remote_state && reader.project.as_ref() == Some(&self.project))
+            || settings.state_consumers.contains(&reader.workspace)
+    }
+
+    pub fn shares_state_with(&self, reader: &JobRecord) -> bool {
+        reader.workspace == self.id
+            || (self.shares_outputs_with(reader) && !self.settings.share_only_outputs)
     }
 
     /// What a drift check would plan now, or why there can be none.
@@ -174,9 +186,12 @@ pub struct WorkspaceSettings {
     pub network: NetworkSettings,
     pub tags: BTreeSet<String>,
     pub tag_bindings: BTreeMap<String, String>,
-    /// Whose runs may read this workspace's state: everyone's, or those of the consumers.
+    /// Whose runs may read this workspace's state: everyone's, its project's, or the consumers'.
     pub global_remote_state: bool,
+    pub project_remote_state: bool,
     pub state_consumers: BTreeSet<WorkspaceId>,
+    /// Those runs get the outputs, and nothing else of the state.
+    pub share_only_outputs: bool,
 }
 
 impl WorkspaceSettings {

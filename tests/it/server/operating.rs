@@ -110,6 +110,7 @@ fn the_full_health_check_names_the_database_and_each_background_task() {
         "last calls",
         "pools",
         "reindex",
+        "resource counts",
         "retention",
         "webhooks",
     ];

@@ -163,6 +163,8 @@ fn parameters(site: &Site, app: &str, run: &str) -> Vec<(&'static str, String)> 
     let state = api.get(&format!("workspaces/{app}/current-state-version")).id();
     let related = api.run(run).json()["data"]["relationships"].clone();
     let related = |name: &str| text(&related[name]["data"]["id"]);
+    let variable = json!({"key": "v", "value": "", "category": "env"});
+    let variable = api.create(&format!("workspaces/{app}/vars"), variable);
     api.user("bystander", json!({}));
     let bystander = api.get("admin/users/bystander").id();
     api.user("holder", json!({}));
@@ -179,12 +181,24 @@ fn parameters(site: &Site, app: &str, run: &str) -> Vec<(&'static str, String)> 
         ("check", run.replace("run-", "polchk-")),
         ("assessment", run.replace("run-", "asmtres-")),
         ("trigger", api.add_trigger(app, &api.workspace("other")).is(201).id()),
+        ("event", format!("re-{run}-1")),
+        ("var", variable.is(201).id()),
         ("webhook", webhook.is(201).id()),
         ("user", bystander),
         ("team", api.team("bystanders")),
         ("project", "prj-default".into()),
         ("token", api.token_for("holder", json!({})).0),
     ]
+}
+
+fn filled(template: &str, parameters: &[(&str, String)]) -> String {
+    let fill = |part: &str| match part.strip_prefix('{').and_then(|it| it.strip_suffix('}')) {
+        Some(name) => {
+            parameters.iter().find(|it| it.0 == name).map_or("x".into(), |it| it.1.clone())
+        }
+        None => part.to_owned(),
+    };
+    template.split('/').map(fill).collect::<Vec<_>>().join("/")
 }
 
 #[test]
@@ -211,13 +225,7 @@ fn every_route_admits_exactly_the_tokens_that_it_should() {
 
     let mut faults = Vec::new();
     for (who, method, template) in table() {
-        let fill = |part: &str| match part.strip_prefix('{').and_then(|it| it.strip_suffix('}')) {
-            Some(name) => {
-                parameters.iter().find(|it| it.0 == name).map_or("x".into(), |it| it.1.clone())
-            }
-            None => part.to_owned(),
-        };
-        let path = template.split('/').map(fill).collect::<Vec<_>>().join("/");
+        let path = filled(&template, &parameters);
         let query = match path.as_str() {
             "/api/v2/state-versions" => {
                 "?filter[organization][name]=default&filter[workspace][name]=app"
@@ -285,4 +293,54 @@ fn every_route_of_an_organization_refuses_one_that_does_not_exist() {
         let reply = Reply::to(request.bearer_auth(&site.api.token));
         assert_eq!(reply.status, 404, "{method} {template}");
     }
+}
+
+#[test]
+fn every_list_has_pages_and_every_path_may_end_with_a_slash() {
+    let site = Site::without_agents(&[]);
+    let (api, app) = (&site.api, site.api.workspace("app"));
+    api.write_state(&app, &state_file("l", 1, &["a", "b"]), false).is(200);
+    let run = api.queue(&app, json!({}));
+    let mut parameters = parameters(&site, &app, &run);
+    let set = api.create("organizations/default/varsets", json!({"name": "set"})).is(201).id();
+    parameters.extend([("set", set), ("pool", "apool-default".into())]);
+    let needed_filters = [
+        ("filter[organization][name]", "default"),
+        ("filter[project][id]", "prj-default"),
+        ("filter[run-trigger][type]", "inbound"),
+        ("filter[workspace][id]", &app),
+        ("filter[workspace][name]", "app"),
+    ];
+
+    let mut lists = 0;
+    for route in api.get("meta/routes").json()["data"].as_array().unwrap() {
+        let path = filled(&text(&route["path"]), &parameters);
+        // These two are not JSON:API, and the audit trail has pages in a form of its own.
+        let Some(path) = path.strip_prefix("/api/v2/").filter(|path| {
+            route["method"] == "GET" && !["meta/routes", "organization/audit-trail"].contains(path)
+        }) else {
+            continue;
+        };
+        // The log of a plan that has not begun would keep the request waiting.
+        if path.ends_with("log-output") {
+            continue;
+        }
+        let taken = route["parameters"].as_array().unwrap();
+        let filters = needed_filters.iter().filter(|(name, _)| taken.contains(&json!(name)));
+        let filters = String::from_iter(filters.map(|(name, value)| format!("{name}={value}&")));
+        let whole = api.get(&format!("{path}?{filters}"));
+        assert_eq!(api.get(&format!("{path}/?{filters}")).status, whole.status, "{path}");
+        assert_ne!(whole.status, 400, "{path} may be a list, and needs a filter: {}", whole.text);
+        let whole: Value = serde_json::from_str(&whole.text).unwrap_or_default();
+        let Some(items) = whole["data"].as_array() else { continue };
+        lists += 1;
+        assert_eq!(whole["meta"]["pagination"]["total-count"], items.len(), "{path}");
+        let second = api.get(&format!("{path}?{filters}page[size]=1&page[number]=2")).json();
+        assert_eq!(second["data"][0]["id"], whole["data"][1]["id"], "{path}");
+        assert_eq!(second["data"][1], Value::Null, "{path}");
+        assert_eq!(second["meta"]["pagination"]["total-pages"], items.len().max(1), "{path}");
+        let first = api.http.get(text(&second["links"]["prev"])).bearer_auth(&api.token);
+        assert_eq!(Reply::to(first).json()["data"][0]["id"], whole["data"][0]["id"], "{path}");
+    }
+    assert!(lists >= 45, "only {lists} lists were found");
 }

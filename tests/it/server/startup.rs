@@ -24,7 +24,7 @@ fn the_first_start_makes_a_private_directory_and_a_ready_cli_configuration() {
     let api = format!("\"{address}/api/v2/\"");
     let expected = format!(
         "host \"outrider.internal\" {{\n  services = {{\n    \"tfe.v2\"   = {api}\n    \
-         \"tfe.v2.1\" = {api}\n    \"state.v2\" = {api}\n  }}\n}}\n\n\
+         \"tfe.v2.1\" = {api}\n    \"tfe.v2.2\" = {api}\n    \"state.v2\" = {api}\n  }}\n}}\n\n\
          credentials \"outrider.internal\" {{\n  token = \"{token}\"\n}}\n"
     );
     assert_eq!(site.scratch.read("data/cli.tfrc"), expected);
@@ -39,7 +39,7 @@ fn the_first_start_makes_a_private_directory_and_a_ready_cli_configuration() {
         site.api.download(&json!(format!("{address}/.well-known/terraform.json"))).json();
     assert_eq!(
         services,
-        json!({"tfe.v2": "/api/v2/", "tfe.v2.1": "/api/v2/", "state.v2": "/api/v2/"})
+        json!({"tfe.v2": "/api/v2/", "tfe.v2.1": "/api/v2/", "tfe.v2.2": "/api/v2/", "state.v2": "/api/v2/"})
     );
 
     let export = format!("export TF_CLI_CONFIG_FILE={}/cli.tfrc", site.data_dir().display());

@@ -8,8 +8,10 @@ use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
+use jiff::Timestamp;
+use serde::Deserialize;
 
-use super::documents::agent_resource;
+use super::documents::{agent_resource, status_of};
 use super::records::Agent;
 use super::service::{self, Credentials};
 use crate::journal::MAX_JOURNAL_CHUNK_BYTES;
@@ -23,9 +25,10 @@ use crate::server::base::{
     Context, Download, Failure, FailureKind, LONGEST_AGENT_HOLD, MAX_AGENT_DOCUMENT_BYTES,
     MAX_SNAPSHOT_BYTES, MAX_STATE_BYTES, PoolId, Result, UrlPurpose, fingerprint,
 };
-use crate::server::http::jsonapi::{Document, Paging};
+use crate::server::http::jsonapi::{Document, Paging, one};
 use crate::server::http::{
-    Client, Grant, Named, Need, Params, Route, bearer, chunks, header, read_json, signed_path,
+    Client, Grant, Named, Need, Params, Route, bearer, chunks, header, items, read_json,
+    signed_path,
 };
 use crate::server::model::AgentLabel;
 
@@ -36,6 +39,7 @@ const AGENT: Need = Need::Agent(|context, headers| {
 pub fn routes() -> Vec<Route> {
     let configuration = &signed_path(UrlPurpose::JobConfiguration);
     let snapshot = &signed_path(UrlPurpose::JobSnapshot);
+    let operator = Need::OnSite(Action::ManagePools);
     vec![
         Route::post("/api/agent/register", AGENT, register),
         Route::get("/api/agent/jobs", AGENT, claim),
@@ -46,20 +50,39 @@ pub fn routes() -> Vec<Route> {
         Route::get("/api/agent/rescued/{run}", AGENT, rescue_terms),
         Route::put("/api/agent/rescued/{run}/state", AGENT, upload_rescued_state),
         Route::patch("/api/agent/rescued/{run}/journal", AGENT, append_rescued_journal),
-        Route::get("/api/v2/agent-pools/{pool}/agents", Need::OnSite(Action::ManagePools), list),
+        Route::get("/api/v2/agent-pools/{pool}/agents", operator, list)
+            .taking(&["filter[last-ping-since]", "filter[status]"]),
+        Route::get("/api/v2/agents/{agent}", operator, read),
         Route::get(configuration, Need::SignedUrl, download_configuration),
         Route::get(snapshot, Need::SignedUrl, download_snapshot),
         Route::put(snapshot, Need::SignedUrl, upload_snapshot),
     ]
 }
 
+#[derive(Deserialize)]
+struct Filter {
+    #[serde(rename = "filter[status]")]
+    status: Option<String>,
+    #[serde(rename = "filter[last-ping-since]")]
+    since: Option<Timestamp>,
+}
+
 async fn list(
     context: Context,
     Named(pool): Named<PoolId>,
     Params(paging): Params<Paging>,
+    Params(filter): Params<Filter>,
 ) -> Result<Document> {
-    let agents = service::agents_of(&context, &pool).await?;
+    let mut agents = service::agents_of(&context, &pool).await?;
+    agents.retain(|agent| {
+        filter.status.as_deref().is_none_or(|list| items(list).any(|it| it == status_of(agent)))
+            && filter.since.is_none_or(|since| agent.last_call >= since)
+    });
     Ok(paging.document(paging.select(agents), agent_resource))
+}
+
+async fn read(context: Context, Named(id): Named<AgentId>) -> Result<Document> {
+    Ok(one(agent_resource(&service::present_agent(&context, &id).await?)))
 }
 
 fn credentials(headers: &HeaderMap) -> Result<Credentials> {

@@ -14,8 +14,12 @@ pub struct AgentAttributes {
     last_ping_at: Timestamp,
 }
 
+pub fn status_of(agent: &PresentAgent) -> &'static str {
+    if agent.run.is_some() { "busy" } else { "idle" }
+}
+
 pub fn agent_resource(agent: &PresentAgent) -> Resource<AgentAttributes> {
-    let status = if agent.run.is_some() { "busy" } else { "idle" };
+    let status = status_of(agent);
     let attributes =
         AgentAttributes { name: agent.name.clone(), status, last_ping_at: agent.last_call };
     Resource::new("agents", &agent.id, attributes).link_optional("run", "runs", agent.run.as_ref())

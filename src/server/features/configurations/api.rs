@@ -1,19 +1,23 @@
-//! The API's routes for configuration versions, and the signed URL of their upload.
+//! The API's routes for configuration versions, and the signed URLs of their archives.
 
 use axum::body::Body;
 use axum::http::HeaderMap;
+use axum::response::Response;
 use serde::Deserialize;
 
 use super::documents::{configuration_resource, uploadable};
 use super::service::{self, NewConfiguration};
-use crate::server::authz::{Action, Principal};
+use crate::protocol::RunId;
+use crate::server::authz::{Action, Principal, note_disclosure};
 use crate::server::base::{
-    ConfigurationId, Context, Failure, MAX_CONFIGURATION_BYTES, MAX_DOCUMENT_BYTES, Result,
-    UrlPurpose,
+    ConfigurationId, Context, Download, Failure, MAX_CONFIGURATION_BYTES, MAX_DOCUMENT_BYTES,
+    Result, UrlPurpose,
 };
-use crate::server::http::jsonapi::{self, Created, Document};
+use crate::server::features::runs;
+use crate::server::http::jsonapi::{self, Created, Document, Paging};
 use crate::server::http::{
-    Client, Grant, Named, Need, Route, Target, Tolerated, chunks, is_go_client, signed_path,
+    Client, Grant, Named, Need, Params, Route, Target, Tolerated, chunks, is_go_client, redirect,
+    signed_path,
 };
 use crate::server::model::Workspace;
 
@@ -22,16 +26,36 @@ const TOLERATED_IN_CONFIGURATION: Tolerated = Tolerated { any: &["status"], only
 pub fn routes() -> Vec<Route> {
     let planner = Need::On(Action::QueueRun, Target::WORKSPACE);
     let reader = Need::On(Action::ReadWorkspace, Target::CONFIGURATION);
+    let downloader = |target| Need::On(Action::DownloadConfiguration, target);
+    let all = "/workspaces/{workspace}/configuration-versions";
     vec![
-        Route::post("/workspaces/{workspace}/configuration-versions", planner, create),
+        Route::get(all, Need::On(Action::ReadWorkspace, Target::WORKSPACE), list)
+            .including("configuration-versions"),
+        Route::post(all, planner, create),
+        Route::get(
+            "/configuration-versions/{configuration}/download",
+            downloader(Target::CONFIGURATION),
+            download,
+        ),
+        Route::get(
+            "/runs/{run}/configuration-version/download",
+            downloader(Target::RUN),
+            download_of_run,
+        ),
         Route::get("/configuration-versions/{configuration}", reader, read)
             .including("configuration-versions"),
     ]
 }
 
 pub fn signed_routes() -> Vec<Route> {
-    let path = signed_path(UrlPurpose::UploadConfiguration);
-    vec![Route::put(&path, Need::SignedUrl, upload_configuration)]
+    vec![
+        Route::put(
+            &signed_path(UrlPurpose::UploadConfiguration),
+            Need::SignedUrl,
+            upload_configuration,
+        ),
+        Route::get(&signed_path(UrlPurpose::DownloadConfiguration), Need::SignedUrl, send_archive),
+    ]
 }
 
 async fn create(
@@ -66,6 +90,46 @@ async fn read(context: Context, Named(id): Named<ConfigurationId>) -> Result<Doc
         Some(error) => Err(Failure::invalid(format!("the upload failed: {error}"))),
         None => Ok(jsonapi::one(configuration_resource(&configuration))),
     }
+}
+
+async fn list(
+    context: Context,
+    workspace: Workspace,
+    Params(paging): Params<Paging>,
+) -> Result<Document> {
+    let found = service::list_configurations(&context, &workspace.id, paging.page()).await?;
+    Ok(paging.document(found, configuration_resource))
+}
+
+async fn download(
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
+    client: Client,
+    Named(id): Named<ConfigurationId>,
+) -> Result<Response> {
+    service::get_configuration(&context, &id)
+        .await?
+        .archive
+        .ok_or_else(|| Failure::not_found("upload"))?;
+    note_disclosure(&context, &principal, "configuration-version.download", &id, &workspace).await;
+    Ok(redirect(client.signed_url(UrlPurpose::DownloadConfiguration, id.as_str())))
+}
+
+async fn download_of_run(
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
+    client: Client,
+    Named(run): Named<RunId>,
+) -> Result<Response> {
+    let id = runs::service::get_run(&context, &run).await?.configuration;
+    download(context, principal, workspace, client, Named(id)).await
+}
+
+async fn send_archive(context: Context, Named(grant): Grant) -> Result<Download> {
+    let id = context.signer.verify(UrlPurpose::DownloadConfiguration, &grant)?;
+    service::open_archive(&context, &id).await
 }
 
 async fn upload_configuration(

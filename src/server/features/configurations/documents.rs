@@ -20,7 +20,11 @@ pub struct ConfigurationAttributes {
 
 pub fn configuration_resource(configuration: &Configuration) -> Resource<ConfigurationAttributes> {
     let attributes = ConfigurationAttributes {
-        status: if configuration.archive.is_none() { "pending" } else { "uploaded" },
+        status: match (&configuration.archive, &configuration.error) {
+            (Some(_), _) => "uploaded",
+            (None, Some(_)) => "errored",
+            (None, None) => "pending",
+        },
         speculative: configuration.speculative,
         provisional: configuration.provisional,
         auto_queue_runs: configuration.queues_as.is_some(),

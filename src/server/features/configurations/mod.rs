@@ -3,6 +3,7 @@
 mod api;
 pub mod documents;
 mod pages;
+mod queries;
 pub mod service;
 
 use crate::server::http::{Route, v2};

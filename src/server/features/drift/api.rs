@@ -1,13 +1,15 @@
 //! The API's routes for drift checks and their results.
 
+use axum::response::Response;
+
 use super::documents::assessment_resource;
 use super::service;
 use crate::protocol::RunId;
 use crate::server::authz::{Action, Principal};
-use crate::server::base::{Context, Failure, Result};
+use crate::server::base::{Context, Failure, Result, UrlPurpose};
 use crate::server::features::runs;
 use crate::server::http::jsonapi::{self, Created, Document};
-use crate::server::http::{Client, Named, Need, Route, Target};
+use crate::server::http::{Client, Named, Need, Route, Target, redirect};
 use crate::server::model::{Assessment, Workspace};
 
 const ASSESSMENT: Target = Target::Id("assessment", |context, id| {
@@ -26,6 +28,7 @@ pub fn routes() -> Vec<Route> {
             current,
         ),
         Route::get("/assessment-results/{assessment}", reader(ASSESSMENT), read),
+        Route::get("/assessment-results/{assessment}/log-output", reader(ASSESSMENT), log),
         Route::post("/workspaces/{workspace}/actions/assess", checker, assess),
     ]
 }
@@ -46,6 +49,10 @@ async fn current(context: Context, workspace: Workspace) -> Result<Document> {
 
 async fn read(context: Context, Named(id): Named<String>) -> Result<Document> {
     result_of(&context, &Assessment::run_of(&id)?).await
+}
+
+async fn log(client: Client, Named(id): Named<String>) -> Result<Response> {
+    Ok(redirect(client.signed_url(UrlPurpose::ReadPlanLog, Assessment::run_of(&id)?.as_str())))
 }
 
 async fn assess(

@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use super::records::{Connection, Kind, LinkedAccount, ServiceProvider, Webhooks};
 use super::service::Standing;
-use crate::server::base::ORGANIZATION;
 use crate::server::http::jsonapi::Resource;
 
 #[derive(Serialize)]
@@ -57,9 +56,11 @@ pub fn client_resource(connection: &Connection) -> Resource<ClientAttributes> {
             .map(|it| humantime::format_duration(it).to_string()),
         created_at: connection.created_at,
     };
-    Resource::new("oauth-clients", &connection.id, attributes)
-        .link("organization", "organizations", ORGANIZATION)
-        .link_many("oauth-tokens", "oauth-tokens", [connection.id.token_id()])
+    Resource::new("oauth-clients", &connection.id, attributes).in_organization().link_many(
+        "oauth-tokens",
+        "oauth-tokens",
+        [connection.id.token_id()],
+    )
 }
 
 #[derive(Serialize)]

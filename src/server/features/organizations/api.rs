@@ -9,11 +9,16 @@ use super::service;
 use crate::server::authz::{Action, Principal};
 use crate::server::base::{Context, MAX_DOCUMENT_BYTES, Result};
 use crate::server::features::organizations::documents::{
-    discovery, entitlements_resource, organization_resource,
+    capacity_resource, discovery, entitlements_resource, organization_resource,
 };
-use crate::server::features::sso;
+use crate::server::features::{pools, sso};
 use crate::server::http::jsonapi::{self, Document};
-use crate::server::http::{NOTHING_TOLERATED, Named, Need, Params, Route};
+use crate::server::http::{Named, Need, Params, Route, Tolerated};
+
+const TOLERATED: Tolerated = Tolerated {
+    any: &["external-id"],
+    only: &[("default-execution-mode", "remote"), ("default-project", "prj-default")],
+};
 
 pub fn routes() -> Vec<Route> {
     vec![
@@ -24,6 +29,7 @@ pub fn routes() -> Vec<Route> {
         Route::get("/organizations/{org}", Need::User, read).including("organizations"),
         Route::patch("/organizations/{org}", Need::OnSite(Action::ManageProjects), update),
         Route::get("/organizations/{org}/entitlement-set", Need::AnyToken, entitlements),
+        Route::get("/organizations/{org}/capacity", Need::User, capacity),
     ]
 }
 
@@ -52,7 +58,7 @@ async fn update(context: Context, principal: Principal, body: Body) -> Result<Do
         name: Option<String>,
         accept_new_subject: bool,
     }
-    let new: Attributes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &NOTHING_TOLERATED).await?;
+    let new: Attributes = jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &TOLERATED).await?;
     if let Some(name) = &new.name {
         service::name_organization(&context, &principal, name, new.accept_new_subject).await?;
     }
@@ -65,4 +71,9 @@ async fn read(Named(organization): Named<String>) -> Document {
 
 async fn entitlements(Named(organization): Named<String>) -> Document {
     jsonapi::one(entitlements_resource(&organization))
+}
+
+async fn capacity(context: Context, Named(organization): Named<String>) -> Result<Document> {
+    let jobs = pools::service::open_jobs(&context).await?;
+    Ok(jsonapi::one(capacity_resource(&organization, &jobs)))
 }

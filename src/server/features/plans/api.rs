@@ -20,6 +20,7 @@ pub fn routes() -> Vec<Route> {
         Route::get("/runs/{run}/plan/json-output", reveal(Target::RUN), of_run),
         Route::get("/plans/{plan}/json-output", reveal(Target::PLAN), of_plan),
         Route::get("/plans/{plan}/json-output-redacted", reveal(Target::PLAN), redacted),
+        Route::get("/runs/{run}/plan/json-schema", reveal(Target::RUN), schemas),
         Route::get("/runs/{run}/plan/changes", reader, changes),
     ]
 }
@@ -65,6 +66,10 @@ async fn of_plan(
 async fn redacted(context: Context, Named(plan): Named<String>) -> Result<Response> {
     let run = run_of(Phase::Plan, &plan)?;
     service::open_export(&context, &run, Export::RedactedPlan).await.map(answer)
+}
+
+async fn schemas(context: Context, Named(run): Named<RunId>) -> Result<Response> {
+    service::open_export(&context, &run, Export::ProviderSchemas).await.map(answer)
 }
 
 async fn changes(context: Context, Named(run): Named<RunId>) -> Result<Response> {

@@ -10,7 +10,8 @@ use self::requests::{Request, TOLERATED_IN_POOL};
 use super::documents::{View, finding_resource, pool_resource};
 use super::service;
 use crate::server::authz::{Action, Principal};
-use crate::server::base::{Context, PoolId, Result};
+use crate::server::base::{Context, Page, PoolId, Result};
+use crate::server::features::projects::service::{ProjectSearch, list_projects};
 use crate::server::http::jsonapi::{self, Created, Document, Paging, one};
 use crate::server::http::{Named, Need, Params, Route, order};
 
@@ -19,7 +20,12 @@ pub fn routes() -> Vec<Route> {
     let operator = Need::OnSite(Action::ManagePools);
     vec![
         Route::get("/organizations/{org}/agent-pools", Need::User, list)
-            .taking(&["filter[allowed_workspaces][name]", "q", "sort"])
+            .taking(&[
+                "filter[allowed_projects][name]",
+                "filter[allowed_workspaces][name]",
+                "q",
+                "sort",
+            ])
             .including("agent-pools"),
         Route::post("/organizations/{org}/agent-pools", operator, create),
         Route::get("/agent-pools/{pool}", Need::User, read).including("agent-pools"),
@@ -37,6 +43,8 @@ struct Search {
     sort: String,
     #[serde(rename = "filter[allowed_workspaces][name]")]
     open_to: Option<String>,
+    #[serde(rename = "filter[allowed_projects][name]")]
+    open_to_project: Option<String>,
 }
 
 async fn list(
@@ -51,6 +59,15 @@ async fn list(
     if let Some(name) = search.open_to {
         let workspace = service::readable_workspace_named(&context, &principal, &name).await?;
         pools.retain(|pool| workspace.as_ref().is_some_and(|it| pool.is_open_to(it)));
+    }
+    if let Some(name) = search.open_to_project {
+        let search = ProjectSearch { names: vec![name], ..ProjectSearch::default() };
+        let project = list_projects(&context, &principal, &search, Page::ALL).await?.items.pop();
+        pools.retain(|pool| {
+            project
+                .as_ref()
+                .is_some_and(|it| !pool.restricted || pool.allowed_projects.contains(&it.id))
+        });
     }
     // Unless it is sorted, the list begins with the default pool.
     if !search.sort.is_empty() {

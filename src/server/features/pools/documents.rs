@@ -8,7 +8,7 @@ use super::service;
 use crate::checks::Finding;
 use crate::protocol::WorkspaceId;
 use crate::server::authz::Principal;
-use crate::server::base::{Context, ORGANIZATION, PoolId, Result};
+use crate::server::base::{Context, PoolId, Result};
 use crate::server::http::jsonapi::Resource;
 use crate::server::model::{JobRecord, JobStage};
 
@@ -75,7 +75,7 @@ impl View {
         let allowed = self.workspace_ids(|id, _| pool.allowed.contains(id));
         let excluded = self.workspace_ids(|id, _| pool.excluded.contains(id));
         Resource::new("agent-pools", &pool.id, attributes)
-            .link("organization", "organizations", ORGANIZATION)
+            .in_organization()
             .link_many("workspaces", "workspaces", users)
             .link_many("allowed-workspaces", "workspaces", allowed)
             .link_many("allowed-projects", "projects", &pool.allowed_projects)

@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-use crate::server::base::ORGANIZATION;
 use crate::server::http::jsonapi::Resource;
 use crate::server::model::Project;
 
@@ -16,5 +15,5 @@ pub fn project_resource(project: &Project) -> Resource<ProjectAttributes> {
     let attributes =
         ProjectAttributes { name: project.name.clone(), description: project.description.clone() };
     let resource = Resource::new("projects", &project.id, attributes);
-    resource.link("organization", "organizations", ORGANIZATION)
+    resource.in_organization()
 }

@@ -43,10 +43,6 @@ pub async fn search_projects(
     db.filtered_page("projects", &filter, order, page).await
 }
 
-pub async fn all_projects(db: &mut Db) -> Result<Vec<Project>> {
-    db.all(query("SELECT body FROM projects")).await
-}
-
 pub async fn save_project(db: &mut Db, project: &Project) -> Result<()> {
     let upsert = query(
         "INSERT INTO projects (id, lower_name, body) VALUES ($1, $2, $3)

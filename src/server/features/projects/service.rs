@@ -1,6 +1,6 @@
 //! Creates, changes, lists and deletes projects.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde_json::json;
@@ -9,7 +9,7 @@ use super::queries;
 use crate::server::authz::{Action, Principal, Resource, authorize, read_scope};
 use crate::server::base::{
     AuditEntry, Context, Db, Failure, Listing, Page, ProjectId, Result, check_description,
-    check_free, check_label,
+    check_free, check_label, check_tags,
 };
 use crate::server::features::identities::service::{NewNames, refuse_new_subject};
 use crate::server::model::{NetworkSettings, Place, Project};
@@ -26,6 +26,12 @@ pub struct ProjectChanges {
     pub description: Option<String>,
     /// Renames it even though that changes the cloud identities of its workspaces.
     pub accept_new_subject: bool,
+    /// Replaces its tags.
+    #[serde(skip)]
+    pub tag_bindings: Option<BTreeMap<String, String>>,
+    /// Adds to its tags, or binds their keys anew.
+    #[serde(skip)]
+    pub added_bindings: BTreeMap<String, String>,
 }
 
 /// Lists the default project, and those in which `principal` has any right, by name.
@@ -81,11 +87,18 @@ pub async fn save_project(
     let (what, old) = match id {
         Some(id) => ("project.update", db.project(id).await?),
         None => {
-            let (name, description, network) = Default::default();
-            ("project.create", Project { id: ProjectId::random(), name, description, network })
+            let (name, description, network, tag_bindings) = Default::default();
+            (
+                "project.create",
+                Project { id: ProjectId::random(), name, description, network, tag_bindings },
+            )
         }
     };
+    let mut tag_bindings = changes.tag_bindings.unwrap_or(old.tag_bindings);
+    tag_bindings.extend(changes.added_bindings);
+    check_tags("a project", &BTreeSet::new(), &tag_bindings)?;
     let project = Project {
+        tag_bindings,
         id: old.id,
         name: changes.name.unwrap_or(old.name),
         description: changes.description.unwrap_or(old.description),
@@ -93,7 +106,7 @@ pub async fn save_project(
     };
     check_project_name(&project.name)?;
     check_description(&project.description)?;
-    let mut others = queries::all_projects(&mut db).await?;
+    let mut others = db.all_projects().await?;
     others.retain(|other| other.id != project.id);
     check_free(&project.name, None, others.iter().map(|other| other.name.as_str()))?;
     if others.len() >= MAX_PROJECTS {
@@ -101,7 +114,11 @@ pub async fn save_project(
         return Err(Failure::invalid(detail));
     }
     queries::save_project(&mut db, &project).await?;
-    db.audit(principal, AuditEntry::new(what, &project.id, json!({"name": project.name}))).await?;
+    let mut details = json!({"name": project.name});
+    if !project.tag_bindings.is_empty() {
+        details["tag-bindings"] = json!(project.tag_bindings);
+    }
+    db.audit(principal, AuditEntry::new(what, &project.id, details)).await?;
     db.commit().await.map(|()| project)
 }
 

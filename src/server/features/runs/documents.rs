@@ -1,5 +1,7 @@
 //! A run, its plan and its apply, as the API shows them.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -17,6 +19,7 @@ use crate::server::model::{
 #[serde(rename_all = "kebab-case")]
 pub struct RunAttributes {
     status: &'static str,
+    status_timestamps: BTreeMap<String, Timestamp>,
     error: Option<String>,
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,6 +101,7 @@ pub fn run_resource(
     let has_changes = run.progress.planned.has_changes || (client.is_outrider && is_applying);
     let attributes = RunAttributes {
         status: run_status(run, client),
+        status_timestamps: run_timestamps(run),
         error: run.progress.error.clone(),
         message: run.message.clone(),
         commit: run.commit.clone(),
@@ -141,6 +145,7 @@ pub fn run_resource(
     };
     let resource = Resource::new("runs", &run.id, attributes)
         .link("workspace", "workspaces", &run.workspace)
+        .link_optional("created-by", "users", run.created_by.user.as_ref())
         .link("configuration-version", "configuration-versions", &run.configuration)
         .link("plan", "plans", phase_id(&run.id, Phase::Plan))
         .link("apply", "applies", phase_id(&run.id, Phase::Apply));
@@ -155,6 +160,7 @@ pub fn run_resource(
 #[serde(rename_all = "kebab-case")]
 pub struct PhaseAttributes {
     status: &'static str,
+    status_timestamps: BTreeMap<String, Timestamp>,
     log_read_url: String,
     has_changes: bool,
     resource_additions: u64,
@@ -186,6 +192,7 @@ pub fn phase_resource(run: &Run, phase: Phase, client: &Client) -> Resource<Phas
         run.options.generate_config && run.progress.exports.contains_key(&Export::RedactedPlan);
     let attributes = PhaseAttributes {
         status,
+        status_timestamps: phase_timestamps(run, phase, status),
         log_read_url: client.signed_url(UrlPurpose::read_log(phase), run.id.as_str()),
         has_changes: changes.has_changes,
         resource_additions: changes.resource_additions,
@@ -195,6 +202,46 @@ pub fn phase_resource(run: &Run, phase: Phase, client: &Client) -> Resource<Phas
         generated_configuration: (phase == Phase::Plan).then_some(has_generated),
     };
     Resource::new(kind, phase_id(&run.id, phase), attributes)
+}
+
+fn reached(run: &Run, status: Status) -> Option<Timestamp> {
+    run.progress.reached.get(status.as_str()).copied()
+}
+
+/// When the plan succeeded. A run that needs no confirmation never has the status `planned`.
+fn planned_at(run: &Run) -> Option<Timestamp> {
+    use Status::*;
+    let after_plan = [Planned, PlannedAndSaved, PlannedAndFinished, Confirmed, ApplyQueued];
+    after_plan.into_iter().filter_map(|status| reached(run, status)).min()
+}
+
+fn timestamps<'a>(
+    times: impl IntoIterator<Item = (&'a str, Option<Timestamp>)>,
+) -> BTreeMap<String, Timestamp> {
+    let member = |(name, time): (&str, Option<_>)| Some((name.replace('_', "-") + "-at", time?));
+    times.into_iter().filter_map(member).collect()
+}
+
+fn run_timestamps(run: &Run) -> BTreeMap<String, Timestamp> {
+    let own = run.progress.reached.iter().map(|(status, time)| (status.as_str(), Some(*time)));
+    timestamps(own.chain([("plan_queueable", Some(run.created_at)), ("planned", planned_at(run))]))
+}
+
+fn phase_timestamps(run: &Run, phase: Phase, status: &str) -> BTreeMap<String, Timestamp> {
+    let (queued, started, finished) = match phase {
+        Phase::Plan => (Status::PlanQueued, Status::Planning, planned_at(run)),
+        Phase::Apply => (Status::ApplyQueued, Status::Applying, reached(run, Status::Applied)),
+    };
+    let ended = match status {
+        "finished" => finished,
+        "errored" | "canceled" => reached(run, run.life.status),
+        _ => None,
+    };
+    timestamps([
+        ("queued", reached(run, queued)),
+        ("started", reached(run, started)),
+        (status, ended),
+    ])
 }
 
 /// The run's status, or for a stock CLI the one that makes it behave correctly.

@@ -3,6 +3,7 @@
 mod actions;
 mod api;
 pub mod documents;
+pub mod event_documents;
 mod pages;
 mod queries;
 mod search;

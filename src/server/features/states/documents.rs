@@ -1,15 +1,19 @@
 //! State versions and their outputs, as the API shows them.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::service::Output;
-use crate::server::base::{Failure, Result, StateVersionId, UrlPurpose};
+use super::service::{Contents, Object, Output};
+use crate::server::base::{Failure, Result, StateVersionId, UrlPurpose, fingerprint};
 use crate::server::http::Client;
 use crate::server::http::jsonapi::Resource;
-use crate::server::model::{StateStatus, StateVersion};
+use crate::server::model::{StateStatus, StateVersion, Workspace};
+
+const ROOT_MODULE: &str = "root";
 
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -22,6 +26,10 @@ pub struct VersionAttributes {
     md5: String,
     size: Option<u64>,
     set_aside_reason: Option<String>,
+    /// Clients wait for this before they ask for outputs or resources, which are there with the file.
+    resources_processed: bool,
+    #[serde(flatten)]
+    pub summary: Option<Summary>,
     #[serde(skip_serializing_if = "Option::is_none")]
     copied_from: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,6 +52,8 @@ pub fn version_resource(version: &StateVersion) -> Resource<VersionAttributes> {
         size: version.size,
         set_aside_reason: version.set_aside_because.clone(),
         copied_from: version.copied_from.clone(),
+        resources_processed: version.status != StateStatus::Pending,
+        summary: None,
         hosted_state_download_url: None,
         hosted_state_upload_url: None,
         hosted_json_state_upload_url: None,
@@ -63,6 +73,14 @@ pub fn downloadable(version: &StateVersion, client: &Client) -> Resource<Version
     resource
 }
 
+/// A state version whose URL leads to a file with nothing but its outputs.
+pub fn with_only_outputs(version: &StateVersion, client: &Client) -> Resource<VersionAttributes> {
+    let url = client.signed_url(UrlPurpose::DownloadOutputs, version.id.as_str());
+    let mut resource = version_resource(version);
+    resource.attributes.hosted_state_download_url = Some(url);
+    resource
+}
+
 /// A state version with the URLs to which its creator sends the files.
 pub fn uploadable(version: &StateVersion, client: &Client) -> Resource<VersionAttributes> {
     let url = |purpose| Some(client.signed_url(purpose, version.id.as_str()));
@@ -70,6 +88,75 @@ pub fn uploadable(version: &StateVersion, client: &Client) -> Resource<VersionAt
     resource.attributes.hosted_state_upload_url = url(UrlPurpose::UploadState);
     resource.attributes.hosted_json_state_upload_url = url(UrlPurpose::UploadJsonState);
     resource
+}
+
+/// What a version's file holds.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Summary {
+    terraform_version: Option<String>,
+    resources: Vec<Block>,
+}
+
+/// One `resource` block, with the number of its objects.
+#[derive(Serialize)]
+struct Block {
+    #[serde(rename = "type")]
+    kind: String,
+    name: String,
+    module: String,
+    provider: String,
+    count: u64,
+}
+
+impl From<Contents> for Summary {
+    fn from(contents: Contents) -> Self {
+        let mut counts = BTreeMap::new();
+        for Object { module, kind, name, provider, .. } in contents.objects.into_values() {
+            *counts.entry((module, kind, name, provider)).or_insert(0) += 1;
+        }
+        let blocks = counts.into_iter().map(|((module, kind, name, provider), count)| Block {
+            kind,
+            name,
+            module: module.unwrap_or_else(|| ROOT_MODULE.to_owned()),
+            provider,
+            count,
+        });
+        Self { terraform_version: contents.engine_version, resources: blocks.collect() }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ObjectAttributes {
+    address: String,
+    name: String,
+    name_index: Option<String>,
+    module: String,
+    provider: String,
+    provider_type: String,
+}
+
+/// One of a workspace's resources. Its id stays the same from one state to the next.
+pub fn object_resource(
+    workspace: &Workspace,
+    (address, object): &(String, Object),
+) -> Resource<ObjectAttributes> {
+    let source = &object.provider;
+    let attributes = ObjectAttributes {
+        address: address.clone(),
+        name: object.name.clone(),
+        name_index: match &object.index_key {
+            Value::Null => None,
+            Value::String(key) => Some(key.clone()),
+            number => Some(number.to_string()),
+        },
+        module: object.module.as_deref().unwrap_or(ROOT_MODULE).to_owned(),
+        provider: source.split_once('/').map_or(source.as_str(), |(_host, rest)| rest).to_owned(),
+        provider_type: object.kind.clone(),
+    };
+    let id = format!("wsr-{:.16}", fingerprint(&format!("{} {address}", workspace.id)));
+    Resource::new("resources", id, attributes)
 }
 
 #[derive(Serialize)]

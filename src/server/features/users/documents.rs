@@ -45,10 +45,15 @@ pub fn actor_resource(actor: &Actor) -> Option<Resource<ActorAttributes>> {
     Some(Resource::new("users", actor.user.as_ref()?, attributes))
 }
 
+/// A user with no more than their name.
+pub fn name_resource(user: &User) -> Resource<ActorAttributes> {
+    Resource::new("users", &user.id, ActorAttributes { username: user.name.clone() })
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct TokenAttributes {
-    description: String,
+    description: Option<String>,
     created_at: Timestamp,
     expired_at: Option<Timestamp>,
     rights: Option<Rights>,
@@ -58,7 +63,7 @@ pub struct TokenAttributes {
 
 pub fn token_resource(token: &Token) -> Resource<TokenAttributes> {
     let attributes = TokenAttributes {
-        description: token.description.clone(),
+        description: Some(token.description.clone()),
         created_at: token.created_at,
         expired_at: token.expires_at,
         rights: token.limit.clone(),
@@ -70,4 +75,11 @@ pub fn token_resource(token: &Token) -> Resource<TokenAttributes> {
         TokenOwner::Team(team) => resource.link("team", "teams", team),
         TokenOwner::Pool(pool) => resource.link("agent-pool", "agent-pools", pool),
     }
+}
+
+/// A team's token on the older routes, where clients expect it to have no description.
+pub fn sole_token_resource(token: &Token) -> Resource<TokenAttributes> {
+    let mut resource = token_resource(token);
+    resource.attributes.description = None;
+    resource
 }

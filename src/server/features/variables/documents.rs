@@ -7,6 +7,7 @@ use super::service;
 use crate::protocol::Secret;
 use crate::server::base::{Context, Result};
 use crate::server::http::jsonapi::Resource;
+use crate::server::http::organization_name;
 use crate::server::model::Category;
 
 /// The categories that other clients know. A list has only these, unless it asks for more.
@@ -76,7 +77,11 @@ pub fn set_resource(set: &VariableSet) -> Resource<SetAttributes> {
         global: set.global,
         priority: set.priority,
     };
-    Resource::new("varsets", &set.id, attributes)
+    let resource = Resource::new("varsets", &set.id, attributes).in_organization();
+    match &set.parent {
+        Some(project) => resource.link("parent", "projects", project),
+        None => resource.link("parent", "organizations", organization_name()),
+    }
 }
 
 /// A set with the workspaces and projects that it is attached to, which only an operator may see.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::{WorkspaceId, id_type};
-use crate::server::base::Sealed;
+use crate::server::base::{ProjectId, Sealed};
 use crate::server::model::Category;
 
 id_type!(VariableId, "var");
@@ -50,4 +50,7 @@ pub struct VariableSet {
     pub global: bool,
     /// It wins over a workspace's and a run's own values.
     pub priority: bool,
+    /// The project to which the set is confined.
+    #[serde(default)]
+    pub parent: Option<ProjectId>,
 }

@@ -8,13 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::protocol::{EngineKind, Wrapper};
 use crate::server::authz::{Action, Principal, may};
-use crate::server::base::PoolId;
+use crate::server::base::{PoolId, UserId};
+use crate::server::http::bindings::{BindingAttributes, effective_bindings, tag_id};
 use crate::server::http::jsonapi::{NameOnly, Resource};
-use crate::server::model::{Assessment, Lock, Workspace, WorkspaceSettings};
+use crate::server::model::{
+    Assessment, Lock, Project, Workspace, WorkspaceSettings, workspace_path,
+};
 
 /// The `terraform-version` of a workspace that pins none. It turns off a CLI's check of its own version.
 pub const UNPINNED: &str = "latest";
-const TAG_ID_PREFIX: &str = "tag-";
 
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -37,6 +39,8 @@ pub struct WorkspaceAttributes {
     pub structured_run_output_enabled: bool,
     own_backend: bool,
     global_remote_state: bool,
+    project_remote_state: bool,
+    share_only_outputs: bool,
     assessments_enabled: bool,
     assessment_interval: String,
     auto_apply_run_trigger: bool,
@@ -51,6 +55,7 @@ pub struct WorkspaceAttributes {
     source_name: Option<String>,
     source_url: Option<String>,
     tag_names: BTreeSet<String>,
+    resource_count: Option<u64>,
     locked: bool,
     locked_reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -119,6 +124,8 @@ pub fn workspace_resource(
         structured_run_output_enabled: !execution.engine_colours,
         own_backend: execution.own_backend,
         global_remote_state: settings.global_remote_state,
+        project_remote_state: settings.project_remote_state,
+        share_only_outputs: settings.share_only_outputs,
         assessments_enabled: settings.assessments_enabled,
         assessment_interval: format_duration(settings.assessment_interval()).to_string(),
         auto_apply_run_trigger: triggers.auto_apply_run_trigger,
@@ -139,6 +146,10 @@ pub fn workspace_resource(
         source_name: settings.source_name.clone(),
         source_url: settings.source_url.clone(),
         tag_names: settings.tags.clone(),
+        resource_count: workspace
+            .current_state
+            .as_ref()
+            .map_or(Some(0), |_| workspace.resource_count),
         locked: workspace.lock.is_some(),
         locked_reason: workspace.lock.as_ref().map(|lock| lock_reason(workspace, lock)),
         awaits_cut_over_from: workspace.arriving_from().map(str::to_owned),
@@ -146,10 +157,18 @@ pub fn workspace_resource(
     };
     let configuration = workspace.current_configuration.as_ref();
     let assessment = workspace.drift.result.as_ref().map(Assessment::id);
+    let (holder_kind, holder) = match &workspace.lock {
+        Some(Lock::Run { run } | Lock::Stranded { run, .. }) => ("runs", Some(run.as_str())),
+        Some(Lock::Person { holder, .. }) => ("users", holder.user.as_ref().map(UserId::as_str)),
+        Some(Lock::Arriving { .. }) | None => ("users", None),
+    };
     Resource::new("workspaces", &workspace.id, attributes)
-        .link("organization", "organizations", &workspace.organization)
+        .with_url("self-html", workspace_path(workspace))
+        .in_organization()
         .link("project", "projects", &workspace.project)
-        .link_optional("current-run", "runs", workspace.current_run())
+        .link_or_null("current-run", "runs", workspace.current_run())
+        .link_or_null("current-state-version", "state-versions", workspace.current_state.as_ref())
+        .link_optional("locked-by", holder_kind, holder)
         .link_optional("current-configuration-version", "configuration-versions", configuration)
         .link_optional("current-assessment-result", "assessment-results", assessment)
         .link_optional("agent-pool", "agent-pools", execution.pool.as_ref())
@@ -223,42 +242,35 @@ pub fn consumer_resource(workspace: &Workspace, principal: &Principal) -> Consum
     }
 }
 
-/// A tag's id spells out its name, so that no id has to be stored.
-fn tag_id(name: &str) -> String {
-    format!("{TAG_ID_PREFIX}{}", hex::encode(name))
-}
-
-/// The name that a tag's id spells out.
-pub fn tag_name(id: &str) -> Option<String> {
-    String::from_utf8(hex::decode(id.strip_prefix(TAG_ID_PREFIX)?).ok()?).ok()
-}
-
 pub fn tag_resource(name: &str) -> Resource<NameOnly> {
     Resource::new("tags", tag_id(name), NameOnly { name: name.to_owned() })
 }
 
 #[derive(Serialize)]
-pub struct BindingAttributes {
-    key: String,
-    value: String,
+#[serde(rename_all = "kebab-case")]
+pub struct CountedTag {
+    name: String,
+    instance_count: usize,
 }
 
-pub fn binding_resources(
-    workspace: &Workspace,
-) -> impl Iterator<Item = Resource<BindingAttributes>> {
-    workspace.settings.tag_bindings.iter().map(|(key, value)| {
-        let attributes = BindingAttributes { key: key.clone(), value: value.clone() };
-        Resource::new("tag-bindings", tag_id(key), attributes)
-    })
+/// A tag in the organization's list, with the number of workspaces that have it.
+pub fn counted_tag_resource((name, count): &(String, usize)) -> Resource<CountedTag> {
+    let attributes = CountedTag { name: name.clone(), instance_count: *count };
+    Resource::new("tags", tag_id(name), attributes).in_organization()
 }
 
-/// The bindings as `include` shows them. Each id names the workspace too, because two workspaces
-/// in one answer may bind the same key to different values.
+/// The workspace's bindings, and those of its project for the keys that it does not bind itself.
 pub fn effective_binding_resources(
     workspace: &Workspace,
-) -> impl Iterator<Item = Resource<BindingAttributes>> {
-    binding_resources(workspace).map(|binding| {
-        let id = format!("{}-{}", workspace.id, binding.id);
-        Resource::new("effective-tag-bindings", id, binding.attributes)
-    })
+    project: &Project,
+) -> Vec<Resource<BindingAttributes>> {
+    let own = &workspace.settings.tag_bindings;
+    let inherited = effective_bindings(workspace.id.as_str(), &project.tag_bindings)
+        .filter(|binding| !own.contains_key(&binding.attributes.key))
+        // go-tfe looks for the link, and its second version for the relationship.
+        .map(|binding| {
+            let path = format!("/api/v2/projects/{}", project.id);
+            binding.with_url("inherited-from", path).link("inherited-from", "projects", &project.id)
+        });
+    effective_bindings(workspace.id.as_str(), own).chain(inherited).collect()
 }

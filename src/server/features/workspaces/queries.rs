@@ -7,7 +7,7 @@ use sqlx::query;
 use super::search::{Order, WorkspaceSearch};
 use crate::protocol::WorkspaceId;
 use crate::server::base::{Db, Filter, Listing, Page, Result, like_literal, like_part, to_body};
-use crate::server::model::{Configuration, Run, Scope, StateVersion, Workspace};
+use crate::server::model::{Configuration, Project, Run, Scope, StateVersion, Workspace};
 
 /// Returns false if the name is taken.
 pub async fn add_workspace(db: &mut Db, workspace: &Workspace) -> Result<bool> {
@@ -81,7 +81,9 @@ pub async fn search_workspaces(
     let mut filter = Filter::default();
     scope.restrict(&mut filter, "id");
     filter_by_name(&mut filter, search);
-    filter_by_tags(&mut filter, search);
+    let is_tagged = !search.tags.is_empty() || !search.bindings.is_empty();
+    let projects = if is_tagged { db.all_projects().await? } else { Vec::new() };
+    filter_by_tags(&mut filter, search, &projects);
     if let Some(project) = &search.project {
         filter.and_in("project_id", [project]);
     }
@@ -122,10 +124,31 @@ fn filter_by_name(filter: &mut Filter, search: &WorkspaceSearch) {
     }
 }
 
-fn filter_by_tags(filter: &mut Filter, search: &WorkspaceSearch) {
-    let bindings: BTreeSet<_> =
-        search.bindings.iter().map(|(key, value)| format!("{key},{value}")).collect();
-    for (column, wanted) in [("name", &search.tags), ("binding", &bindings)] {
+fn filter_by_tags(filter: &mut Filter, search: &WorkspaceSearch, projects: &[Project]) {
+    let (mut names, mut bindings) = (BTreeSet::new(), BTreeSet::new());
+    let pairs = search.bindings.iter().map(|(key, value)| (key, Some(value)));
+    for (key, value) in search.tags.iter().map(|key| (key, None)).chain(pairs) {
+        let binds = |project: &&Project| {
+            project.tag_bindings.get(key).is_some_and(|bound| value.is_none_or(|it| it == bound))
+        };
+        let heirs = Vec::from_iter(projects.iter().filter(binds).map(|project| &project.id));
+        let (column, text, plain) = match value {
+            Some(value) => ("binding", format!("{key},{value}"), &mut bindings),
+            None => ("name", key.clone(), &mut names),
+        };
+        if heirs.is_empty() {
+            plain.insert(text);
+            continue;
+        }
+        // A workspace inherits its project's binding, unless it binds that key itself.
+        let (text, heirs, key) = (filter.text(text), filter.texts(heirs), filter.text(key));
+        filter.and(format!(
+            "id IN (SELECT workspace_id FROM workspace_tags tag WHERE tag.{column} = {text})
+             OR (project_id IN ({heirs}) AND id NOT IN (SELECT workspace_id FROM workspace_tags tag
+                 WHERE tag.name = {key} AND tag.binding IS NOT NULL))"
+        ));
+    }
+    for (column, wanted) in [("name", &names), ("binding", &bindings)] {
         if !wanted.is_empty() {
             let (list, count) = (filter.texts(wanted), filter.number(wanted.len() as i64));
             filter.and(format!(

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::protocol::{AgentId, RunId};
-use crate::server::base::{Context, PoolId, Result};
+use crate::server::base::{Context, Failure, PoolId, Result};
 use crate::server::features::agents::queries;
 use crate::server::features::agents::records::Agent;
 use crate::server::features::pools;
@@ -69,6 +69,16 @@ pub async fn agents_of(context: &Context, pool: &PoolId) -> Result<Vec<PresentAg
     };
     let recent = queries::agents_seen_since(&mut db, Timestamp::now() - PRESENT_FOR).await?;
     Ok(recent.into_iter().filter_map(present).collect())
+}
+
+pub async fn present_agent(context: &Context, id: &AgentId) -> Result<PresentAgent> {
+    let (mut db, absent) = (context.store.read(), || Failure::not_found("agent"));
+    let agent = queries::agent(&mut db, id).await?.ok_or_else(absent)?;
+    let pool = match &agent.job {
+        Some(job) => db.job(job).await?.pool,
+        None => agent.pool.ok_or_else(absent)?,
+    };
+    agents_of(context, &pool).await?.into_iter().find(|agent| agent.id == *id).ok_or_else(absent)
 }
 
 /// Deletes the agents that have not called since `cutoff`, unless their job is open.

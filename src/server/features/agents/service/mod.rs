@@ -17,6 +17,7 @@ pub use job_matching::JobMatcher;
 pub use journal::append_own_journal;
 pub use last_calls::{
     LastCalls, PresentAgent, agents_of, forget_agents_silent_since, keep_storing_calls,
+    present_agent,
 };
 pub use lease::report_status;
 pub use rescued::{rescue_terms, take_rescued_journal, take_rescued_state};

@@ -5,5 +5,6 @@ mod uploads;
 
 pub use files::{Files, Text};
 pub use uploads::{
-    NewConfiguration, create_configuration, get_configuration, upload_configuration,
+    NewConfiguration, create_configuration, get_configuration, list_configurations, open_archive,
+    upload_configuration,
 };

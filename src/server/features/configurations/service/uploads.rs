@@ -1,4 +1,4 @@
-//! Creates configuration versions, and stores their archives.
+//! Creates configuration versions, and stores and opens their archives.
 
 use bytes::Bytes;
 use futures_util::Stream;
@@ -6,8 +6,11 @@ use serde_json::json;
 
 use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal, authorize, may, token_holder};
-use crate::server::base::{Actor, ConfigurationId, Context, Result};
+use crate::server::base::{
+    Actor, ConfigurationId, Context, Download, Failure, Listing, Page, Result,
+};
 use crate::server::change::Change;
+use crate::server::features::configurations::queries;
 use crate::server::features::runs;
 use crate::server::features::runs::service::NewRun;
 use crate::server::model::{Configuration, TokenKey};
@@ -91,4 +94,18 @@ pub async fn upload_configuration(
 
 pub async fn get_configuration(context: &Context, id: &ConfigurationId) -> Result<Configuration> {
     context.store.read().configuration(id).await
+}
+
+/// Newest first.
+pub async fn list_configurations(
+    context: &Context,
+    workspace: &WorkspaceId,
+    page: Page,
+) -> Result<Listing<Configuration>> {
+    queries::configurations_of(&mut context.store.read(), workspace, page).await
+}
+
+pub async fn open_archive(context: &Context, id: &ConfigurationId) -> Result<Download> {
+    let archive = get_configuration(context, id).await?.archive;
+    context.store.blobs().get(&archive.ok_or_else(|| Failure::not_found("upload"))?).await
 }

@@ -1,41 +1,53 @@
-//! A run's comments.
+//! A run's events and comments.
 
 use axum::body::Body;
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::protocol::RunId;
 use crate::server::authz::{Action, Principal};
-use crate::server::base::{Context, MAX_DOCUMENT_BYTES, Result};
-use crate::server::features::runs::service::{self, Comment};
-use crate::server::http::jsonapi::{self, Created, Document, Resource};
+use crate::server::base::{Context, Failure, MAX_DOCUMENT_BYTES, Result};
+use crate::server::features::runs::event_documents::{
+    comment_of, comment_resource, event_resource,
+};
+use crate::server::features::runs::service::{self, EventKey};
+use crate::server::http::jsonapi::{self, Created, Document};
 use crate::server::http::{Named, Need, Route, Target, Tolerated};
 
 const TOLERATED_IN_COMMENT: Tolerated =
     Tolerated { any: &["author-name", "created-at"], only: &[] };
 
+const EVENT: Target = Target::Id("event", |context, id| {
+    Box::pin(async { Ok(service::get_run(context, &EventKey::parse(id)?.run).await?.workspace) })
+});
+
 pub fn routes() -> Vec<Route> {
+    let reader = |target| Need::On(Action::ReadWorkspace, target);
     vec![
-        Route::get("/runs/{run}/comments", Need::On(Action::ReadWorkspace, Target::RUN), list),
+        Route::get("/runs/{run}/run-events", reader(Target::RUN), list_events)
+            .including("run-events"),
+        Route::get("/run-events/{event}", reader(EVENT), read_event).including("run-events"),
+        Route::get("/runs/{run}/comments", reader(Target::RUN), list),
+        Route::get("/comments/{event}", reader(EVENT), read),
         Route::post("/runs/{run}/comments", Need::On(Action::CommentOnRun, Target::RUN), create),
     ]
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "kebab-case")]
-struct Attributes {
-    body: String,
-    author_name: String,
-    created_at: Timestamp,
+async fn list_events(context: Context, Named(run): Named<RunId>) -> Result<Document> {
+    Ok(jsonapi::all(service::list_events(&context, &run).await?.into_iter().map(event_resource)))
 }
 
-fn resource(Comment { at, by, text }: Comment) -> Resource<Attributes> {
-    let id = format!("wsc-{}", at.as_microsecond());
-    Resource::new("comments", id, Attributes { body: text, author_name: by, created_at: at })
+async fn read_event(context: Context, Named(id): Named<String>) -> Result<Document> {
+    Ok(jsonapi::one(event_resource(service::get_event(&context, &id).await?)))
 }
 
 async fn list(context: Context, Named(run): Named<RunId>) -> Result<Document> {
-    Ok(jsonapi::all(service::list_comments(&context, &run).await?.into_iter().map(resource)))
+    let comments = service::list_comments(&context, &run).await?;
+    Ok(jsonapi::all(comments.into_iter().map(|comment| comment_resource(&run, comment))))
+}
+
+async fn read(context: Context, Named(id): Named<String>) -> Result<Document> {
+    let comment = comment_of(service::get_event(&context, &id).await?);
+    comment.map(jsonapi::one).ok_or_else(|| Failure::not_found("comment"))
 }
 
 async fn create(
@@ -51,5 +63,5 @@ async fn create(
     let request: Request =
         jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &TOLERATED_IN_COMMENT).await?;
     let comment = service::add_comment(&context, &principal, &run, &request.body).await?;
-    Ok(jsonapi::created(resource(comment)))
+    Ok(jsonapi::created(comment_resource(&run, comment)))
 }

@@ -20,9 +20,6 @@ pub fn routes() -> Vec<Route> {
     let mut routes = vec![
         Route::post("/runs", Need::User, create).including("runs"),
         Route::get("/runs/{run}", reader, read).including("runs"),
-        // The CLI asks for warnings here. The server has none to give: what it says goes in the log.
-        Route::get("/runs/{run}/run-events", reader, async || jsonapi::all::<()>([]))
-            .including("run-events"),
         Route::get("/runs/{run}/plan", reader, plan_of_run),
         Route::get("/plans/{plan}", Need::On(Action::ReadWorkspace, Target::PLAN), plan),
         Route::get("/applies/{apply}", Need::On(Action::ReadWorkspace, Target::APPLY), apply),

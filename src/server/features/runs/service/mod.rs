@@ -3,6 +3,7 @@
 mod comments;
 mod create;
 mod destroy_guard;
+mod events;
 mod expiry;
 mod own_variables;
 mod prompts;
@@ -13,6 +14,7 @@ mod steer;
 pub use super::documents::run_resource;
 pub use comments::{Comment, MAX_COMMENT_CHARS, add_comment, list_comments};
 pub use create::{NewRun, add_run, create_run};
+pub use events::{EventKey, RunEvent, get_event, list_events};
 pub use expiry::{expire_unconfirmed_plans, next_deadline};
 pub use prompts::{note_cli_at_apply, note_cli_at_plan, note_cli_at_prompt};
 pub use read::{get_run, list_runs, runs_of, timeline, watch_run};

@@ -1,6 +1,8 @@
 //! The signed URLs through which a state's file is uploaded and downloaded.
 
+use axum::Json;
 use axum::body::Body;
+use axum::response::IntoResponse;
 use futures_util::TryStreamExt;
 
 use crate::server::base::{Context, Download, MAX_STATE_BYTES, Result, StateVersionId, UrlPurpose};
@@ -12,6 +14,7 @@ pub fn routes() -> Vec<Route> {
         Route::put(&signed_path(UrlPurpose::UploadState), Need::SignedUrl, upload_state),
         Route::put(&signed_path(UrlPurpose::UploadJsonState), Need::SignedUrl, drop_json_state),
         Route::get(&signed_path(UrlPurpose::DownloadState), Need::SignedUrl, download_state),
+        Route::get(&signed_path(UrlPurpose::DownloadOutputs), Need::SignedUrl, download_outputs),
     ]
 }
 
@@ -30,4 +33,9 @@ async fn drop_json_state(context: Context, Named(grant): Grant, body: Body) -> R
 
 async fn download_state(context: Context, Named(grant): Grant) -> Result<Download> {
     service::open_state(&context, &context.signer.verify(UrlPurpose::DownloadState, &grant)?).await
+}
+
+async fn download_outputs(context: Context, Named(grant): Grant) -> Result<impl IntoResponse> {
+    let id = context.signer.verify(UrlPurpose::DownloadOutputs, &grant)?;
+    service::state_of_outputs(&context, &id).await.map(Json)
 }

@@ -2,12 +2,13 @@
 
 mod files;
 mod outputs;
+mod resources;
 mod versions;
 
 use crate::server::http::Route;
 
 pub fn routes() -> Vec<Route> {
-    [versions::routes(), outputs::routes()].into_iter().flatten().collect()
+    [versions::routes(), outputs::routes(), resources::routes()].into_iter().flatten().collect()
 }
 
 pub fn signed_routes() -> Vec<Route> {

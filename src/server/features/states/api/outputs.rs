@@ -1,7 +1,7 @@
 //! The API's routes for a state's outputs, which serve `terraform output`.
 
-use crate::server::authz::{Action, Principal, note_disclosure};
-use crate::server::base::{Context, Failure, Result};
+use crate::server::authz::{Action, Principal, may, note_disclosure};
+use crate::server::base::{Context, Failure, Result, StateVersionId};
 use crate::server::features::states::documents::{
     cue_to_download, output_resource, output_resources, parse_output_id,
 };
@@ -15,10 +15,12 @@ const OUTPUT: Target = Target::Id("output", |context, id| {
 });
 
 pub fn routes() -> Vec<Route> {
-    let reader = Need::On(Action::ReadWorkspace, Target::WORKSPACE);
-    let reveal = Need::On(Action::ReadSensitiveValues, OUTPUT);
+    let reader = Need::On(Action::ReadOutputs, Target::WORKSPACE);
+    let historian = Need::On(Action::ReadStateHistory, Target::STATE_VERSION);
+    let reveal = Need::On(Action::ReadSensitiveOutputs, OUTPUT);
     vec![
         Route::get("/workspaces/{workspace}/current-state-version-outputs", reader, list),
+        Route::get("/state-versions/{state}/outputs", historian, list_of_version),
         Route::get("/state-version-outputs/{output}", reveal, read),
     ]
 }
@@ -29,6 +31,7 @@ async fn list(
     workspace: Workspace,
     client: Client,
 ) -> Result<Document> {
+    service::note_read(&context, &principal, &workspace).await;
     let Some(version) = &workspace.current_state else {
         return Ok(jsonapi::all::<()>([]));
     };
@@ -40,6 +43,10 @@ async fn list(
     }
 }
 
+async fn list_of_version(context: Context, Named(id): Named<StateVersionId>) -> Result<Document> {
+    Ok(jsonapi::all(output_resources(&id, service::read_outputs(&context, &id).await?)))
+}
+
 async fn read(
     context: Context,
     principal: Principal,
@@ -47,6 +54,11 @@ async fn read(
     Named(id): Named<String>,
 ) -> Result<Document> {
     let (version, name) = parse_output_id(&id)?;
+    let is_current = workspace.current_state.as_ref() == Some(&version);
+    if !is_current && !may(&principal, Action::ReadStateHistory, &workspace) {
+        let detail = "a run reads only current outputs, and the state has changed; plan again";
+        return Err(Failure::forbidden(detail));
+    }
     let output = service::read_outputs(&context, &version).await?.remove(&name);
     let output = output.ok_or_else(|| Failure::not_found("output"))?;
     note_disclosure(&context, &principal, "state-version.read-output", &version, &workspace).await;

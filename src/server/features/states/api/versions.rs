@@ -1,19 +1,25 @@
 //! The API's routes for state versions.
 
 use axum::body::Body;
+use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::stream;
 use serde::Deserialize;
 
-use crate::server::authz::{Action, Principal, authorize, find_workspace, note_disclosure};
-use crate::server::base::{Context, Failure, MAX_INLINE_STATE_BYTES, Result, StateVersionId};
-use crate::server::features::states::documents::{downloadable, uploadable, version_resource};
+use crate::protocol::Phase;
+use crate::server::authz::{Action, Principal, authorize, find_workspace, may, note_disclosure};
+use crate::server::base::{
+    Context, Failure, MAX_INLINE_STATE_BYTES, Page, Result, StateVersionId, UrlPurpose,
+};
+use crate::server::features::states::documents::{
+    downloadable, uploadable, version_resource, with_only_outputs,
+};
 use crate::server::features::states::service::{self, Announcement};
 use crate::server::http::jsonapi::{self, Created, Data, Document, Identifier, Paging};
 use crate::server::http::{
-    Client, NOTHING_TOLERATED, Named, Need, Params, Route, Target, Tolerated,
+    Client, NOTHING_TOLERATED, Named, Need, Params, Route, Target, Tolerated, redirect,
 };
-use crate::server::model::{StateStatus, Workspace};
+use crate::server::model::{StateStatus, StateVersion, Workspace, run_of};
 
 const MAX_LINEAGE_BYTES: usize = 256;
 /// These exact words make a CLI repeat its request with the state in it.
@@ -28,7 +34,8 @@ pub fn routes() -> Vec<Route> {
     let (all, latest) =
         ("/workspaces/{workspace}/state-versions", "/workspaces/{workspace}/current-state-version");
     vec![
-        Route::get(latest, on_workspace(Action::ReadState), current).including("state-versions"),
+        Route::get(latest, on_workspace(Action::ReadSensitiveOutputs), current)
+            .including("state-versions"),
         Route::get("/state-versions/{state}", on_version(Action::ReadState), read)
             .including("state-versions"),
         Route::get("/state-versions", Need::User, list_by_name)
@@ -39,6 +46,11 @@ pub fn routes() -> Vec<Route> {
             .including("state-versions"),
         Route::post(all, on_workspace(Action::WriteState), create),
         Route::patch(all, on_workspace(Action::RollBackState), roll_back),
+        Route::get(
+            "/applies/{apply}/errored-state",
+            Need::On(Action::ReadStateHistory, Target::APPLY),
+            errored_state,
+        ),
     ]
 }
 
@@ -143,7 +155,44 @@ async fn current(
     service::note_read(&context, &principal, &workspace).await;
     let version = service::current_state(&context, &workspace).await?;
     note_disclosure(&context, &principal, "state-version.read", &version.id, &workspace).await;
-    Ok(jsonapi::one(downloadable(&version, &client)))
+    if !may(&principal, Action::ReadState, &workspace) {
+        return Ok(jsonapi::one(with_only_outputs(&version, &client)));
+    }
+    described(&context, &principal, &workspace, &version, &client).await
+}
+
+/// Only a script gets the summary. It means reading the whole file, which the others do themselves.
+async fn described(
+    context: &Context,
+    principal: &Principal,
+    workspace: &Workspace,
+    version: &StateVersion,
+    client: &Client,
+) -> Result<Document> {
+    let mut resource = downloadable(version, client);
+    let is_script = client.cli.is_none() && !client.is_outrider && principal.person().is_ok();
+    if is_script && version.blob.is_some() {
+        // A file that cannot be summed up must still be there to download.
+        let contents = service::read_contents(context, principal, workspace, &version.id).await;
+        resource.attributes.summary = contents.ok().map(Into::into);
+    }
+    Ok(jsonapi::one(resource))
+}
+
+/// Leads to the last state that an apply wrote and that was set aside.
+async fn errored_state(
+    context: Context,
+    principal: Principal,
+    workspace: Workspace,
+    client: Client,
+    Named(apply): Named<String>,
+) -> Result<Response> {
+    let run = Some(run_of(Phase::Apply, &apply)?);
+    let version = service::list_versions(&context, &workspace.id, StateStatus::SetAside, Page::ALL);
+    let version = version.await?.items.into_iter().find(|version| version.run == run);
+    let id = version.ok_or_else(|| Failure::not_found("set-aside state of this apply"))?.id;
+    note_disclosure(&context, &principal, "state-version.read", &id, &workspace).await;
+    Ok(redirect(client.signed_url(UrlPurpose::DownloadState, id.as_str())))
 }
 
 async fn read(
@@ -160,7 +209,7 @@ async fn read(
         authorize(&principal, Action::ReadStateHistory, &workspace)?;
     }
     note_disclosure(&context, &principal, "state-version.read", &id, &workspace).await;
-    Ok(jsonapi::one(downloadable(&version, &client)))
+    described(&context, &principal, &workspace, &version, &client).await
 }
 
 #[derive(Deserialize)]

@@ -34,9 +34,16 @@ type Digests = BTreeMap<String, ValueDigest>;
 pub struct Contents {
     pub objects: BTreeMap<String, Object>,
     outputs: Digests,
+    /// The release of the engine that wrote the state.
+    pub engine_version: Option<String>,
 }
 
 pub struct Object {
+    pub module: Option<String>,
+    pub kind: String,
+    pub name: String,
+    /// The key from `count` or `for_each`, or null.
+    pub index_key: Value,
     pub provider: String,
     pub is_tainted: bool,
     attributes: Digests,
@@ -54,6 +61,7 @@ pub struct Difference {
 struct State {
     version: Option<u64>,
     encrypted_data: Option<IgnoredAny>,
+    terraform_version: Option<String>,
     outputs: Option<Digests>,
     resources: Option<Vec<Resource>>,
 }
@@ -117,6 +125,10 @@ impl Contents {
                 let deposed =
                     instance.deposed.map(|key| format!(" (deposed {key})")).unwrap_or_default();
                 let object = Object {
+                    module: module.clone(),
+                    kind: kind.clone(),
+                    name: name.clone(),
+                    index_key: instance.index_key,
                     provider: provider.split('"').nth(1).unwrap_or(&provider).to_owned(),
                     is_tainted: instance.status.as_deref() == Some("tainted"),
                     attributes: instance.attributes.unwrap_or_default(),
@@ -124,7 +136,11 @@ impl Contents {
                 objects.insert(address + &deposed, object);
             }
         }
-        Self { objects, outputs: state.outputs.unwrap_or_default() }
+        Self {
+            objects,
+            outputs: state.outputs.unwrap_or_default(),
+            engine_version: state.terraform_version,
+        }
     }
 
     /// What has happened on the way from `old` to this, by address, and then to the outputs.

@@ -2,6 +2,7 @@
 
 mod contents;
 mod copied;
+mod counts;
 mod outputs;
 mod read;
 mod recovered;
@@ -10,9 +11,10 @@ mod rescued;
 mod rollback;
 mod write;
 
-pub use contents::{Contents, Difference, read_contents};
+pub use contents::{Contents, Difference, Object, read_contents};
 pub use copied::{Original, keep_copied_state};
-pub use outputs::{Output, outputs_for, read_outputs};
+pub use counts::count_earlier_states;
+pub use outputs::{Output, outputs_for, read_outputs, state_of_outputs};
 pub use read::{
     author_of, current_state, get_version, list_versions, note_read, open_state, version_before,
 };

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::read::open_state;
+use super::read::{get_version, open_state};
 use crate::logs::Sieve;
 use crate::server::authz::{Action, Principal, may};
 use crate::server::base::{Context, Failure, Result, StateVersionId};
 use crate::server::features::variables;
 use crate::server::model::{STATE_OPAQUE, Unreadable, Workspace, check_format};
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Output {
     /// The value stays raw JSON, so that no number is rounded.
     pub value: Box<RawValue>,
@@ -23,7 +23,7 @@ pub struct Output {
     pub sensitive: bool,
 }
 
-/// Returns the outputs as `principal` may see them. For one who may not read the state, an output
+/// Returns the outputs as `principal` may see them. For one who may not read them all, an output
 /// is also sensitive if it holds a sensitive variable's value. The engine knows that only of
 /// variables that the configuration declares sensitive.
 pub async fn outputs_for(
@@ -33,7 +33,7 @@ pub async fn outputs_for(
     version: &StateVersionId,
 ) -> Result<BTreeMap<String, Output>> {
     let mut outputs = read_outputs(context, version).await?;
-    if may(principal, Action::ReadState, workspace) {
+    if may(principal, Action::ReadSensitiveOutputs, workspace) {
         return Ok(outputs);
     }
     let secrets =
@@ -75,4 +75,27 @@ pub async fn read_outputs(
             ))
         }),
     }
+}
+
+/// A state file with the outputs of `id` and no resources, which serves `terraform_remote_state`.
+pub async fn state_of_outputs(
+    context: &Context,
+    id: &StateVersionId,
+) -> Result<impl Serialize + use<>> {
+    #[derive(Serialize)]
+    struct State {
+        version: u8,
+        serial: u64,
+        lineage: Option<String>,
+        outputs: BTreeMap<String, Output>,
+        resources: [(); 0],
+    }
+    let (version, outputs) = (get_version(context, id).await?, read_outputs(context, id).await?);
+    Ok(State {
+        version: 4,
+        serial: version.serial,
+        lineage: version.lineage,
+        outputs,
+        resources: [],
+    })
 }

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use futures_util::stream;
 
+use super::counts::count_resources;
 use super::write::{accept_or_set_aside, stamp_of};
 use crate::protocol::{RunId, StateStamp, WorkspaceId};
 use crate::server::authz::Principal;
@@ -24,14 +25,16 @@ pub struct StagedState {
     file: NewBlob,
     stamp: StateStamp,
     size: u64,
+    resource_count: Option<u64>,
 }
 
 impl StagedState {
     pub async fn new(context: &Context, state: Bytes) -> Result<Self> {
         let chunks: Vec<_> = state.chunks(CHUNK_BYTES).map(|it| Ok(state.slice_ref(it))).collect();
         let file = context.store.blobs().put(stream::iter(chunks)).await?;
-        let (stamp, size) = stamp_of(context, &file).await?;
-        Ok(Self { file, stamp, size })
+        let ((stamp, size), resource_count) =
+            tokio::try_join!(stamp_of(context, &file), count_resources(context, file.id()))?;
+        Ok(Self { file, stamp, size, resource_count })
     }
 
     /// Makes it the current state, as a person's write for `run`, or fails.
@@ -52,6 +55,7 @@ impl StagedState {
             md5: self.stamp.md5,
             lineage: Some(self.stamp.lineage),
             size: Some(self.size),
+            resource_count: self.resource_count,
             job: None,
             run: Some(run.clone()),
             engine: None,

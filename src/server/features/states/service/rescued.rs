@@ -53,6 +53,7 @@ pub async fn keep_rescued_state(
         md5: stamp.md5,
         lineage: Some(stamp.lineage),
         size: Some(size),
+        resource_count: None,
         job: Some(job.id.clone()),
         run: Some(job.run.clone()),
         engine: None,

@@ -33,6 +33,7 @@ pub async fn roll_back_state(
     let engine = writer_of(&mut db, &old).await?;
     // OpenTofu refuses a state whose serial is not the one in its encrypted part.
     let contents = context.store.blobs().get(blob).await?.parse(Inventory::read).await?;
+    let resource_count = contents.as_ref().ok().map(Inventory::count);
     let serial = match contents {
         Err(Unreadable::Encrypted) => old.serial,
         Err(Unreadable::Storage(failure)) => return Err(failure),
@@ -59,6 +60,7 @@ pub async fn roll_back_state(
         md5: stamp.md5,
         lineage: Some(stamp.lineage),
         size: Some(size),
+        resource_count,
         job: None,
         run: None,
         engine,

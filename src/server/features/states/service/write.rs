@@ -6,6 +6,7 @@ use bytes::Bytes;
 use futures_util::Stream;
 use serde_json::json;
 
+use super::counts::count_resources;
 use crate::protocol::{BadState, EngineKind, STATE_SET_ASIDE, StateStamp, WorkspaceId};
 use crate::server::authz::{Action, Principal, authorize};
 use crate::server::base::{AuditEntry, Context, Failure, NewBlob, Result, StateVersionId};
@@ -78,6 +79,7 @@ pub async fn announce_state(
         md5: new.md5,
         lineage: new.lineage,
         size: None,
+        resource_count: None,
         job,
         run: writer.map(|job| job.run.clone()),
         engine: new.cli,
@@ -100,7 +102,8 @@ pub async fn deliver_state(
     bytes: impl Stream<Item = Result<Bytes>>,
 ) -> Result<StateVersion> {
     let file = context.store.blobs().put(bytes).await?;
-    let (stamp, size) = stamp_of(context, &file).await?;
+    let ((stamp, size), resource_count) =
+        tokio::try_join!(stamp_of(context, &file), count_resources(context, file.id()))?;
     check_against(announced, &stamp)?;
     let mut change = Change::begin(context, &announced.workspace).await?;
     let mut version = change.db.state_version(&announced.id).await?;
@@ -112,7 +115,7 @@ pub async fn deliver_state(
     };
     if version.status == StateStatus::Pending {
         version.lineage = Some(stamp.lineage);
-        version.size = Some(size);
+        (version.size, version.resource_count) = (Some(size), resource_count);
         accept_or_set_aside(&mut change, &mut version, file).await?;
         if !version.intermediate || version.job.is_none() {
             let StateVersion { serial, status, force, .. } = version;
@@ -220,6 +223,7 @@ pub async fn accept_or_set_aside(
     }
     version.status = StateStatus::Finalized;
     change.workspace.current_state = Some(version.id.clone());
+    change.workspace.resource_count = version.resource_count;
     change.cover_journals(version.run.as_ref()).await?;
     change.db.save_state_version(version).await
 }

@@ -2,7 +2,8 @@
 
 use axum::body::Body;
 use axum::http::StatusCode;
-use serde::Deserialize;
+use serde::de::{Error, IntoDeserializer};
+use serde::{Deserialize, Deserializer};
 
 use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal};
@@ -60,8 +61,18 @@ struct Request {
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Attributes {
+    #[serde(deserialize_with = "level")]
     access: Level,
     policy_overrides: Option<bool>,
+}
+
+fn level<'de, D: Deserializer<'de>>(access: D) -> Result<Level, D::Error> {
+    match String::deserialize(access)?.as_str() {
+        "custom" => Err(D::Error::custom(
+            "Outrider has no `custom` permissions; grant `read`, `plan`, `write` or `admin`",
+        )),
+        name => Level::deserialize(name.into_deserializer()),
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -144,7 +155,8 @@ async fn update(
     body: Body,
 ) -> Result<Document> {
     let old = find(kind, &context, &id).await?;
-    let Request { attributes, relationships } = jsonapi::data(body, &NOTHING_TOLERATED).await?;
+    let Request { attributes, relationships } =
+        jsonapi::changes(body, &NOTHING_TOLERATED, &grant_resource(&old)).await?;
     let (holders, places) = relationships.into_parts();
     if holders.iter().any(|it| *it != old.holder) || places.iter().any(|it| *it != old.place) {
         let detail = "only a grant's `access` can change; delete it, and create another";

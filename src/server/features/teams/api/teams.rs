@@ -14,23 +14,19 @@ use crate::server::features::teams::documents::team_resource;
 use crate::server::features::teams::service::{self, MemberSource};
 use crate::server::http::jsonapi::{self, Created, Document, Identifier, Paging, one};
 use crate::server::http::{NOTHING_TOLERATED, Named, Need, Params, Route, Tolerated, items};
-use crate::server::model::{Access, Rights, Team};
+use crate::server::model::{Access, Rights, Team, Visibility};
 
-const TOLERATED_IN_TEAM: Tolerated = Tolerated {
-    any: &["access", "users-count"],
-    only: &[
-        ("allow-member-token-management", "false"),
-        ("organization", ORGANIZATION),
-        ("visibility", "secret"),
-    ],
-};
+const TOLERATED_IN_TEAM: Tolerated =
+    Tolerated { any: &["access", "users-count"], only: &[("organization", ORGANIZATION)] };
 
 pub fn routes() -> Vec<Route> {
     let operator = Need::OnSite(Action::ManageTeams);
     vec![
-        Route::get("/organizations/{org}/teams", operator, list).taking(&["filter[names]", "q"]),
+        Route::get("/organizations/{org}/teams", operator, list)
+            .taking(&["filter[names]", "q"])
+            .including("teams"),
         Route::post("/organizations/{org}/teams", operator, create),
-        Route::get("/teams/{team}", operator, read),
+        Route::get("/teams/{team}", operator, read).including("teams"),
         Route::patch("/teams/{team}", operator, update),
         Route::delete("/teams/{team}", operator, delete),
         Route::post("/teams/{team}/relationships/users", operator, add_or_remove),
@@ -45,6 +41,8 @@ struct Attributes {
     #[serde(deserialize_with = "jsonapi::named")]
     sso_team_id: Option<Option<String>>,
     is_admin: Option<bool>,
+    visibility: Option<Visibility>,
+    allow_member_token_management: Option<bool>,
     #[serde(deserialize_with = "jsonapi::named")]
     rights: Option<Option<Rights>>,
     organization_access: Option<BTreeMap<String, Option<bool>>>,
@@ -58,17 +56,27 @@ impl Attributes {
         team.operator = self.is_admin.unwrap_or(team.operator);
         team.rights = self.rights.map_or_else(|| team.rights.clone(), Option::unwrap_or_default);
 
+        let stated = &mut team.stated;
+        stated.visibility = self.visibility.unwrap_or(stated.visibility);
+        stated.allow_member_token_management =
+            self.allow_member_token_management.unwrap_or(stated.allow_member_token_management);
+
         let mut asked = self.organization_access.unwrap_or_default();
+        let mut take = |name| asked.remove(name).flatten();
         let shown = (old.is_some(), old == Some(Access::Admin));
-        let reads = asked.remove("read-workspaces").flatten().unwrap_or(shown.0);
-        let manages = asked.remove("manage-workspaces").flatten().unwrap_or(shown.1);
-        let publishes = asked.remove("manage-modules").flatten();
-        team.manages_modules = publishes.unwrap_or(team.manages_modules);
+        team.manages_modules = take("manage-modules").unwrap_or(team.manages_modules);
+        let manages = take("manage-workspaces").unwrap_or(shown.1);
+        let read_workspaces = take("read-workspaces");
+        let reads = manages || read_workspaces.unwrap_or(shown.0);
+        stated.omits_read_workspaces =
+            manages && read_workspaces.map_or(stated.omits_read_workspaces, |is_set| !is_set);
+        // Whoever reads all workspaces sees their projects, so only then does this ask for nothing.
+        stated.read_projects = reads && take("read-projects").unwrap_or(stated.read_projects);
         if let Some((name, _)) = asked.iter().find(|(_, value)| **value == Some(true)) {
             return Err(Failure::invalid(format!(
-                "`organization-access` has `read-workspaces`, `manage-workspaces` and \
-                 `manage-modules`, but not `{name:.100}`; for anything more, make the team \
-                 operators with `is-admin`"
+                "`organization-access` has `read-workspaces`, `manage-workspaces`, \
+                 `read-projects` with either, and `manage-modules`, but not `{name:.100}`; for \
+                 anything more, make the team operators with `is-admin`"
             )));
         }
         // A client that repeats what it read must not turn a right to plan into one to read.

@@ -81,6 +81,7 @@ fn blank() -> Team {
         operator: false,
         manages_modules: false,
         rights,
+        stated: Default::default(),
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::server::authz::{Action, Principal};
 use crate::server::base::{Context, Failure, MAX_DOCUMENT_BYTES, Page, Result};
 use crate::server::features::teams;
-use crate::server::features::users::documents::user_resource;
+use crate::server::features::users::documents::{name_resource, user_resource};
 use crate::server::features::users::service::{self, UserChanges};
 use crate::server::http::jsonapi::{self, Created, Document, Paging, one};
 use crate::server::http::{Named, Need, Params, Route, Tolerated};
@@ -28,6 +28,7 @@ pub fn routes() -> Vec<Route> {
     };
     vec![
         Route::get("/account/details", Need::User, account),
+        Route::get("/users/{user}", Need::User, read_name),
         Route::get("/admin/users", manager, list).taking(&[
             "q",
             "filter[admin]",
@@ -109,6 +110,12 @@ async fn create(context: Context, principal: Principal, body: Body) -> Result<Cr
 
 async fn read(context: Context, Named(user): Named<String>) -> Result<Document> {
     with_access(&context, &service::get_user(&context, &user).await?).await
+}
+
+/// Takes only an id, such as a run's `created-by`, so that nobody can try which names exist.
+async fn read_name(context: Context, Named(id): Named<String>) -> Result<Document> {
+    let user = Some(service::get_user(&context, &id).await?).filter(|user| user.id.as_str() == id);
+    user.map(|user| one(name_resource(&user))).ok_or_else(|| Failure::not_found("user"))
 }
 
 async fn update(

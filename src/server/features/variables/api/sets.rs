@@ -3,7 +3,6 @@
 use axum::body::Body;
 use axum::http::{Method, StatusCode};
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal};
@@ -11,8 +10,8 @@ use crate::server::base::{Context, Failure, Listing, ORGANIZATION, Page, Project
 use crate::server::features::variables::documents::{
     SetAttributes, set_resource, set_with_workspaces,
 };
-use crate::server::features::variables::records::{VariableSet, VariableSetId};
-use crate::server::features::variables::service::{self, VariableSetChanges};
+use crate::server::features::variables::records::{VariableOwner, VariableSet, VariableSetId};
+use crate::server::features::variables::service::{self, VariableChanges, VariableSetChanges};
 use crate::server::http::jsonapi::{
     self, Created, Data, Document, Identifier, Paging, Resource, one,
 };
@@ -20,7 +19,7 @@ use crate::server::http::{NOTHING_TOLERATED, Named, Need, Params, Route, Target,
 use crate::server::model::Workspace;
 
 const TOLERATED_IN_VARIABLE_SET: Tolerated =
-    Tolerated { any: &[], only: &[("organization", ORGANIZATION), ("parent", ORGANIZATION)] };
+    Tolerated { any: &[], only: &[("organization", ORGANIZATION)] };
 
 pub fn routes() -> Vec<Route> {
     let reader = Need::On(Action::ReadWorkspace, Target::WORKSPACE);
@@ -38,6 +37,10 @@ pub fn routes() -> Vec<Route> {
         Route::post("/varsets/{set}/relationships/projects", operator, scope_to_projects),
         Route::delete("/varsets/{set}/relationships/projects", operator, scope_to_projects),
         Route::get("/workspaces/{workspace}/varsets", reader, list_of_workspace)
+            .taking(&["q"])
+            .including("varsets"),
+        Route::get("/workspaces/{workspace}/applicable-varsets", reader, list_of_workspace),
+        Route::get("/projects/{project}/varsets", operator, list_of_project)
             .taking(&["q"])
             .including("varsets"),
     ]
@@ -84,6 +87,16 @@ async fn list_of_workspace(
     Ok(paging.document(paging.select(search.among(sets)), set_resource))
 }
 
+async fn list_of_project(
+    context: Context,
+    Named(project): Named<ProjectId>,
+    Params(paging): Params<Paging>,
+    Params(search): Params<Search>,
+) -> Result<Document> {
+    let sets = service::sets_of_project(&context, &project).await?;
+    Ok(paging.document(paging.select(search.among(sets)), set_resource))
+}
+
 async fn read(context: Context, Named(id): Named<VariableSetId>) -> Result<Document> {
     let set = service::get_set(&context, &id).await?;
     set_with_workspaces(&context, &set).await.map(one)
@@ -101,7 +114,21 @@ struct Request {
 struct Relationships {
     workspaces: Option<Data<Vec<Identifier<WorkspaceId>>>>,
     projects: Option<Data<Vec<Identifier<ProjectId>>>>,
-    vars: Option<Data<Vec<Value>>>,
+    vars: Option<Data<Vec<NewVariable>>>,
+    parent: Option<Data<Option<Parent>>>,
+}
+
+#[derive(Deserialize)]
+struct NewVariable {
+    #[serde(default)]
+    attributes: VariableChanges,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+enum Parent {
+    Organizations,
+    Projects { id: ProjectId },
 }
 
 async fn save(
@@ -110,10 +137,14 @@ async fn save(
     id: Option<&VariableSetId>,
     body: Body,
 ) -> Result<Resource<SetAttributes>> {
-    let Request { attributes, relationships } =
+    let Request { mut attributes, relationships } =
         jsonapi::data(body, &TOLERATED_IN_VARIABLE_SET).await?;
-    if relationships.vars.is_some_and(|vars| !vars.data.is_empty()) {
+    let variables = relationships.vars.map(|vars| vars.data).unwrap_or_default();
+    if id.is_some() && !variables.is_empty() {
         return Err(Failure::invalid("POST each variable to varsets/:id/relationships/vars"));
+    }
+    if let Some(Data { data: Some(Parent::Projects { id }) }) = relationships.parent {
+        attributes.parent = Some(id);
     }
     let set =
         service::save_set_and_scope(context, principal, id, attributes, |attached, projects| {
@@ -124,7 +155,17 @@ async fn save(
                 *attached = named.data.into_iter().map(|workspace| workspace.id).collect();
             }
         });
-    set_with_workspaces(context, &set.await?).await
+    let set = set.await?;
+    let owner = VariableOwner::Set(set.id.clone());
+    for NewVariable { attributes } in variables {
+        if let Err(failure) =
+            service::save_variable(context, principal, &owner, None, attributes).await
+        {
+            service::delete_variable_set(context, principal, &set.id).await?;
+            return Err(failure);
+        }
+    }
+    set_with_workspaces(context, &set).await
 }
 
 async fn create(context: Context, principal: Principal, body: Body) -> Result<Created> {

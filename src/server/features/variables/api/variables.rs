@@ -21,7 +21,7 @@ use crate::server::model::{Category, Workspace};
 
 const FILTERS: &[&str] = &["filter[category]"];
 /// A relationship to the owner is not read, since the path names the owner.
-const TOLERATED_IN_VARIABLE: Tolerated = Tolerated {
+pub const TOLERATED_IN_VARIABLE: Tolerated = Tolerated {
     any: &["configurable", "created-at", "varset", "version-id", "workspace"],
     only: &[],
 };

@@ -10,4 +10,6 @@ pub use sets::{
     set_attached_to_project, sets_attached_to, sets_of_project, variable_set, variable_sets,
     variable_sets_of, workspaces_in,
 };
-pub use variables::{delete_variable, save_variable, value_of, variable, variables_of};
+pub use variables::{
+    any_variable, delete_variable, save_variable, value_of, variable, variables_of,
+};

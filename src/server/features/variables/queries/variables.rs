@@ -20,6 +20,10 @@ pub async fn variable(
     found.ok_or_else(|| Failure::not_found("variable"))
 }
 
+pub async fn any_variable(db: &mut Db, id: &VariableId) -> Result<Option<StoredVariable>> {
+    db.first(query("SELECT body FROM variables WHERE id = $1").bind(id.as_str())).await
+}
+
 /// Lists the owner's variables by category and key.
 pub async fn variables_of(db: &mut Db, owner: &VariableOwner) -> Result<Vec<StoredVariable>> {
     let select = query("SELECT body FROM variables WHERE owner_id = $1").bind(owner.id());

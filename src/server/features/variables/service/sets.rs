@@ -25,6 +25,9 @@ pub struct VariableSetChanges {
     description: Option<String>,
     global: Option<bool>,
     priority: Option<bool>,
+    /// Only a new set can be given one.
+    #[serde(skip)]
+    pub parent: Option<ProjectId>,
 }
 
 pub async fn edit_variable_sets(context: &Context, principal: &Principal) -> Result<Db> {
@@ -57,7 +60,14 @@ pub async fn save_set_and_scope(
         Some(id) => ("varset.update", queries::variable_set(&mut db, id).await?),
         None => ("varset.create", blank()),
     };
+    if id.is_some() && changes.parent.is_some() && changes.parent != old.parent {
+        return Err(Failure::invalid("a set's `parent` cannot change; create another set"));
+    }
+    if let Some(project) = changes.parent.as_ref().filter(|_| id.is_none()) {
+        db.named_project(project).await?;
+    }
     let set = VariableSet {
+        parent: old.parent.or(changes.parent),
         id: old.id,
         name: changes.name.unwrap_or(old.name),
         description: changes.description.unwrap_or(old.description),
@@ -71,6 +81,17 @@ pub async fn save_set_and_scope(
     let old_projects = queries::attached_projects(&mut db, &set.id).await?;
     let mut projects = old_projects.clone();
     attach(&mut after, &mut projects);
+    if let Some(parent) = &set.parent {
+        let inside = queries::workspaces_in(&mut db, parent).await?;
+        if set.global
+            || projects.iter().any(|it| it != parent)
+            || !(&after - &before).is_subset(&inside)
+        {
+            return Err(Failure::invalid(
+                "a set whose `parent` is a project serves only that project and its workspaces",
+            ));
+        }
+    }
     let mut detached = &before - &after;
     for id in &old_projects ^ &projects {
         let (project, attached) = (db.project(&id).await?, projects.contains(&id));
@@ -127,8 +148,8 @@ pub async fn leave_project_sets(
 }
 
 fn blank() -> VariableSet {
-    let (name, description) = Default::default();
-    VariableSet { id: VariableSetId::random(), name, description, global: false, priority: false }
+    let (name, description, global, priority, parent) = Default::default();
+    VariableSet { id: VariableSetId::random(), name, description, global, priority, parent }
 }
 
 fn check(set: &VariableSet, mut others: Vec<VariableSet>) -> Result<()> {

@@ -8,7 +8,9 @@ use crate::server::features::workspaces::documents::workspace_resource;
 use crate::server::features::workspaces::search::{Order, WorkspaceSearch};
 use crate::server::features::workspaces::service;
 use crate::server::http::jsonapi::{Document, Paging};
-use crate::server::http::{Need, Params, Route, bad_query, items, order, parse_statuses};
+use crate::server::http::{
+    Need, Params, Route, bad_query, items, order, parse_statuses, tag_filters,
+};
 
 const RUN_STATUS: &str = "filter[current-run][status]";
 const IN_PROJECT: &str = "filter[project][id]";
@@ -63,20 +65,11 @@ fn search_of(query: &BTreeMap<String, String>) -> Result<WorkspaceSearch> {
         is_reversed,
         ..WorkspaceSearch::default()
     };
-    for (parameter, key) in query {
-        if let Some(at) = parameter.strip_suffix("[value]")
-            && !query.contains_key(&format!("{at}[key]"))
-        {
-            return Err(bad_query(format!("`{at}[value]` needs `{at}[key]`")));
-        }
-        if let Some(at) = parameter.strip_suffix("[key]")
-            && at.starts_with("filter[tagged]")
-        {
-            match value(&format!("{at}[value]")) {
-                "" => search.tags.insert(key.clone()),
-                bound => search.bindings.insert((key.clone(), bound.to_owned())),
-            };
-        }
+    for (key, value) in tag_filters(query)? {
+        match value {
+            None => search.tags.insert(key.to_owned()),
+            Some(value) => search.bindings.insert((key.to_owned(), value.to_owned())),
+        };
     }
     Ok(search)
 }

@@ -4,6 +4,7 @@ mod cli_version;
 mod consumers;
 mod lists;
 mod locks;
+mod many;
 mod repository;
 mod requests;
 mod tags;
@@ -12,8 +13,15 @@ mod workspaces;
 use crate::server::http::Route;
 
 pub fn routes() -> Vec<Route> {
-    [workspaces::routes(), lists::routes(), locks::routes(), tags::routes(), consumers::routes()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        workspaces::routes(),
+        lists::routes(),
+        locks::routes(),
+        tags::routes(),
+        consumers::routes(),
+        many::routes(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

@@ -7,7 +7,7 @@ use crate::server::http::jsonapi::named;
 use crate::server::model::RepositoryLink;
 
 /// A member that is left out keeps its value.
-#[derive(Default, Deserialize)]
+#[derive(Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct VcsRepo {
     identifier: Option<String>,
@@ -19,7 +19,9 @@ pub struct VcsRepo {
 
 /// Tells `null` from no attribute. Unlike `named`, it lets an unknown member be refused.
 pub fn given<'de, D: Deserializer<'de>>(attribute: D) -> Result<Option<Option<VcsRepo>>, D::Error> {
-    Option::deserialize(attribute).map(Some)
+    // pytfe sends `{}` with every workspace that it is not to connect.
+    let asked = Option::<VcsRepo>::deserialize(attribute)?;
+    Ok(Some(asked).filter(|asked| *asked != Some(VcsRepo::default())))
 }
 
 impl VcsRepo {

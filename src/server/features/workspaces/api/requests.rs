@@ -5,10 +5,11 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::repository::{VcsRepo, given};
-use super::tags::{Binding, Tag};
+use super::tags::Tag;
 use crate::protocol::{EngineKind, Wrapper};
 use crate::server::base::{Failure, ORGANIZATION, PoolId, ProjectId, Result, SshKeyId};
 use crate::server::features::workspaces::documents::{ExecutionMode, UNPINNED};
+use crate::server::http::bindings::Binding;
 use crate::server::http::jsonapi::{Data, Identifier, named};
 use crate::server::http::{Client, Tolerated};
 use crate::server::model::{RepositoryLink, WorkspaceSettings};
@@ -19,16 +20,15 @@ pub const TOLERATED_IN_WORKSPACE: Tolerated = Tolerated {
         "current-assessment-result",
         "current-configuration-version",
         "current-run",
+        "current-state-version",
         "inherits-project-auto-destroy",
+        "locked-by",
         "locked-reason",
         "permissions",
+        "resource-count",
         "type",
     ],
-    only: &[
-        ("hyok-enabled", "false"),
-        ("organization", ORGANIZATION),
-        ("project-remote-state", "false"),
-    ],
+    only: &[("hyok-enabled", "false"), ("organization", ORGANIZATION)],
 };
 
 #[derive(Deserialize)]
@@ -86,6 +86,8 @@ pub struct Attributes {
     structured_run_output_enabled: Option<bool>,
     own_backend: Option<bool>,
     global_remote_state: Option<bool>,
+    project_remote_state: Option<bool>,
+    share_only_outputs: Option<bool>,
     assessments_enabled: Option<bool>,
     #[serde(deserialize_with = "named")]
     assessment_interval: Option<Option<String>>,
@@ -209,6 +211,8 @@ impl Request {
         set(&mut settings.json_plan, new.json_plan);
         set(&mut settings.declines_json_plan, new.json_plan.map(|wanted| !wanted));
         set(&mut settings.global_remote_state, new.global_remote_state);
+        set(&mut settings.project_remote_state, new.project_remote_state);
+        set(&mut settings.share_only_outputs, new.share_only_outputs);
         set(&mut settings.assessments_enabled, new.assessments_enabled);
         let interval = period("assessment-interval", new.assessment_interval)?;
         set(&mut settings.assessment_interval, interval);

@@ -6,8 +6,10 @@ use serde::Deserialize;
 
 use crate::server::authz::{Action, Principal};
 use crate::server::base::{Context, Result};
-use crate::server::features::workspaces::documents::{binding_resources, tag_name, tag_resource};
+use crate::server::features::projects;
+use crate::server::features::workspaces::documents::{effective_binding_resources, tag_resource};
 use crate::server::features::workspaces::service;
+use crate::server::http::bindings::{Binding, own_bindings, tag_name};
 use crate::server::http::jsonapi::{self, Document};
 use crate::server::http::{NOTHING_TOLERATED, Need, Params, Route, Target};
 use crate::server::model::{Workspace, WorkspaceSettings};
@@ -22,7 +24,7 @@ pub fn routes() -> Vec<Route> {
         Route::post(tags, admin, add_or_remove),
         Route::delete(tags, admin, add_or_remove),
         Route::get("/workspaces/{workspace}/tag-bindings", reader, show_bindings),
-        Route::get("/workspaces/{workspace}/effective-tag-bindings", reader, show_bindings),
+        Route::get("/workspaces/{workspace}/effective-tag-bindings", reader, effective),
         Route::patch("/workspaces/{workspace}/tag-bindings", admin, bind),
     ]
 }
@@ -43,23 +45,6 @@ impl Tag {
     pub fn name(self) -> String {
         let spelled = || tag_name(&self.id?);
         self.attributes.and_then(|attributes| attributes.name).or_else(spelled).unwrap_or_default()
-    }
-}
-
-#[derive(Deserialize)]
-pub struct Binding {
-    attributes: BindingAttributes,
-}
-
-#[derive(Deserialize)]
-struct BindingAttributes {
-    key: String,
-    value: Option<String>,
-}
-
-impl Binding {
-    pub fn pair(self) -> (String, String) {
-        (self.attributes.key, self.attributes.value.unwrap_or_default())
     }
 }
 
@@ -92,7 +77,12 @@ async fn add_or_remove(
 }
 
 fn bindings(workspace: &Workspace) -> Document {
-    jsonapi::all(binding_resources(workspace))
+    jsonapi::all(own_bindings(&workspace.settings.tag_bindings))
+}
+
+async fn effective(context: Context, workspace: Workspace) -> Result<Document> {
+    let project = projects::service::get_project(&context, &workspace.project).await?;
+    Ok(jsonapi::all(effective_binding_resources(&workspace, &project)))
 }
 
 async fn bind(

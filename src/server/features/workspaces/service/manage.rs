@@ -11,7 +11,7 @@ use crate::protocol::{EngineKind, Pin, WorkspaceId};
 use crate::server::authz::{Action, Principal, Resource, authorize, may};
 use crate::server::base::{
     AuditEntry, Context, Db, Failure, ORGANIZATION, PoolId, ProjectId, Result, check_description,
-    check_name,
+    check_name, check_tags,
 };
 use crate::server::change::Change;
 use crate::server::features::workspaces::queries;
@@ -21,8 +21,6 @@ use crate::server::model::{
 };
 
 const MAX_PATH_BYTES: usize = 1024;
-const MAX_TAGS: usize = 100;
-const MAX_TAG_CHARS: usize = 255;
 const MAX_STATE_CONSUMERS: usize = 1000;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -57,6 +55,7 @@ pub async fn create_workspace_in(
         settings: WorkspaceSettings::default(),
         lock: None,
         current_state: None,
+        resource_count: None,
         current_configuration: None,
         last_run: None,
         lost_apply: None,
@@ -261,25 +260,7 @@ fn check(settings: &WorkspaceSettings) -> Result<()> {
             "a state has at most {MAX_STATE_CONSUMERS} consumers; set `global-remote-state`"
         ));
     }
-    check_tags(settings)
-}
-
-fn check_tags(settings: &WorkspaceSettings) -> Result<()> {
-    let fits = |text: &String| {
-        text.chars().count() <= MAX_TAG_CHARS
-            && !text.contains(|c: char| c == ',' || c.is_control())
-    };
-    let mut names = settings.tags.iter().chain(settings.tag_bindings.keys());
-    if settings.tags.len() + settings.tag_bindings.len() <= MAX_TAGS
-        && names.all(|name| fits(name) && !name.is_empty())
-        && settings.tag_bindings.values().all(fits)
-    {
-        return Ok(());
-    }
-    Err(Failure::invalid(format!(
-        "a workspace has at most {MAX_TAGS} tags, each one line of 1 to {MAX_TAG_CHARS} characters \
-         without a comma"
-    )))
+    check_tags("a workspace", &settings.tags, &settings.tag_bindings)
 }
 
 /// A first version that is given without an engine must not turn OpenTofu's state over to Terraform.
