@@ -18,6 +18,16 @@ const FEATURES: &[(&[&str], &str, &str)] = &[
         "write policies in Rego, and test them on the JSON plan",
     ),
     (
+        &["policies", "parameters"],
+        "single policies, or parameters of a policy set",
+        "upload a set's files as a version",
+    ),
+    (
+        &["policy-evaluations", "policy-set-outcomes"],
+        "policy evaluations",
+        "read the run's `policy-checks`",
+    ),
+    (
         &["registry-providers", "gpg-keys"],
         "private registry of providers",
         "serve them from a network mirror",

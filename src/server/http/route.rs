@@ -5,6 +5,7 @@ use axum::Router;
 use axum::extract::Request;
 use axum::handler::Handler;
 use axum::middleware::{Next, from_fn_with_state};
+use axum::response::Redirect;
 use axum::routing::{MethodFilter, MethodRouter, on};
 
 use super::absent::absent_feature;
@@ -81,9 +82,14 @@ pub fn guarded(routes: Vec<Route>, context: &Context) -> Router<Context> {
 }
 
 /// Asks for a token before it gives `refusal`, so that a stranger cannot tell which routes exist.
-async fn refuse(context: Context, request: Request, refusal: Failure) -> Result<()> {
+async fn refuse(context: Context, request: Request, refusal: Failure) -> Result<Redirect> {
     let request = admit(&context, Need::AnyToken, request).await?;
-    Err(absent_feature(request.method(), request.uri().path()).unwrap_or(refusal))
+    let path = request.uri().path();
+    // terrasnek doubles a slash in some paths.
+    if path.starts_with("/api/v2/") && path.contains("//") && request.uri().query().is_none() {
+        return Ok(Redirect::permanent(&path.replace("//", "/")));
+    }
+    Err(absent_feature(request.method(), path).unwrap_or(refusal))
 }
 
 /// Puts `routes` under the path of the v2 API.

@@ -39,7 +39,13 @@ fn the_first_start_makes_a_private_directory_and_a_ready_cli_configuration() {
         site.api.download(&json!(format!("{address}/.well-known/terraform.json"))).json();
     assert_eq!(
         services,
-        json!({"tfe.v2": "/api/v2/", "tfe.v2.1": "/api/v2/", "tfe.v2.2": "/api/v2/", "state.v2": "/api/v2/"})
+        json!({
+            "tfe.v2": "/api/v2/",
+            "tfe.v2.1": "/api/v2/",
+            "tfe.v2.2": "/api/v2/",
+            "state.v2": "/api/v2/",
+            "modules.v1": "/api/registry/v1/modules/",
+        })
     );
 
     let export = format!("export TF_CLI_CONFIG_FILE={}/cli.tfrc", site.data_dir().display());

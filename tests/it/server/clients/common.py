@@ -58,3 +58,13 @@ def refusal(words):
 def main_tf_in(archive):
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         return files.extractfile("main.tf").read().decode()
+
+
+def archive_of(files):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        for name, text in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(text.encode())
+            archive.addfile(entry, io.BytesIO(text.encode()))
+    return packed.getvalue()

@@ -159,10 +159,15 @@ def teams():
     refuses("manage-run-tasks", tfe.Team, name="others", organization_access={"manage-run-tasks"})
 
 
+def modules():
+    create(tfe.RegistryModule, name="network", module_provider="aws")
+    plan()
+
+
 organization = api.one("GET", f"organizations/{ORGANIZATION}")
 assert (organization.id, organization.related_id("default-project")) == (ORGANIZATION, "prj-default")
 assert organization.get("external-id"), "`data.tfe_organization` would have no id"
-for scenario in example, pools, workspaces, variables, teams:
+for scenario in example, pools, workspaces, variables, modules, teams:
     scenario()
     destroy()
     print(f"replayed {scenario.__name__}")

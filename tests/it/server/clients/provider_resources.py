@@ -470,3 +470,18 @@ class RunTrigger(Resource):
     def read(self):
         node = self.api.one("GET", self.path)
         return {"workspace_id": node.related_id("workspace"), "sourceable_id": node.related_id("sourceable")}
+
+
+class RegistryModule(Resource):
+    name = "tfe_registry_module"
+
+    def create(self):
+        attributes = {"name": self.config["name"], "provider": self.config["module_provider"]}
+        made = self.api.one("POST", f"{self.in_org}/registry-modules", resource("registry-modules", attributes))
+        address = "/".join(made.get(name) for name in ("registry-name", "namespace", "name", "provider"))
+        self.id, self.path = made.id, f"organizations/{made.related('organization').id}/registry-modules/{address}"
+
+    def read(self):
+        node = self.api.one("GET", self.path)
+        state = {"module_provider": node.get("provider"), "organization": node.related("organization").id}
+        return state | fields(node, name=str)

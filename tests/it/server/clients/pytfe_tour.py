@@ -1,10 +1,23 @@
 """Calls whatever pytfe offers for the features that Outrider has."""
 
 import hashlib
+import io
 import json
 import pathlib
 
-from common import ADDRESS, CONFIGURATION, RECEIVER, SIGNING_KEY, SSH_KEY, TOKEN, agent, eventually, main_tf_in, refusal
+from common import (
+    ADDRESS,
+    CONFIGURATION,
+    RECEIVER,
+    SIGNING_KEY,
+    SSH_KEY,
+    TOKEN,
+    agent,
+    archive_of,
+    eventually,
+    main_tf_in,
+    refusal,
+)
 from pytfe import TFEClient, TFEConfig
 from pytfe import models as m
 
@@ -209,6 +222,25 @@ def pools():
     tfe.workspaces.delete_by_id(workspace.id)
 
 
+def modules():
+    registry = tfe.registry_modules
+    module = registry.create(ORG, m.RegistryModuleCreateOptions(name="network", provider="aws"))
+    address = m.RegistryModuleID(organization=ORG, namespace=ORG, name="network", provider="aws")
+    for number in "1.0.0", "1.1.0":
+        version = registry.create_version(address, m.RegistryModuleCreateVersionOptions(version=number))
+        registry.upload_tar_gzip(version.links["upload"], io.BytesIO(archive_of({"main.tf": CONFIGURATION})))
+    assert each(registry.list(ORG, m.RegistryModuleListOptions(search="net"))) == ["network"]
+    assert registry.read(address).status == registry.read(m.RegistryModuleID(id=module.id)).status == "setup_complete"
+    assert registry.read_version(address, "1.1.0").status == "ok"
+    assert set(each(registry.read_terraform_registry_module(address, "1.1.0").root.inputs)) == {"sizes", "region"}
+    registry.delete_version(address, "1.0.0")
+    assert each(registry.list_versions(address), "version") == ["1.1.0"]
+    registry.delete_provider(address)
+    registry.create(ORG, m.RegistryModuleCreateOptions(name="other", provider="aws"))
+    registry.delete(ORG, "other")
+    assert not list(registry.list(ORG))
+
+
 def runs_and_states():
     pool = tfe.agent_pools.create(ORG, m.AgentPoolCreateOptions(name="private"))
     token = tfe.agent_tokens.create(pool.id, m.AgentTokenCreateOptions(description="its agents")).token
@@ -305,6 +337,6 @@ def runs_and_states():
     assert newest.id == second.id and newest.status_timestamps.discarded_at
 
 
-for part in organization, projects_and_tags, workspaces, variables, users_and_teams, pools, runs_and_states:
+for part in organization, projects_and_tags, workspaces, variables, users_and_teams, modules, pools, runs_and_states:
     part()
 print("toured")

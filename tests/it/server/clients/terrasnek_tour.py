@@ -3,9 +3,22 @@
 import base64
 import hashlib
 import json
+import pathlib
 
 import requests
-from common import ADDRESS, CONFIGURATION, RECEIVER, SIGNING_KEY, SSH_KEY, TOKEN, agent, eventually, main_tf_in, refusal
+from common import (
+    ADDRESS,
+    CONFIGURATION,
+    RECEIVER,
+    SIGNING_KEY,
+    SSH_KEY,
+    TOKEN,
+    agent,
+    archive_of,
+    eventually,
+    main_tf_in,
+    refusal,
+)
 from provider_wire import link, links, resource
 from terrasnek.api import TFC
 
@@ -80,7 +93,9 @@ def projects_and_workspaces():
     tfc.workspaces.delete_remote_state_consumers(one, others)
 
     trigger = id_of(tfc.run_triggers.create(other, body("run-triggers", sourceable=link("workspaces", one))))
-    assert each(tfc.run_triggers.list_all(one, [where("run-trigger", "type", "outbound")]), "workspace-name") == ["other"]
+    assert each(tfc.run_triggers.list_all(one, [where("run-trigger", "type", "outbound")]), "workspace-name") == [
+        "other"
+    ]
     assert related(tfc.run_triggers.show(trigger), "sourceable")["id"] == one
     tfc.run_triggers.destroy(trigger)
 
@@ -178,6 +193,23 @@ def users_and_teams():
     assert "team" in [event["resource"]["type"] for event in tfc.audit_trails.list_all()["data"]]
 
 
+def modules():
+    registry, archive = tfc.registry_modules, pathlib.Path("module.tar.gz")
+    registry.create(body("registry-modules", {"name": "network", "provider": "aws", "registry_name": "private"}))
+    archive.write_bytes(archive_of({"main.tf": CONFIGURATION}))
+    for number in "1.0.0", "1.1.0":
+        version = registry.create_version("network", "aws", body("registry-module-versions", {"version": number}))
+        registry.upload_version(archive, version["data"]["links"]["upload"])
+    assert each(registry.list_all()) == [get(registry.show("network", "aws"))] == ["network"]
+    assert registry.get("network", "aws", "1.1.0")["version"] == "1.1.0"
+    registry.download_version_source("network", "aws", "1.1.0", archive)
+    assert main_tf_in(archive.read_bytes()) == CONFIGURATION
+    registry.destroy("network", provider="aws", version="1.0.0")
+    assert registry.list_versions("network", "aws")["modules"][0]["versions"] == [{"version": "1.1.0"}]
+    registry.destroy("network")
+    assert each(registry.list()) == []
+
+
 def runs_and_states():
     pool = id_of(tfc.agents.create_pool(body("agent-pools", {"name": "pool"})))
     tfc.agents.update(pool, body("agent-pools", {"name": "private"}))
@@ -238,6 +270,6 @@ def runs_and_states():
     tfc.agents.destroy_pool(pool)
 
 
-for part in organization, projects_and_workspaces, variables, users_and_teams, runs_and_states:
+for part in organization, projects_and_workspaces, variables, users_and_teams, modules, runs_and_states:
     part()
 print("toured")

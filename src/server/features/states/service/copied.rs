@@ -5,6 +5,7 @@ use futures_util::Stream;
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::counts::count_resources;
 use super::write::stamp_of;
 use crate::protocol::WorkspaceId;
 use crate::server::authz::{Action, Principal};
@@ -35,7 +36,8 @@ pub async fn keep_copied_state(
     let position = i64::try_from(original.order).map(|order| i64::MIN + order);
     let position = position.map_err(|_| Failure::invalid("`order` is below 2^63"))?;
     let file = context.store.blobs().put(bytes).await?;
-    let (stamp, size) = stamp_of(context, &file).await?;
+    let ((stamp, size), resource_count) =
+        tokio::try_join!(stamp_of(context, &file), count_resources(context, file.id()))?;
     if !stamp.md5.eq_ignore_ascii_case(&original.md5) {
         return Err(Failure::invalid("the uploaded state does not have that `md5`; send it again"));
     }
@@ -62,6 +64,7 @@ pub async fn keep_copied_state(
         md5: stamp.md5,
         lineage: Some(stamp.lineage),
         size: Some(size),
+        resource_count,
         job: None,
         run: None,
         engine: None,
@@ -77,6 +80,7 @@ pub async fn keep_copied_state(
     };
     if is_newest {
         change.workspace.current_state = Some(version.id.clone());
+        change.workspace.resource_count = resource_count;
     }
     change.db.save_state_version(&version).await?;
     let details = json!({"serial": version.serial, "original": version.copied_from});
