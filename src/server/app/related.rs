@@ -8,6 +8,7 @@ use crate::server::base::{
 use crate::server::features::configurations::documents::configuration_resource;
 use crate::server::features::git_hosts::documents::token_resource;
 use crate::server::features::organizations::documents::organization_resource;
+use crate::server::features::policies::documents::version_resource;
 use crate::server::features::projects::documents::project_resource;
 use crate::server::features::runs::documents::{phase_resource, run_resource};
 use crate::server::features::runs::event_documents::comment_of;
@@ -19,11 +20,12 @@ use crate::server::features::workspaces::documents::{
     effective_binding_resources, workspace_resource,
 };
 use crate::server::features::{
-    configurations, dependencies, git_hosts, pools, projects, runs, states, teams, users, variables,
+    configurations, dependencies, git_hosts, policies, pools, projects, runs, states, teams, users,
+    variables,
 };
 use crate::server::http::bindings::effective_bindings;
 use crate::server::http::{Finder, Related, organization_name, parse_id};
-use crate::server::model::{Drawing, Lock, Workspace};
+use crate::server::model::{Drawing, Lock, Workspace, run_of_policy_check};
 
 /// Follows the relationship `name` from the resource of type `kind` with `id`, which the caller
 /// has already been allowed to see.
@@ -48,6 +50,8 @@ pub async fn find_related(
         "runs" => of_run(finder, &parse_id(id)?, name).await,
         "run-triggers" => end_of_trigger(finder, id, name).await,
         "run-events" => of_event(finder, id, name).await,
+        "policy-checks" => related_run(finder, Some(&run_of_policy_check(id)?)).await,
+        "policy-sets" => of_policy_set(finder, id, name).await,
         "projects" => tags_of_project(finder, &parse_id(id)?).await,
         "teams" => members_of_team(finder, &parse_id(id)?).await,
         "state-versions" => of_state(finder, &parse_id(id)?, name).await,
@@ -136,6 +140,30 @@ async fn of_event(finder: &Finder<'_>, id: &str, name: &str) -> Result<Related> 
         Err(failure) if failure.is_refusal() => Ok(Related::NONE),
         Err(failure) => Err(failure),
     }
+}
+
+async fn of_policy_set(finder: &Finder<'_>, id: &str, name: &str) -> Result<Related> {
+    let (context, principal, id) = (finder.context, finder.principal, parse_id(id)?);
+    if name.ends_with("-version") {
+        let current = policies::service::get_set(context, &id).await?.current.map(|it| it.id);
+        let mut versions = policies::service::list_versions(context, &id).await?.into_iter();
+        let found =
+            versions.find(|it| name == "newest-version" || current.as_ref() == Some(&it.id));
+        return found.map_or(Ok(Related::NONE), |it| Related::one(version_resource(&it)));
+    }
+    let (mut projects, mut workspaces) = (Vec::new(), Vec::new());
+    let places = policies::service::places_of(context, &id).await?;
+    for (relation, id) in places.iter().filter(|(relation, _)| relation.name() == name) {
+        if relation.is_to_project() {
+            projects.push(project_resource(
+                &projects::service::get_project(context, &parse_id(id)?).await?,
+            ));
+        } else {
+            workspaces
+                .push(workspace_resource(&get_workspace(finder, &parse_id(id)?).await?, principal));
+        }
+    }
+    if projects.is_empty() { Related::many(workspaces) } else { Related::many(projects) }
 }
 
 async fn tags_of_project(finder: &Finder<'_>, id: &ProjectId) -> Result<Related> {

@@ -6,13 +6,11 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::harness::*;
-use crate::support::{Launch, binary, tools};
-
-const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/server/clients");
+use crate::support::{Launch, binary, repository, tools};
 
 fn python(site: &Site, script: &str) -> Command {
     let mut python = site.scratch.command(tools().join("python/bin/python"));
-    python.arg("-B").arg(format!("{SCRIPTS}/{script}.py"));
+    python.arg("-B").arg(repository().join(format!("tests/it/server/clients/{script}.py")));
     python
 }
 
@@ -46,7 +44,7 @@ fn the_providers_requests_leave_nothing_to_change_in_its_next_plan() {
         site.api.user(name, json!({}));
     }
     let mut replay = python(&site, "provider_replay");
-    replay.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/environments/main.tf"));
+    replay.arg(repository().join("examples/environments/main.tf"));
     replay.env("TFE_HOSTNAME", "outrider.internal");
     replay.env("TF_CLI_CONFIG_FILE", site.data_dir().join("cli.tfrc"));
     replay.finish().succeeds().says("replayed teams");

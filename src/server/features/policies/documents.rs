@@ -6,7 +6,6 @@ use serde::Serialize;
 use super::records::{Places, PolicySet, Relation, Version, VersionStatus};
 use crate::policy::{Counts, Findings, SetFindings};
 use crate::server::authz::{Action, Principal, may};
-use crate::server::base::ORGANIZATION;
 use crate::server::http::Client;
 use crate::server::http::jsonapi::Resource;
 use crate::server::model::{Override, Run, Verdict, Workspace, policy_check_id};
@@ -20,6 +19,7 @@ pub struct SetAttributes {
     global: bool,
     overridable: bool,
     versioned: bool,
+    agent_enabled: bool,
     created_at: Timestamp,
     /// The number of the current version.
     version: Option<u64>,
@@ -35,13 +35,16 @@ pub fn set_resource(set: &PolicySet) -> Resource<SetAttributes> {
         global: set.global,
         overridable: set.overridable,
         versioned: true,
+        agent_enabled: true,
         created_at: set.created_at,
         version: current.map(|it| it.number),
         policy_count: current.map_or(0, |it| it.policy_count),
     };
-    Resource::new("policy-sets", &set.id, attributes)
-        .link("organization", "organizations", ORGANIZATION)
-        .link_optional("current-version", "policy-set-versions", current.map(|it| &it.id))
+    Resource::new("policy-sets", &set.id, attributes).in_organization().link_optional(
+        "current-version",
+        "policy-set-versions",
+        current.map(|it| &it.id),
+    )
 }
 
 pub fn set_with_places(set: &PolicySet, places: &Places) -> Resource<SetAttributes> {

@@ -1,7 +1,7 @@
 //! Policy sets, and the check of each plan against them. The plan's agent evaluates them.
 
 mod api;
-mod documents;
+pub mod documents;
 mod queries;
 mod records;
 pub mod service;

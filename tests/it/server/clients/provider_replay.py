@@ -5,6 +5,7 @@ import sys
 
 import provider_resources as tfe
 from provider_wire import Client, NotFound, Refused, resource
+from samples import POLICY_SET, SSH_KEY
 
 ORGANIZATION = "acme"
 api = Client()
@@ -100,7 +101,7 @@ def pools():
 
 def workspaces():
     project = create(tfe.Project, name="shop", description="Sells", tags={"owner": "sales", "tier": "2"})
-    key = {"name": "modules", "value": "-----BEGIN PRIVATE KEY-----\nunused\n-----END PRIVATE KEY-----"}
+    key = {"name": "modules", "value": SSH_KEY}
     key = api.one("POST", f"organizations/{ORGANIZATION}/ssh-keys", resource("ssh-keys", key)).id
     opposites = {name: not value for name, value in tfe.Workspace.always_sent.items() if type(value) is bool}
     workspace = create(
@@ -164,10 +165,20 @@ def modules():
     plan()
 
 
+def policies():
+    workspace, project = create(tfe.Workspace, name="judged"), create(tfe.Project, name="judged")
+    rules = create(tfe.PolicySet, name="set", kind="opa", agent_enabled=True, slug=POLICY_SET)
+    create(tfe.WorkspacePolicySet, policy_set_id=rules.id, workspace_id=workspace.id)
+    create(tfe.ProjectPolicySet, policy_set_id=rules.id, project_id=project.id)
+    plan()
+    update(rules, name="rules", overridable=True, slug=POLICY_SET | {"p.rego": "package p\ndeny := []\n"})
+    refuses("`kind`", tfe.PolicySet, name="other", kind="sentinel")
+
+
 organization = api.one("GET", f"organizations/{ORGANIZATION}")
 assert (organization.id, organization.related_id("default-project")) == (ORGANIZATION, "prj-default")
 assert organization.get("external-id"), "`data.tfe_organization` would have no id"
-for scenario in example, pools, workspaces, variables, modules, teams:
+for scenario in example, pools, workspaces, variables, modules, policies, teams:
     scenario()
     destroy()
     print(f"replayed {scenario.__name__}")

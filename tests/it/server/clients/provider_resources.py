@@ -4,7 +4,10 @@ A resource's `config` has the arguments that a configuration sets, over the prov
 `read` returns the state, and dereferences without a check whatever the provider does.
 """
 
+import urllib.request
+
 from provider_wire import NotFound, dashed, link, links, resource
+from samples import archive_of
 
 
 class Resource:
@@ -485,3 +488,48 @@ class RegistryModule(Resource):
         node = self.api.one("GET", self.path)
         state = {"module_provider": node.get("provider"), "organization": node.related("organization").id}
         return state | fields(node, name=str)
+
+
+class PolicySet(Resource):
+    name = "tfe_policy_set"
+    defaults = {"global": False, "overridable": False}
+    unread = ("slug",)
+    path = property(lambda self: f"policy-sets/{self.id}")
+
+    def upload(self):
+        url = self.api.one("POST", f"{self.path}/versions").data["links"]["upload"]
+        urllib.request.urlopen(urllib.request.Request(url, archive_of(self.config["slug"]), method="PUT")).close()
+
+    def create(self):
+        attributes = {name: value for name, value in self.pick("overridable", "agent_enabled").items() if value}
+        data = resource("policy-sets", attributes | self.pick("name", "global", "kind"))
+        self.id = self.api.one("POST", f"{self.in_org}/policy-sets", data).id
+        self.upload()
+
+    def read(self):
+        node = self.api.one("GET", self.path)
+        state = fields(node, name=str, kind=str, agent_enabled=bool, **dict.fromkeys(self.defaults, bool))
+        return state | {"organization": node.related("organization").id}
+
+    def update(self, old):
+        self.api.one("PATCH", self.path, resource("policy-sets", self.pick("name", *self.defaults)))
+        if old["slug"] != self.config["slug"]:
+            self.upload()
+
+
+class ProjectPolicySet(ProjectVariableSet):
+    name, kind = "tfe_project_policy_set", "project"
+    path = property(lambda self: f"policy-sets/{self.config['policy_set_id']}")
+
+    def create(self):
+        self.change("POST")
+        self.id = self.config["policy_set_id"]
+
+    def import_id(self):
+        sets = self.api.every(f"{self.in_org}/policy-sets?include={self.kind}s")
+        places = (place for node in sets if node.id == self.id for place in node.related(f"{self.kind}s"))
+        return self.id if any(place.id == self.place and place.get("name") for place in places) else None
+
+
+class WorkspacePolicySet(ProjectPolicySet):
+    name, kind = "tfe_workspace_policy_set", "workspace"

@@ -5,21 +5,10 @@ import io
 import json
 import pathlib
 
-from common import (
-    ADDRESS,
-    CONFIGURATION,
-    RECEIVER,
-    SIGNING_KEY,
-    SSH_KEY,
-    TOKEN,
-    agent,
-    archive_of,
-    eventually,
-    main_tf_in,
-    refusal,
-)
+from common import ADDRESS, RECEIVER, SIGNING_KEY, TOKEN, agent, eventually, refusal
 from pytfe import TFEClient, TFEConfig
 from pytfe import models as m
+from samples import CONFIGURATION, POLICY_SET, SSH_KEY, archive_of, main_tf_in
 
 ORG = "default"
 tfe = TFEClient(TFEConfig(address=ADDRESS, token=TOKEN))
@@ -337,6 +326,53 @@ def runs_and_states():
     assert newest.id == second.id and newest.status_timestamps.discarded_at
 
 
-for part in organization, projects_and_tags, workspaces, variables, users_and_teams, modules, pools, runs_and_states:
+def policies():
+    sets, workspace, project = (
+        tfe.policy_sets,
+        tfe.workspaces.read("app", organization=ORG),
+        m.Project(id="prj-default"),
+    )
+    rules = sets.create(ORG, m.PolicySetCreateOptions(name="set", kind="opa", overridable=True))
+    sets.update(rules.id, m.PolicySetUpdateOptions(name="rules"))
+    pathlib.Path("rules").mkdir()
+    for name, text in POLICY_SET.items():
+        pathlib.Path("rules", name).write_text(text)
+    version = tfe.policy_set_versions.create(rules.id)
+    tfe.policy_set_versions.upload(version, "rules")
+    assert tfe.policy_set_versions.read(version.id).status == "ready"
+    everything = m.PolicySetReadOptions(include=list(m.PolicySetIncludeOpt))
+    for name, place in [
+        ("projects", project),
+        ("project_exclusions", project),
+        ("workspace_exclusions", workspace),
+        ("workspaces", workspace),
+    ]:
+        options = name.title().replace("_", "") + "Options"
+        getattr(sets, f"add_{name}")(rules.id, getattr(m, f"PolicySetAdd{options}")(**{name: [place]}))
+        assert each(getattr(sets.read_with_options(rules.id, everything), name), "id") == [place.id]
+        getattr(sets, f"remove_{name}")(rules.id, getattr(m, f"PolicySetRemove{options}")(**{name: [place]}))
+    sets.update(rules.id, m.PolicySetUpdateOptions(Global=True))
+    assert each(sets.list(ORG)) == ["rules"] and sets.read(rules.id).Global
+
+    token = tfe.agent_tokens.create(workspace.agent_pool.id, m.AgentTokenCreateOptions(description="another")).token
+    with agent(token):
+        run = tfe.runs.create(m.RunCreateOptions(workspace=m.Workspace(id=workspace.id), is_destroy=True))
+    (check,) = tfe.policy_checks.list(run.id)
+    assert tfe.policy_checks.read(check.id).status == "soft_failed" and "not today" in tfe.policy_checks.logs(check.id)
+    assert tfe.policy_checks.override(check.id).status == "overridden"
+    sets.delete(rules.id)
+
+
+for part in (
+    organization,
+    projects_and_tags,
+    workspaces,
+    variables,
+    users_and_teams,
+    modules,
+    pools,
+    runs_and_states,
+    policies,
+):
     part()
 print("toured")

@@ -6,20 +6,9 @@ import json
 import pathlib
 
 import requests
-from common import (
-    ADDRESS,
-    CONFIGURATION,
-    RECEIVER,
-    SIGNING_KEY,
-    SSH_KEY,
-    TOKEN,
-    agent,
-    archive_of,
-    eventually,
-    main_tf_in,
-    refusal,
-)
+from common import ADDRESS, RECEIVER, SIGNING_KEY, TOKEN, agent, eventually, refusal
 from provider_wire import link, links, resource
+from samples import CONFIGURATION, POLICY_SET, SSH_KEY, archive_of, main_tf_in
 from terrasnek.api import TFC
 
 ORG = "default"
@@ -270,6 +259,39 @@ def runs_and_states():
     tfc.agents.destroy_pool(pool)
 
 
-for part in organization, projects_and_workspaces, variables, users_and_teams, modules, runs_and_states:
+def policies():
+    sets, archive = tfc.policy_sets, pathlib.Path("rules.tar.gz")
+    rules = id_of(sets.create(body("policy-sets", {"name": "set", "kind": "opa"})))
+    sets.update(rules, body("policy-sets", {"name": "rules"}))
+    archive.write_bytes(archive_of(POLICY_SET))
+    version = id_of(sets.create_policy_set_version(rules))
+    sets.upload(archive, version)
+    assert get(sets.show_policy_set_version(version), "status") == "ready"
+    workspace = new_workspace("judged")
+    workspaces, projects = {"data": links("workspaces", [workspace])}, {"data": links("projects", ["prj-default"])}
+    for name, places, add, remove in [
+        ("workspaces", workspaces, sets.attach_policy_set_to_workspaces, sets.detach_policy_set_from_workspaces),
+        ("workspace-exclusions", workspaces, sets.exclude_workspaces, sets.reinclude_workspaces),
+        ("projects", projects, sets.attach_policy_set_to_projects, sets.detach_policy_set_from_projects),
+    ]:
+        add(rules, places)
+        assert related(sets.show(rules, include=[name]), name) == places["data"]
+        remove(rules, places)
+    sets.attach_policy_set_to_workspaces(rules, workspaces)
+    assert each(sets.list_all(search={"name": "rul"})) == ["rules"]
+    with refusal("no single policies"):
+        tfc.policies.list()
+
+    token = tfc.agent_tokens.create("apool-default", body("authentication-tokens", {"description": "an agent"}))
+    with agent(get(token, "token")):
+        upload = tfc.config_versions.create(workspace, body("configuration-versions"))
+        tfc.config_versions.upload_from_string('resource "terraform_data" "a" {}', get(upload, "upload-url"))
+    (check,) = tfc.policy_checks.list(tfc.runs.list(workspace)["data"][0]["id"])["data"]
+    assert get(tfc.policy_checks.show(check["id"]), "status") == "soft_failed"
+    assert get(tfc.policy_checks.override(check["id"]), "status") == "overridden"
+    sets.destroy(rules)
+
+
+for part in organization, projects_and_workspaces, variables, users_and_teams, modules, runs_and_states, policies:
     part()
 print("toured")

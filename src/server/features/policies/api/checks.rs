@@ -16,8 +16,9 @@ pub fn routes() -> Vec<Route> {
     let reader = Need::On(Action::ReadWorkspace, Target::POLICY_CHECK);
     let overrider = Need::On(Action::OverridePolicies, Target::POLICY_CHECK);
     vec![
-        Route::get("/runs/{run}/policy-checks", Need::On(Action::ReadWorkspace, Target::RUN), list),
-        Route::get("/policy-checks/{check}", reader, read),
+        Route::get("/runs/{run}/policy-checks", Need::On(Action::ReadWorkspace, Target::RUN), list)
+            .including("policy-checks"),
+        Route::get("/policy-checks/{check}", reader, read).including("policy-checks"),
         Route::get("/policy-checks/{check}/output", reader, output),
         Route::post("/policy-checks/{check}/actions/override", overrider, override_failure),
     ]

@@ -1,7 +1,7 @@
 //! The routes of policy sets.
 
 use axum::body::Body;
-use axum::http::{Method, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode};
 use serde::Deserialize;
 
 use crate::server::authz::{Action, Principal};
@@ -12,7 +12,9 @@ use crate::server::features::policies::service::{self, SetChanges};
 use crate::server::http::jsonapi::{
     self, Created, Data, Document, Identifier, Paging, Resource, one,
 };
-use crate::server::http::{NOTHING_TOLERATED, Named, Need, Params, Route, Target, Tolerated};
+use crate::server::http::{
+    NOTHING_TOLERATED, Named, Need, Params, Route, Target, Tolerated, is_go_client,
+};
 use crate::server::model::Workspace;
 
 const TOLERATED_IN_SET: Tolerated = Tolerated {
@@ -30,9 +32,10 @@ pub fn routes() -> Vec<Route> {
     let reader = Need::On(Action::ReadWorkspace, Target::WORKSPACE);
     let mut routes = vec![
         Route::get("/organizations/{org}/policy-sets", operator, list)
-            .taking(&["search[name]", "filter[kind]"]),
+            .taking(&["search[name]", "filter[kind]"])
+            .including("policy-sets"),
         Route::post("/organizations/{org}/policy-sets", operator, create),
-        Route::get("/policy-sets/{set}", operator, read),
+        Route::get("/policy-sets/{set}", operator, read).including("policy-sets"),
         Route::patch("/policy-sets/{set}", operator, update),
         Route::delete("/policy-sets/{set}", operator, delete),
         Route::get("/workspaces/{workspace}/policy-sets", reader, list_of_workspace),
@@ -113,9 +116,8 @@ async fn save(
     context: &Context,
     principal: &Principal,
     id: Option<&PolicySetId>,
-    body: Body,
+    Request { attributes, relationships: it }: Request,
 ) -> Result<Resource<SetAttributes>> {
-    let Request { attributes, relationships: it } = jsonapi::data(body, &TOLERATED_IN_SET).await?;
     let given = [it.projects, it.workspaces, it.project_exclusions, it.workspace_exclusions];
     let replace = |places: &mut Places| {
         for (relation, members) in Relation::ALL.into_iter().zip(given) {
@@ -128,8 +130,18 @@ async fn save(
     shown(context, &service::save_set(context, principal, id, attributes, replace).await?).await
 }
 
-async fn create(context: Context, principal: Principal, body: Body) -> Result<Created> {
-    save(&context, &principal, None, body).await.map(jsonapi::created)
+async fn create(
+    context: Context,
+    principal: Principal,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Created> {
+    let mut request: Request = jsonapi::data(body, &TOLERATED_IN_SET).await?;
+    // The `tfe` provider leaves the attribute out when it is false.
+    if is_go_client(&headers) {
+        request.attributes.overridable.get_or_insert(false);
+    }
+    save(&context, &principal, None, request).await.map(jsonapi::created)
 }
 
 async fn update(
@@ -138,7 +150,8 @@ async fn update(
     Named(id): Named<PolicySetId>,
     body: Body,
 ) -> Result<Document> {
-    save(&context, &principal, Some(&id), body).await.map(one)
+    let request = jsonapi::data(body, &TOLERATED_IN_SET).await?;
+    save(&context, &principal, Some(&id), request).await.map(one)
 }
 
 async fn relate(

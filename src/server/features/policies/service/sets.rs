@@ -20,7 +20,7 @@ pub struct SetChanges {
     name: Option<String>,
     description: Option<String>,
     global: Option<bool>,
-    overridable: Option<bool>,
+    pub overridable: Option<bool>,
 }
 
 /// Begins a transaction beside which no other changes a set.
