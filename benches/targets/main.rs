@@ -13,6 +13,7 @@ mod log_latency;
 mod measure;
 mod memory;
 mod processes;
+mod pull_requests;
 mod storage;
 
 // The tests' harnesses, of which a benchmark needs only a part.
@@ -45,6 +46,7 @@ const ROWS: &[(&str, fn())] = &[
     ("aws-cold", aws::on_a_cold_node),
     ("aws-nomad", aws::through_nomad),
     ("cli", cli_floor::plan_through_nomad),
+    ("git", pull_requests::webhook_to_plan),
     ("checkpoints", checkpoints::thousand_resources),
     ("large-state", large_state::plan_and_apply),
     // Before the rows that make PostgreSQL flush its commits, which would slow the filling down.

@@ -9,7 +9,7 @@ use std::path::Path;
 use crate::problem::{Problem, Result};
 
 const DEFAULTS: &str = ".terraform/\n!.terraform/modules/\n.git/\n";
-const MAX_FILE_BYTES: u64 = 1 << 20;
+pub const MAX_IGNORE_BYTES: u64 = 1 << 20;
 
 pub struct Rules(Vec<Rule>);
 
@@ -44,17 +44,20 @@ impl Rules {
     pub fn of(root: &Path) -> Result<Self> {
         let mut text = Vec::new();
         match fs_err::File::open(root.join(".terraformignore")) {
-            Ok(file) => drop(file.take(MAX_FILE_BYTES + 1).read_to_end(&mut text)?),
+            Ok(file) => drop(file.take(MAX_IGNORE_BYTES + 1).read_to_end(&mut text)?),
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(error.into()),
         }
-        if text.len() as u64 > MAX_FILE_BYTES {
+        if text.len() as u64 > MAX_IGNORE_BYTES {
             return Err(Problem::new(".terraformignore is larger than the limit of 1 MiB")
                 .hint("name directories or patterns rather than each file"));
         }
-        let text = String::from_utf8_lossy(&text);
+        Ok(Self::parse(&String::from_utf8_lossy(&text)))
+    }
+
+    pub fn parse(text: &str) -> Self {
         let lines = DEFAULTS.lines().chain(text.trim_start_matches('\u{feff}').lines());
-        Ok(Self(lines.filter_map(Rule::parse).collect()))
+        Self(lines.filter_map(Rule::parse).collect())
     }
 
     pub fn judge(&self, path: &Path, is_directory: bool) -> Verdict {

@@ -1,6 +1,8 @@
 //! Configurations and snapshots as gzipped tar archives. Every function here blocks.
 
 mod absolute_links;
+#[cfg(feature = "server")]
+mod assembly;
 mod gunzip;
 mod ignore;
 mod links;
@@ -9,6 +11,10 @@ mod quota;
 mod unpack;
 mod upload;
 
+#[cfg(feature = "server")]
+pub(crate) use assembly::{Assembly, Selection};
+#[cfg(feature = "server")]
+pub(crate) use ignore::MAX_IGNORE_BYTES;
 pub use links::Links;
 pub use pack::pack;
 #[cfg(feature = "server")]

@@ -29,7 +29,7 @@ pub fn pack(root: &Path, out: impl Write, skip: &dyn Fn(&Path) -> bool) -> Resul
     finish().explain("cannot write the archive")
 }
 
-fn cannot_pack(path: &Path) -> String {
+pub(super) fn cannot_pack(path: &Path) -> String {
     format!("cannot pack `{}`", path.display())
 }
 

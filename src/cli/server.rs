@@ -101,8 +101,15 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
     }
     if args.after_restore || args.copy_from.is_some() {
         let (database, objects) = (storage.database.to_string(), storage.objects.to_string());
-        let server =
-            Server::open_with(data_dir, storage, encryption, settings, Fleets::idle()).await?;
+        let server = Server::open_with(
+            data_dir,
+            storage,
+            encryption,
+            settings,
+            setup.git.clone(),
+            Fleets::idle(),
+        )
+        .await?;
         server.settle_restore().await.explain(format_args!("cannot settle {database}"))?;
         if is_unpacked_backup {
             BackupHeader::remove_from(&root)?;
@@ -124,7 +131,9 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<()> {
     let agent_address = setup.endpoint.hostname_address().unwrap_or(own_address.clone());
     let fleets = setup.launch.fleets(&agent_address, data_dir.root())?;
     let cli_config = data_dir.cli_config();
-    let server = Server::open_with(data_dir, storage, encryption, settings, fleets).await?;
+    let server =
+        Server::open_with(data_dir, storage, encryption, settings, setup.git.clone(), fleets)
+            .await?;
     let bootstrap = AdminBootstrap {
         address: setup.endpoint.public_address().unwrap_or(own_address),
         hostname: setup.endpoint.hostname(),

@@ -12,7 +12,7 @@ use crate::checks::Finding;
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
 use crate::server::{
-    CertificateFiles, Deadlines, Encryption, Objects, Retention, Settings, Storage,
+    CertificateFiles, Deadlines, Encryption, GitLimits, Objects, Retention, Settings, Storage,
     read_certificates,
 };
 
@@ -53,6 +53,9 @@ pub struct Setup {
 
     #[command(flatten)]
     retention: Retention,
+
+    #[command(flatten)]
+    pub(super) git: GitLimits,
 
     #[command(flatten)]
     deadlines: Deadlines,
@@ -101,6 +104,7 @@ impl Setup {
         Ok(Settings {
             deadlines: self.deadlines.clone(),
             retention: self.retention.clone(),
+
             start_timeout: self.launch.start_timeout(),
             public_address: self.endpoint.public_address(),
             agent_address: self.launch.agent_address().map(str::to_owned),

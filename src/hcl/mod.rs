@@ -15,7 +15,7 @@ mod references;
 pub(crate) mod terragrunt;
 mod tokens;
 mod traversals;
-#[allow(dead_code)]
+#[cfg_attr(not(feature = "server"), allow(dead_code))]
 pub(crate) mod uses;
 
 use std::fmt;

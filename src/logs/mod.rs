@@ -6,6 +6,7 @@ mod layout;
 mod masker;
 mod parts;
 mod plan_lines;
+mod plan_log;
 #[cfg(feature = "server")]
 mod section;
 mod shipper;
@@ -18,6 +19,7 @@ mod wrapped_secrets;
 pub use masker::Secrets;
 pub(crate) use plan_lines::heading;
 pub use plan_lines::{announced, opens_changes};
+pub(crate) use plan_log::{Excerpt, MAX_POLICY_BYTES, PlanLog};
 #[cfg(feature = "server")]
 pub(crate) use section::Section;
 pub use shipper::{Log, Shipper, Sink};

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy};
 use rustls::pki_types::CertificateDer;
 
@@ -71,6 +72,16 @@ impl Network {
         let mut roots = rustls_native_certs::load_native_certs().certs;
         roots.extend(self.private_roots()?);
         Ok(roots)
+    }
+
+    /// [`Self::trusted_roots`], for another program.
+    pub(crate) fn trusted_roots_as_pem(&self) -> Result<impl Iterator<Item = String> + use<>> {
+        let as_pem = |certificate: CertificateDer| {
+            let lines = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n");
+            let lines = String::from_iter(lines);
+            format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+        };
+        Ok(self.trusted_roots()?.into_iter().map(as_pem))
     }
 
     fn private_roots(&self) -> Result<Vec<CertificateDer<'static>>> {

@@ -10,11 +10,12 @@ use std::sync::Arc;
 use axum::http::Extensions;
 use related::find_related;
 
-use super::base::{Context, Encryption, Settings, Signer, Storage, Tasks};
+use super::base::{Context, Encryption, GitLimits, Settings, Signer, Storage, Tasks};
 use super::change::Observers;
 use super::features::agents::service::{JobMatcher, LastCalls};
 use super::features::dependencies::service::DependencyObserver;
 use super::features::drift::service::DriftObserver;
+use super::features::git::service::{GitObserver, Mirrors};
 use super::features::git_hosts::service::Clients;
 use super::features::logs::service::Positions;
 use super::features::plans::service::Redacting;
@@ -22,7 +23,7 @@ use super::features::registry::service::UseObserver;
 use super::features::sso::service::Issuers;
 use super::features::webhooks::service::{Sender, WebhookObserver};
 use super::features::{
-    agents, dependencies, drift, git_hosts, identities, pools, reindex, retention, states, webhooks,
+    agents, dependencies, drift, git, git_hosts, identities, pools, reindex, retention, states, webhooks,
 };
 use super::http::FindRelated;
 use crate::dispatch::Fleets;
@@ -35,6 +36,7 @@ pub async fn open_context(
     storage: Storage,
     encryption: Option<&Encryption>,
     settings: Settings,
+    git: GitLimits,
     fleets: Fleets,
     scratch: PathBuf,
 ) -> Result<Context> {
@@ -44,7 +46,7 @@ pub async fn open_context(
     let mut db = store.write().await?;
     let signer = Arc::new(Signer::new(&db.grant_key().await?));
     db.commit().await?;
-    let parts = Arc::new(parts(&settings));
+    let parts = Arc::new(parts(&settings, git));
     Ok(Context {
         store,
         signer,
@@ -57,12 +59,13 @@ pub async fn open_context(
 }
 
 /// Makes the shared values that [`Context::part`] gives out.
-fn parts(settings: &Settings) -> Extensions {
+fn parts(settings: &Settings, git: GitLimits) -> Extensions {
     let mut parts = Extensions::new();
     parts.insert(Arc::new(Observers(vec![
         Box::new(DriftObserver),
         Box::new(DependencyObserver),
         Box::new(UseObserver),
+        Box::new(GitObserver),
         Box::new(WebhookObserver),
     ])));
     parts.insert(Arc::new(FindRelated(|finder, kind, id, name| {
@@ -72,6 +75,7 @@ fn parts(settings: &Settings) -> Extensions {
     parts.insert(Arc::new(Issuers::new(settings.network.clone())));
     parts.insert(Arc::new(JobMatcher::default()));
     parts.insert(Arc::new(LastCalls::default()));
+    parts.insert(Arc::new(Mirrors::new(git)));
     parts.insert(Arc::new(Positions::default()));
     parts.insert(Arc::new(Redacting::default()));
     parts.insert(Arc::new(Sender::new(settings.network.clone())));
@@ -91,6 +95,8 @@ pub async fn run_tasks(context: &Context) {
         tasks.keep_running("drift checks", || drift::service::schedule_checks(context)),
         tasks.keep_running("resource counts", || states::service::count_earlier_states(context)),
         tasks.keep_running("webhooks", || webhooks::service::deliver(context)),
+        tasks.keep_running("git repositories", || git::service::follow_repositories(context)),
+        tasks.keep_running("git reports", || git::service::report_news(context)),
         tasks.keep_running("git messages", || git_hosts::service::send_messages(context)),
         tasks.keep_running("reindex", || reindex::service::keep_reindexing(&context.store)),
     );

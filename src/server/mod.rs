@@ -22,7 +22,7 @@ pub use base::{
     Bucket, Certificate, CertificateFiles, DataDir, Database, Deadlines, HOSTNAME, ORGANIZATION,
     Objects, Password, Retention, Settings, Storage, period, read_certificates,
 };
-pub(crate) use base::{Encryption, SECRETS, write_private_file};
+pub(crate) use base::{Encryption, GitLimits, SECRETS, write_private_file};
 pub(crate) use features::backups::service::About as BackupHeader;
 pub use features::users::service::AdminBootstrap;
 #[doc(hidden)]
@@ -43,7 +43,7 @@ impl Server {
         settings: Settings,
         fleets: Fleets,
     ) -> Result<Self> {
-        Self::open_with(data_dir, storage, None, settings, fleets).await
+        Self::open_with(data_dir, storage, None, settings, GitLimits::default(), fleets).await
     }
 
     pub(crate) async fn open_with(
@@ -51,10 +51,12 @@ impl Server {
         storage: Storage,
         encryption: Option<Encryption>,
         settings: Settings,
+        git: GitLimits,
         fleets: Fleets,
     ) -> Result<Self> {
         let scratch = data_dir.fresh_scratch();
-        let context = open_context(storage, encryption.as_ref(), settings, fleets, scratch).await?;
+        let context =
+            open_context(storage, encryption.as_ref(), settings, git, fleets, scratch).await?;
         Ok(Self { context, data_dir })
     }
 

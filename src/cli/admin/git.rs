@@ -53,6 +53,11 @@ pub enum Verb {
     Discover(discover::Discover),
     /// Delete a connection that no workspace uses
     Disconnect { name: String },
+    /// Plan a pull request's commit where it waits for consent or has failed; read its code first
+    Allow {
+        /// The whole hash of the pull request's head
+        commit: String,
+    },
     /// Let an account's reviews count as a user's approvals
     #[command(group = clap::ArgGroup::new("proof").required(true))]
     Link {
@@ -146,6 +151,15 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
             let connection = find(api, &name).await?;
             api.delete(&["oauth-clients", &connection.id]).await?;
             Ok(Output::Done(format!("Deleted the connection {name}."), with_url(&connection)))
+        }
+        Verb::Allow { commit } => {
+            let plans =
+                api.act(&["git-commits", &commit], "allow", json!({})).await?["data"].take();
+            let all = plans.as_array().into_iter().flatten();
+            let names =
+                Vec::from_iter(all.filter_map(|it| it["attributes"]["workspace-name"].as_str()));
+            let sentence = format!("Allowed the plans of {commit} in {}.", names.join(", "));
+            Ok(Output::Done(sentence, json!({"commit": commit, "workspaces": names})))
         }
         Verb::Link { connection, token_file, account, user } => {
             let id = find(api, &connection).await?.id;

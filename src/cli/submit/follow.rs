@@ -7,8 +7,8 @@ use anstream::adapter::StripBytes;
 use reqwest::StatusCode;
 use serde_json::json;
 
-use super::plan_log::PlanLog;
 use crate::client::{Api, Resource};
+use crate::logs::PlanLog;
 use crate::net::{CallError, Repeat, read_body, send, with_retries};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{ETX, Phase, STX};

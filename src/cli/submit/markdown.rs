@@ -3,8 +3,8 @@
 //! Text from the configuration always stands inside code and never at the start of a line, where
 //! GitLab would run `/merge` as a quick action of the commenter.
 
-use super::plan_log::{Excerpt, MAX_POLICY_BYTES, PlanLog};
 use super::report::Report;
+use crate::logs::{Excerpt, MAX_POLICY_BYTES, PlanLog};
 use crate::markdown::as_diff;
 
 const MAX_REASON_CHARS: usize = 1000;

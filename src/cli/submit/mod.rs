@@ -5,7 +5,6 @@ mod follow;
 mod inputs;
 mod local_state;
 mod markdown;
-mod plan_log;
 mod report;
 mod target;
 mod upload;

@@ -2,10 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use base64::Engine as _;
-use base64::prelude::BASE64_STANDARD;
-use rustls::pki_types::CertificateDer;
-
 use super::path_grants::PathGrants;
 use crate::problem::Result;
 use crate::protocol::EngineKind;
@@ -49,12 +45,7 @@ pub fn trusted_roots(context: Context<'_>, workdir: &Workdir) -> Result<Variable
     if !network.has_own_roots() {
         return Ok(Variables::new());
     }
-    let as_pem = |certificate: CertificateDer| {
-        let lines = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n");
-        let lines = String::from_iter(lines);
-        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
-    };
-    let bundle = network.trusted_roots()?.into_iter().map(as_pem);
+    let bundle = network.trusted_roots_as_pem()?;
     write_private_parts(&workdir.real(input("ca.pem")), bundle)?;
     Ok(CA_VARIABLES
         .iter()

@@ -9,9 +9,9 @@ use serde::Serialize;
 use crate::server::authz::Action;
 use crate::server::base::Context;
 use crate::server::features::{
-    agents, approvals, arrivals, audit, backups, configurations, dependencies, drift, git_hosts,
-    health, identities, logs, network, organizations, plans, policies, pools, projects, recovery,
-    registry, runs, ssh_keys, sso, states, teams, users, variables, webhooks, workspaces,
+    agents, approvals, arrivals, audit, backups, configurations, dependencies, drift, git,
+    git_hosts, health, identities, logs, network, organizations, plans, policies, pools, projects,
+    recovery, registry, runs, ssh_keys, sso, states, teams, users, variables, webhooks, workspaces,
 };
 use crate::server::http::jsonapi::Data;
 use crate::server::http::{Need, Route, finish_response, guarded, throttle};
@@ -36,6 +36,7 @@ pub fn routes() -> Vec<Route> {
         configurations::routes(),
         dependencies::routes(),
         drift::routes(),
+        git::routes(),
         git_hosts::routes(),
         health::routes(),
         identities::routes(),

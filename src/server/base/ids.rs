@@ -11,6 +11,7 @@ id_type!(ConnectionId, "oc");
 id_type!(RepositoryId, "repo");
 id_type!(ModuleId, "mod");
 id_type!(ModuleVersionId, "modver");
+id_type!(UpdateId, "upd");
 id_type!(UserId, "user");
 id_type!(TokenId, "at");
 id_type!(PolicyVersionId, "polsetver");

@@ -23,16 +23,16 @@ pub use failure::{Damaged, Failure, FailureKind, Result};
 pub use ids::{
     ApprovalRuleId, BlobId, ConfigurationId, ConnectionId, GrantId, ModuleId, ModuleVersionId,
     PolicyVersionId, PoolId, ProjectId, RepositoryId, SshKeyId, StateVersionId, TeamId, TokenId,
-    UserId,
+    UpdateId, UserId,
 };
 pub use metrics::METRICS;
 pub use names::{GENERIC_HOST, HOSTNAME, ORGANIZATION, ORGANIZATION_ID, SECRETS, SERVICES};
 pub use notifier::{Topic, woken};
 pub use private_file::write_private_file;
 pub use settings::{
-    Deadlines, LONGEST_AGENT_HOLD, LONGEST_HOLD, MAX_AGENT_DOCUMENT_BYTES, MAX_CONFIGURATION_BYTES,
-    MAX_DOCUMENT_BYTES, MAX_EXPORT_BYTES, MAX_INLINE_STATE_BYTES, MAX_SNAPSHOT_BYTES,
-    MAX_STATE_BYTES, MAX_WAITING_RUNS, Retention, Settings, period,
+    Deadlines, GitLimits, LONGEST_AGENT_HOLD, LONGEST_HOLD, MAX_AGENT_DOCUMENT_BYTES,
+    MAX_CONFIGURATION_BYTES, MAX_DOCUMENT_BYTES, MAX_EXPORT_BYTES, MAX_INLINE_STATE_BYTES,
+    MAX_SNAPSHOT_BYTES, MAX_STATE_BYTES, MAX_WAITING_RUNS, Retention, Settings, period,
 };
 pub use signing::{Signer, UrlPurpose, fingerprint};
 pub use store::{

@@ -29,6 +29,8 @@ pub enum Topic {
     Repositories,
     /// Something has happened for which a workspace's dependents may be waiting.
     Dependencies,
+    /// A pull request or a commit has news to report.
+    GitNews,
     /// The queue of webhook deliveries has changed.
     Deliveries,
 }

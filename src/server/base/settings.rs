@@ -28,6 +28,7 @@ const LONGEST_PERIOD: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 pub struct Settings {
     pub deadlines: Deadlines,
     pub retention: Retention,
+
     /// How long the dispatcher gives an agent to start.
     pub start_timeout: Duration,
     /// The URL at which people reach the server. If unset, it is taken from each request.
@@ -119,6 +120,33 @@ impl Deadlines {
     /// nobody confirms.
     pub(crate) fn log_url_lifetime(&self) -> Duration {
         self.confirm_timeout + self.queue_timeout + self.job_grant_lifetime()
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Git")]
+pub struct GitLimits {
+    /// How long one fetch from a Git server may take
+    #[arg(long, env = "OUTRIDER_GIT_FETCH_TIMEOUT", default_value = "10m")]
+    #[arg(value_parser = period, value_name = "DURATION")]
+    pub git_fetch_timeout: Duration,
+
+    /// How many MiB one fetch may bring
+    #[arg(long, env = "OUTRIDER_GIT_FETCH_MIB", default_value = "2048", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    pub git_fetch_mib: u32,
+}
+
+/// The flags' defaults, for a server that is opened without flags.
+impl Default for GitLimits {
+    fn default() -> Self {
+        Self { git_fetch_timeout: Duration::from_secs(10 * 60), git_fetch_mib: 2048 }
+    }
+}
+
+impl GitLimits {
+    pub fn fetch_bytes(&self) -> u64 {
+        u64::from(self.git_fetch_mib) << 20
     }
 }
 

@@ -4,7 +4,7 @@ use super::transaction::Change;
 use crate::protocol::{JobId, Phase};
 use crate::server::base::{Failure, METRICS, Result, Topic};
 use crate::server::model::{
-    Effect, Event, JobRecord, JobStage, Lock, Refused, Run, Status, TimelineEvent, step,
+    Effect, Event, JobRecord, JobStage, Lock, Mode, Refused, Run, Status, TimelineEvent, step,
 };
 
 pub const STALE: &str = "the plan is stale: the state has changed since it was made, so nothing \
@@ -55,7 +55,9 @@ impl Change<'_> {
                 self.db.open_journal(run).await?;
             }
             if life.status == Status::ApplyQueued {
-                self.workspace.current_configuration = Some(run.configuration.clone());
+                if !self.workspace.commits.has_newer_than(run.revision.as_ref()) {
+                    self.workspace.current_configuration = Some(run.configuration.clone());
+                }
                 self.warn_of_unrestored(&run.id, Phase::Apply).await?;
             }
         }
@@ -204,6 +206,14 @@ impl Change<'_> {
 
     /// Queues the job of a run whose turn has come, or fails the run if its plan is stale.
     pub async fn give_turn(&mut self, run: &mut Run) -> Result<()> {
+        if let Some(cause) = self.workspace.commits.why_overtaken(run.revision.as_ref())
+            && run.life.mode != Mode::Speculative
+        {
+            let is_planned = run.life.phase == Phase::Apply;
+            let event = if is_planned { Event::TurnCame { stale: true } } else { Event::Discard };
+            run.progress.error = Some(cause.clone());
+            return self.fire(run, event, Some(&cause)).await;
+        }
         let stale = run.is_stale(&self.workspace);
         if run.life.phase == Phase::Plan {
             self.warn_of_unrestored(&run.id, Phase::Plan).await?;

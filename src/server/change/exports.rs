@@ -23,6 +23,7 @@ impl Change<'_> {
         run.progress.exporting = false;
         self.db.announce(Topic::Log(run.id.clone()));
         self.review_gate(&mut run).await?;
+        self.notify_exports_ended(&run).await?;
         self.move_job(&JobRecord { deadline: None, ..job }).await
     }
 }

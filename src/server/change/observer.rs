@@ -23,6 +23,11 @@ pub trait Observer: Send + Sync {
         Ok(())
     }
 
+    /// Called when the agent of a finished plan has delivered its exports, or never will.
+    async fn exports_ended(&self, _change: &mut Change<'_>, _run: &Run) -> Result<()> {
+        Ok(())
+    }
+
     /// Called before the workspace is saved, if it differs from `change.as_found`.
     async fn workspace_changed(&self, _change: &mut Change<'_>) -> Result<()> {
         Ok(())
@@ -51,6 +56,13 @@ impl Change<'_> {
     pub(super) async fn notify_gate_changed(&mut self, run: &Run, before: &Run) -> Result<()> {
         for observer in &self.context.part::<Observers>().0 {
             observer.gate_changed(self, run, before).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn notify_exports_ended(&mut self, run: &Run) -> Result<()> {
+        for observer in &self.context.part::<Observers>().0 {
+            observer.exports_ended(self, run).await?;
         }
         Ok(())
     }

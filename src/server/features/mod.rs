@@ -9,7 +9,7 @@ pub mod backups;
 pub mod configurations;
 pub mod dependencies;
 pub mod drift;
-#[allow(dead_code, unused_imports)]
+pub mod git;
 pub mod git_hosts;
 pub mod health;
 pub mod identities;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sqlx::query;
 
+use super::revision::Revision;
 use crate::protocol::{RunId, WorkspaceId};
 use crate::server::base::{BlobId, ConfigurationId, Db, Failure, Result, TokenId, UserId, to_body};
 
@@ -24,6 +25,9 @@ pub struct Configuration {
     #[serde(default)]
     pub error: Option<String>,
     pub first_run: Option<RunId>,
+    /// The commit that it is, if the server has fetched it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
 }
 
 impl Db {

@@ -15,3 +15,8 @@ pub fn run_path(workspace: &Workspace, run: &RunId) -> String {
 pub fn recovery_path(workspace: &Workspace, run: &RunId) -> String {
     format!("{}/recover", run_path(workspace, run))
 }
+
+/// The page of the plans of a pull request's commit.
+pub fn commit_path(commit: &str) -> String {
+    format!("app/git/commits/{commit}")
+}

@@ -10,6 +10,7 @@ use super::drift::Assessment;
 use super::lifecycle::{Mode, RunState, Status};
 use super::network::NetworkReports;
 use super::policy_check::PolicyCheck;
+use super::revision::{Review, Revision};
 use super::workspace::{Execution, Workspace};
 use crate::protocol::{
     Changes, EngineKind, JobId, Phase, PlanOptions, Release, RunId, Variable, WorkspaceId,
@@ -60,6 +61,11 @@ pub struct Run {
     /// The commit that its creator says the configuration is from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+    /// The commit that the server has fetched as its configuration.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<Review>,
     /// The names of variables that came with the run, each with whether it overrules a stored one.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub own_variables: BTreeMap<String, bool>,

@@ -10,6 +10,7 @@ use super::drift::{Baseline, Drift, OwnVariables};
 use super::job::JobRecord;
 use super::network::NetworkSettings;
 use super::repository::GitSettings;
+use super::revision::Commits;
 use crate::protocol::{EngineKind, RunId, WorkspaceId, Wrapper};
 use crate::server::base::{Actor, ConfigurationId, PoolId, ProjectId, SshKeyId, StateVersionId};
 
@@ -38,6 +39,8 @@ pub struct Workspace {
     pub last_run: Option<RunId>,
     #[serde(default)]
     pub drift: Drift,
+    #[serde(default)]
+    pub commits: Commits,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost_apply: Option<LostApply>,
 }

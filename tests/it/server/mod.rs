@@ -20,6 +20,8 @@ mod encryption;
 mod failover;
 mod faults;
 mod full_disk;
+mod git_merges;
+mod git_pulls;
 mod jobs;
 mod journals;
 mod layouts;

@@ -24,7 +24,7 @@ impl Gitea {
             printf '%s\n' "RUN_USER=$user" "WORK_PATH=$PWD" [server] "HTTP_ADDR=$HOST" HTTP_PORT=13000 \
               "ROOT_URL=http://$HOST:13000/" DISABLE_SSH=true OFFLINE_MODE=true [database] DB_TYPE=sqlite3 \
               SQLITE_JOURNAL_MODE=MEMORY [security] INSTALL_LOCK=true [cron.update_checker] ENABLED=false \
-              [queue] TYPE=channel | $as tee app.ini
+              [webhook] ALLOWED_HOST_LIST=loopback [queue] TYPE=channel | $as tee app.ini
             $as gitea -c "$PWD/app.ini" migrate
             $as gitea -c "$PWD/app.ini" admin user create --admin --username root1 --password {GITEA_PASSWORD} \
               --email root1@example.com --must-change-password=false

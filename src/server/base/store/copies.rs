@@ -139,9 +139,14 @@ impl Store {
         replace_rows(&mut copy.0.source.connect().await?, &mut live, &tables).await?;
         keep_signing_key(&mut live, &grants).await?;
         live.commit().await?;
-        for topic in
-            [Topic::Queue, Topic::Pools, Topic::Schedule, Topic::Repositories, Topic::Deliveries]
-        {
+        for topic in [
+            Topic::Queue,
+            Topic::Pools,
+            Topic::Schedule,
+            Topic::Repositories,
+            Topic::GitNews,
+            Topic::Deliveries,
+        ] {
             self.broadcast(topic);
         }
         Ok(())

@@ -23,6 +23,7 @@ const MIGRATIONS: &[(i64, &str, &str)] = &[
     (12, "approvals", include_str!("migrations/0013_approvals.sql")),
     (13, "policies", include_str!("migrations/0014_policies.sql")),
     (14, "git hosts", include_str!("migrations/0015_git_hosts.sql")),
+    (15, "git runs", include_str!("migrations/0016_git_runs.sql")),
     (16, "dependencies", include_str!("migrations/0017_dependencies.sql")),
     (18, "configuration order", include_str!("migrations/0019_configuration_order.sql")),
     (19, "registry", include_str!("migrations/0020_registry.sql")),

@@ -7,7 +7,7 @@ use crate::problem::{Explain, Problem, Result};
 use crate::protocol::{Signal, WorkspaceId};
 use crate::server::base::Context;
 use crate::server::change::Change;
-use crate::server::features::states;
+use crate::server::features::{git, states};
 use crate::server::model::{Event, Status};
 
 pub const CAUSE: &str = "the server was restored from a backup in which this run was still open";
@@ -29,6 +29,7 @@ pub async fn settle(context: &Context) -> Result<Vec<Finding>> {
         let problem = Problem::new("this database has no workspace");
         findings.push(Finding::warning(problem.hint("make sure that it is the restored one")));
     }
+    git::service::distrust_cursors(context).await?;
     let mut ended = 0;
     for workspace in &workspaces {
         ended += end_open_runs(context, &workspace.id).await?;

@@ -12,7 +12,8 @@ use crate::server::base::UrlPurpose;
 use crate::server::http::Client;
 use crate::server::http::jsonapi::Resource;
 use crate::server::model::{
-    Drawing, Export, Mode, Run, RunState, Status, When, Workspace, phase_id, policy_check_id,
+    Drawing, Export, Mode, PullLink, Review, Revision, Run, RunState, Status, When, Workspace,
+    phase_id, policy_check_id,
 };
 
 #[derive(Serialize)]
@@ -24,6 +25,8 @@ pub struct RunAttributes {
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     commit: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    git: Option<GitAttribute>,
     created_at: Timestamp,
     created_by_name: String,
     has_changes: bool,
@@ -58,6 +61,39 @@ struct Approvals {
     teams: Vec<String>,
     when: When,
     approved_by: Vec<String>,
+}
+
+/// Where the server has fetched the run's configuration.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct GitAttribute {
+    repository: String,
+    branch: String,
+    pull_request: Option<PullLink>,
+    review: Option<ReviewAttribute>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct ReviewAttribute {
+    status: &'static str,
+    summary: String,
+    reviewed_run: Option<String>,
+    differences: Vec<String>,
+}
+
+fn git_attribute(revision: &Revision, review: Option<&Review>) -> GitAttribute {
+    GitAttribute {
+        repository: revision.repository.clone(),
+        branch: revision.branch.clone(),
+        pull_request: revision.pull_request.clone(),
+        review: review.map(|review| ReviewAttribute {
+            status: review.into(),
+            summary: review.to_string(),
+            reviewed_run: review.reviewed().map(ToString::to_string),
+            differences: review.differences().to_vec(),
+        }),
+    }
 }
 
 /// What the run's status allows.
@@ -104,7 +140,8 @@ pub fn run_resource(
         status_timestamps: run_timestamps(run),
         error: run.progress.error.clone(),
         message: run.message.clone(),
-        commit: run.commit.clone(),
+        commit: run.revision.as_ref().map(|it| it.commit.clone()).or(run.commit.clone()),
+        git: run.revision.as_ref().map(|revision| git_attribute(revision, run.review.as_ref())),
         created_at: run.created_at,
         created_by_name: run.created_by.name.clone(),
         has_changes,

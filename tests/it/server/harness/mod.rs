@@ -3,6 +3,7 @@
 mod admin;
 mod agent;
 mod api;
+mod forge;
 mod project;
 mod receiver;
 mod storage;
@@ -20,6 +21,7 @@ use rustix::process::{Pid, Signal, kill_process};
 pub use admin::*;
 pub use agent::*;
 pub use api::*;
+pub use forge::*;
 pub use project::*;
 pub use receiver::*;
 pub use transcript::*;

@@ -81,7 +81,6 @@ async fn refusal(
 
 /// Counts the approvals that `users` have given at `source` to a change whose plan equals this one.
 /// The rules decide which of them matter.
-#[allow(dead_code)]
 pub async fn add_review_approvals(
     change: &mut Change<'_>,
     run: &mut Run,

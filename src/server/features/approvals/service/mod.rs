@@ -3,6 +3,5 @@
 mod approve;
 mod rules;
 
-#[allow(unused_imports)]
 pub use approve::{add_review_approvals, approve, why_not_approver};
 pub use rules::{NamedRule, add_rule, delete_rule, rules_on, rules_over};

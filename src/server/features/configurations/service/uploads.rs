@@ -44,6 +44,7 @@ pub async fn create_configuration(
         archive: None,
         error: None,
         first_run: None,
+        revision: None,
     };
     change.db.save_configuration(&configuration).await?;
     let details = json!({"speculative": new.speculative});

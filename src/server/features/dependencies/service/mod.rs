@@ -1,6 +1,5 @@
 //! What the server does with dependencies. Handlers and other features call only this.
 
-#[allow(dead_code)]
 mod merges;
 mod observer;
 mod overview;
@@ -10,7 +9,6 @@ mod schedule;
 mod triggers;
 mod units;
 
-#[allow(unused_imports)]
 pub use merges::{add_run_in_order, in_order};
 pub use observer::DependencyObserver;
 pub use overview::{Overview, overview};

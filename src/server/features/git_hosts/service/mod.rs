@@ -13,9 +13,9 @@ mod repositories;
 mod turns;
 mod webhooks;
 
-pub use super::records::{Account, Repository, RepositoryFacts};
+pub use super::records::Repository;
 pub use accounts::{Claim, link_account, linked_accounts, linked_users, unlink_account};
-pub use comment::{Counts, MAX_PLAN_BYTES, Note, Report, ReportRow};
+pub use comment::{Counts, Note, Report, ReportRow};
 pub use connections::{
     ConnectionChanges, NewConnection, connect, disconnect, get_connection, list_connections,
     update_connection,

@@ -15,6 +15,7 @@ const GITHUB_COMMENT_BYTES: usize = 65_536;
 /// GitLab and Gitea take four times as much, which a browser then takes long to draw.
 const COMMENT_BYTES: usize = 250_000;
 
+#[derive(Clone)]
 pub struct Status {
     pub commit: String,
     pub name: String,

@@ -156,6 +156,8 @@ impl Request {
             drawing_cli: None,
             cli,
             drift_check: false,
+            author: None,
+            review: None,
             allow_empty_apply: attributes.allow_empty_apply == Some(true),
             awaits_sources: false,
             link_from: None,

@@ -85,11 +85,12 @@ impl Subscription {
 
 /// A value that changes whenever the page around the log has to be drawn again.
 #[derive(PartialEq)]
-pub struct PageVersion(RunState, usize, [Option<String>; 2], bool);
+pub struct PageVersion(RunState, usize, [Option<String>; 3], bool);
 
 impl PageVersion {
     pub fn of(run: &Run, workspace: &Workspace, timeline: &[TimelineEntry]) -> Self {
-        let reasons = [run.progress.delays.last().cloned(), run.why_gate_is_closed()];
+        let review = run.review.as_ref().map(ToString::to_string);
+        let reasons = [run.progress.delays.last().cloned(), run.why_gate_is_closed(), review];
         Self(run.life, timeline.len(), reasons, run.awaits_with_stale_plan(workspace))
     }
 }

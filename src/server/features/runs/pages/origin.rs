@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+use crate::protocol::Phase;
 use crate::server::authz::{Action, Principal, may};
 use crate::server::http::page::parts::{badge, tone};
 use crate::server::model::{Run, Workspace, run_path};
@@ -19,7 +20,16 @@ pub fn card(principal: &Principal, run: &Run, workspace: &Workspace) -> Markup {
             h2 { "Request" }
             dl {
                 dt { "Asked by" } dd { (run.created_by.name) }
-                @if let Some(commit) = &run.commit {
+                @if let Some(revision) = &run.revision {
+                    dt { "Commit" }
+                    dd {
+                        code title=(revision.commit) { (format!("{:.SHORT_HASH$}", revision.commit)) }
+                        small { (revision.repository) @if revision.position.is_some() { " on " } @else { ", as if merged into " } (revision.branch) }
+                    }
+                    @if let Some(pull) = &revision.pull_request {
+                        dt { "Pull request" } dd { a href=[&pull.url] { "#" (pull.number) } }
+                    }
+                } @else if let Some(commit) = &run.commit {
                     dt { "Commit" }
                     dd {
                         code title=(commit) { (String::from_iter(commit.chars().take_while(|c| *c != '-').take(SHORT_HASH))) }
@@ -40,6 +50,26 @@ pub fn card(principal: &Principal, run: &Run, workspace: &Workspace) -> Markup {
                     } @else {
                         span.muted { "needs the right to plan" }
                     }
+                }
+            }
+        }
+    }
+}
+
+/// How the plan of a merge compares with the one that its pull request showed.
+pub fn review(run: &Run, workspace: &Workspace) -> Markup {
+    let review = run.review.as_ref().filter(|_| run.life.phase == Phase::Apply);
+    html! {
+        @if let Some(review) = review {
+            section.card.findings #review {
+                p {
+                    (review) " "
+                    @if let Some(reviewed) = review.reviewed() {
+                        a href=(run_path(workspace, reviewed)) { "See the reviewed plan." }
+                    }
+                }
+                @if !review.differences().is_empty() {
+                    ul { @for line in review.differences() { li { code { (line) } } } }
                 }
             }
         }

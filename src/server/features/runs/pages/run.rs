@@ -72,6 +72,7 @@ pub async fn show(request: PageRequest, streams: Streams) -> Result<Response> {
             }
             div.running[matches!(status, Status::ApplyQueued | Status::Applying)] {
                 (policies::card(&request, &run, &workspace).await?)
+                (origin::review(&run, &workspace))
                 (changes::card(&request, &run, &path).await?)
                 (network::cards(&run))
                 @if phase == Phase::Apply {

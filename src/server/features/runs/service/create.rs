@@ -5,12 +5,14 @@ use serde_json::json;
 use super::{destroy_guard, own_variables};
 use crate::protocol::{EngineKind, PlanOptions, Release, RunId, Variable, WorkspaceId};
 use crate::server::authz::{Action, Principal, authorize, may};
-use crate::server::base::{ConfigurationId, Context, Failure, MAX_WAITING_RUNS, Result, shortened};
+use crate::server::base::{
+    Actor, ConfigurationId, Context, Failure, MAX_WAITING_RUNS, Result, shortened,
+};
 use crate::server::change::Change;
 use crate::server::features::runs::queries;
 use crate::server::features::variables;
 use crate::server::model::{
-    Configuration, Mode, Progress, Run, RunState, Workspace, pinned, remembered, run_path,
+    Configuration, Mode, Progress, Review, Run, RunState, Workspace, pinned, remembered, run_path,
 };
 
 pub struct NewRun {
@@ -21,6 +23,9 @@ pub struct NewRun {
     pub mode: Option<Mode>,
     pub message: String,
     pub commit: Option<String>,
+    /// Who is recorded as its creator, if the server queues it on their behalf.
+    pub author: Option<Actor>,
+    pub review: Option<Review>,
     pub options: PlanOptions,
     pub variables: Vec<Variable>,
     /// If unset, the workspace decides, and a saved plan keeps a JSON plan for `terraform show`.
@@ -46,6 +51,8 @@ impl NewRun {
             mode: None,
             message: String::new(),
             commit: None,
+            author: None,
+            review: None,
             options: PlanOptions::default(),
             variables: Vec::new(),
             json_plan: None,
@@ -91,6 +98,10 @@ pub async fn add_run(change: &mut Change<'_>, principal: &Principal, new: NewRun
     if mode != Mode::Speculative && change.workspace.arriving_from().is_some() {
         return Err(change.locked().await);
     }
+    let overtaken = change.workspace.commits.why_overtaken(configuration.revision.as_ref());
+    if let Some(reason) = overtaken.filter(|_| mode != Mode::Speculative) {
+        return Err(Failure::invalid(reason));
+    }
     if new.options.generate_config && !matches!(mode, Mode::Speculative | Mode::Saved) {
         return Err(Failure::invalid(
             "`allow-config-generation` is for a run that only plans or saves its plan; add the \
@@ -107,7 +118,7 @@ pub async fn add_run(change: &mut Change<'_>, principal: &Principal, new: NewRun
         configuration: configuration.id.clone(),
         position: change.position(),
         created_at: change.now,
-        created_by: principal.into(),
+        created_by: new.author.unwrap_or_else(|| principal.into()),
         creator_may_apply: may(principal, Action::ApplyRun, &change.workspace),
         message: shortened(&new.message),
         json_plan: json_plan && !new.options.validate_only,
@@ -121,6 +132,8 @@ pub async fn add_run(change: &mut Change<'_>, principal: &Principal, new: NewRun
         declares_variables: true,
         allow_empty_apply: new.allow_empty_apply,
         commit: new.commit,
+        revision: configuration.revision.clone(),
+        review: new.review,
         own_variables: Default::default(),
         life: RunState::new(mode, change.context.settings.deadlines.attempts),
         progress: Progress {

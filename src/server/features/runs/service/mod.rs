@@ -18,4 +18,4 @@ pub use events::{EventKey, RunEvent, get_event, list_events};
 pub use expiry::{expire_unconfirmed_plans, next_deadline};
 pub use prompts::{note_cli_at_apply, note_cli_at_plan, note_cli_at_prompt};
 pub use read::{get_run, list_runs, runs_of, timeline, watch_run};
-pub use steer::act_on_run;
+pub use steer::{act_on_run, confirm_run, withdraw_run};

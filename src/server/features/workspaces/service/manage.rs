@@ -59,6 +59,7 @@ pub async fn create_workspace_in(
         current_configuration: None,
         last_run: None,
         lost_apply: None,
+        commits: Default::default(),
         drift: Default::default(),
     };
     require_unclaimed_name(context, principal, &workspace).await?;

@@ -1,9 +1,9 @@
-//! Collects the lines for the Markdown summary while the logs stream past.
+//! Collects the lines for a summary or a comment while the logs stream past.
 //!
 //! The summary is taken from the log because the log hides sensitive values, and the JSON plan does
 //! not.
 
-use crate::logs::{announced, heading, opens_changes};
+use super::plan_lines::{announced, heading, opens_changes};
 use crate::protocol::{ChangeList, Phase};
 
 const MAX_LINE_BYTES: usize = 2000;
@@ -45,6 +45,13 @@ pub struct Excerpt<const LIMIT: usize> {
 }
 
 impl<const LIMIT: usize> Excerpt<LIMIT> {
+    #[cfg(feature = "server")]
+    pub fn text(&self) -> String {
+        let rest = (self.lines_left_out > 0)
+            .then(|| format!("\n… and {} more lines", self.lines_left_out));
+        self.lines.join("\n").trim_end().to_owned() + &rest.unwrap_or_default()
+    }
+
     pub fn push(&mut self, line: &str) {
         // The count includes room for the Markdown around the line.
         self.bytes += line.len() + 2 * line.matches('`').count() + 12;
