@@ -63,14 +63,16 @@ pub enum Verb {
     Link {
         connection: String,
         /// A token of the account, which proves that it is yours and is not kept; - is standard input
-        #[arg(long, value_name = "FILE", group = "proof")]
-        token_file: Option<PathBuf>,
+        #[arg(long = "token-file", value_name = "FILE", group = "proof")]
+        host_token_file: Option<PathBuf>,
         /// The account's name on the host, for an operator, who needs no proof
         #[arg(long, value_name = "NAME", group = "proof")]
         account: Option<String>,
         /// The user, for an operator [default: you]
         #[arg(long, value_name = "NAME")]
         user: Option<String>,
+        #[command(flatten)]
+        _own: OwnToken,
     },
     /// Stop counting the reviews of a user's account
     Unlink { connection: String, user: String },
@@ -82,13 +84,13 @@ pub enum Verb {
 pub struct Settings {
     name: String,
     /// The token of the account that Outrider acts as; - is standard input
-    #[arg(long, value_name = "FILE")]
-    token_file: Option<PathBuf>,
+    #[arg(long = "token-file", value_name = "FILE")]
+    host_token_file: Option<PathBuf>,
     /// The id of a GitHub App, in place of a token
-    #[arg(long, value_name = "ID", requires = "app_key_file", conflicts_with = "token_file")]
+    #[arg(long, value_name = "ID", requires = "app_key_file", conflicts_with = "host_token_file")]
     app_id: Option<u64>,
     /// The App's private key
-    #[arg(long, value_name = "FILE", conflicts_with = "token_file")]
+    #[arg(long, value_name = "FILE", conflicts_with = "host_token_file")]
     app_key_file: Option<PathBuf>,
     /// The name that goes with the token on a plain server [default: git]
     #[arg(long, value_name = "NAME")]
@@ -103,13 +105,29 @@ pub struct Settings {
     /// How often to look without a webhook's call [default: 5m, or 1m if there is no webhook]
     #[arg(long, value_name = "DURATION")]
     poll_interval: Option<String>,
+    #[command(flatten)]
+    _own: OwnToken,
+}
+
+// Where `--token-file` is the host's token, this renames the flag that every command has. Its id is
+// that flag's, so clap passes the value on to it.
+#[derive(Debug, clap::Args)]
+pub struct OwnToken {
+    /// A file that holds Outrider's token [default: TFE_TOKEN, then the CLI configuration]
+    #[arg(
+        id = "token_file",
+        long = "outrider-token-file",
+        value_name = "FILE",
+        help_heading = "Server"
+    )]
+    _file: Option<PathBuf>,
 }
 
 pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
     let all = api.all("oauth-clients");
     match verb {
         Verb::Connect { kind, url, api_url, settings } => {
-            if kind != "plain" && settings.token_file.is_none() && settings.app_id.is_none() {
+            if kind != "plain" && settings.host_token_file.is_none() && settings.app_id.is_none() {
                 return Err(Problem::new("the connection has nothing to sign in with")
                     .hint("give --token-file, or for a GitHub App --app-id and --app-key-file"));
             }
@@ -161,10 +179,9 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
             let sentence = format!("Allowed the plans of {commit} in {}.", names.join(", "));
             Ok(Output::Done(sentence, json!({"commit": commit, "workspaces": names})))
         }
-        Verb::Link { connection, token_file, account, user } => {
+        Verb::Link { connection, host_token_file, account, user, .. } => {
             let id = find(api, &connection).await?.id;
-            let attributes =
-                json!({"user": user, "account": account, "token": secret(token_file.as_deref())?});
+            let attributes = json!({"user": user, "account": account, "token": secret(host_token_file.as_deref())?});
             let data = resource("linked-accounts", attributes);
             let link = api.create(&["oauth-clients", &id, "linked-accounts"], data).await?;
             let (account, user) = (link.text("account"), link.text("user"));
@@ -207,7 +224,7 @@ fn with_url(connection: &Resource) -> Value {
 impl Settings {
     fn attributes(&self) -> Result<Value> {
         Ok(json!({
-            "oauth-token-string": secret(self.token_file.as_deref())?,
+            "oauth-token-string": secret(self.host_token_file.as_deref())?,
             "app-id": self.app_id,
             "private-key": secret(self.app_key_file.as_deref())?,
             "username": self.username,
