@@ -23,7 +23,8 @@ use super::features::registry::service::UseObserver;
 use super::features::sso::service::Issuers;
 use super::features::webhooks::service::{Sender, WebhookObserver};
 use super::features::{
-    agents, dependencies, drift, git, git_hosts, identities, pools, reindex, retention, states, webhooks,
+    agents, dependencies, drift, git, git_hosts, identities, pools, reindex, retention, states,
+    webhooks,
 };
 use super::http::FindRelated;
 use crate::dispatch::Fleets;

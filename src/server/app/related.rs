@@ -6,6 +6,7 @@ use crate::server::base::{
     Actor, ConfigurationId, PoolId, ProjectId, Result, StateVersionId, TeamId,
 };
 use crate::server::features::configurations::documents::configuration_resource;
+use crate::server::features::git::documents::ingress_resource;
 use crate::server::features::git_hosts::documents::token_resource;
 use crate::server::features::organizations::documents::organization_resource;
 use crate::server::features::policies::documents::version_resource;
@@ -57,7 +58,7 @@ pub async fn find_related(
         "state-versions" => of_state(finder, &parse_id(id)?, name).await,
         "varsets" => of_variable_set(finder, &parse_id(id)?, name).await,
         "agent-pools" => workspaces_of_pool(finder, &parse_id(id)?).await,
-        "configuration-versions" => run_of_configuration(finder, &parse_id(id)?).await,
+        "configuration-versions" => of_configuration(finder, &parse_id(id)?, name).await,
         _ => Ok(Related::NONE),
     }
 }
@@ -220,9 +221,17 @@ async fn workspaces_of_pool(finder: &Finder<'_>, id: &PoolId) -> Result<Related>
     Related::many(users.iter().map(|workspace| workspace_resource(workspace, finder.principal)))
 }
 
-async fn run_of_configuration(finder: &Finder<'_>, id: &ConfigurationId) -> Result<Related> {
+async fn of_configuration(
+    finder: &Finder<'_>,
+    id: &ConfigurationId,
+    name: &str,
+) -> Result<Related> {
     let configuration = configurations::service::get_configuration(finder.context, id).await?;
-    related_run(finder, configuration.first_run.as_ref()).await
+    match (name, configuration.revision) {
+        ("run", _) => related_run(finder, configuration.first_run.as_ref()).await,
+        (_, Some(revision)) => Related::one(ingress_resource(id, revision)),
+        (_, None) => Ok(Related::NONE),
+    }
 }
 
 async fn related_project(finder: &Finder<'_>, id: &ProjectId) -> Result<Related> {

@@ -13,7 +13,7 @@ const RELATIONSHIPS: &[(&str, &str, &str)] = &[
     ("agent-pools", "workspaces", "workspaces"),
     ("agent-pools", "hyok-configurations", NONE),
     ("configuration-versions", "run", "runs"),
-    ("configuration-versions", "ingress-attributes", NONE),
+    ("configuration-versions", "ingress-attributes", "ingress-attributes"),
     ("oauth-clients", "oauth-tokens", "oauth-tokens"),
     ("oauth-clients", "projects", NONE),
     ("organizations", "default-project", "projects"),

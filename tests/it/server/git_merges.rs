@@ -81,18 +81,17 @@ fn a_merge_is_applied_with_its_approvals_only_if_its_changes_were_reviewed() {
     ];
     let waiting = api.await_status(&run, "planned");
     assert_eq!(waiting.attribute("git")["review"]["differences"], json!(differences));
-    let page =
-        Visitor::signed_in(&site.address, &api.token).get(&format!("app/default/app/runs/{run}"));
-    for shown in
-        [repo.await_comment(number, differences[0]), page.says(differences[1]).text, waiting.text]
-    {
-        assert!(!shown.contains("-secret"), "{shown}");
-    }
+    let comment = repo.await_comment(number, differences[0]);
     as_author.act(&run, "apply").is(202);
     api.run(&run).says("needs 1 approval from the team ops");
     as_author.act(&run, "approve").is(403);
     as_reviewer.act(&run, "approve").is(202);
     api.await_status(&run, "applied");
+    let page =
+        Visitor::signed_in(&site.address, &api.token).get(&format!("app/default/app/runs/{run}"));
+    for shown in [comment, page.says(differences[1]).text, waiting.text] {
+        assert!(!shown.contains("-secret"), "{shown}");
+    }
 
     let test = format!("test -e {}", site.gate("mended").display());
     let (head, number) = reviewed("third", &crate::support::provisioned("e", None, &test));
@@ -110,6 +109,23 @@ fn a_merge_is_applied_with_its_approvals_only_if_its_changes_were_reviewed() {
     as_author.act(&retry, "approve").is(403);
     as_reviewer.act(&retry, "approve").is(202);
     repo.await_statuses(&head, &["outrider success", "outrider/app success Applied"]);
+
+    let policy = "package no_f\ndeny contains \"f is not wanted\" if input.plan.resource_changes[_].name == \"f\"\n";
+    site.scratch.write("rules/no_f.rego", policy);
+    let list =
+        "policy \"no-f\" {\n  query = \"data.no_f.deny\"\n  enforcement_level = \"mandatory\"\n}\n";
+    site.scratch.write("rules/policies.hcl", list);
+    site.outrider_as(api, "policy push rules rules --global").succeeds();
+    let head = repo.push("fourth", &[("fourth.tf", &resource("f", "6"))]);
+    assert!(
+        repo.await_comment(repo.open(&author, "fourth"), "f is not wanted").contains("1 failed")
+    );
+    repo.await_statuses(&head, &["outrider failure", "outrider/app failure A policy has failed"]);
+
+    for engine in ENGINES {
+        let project = site.project(engine, "app", "");
+        project.run(&["apply", "-auto-approve"]).exits(1).says("VCS connection");
+    }
     assert!(!(site.server().output() + &site.stored_bytes()).contains(&OWNER.token));
 }
 
@@ -173,7 +189,7 @@ fn a_plain_server_is_polled_and_an_older_commit_is_never_applied_after_a_newer()
     eventually("it is refused", || {
         api.audit_trail("filter[workspace]=app").contains(&refusal).then_some(())
     });
-    assert_eq!(site.runs_of_commit(&app, &first), [below]);
+    assert_eq!(site.runs_of_commit(&app, &first), [saved, below]);
     let next = repo.push("main", &[("README.md", "Any new commit brings the workspace back.")]);
     apply(&site, &site.await_run_of(&app, &next));
 

@@ -87,6 +87,8 @@ fn a_pull_request_plans_the_workspaces_that_use_what_it_changes() {
         let branch = format!("case-{index}");
         (repo.push(&branch, files), repo.open(&OWNER, &branch))
     }));
+    let late = relay.caught(&["case-6"], &site.address);
+    assert!(Reply::to(late).status < 300);
     for ((_, affected), (head, number)) in cases.iter().zip(&opened) {
         let whole =
             if affected.is_empty() { "success No workspace is affected" } else { "pending" };
@@ -112,7 +114,7 @@ fn the_merge_result_is_planned_again_when_the_head_or_the_base_moves_in_a_way_th
         ("app/main.tf", "# $Format:%H$"),
         ("app/size.tf", "# 1"),
         ("pictures/large.png", "a picture"),
-        (".terraformignore", "pictures\r\n"),
+        (".terraformignore", "pictures/\r\n"),
         (".gitattributes", "* export-subst merge=union\nsize.tf export-ignore\n"),
     ]);
     site.connect_gitea(&[]);
@@ -144,6 +146,9 @@ fn the_merge_result_is_planned_again_when_the_head_or_the_base_moves_in_a_way_th
         [ingress.attribute("commit-sha"), ingress.attribute("is-pull-request")],
         [json!(head), json!(true)]
     );
+
+    api.get(&format!("runs/{run}?include=configuration_version.ingress_attributes"))
+        .says("commit-sha");
 
     let elsewhere = repo.push("main", &[("README.md", "#")]);
     repo.await_statuses(&elsewhere, &["outrider success No workspace is affected"]);
@@ -217,6 +222,7 @@ fn a_fork_runs_nothing_until_someone_who_may_plan_allows_that_very_commit() {
     visitor.get(&page).says("Plan this commit").says(&stranger.name);
     visitor.post(&page, &[]).is(303);
     let run = site.await_run_of(&db, &second);
+    api.act(&run, "cancel").is(202);
     visitor
         .get(&format!("app/default/db/runs/{run}"))
         .says(&second)
@@ -235,15 +241,13 @@ fn submodules_come_from_the_connection_and_lead_neither_to_a_file_nor_to_a_priva
     let site = Site::without_agents(&[("OUTRIDER_GIT_FETCH_MIB", "1")]);
     let calls = Arc::new(AtomicUsize::new(0));
     let counted = calls.clone();
-    let count = async move || drop(counted.fetch_add(1, Ordering::SeqCst));
+    let count = async move || counted.fetch_add(1, Ordering::SeqCst).to_string();
     let other = WebSite::plain(Router::new().fallback(count));
     // Pushes a commit of `branch` that has `commit` of the repository at `url` under `vendor`.
     let pin = |repo: &Repo, branch: &str, url: &str, commit: &str| {
         repo.check_out(branch);
         repo.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{commit},vendor")]);
-        let declared = format!(
-            "[submodule \"v\"]\r\n\tpath = vendor\r\n\turl = {url}\r\n\tupdate = !false\r\n"
-        );
+        let declared = format!("[submodule \"v\"]\r\n\tpath = vendor\r\n\turl = {url}\r\n");
         let head = repo.commit(&[(".gitmodules", &declared)]);
         repo.git(&["push", "-q", "origin", branch]);
         head

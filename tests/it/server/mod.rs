@@ -20,7 +20,6 @@ mod encryption;
 mod failover;
 mod faults;
 mod full_disk;
-mod git_hosts;
 mod git_merges;
 mod git_pulls;
 mod jobs;

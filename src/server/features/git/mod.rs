@@ -1,7 +1,7 @@
 //! Runs from Git: a plan for each pull request, and a run for each merge (`docs/guides/git.md`).
 
 mod api;
-mod documents;
+pub mod documents;
 mod pages;
 mod queries;
 mod records;

@@ -8,10 +8,10 @@ use crate::logs::PlanLog;
 use crate::protocol::Phase;
 use crate::server::base::{Context, Result};
 use crate::server::features::git::records::{Kind, Outcome, Plan, Update};
-use crate::server::features::git_hosts;
 use crate::server::features::git_hosts::service::{
     Counts, Note, Report, ReportRow, Status, StatusState,
 };
+use crate::server::features::{git_hosts, policies};
 use crate::server::model::{Review, Run, Workspace, commit_path, run_path, workspace_path};
 
 const NAME: &str = "outrider";
@@ -150,7 +150,7 @@ fn row(Line { plan, workspace, run }: &Line) -> ReportRow {
             destroy: planned.resource_destructions,
             import: planned.resource_imports,
         }),
-        policies: None,
+        policies: run.as_ref().and_then(|run| Some(run.policy_check()?.counts?.to_string())),
         plan: None,
         may_be_public: workspace.settings.git.plans_in_public_comments,
     }
@@ -184,6 +184,11 @@ async fn details(context: &Context, line: &Line) -> Result<Option<String>> {
     } else {
         parts.push(log.errors.text());
     }
+    let findings = policies::service::findings(context, run).await?.filter(|findings| {
+        let counts = findings.counts();
+        counts != crate::policy::Counts { passed: counts.passed, ..Default::default() }
+    });
+    parts.extend(findings.map(|findings| findings.text().trim_end().to_owned()));
     if let Some(review @ (Review::Different { .. } | Review::Unchecked { .. })) = &run.review {
         let differences = review.differences().iter().map(|line| format!("\n  {line}"));
         parts.push(review.to_string() + &String::from_iter(differences));
