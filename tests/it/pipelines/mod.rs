@@ -8,6 +8,7 @@ mod clouds;
 mod discover;
 mod engines;
 mod folders;
+mod github;
 mod gitlab;
 mod issuer;
 mod modules;

@@ -66,7 +66,7 @@ fn a_workspace_is_what_its_request_says() {
     for (name, value) in [
         ("vcs-repo", json!({"identifier": "a/b"})),
         ("auto-destroy-at", json!("2030-01-01T00:00:00Z")),
-        ("trigger-patterns", json!(["*.tf"])),
+        ("trigger-patterns", json!(["["])),
         ("hyok-enabled", json!(true)),
         ("auto_apply", json!(false)),
         ("locked", json!(true)),

@@ -20,6 +20,7 @@ mod encryption;
 mod failover;
 mod faults;
 mod full_disk;
+mod git_hosts;
 mod git_merges;
 mod git_pulls;
 mod jobs;
@@ -83,6 +84,11 @@ mod on_postgres {
     mod drift;
     mod encryption;
     mod faults;
+    mod git_hosts {
+        use super::harness;
+
+        mod connections;
+    }
     mod jobs;
     mod journals;
     mod leases;

@@ -109,7 +109,7 @@ same((users(administrators=False), users(suspended=True)), (["dana"], []))
 update = lambda **options: tfe.workspaces.update_by_id(prod.id, WorkspaceUpdateOptions(name="prod", **options))
 assert update(allow_destroy_plan=False, hyok_enabled=False, source_name=None).allow_destroy_plan is False
 refused("project", lambda: update(project=Project(id="prj-1")))
-refused("vcs-repo", lambda: update(vcs_repo=VCSRepoOptions(identifier="a/b", oauth_token_id="ot-1")))
+refused("oauth-token-id", lambda: update(vcs_repo=VCSRepoOptions(identifier="a/b", oauth_token_id="ot-1")))
 same(update(operations=False).execution_mode, "local")
 print("all as asked")
 "#;

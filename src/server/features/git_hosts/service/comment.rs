@@ -191,7 +191,9 @@ fn words(text: &str, limit: usize) -> String {
     let text: String = strip_str(text).to_string().chars().take(limit).collect();
     let word = |word: &str| {
         let (core, punctuation) = word.split_at(word.trim_end_matches([',', '.', ';', ':']).len());
-        if core.chars().all(|c| c.is_alphanumeric() || "'()".contains(c)) {
+        // A host would shorten a commit's hash, which people have to copy whole.
+        let is_hash = core.len() >= 40;
+        if !is_hash && core.chars().all(|c| c.is_alphanumeric() || "'()".contains(c)) {
             word.to_owned()
         } else {
             code(core.trim_matches('`')) + punctuation

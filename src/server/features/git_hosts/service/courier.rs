@@ -18,7 +18,10 @@ use crate::server::features::git_hosts::records::Chore;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10 * 60);
+const LONGEST_PAUSE_IF_REFUSED: Duration = Duration::from_secs(60 * 60);
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+/// A token that expires before a long weekend loses nothing.
+const GIVE_UP_AFTER: Duration = DAY.saturating_mul(7);
 /// What was sent is remembered for this long, so that it is not sent again.
 const REMEMBER_FOR: Duration = DAY.saturating_mul(90);
 /// A turn ends after this many messages, so that other repositories get theirs.
@@ -51,9 +54,10 @@ async fn send_due(context: Context, id: RepositoryId) -> Result<Duration> {
             continue;
         };
         // Even a refusal is tried again, since somebody may give the token the right that it lacks.
+        let longest = if failure.is_refusal() { LONGEST_PAUSE_IF_REFUSED } else { LONGEST_PAUSE };
         let age = time_since(outgoing.queued_at);
         let retry =
-            (age < DAY).then(|| Timestamp::now() + age.clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+            (age < GIVE_UP_AFTER).then(|| Timestamp::now() + age.clamp(SHORTEST_PAUSE, longest));
         if outgoing.attempts == 1 || retry.is_none() {
             let outlook = if retry.is_some() { "will be tried again" } else { "is dropped" };
             tracing::warn!(repository = %id, "the {} {outlook}: {failure}", outgoing.subject);

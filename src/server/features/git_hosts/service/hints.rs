@@ -3,15 +3,10 @@
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-use super::repositories::repository;
-use crate::server::base::{Context, Db, Failure, RepositoryId, Result, fingerprint};
-use crate::server::features::git_hosts::queries::{chores, connections};
-use crate::server::features::git_hosts::records::{Chore, Kind};
-
-/// Has the repository looked at soon after this transaction, even if the server stops in between.
-pub async fn want_look(db: &mut Db, repository: &RepositoryId) -> Result<()> {
-    chores::want(db, repository, Chore::Look).await
-}
+use super::repositories::{repository, want_look};
+use crate::server::base::{Context, Failure, RepositoryId, Result, fingerprint};
+use crate::server::features::git_hosts::queries::connections;
+use crate::server::features::git_hosts::records::Kind;
 
 /// Checks that an event comes from a repository's host, while its body streams past.
 pub struct WebhookCheck {

@@ -21,10 +21,10 @@ pub use connections::{
     update_connection,
 };
 pub use courier::send_messages;
-pub use hints::{WebhookCheck, take_hint, want_look};
+pub use hints::{WebhookCheck, take_hint};
 pub use hosts::{Clients, Host, PullRequest, Remote, StatusState, host_of};
 pub use looks::look_forever;
 pub use outbox::{Status, queue_comment, queue_status};
 pub use repositories::{
-    Standing, examine_link, follow_settings, repositories_of, repository, standing_of,
+    Standing, examine_link, follow_settings, repositories_of, repository, standing_of, want_look,
 };

@@ -1,17 +1,23 @@
 //! Lets a workspace follow a repository, and tells how that is going.
 
 use super::checks::{check_identifier, check_settings};
-use super::hints::want_look;
 use super::hosts::host;
 use crate::protocol::Secret;
 use crate::server::authz::{Action, Principal, Resource, may};
 use crate::server::base::{ConnectionId, Context, Db, Failure, FailureKind, RepositoryId, Result};
-use crate::server::features::git_hosts::queries::{connections, messages, repositories};
-use crate::server::features::git_hosts::records::{Connection, Kind, Repository, RepositoryFacts};
+use crate::server::features::git_hosts::queries::{chores, connections, messages, repositories};
+use crate::server::features::git_hosts::records::{
+    Chore, Connection, Kind, Repository, RepositoryFacts,
+};
 use crate::server::model::{RepositoryLink, WorkspaceSettings, matches_pattern};
 
 pub async fn repository(db: &mut Db, id: &RepositoryId) -> Result<Repository> {
     repositories::find(db, id).await?.ok_or_else(|| Failure::not_found("repository"))
+}
+
+/// Has the repository looked at soon after this transaction, even if the server stops in between.
+pub async fn want_look(db: &mut Db, repository: &RepositoryId) -> Result<()> {
+    chores::want(db, repository, Chore::Look).await
 }
 
 /// Whoever chooses a repository gets to read it with the connection's token, and submodules can name

@@ -54,7 +54,7 @@ impl App<'_> {
             token: Secret,
         }
         let owner = identifier.split('/').next().unwrap_or_default();
-        let caller = format!("{} {owner}", self.connection.id);
+        let caller = format!("{} {} {owner}", self.connection.id, self.id);
         let kept = {
             let mut tokens = self.clients.app_tokens.lock();
             tokens.retain(|_, (_, made)| made.elapsed() < REUSE_TOKEN_FOR);
