@@ -134,7 +134,6 @@ pub struct RepositoryFacts {
     pub is_public: bool,
     /// A plain server tells it only through Git.
     pub default_branch: Option<String>,
-    pub web_url: Option<String>,
 }
 
 /// The work on a repository that one replica does at a time.

@@ -48,7 +48,9 @@ def check_members(value: Any, annotation: Any) -> None:
 
 
 def check(value: Any, type_name: str, *, is_whole: bool) -> None:
-    names = {name: getattr(models, name) for name in re.findall(r"\b[A-Z]\w+", type_name) if name not in ("Union", "None")}
+    names = {
+        name: getattr(models, name) for name in re.findall(r"\b[A-Z]\w+", type_name) if name not in ("Union", "None")
+    }
     annotation = eval(type_name, {"Union": Union, **names})
     check_members(value, annotation)
     try:

@@ -10,7 +10,7 @@ use super::hosts::StatusState;
 use crate::markdown::as_diff;
 
 /// No more of one plan is ever shown.
-pub const MAX_PLAN_BYTES: usize = 64 << 10;
+const MAX_PLAN_BYTES: usize = 64 << 10;
 const MAX_CELL_CHARS: usize = 200;
 const MAX_NOTE_CHARS: usize = 2000;
 /// Room for the sentences that say what was left out.

@@ -28,7 +28,6 @@ fn pull(number: u64, pull: &Pull) -> Value {
         "html_url": format!("https://github.test/acme/infra/pull/{number}"),
         "state": if pull.merged_as.is_some() { "closed" } else { "open" },
         "user": user(AUTHOR),
-        "draft": false,
         "head": {"sha": pull.head(), "ref": "change", "repo": {"full_name": format!("{owner}/infra")}},
         "base": {"sha": "0".repeat(40), "ref": pull.base, "repo": {"full_name": "acme/infra"}},
         "merged_at": pull.merged_as.as_ref().map(|_| "2030-01-01T00:00:00Z"),

@@ -29,7 +29,6 @@ struct Pull {
     user: Option<HostUser>,
     head: Side,
     base: Side,
-    draft: Option<bool>,
     merged_at: Option<String>,
     /// Until the merge, GitHub names a trial merge here.
     merge_commit_sha: Option<String>,
@@ -59,13 +58,11 @@ impl From<Pull> for PullRequest {
         Self {
             number: pull.number,
             is_fork: head.repo.is_none() || head.repo != base.repo || has_no_branch,
-            is_draft: pull.draft == Some(true),
             is_open,
             title: pull.title,
             url: pull.html_url,
             author: HostUser::account(pull.user),
             head: pull.head.sha,
-            head_branch: pull.head.branch,
             base_branch: pull.base.branch,
             merge_commit: pull.merged_at.and(pull.merge_commit_sha),
         }
@@ -88,7 +85,6 @@ impl Host for GitHub {
         #[derive(Deserialize)]
         struct Repository {
             full_name: String,
-            html_url: String,
             default_branch: String,
             private: bool,
             /// Gitea's word for a repository that only its private organization sees.
@@ -100,7 +96,6 @@ impl Host for GitHub {
             identifier: found.full_name,
             is_public: !found.private && !found.internal,
             default_branch: Some(found.default_branch),
-            web_url: Some(found.html_url),
         })
     }
 

@@ -30,12 +30,9 @@ struct MergeRequest {
     author: Option<HostUser>,
     /// It is missing until GitLab has prepared a new merge request.
     sha: Option<String>,
-    source_branch: String,
     target_branch: String,
     source_project_id: Option<u64>,
     target_project_id: u64,
-    #[serde(default)]
-    draft: bool,
     merge_commit_sha: Option<String>,
     squash_commit_sha: Option<String>,
 }
@@ -65,10 +62,8 @@ impl From<MergeRequest> for PullRequest {
             url: request.web_url,
             author: HostUser::account(request.author),
             head: request.sha.unwrap_or_default(),
-            head_branch: request.source_branch,
             base_branch: request.target_branch,
             is_fork: request.source_project_id != Some(request.target_project_id),
-            is_draft: request.draft,
             is_open: matches!(request.state.as_str(), "opened" | "locked"),
             merge_commit: tip.filter(|_| request.state == "merged"),
         }
@@ -100,7 +95,6 @@ impl Host for GitLab {
         #[derive(Deserialize)]
         struct Project {
             path_with_namespace: String,
-            web_url: String,
             default_branch: Option<String>,
             visibility: Option<String>,
         }
@@ -110,7 +104,6 @@ impl Host for GitLab {
             // Anyone who can sign in reads an `internal` project.
             is_public: found.visibility.as_deref() != Some("private"),
             default_branch: found.default_branch,
-            web_url: Some(found.web_url),
         })
     }
 

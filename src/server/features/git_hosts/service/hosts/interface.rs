@@ -65,11 +65,9 @@ pub struct PullRequest {
     pub url: String,
     pub author: Account,
     pub head: String,
-    pub head_branch: String,
     pub base_branch: String,
     /// Its commits may come from someone who cannot push to the repository.
     pub is_fork: bool,
-    pub is_draft: bool,
     pub is_open: bool,
     /// It is set only once the pull request is merged.
     pub merge_commit: Option<String>,
