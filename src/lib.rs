@@ -19,6 +19,8 @@ mod json_plan;
 pub mod local;
 pub mod logs;
 mod markdown;
+#[cfg(feature = "server")]
+mod migrate;
 pub mod net;
 pub mod nomad;
 mod policy;

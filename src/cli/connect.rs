@@ -6,6 +6,7 @@ use super::input::read_value;
 use super::network::network;
 use super::settings::text;
 use crate::client::{Api, DEFAULT_HOST, addresses_of, locate};
+use crate::net::Network;
 use crate::problem::Result;
 use crate::protocol::Secret;
 
@@ -46,6 +47,10 @@ impl ServerArgs {
         self.address.is_some()
     }
 
+    pub(super) fn network(&self) -> Network {
+        network(self.ca_file.clone())
+    }
+
     pub fn connect(self) -> Result<Api> {
         self.connect_with(Defaults::default())
     }
@@ -81,6 +86,6 @@ impl ServerArgs {
             Some(found) => found?,
             None => usual()?,
         };
-        Ok(Api::new(network(self.ca_file.clone()).client()?, server, organization))
+        Ok(Api::new(self.network().client()?, server, organization))
     }
 }

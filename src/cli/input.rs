@@ -22,6 +22,18 @@ pub fn read_value(file: Option<&Path>) -> Result<Secret> {
     }
 }
 
+/// Asks a person at a terminal, for a command that has `--yes` and `--dry-run`.
+pub(super) fn is_agreed(question: &str) -> Result<bool> {
+    if !std::io::stdin().is_terminal() {
+        return Err(Problem::new("nothing was changed, since there is no terminal to ask at")
+            .hint("pass --yes to accept, or --dry-run only to look"));
+    }
+    let _ = write!(std::io::stderr(), "{question} Only `yes` does: ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer).explain("cannot read the answer")?;
+    Ok(answer.trim() == "yes")
+}
+
 /// Drops the line ending that `echo` or an editor added to a single line. Text of several lines
 /// stays as it is.
 fn read_text(source: impl Read) -> Result<Secret> {

@@ -15,6 +15,8 @@ mod inherited_flags;
 mod input;
 pub mod launch;
 mod logging;
+#[cfg(feature = "server")]
+mod migrate;
 mod network;
 mod nomad;
 mod plan_args;
@@ -31,7 +33,6 @@ mod setup;
 mod signals;
 #[cfg(feature = "server")]
 mod site;
-mod state_file;
 #[cfg(feature = "server")]
 mod storage;
 mod submit;
@@ -83,6 +84,9 @@ enum Cli {
     /// Replace all of a running server's data with a backup's
     #[cfg(feature = "server")]
     Restore(Box<site::backup::RestoreArgs>),
+    /// Move here from Terraform Enterprise, another server, a backend or a state file
+    #[cfg(feature = "server")]
+    Migrate(Box<migrate::Args>),
     /// Start agents on Nomad for a control plane that cannot dispatch
     Dispatch(Box<dispatch::Args>),
     #[command(flatten)]
@@ -192,6 +196,8 @@ async fn dispatch_command(cli: Cli, matches: &ArgMatches) -> Result<ExitCode, Co
         Cli::Backup(args) => site::backup::back_up(*args).await?,
         #[cfg(feature = "server")]
         Cli::Restore(args) => site::backup::restore(*args).await?,
+        #[cfg(feature = "server")]
+        Cli::Migrate(args) => migrate::main(*args).await?,
         Cli::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "outrider", &mut script);

@@ -4,6 +4,7 @@ pub(crate) mod canary;
 mod locate;
 mod policy_check;
 mod resource;
+mod state_file;
 
 use std::fs::File;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub(crate) use self::locate::{DEFAULT_HOST, addresses_of};
 pub use self::locate::{Server, locate};
 pub(crate) use self::policy_check::PolicyCheck;
 pub use self::resource::{Resource, link};
+pub(crate) use self::state_file::StateFile;
 use crate::net::{CallError, Repeat, read_body, send, with_file_body, with_retries};
 use crate::problem::{Explain, Problem, Result};
 use crate::protocol::Secret;
@@ -152,6 +154,26 @@ impl Api {
         self.json_in(&answer.map_err(|error| self.advise(error))?)
     }
 
+    /// Like [`Self::change`]. The inner error is the server's refusal of what was sent.
+    #[cfg(feature = "server")]
+    pub(crate) async fn offer(
+        &self,
+        method: Method,
+        route: Route<'_>,
+        data: Value,
+    ) -> Result<Result<Value>> {
+        match self.exchange(method, route, &[], Some(json!({"data": data}))).await {
+            Ok(answer) => self.json_in(&answer).map(Ok),
+            Err(error) if error.refuses_content() => Ok(Err(error.problem)),
+            Err(error) => Err(self.advise(error)),
+        }
+    }
+
+    #[cfg(feature = "server")]
+    pub(crate) fn has_token(&self, token: &Secret) -> bool {
+        self.token.expose() == token.expose()
+    }
+
     /// Returns the answer's JSON, or `Null` for an empty answer.
     async fn call(
         &self,
@@ -160,6 +182,17 @@ impl Api {
         query: Query<'_>,
         body: Option<Value>,
     ) -> Result<Value> {
+        let answer = self.exchange(method, route, query, body).await;
+        self.json_in(&answer.map_err(|error| self.advise(error))?)
+    }
+
+    async fn exchange(
+        &self,
+        method: Method,
+        route: Route<'_>,
+        query: Query<'_>,
+        body: Option<Value>,
+    ) -> Result<Vec<u8>, CallError> {
         let repeat = if method == Method::GET { Repeat::Idempotent } else { Repeat::OnlyIfUnheard };
         let url = self.url(route)?;
         let attempt = || async {
@@ -169,9 +202,7 @@ impl Api {
             }
             read_body(send(request.timeout(ANSWER_TIMEOUT)).await?, MAX_ANSWER_BYTES).await
         };
-        let answer =
-            with_retries(self.patience, repeat, attempt).await.map_err(|e| self.advise(e))?;
-        self.json_in(&answer)
+        with_retries(self.patience, repeat, attempt).await
     }
 
     fn json_in(&self, answer: &[u8]) -> Result<Value> {
@@ -212,14 +243,7 @@ impl Api {
     }
 
     fn url(&self, route: Route<'_>) -> Result<Url> {
-        if let Some(name) = route.iter().find(|segment| matches!(**segment, "" | "." | "..")) {
-            return Err(Problem::new(format!("{name:?} is not a name")));
-        }
-        let mut url = Url::parse(&self.address)?;
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["api", "v2"]).extend(route);
-        }
-        Ok(url)
+        api_url(&self.address, route)
     }
 
     fn advise(&self, error: CallError) -> Problem {
@@ -235,4 +259,16 @@ impl Api {
             None => error.problem.hint("check that the server runs, and --address or TFE_ADDRESS"),
         }
     }
+}
+
+/// The URL of a route on the server at `address`.
+pub(crate) fn api_url(address: &str, route: Route<'_>) -> Result<Url> {
+    if let Some(name) = route.iter().find(|segment| matches!(**segment, "" | "." | "..")) {
+        return Err(Problem::new(format!("{name:?} is not a name")));
+    }
+    let mut url = Url::parse(address)?;
+    if let Ok(mut segments) = url.path_segments_mut() {
+        segments.pop_if_empty().extend(["api", "v2"]).extend(route);
+    }
+    Ok(url)
 }

@@ -15,10 +15,15 @@ fn text_in(module: &Path, name: &str) -> Result<Option<String>> {
     text_of(&module.join(data_dir).join(name))
 }
 
-pub(super) fn backend_on_record(module: &Path) -> Option<Backend> {
+/// The backend's `type` and `config`, as the last `init` had them.
+pub(crate) fn record_of_init(module: &Path) -> Option<serde_json::Value> {
     let record: serde_json::Value =
         serde_json::from_str(&text_in(module, "terraform.tfstate").ok()??).ok()?;
-    Backend::recorded(&record["backend"])
+    record.get("backend").cloned()
+}
+
+pub(super) fn backend_on_record(module: &Path) -> Option<Backend> {
+    Backend::recorded(&record_of_init(module)?)
 }
 
 /// The workspace that `workspace select` chose.

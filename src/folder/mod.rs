@@ -16,6 +16,8 @@ use crate::problem::{Problem, Result};
 use crate::protocol::{EngineKind, Variable};
 
 pub use self::backend::{Backend, Tag};
+#[cfg(feature = "server")]
+pub(crate) use self::data_dir::record_of_init;
 pub use self::data_dir::{DEFAULT_WORKSPACE, selected_workspace, workspace_on_record};
 pub use self::local_state::{STATE_FILE, has_content};
 pub(crate) use self::sources::remote_sources;

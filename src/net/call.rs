@@ -24,7 +24,11 @@ pub enum Repeat {
 
 /// Sends a request once. Any status but 2xx is an error.
 pub async fn send(request: RequestBuilder) -> Result<Response, CallError> {
-    let response = request.send().await?;
+    require_success(request.send().await?).await
+}
+
+/// Turns any status but 2xx into an error.
+pub(crate) async fn require_success(response: Response) -> Result<Response, CallError> {
     let status = response.status();
     if status.is_success() {
         return Ok(response);

@@ -84,7 +84,7 @@ impl Network {
         Ok(self.trusted_roots()?.into_iter().map(as_pem))
     }
 
-    fn private_roots(&self) -> Result<Vec<CertificateDer<'static>>> {
+    pub(crate) fn private_roots(&self) -> Result<Vec<CertificateDer<'static>>> {
         let Some(path) = &self.ca_file else { return Ok(Vec::new()) };
         read_pem(path, "certificate").hint("point OUTRIDER_CA_FILE at a file of PEM certificates")
     }

@@ -45,6 +45,18 @@ impl CallError {
         Self::new(Problem::new(message), Effect::Unknown)
     }
 
+    /// The answer ended early, although nothing in HTTP said so.
+    #[cfg(feature = "server")]
+    pub(crate) fn cut_short() -> Self {
+        Self::new(Problem::new("the answer was cut short"), Effect::Unknown)
+    }
+
+    /// Whether the peer objects to what was sent, and not to the sender or the moment.
+    #[cfg(feature = "server")]
+    pub(crate) fn refuses_content(&self) -> bool {
+        self.status.is_some_and(|status| [400, 413, 422].contains(&status.as_u16()))
+    }
+
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }

@@ -12,6 +12,8 @@ pub(crate) use addresses::is_public;
 pub use body::{read_body, save_body};
 #[cfg(feature = "server")]
 pub(crate) use call::parse_retry_after;
+#[cfg(feature = "server")]
+pub(crate) use call::require_success;
 pub use call::{Repeat, send, with_retries};
 pub use client::Network;
 pub use error::CallError;

@@ -164,6 +164,13 @@ impl Job {
     }
 }
 
+/// Whether an environment variable of this name can ask for an identity.
+#[cfg(feature = "server")]
+pub(crate) fn asks_for_identity(key: &str) -> bool {
+    key.starts_with("TFC_WORKLOAD_IDENTITY_AUDIENCE")
+        || (key.starts_with("TFC_") && key.contains("_PROVIDER_AUTH"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

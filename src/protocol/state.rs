@@ -5,6 +5,7 @@ use std::io::{BufReader, Read};
 use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 
+pub const MAX_STATE_BYTES: u64 = 1 << 30;
 /// The `code` of the error with which the server says that it kept an upload, but not as current.
 pub const STATE_SET_ASIDE: &str = "state-set-aside";
 

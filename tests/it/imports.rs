@@ -11,7 +11,7 @@ use std::path::Path;
 const LAYERS: &[(&str, &str)] = &[
     ("crate", "cli > site > server > dispatch > nomad > *"),
     ("crate", "cli > agent | local > runner > *"),
-    ("crate", "cli > site > client > *"),
+    ("crate", "cli > site | migrate > client > *"),
     ("crate::runner", "mod > prepare | steps > workbench > *"),
     ("crate::server", "app > features > http | change > authz > model > base"),
     ("crate::server::features::*", "api | pages > service > queries"),

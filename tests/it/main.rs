@@ -3,6 +3,7 @@
 mod agent;
 mod caching;
 mod imports;
+mod migrate;
 mod network;
 mod nomad;
 mod pages;

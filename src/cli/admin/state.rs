@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::output::{Columns, Output, unless_reader_left};
-use crate::cli::state_file::StateFile;
-use crate::client::{Api, Resource, link};
+use crate::client::{Api, Resource, StateFile, link};
 use crate::net::{CallError, Repeat, send, with_file_body, with_retries};
 use crate::problem::{Explain, Problem, Result};
 

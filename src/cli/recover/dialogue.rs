@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::imports_file;
 use crate::cli::admin::unless_reader_left;
-use crate::problem::{Explain, Problem, Result};
+use crate::cli::input::is_agreed;
+use crate::problem::{Problem, Result};
 use crate::recovery::{Report, printable};
 
 #[derive(Debug, clap::Args)]
@@ -100,12 +101,5 @@ impl Dialogue {
 
 /// Fails unless a person at a terminal agrees.
 fn ask() -> Result<()> {
-    if !std::io::stdin().is_terminal() {
-        return Err(Problem::new("nothing was changed, since there is no terminal to ask at")
-            .hint("pass --yes to accept, or --dry-run only to look"));
-    }
-    let _ = write!(std::io::stderr(), "Accept? Only `yes` does: ");
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer).explain("cannot read the answer")?;
-    (answer.trim() == "yes").then_some(()).ok_or_else(|| Problem::new("nothing was changed"))
+    is_agreed("Accept?")?.then_some(()).ok_or_else(|| Problem::new("nothing was changed"))
 }

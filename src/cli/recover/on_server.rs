@@ -5,8 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::dialogue::Dialogue;
-use crate::cli::state_file::StateFile;
-use crate::client::Api;
+use crate::client::{Api, StateFile};
 use crate::problem::{Explain, Problem, Result};
 use crate::recovery::Report;
 

@@ -14,4 +14,4 @@ pub use fetch::{FetchedState, LiveState, new_lineage};
 pub use follow::{Follower, LastState};
 pub use store::{rescue_location, store_checkpoints, store_final};
 
-pub const MAX_STATE_BYTES: u64 = 1 << 30;
+pub use crate::protocol::MAX_STATE_BYTES;

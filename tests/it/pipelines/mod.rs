@@ -13,7 +13,7 @@ mod gitlab;
 mod issuer;
 mod modules;
 mod runs;
-mod s3_backend;
+pub mod s3_backend;
 mod sign_on;
 mod submit;
 mod terragrunt;

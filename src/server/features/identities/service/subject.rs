@@ -1,5 +1,6 @@
 //! An identity's subject, and the warning before a change of the names in it.
 
+use crate::protocol::asks_for_identity;
 use crate::server::base::{Context, Failure, Result};
 use crate::server::features::variables;
 use crate::server::model::{Category, Workspace};
@@ -51,9 +52,4 @@ pub async fn refuse_new_subject(
         }
     }
     Ok(())
-}
-
-fn asks_for_identity(key: &str) -> bool {
-    key.starts_with("TFC_WORKLOAD_IDENTITY_AUDIENCE")
-        || (key.starts_with("TFC_") && key.contains("_PROVIDER_AUTH"))
 }

@@ -6,15 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::problem::{Explain, Problem, Result};
-use crate::protocol::StateStamp;
-use crate::runner::MAX_STATE_BYTES;
+use crate::protocol::{MAX_STATE_BYTES, StateStamp};
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
 const UTF_16_BOMS: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
 
 /// A private copy without a name, so that a pipe can be read twice and a file cannot change between
 /// its checksum and its upload.
-pub struct StateFile {
+pub(crate) struct StateFile {
     pub file: Arc<File>,
     pub size: u64,
     pub stamp: StateStamp,
@@ -42,6 +41,12 @@ impl StateFile {
         if size > MAX_STATE_BYTES {
             return Err(Problem::new(format!("it is larger than {} MiB", MAX_STATE_BYTES >> 20)));
         }
+        Self::of(file)
+    }
+
+    /// Takes a file that nobody else can change.
+    pub fn of(mut file: File) -> Result<Self> {
+        let size = file.metadata()?.len();
         file.rewind()?;
         Ok(Self { stamp: StateStamp::read(&file)?, file: Arc::new(file), size })
     }
