@@ -107,6 +107,11 @@ impl Environment {
         admit(context, variables, &mut self.requested)
     }
 
+    /// The variables that the operator has not set.
+    pub fn requested_names(&self) -> impl Iterator<Item = &str> {
+        self.requested.keys().map(String::as_str)
+    }
+
     /// Sets a value of the agent's own without masking it, whatever its name suggests.
     pub fn set_plain(&mut self, name: String, value: String) {
         self.requested.insert(name, value);

@@ -59,8 +59,7 @@ async fn redact(bench: &mut Workbench<'_>, plan: &Path) -> Result<()> {
     let mut outline = blocking(move || Outline::read(reader, &secrets)).await?;
     outline.list.engine =
         Release::parse(bench.manifest.engine.kind, &bench.manifest.engine.version);
-    outline.list.is_sealed =
-        sealed_plan::is_plain(bench) && bench.session.layers.shields_the_engine();
+    outline.list.is_sealed = sealed_plan::check(bench).is_ok();
     let file = bench.private.path().join("changes.json");
     fs_err::write(&file, serde_json::to_vec(&outline.list)?)?;
     store(context, Artifact::ChangeList, &file).await?;

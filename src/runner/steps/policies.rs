@@ -5,7 +5,7 @@ use std::io::BufReader;
 use super::{export, sealed_plan};
 use crate::json_plan::learn_sensitive_values;
 use crate::policy;
-use crate::problem::{Explain, Problem, Result};
+use crate::problem::{Explain, Result};
 use crate::runner::job_source::Artifact;
 use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::blocking;
@@ -13,16 +13,9 @@ use crate::runner::workdir::files::blocking;
 pub async fn run(bench: &mut Workbench<'_>) -> Result<()> {
     let context = bench.context;
     let Some(policies) = &context.job.policies else { return Ok(()) };
-    // Whoever runs a folder locally without a sandbox is the only one to rely on the verdict.
-    if context.source().wants(Artifact::Findings) && !bench.session.layers.shields_the_engine() {
-        return Err(Problem::new("this agent's sandbox cannot keep run code from changing what the policies see")
-            .hint("turn the sandbox on; without Landlock it needs namespaces, and kernel.yama.ptrace_scope = 1"));
-    }
-    if !sealed_plan::is_plain(bench) {
-        return Err(Problem::new(
-            "the saved plan is encrypted or damaged, so no policy can judge it",
-        )
-        .hint("let the `encryption` block cover the state, and not the plan"));
+    // Nobody relies on the verdict of a local run but whoever chose its code and its settings.
+    if context.source().wants(Artifact::Findings) {
+        sealed_plan::check(bench).explain("run code could change what the policies see")?;
     }
     let plan = export::json_plan(bench).await.explain("the policies need the JSON plan")?;
     bench.stopwatch.begin("policies");

@@ -6,12 +6,15 @@
 
 use std::path::PathBuf;
 
-use crate::problem::{Explain, Result};
+use crate::problem::{Explain, Problem, Result};
 use crate::runner::job_source::Artifact;
 use crate::runner::saved_plan;
 use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::{blocking, open_regular};
 use crate::runner::workdir::{input, plan_file};
+
+/// Besides `LD_*`, the variables with which the C library or a wrapper's shell loads code.
+const CODE_LOADERS: [&str; 2] = ["BASH_ENV", "GCONV_PATH"];
 
 pub fn file() -> PathBuf {
     input("tfplan")
@@ -34,8 +37,21 @@ pub async fn seal(bench: &Workbench<'_>) -> Result<()> {
     bench.workdir.hand_over(file())
 }
 
-/// Whether the copy alone decides what the engine shows. An encrypted plan does not: the
-/// configuration may name a program that decrypts it, to one plan now and to another at the apply.
-pub fn is_plain(bench: &Workbench<'_>) -> bool {
-    open_regular(bench.workdir.root(), &file()).is_ok_and(saved_plan::is_plan)
+/// Fails unless the copy alone decides what the engine shows.
+pub fn check(bench: &Workbench<'_>) -> Result<()> {
+    if !bench.session.layers.shields_the_engine() {
+        return Err(Problem::new("this agent's sandbox is off, or too weak").hint(
+            "turn it on; without Landlock it needs namespaces, and kernel.yama.ptrace_scope = 1",
+        ));
+    }
+    // The configuration may name a program that decrypts it, to one plan now and another later.
+    if !open_regular(bench.workdir.root(), &file()).is_ok_and(saved_plan::is_plan) {
+        return Err(Problem::new("the saved plan is encrypted or damaged")
+            .hint("let the `encryption` block cover the state, and not the plan"));
+    }
+    let loads_code = |name: &&str| name.starts_with("LD_") || CODE_LOADERS.contains(name);
+    bench.environment.requested_names().find(loads_code).map_or(Ok(()), |name| {
+        Err(Problem::new(format!("the run sets {name}, which can load code into the engine"))
+            .hint("remove it; an operator can give it to all runs with --pass-env"))
+    })
 }

@@ -132,9 +132,11 @@ fn submit_reports_the_verdict_and_a_policy_may_ask_for_approval_or_allow_no_over
     dana.act(&api.runs(&app)[0], "approve").is(202);
     waiting.wait().succeeds().says("careful asked for approval");
 
-    // Without a sandbox, run code could change what the policies see.
+    let doubted = "run code could change what the policies see: ";
+    site.outrider_as(api, "variable set -w app --env LD_PRELOAD libm.so.6").succeeds();
+    submit(1, &[]).finish().exits(1).says(&format!("{doubted}the run sets LD_PRELOAD"));
+    let mut plan = submit(1, &[]);
     site.set("OUTRIDER_NO_SANDBOX", "true");
     site.restart();
-    let unsafe_plan = site.client(&api.token, &["submit", "-w", "app"]).arg(&folder).finish();
-    unsafe_plan.exits(1).says("cannot keep run code from changing what the policies see");
+    plan.finish().exits(1).says(&format!("{doubted}this agent's sandbox is off"));
 }
