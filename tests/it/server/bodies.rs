@@ -55,7 +55,7 @@ fn every_resource_refuses_what_it_does_not_read_and_takes_back_what_it_showed() 
     api.create(&format!("runs/{run}/actions/cancel"), json!({"comment": "no"})).is(202);
     let set = json!({"data": {"attributes": {"name": "s"},
         "relationships": {"parent": {"data": {"type": "projects", "id": "prj-1"}}}}});
-    api.post(&of_all("varsets"), set).is(422).says("`parent`");
+    api.post(&of_all("varsets"), set).is(422).says("prj-1");
 }
 
 #[test]

@@ -137,3 +137,27 @@ fn a_pattern_stands_for_the_workspaces_that_match_it() {
     run("workspace delete dev-*").succeeds();
     assert_eq!(each("name"), ["prod"]);
 }
+
+#[test]
+fn a_workspace_is_found_by_its_projects_tags_unless_it_binds_their_keys_itself() {
+    let site = Site::without_agents(&[]);
+    let (api, project) = (&site.api, site.api.new_project("shop"));
+    let bind = |owner: String, value: &str| {
+        let tags = json!({"data": [{"attributes": {"key": "tier", "value": value}}]});
+        let request = api.request(reqwest::Method::PATCH, &format!("{owner}/tag-bindings"));
+        Reply::to(request.json(&tags)).is(200);
+    };
+    bind(format!("projects/{project}"), "2");
+    api.create_in(&project, "heir").is(201);
+    bind(format!("workspaces/{}", api.create_in(&project, "own").is(201).id()), "1");
+    bind(format!("workspaces/{}", api.workspace("outside")), "2");
+    api.workspace("untagged");
+
+    let found = |value: &str| {
+        let filter = format!("filter[tagged][0][key]=tier&filter[tagged][0][value]={value}");
+        api.get(&format!("organizations/default/workspaces?{filter}")).is(200).each("name")
+    };
+    assert_eq!(found("2"), ["heir", "outside"]);
+    assert_eq!(found("1"), ["own"]);
+    assert_eq!(found(""), ["heir", "outside", "own"]);
+}

@@ -91,7 +91,7 @@ for name in ["b", "a"]:
 pools = lambda **options: [it.name for it in tfe.agent_pools.list("default", AgentPoolListOptions(**options))]
 same(pools(sort="-name"), ["default", "b", "a"])
 same(pools(sort="created-at"), ["default", "b", "a"])
-refused("filter[allowed_projects][name]", lambda: pools(allowed_project_name="p"))
+assert not list(pools(allowed_project_name="p"))
 pool = tfe.agent_pools.read("apool-default", AgentPoolReadOptions(include=list(AgentPoolIncludeOpt)))
 same([it.name for it in pool.workspaces], ["apr-1", "pr-1", "pr-2", "prod"])
 

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::harness::*;
 use super::pages::read_until;
-use crate::support::{External, Launch, Scratch, clean_command, repository, tools};
+use crate::support::{External, Launch, Scratch, clean_command, eventually, repository, tools};
 
 /// No other version applies the saved plan.
 const ENGINE: &str = "OpenTofu v1.11.5\n";
@@ -75,6 +75,12 @@ fn carry_on(mut site: Site) {
     let history: Vec<_> =
         api.states(&workspace, "finalized").iter().map(|it| resources(it)).collect();
     assert_eq!(history, [vec!["north-first", "north-second"], vec!["north-first"]]);
+    let count = || api.get(&format!("workspaces/{workspace}")).attribute("resource-count").as_u64();
+    assert_eq!(eventually("the stored state's resources are counted", count), 2);
+    let newest = api.new_configuration(&workspace).is(201).id();
+    let uploads = api.get(&format!("workspaces/{workspace}/configuration-versions")).is(200).json();
+    assert_eq!(uploads["data"][0]["id"], newest);
+    assert_eq!(uploads["data"][1]["attributes"]["status"], "uploaded");
     let [saved, applied, _] = <[String; 3]>::try_from(api.runs(&workspace)).unwrap();
     let listed = |query: &str| api.get(&format!("organizations/default/{query}")).is(200);
     listed("workspaces?filter[current-run][status]=planned_and_saved").says(&workspace);

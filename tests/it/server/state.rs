@@ -173,3 +173,19 @@ fn the_stock_clis_push_edit_and_pull_state() {
         assert_eq!(site.api.lock_reason(&workspace), None);
     }
 }
+
+#[test]
+fn an_applys_errored_state_is_the_one_that_was_set_aside() {
+    let site = Site::without_agents(&[]);
+    let (api, app) = (&site.api, site.api.workspace("app"));
+    api.write_state(&app, &state_file("l", 1, &["a"]), false).is(200);
+    let run = api.queue(&app, json!({"auto-apply": true}));
+    site.pool_agent().claim(&run, "plan").finish();
+    let job = api.with_token(&text(&site.pool_agent().claim(&run, "apply").job["token"]));
+    let stray = state_file("another", 2, &["a", "b"]);
+    job.write_state(&app, &stray, false).is(409);
+
+    let path = format!("applies/{}/errored-state", run.replace("run-", "apply-"));
+    assert_eq!(api.get(&path).is(200).text, stray);
+    assert_eq!(api.get(&format!("workspaces/{app}")).attribute("resource-count"), 1);
+}
