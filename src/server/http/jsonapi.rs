@@ -13,7 +13,8 @@ use super::unread;
 use crate::server::base::{MAX_DOCUMENT_BYTES, Result};
 
 pub use super::document::{Created, Data, Document, NameOnly, Resource, created, one};
-pub use super::paging::{Pagination, Paging, all};
+pub use super::page_query::Paging;
+pub use super::paging::{Pagination, all};
 
 #[derive(Deserialize)]
 pub struct Identifier<Id> {

@@ -14,6 +14,7 @@ mod includes;
 pub mod jsonapi;
 mod middleware;
 pub mod page;
+mod page_query;
 mod paging;
 mod query;
 mod query_values;

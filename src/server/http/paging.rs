@@ -1,35 +1,17 @@
-//! The page of a list that a request asks for, and the document that holds it.
+//! The document that holds a page of a list.
 
-use serde::de::Error;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::Serialize;
 
 use super::document::{Document, Resource};
+use super::page_query::{DEFAULT_PAGE_SIZE, Paging};
 use super::request_scope::RequestScope;
 use crate::server::base::{Listing, Page};
-
-const DEFAULT_PAGE_SIZE: u32 = 20;
-const MAX_PAGE_SIZE: u32 = 100;
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(default)]
-pub struct Paging {
-    #[serde(rename = "page[number]", deserialize_with = "number_or_blank")]
-    number: Option<u32>,
-    #[serde(rename = "page[size]", deserialize_with = "number_or_blank")]
-    size: Option<u32>,
-}
-
-/// Some clients send a parameter that is unset with no value.
-fn number_or_blank<'de, D: Deserializer<'de>>(parameter: D) -> Result<Option<u32>, D::Error> {
-    let text = Some(String::deserialize(parameter)?).filter(|text| !text.is_empty());
-    text.map(|text| text.parse().map_err(D::Error::custom)).transpose()
-}
 
 /// A list that comes whole, unless the request asks for a page. Many clients read only the first
 /// answer of such a list, as they do with a workspace's variables.
 pub fn all<A: Serialize>(resources: impl IntoIterator<Item = Resource<A>>) -> Document {
     let (paging, items) = (RequestScope::current().paging, Vec::from_iter(resources));
-    if paging.number.or(paging.size).is_some() {
+    if paging.is_given() {
         let Listing { items, total } = paging.select(items);
         return list(items, paging.pagination(total));
     }
@@ -45,11 +27,6 @@ fn list<R: Serialize>(data: Vec<R>, pagination: Pagination) -> Document {
 }
 
 impl Paging {
-    pub fn page(&self) -> Page {
-        let size = self.size.unwrap_or(DEFAULT_PAGE_SIZE).clamp(1, MAX_PAGE_SIZE);
-        Page { number: self.number.unwrap_or(1).max(1), size }
-    }
-
     /// This page of a list that is already at hand.
     pub fn select<T>(&self, items: Vec<T>) -> Listing<T> {
         let (Page { number, size }, total) = (self.page(), items.len() as i64);

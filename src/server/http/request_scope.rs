@@ -6,7 +6,7 @@ use axum::http::Uri;
 
 use super::body::Params;
 use super::client::origin;
-use super::paging::Paging;
+use super::page_query::Paging;
 use crate::server::authz::Principal;
 use crate::server::base::{Context, ORGANIZATION, Result};
 

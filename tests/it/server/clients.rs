@@ -5,19 +5,25 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use super::git_hosts::stand_in::{self, Dialect, StandIn};
 use super::harness::*;
 use crate::support::{Launch, binary, repository, tools};
 
-fn python(site: &Site, script: &str) -> Command {
+fn git_host() -> StandIn {
+    StandIn::start(Dialect::GitHub, &[("main.tf", "")])
+}
+
+fn python(site: &Site, host: &StandIn, script: &str) -> Command {
     let mut python = site.scratch.command(tools().join("python/bin/python"));
     python.arg("-B").arg(repository().join(format!("tests/it/server/clients/{script}.py")));
+    python.env("GIT_HOST", host.url()).env("GIT_TOKEN", stand_in::TOKEN);
     python
 }
 
 fn tour(script: &str) -> Site {
-    let (site, receiver) = (Site::without_agents(&[]), Receiver::start());
+    let (site, receiver, host) = (Site::without_agents(&[]), Receiver::start(), git_host());
     site.api.user("member", json!({}));
-    let mut tour = python(&site, script);
+    let mut tour = python(&site, &host, script);
     tour.env("TFE_ADDRESS", &site.address).env("TFE_TOKEN", &site.api.token);
     tour.env("RECEIVER", &receiver.url).env("SIGNING_KEY", SIGNING_KEY).env("OUTRIDER", binary());
     tour.finish().succeeds().says("toured");
@@ -38,12 +44,12 @@ fn terrasnek_works_for_every_feature() {
 
 #[test]
 fn the_providers_requests_leave_nothing_to_change_in_its_next_plan() {
-    let site = Site::without_agents(&[]);
+    let (site, host) = (Site::without_agents(&[]), git_host());
     site.api.update("organizations/default", json!({"name": "acme"})).is(200);
     for name in ["first", "second"] {
         site.api.user(name, json!({}));
     }
-    let mut replay = python(&site, "provider_replay");
+    let mut replay = python(&site, &host, "provider_replay");
     replay.arg(repository().join("examples/environments/main.tf"));
     replay.env("TFE_HOSTNAME", "outrider.internal");
     replay.env("TF_CLI_CONFIG_FILE", site.data_dir().join("cli.tfrc"));

@@ -23,7 +23,7 @@ def plan():
         assert it.import_id() == it.id, f"an import of {it.name} finds something else"
 
 
-def create(kind, **config):
+def create(kind, /, **config):
     it = kind(api, ORGANIZATION, config)
     it.create()
     it.arguments = set(config)
@@ -49,7 +49,7 @@ def destroy():
         assert not it.disappears, f"{it.name} is still there"
 
 
-def refuses(words, kind, **config):
+def refuses(words, kind, /, **config):
     try:
         kind(api, ORGANIZATION, config).create()
     except Refused as refusal:

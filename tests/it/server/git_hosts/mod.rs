@@ -3,7 +3,7 @@
 mod connections;
 mod messages;
 mod other_hosts;
-mod stand_in;
+pub mod stand_in;
 
 use super::harness::{self, Site, text};
 use crate::support::eventually;
