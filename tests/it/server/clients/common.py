@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 ADDRESS, TOKEN = os.environ["TFE_ADDRESS"], os.environ["TFE_TOKEN"]
 RECEIVER, SIGNING_KEY = os.environ["RECEIVER"], os.environ["SIGNING_KEY"]
+GIT_HOST, GIT_TOKEN = os.environ["GIT_HOST"], os.environ["GIT_TOKEN"]
 
 
 def eventually(find):

@@ -1,5 +1,6 @@
 """Replays the `tfe` provider: first on the example whose path is the argument, then on its other arguments."""
 
+import os
 import re
 import sys
 
@@ -160,6 +161,20 @@ def teams():
     refuses("manage-run-tasks", tfe.Team, name="others", organization_access={"manage-run-tasks"})
 
 
+def repositories():
+    url, token = os.environ["GIT_HOST"], os.environ["GIT_TOKEN"]
+    urls = {"http_url": url, "api_url": f"{url}/api/v3"}
+    host = create(tfe.OAuthClient, service_provider="github_enterprise", oauth_token=token, **urls)
+    update(host)
+    repository = {"identifier": "acme/infra", "oauth_token_id": host.read()["oauth_token_id"]}
+    repository |= {"branch": "", "github_app_installation_id": "", "tags_regex": "", "ingress_submodules": False}
+    workspace = create(tfe.Workspace, name="followed", vcs_repo=repository, queue_all_runs=False)
+    plan()
+    update(workspace, vcs_repo=repository | {"branch": "change"}, trigger_patterns=["modules/**"])
+    update(workspace, trigger_patterns=[], trigger_prefixes=["modules"])
+    update(workspace, vcs_repo=None)
+
+
 def modules():
     create(tfe.RegistryModule, name="network", module_provider="aws")
     plan()
@@ -178,7 +193,7 @@ def policies():
 organization = api.one("GET", f"organizations/{ORGANIZATION}")
 assert (organization.id, organization.related_id("default-project")) == (ORGANIZATION, "prj-default")
 assert organization.get("external-id"), "`data.tfe_organization` would have no id"
-for scenario in example, pools, workspaces, variables, modules, policies, teams:
+for scenario in example, pools, workspaces, variables, repositories, modules, policies, teams:
     scenario()
     destroy()
     print(f"replayed {scenario.__name__}")

@@ -475,6 +475,29 @@ class RunTrigger(Resource):
         return {"workspace_id": node.related_id("workspace"), "sourceable_id": node.related_id("sourceable")}
 
 
+class OAuthClient(Resource):
+    name = "tfe_oauth_client"
+    defaults = {"name": "", "key": "", "organization_scoped": True}
+    unread = ("name", "key", "oauth_token")
+    path = property(lambda self: f"oauth-clients/{self.id}")
+
+    def attributes(self, *names):
+        return self.pick("organization_scoped", *names) | {"oauth_token_string": self.config["oauth_token"]}
+
+    def create(self):
+        attributes = self.attributes("name", "key", "api_url", "http_url", "service_provider")
+        self.id = self.api.one("POST", f"{self.in_org}/oauth-clients", resource("oauth-clients", attributes)).id
+
+    def read(self):
+        node = self.api.one("GET", self.path)
+        (token,) = node.related("oauth-tokens")
+        state = fields(node, api_url=str, http_url=str, service_provider=str, organization_scoped=bool)
+        return state | {"organization": node.related("organization").id, "oauth_token_id": token.id}
+
+    def update(self, old):
+        self.api.one("PATCH", self.path, resource("oauth-clients", self.attributes()))
+
+
 class RegistryModule(Resource):
     name = "tfe_registry_module"
 

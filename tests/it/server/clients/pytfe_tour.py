@@ -5,7 +5,7 @@ import io
 import json
 import pathlib
 
-from common import ADDRESS, RECEIVER, SIGNING_KEY, TOKEN, agent, eventually, refusal
+from common import ADDRESS, GIT_HOST, GIT_TOKEN, RECEIVER, SIGNING_KEY, TOKEN, agent, eventually, refusal
 from pytfe import TFEClient, TFEConfig
 from pytfe import models as m
 from samples import CONFIGURATION, POLICY_SET, SSH_KEY, archive_of, main_tf_in
@@ -211,6 +211,22 @@ def pools():
     tfe.workspaces.delete_by_id(workspace.id)
 
 
+def repositories():
+    urls = {"http_url": GIT_HOST, "api_url": f"{GIT_HOST}/api/v3"}
+    options = m.OAuthClientCreateOptions(service_provider="github_enterprise", oauth_token=GIT_TOKEN, **urls)
+    host = tfe.oauth_clients.create(ORG, options)
+    assert tfe.oauth_clients.update(host.id, m.OAuthClientUpdateOptions(name="hub")).name == "hub"
+    assert each(tfe.oauth_clients.list(ORG)) == [tfe.oauth_clients.read(host.id).name]
+    (token,) = tfe.oauth_tokens.list(ORG)
+    assert tfe.oauth_tokens.read(token.id).id == token.id
+    tfe.oauth_clients.read_with_options(host.id, m.OAuthClientReadOptions(include=["oauth_tokens"]))
+    workspace = new_workspace("followed", vcs_repo=m.VCSRepoOptions(identifier="acme/infra", oauth_token_id=token.id))
+    assert workspace.vcs_repo.identifier == "acme/infra"
+    assert tfe.workspaces.remove_vcs_connection_by_id(workspace.id).vcs_repo is None
+    tfe.workspaces.delete_by_id(workspace.id)
+    tfe.oauth_clients.delete(host.id)
+
+
 def modules():
     registry = tfe.registry_modules
     module = registry.create(ORG, m.RegistryModuleCreateOptions(name="network", provider="aws"))
@@ -359,7 +375,8 @@ def policies():
         run = tfe.runs.create(m.RunCreateOptions(workspace=m.Workspace(id=workspace.id), is_destroy=True))
     (check,) = tfe.policy_checks.list(run.id)
     assert tfe.policy_checks.read(check.id).status == "soft_failed" and "not today" in tfe.policy_checks.logs(check.id)
-    assert tfe.policy_checks.override(check.id).status == "overridden"
+    with refusal("needs a reason"):
+        tfe.policy_checks.override(check.id)
     sets.delete(rules.id)
 
 
@@ -373,6 +390,7 @@ for part in (
     pools,
     runs_and_states,
     policies,
+    repositories,
 ):
     part()
 print("toured")

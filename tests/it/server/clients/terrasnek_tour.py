@@ -6,7 +6,7 @@ import json
 import pathlib
 
 import requests
-from common import ADDRESS, RECEIVER, SIGNING_KEY, TOKEN, agent, eventually, refusal
+from common import ADDRESS, GIT_HOST, GIT_TOKEN, RECEIVER, SIGNING_KEY, TOKEN, agent, eventually, refusal
 from provider_wire import link, links, resource
 from samples import CONFIGURATION, POLICY_SET, SSH_KEY, archive_of, main_tf_in
 from terrasnek.api import TFC
@@ -182,6 +182,20 @@ def users_and_teams():
     assert "team" in [event["resource"]["type"] for event in tfc.audit_trails.list_all()["data"]]
 
 
+def repositories():
+    urls = {"http-url": GIT_HOST, "api-url": f"{GIT_HOST}/api/v3"}
+    attributes = urls | {"service-provider": "github_enterprise", "oauth-token-string": GIT_TOKEN}
+    host = id_of(tfc.oauth_clients.create(body("oauth-clients", attributes)))
+    assert get(tfc.oauth_clients.update(host, body("oauth-clients", {"name": "hub"}))) == "hub"
+    assert each(tfc.oauth_clients.list()) == [get(tfc.oauth_clients.show(host))]
+    (token,) = tfc.oauth_tokens.list(host)["data"]
+    assert id_of(tfc.oauth_tokens.show(token["id"])) == token["id"]
+    workspace = new_workspace("followed", vcs_repo={"identifier": "acme/infra", "oauth-token-id": token["id"]})
+    assert get(tfc.workspaces.show(workspace_id=workspace), "vcs-repo")["identifier"] == "acme/infra"
+    tfc.workspaces.destroy(workspace_id=workspace)
+    tfc.oauth_clients.destroy(host)
+
+
 def modules():
     registry, archive = tfc.registry_modules, pathlib.Path("module.tar.gz")
     registry.create(body("registry-modules", {"name": "network", "provider": "aws", "registry_name": "private"}))
@@ -288,10 +302,20 @@ def policies():
         tfc.config_versions.upload_from_string('resource "terraform_data" "a" {}', get(upload, "upload-url"))
     (check,) = tfc.policy_checks.list(tfc.runs.list(workspace)["data"][0]["id"])["data"]
     assert get(tfc.policy_checks.show(check["id"]), "status") == "soft_failed"
-    assert get(tfc.policy_checks.override(check["id"]), "status") == "overridden"
+    with refusal("needs a reason"):
+        tfc.policy_checks.override(check["id"])
     sets.destroy(rules)
 
 
-for part in organization, projects_and_workspaces, variables, users_and_teams, modules, runs_and_states, policies:
+for part in (
+    organization,
+    projects_and_workspaces,
+    variables,
+    users_and_teams,
+    modules,
+    runs_and_states,
+    policies,
+    repositories,
+):
     part()
 print("toured")
