@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Outrider;
-use crate::server::harness::{Site, text};
+use crate::server::harness::{Repo, Site, text};
 use crate::support::{Finished, Launch, eventually, tool};
 
 const PASSWORD: &str = "correct-horse-battery";
@@ -101,6 +101,9 @@ fn a_unit_is_applied_from_real_outputs(engine: &str) {
     write_repository(&site);
     site.ok("git discover repo --create");
     site.ok(&format!("workspace update * --engine {engine}"));
+    if engine == "tofu" {
+        site.ok("network set -w live-app --mode enforce");
+    }
 
     submit(&site, "app", "").says("shop mock-id").says("mock outputs, if there are any");
     submit(&site, "app", "--apply").exits(1).says("live-net has no outputs").never_says("mock-id");
@@ -133,6 +136,73 @@ fn a_unit_is_applied_from_real_outputs_with_terraform() {
 #[test]
 fn a_unit_is_applied_from_real_outputs_with_tofu() {
     a_unit_is_applied_from_real_outputs("tofu");
+}
+
+#[test]
+fn a_commit_runs_the_units_that_include_read_or_call_what_it_changes() {
+    let site = Site::without_agents(&[]);
+    let unit = |source: &str, rest: &str| {
+        let include = "include \"root\" { path = find_in_parent_folders(\"root.hcl\") }";
+        format!("{include}\nterraform {{ source = \"{source}\" }}\n{rest}\n")
+    };
+    let files = [
+        (
+            "live/root.hcl",
+            "locals { env = read_terragrunt_config(find_in_parent_folders(\"env.hcl\")) }\n",
+        ),
+        ("live/a/env.hcl", "#"),
+        ("live/b/env.hcl", "#"),
+        ("live/a/net/terragrunt.hcl", &unit("../../../modules//net", "")),
+        (
+            "live/a/app/terragrunt.hcl",
+            &unit(
+                "${get_repo_root()}/modules/app",
+                "dependency \"n\" { config_path = \"../net\" }",
+            ),
+        ),
+        (
+            "live/b/net/terragrunt.hcl",
+            &unit("../../../modules//net", "inputs = yamldecode(file(\"../sizes.yaml\"))"),
+        ),
+        ("modules/net/main.tf", "module \"m\" { source = \"../names\" }\n"),
+        ("modules/names/main.tf", "#"),
+        ("modules/app/main.tf", "#"),
+    ];
+    let repo = Repo::new(&files);
+    files
+        .iter()
+        .for_each(|(path, content)| drop(site.scratch.write(&format!("clone/{path}"), content)));
+    site.connect_gitea(&["--poll-interval=1s"]);
+    let discover = format!("git discover clone --repo gitea:{} --create", repo.name);
+    site.ok(&discover);
+    site.ok("workspace rename live-b-net other");
+    site.ok(&discover).says("other").never_says("created");
+    let workspaces = ["live-a-net", "live-a-app", "other"].map(|name| site.api.workspace(name));
+    workspaces.iter().for_each(|workspace| site.await_configuration(workspace));
+
+    let changes = [
+        ("modules/names/main.tf", [1, 0, 1]),
+        ("modules/app/main.tf", [0, 1, 0]),
+        ("live/a/env.hcl", [1, 1, 0]),
+        ("live/b/sizes.yaml", [0, 0, 1]),
+        ("live/a/net/notes.md", [1, 0, 0]),
+        ("live/root.hcl", [1, 1, 1]),
+    ];
+    // Commits are taken in order, so one is done with once the next has a run.
+    let commits = changes.map(|(path, runs)| {
+        let commit = repo.push("main", &[(path, "# changed")]);
+        for (workspace, _) in workspaces.iter().zip(runs).filter(|(_, count)| *count > 0) {
+            site.await_run_of(workspace, &commit);
+        }
+        commit
+    });
+    for ((path, runs), commit) in changes.into_iter().zip(commits) {
+        assert_eq!(
+            workspaces.each_ref().map(|it| site.runs_of_commit(it, &commit).len()),
+            runs,
+            "{path}"
+        );
+    }
 }
 
 #[test]

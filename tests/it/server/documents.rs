@@ -62,6 +62,16 @@ fn apply(site: &Site, workspace: &str) -> String {
 }
 
 #[test]
+fn run_triggers() {
+    let (site, mut record) = start();
+    let [app, net] = ["app", "net"].map(|name| site.api.workspace(name));
+    let trigger = site.api.add_trigger(&app, &net).is(201).id();
+    record.get(&format!("run-triggers/{trigger}")).is(200);
+    record.get("organizations/default/dependencies").is(200);
+    record.assert_matches("run_triggers");
+}
+
+#[test]
 fn discovery_and_organization() {
     let (site, mut record) = start();
     let public = |path: &str| site.api.http.get(format!("{}/{path}", site.address));

@@ -22,6 +22,7 @@ mod faults;
 mod full_disk;
 mod git_hosts;
 mod git_merges;
+mod git_order;
 mod git_pulls;
 mod jobs;
 mod journals;
@@ -89,6 +90,7 @@ mod on_postgres {
 
         mod connections;
     }
+    mod git_order;
     mod jobs;
     mod journals;
     mod leases;

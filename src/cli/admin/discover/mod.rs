@@ -214,6 +214,7 @@ async fn create_workspaces(
             "working-directory": root.directory,
             "wrapper": root.is_unit.then_some("terragrunt"),
             "own-backend": root.own_backend().is_some(),
+            "share-only-outputs": true,
             "vcs-repo": repository,
         });
         let mut data = resource("workspaces", attributes);

@@ -105,7 +105,7 @@ impl Activity {
             Some(busy(run))
         } else {
             let is_due = self.causes().is_some_and(|due| due.last >= waiter.causes.first);
-            is_due.then(|| Obstacle::Busy("a plan is about to start".to_owned()))
+            is_due.then(|| Obstacle::Busy("a plan has yet to start".to_owned()))
         }
     }
 }
