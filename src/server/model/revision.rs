@@ -44,7 +44,7 @@ pub struct Commits {
     /// The position of the newest commit that it has had.
     pub newest: i64,
     pub applied: Option<AppliedCommit>,
-    /// A commit that affects it has got no run, so the branch's next commit gets one in any case.
+    /// It has missed a commit that affects it, so the branch's next commit gets a run in any case.
     pub is_behind: bool,
 }
 

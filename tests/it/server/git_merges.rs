@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use axum::response::Redirect;
+use axum::routing::get;
 use serde_json::json;
 
 use super::harness::*;
-use crate::support::{External, Launch, Scratch, eventually};
+use crate::support::{External, Launch, Scratch, WebSite, eventually, files_in};
 
 fn resource(name: &str, input: &str) -> String {
     format!("resource \"terraform_data\" \"{name}\" {{\n  input = {input}\n}}\n")
@@ -66,7 +68,11 @@ fn a_merge_is_applied_with_its_approvals_only_if_its_changes_were_reviewed() {
     }
     repo.await_comment(number, "Applied");
 
-    let code = resource("b", "var.size") + &resource("c", "var.password") + &resource("d", "4");
+    let code = resource("b", "var.size")
+        + &resource("c", "var.password")
+        + &resource("d", "4")
+        + "resource \"terraform_data\" \"more\" { count = var.size == \"large\" ? 1 : 0 }\n"
+        + "output \"size\" { value = var.size }\n";
     let (head, number) = reviewed("second", &code);
     api.update(&size, json!({"value": "large"})).is(200);
     api.update(&password, json!({"value": "second-secret"})).is(200);
@@ -76,8 +82,10 @@ fn a_merge_is_applied_with_its_approvals_only_if_its_changes_were_reviewed() {
         &["outrider pending", "outrider/app pending Differs from the reviewed plan"],
     );
     let differences = [
+        "output.size: reviewed \"small\", now \"large\"",
         "terraform_data.b.input: reviewed \"small\", now \"large\"",
         "terraform_data.c: a value that is sensitive, or not shown, differs",
+        "terraform_data.more[0]: reviewed no change, now create",
     ];
     let waiting = api.await_status(&run, "planned");
     assert_eq!(waiting.attribute("git")["review"]["differences"], json!(differences));
@@ -89,7 +97,7 @@ fn a_merge_is_applied_with_its_approvals_only_if_its_changes_were_reviewed() {
     api.await_status(&run, "applied");
     let page =
         Visitor::signed_in(&site.address, &api.token).get(&format!("app/default/app/runs/{run}"));
-    for shown in [comment, page.says(differences[1]).text, waiting.text] {
+    for shown in [comment, page.says(differences[2]).text, waiting.text] {
         assert!(!shown.contains("-secret"), "{shown}");
     }
 
@@ -159,7 +167,10 @@ fn a_plain_server_is_polled_and_an_older_commit_is_never_applied_after_a_newer()
 
     let first = repo.push("main", &[("net/main.tf", "# 1"), ("app/main.tf", "# 1")]);
     let (below, above) = (site.await_run_of(&app, &first), site.await_run_of(&net, &first));
-    let second = repo.push("main", &[("app/main.tf", "# 2")]);
+    repo.check_out("main");
+    let between = repo.commit(&[("app/main.tf", "# Between two pushes.")]);
+    let second = repo.commit(&[("app/main.tf", "# 2")]);
+    repo.git(&["push", "-q", "origin", "main"]);
     let newer = site.await_run_of(&app, &second);
     assert_eq!(api.status(&below), "pending");
     apply(&site, &above);
@@ -185,10 +196,14 @@ fn a_plain_server_is_polled_and_an_older_commit_is_never_applied_after_a_newer()
     api.await_status(&dropped, "plan_queued");
     force_push(&first);
     api.await_status(&dropped, "canceled").says("force push");
-    let refusal = "(server) commit.refuse".to_owned();
-    eventually("it is refused", || {
-        api.audit_trail("filter[workspace]=app").contains(&refusal).then_some(())
-    });
+    let await_refusals = |count: usize| {
+        let trail = || api.audit_trail("filter[workspace]=app");
+        let refusals = || trail().iter().filter(|it| *it == "(server) commit.refuse").count();
+        eventually("it is refused", || (refusals() == count).then_some(()));
+    };
+    await_refusals(1);
+    force_push(&between);
+    await_refusals(2);
     assert_eq!(site.runs_of_commit(&app, &first), [saved, below]);
     let next = repo.push("main", &[("README.md", "Any new commit brings the workspace back.")]);
     apply(&site, &site.await_run_of(&app, &next));
@@ -203,6 +218,12 @@ fn a_plain_server_is_polled_and_an_older_commit_is_never_applied_after_a_newer()
     let reason = "A person has to confirm it, since the branch's history was rewritten.";
     assert_eq!(api.run(&run).attribute("git")["review"]["summary"], reason);
     assert_eq!(api.run(&run).attribute("auto-apply"), false);
+
+    site.kill();
+    site.server_command().arg("--after-restore").finish().succeeds();
+    let since_backup = repo.push("main", &[("app/main.tf", "# 5")]);
+    site.resume();
+    api.run(&site.await_run_of(&app, &since_backup)).says("the server was restored from a backup");
 
     site.outrider_as(api, "workspace update net --branch absent").succeeds();
     await_problem(&site, "net follows the branch `absent`, which does not exist");
@@ -283,4 +304,32 @@ fn each_commit_runs_once_in_each_workspace_whatever_happens_to_webhooks_and_repl
     second.outrider_as(&second.api, "git update gitea --poll-interval 1s").succeeds();
     second.await_run_of(stalled, &repo.push("main", &[("six.tf", "#")]));
     eventually("each has its run", || (count(&second) == 6 * all.len()).then_some(()));
+}
+
+#[test]
+fn a_fetch_trusts_the_sites_authority_follows_no_redirect_and_ends_in_time() {
+    let (served, repo) = (Scratch::new(), Repo::new(&[("main.tf", "#")]));
+    let bare = served.path("infra.git").display().to_string();
+    repo.git(&["clone", "-q", "--bare", ".", &bare]);
+    repo.git(&["-C", &bare, "update-server-info"]);
+    let moved = async || Redirect::temporary("/infra.git/info/refs?service=git-upload-pack");
+    let web = WebSite::with_tls(
+        files_in(served.root())
+            .route("/moved.git/info/refs", get(moved))
+            .route("/slow.git/info/refs", get(std::future::pending::<()>)),
+    );
+    let ca = served.write("ca.pem", &web.ca).display().to_string();
+    let site = Site::without_agents(&[
+        ("TFE_TLS_CA_BUNDLE_FILE", &ca),
+        ("OUTRIDER_GIT_FETCH_TIMEOUT", "3s"),
+    ]);
+    let connect = format!("git connect own --kind plain --url https://127.0.0.1:{}", web.port);
+    site.outrider_as(&site.api, &connect).succeeds();
+    site.follow("own:infra.git", "app", &[]);
+    for (name, problem) in
+        [("moved", "returned error: 307"), ("slow", "longer than the limit of 3s")]
+    {
+        site.outrider_as(&site.api, &format!("workspace create {name} --repo own:{name}.git"));
+        await_problem(&site, problem);
+    }
 }

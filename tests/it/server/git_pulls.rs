@@ -161,7 +161,7 @@ fn the_merge_result_is_planned_again_when_the_head_or_the_base_moves_in_a_way_th
     assert_eq!(site.runs_of_commit(&app, &head), [again, run]);
 
     repo.push("main", &[("app/size.tf", "# 4")]);
-    repo.await_comment(number, "conflicts with main in app/size.tf");
+    repo.await_comment(number, "conflicts with main in `app/size.tf`");
     repo.await_statuses(
         &head,
         &["outrider failure Not planned: it conflicts", "outrider/app failure"],

@@ -278,7 +278,8 @@ async fn why_older(
     workspace: &Workspace,
     update: &Update,
 ) -> Result<Option<String>> {
-    if !is_doubted(update) {
+    // After one refusal, the branch may move forward and still be behind what was applied.
+    if !is_doubted(update) && !workspace.commits.is_behind {
         return Ok(None);
     }
     // An apply may have begun since the workspace was read.
@@ -310,7 +311,10 @@ async fn queue(
     }
     let run = match archive {
         Ok(archive) => or_refusal(add_run(look, &mut change, update, message, archive).await)?,
-        Err(reason) => Err(reason),
+        Err(reason) => {
+            change.workspace.commits.is_behind = true;
+            Err(reason)
+        }
     };
     if let Err(reason) = &run {
         note_refusal(&mut change, &update.commit, reason).await?;
@@ -322,7 +326,6 @@ async fn queue(
 
 async fn note_refusal(change: &mut Change<'_>, commit: &str, reason: &str) -> Result<()> {
     tracing::warn!(workspace = %change.workspace.name, "the commit {commit} gets no run: {reason}");
-    change.workspace.commits.is_behind = true;
     change.audit(&Principal::Server, "commit.refuse", commit, json!({"reason": reason})).await
 }
 

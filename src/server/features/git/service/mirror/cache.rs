@@ -92,7 +92,7 @@ impl Mirror {
 
     /// The bytes that the fetched objects take.
     pub(super) fn size(&self) -> u64 {
-        let files = WalkDir::new(self.path().join("objects/pack")).into_iter().flatten();
+        let files = WalkDir::new(self.path().join("objects")).into_iter().flatten();
         files.filter_map(|file| file.metadata().ok()).map(|metadata| metadata.len()).sum()
     }
 }
