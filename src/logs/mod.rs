@@ -17,6 +17,7 @@ mod url_password;
 mod wrapped_secrets;
 
 pub use masker::Secrets;
+#[cfg(feature = "server")]
 pub(crate) use plan_lines::heading;
 pub use plan_lines::{announced, opens_changes};
 pub(crate) use plan_log::{Excerpt, MAX_POLICY_BYTES, PlanLog};
