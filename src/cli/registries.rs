@@ -14,13 +14,16 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Returns the user's server, and each other host that a module's source names and that the user
 /// has a token for. If two servers claim a name, the earlier gets it.
-pub(super) async fn of_user(directory: &Path, http: &reqwest::Client) -> Result<Vec<Registry>> {
-    let mut sources = remote_sources(directory)?;
+pub(super) async fn of_user(directory: &Path, http: &reqwest::Client) -> Vec<Registry> {
+    let mut sources = remote_sources(directory);
     sources.retain(|source| !is_of_public_registry(source));
     if sources.is_empty() {
-        return Ok(Vec::new());
+        return Vec::new();
     }
-    let backend = Module::readings(directory, None)?.pop().and_then(|module| module.backend);
+    let backend = Module::readings(directory, None)
+        .unwrap_or_default()
+        .pop()
+        .and_then(|module| module.backend);
     let of_block = backend.as_ref().and_then(|it| it.setting("hostname").ok().flatten());
     let address = text("TFE_ADDRESS").or_else(|| text("TF_CLOUD_HOSTNAME"));
     let token = text("TFE_TOKEN").map(|token| (token.into(), "TFE_TOKEN".to_owned()));
@@ -42,7 +45,7 @@ pub(super) async fn of_user(directory: &Path, http: &reqwest::Client) -> Result<
             found.extend(outriders(server, http).await.into_iter().chain([plain]));
         }
     }
-    Ok(found)
+    found
 }
 
 fn is_of_public_registry(source: &str) -> bool {

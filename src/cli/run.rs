@@ -107,9 +107,8 @@ pub async fn main(args: Args, matches: &ArgMatches) -> Result<ExitCode, CommandE
     if replayed.is_none() {
         inherit(&mut job, &directory, apply, &settings).map_err(BadUsage)?;
     }
-    job.registries = registries::of_user(&directory.join(&job.working_directory), &settings.client)
-        .await
-        .map_err(BadUsage)?;
+    job.registries =
+        registries::of_user(&directory.join(&job.working_directory), &settings.client).await;
     // As with the engine itself, a second Ctrl-C does not wait.
     let stop = stop_on_signals(|earlier| {
         if earlier == 0 { StopReason::Canceled } else { StopReason::ForceCanceled }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use super::git::vcs_repo;
 use super::output::{Columns, Output};
 use super::values::resource;
 use crate::archive;
@@ -22,6 +23,7 @@ const MODULES: Columns = &[
     ("PROVIDER", "/provider"),
     ("LATEST", "/latest-version"),
     ("UPDATED", "/updated-at"),
+    ("REPOSITORY", "/vcs-repo/identifier"),
 ];
 const VERSIONS: Columns = &[
     ("VERSION", "/version"),
@@ -49,6 +51,20 @@ pub enum Verb {
         #[arg(value_name = "DIR", default_value = ".")]
         directory: PathBuf,
     },
+    /// Publish a repository's tags as versions from now on, and create the module if need be
+    Connect {
+        module: Name,
+        #[arg(value_name = "CONNECTION:OWNER/REPO")]
+        repository: String,
+        /// Where the module is in the repository [default: at its root]
+        #[arg(long, value_name = "DIR")]
+        directory: Option<String>,
+        /// What its tags have before the version, such as network-
+        #[arg(long, value_name = "TEXT")]
+        tag_prefix: Option<String>,
+    },
+    /// Stop publishing a repository's tags; the versions stay
+    Disconnect { module: Name },
     /// Delete one version, or else the whole module
     Delete {
         module: Name,
@@ -128,6 +144,23 @@ impl Name {
         api.all("registry-modules").into_iter().chain(own).chain(rest).collect()
     }
 
+    async fn exists(&self, api: &Api) -> Result<bool> {
+        let found = api.list(&api.all("registry-modules"), &[("q", &self.to_string())]).await?;
+        let is_named = |it: &Resource| it.text("name").eq_ignore_ascii_case(&self.name);
+        Ok(found.iter().any(|it| is_named(it) && it.text("provider") == self.provider))
+    }
+
+    /// `source` is the attribute `vcs-repo`, or null.
+    async fn create(&self, api: &Api, source: Value) -> Result<Resource> {
+        let attributes = json!({"name": self.name, "provider": self.provider, "vcs-repo": source});
+        api.create(&api.all("registry-modules"), resource("registry-modules", attributes)).await
+    }
+
+    async fn set_source(&self, api: &Api, source: Value) -> Result<Resource> {
+        let data = json!({"type": "registry-modules", "attributes": {"vcs-repo": source}});
+        api.update(&self.route(api, None), data).await
+    }
+
     async fn versions(&self, api: &Api) -> Result<Vec<Resource>> {
         let versions = api.list(&self.route(api, Some("versions")), &[]).await;
         versions
@@ -146,6 +179,21 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
             let published = publish(api, &module, &version, directory).await;
             published.explain(format_args!("cannot publish {module} {version}"))
         }
+        Verb::Connect { module, repository, directory, tag_prefix } => {
+            let mut source = vcs_repo(api, &repository, None).await?;
+            source["source-directory"] = json!(directory.unwrap_or_default());
+            source["tag-prefix"] = json!(tag_prefix.unwrap_or_default());
+            let connected = if module.exists(api).await? {
+                module.set_source(api, source).await?
+            } else {
+                module.create(api, source).await?
+            };
+            Ok(Output::done(format!("{module} now follows the tags of {repository}."), &connected))
+        }
+        Verb::Disconnect { module } => {
+            let updated = module.set_source(api, Value::Null).await?;
+            Ok(Output::done(format!("{module} no longer follows a repository."), &updated))
+        }
         Verb::Delete { module, version, force } => {
             delete(api, &module, version.as_deref(), force).await
         }
@@ -156,14 +204,8 @@ pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
 
 async fn publish(api: &Api, module: &Name, version: &str, directory: PathBuf) -> Result<Output> {
     let file = Arc::new(blocking(move || pack(&directory)).await?);
-    let all = api.all("registry-modules");
-    let is_it = |found: &Resource| {
-        found.text("name").eq_ignore_ascii_case(&module.name)
-            && found.text("provider") == module.provider
-    };
-    if !api.list(&all, &[("q", &module.to_string())]).await?.iter().any(is_it) {
-        let attributes = json!({"name": module.name, "provider": module.provider});
-        api.create(&all, resource("registry-modules", attributes)).await?;
+    if !module.exists(api).await? {
+        module.create(api, Value::Null).await?;
     }
     let new = resource("registry-module-versions", json!({"version": version}));
     let created = api.change(Method::POST, &module.route(api, Some("versions")), new).await?;

@@ -3,7 +3,7 @@
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
 
-use crate::server::base::{ConnectionId, RepositoryId};
+use crate::server::base::{ConnectionId, Failure, RepositoryId, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -29,6 +29,27 @@ pub struct RepositoryLink {
 }
 
 impl RepositoryLink {
+    /// The link to the default branch that a request's `vcs-repo` names. What it leaves out is `old`'s.
+    pub fn named(
+        token: Option<&str>,
+        identifier: Option<&str>,
+        old: Option<&Self>,
+    ) -> Result<Self> {
+        let connection = match token {
+            Some(token) => ConnectionId::of_token(token),
+            None => old.map(|old| old.connection.clone()),
+        };
+        let identifier = identifier.or(old.map(|old| old.identifier.as_str()));
+        let (Some(connection), Some(identifier)) = (connection, identifier.map(str::to_owned))
+        else {
+            return Err(Failure::invalid(
+                "`vcs-repo` needs the repository's `identifier`, and a connection's \
+                 `oauth-token-id`, which begins with `ot-`",
+            ));
+        };
+        Ok(Self { connection, identifier, branch: None, submodules: false })
+    }
+
     pub fn id(&self) -> RepositoryId {
         RepositoryId::of(&self.connection, &self.identifier)
     }

@@ -46,6 +46,7 @@ mod recovery;
 mod recovery_faults;
 mod recovery_journal;
 mod registry;
+mod registry_tags;
 mod released_data;
 mod released_interface;
 mod renaming;
@@ -104,6 +105,7 @@ mod on_postgres {
     mod recovery;
     mod recovery_faults;
     mod registry;
+    mod registry_tags;
     mod renaming;
     mod rescued;
     mod restore;

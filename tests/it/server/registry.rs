@@ -7,10 +7,9 @@ use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
 use super::harness::*;
-use crate::support::{Launch, tools};
 
-const ALL: &str = "organizations/default/registry-modules";
-const NET: &str = "organizations/default/registry-modules/private/default/net/aws";
+pub const ALL: &str = "organizations/default/registry-modules";
+pub const NET: &str = "organizations/default/registry-modules/private/default/net/aws";
 
 /// A tar.gz. A content that begins with `->` makes a link.
 fn archive(files: &[(&str, &str)]) -> Vec<u8> {
@@ -43,7 +42,7 @@ fn protocol(site: &Site, api: &Api, path: &str) -> reqwest::blocking::RequestBui
 }
 
 /// Each file of a version as `PATH: CONTENT`, fetched as an engine does.
-fn files_of(site: &Site, version: &str) -> Vec<String> {
+pub fn files_of(site: &Site, version: &str) -> Vec<String> {
     let found = protocol(site, &site.api, &format!("default/net/aws/{version}/download"));
     let url = found.send().unwrap().headers()["x-terraform-get"].to_str().unwrap().to_owned();
     let mut tar = tar::Archive::new(GzDecoder::new(site.api.http.get(url).send().unwrap()));
@@ -147,40 +146,20 @@ fn a_version_is_published_once_and_only_those_with_a_right_fetch_it() {
     api.get(&format!("{NET}/version?module_version=1.9.0")).is(404);
 }
 
-const SCRIPT: &str = r#"
-import os
-from pytfe import TFEClient, TFEConfig
-from pytfe.models import *
-
-modules = TFEClient(TFEConfig(address=os.environ["TFE_ADDRESS"], token=os.environ["TFE_TOKEN"])).registry_modules
-made = modules.create("default", RegistryModuleCreateOptions(name="net", provider="aws"))
-net = RegistryModuleID(organization="default", name="net", provider="aws")
-for number in ["1.0.0", "1.1.0"]:
-    version = modules.create_version(net, RegistryModuleCreateVersionOptions(version=number, commit_sha="abc"))
-    modules.upload_tar_gzip(version.links["upload"], open("net.tar.gz", "rb"))
-assert modules.read_version(net, "1.0.0").status == "ok"
-assert modules.read(RegistryModuleID(id=made.id)).status == "setup_complete"
-modules.delete_version(net, "1.0.0")
-assert [found.version for found in modules.list_versions(net)] == ["1.1.0"]
-root = modules.read_terraform_registry_module(
-    RegistryModuleID(namespace="default", name="net", provider="aws"), "1.1.0").root
-print([(it.name, it.type, it.default, it.required) for it in root.inputs], root.outputs[0].description)
-assert [found.name for found in modules.list("default")] == ["net"]
-modules.delete_by_name(net)
-assert not list(modules.list("default"))
-"#;
-
 #[test]
-fn pytfe_publishes_reads_and_deletes_modules() {
+fn inputs_and_outputs_are_read_as_an_engine_reads_them() {
     let site = Site::without_agents(&[]);
     let files = [
         ("main.tf", "\u{feff}variable \"a\" { type = list(string) }\r\nvariable \"z\" {}\r\n"),
         ("a_override.tf", "variable \"a\" { default = [] }"),
         ("o.tf.json", r#"{"output": {"id": {"value": 1, "description": "Its id"}}}"#),
     ];
-    site.scratch.write("net.tar.gz", archive(&files));
-    let mut python = site.scratch.command(tools().join("python/bin/python"));
-    python.args(["-c", SCRIPT]).env("TFE_ADDRESS", &site.address);
-    let shown = "[('z', 'any', None, True), ('a', 'list(string)', '[]', False)] Its id";
-    python.env("TFE_TOKEN", &site.api.token).finish().succeeds().says(shown);
+    site.api.create(ALL, json!({"name": "net", "provider": "aws"})).is(201);
+    site.api.upload(&announce(&site.api, "1.0.0"), archive(&files)).is(200);
+    let root =
+        Reply::to(protocol(&site, &site.api, "default/net/aws")).is(200).json()["root"].take();
+    let row = |input: &Value| json!(["name", "type", "default", "required"].map(|it| &input[it]));
+    let inputs = Value::from_iter(root["inputs"].as_array().unwrap().iter().map(row));
+    assert_eq!(inputs, json!([["z", "any", null, true], ["a", "list(string)", "[]", false]]));
+    assert_eq!(root["outputs"], json!([{"name": "id", "description": "Its id"}]));
 }

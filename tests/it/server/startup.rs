@@ -22,10 +22,13 @@ fn the_first_start_makes_a_private_directory_and_a_ready_cli_configuration() {
     let (address, token) = (site.address.clone(), site.api.token.clone());
 
     let api = format!("\"{address}/api/v2/\"");
+    let modules = format!("    \"modules.v1\" = \"{address}/api/registry/v1/modules/\"\n");
     let expected = format!(
         "host \"outrider.internal\" {{\n  services = {{\n    \"tfe.v2\"   = {api}\n    \
-         \"tfe.v2.1\" = {api}\n    \"tfe.v2.2\" = {api}\n    \"state.v2\" = {api}\n  }}\n}}\n\n\
-         credentials \"outrider.internal\" {{\n  token = \"{token}\"\n}}\n"
+         \"tfe.v2.1\" = {api}\n    \"tfe.v2.2\" = {api}\n    \"state.v2\" = {api}\n{modules}  }}\n}}\n\n\
+         host \"localterraform.com\" {{\n  services = {{\n{modules}  }}\n}}\n\n\
+         credentials \"outrider.internal\" {{\n  token = \"{token}\"\n}}\n\n\
+         credentials \"localterraform.com\" {{\n  token = \"{token}\"\n}}\n"
     );
     assert_eq!(site.scratch.read("data/cli.tfrc"), expected);
     assert_eq!(mode(&site.data_dir()), 0o700);
@@ -78,7 +81,7 @@ fn the_cli_configuration_follows_the_address_and_keeps_its_token() {
     site.resume_with(site.server_command().args(["--listen", "127.0.0.1:0"]));
 
     assert!(site.address.starts_with("http://127.0.0.1:"));
-    assert_eq!(site.scratch.read("data/cli.tfrc").matches(&site.address).count(), 3);
+    assert_eq!(site.scratch.read("data/cli.tfrc").matches(&site.address).count(), 6);
     assert_eq!(site.api.token, token);
 }
 

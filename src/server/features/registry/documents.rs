@@ -3,10 +3,12 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::records::Version;
+use super::records::{TagSource, Version};
 use super::service::{Alias, Entry};
 use crate::protocol::is_host;
+use crate::server::authz::{self, Action, Principal, may};
 use crate::server::http::jsonapi::Resource;
+use crate::server::http::organization_name;
 
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -17,12 +19,36 @@ pub struct ModuleAttributes {
     registry_name: &'static str,
     no_code: bool,
     publishing_mechanism: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    vcs_repo: Option<VcsRepo>,
     status: &'static str,
     latest_version: Option<String>,
     version_statuses: Vec<VersionStatus>,
     created_at: Timestamp,
     updated_at: Timestamp,
     permissions: Permissions,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct VcsRepo {
+    identifier: String,
+    display_identifier: String,
+    oauth_token_id: String,
+    tags: bool,
+    source_directory: String,
+    tag_prefix: String,
+}
+
+fn vcs_repo(source: &TagSource) -> VcsRepo {
+    VcsRepo {
+        identifier: source.repository.identifier.clone(),
+        display_identifier: source.repository.identifier.clone(),
+        oauth_token_id: source.repository.connection.token_id(),
+        tags: true,
+        source_directory: source.directory.clone(),
+        tag_prefix: source.prefix.clone(),
+    }
 }
 
 #[derive(Serialize)]
@@ -41,12 +67,6 @@ struct Permissions {
     can_retry: bool,
 }
 
-/// What a module's document says that depends on the request.
-pub struct View {
-    pub organization: String,
-    pub may_publish: bool,
-}
-
 fn status(version: &Version) -> &'static str {
     match (&version.package, &version.error) {
         (Some(_), _) => "ok",
@@ -59,7 +79,7 @@ fn updated_at(version: &Version) -> Timestamp {
     version.package.as_ref().map_or(version.created_at, |package| package.published_at)
 }
 
-pub fn module_resource(entry: &Entry, view: &View) -> Resource<ModuleAttributes> {
+pub fn module_resource(entry: &Entry, principal: &Principal) -> Resource<ModuleAttributes> {
     let Entry { module, versions } = entry;
     let version_status = |it: &Version| VersionStatus {
         version: it.version.clone(),
@@ -69,26 +89,23 @@ pub fn module_resource(entry: &Entry, view: &View) -> Resource<ModuleAttributes>
     let attributes = ModuleAttributes {
         name: module.name.clone(),
         provider: module.provider.clone(),
-        namespace: view.organization.clone(),
+        namespace: organization_name(),
         registry_name: "private",
         no_code: false,
-        publishing_mechanism: "non_vcs",
+        publishing_mechanism: if module.source.is_some() { "git_tag" } else { "non_vcs" },
+        vcs_repo: module.source.as_ref().map(vcs_repo),
         status: if entry.latest().is_some() { "setup_complete" } else { "pending" },
         latest_version: entry.latest().map(|it| it.version.clone()),
         version_statuses: versions.iter().map(version_status).collect(),
         created_at: module.created_at,
         updated_at: versions.iter().map(updated_at).fold(module.created_at, Timestamp::max),
         permissions: Permissions {
-            can_delete: view.may_publish,
+            can_delete: may(principal, Action::PublishModules, authz::Resource::Site),
             can_resync: false,
             can_retry: false,
         },
     };
-    Resource::new("registry-modules", &module.id, attributes).link(
-        "organization",
-        "organizations",
-        &view.organization,
-    )
+    Resource::new("registry-modules", &module.id, attributes).in_organization()
 }
 
 #[derive(Serialize)]
@@ -97,7 +114,6 @@ pub struct VersionAttributes {
     version: String,
     status: &'static str,
     error: Option<String>,
-    source: &'static str,
     commit_sha: Option<String>,
     digest: Option<String>,
     created_by: String,
@@ -112,7 +128,6 @@ pub fn version_resource(version: &Version, used_by: Vec<String>) -> Resource<Ver
         version: version.version.clone(),
         status: status(version),
         error: version.error.clone(),
-        source: "tfe-api",
         commit_sha: version.commit.clone(),
         digest: version.package.as_ref().map(|package| package.digest.clone()),
         created_by: version.created_by.name.clone(),

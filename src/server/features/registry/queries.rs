@@ -5,8 +5,8 @@ use sqlx::{Row, query};
 use super::records::{Manual, Module, Use, Version};
 use crate::protocol::WorkspaceId;
 use crate::server::base::{
-    Db, Failure, Filter, Listing, ModuleId, ModuleVersionId, Page, Result, from_body, from_column,
-    like_literal, like_part, to_body,
+    Db, Failure, Filter, Listing, ModuleId, ModuleVersionId, Page, RepositoryId, Result, from_body,
+    from_column, like_literal, like_part, to_body,
 };
 use crate::server::model::{Scope, Workspace};
 
@@ -42,9 +42,20 @@ pub async fn module_at(db: &mut Db, address: &str) -> Result<Option<Module>> {
     db.first(query("SELECT body FROM registry_modules WHERE address = $1").bind(address)).await
 }
 
-pub async fn add_module(db: &mut Db, module: &Module) -> Result<()> {
-    let insert = query("INSERT INTO registry_modules (id, address, body) VALUES ($1, $2, $3)");
-    db.execute(insert.bind(module.id.as_str()).bind(module.address()).bind(to_body(module)?)).await
+pub async fn modules_of_repository(db: &mut Db, id: &RepositoryId) -> Result<Vec<Module>> {
+    let select =
+        query("SELECT body FROM registry_modules WHERE repository_id = $1 ORDER BY address");
+    db.all(select.bind(id.as_str())).await
+}
+
+pub async fn save_module(db: &mut Db, module: &Module) -> Result<()> {
+    let upsert = query(
+        "INSERT INTO registry_modules (id, address, repository_id, body) VALUES ($1, $2, $3, $4)
+         ON CONFLICT (id) DO UPDATE SET repository_id = excluded.repository_id, body = excluded.body",
+    );
+    let repository = module.source.as_ref().map(|source| source.repository.id().to_string());
+    let upsert = upsert.bind(module.id.as_str()).bind(module.address()).bind(repository);
+    db.execute(upsert.bind(to_body(module)?)).await
 }
 
 pub async fn delete_module(db: &mut Db, id: &ModuleId) -> Result<()> {

@@ -1,9 +1,12 @@
 //! Modules and their versions, as they are stored.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::server::base::{Actor, BlobId, ModuleId, ModuleVersionId};
+use crate::server::model::RepositoryLink;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Module {
@@ -11,6 +14,19 @@ pub struct Module {
     pub name: String,
     pub provider: String,
     pub created_at: Timestamp,
+    pub source: Option<TagSource>,
+    /// The numbers of the published versions that were deleted, which their tags do not bring back.
+    pub withdrawn: BTreeSet<String>,
+}
+
+/// The tags that are published as a module's versions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TagSource {
+    pub repository: RepositoryLink,
+    /// Where the module is in the repository. It is empty for the root.
+    pub directory: String,
+    /// What a tag has before its version, besides a `v`.
+    pub prefix: String,
 }
 
 impl Module {

@@ -205,6 +205,10 @@ def modules():
         registry.upload_version(archive, version["data"]["links"]["upload"])
     assert each(registry.list_all()) == [get(registry.show("network", "aws"))] == ["network"]
     assert registry.get("network", "aws", "1.1.0")["version"] == "1.1.0"
+    assert registry.list_latest_version_specific_provider("network", "aws")["version"] == "1.1.0"
+    for found in registry.search("netw"), registry.list_latest_version_all_providers("network", offset=0, limit=5):
+        assert [module["version"] for module in found["modules"]] == ["1.1.0"]
+    registry.download_latest_source("network", "aws", archive)
     registry.download_version_source("network", "aws", "1.1.0", archive)
     assert main_tf_in(archive.read_bytes()) == CONFIGURATION
     registry.destroy("network", provider="aws", version="1.0.0")

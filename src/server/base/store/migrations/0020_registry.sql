@@ -4,8 +4,10 @@
 CREATE TABLE registry_modules (
     id TEXT PRIMARY KEY,
     address TEXT NOT NULL UNIQUE,
+    repository_id TEXT REFERENCES git_repositories (id),
     body TEXT NOT NULL
 );
+CREATE INDEX modules_of_repository ON registry_modules (repository_id);
 
 -- `manual` has the README, the inputs and the outputs, which lists do not read.
 CREATE TABLE registry_versions (

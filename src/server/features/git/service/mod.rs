@@ -13,6 +13,7 @@ mod report;
 mod reporter;
 mod review;
 mod standing;
+mod tags;
 
 pub use branches::distrust_cursors;
 pub use consent::{PullPlan, allow_commit, plans_of_commit};

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::look::{Branch, Look};
 use super::mirror::{Mirror, Mirrors};
-use super::{branches, pulls};
+use super::{branches, pulls, tags};
 use crate::server::base::{Context, Failure, Result};
 use crate::server::features::git::queries;
 use crate::server::features::git_hosts;
@@ -51,7 +51,8 @@ async fn reconcile(context: &Context, repository: &Repository, mirror: &mut Mirr
     for branch in &followed {
         outcome = outcome.and(branches::follow(&mut look, branch).await);
     }
-    outcome.and(pulls::follow(&mut look, &followed).await)
+    outcome = outcome.and(pulls::follow(&mut look, &followed).await);
+    outcome.and(tags::publish(&look).await)
 }
 
 /// The repository's workspaces, by their branch. `None` stands for a default branch that is missing.

@@ -22,8 +22,11 @@ pub async fn of_connection(db: &mut Db, connection: &ConnectionId) -> Result<Vec
 }
 
 pub async fn is_followed(db: &mut Db, id: &RepositoryId) -> Result<bool> {
-    let select = query("SELECT revision FROM workspaces WHERE repository_id = $1 LIMIT 1");
-    Ok(db.number(select.bind(id.as_str())).await?.is_some())
+    let select = query(
+        "SELECT id FROM workspaces WHERE repository_id = $1
+         UNION ALL SELECT id FROM registry_modules WHERE repository_id = $1 LIMIT 1",
+    );
+    Ok(!db.rows(select.bind(id.as_str())).await?.is_empty())
 }
 
 pub async fn add(db: &mut Db, repository: &Repository) -> Result<()> {

@@ -243,6 +243,13 @@ pub async fn disconnect(context: &Context, principal: &Principal, id: &Connectio
                 workspace.as_argument()
             )));
         }
+        if repositories::is_followed(&mut db, &repository.id).await? {
+            return Err(Failure::conflict(format!(
+                "a module follows {} through this connection; find it with `outrider module \
+                 list`, and first run `outrider module disconnect`",
+                repository.identifier
+            )));
+        }
     }
     connections::delete(&mut db, id).await?;
     let details = json!({"name": connection.name, "url": connection.url});

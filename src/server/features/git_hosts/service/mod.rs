@@ -26,5 +26,6 @@ pub use hosts::{Clients, Host, PullRequest, Remote, StatusState, host_of};
 pub use looks::look_forever;
 pub use outbox::{Status, queue_comment, queue_status};
 pub use repositories::{
-    Standing, examine_link, follow_settings, repositories_of, repository, standing_of, want_look,
+    Standing, examine_link, follow_link, follow_settings, repositories_of, repository, standing_of,
+    want_look,
 };

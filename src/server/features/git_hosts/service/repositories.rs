@@ -39,7 +39,7 @@ async fn permitted_connection(
         Ok(connection)
     } else if !connection.open_repositories.iter().any(is_open) {
         Err(Failure::forbidden(format!(
-            "only an operator may connect a workspace to {identifier}, unless one opens it to \
+            "only an operator may connect a workspace or a module to {identifier}, unless one opens it to \
              workspaces' admins with `outrider git update {name} --open-repositories`"
         )))
     } else if link.submodules {
@@ -107,9 +107,7 @@ pub async fn follow_settings(
         })
     };
     if let Some(link) = after.filter(reaches_further) {
-        connections::hold(db).await?;
-        permitted_connection(db, principal, link).await?;
-        add_repository(db, link).await?;
+        follow_link(db, principal, link).await?;
     }
     for link in before.into_iter().chain(after) {
         want_look(db, &link.id()).await?;
@@ -117,7 +115,11 @@ pub async fn follow_settings(
     Ok(())
 }
 
-async fn add_repository(db: &mut Db, link: &RepositoryLink) -> Result<()> {
+/// Checks the right to a repository, and adds it if it is new. It is kept for as long as a workspace
+/// or a module names it.
+pub async fn follow_link(db: &mut Db, principal: &Principal, link: &RepositoryLink) -> Result<()> {
+    connections::hold(db).await?;
+    permitted_connection(db, principal, link).await?;
     let id = link.id();
     repositories::hold(db, &id).await?;
     if repositories::find(db, &id).await?.is_some() {

@@ -4,6 +4,7 @@ mod aliases;
 mod downloads;
 mod modules;
 mod path;
+mod repository;
 
 use crate::server::http::{Route, v2};
 

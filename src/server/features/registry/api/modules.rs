@@ -6,11 +6,10 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 
 use super::path::ModulePath;
-use crate::server::authz::{Action, Principal, Resource, may};
-use crate::server::base::{
-    Context, Failure, Listing, MAX_DOCUMENT_BYTES, ModuleId, ORGANIZATION, Result, UrlPurpose,
-};
-use crate::server::features::registry::documents::{View, module_resource, version_resource};
+use super::repository::{VcsRepo, conventional_names, given};
+use crate::server::authz::{Action, Principal};
+use crate::server::base::{Context, Failure, Listing, MAX_DOCUMENT_BYTES, Result, UrlPurpose};
+use crate::server::features::registry::documents::{module_resource, version_resource};
 use crate::server::features::registry::records::Version;
 use crate::server::features::registry::service::{self, Entry, MAX_MODULE_BYTES, Search};
 use crate::server::http::jsonapi::{self, Created, Document, Paging, one};
@@ -20,12 +19,13 @@ use crate::server::http::{
 use crate::server::model::Workspace;
 
 const TOLERATED_IN_MODULE: Tolerated = Tolerated {
-    any: &["namespace"],
+    any: &["namespace", "vcs-repo.display-identifier", "vcs-repo.organization-name"],
     only: &[
         ("no-code", "false"),
         ("no_code", "false"),
         ("registry-name", "private"),
         ("registry_name", "private"),
+        ("vcs-repo.tags", "true"),
     ],
 };
 const FILTERS: &[&str] =
@@ -40,14 +40,18 @@ pub fn routes() -> Vec<Route> {
     vec![
         Route::get(all, reader, list).taking(FILTERS),
         Route::post(all, publisher, create),
+        Route::post(&format!("{all}/vcs"), publisher, create),
         Route::delete(&at(""), publisher, delete_for_every_provider),
         Route::get(&at("/{provider}"), reader, read),
+        Route::patch(&at("/{provider}"), publisher, update),
         Route::delete(&at("/{provider}"), publisher, delete),
         Route::get(&at("/{provider}/versions"), reader, list_versions),
         Route::post(&at("/{provider}/versions"), publisher, create_version),
         Route::get(&at("/{provider}/version"), reader, read_version).taking(&["module_version"]),
         Route::delete(&at("/{provider}/{version}"), publisher, delete_version),
-        Route::get("/registry-modules/{module}", reader, read_by_id),
+        Route::post("/registry-modules", publisher, create),
+        Route::get("/registry-modules/{module}", reader, read),
+        Route::get("/registry-modules/{module}/versions", reader, list_versions),
         Route::get("/registry-modules/show/{org}/{name}/{provider}", reader, read),
         Route::post(
             "/registry-modules/{org}/{name}/{provider}/versions",
@@ -62,11 +66,6 @@ pub fn routes() -> Vec<Route> {
 
 pub fn signed_routes() -> Vec<Route> {
     vec![Route::put(&signed_path(UrlPurpose::UploadModule), Need::SignedUrl, upload)]
-}
-
-fn view(principal: &Principal, organization: &str) -> View {
-    let may_publish = may(principal, Action::PublishModules, Resource::Site);
-    View { organization: organization.to_owned(), may_publish }
 }
 
 #[derive(Default, Deserialize)]
@@ -97,27 +96,52 @@ async fn list(
     } else {
         Listing { items: Vec::new(), total: 0 }
     };
-    let view = view(&principal, &organization);
-    Ok(paging.document(found, |entry| module_resource(entry, &view)))
+    Ok(paging.document(found, |entry| module_resource(entry, &principal)))
 }
 
-async fn create(
+async fn create(context: Context, principal: Principal, body: Body) -> Result<Created> {
+    #[derive(Default, Deserialize)]
+    #[serde(rename_all = "kebab-case")]
+    struct Attributes {
+        name: Option<String>,
+        provider: Option<String>,
+        vcs_repo: Option<VcsRepo>,
+    }
+    let new: Attributes =
+        jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &TOLERATED_IN_MODULE).await?;
+    let source = new.vcs_repo.map(|it| it.over(None)).transpose()?;
+    let (name, provider) = source.as_ref().and_then(conventional_names).unzip();
+    let (Some(name), Some(provider)) =
+        (new.name.or(name.map(str::to_owned)), new.provider.or(provider.map(str::to_owned)))
+    else {
+        return Err(Failure::invalid(
+            "give the module's `name` and `provider`, or a repository named terraform-PROVIDER-NAME",
+        ));
+    };
+    let module = service::create_module(&context, &principal, name, provider, source).await?;
+    let entry = Entry { module, versions: Vec::new() };
+    Ok(jsonapi::created(module_resource(&entry, &principal)))
+}
+
+async fn update(
     context: Context,
     principal: Principal,
-    Named(organization): Named<String>,
+    Named(path): Named<ModulePath>,
     body: Body,
-) -> Result<Created> {
+) -> Result<Document> {
     #[derive(Default, Deserialize)]
-    #[serde(default)]
     struct Attributes {
-        name: String,
-        provider: String,
+        #[serde(default, rename = "vcs-repo", alias = "vcs_repo", deserialize_with = "given")]
+        repository: Option<Option<VcsRepo>>,
     }
-    let Attributes { name, provider } =
+    let module = path.find(&context).await?.module;
+    let new: Attributes =
         jsonapi::attributes(body, MAX_DOCUMENT_BYTES, &TOLERATED_IN_MODULE).await?;
-    let module = service::create_module(&context, &principal, name, provider).await?;
-    let entry = Entry { module, versions: Vec::new() };
-    Ok(jsonapi::created(module_resource(&entry, &view(&principal, &organization))))
+    if let Some(repository) = new.repository {
+        let source = repository.map(|it| it.over(module.source.as_ref())).transpose()?;
+        service::connect_module(&context, &principal, &module, source).await?;
+    }
+    read(context, principal, Named(path)).await
 }
 
 async fn read(
@@ -125,16 +149,7 @@ async fn read(
     principal: Principal,
     Named(path): Named<ModulePath>,
 ) -> Result<Document> {
-    Ok(one(module_resource(&path.find(&context).await?, &view(&principal, &path.org))))
-}
-
-async fn read_by_id(
-    context: Context,
-    principal: Principal,
-    Named(id): Named<ModuleId>,
-) -> Result<Document> {
-    let entry = service::get_module(&context, &id).await?;
-    Ok(one(module_resource(&entry, &view(&principal, ORGANIZATION))))
+    Ok(one(module_resource(&path.find(&context).await?, &principal)))
 }
 
 async fn delete(

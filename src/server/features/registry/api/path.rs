@@ -2,14 +2,14 @@
 
 use serde::Deserialize;
 
-use crate::server::base::{Context, ORGANIZATION, Result};
+use crate::server::base::{Context, ModuleId, ORGANIZATION, Result};
 use crate::server::features::registry::service::{self, Entry};
 
 /// The parameters of every route that leads to a module. One that a route lacks is empty.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ModulePath {
-    pub org: String,
+    module: Option<ModuleId>,
     namespace: Option<String>,
     pub name: String,
     pub provider: String,
@@ -23,6 +23,11 @@ impl ModulePath {
     }
 
     pub async fn find(&self, context: &Context) -> Result<Entry> {
-        service::find_module(context, self.namespace(), &self.name, &self.provider).await
+        match &self.module {
+            Some(id) => service::get_module(context, id).await,
+            None => {
+                service::find_module(context, self.namespace(), &self.name, &self.provider).await
+            }
+        }
     }
 }

@@ -4,7 +4,6 @@ use axum::response::Response;
 use maud::{Markup, html};
 
 use super::readme;
-use crate::protocol::is_host;
 use crate::server::authz::{Action, Resource, authorize};
 use crate::server::base::{Listing, ORGANIZATION, Result};
 use crate::server::features::registry::records::{Input, Manual, Module, Output, Version};
@@ -86,9 +85,7 @@ async fn show(request: PageRequest) -> Result<Response> {
         None => Manual::default(),
     };
     let users = service::users_of(context, principal, module).await?;
-    let aliases = service::list_aliases(context).await?;
-    let first = |is_a_host| aliases.iter().find(|it| is_host(&it.name) == is_a_host);
-    let [host, namespace] = [true, false].map(|it| first(it).map_or("", |it| it.name.as_str()));
+    let [host, namespace] = service::own_names(context).await?;
 
     let counts =
         [0, manual.inputs.len(), manual.outputs.len(), entry.published().count(), users.len()];
@@ -149,6 +146,7 @@ fn usage(module: &Module, version: &Version, registry: &str, inputs: &[Input]) -
             dl {
                 @if let Some(package) = &version.package { dt { "Published" } dd { (relative(package.published_at)) } }
                 dt { "By" } dd { (version.created_by.name) }
+                @if let Some(source) = &module.source { dt { "Follows" } dd { "the tags of " (source.repository.identifier) } }
                 @if let Some(commit) = &version.commit { dt { "Commit" } dd { code { (format!("{commit:.12}")) } } }
             }
         }

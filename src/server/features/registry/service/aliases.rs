@@ -31,6 +31,13 @@ pub async fn list_aliases(context: &Context) -> Result<Vec<Alias>> {
     Ok(built_in.chain(added.into_iter().map(|name| Alias { name, is_built_in: false })).collect())
 }
 
+/// The host and the namespace that people should write.
+pub async fn own_names(context: &Context) -> Result<[String; 2]> {
+    let all = list_aliases(context).await?;
+    let first = |is_a_host| all.iter().find(|alias| is_host(&alias.name) == is_a_host);
+    Ok([true, false].map(|kind| first(kind).map(|alias| alias.name.clone()).unwrap_or_default()))
+}
+
 pub async fn hosts(context: &Context) -> Result<Vec<String>> {
     let names = list_aliases(context).await?.into_iter().map(|alias| alias.name);
     Ok(names.filter(|name| is_host(name)).collect())

@@ -6,13 +6,14 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::package::{self, Packed};
+use super::sources;
 use crate::server::authz::{Action, Principal, Resource, authorize};
 use crate::server::base::{
     Actor, AuditEntry, Context, Db, Failure, FailureKind, ModuleId, ModuleVersionId, Result,
     shortened,
 };
 use crate::server::features::registry::queries;
-use crate::server::features::registry::records::{Module, Package, Version};
+use crate::server::features::registry::records::{Module, Package, TagSource, Version};
 
 const MAX_MODULES: i64 = 10_000;
 const MAX_VERSIONS: i64 = 5000;
@@ -48,7 +49,7 @@ fn check_names(name: &str, provider: &str) -> Result<()> {
 }
 
 /// The semantic version in `text`, which may begin with `v`.
-fn semantic(text: &str) -> Option<String> {
+pub(super) fn semantic(text: &str) -> Option<String> {
     let version = text.strip_prefix('v').unwrap_or(text);
     (version.len() <= MAX_NAME_CHARS && semver::Version::parse(version).is_ok())
         .then(|| version.to_owned())
@@ -59,9 +60,12 @@ pub async fn create_module(
     principal: &Principal,
     name: String,
     provider: String,
+    source: Option<TagSource>,
 ) -> Result<Module> {
     check_names(&name, &provider)?;
-    let module = Module { id: ModuleId::random(), name, provider, created_at: Timestamp::now() };
+    sources::examine(context, principal, None, source.as_ref()).await?;
+    let (id, created_at) = (ModuleId::random(), Timestamp::now());
+    let module = Module { id, name, provider, created_at, source, withdrawn: Default::default() };
     let mut db = change_registry(context, principal).await?;
     if let Some(taken) = queries::module_at(&mut db, &module.address()).await? {
         let detail = format!("the name {} has already been taken", taken.title());
@@ -71,10 +75,34 @@ pub async fn create_module(
         let detail = format!("there are {MAX_MODULES} modules, which is the limit; delete some");
         return Err(Failure::invalid(detail));
     }
-    queries::add_module(&mut db, &module).await?;
-    let details = json!({"module": module.title()});
+    sources::follow(&mut db, principal, None, module.source.as_ref()).await?;
+    queries::save_module(&mut db, &module).await?;
+    let details = json!({"module": module.title(), "source": module.source});
     db.audit(principal, AuditEntry::new("registry-module.create", &module.id, details)).await?;
     db.commit().await.map(|()| module)
+}
+
+/// Makes a module follow a repository's tags, or none. Its versions stay.
+pub async fn connect_module(
+    context: &Context,
+    principal: &Principal,
+    seen: &Module,
+    source: Option<TagSource>,
+) -> Result<()> {
+    sources::examine(context, principal, seen.source.as_ref(), source.as_ref()).await?;
+    let mut db = change_registry(context, principal).await?;
+    let old = queries::module(&mut db, &seen.id).await?;
+    sources::follow(&mut db, principal, old.source.as_ref(), source.as_ref()).await?;
+    // What was refused under the former settings gets another try.
+    for version in queries::versions(&mut db, [&old.id].into_iter()).await? {
+        if version.error.is_some() {
+            queries::delete_version(&mut db, &version.id).await?;
+        }
+    }
+    let details = json!({"module": old.title(), "source": source});
+    db.audit(principal, AuditEntry::new("registry-module.update", &old.id, details)).await?;
+    queries::save_module(&mut db, &Module { source, ..old }).await?;
+    db.commit().await
 }
 
 /// Announces a version, in place of one with its number that was never published.
@@ -191,8 +219,12 @@ pub async fn delete_version(
 ) -> Result<()> {
     let mut db = change_registry(context, principal).await?;
     let version = queries::version(&mut db, id).await?;
-    let module = queries::module(&mut db, &version.module).await?;
+    let mut module = queries::module(&mut db, &version.module).await?;
     queries::delete_version(&mut db, id).await?;
+    if version.package.is_some() {
+        module.withdrawn.insert(version.number().to_owned());
+        queries::save_module(&mut db, &module).await?;
+    }
     db.release(version.package.map(|package| package.archive));
     let details = json!({"module": module.title(), "version": version.version});
     db.audit(principal, AuditEntry::new("registry-module-version.delete", id, details)).await?;
@@ -209,6 +241,7 @@ pub async fn delete_modules(
         let versions = queries::versions(&mut db, [&module.id].into_iter()).await?;
         db.release(versions.into_iter().filter_map(|version| Some(version.package?.archive)));
         queries::delete_module(&mut db, &module.id).await?;
+        sources::follow(&mut db, principal, module.source.as_ref(), None).await?;
         let details = json!({"module": module.title()});
         db.audit(principal, AuditEntry::new("registry-module.delete", &module.id, details)).await?;
     }

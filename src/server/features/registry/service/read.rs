@@ -37,7 +37,7 @@ impl Entry {
     }
 }
 
-async fn entries(db: &mut Db, modules: Vec<Module>) -> Result<Vec<Entry>> {
+pub(super) async fn entries(db: &mut Db, modules: Vec<Module>) -> Result<Vec<Entry>> {
     let mut all = queries::versions(db, modules.iter().map(|module| &module.id)).await?;
     all.sort_by_cached_key(|it| Reverse(semver::Version::parse(&it.version).ok()));
     let mut of_module = HashMap::<_, Vec<_>>::new();

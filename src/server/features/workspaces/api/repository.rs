@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer};
 
-use crate::server::base::{ConnectionId, Failure, Result};
+use crate::server::base::Result;
 use crate::server::http::jsonapi::named;
 use crate::server::model::RepositoryLink;
 
@@ -26,22 +26,14 @@ pub fn given<'de, D: Deserializer<'de>>(attribute: D) -> Result<Option<Option<Vc
 
 impl VcsRepo {
     pub fn over(&self, old: Option<&RepositoryLink>) -> Result<RepositoryLink> {
-        let connection = match &self.oauth_token_id {
-            Some(token) => ConnectionId::of_token(token),
-            None => old.map(|old| old.connection.clone()),
-        };
-        let identifier = self.identifier.as_ref().or(old.map(|old| &old.identifier));
-        let (Some(connection), Some(identifier)) = (connection, identifier.cloned()) else {
-            return Err(Failure::invalid(
-                "`vcs-repo` needs the repository's `identifier`, and a connection's \
-                 `oauth-token-id`, which begins with `ot-`",
-            ));
-        };
         Ok(RepositoryLink {
-            connection,
-            identifier,
             branch: self.branch.clone().unwrap_or_else(|| old?.branch.clone()),
             submodules: self.ingress_submodules.unwrap_or(old.is_some_and(|old| old.submodules)),
+            ..RepositoryLink::named(
+                self.oauth_token_id.as_deref(),
+                self.identifier.as_deref(),
+                old,
+            )?
         })
     }
 }

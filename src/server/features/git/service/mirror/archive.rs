@@ -4,7 +4,8 @@
 use std::io::BufWriter;
 use std::path::Path;
 
-use futures_util::TryStreamExt;
+use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt};
 use tempfile::NamedTempFile;
 use tokio_util::io::ReaderStream;
 
@@ -72,8 +73,11 @@ fn refusal(problem: Problem) -> Failure {
 impl Archive {
     /// Stores a copy, since each configuration owns its blob.
     pub async fn store(&self, context: &Context) -> Result<NewBlob> {
+        context.store.blobs().put(self.bytes().await?).await
+    }
+
+    pub async fn bytes(&self) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
         let file = tokio::fs::File::open(self.0.path()).await.map_err(Failure::storage)?;
-        let bytes = ReaderStream::with_capacity(file, 256 << 10).map_err(Failure::storage);
-        context.store.blobs().put(bytes).await
+        Ok(ReaderStream::with_capacity(file, 256 << 10).map_err(Failure::storage))
     }
 }

@@ -26,6 +26,19 @@ impl Mirror {
         Ok(listed.lines().filter_map(branch).collect())
     }
 
+    /// The commit of each of the server's tags.
+    pub async fn tags(&self, remote: &Remote) -> Result<BTreeMap<String, String>> {
+        let listed = self.ask(remote, "--tags", &[]).await?;
+        // An annotated tag is followed by a line with its commit, which then takes its place.
+        let tag = |line: &str| {
+            let (commit, name) = line.split_once("\trefs/tags/")?;
+            Some((name.trim_end_matches("^{}").to_owned(), commit.to_owned()))
+        };
+        let mut tags = BTreeMap::new();
+        tags.extend(listed.lines().filter_map(tag));
+        Ok(tags)
+    }
+
     pub async fn default_branch(&self, remote: &Remote) -> Result<Option<String>> {
         let listed = self.ask(remote, "--symref", &["HEAD"]).await?;
         let branch = |line: &str| {

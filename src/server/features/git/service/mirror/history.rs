@@ -21,6 +21,17 @@ impl Mirror {
         self.answers("rev-parse", &["--verify", "--quiet", &name]).await
     }
 
+    /// The tree at `path` in a commit, if a directory is there. The root's path is empty.
+    pub async fn directory(&self, commit: &ObjectId, path: &str) -> Result<Option<ObjectId>> {
+        if path.is_empty() {
+            return Ok(Some(commit.clone()));
+        }
+        let name = format!("{commit}:{path}/");
+        let git = self.git("rev-parse", &["--verify", "--quiet", &name]);
+        let printed = git.finish(LOCAL_TIMEOUT).await?.stdout;
+        Ok(String::from_utf8_lossy(&printed).trim().parse().ok())
+    }
+
     /// Whether `commit` is `tip`, or in its history.
     pub async fn is_in(&self, commit: &ObjectId, tip: &ObjectId) -> Result<bool> {
         let question = ["--is-ancestor", commit.as_str(), tip.as_str()];

@@ -189,7 +189,10 @@ impl Writer for GitLab {
     }
 
     async fn add_webhook(&self, url: &str, secret: &Secret) -> Result<u64> {
-        let hook = json!({"url": url, "token": secret, "push_events": true, "merge_requests_events": true});
+        let hook = json!({
+            "url": url, "token": secret,
+            "push_events": true, "tag_push_events": true, "merge_requests_events": true,
+        });
         self.api.send(Method::POST, "/hooks", hook).await.map(|Made { id }| id)
     }
 
