@@ -2,7 +2,6 @@
 //! came from a repository or an archive.
 
 use std::fs::File;
-use std::io;
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -167,7 +166,8 @@ async fn read_policies(pass: &Pass<'_>, set: &Resource) -> Result<Vec<(String, S
 
 fn archive(files: &[(String, String)]) -> Result<File> {
     let (folder, mut archive) = (tempfile::tempdir()?, tempfile::tempfile()?);
-    let write = |(name, text): &(String, String)| fs_err::write(folder.path().join(name), text);
-    files.iter().map(write).collect::<io::Result<()>>()?;
+    for (name, text) in files {
+        fs_err::write(folder.path().join(name), text)?;
+    }
     pack(folder.path(), &mut archive, &|_| false).map(|()| archive)
 }

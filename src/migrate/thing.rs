@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::ledger::Record;
-use super::pass::{Pass, is_planned, planned_id};
+use super::pass::{Pass, planned_id};
 use super::report::Section;
 use crate::client::{Resource, Route};
 use crate::problem::{Problem, Result};
@@ -261,7 +261,7 @@ impl Pass<'_> {
     /// Reports the copies under this prefix of the ledger whose originals were not seen.
     pub fn note_gone(&self, prefix: &str, here: &[Resource]) {
         for (key, record) in self.ledger.beginning_with(prefix) {
-            let is_here = !is_planned(&record.copy) && here.iter().any(|it| it.id == record.copy);
+            let is_here = here.iter().any(|it| it.id == record.copy);
             if is_here && !self.notes().seen.contains(&key) {
                 self.note(Section::Kept, GONE, &record.subject);
             }

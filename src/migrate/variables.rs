@@ -150,7 +150,7 @@ fn note_identity_settings(pass: &Pass<'_>, owner: &Owner<'_>, variables: &[Resou
 }
 
 /// Reports what the file of secrets has for no variable. With some workspaces left out, only the
-/// entries of those that were `visited` count.
+/// entries of those that were visited count.
 pub(super) fn report_unused_secrets(pass: &Pass<'_>, was_visited: impl Fn(&Slot) -> bool) {
     for slot in pass.asked.secrets.slots() {
         let is_used = pass.notes().used_secrets.contains(slot);
