@@ -3,6 +3,7 @@
 mod connections;
 mod messages;
 mod other_hosts;
+mod reviews;
 pub mod stand_in;
 
 use super::harness::{self, Site, text};
