@@ -142,25 +142,22 @@ impl Environment {
         self.all().into_iter().filter(|(name, _)| !name.starts_with("TF_CLI_ARGS")).collect()
     }
 
-    /// An environment in which `init` fetches providers only by the operator's settings, so that
-    /// they may be cached for other runs. `None` if the job sets a variable that changes how `init`
-    /// works.
-    pub fn for_clean_init(&self, workdir: &Workdir) -> Option<Variables> {
+    /// Whether the job changes how `init` works, so that what it fetches is not to be cached.
+    pub fn steers_init(&self) -> bool {
+        self.requested.keys().any(|name| steers_init(name))
+    }
+
+    /// An environment without those of the job's variables that could make `init` start a program.
+    pub fn for_clean_init(&self, workdir: &Workdir) -> Variables {
         let harmless = |name: &str| {
             name.starts_with("TF_VAR_") || name.starts_with("TF_TOKEN_") || name == "TF_LOG"
         };
-        let steers_init = |name: &str| {
-            matches!(name, "TF_CLI_ARGS" | "TF_CLI_ARGS_init" | "SSL_CERT_FILE" | "SSL_CERT_DIR")
-                || name.to_uppercase().ends_with("_PROXY")
-        };
-        if self.requested.keys().any(|name| steers_init(name)) {
-            return None;
-        }
-        let kept = self.requested.clone().into_iter().filter(|(name, _)| harmless(name));
+        let requested = self.requested.clone().into_iter();
+        let kept = requested.filter(|(name, _)| harmless(name) || steers_init(name));
         // Use a read-only home: in the run's own, an earlier step could have named a credentials
         // helper.
         let home = ("HOME".to_owned(), workdir.seen_text(INPUTS));
-        Some(self.trusted.clone().into_iter().chain(kept).chain([home]).collect())
+        self.trusted.clone().into_iter().chain(kept).chain([home]).collect()
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -178,6 +175,11 @@ impl Environment {
             .into_iter()
             .any(|name| self.cli_args(name).flags().any(|passed| passed.name == flag))
     }
+}
+
+fn steers_init(name: &str) -> bool {
+    matches!(name, "TF_CLI_ARGS" | "TF_CLI_ARGS_init" | "SSL_CERT_FILE" | "SSL_CERT_DIR")
+        || name.to_uppercase().ends_with("_PROXY")
 }
 
 /// Tells the masker of a variable that is, or looks like, a credential.

@@ -43,6 +43,12 @@ pub struct DefaultValue {
 }
 
 impl RootModule {
+    /// Whether the engine can read it without starting a program. An `encryption` block can name one,
+    /// and a file that was not understood may hold such a block.
+    pub fn runs_no_code(&self) -> bool {
+        !self.uncertain && !self.encrypts_state
+    }
+
     /// Reads `directory`, following links only as far as they stay inside `tree`.
     pub fn inspect(tree: &Path, directory: &Path, engine: EngineKind) -> Result<Self> {
         let tree = fs_err::canonicalize(tree)?;

@@ -40,6 +40,8 @@ pub struct Command {
     /// A file that receives standard output in place of the log.
     pub capture: Option<File>,
     pub watcher: Option<Watcher>,
+    /// Whether the output goes to the watcher alone, and not to the log.
+    pub is_quiet: bool,
     pub time_limit: Option<Duration>,
     /// Whether the command changes infrastructure, and so must be given time to save state when
     /// stopped.
@@ -56,6 +58,7 @@ impl Command {
             env,
             capture: None,
             watcher: None,
+            is_quiet: false,
             time_limit: None,
             changes_infrastructure: false,
         }
@@ -92,6 +95,7 @@ impl Session<'_> {
             mut env,
             capture,
             watcher,
+            is_quiet,
             time_limit,
             changes_infrastructure,
         } = command;
@@ -107,7 +111,8 @@ impl Session<'_> {
         self.sandbox.start_step(step).await?;
 
         let mut capture = Capture { file: capture, bytes: 0, failure: None };
-        let followed = self.follow(&mut capture, watcher, time_limit, changes_infrastructure).await;
+        let followed =
+            self.follow(&mut capture, watcher, is_quiet, time_limit, changes_infrastructure).await;
         // No process outlives its step, so the masker can release what it held back.
         log.end_output();
         let Followed { exit, summary, killed } = followed?;
@@ -139,6 +144,7 @@ impl Session<'_> {
         &mut self,
         capture: &mut Capture,
         mut watcher: Option<Watcher>,
+        is_quiet: bool,
         time_limit: Option<Duration>,
         changes_infrastructure: bool,
     ) -> Result<Followed> {
@@ -148,30 +154,32 @@ impl Session<'_> {
         let (mut interrupted, mut killed) = (false, false);
         loop {
             tokio::select! {
-                biased;
-                () = kill_due(self.context, kill_at), if !killed => {
-                    (interrupted, killed) = (true, true);
-                    self.sandbox.kill().await?;
-                }
-                () = stop.requested(), if !interrupted => {
-                    interrupted = true;
-                    self.sandbox.interrupt().await?;
-                    if !changes_infrastructure {
-                        kill_at = Some(Instant::now() + SHORT_GRACE);
-                    }
-                }
-                event = self.sandbox.next_event() => match event? {
-                    Event::Log(bytes) => {
-                        summary.read(&bytes);
-                        log.write(&bytes);
-                        watcher.iter_mut().for_each(|watch| watch(&bytes));
-                        // A step that floods its output must not starve the heartbeat beside it.
-                        tokio::task::yield_now().await;
-                    }
-                    Event::Captured(bytes) => capture.write(&bytes),
-                    Event::Ended(exit) => return Ok(Followed { exit, summary, killed }),
-                },
+                            biased;
+                            () = kill_due(self.context, kill_at), if !killed => {
+                                (interrupted, killed) = (true, true);
+                                self.sandbox.kill().await?;
+                            }
+                            () = stop.requested(), if !interrupted => {
+                                interrupted = true;
+                                self.sandbox.interrupt().await?;
+                                if !changes_infrastructure {
+                                    kill_at = Some(Instant::now() + SHORT_GRACE);
+                                }
+                            }
+                            event = self.sandbox.next_event() => match event? {
+                                Event::Log(bytes) => {
+                                    summary.read(&bytes);
+                                    if !is_quiet {
+             log.write(&bytes);
             }
+                                    watcher.iter_mut().for_each(|watch| watch(&bytes));
+                                    // A step that floods its output must not starve the heartbeat beside it.
+                                    tokio::task::yield_now().await;
+                                }
+                                Event::Captured(bytes) => capture.write(&bytes),
+                                Event::Ended(exit) => return Ok(Followed { exit, summary, killed }),
+                            },
+                        }
         }
     }
 }

@@ -6,11 +6,12 @@ use std::time::Duration;
 use super::context::Context;
 use super::engine::Engine;
 use super::environment::{Environment, Variables};
+use super::root_module::RootModule;
 use super::session::{Command, Session};
 use super::snapshot::Manifest;
 use super::state::LiveState;
 use super::stopwatch::Stopwatch;
-use super::workdir::files::open_directory;
+use super::workdir::files::{blocking, open_directory};
 use super::workdir::{CONFIG, Removal, Scratch, Workdir};
 use crate::cache::Cache;
 use crate::egress::Egress;
@@ -60,6 +61,17 @@ impl Workbench<'_> {
         open_directory(self.workdir.root(), &relative)
             .explain("the run has removed or replaced its own working directory")?;
         Ok(self.workdir.real(relative))
+    }
+
+    /// Reads the root module as it is now.
+    pub async fn root_module(&self) -> Result<RootModule> {
+        self.module_dir()?;
+        let (tree, directory, engine) = (
+            self.workdir.real(CONFIG),
+            self.manifest.module_dir.clone(),
+            self.manifest.engine.kind,
+        );
+        blocking(move || RootModule::inspect(&tree, &directory, engine)).await
     }
 
     /// Whether `program` is a script or the like, which starts the real engine.

@@ -17,7 +17,7 @@ pub(super) const LANDLOCK_RENAMES: u32 = 2;
 const LANDLOCK_SIGNALS: u32 = 6;
 const LANDLOCK_SOCKETS: u32 = 9;
 
-const YAMA_SCOPE: &str = "/proc/sys/kernel/yama/ptrace_scope";
+pub(super) const YAMA_SCOPE: &str = "/proc/sys/kernel/yama/ptrace_scope";
 
 /// The default value is no sandbox: steps are only supervised.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

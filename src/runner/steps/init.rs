@@ -5,14 +5,12 @@
 
 use std::path::Path;
 
+use super::get::{self, with_registry_token};
 use super::{module_list, network, sensitive};
-use crate::problem::{Explain, Result};
+use crate::problem::Result;
 use crate::protocol::Phase;
 use crate::providers::{Directory, Locking, Offer};
-use crate::runner::cli_config::{RegistryAccess, write_cli_config};
-use crate::runner::environment::Variables;
-use crate::runner::root_module::RootModule;
-use crate::runner::ssh::SshKey;
+use crate::runner::cli_config::write_cli_config;
 use crate::runner::workbench::Workbench;
 use crate::runner::workdir::files::{blocking, open_directory, own_directory, remove};
 use crate::runner::workdir::{BACKEND_RECORD, CONFIG, DATA_DIR, ENGINE_ENTRIES, INPUTS, input};
@@ -22,56 +20,17 @@ const MIRROR: &str = "providers";
 #[tracing::instrument(name = "init", skip_all, fields(metric = "terraform.terraform_init"))]
 pub async fn run(bench: &mut Workbench<'_>) -> Result<()> {
     bench.stopwatch.begin("init");
-    let mut module = inspect(bench).await?;
+    let mut module = bench.root_module().await?;
     if bench.context.job.phase == Phase::Plan && module.may_call_modules {
-        let _registries = runs_no_code(&module).then(|| network::open_registries(bench));
-        get_modules(bench).await?;
+        get::run(bench).await?;
         module_list::report(bench).await;
-        module = inspect(bench).await?;
+        module = bench.root_module().await?;
         sensitive::read_modules(bench).await;
     }
-    get_providers(bench, runs_no_code(&module)).await?;
+    get_providers(bench, module.runs_no_code()).await?;
     let asked = bench.context.job;
     if asked.phase == Phase::Plan && !asked.options.validate_only {
         sensitive::mark(bench, &module).await?;
-    }
-    Ok(())
-}
-
-/// An `encryption` block can name a program for `init` to run, and a file that was not understood
-/// may hold such a block.
-fn runs_no_code(module: &RootModule) -> bool {
-    !module.uncertain && !module.encrypts_state
-}
-
-async fn inspect(bench: &Workbench<'_>) -> Result<RootModule> {
-    bench.module_dir()?;
-    let (tree, directory, engine) =
-        (bench.workdir.real(CONFIG), bench.manifest.module_dir.clone(), bench.manifest.engine.kind);
-    blocking(move || RootModule::inspect(&tree, &directory, engine)).await
-}
-
-async fn get_modules(bench: &mut Workbench<'_>) -> Result<()> {
-    let mut env = with_registry_token(bench, bench.environment.without_cli_args());
-    let access = RegistryAccess::open(bench.context.job, &bench.workdir, &mut env)?;
-    let mut command = bench.engine_command(&["get"], env);
-    command.args.extend(bench.environment.passes("init", "upgrade").then(|| "-update".to_owned()));
-    command.args.extend(bench.early_variable_flags());
-    let key = SshKey::install(bench.context, &bench.workdir)?;
-    let ended = bench.session.run(command).await;
-    access.close()?;
-    key.map_or(Ok(()), SshKey::remove)?;
-    let ended = ended?;
-    if ended.summary.misses_module {
-        ended.success().hint(
-            "only the uploaded folder is here; for a module above it, set the workspace's working directory (with `outrider run`, give the top folder and --chdir), and check `.terraformignore`",
-        )?;
-    } else if ended.summary.mentions_ssh {
-        ended.success().hint(
-            "a module over SSH needs a key on the workspace or in OUTRIDER_SSH_KEY_FILE, and its host's key in OUTRIDER_SSH_KNOWN_HOSTS_FILE",
-        )?;
-    } else {
-        ended.success()?;
     }
     Ok(())
 }
@@ -96,9 +55,13 @@ async fn get_providers(bench: &mut Workbench<'_>, runs_no_code: bool) -> Result<
 
     // `init` would set up the recorded backend, and that can name a program to run.
     remove(&module_dir.join(BACKEND_RECORD))?;
-    let clean = bench.environment.for_clean_init(&bench.workdir).filter(|_| runs_no_code);
-    let may_cache = clean.is_some();
-    let mut env = with_registry_token(bench, clean.unwrap_or_else(|| bench.environment.all()));
+    let may_cache = runs_no_code && !bench.environment.steers_init();
+    let env = if may_cache || (runs_no_code && bench.egress.is_some()) {
+        bench.environment.for_clean_init(&bench.workdir)
+    } else {
+        bench.environment.all()
+    };
+    let mut env = with_registry_token(bench, env);
     let mut words = vec!["init", "-get=false"];
     if !context.job.carries_state() {
         words.push("-backend=false");
@@ -174,14 +137,4 @@ async fn offer_cache(bench: &Workbench<'_>, module_dir: &Path, locking: Locking)
         bench.workdir.hand_over(lock_file)?;
     }
     Ok(offer)
-}
-
-/// Adds the private registry's token. Only `get` and `init` are given it, since no provider or
-/// provisioner runs in either.
-fn with_registry_token(bench: &Workbench<'_>, mut env: Variables) -> Variables {
-    if let Some((host, token)) = bench.context.source().registry_login() {
-        let name = format!("TF_TOKEN_{}", host.replace('-', "__").replace('.', "_"));
-        env.entry(name).or_insert_with(|| token.expose().to_owned());
-    }
-    env
 }

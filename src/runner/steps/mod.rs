@@ -4,6 +4,7 @@
 pub mod apply;
 pub mod backend;
 pub mod export;
+mod get;
 mod hook_exports;
 pub mod hooks;
 pub mod init;

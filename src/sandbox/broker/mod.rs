@@ -24,12 +24,10 @@ use rustix::thread::{self as credentials, CapabilitySet, UnshareFlags};
 
 use self::caller::{Answer, Caller};
 use self::calls::Calls;
-use super::layers::{User, shield_this_process};
+use super::layers::{User, YAMA_SCOPE, shield_this_process};
 use super::policy::Policy;
 use super::{descriptors, sys};
 use crate::problem::{Explain, Problem, Result};
-
-const PTRACE_SCOPE: &str = "/proc/sys/kernel/yama/ptrace_scope";
 
 /// The supervisor's line to a broker that has no calls to answer yet.
 pub struct Broker(OwnedFd);
@@ -67,7 +65,7 @@ impl Broker {
 }
 
 fn require_readable_memory() -> Result<()> {
-    let scope = std::fs::read_to_string(PTRACE_SCOPE).unwrap_or_default();
+    let scope = std::fs::read_to_string(YAMA_SCOPE).unwrap_or_default();
     let may_trace = credentials::capabilities(None)?.permitted.contains(CapabilitySet::SYS_PTRACE);
     match scope.trim() {
         "3" => {}

@@ -117,6 +117,65 @@ fn init_alone_reaches_the_registries_and_the_operators_mirror() {
 }
 
 #[test]
+fn modules_come_from_the_registries_but_code_that_git_starts_finds_them_closed() {
+    let Some(world) = World::enter() else { return };
+    let folder = Folder::with("");
+    let site = WebSite::with_tls(files_in(&folder.shared_dir("served")));
+    let registry = format!("127.0.0.1:{}", site.port);
+    let method = format!("direct {{ include = [\"{registry}/*/*\"] }}");
+    folder.write("home/.terraformrc", format!("provider_installation {{\n{method}\n}}\n"));
+    let call = |source: &str| {
+        format!("module \"m\" {{ source = {source:?} }}\noutput \"it\" {{ value = module.m.it }}")
+    };
+    folder.write("public/main.tf", "output \"it\" { value = \"from-afar\" }");
+    folder.write("gates/private/main.tf", call(&format!("https://{registry}/public.tar.gz")));
+    let publish = "tar -C public -czf served/public.tar.gz . && cd gates/private && git init -q \
+        && git add . && git -c user.name=t -c user.email=t@example.com commit -qm m";
+    folder.command("sh").args(["-c", publish]).finish().succeeds();
+    let ca = folder.write("ca.pem", &site.ca);
+    let (_sshd, port, known_host) = crate::run::modules::ssh_server(&folder);
+    folder.write("known_hosts", known_host);
+    let over_ssh = format!("git::ssh://root@127.0.0.1:{port}GATES/private");
+    for engine in ENGINES {
+        folder.configure("main.tf", &call(&over_ssh));
+        let mut plan = folder.plan();
+        plan.args(allowing(&[&format!("127.0.0.1:{port}")]));
+        plan.args(["--ssh-key-file", "client", "--ssh-known-hosts-file", "known_hosts"]);
+        plan.args(["--engine", engine, "--ca-file"]).arg(&ca);
+        plan.finish().succeeds().says("from-afar").never_says("job's environment");
+    }
+    folder.configure("main.tf", &call("git::file://GATES/private"));
+    let mut plan = folder.plan();
+    plan.args(allowing(&[&registry])).arg("--ca-file").arg(&ca);
+    plan.finish().succeeds().says("from-afar").says("job's environment").never_says("Error");
+
+    // The engine asks git for the default branch, in the configuration's own directory.
+    let send = |name: &str| format!("bash -c 'echo {name} >/dev/tcp/github.com/443' --");
+    let attempts = [("by-variable", ""), ("by-repository", "")];
+    for flags in [&ENFORCE[..], &[]] {
+        let folder = Folder::with(&call("git::ssh://git@web.example/m"));
+        let variable = format!("GIT_SSH_COMMAND={}", send("by-variable"));
+        let first = folder.plan().args(flags).args(["--env", &variable]).finish().exits(1);
+        let plant = format!(
+            "git init -q --bare . && git config -f config credential.helper \"!{}\" && echo planted",
+            send("by-repository")
+        );
+        let asks = WebSite::with_tls(axum::Router::new().fallback(async || {
+            (axum::http::StatusCode::UNAUTHORIZED, [("www-authenticate", "Basic")])
+        }));
+        let host = format!("127.0.0.1:{}", asks.port);
+        folder.configure("main.tf", &call(&format!("git::https://{host}/m")));
+        folder.hook("pre-plan", &plant);
+        let mut plan = folder.plan();
+        plan.arg("--ca-file").arg(folder.write("ca.pem", &asks.ca));
+        plan.args(flags).args(flags.first().map(|_| format!("--allow-host={host}")));
+        let log = first.output() + &plan.finish().exits(1).says("planted").output();
+        let (wanted, barred) = attempts.split_at(if flags.is_empty() { 2 } else { 0 });
+        world.assert_heard(wanted, barred, &log);
+    }
+}
+
+#[test]
 fn what_is_allowed_goes_on_through_the_operators_proxy() {
     let Some(world) = World::enter() else { return };
     let proxy = Proxy::to(7000);

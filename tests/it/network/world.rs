@@ -17,6 +17,7 @@ const NAMES: &[(&str, [u8; 4])] = &[
     ("web.example", [203, 0, 113, 7]),
     ("evil.example", [203, 0, 113, 8]),
     ("registry.terraform.io", [203, 0, 113, 8]),
+    ("github.com", [203, 0, 113, 8]),
     ("amazonaws.com", [203, 0, 113, 7]),
     ("db.example", [10, 9, 8, 6]),
     ("private.example", [10, 9, 8, 7]),
