@@ -1,6 +1,6 @@
 //! Plans each open pull request's merge result, in the workspaces that it affects.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
@@ -8,7 +8,7 @@ use super::affected::Inputs;
 use super::look::{Branch, Look, add_configuration, begin, or_refusal};
 use super::mirror::{Merge, ObjectId, unavailable};
 use super::report::workspace_status;
-use crate::protocol::{RunId, WorkspaceId};
+use crate::protocol::RunId;
 use crate::server::authz::Principal;
 use crate::server::base::{Context, Db, Failure, NewBlob, Result, UpdateId, fingerprint, to_body};
 use crate::server::change::Change;
@@ -20,8 +20,6 @@ use crate::server::features::{git_hosts, runs};
 use crate::server::model::{Mode, Status, Workspace};
 
 const MAX_LISTED_CONFLICTS: usize = 10;
-
-type Due = BTreeSet<(UpdateId, WorkspaceId)>;
 
 pub async fn follow(look: &mut Look<'_>, branches: &[Branch]) -> Result<()> {
     let requests = look.host.open_pull_requests().await?;
@@ -55,7 +53,7 @@ pub async fn follow(look: &mut Look<'_>, branches: &[Branch]) -> Result<()> {
     work.sort_by_key(|(has_same_head, ..)| *has_same_head);
     let mut outcome = Ok(());
     for (_, branch, request, basis) in work {
-        outcome = outcome.and(plan_pull(look, branch, request, basis, &due).await);
+        outcome = outcome.and(plan_pull(look, branch, request, basis).await);
     }
     for gone in known.into_values() {
         outcome = outcome.and(close(look.context, gone, Kind::Closed).await);
@@ -78,7 +76,6 @@ async fn plan_pull(
     branch: &Branch,
     request: &PullRequest,
     basis: String,
-    due: &Due,
 ) -> Result<()> {
     let (context, repository) = (look.context, look.repository.id.clone());
     let pull = look.pull(request).await?;
@@ -102,6 +99,8 @@ async fn plan_pull(
     queries::save_update(&mut db, &update).await?;
     db.commit().await?;
 
+    // This is read only now, since a pull request that was closed has no plans that count as due.
+    let due = queries::due_plans(&mut context.store.read(), &update.repository).await?;
     let plans = queries::plans(&mut context.store.read(), &update.id).await?;
     let mut left =
         BTreeMap::from_iter(plans.into_iter().map(|(plan, _)| (plan.workspace.clone(), plan)));

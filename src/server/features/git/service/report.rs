@@ -35,7 +35,8 @@ pub struct Messages {
 }
 
 pub async fn compose(context: &Context, update: &Update, lines: &[Line]) -> Result<Messages> {
-    if update.kind == Kind::Merged {
+    // While plans are being added and dropped, a report could pass too early, or bring one back.
+    if !update.is_complete || update.kind == Kind::Merged {
         return Ok(Messages::default());
     }
     let (mut rows, mut statuses, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -49,10 +50,7 @@ pub async fn compose(context: &Context, update: &Update, lines: &[Line]) -> Resu
         statuses.push(Status { path: Some(row.path.clone()), ..status });
         rows.push(row);
     }
-    // The whole is not known until each affected workspace has its row.
-    if update.is_complete {
-        statuses.push(whole_status(context, update, &rows).await?);
-    }
+    statuses.push(whole_status(context, update, &rows).await?);
     // A pull request's page shows the statuses of its head, even after the merge.
     if let Some(pull) = update.pull.as_ref().filter(|pull| pull.head != update.commit) {
         let on_head = |status: &Status| Status { commit: pull.head.clone(), ..status.clone() };
@@ -63,7 +61,7 @@ pub async fn compose(context: &Context, update: &Update, lines: &[Line]) -> Resu
         statuses.clear();
     }
 
-    let comment = update.pull.as_ref().filter(|_| update.is_complete).map(|pull| {
+    let comment = update.pull.as_ref().map(|pull| {
         let (commit, note) = (update.commit.clone(), note(update, lines));
         (pull.link.number, Report { commit, is_merged: update.is_move(), note, rows })
     });
