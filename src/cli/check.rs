@@ -103,7 +103,11 @@ fn running_server(setup: &Setup, data_dir: &Path) -> Option<Result<Api>> {
                     .hint("put an operator's in TFE_TOKEN")
             })?;
         let server = Server { address: address.to_owned(), token, token_source };
-        Ok(Api::new(setup.settings()?.network.client()?, server, ORGANIZATION.to_owned()))
+        Ok(Api::new(
+            setup.settings()?.network.client_for_tokens()?,
+            server,
+            ORGANIZATION.to_owned(),
+        ))
     };
     DataDir::is_claimed(data_dir).then(connect)
 }

@@ -86,6 +86,6 @@ impl ServerArgs {
             Some(found) => found?,
             None => usual()?,
         };
-        Ok(Api::new(self.network().client()?, server, organization))
+        Ok(Api::new(self.network().client_for_tokens()?, server, organization))
     }
 }

@@ -66,7 +66,7 @@ pub async fn main(args: Args) -> Result<()> {
             .hint("set it to an API token that may read the organization's runs")
     })?;
     let demand = Demand {
-        client: network(args.ca_file).client()?,
+        client: network(args.ca_file).client_for_tokens()?,
         address: args.address,
         token,
         organization: args.organization,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy};
 use rustls::pki_types::CertificateDer;
 
@@ -28,6 +29,20 @@ impl Network {
     /// Requests have no overall deadline, since transfers may be large; callers set their own.
     pub fn client(&self) -> Result<Client> {
         self.builder()?.build().explain("cannot set up the HTTP client")
+    }
+
+    /// Like [`Self::client`], for requests that carry a token. reqwest drops the token when a redirect
+    /// leaves its origin, but sends it again if the next redirect stays within the new one.
+    pub(crate) fn client_for_tokens(&self) -> Result<Client> {
+        let policy = Policy::custom(|attempt| match attempt.previous() {
+            [first, .., last]
+                if last.origin() == attempt.url().origin() && last.origin() != first.origin() =>
+            {
+                attempt.error("a redirect within another server would give the token to it")
+            }
+            _ => Policy::default().redirect(attempt),
+        });
+        self.builder()?.redirect(policy).build().explain("cannot set up the HTTP client")
     }
 
     pub fn builder(&self) -> Result<ClientBuilder> {

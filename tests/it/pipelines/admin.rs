@@ -4,10 +4,33 @@ use serde_json::{Value, json};
 
 use super::Outrider;
 use crate::server::harness::{Agent, Site, state_file, text};
-use crate::support::Launch;
+use crate::support::{Launch, Scratch, WebSite};
 
 fn column(items: &Value, name: &str) -> Vec<String> {
     items.as_array().unwrap().iter().map(|item| text(&item[name])).collect()
+}
+
+#[test]
+fn a_token_follows_no_chain_of_redirects_to_another_server() {
+    use axum::response::Redirect;
+    let seen = std::sync::Arc::new(parking_lot::Mutex::new(Vec::new()));
+    let noted = seen.clone();
+    let other = WebSite::plain(axum::Router::new().fallback(
+        async move |headers: axum::http::HeaderMap| {
+            noted.lock().push(headers.contains_key("authorization"));
+            Redirect::temporary("/again")
+        },
+    ));
+    let away = format!("http://127.0.0.1:{}/", other.port);
+    let server =
+        WebSite::plain(axum::Router::new().fallback(async move || Redirect::temporary(&away)));
+    let scratch = Scratch::new();
+    let mut command = scratch.outrider();
+    command.args(["user", "list"]).env("TFE_TOKEN", "the-token");
+    command.env("TFE_ADDRESS", format!("http://127.0.0.1:{}", server.port));
+    command.finish().exits(1).says("would give the token");
+    let seen = seen.lock();
+    assert!(!seen.is_empty() && !seen.contains(&true), "{seen:?}");
 }
 
 #[test]
