@@ -25,9 +25,9 @@ const MIGRATIONS: &[(i64, &str, &str)] = &[
     (14, "git hosts", include_str!("migrations/0015_git_hosts.sql")),
     (15, "git runs", include_str!("migrations/0016_git_runs.sql")),
     (16, "dependencies", include_str!("migrations/0017_dependencies.sql")),
-    (18, "configuration order", include_str!("migrations/0019_configuration_order.sql")),
-    (19, "registry", include_str!("migrations/0020_registry.sql")),
-    (20, "copy records", include_str!("migrations/0021_copy_records.sql")),
+    (17, "configuration order", include_str!("migrations/0018_configuration_order.sql")),
+    (18, "registry", include_str!("migrations/0019_registry.sql")),
+    (19, "copy records", include_str!("migrations/0020_copy_records.sql")),
 ];
 /// Statements that only one kind of database runs, at the start of the migration with that version.
 const POSTGRES_ONLY: &[(i64, &str)] = &[
