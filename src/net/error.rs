@@ -104,20 +104,20 @@ impl CallError {
 impl From<reqwest::Error> for CallError {
     fn from(error: reqwest::Error) -> Self {
         let origin = error.url().map(|url| url.origin().ascii_serialization());
-        let (connecting, malformed) = (error.is_connect(), error.is_builder());
+        let (connecting, refused) = (error.is_connect(), error.is_builder() || error.is_redirect());
         let error = error.without_url();
         let causes =
             std::iter::successors(Some(&error as &dyn std::error::Error), |e| (*e).source());
         let cause = causes.last().map(ToString::to_string).unwrap_or_default();
         let problem = Problem::new(match origin {
-            Some(origin) if !malformed => format!("no answer from {origin}: {cause}"),
+            Some(origin) if !refused => format!("no answer from {origin}: {cause}"),
             _ => cause,
         });
         if let Some(rustls::Error::InvalidCertificate(_)) = tls_cause(&error) {
             let hint = "if a private CA signed it, name the CA's PEM file in OUTRIDER_CA_FILE";
             return Self::new(problem.hint(hint), Effect::Lasting);
         }
-        let effect = if malformed {
+        let effect = if refused {
             Effect::Lasting
         } else if connecting {
             Effect::None
