@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::policy::{Counts, Findings};
+use crate::policy::{Counts, FindingStatus, Findings, Level};
 use crate::protocol::RunId;
 use crate::server::base::{Failure, PolicyVersionId, Result};
 
@@ -15,6 +15,8 @@ pub struct PolicyCheck {
     pub(crate) counts: Option<Counts>,
     /// A set that allows no override blocks the plan.
     pub is_final: bool,
+    /// A policy has asked for approvals, or might have if it could have answered.
+    pub demands_approval: bool,
     pub overridden: Option<Override>,
 }
 
@@ -39,6 +41,9 @@ impl PolicyCheck {
         }
         let mut sets = self.sets.iter().zip(&findings.sets);
         self.is_final = sets.any(|(set, found)| !set.overridable && found.counts().blocks());
+        self.demands_approval = (findings.sets.iter().flat_map(|set| &set.policies)).any(|it| {
+            it.enforcement_level == Level::Approval && it.status != FindingStatus::Passed
+        });
         self.counts = Some(findings.counts());
         Ok(())
     }

@@ -21,6 +21,7 @@ const REGO: &str = r#"package p
 inputs[value] { value := input.plan.resource_changes[_].change.after.input }
 small[message] { inputs[it]; it.size > 1; message := sprintf("size %d with %s", [it.size, it.key]) }
 careful["it is empty"] { inputs[it]; it.size == 0 }
+careful[message] { inputs[it]; it.size == 3; message := it.key + 1 }
 facts[message] {
   run := input.run
   message := sprintf("%s in %s of %s: %v", [run.created_by, run.workspace.name, run.project.name, run.speculative])
@@ -131,6 +132,13 @@ fn submit_reports_the_verdict_and_a_policy_may_ask_for_approval_or_allow_no_over
     waiting.wait_for("Waiting: the plan needs 1 approval from the team ops");
     dana.act(&api.runs(&app)[0], "approve").is(202);
     waiting.wait().succeeds().says("careful asked for approval");
+
+    // The override of a policy that could not answer stands in for none of its approvals.
+    site.outrider_as(api, "policy update rules --overridable=true").succeeds();
+    submit(3, &["--apply"]).finish().exits(1).says("careful errored");
+    let run = api.runs(&app).remove(0);
+    site.outrider_as(api, &format!("policy override {run} --reason x")).succeeds();
+    dana.act(&run, "approve").is(202);
 
     let doubted = "run code could change what the policies see: ";
     site.outrider_as(api, "variable set -w app --env LD_PRELOAD libm.so.6").succeeds();

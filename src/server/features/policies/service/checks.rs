@@ -98,7 +98,7 @@ pub async fn take_verdict(change: &mut Change<'_>, run: &mut Run) -> Result<Opti
         return Ok(Some("the agent delivered no findings of the workspace's policies".into()));
     };
     let is_final = check.is_final && run.life.mode != Mode::Speculative;
-    run.progress.policy_demands_approval = counts.needs_approval > 0;
+    run.progress.policy_demands_approval = check.demands_approval;
     // The CLI stops at a failed policy.
     run.progress.cli_before_apply &= !counts.blocks();
     change.fire(run, Event::Judged { passed: !counts.blocks() }, None).await?;
