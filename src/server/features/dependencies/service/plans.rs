@@ -136,7 +136,11 @@ async fn objection_to_applying(
     let applied = change.workspace.drift.baseline.as_ref().map(|it| &it.configuration);
     let current = change.workspace.current_configuration.as_ref().filter(|id| Some(*id) != applied);
     let Some(current) = current else { return Ok(None) };
-    let Some(first) = change.db.configuration(current).await?.first_run else { return Ok(None) };
+    let configuration = change.db.configuration(current).await?;
+    let is_of_merge = configuration.revision.is_some_and(|revision| revision.update.is_some());
+    let Some(first) = configuration.first_run else {
+        return Ok(is_of_merge.then_some("the run of this configuration's commit was refused"));
+    };
     let first = match change.db.run(&first).await {
         Err(failure) if failure.is_refusal() => None,
         run => Some(run?),
@@ -144,7 +148,8 @@ async fn objection_to_applying(
     // An upload whose plan failed for want of these very outputs was declined by nobody. The code of
     // a merge is to be applied only as it was reviewed.
     let is_wanted = first.is_some_and(|run| {
-        has_succeeded(&run) || (run.life.status == Status::Errored && run.commit.is_none())
+        has_succeeded(&run)
+            || (run.life.status == Status::Errored && run.commit.is_none() && !is_of_merge)
     });
     Ok((!is_wanted).then_some("an earlier plan of this configuration was not applied"))
 }
