@@ -68,6 +68,18 @@ fn a_merge_is_applied_with_its_approvals_only_if_its_changes_were_reviewed() {
     }
     repo.await_comment(number, "Applied");
 
+    // The approval is of the commit, whose plan then changes with its base.
+    let tint = variable("tint", "plain", false);
+    let (_, number) = reviewed("moved", &(resource("m", "var.tint") + "variable \"tint\" {}\n"));
+    api.update(&tint, json!({"value": "never-reviewed"})).is(200);
+    repo.push("main", &[("note.tf", "# The base moves.\n")]);
+    repo.await_comment(number, "never-reviewed");
+    let run = site.await_run_of(&app, &repo.merge(number, "squash"));
+    api.await_status(&run, "confirmed").says("needs 1 approval from the team ops");
+    api.log(&run, "apply").says("do not count, since it has also shown another plan");
+    as_reviewer.act(&run, "approve").is(202);
+    api.await_status(&run, "applied");
+
     let code = resource("b", "var.size")
         + &resource("c", "var.password")
         + &resource("d", "4")

@@ -79,6 +79,8 @@ pub struct Plan {
     pub inputs: String,
     /// The last finished plan of the same head, which this one has replaced.
     pub earlier: Option<RunId>,
+    /// All finished plans of the same head that were replaced, until there are too many to compare.
+    pub replaced: Vec<RunId>,
     /// Someone with the right to plan has allowed `commit`.
     pub is_allowed: bool,
 }
@@ -92,6 +94,8 @@ pub enum Outcome {
 }
 
 impl Plan {
+    pub const MAX_COMPARED: usize = 20;
+
     pub fn new(update: &Update, workspace: &WorkspaceId, outcome: Outcome) -> Self {
         Self {
             update: update.id.clone(),
@@ -100,6 +104,7 @@ impl Plan {
             outcome,
             inputs: String::new(),
             earlier: None,
+            replaced: Vec::new(),
             is_allowed: false,
         }
     }

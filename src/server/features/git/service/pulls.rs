@@ -199,6 +199,9 @@ async fn plan_workspace(
         }
         if let Some(old) = of_same_head {
             plan.earlier = reviewed_run(&mut change.db, old).await?;
+            plan.replaced = old.replaced.iter().chain(&plan.earlier).cloned().collect();
+            plan.replaced.dedup();
+            plan.replaced.truncate(Plan::MAX_COMPARED + 1);
         }
         if let Some(old) = &old {
             supersede(&mut change, update, old).await?;

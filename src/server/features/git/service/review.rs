@@ -8,7 +8,7 @@ use crate::server::authz::Principal;
 use crate::server::base::{Context, Download, Failure, Result, Topic};
 use crate::server::change::Change;
 use crate::server::features::git::queries;
-use crate::server::features::git::records::{Kind, Update};
+use crate::server::features::git::records::{Kind, Plan, Update};
 use crate::server::features::{approvals, plans, runs};
 use crate::server::model::{Export, Review, Run, Status};
 
@@ -29,11 +29,12 @@ pub async fn review(context: &Context, update: &Update, run: &Run) -> Result<Run
         }
         Err(failure) => return Err(failure),
     };
+    let is_same = matches!(review, Review::Same { .. });
+    let approvals_count = is_same && has_only_shown(context, update, run).await?;
     let (mut change, mut run) = Change::of_run(context, &run.id).await?;
     if !matches!(run.review, Some(Review::Awaited { .. })) {
         return Ok(run);
     }
-    let is_same = matches!(review, Review::Same { .. });
     run.review = Some(review);
     change.db.save_run(&run).await?;
     change.db.announce(Topic::Timeline(run.id.clone()));
@@ -41,7 +42,15 @@ pub async fn review(context: &Context, update: &Update, run: &Run) -> Result<Run
     if let (true, Kind::Move { approvers, .. }, Some(pull)) = (is_same, &update.kind, &update.pull)
     {
         let source = format!("pull request #{}", pull.link.number);
-        approvals::service::add_review_approvals(&mut change, &mut run, approvers, &source).await?;
+        if approvals_count {
+            approvals::service::add_review_approvals(&mut change, &mut run, approvers, &source)
+                .await?;
+        } else if !approvers.is_empty() && run.missing_approvals().is_some() {
+            let why = format!(
+                "the approvals of {source} do not count, since it has also shown another plan"
+            );
+            change.tell_delay(&mut run, &why).await?;
+        }
         // A plan that a policy has failed is saved, and stays for a person.
         if change.workspace.settings.auto_apply && run.life.status == Status::Planned {
             let comment = format!("Its changes are those that {source} showed.");
@@ -49,6 +58,28 @@ pub async fn review(context: &Context, update: &Update, run: &Run) -> Result<Run
         }
     }
     change.commit().await.map(|_| run)
+}
+
+/// Whether every plan of the pull request's head equals that of `merged`. A host ties an approval
+/// to the commit, so it may have been given to any of them.
+async fn has_only_shown(context: &Context, update: &Update, merged: &Run) -> Result<bool> {
+    let mut db = context.store.read();
+    let Some(pull) = &update.pull else { return Ok(false) };
+    let Some(pull) = queries::pull(&mut db, &update.repository, pull.link.number).await? else {
+        return Ok(false);
+    };
+    let plan = queries::plan(&mut db, &pull.id, &merged.workspace).await?;
+    let Some(plan) = plan.filter(|plan| plan.replaced.len() <= Plan::MAX_COMPARED) else {
+        return Ok(false);
+    };
+    for shown in &plan.replaced {
+        match differences(context, shown, &merged.id).await {
+            Ok(differences) if differences.is_empty() => {}
+            Err(failure) if !failure.is_refusal() && !failure.is_damage() => return Err(failure),
+            _ => return Ok(false),
+        }
+    }
+    Ok(true)
 }
 
 /// Equality is decided on the whole plans. The words come from the redacted ones, which hold no secret.
