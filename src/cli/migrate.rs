@@ -266,7 +266,7 @@ fn verdict(report: &Report) -> Result<()> {
 
 /// This server, as a `cloud` block names it.
 async fn own_address(api: &Api, hostname: Option<String>) -> Result<Address> {
-    let organization = api.read(&["organizations", &api.organization]).await?;
+    let organization = api.own_organization().await?;
     // The CLIs reach a host by HTTPS alone, unless their configuration gives it another name.
     let host = api.address.strip_prefix("https://").unwrap_or(DEFAULT_HOST);
     let host = hostname.unwrap_or_else(|| host.to_owned());

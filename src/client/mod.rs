@@ -64,6 +64,13 @@ impl Api {
         ["organizations", &self.organization, collection]
     }
 
+    /// The organization under its own name. A route that names it answers with the name that was
+    /// asked for, which may be `default`.
+    pub(crate) async fn own_organization(&self) -> Result<Resource> {
+        let found = self.list(&["organizations"], &[]).await?.pop();
+        found.ok_or_else(|| Problem::new("the server lists no organization"))
+    }
+
     pub async fn workspace(&self, name: &str) -> Result<Resource> {
         self.read(&["organizations", &self.organization, "workspaces", name])
             .await

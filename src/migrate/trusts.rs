@@ -29,7 +29,7 @@ pub(super) async fn list_trusts(
     sets: &[Resource],
     workspaces: &[&Resource],
 ) -> Result<()> {
-    let organization = pass.api.read(&["organizations", &pass.api.organization]).await?;
+    let organization = pass.api.own_organization().await?;
     let (old, new) = (&pass.source.organization, organization.text("name"));
     let settings = std::mem::take(&mut pass.notes().identity_settings);
     let mut issuer = None;

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::output::Output;
 use super::values::resource;
 use crate::client::Api;
-use crate::problem::{Problem, Result};
+use crate::problem::Result;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Verb {
@@ -22,11 +22,7 @@ pub enum Verb {
 
 pub async fn run(api: &Api, verb: Verb) -> Result<Output> {
     match verb {
-        Verb::Show => {
-            let found = api.list(&["organizations"], &[]).await?.pop();
-            let found = found.ok_or_else(|| Problem::new("the server lists no organization"))?;
-            Ok(Output::One(found.flat()))
-        }
+        Verb::Show => Ok(Output::One(api.own_organization().await?.flat())),
         Verb::Rename { new_name, accept_new_subject } => {
             let attributes = json!({"name": new_name, "accept-new-subject": accept_new_subject});
             let data = resource("organizations", attributes);

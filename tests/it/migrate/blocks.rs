@@ -48,8 +48,9 @@ fn only_the_two_values_of_a_block_change() {
         assert_eq!(site.scratch.read(path), *text, "{path}");
     }
 
+    ok(&site, "organization rename acme");
     ok(&site, &format!("{edit} app.terraform.io --yes")).says("Files edited: 1");
-    let lines = "hostname     = \"new.example\"\r\n    organization = \"default\"";
+    let lines = "hostname     = \"new.example\"\r\n    organization = \"acme\"";
     assert_eq!(
         site.scratch.read("code/hosted/main.tofu"),
         HOSTED.replace("organization = \"acme\"", lines)
