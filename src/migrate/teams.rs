@@ -13,6 +13,8 @@ use crate::problem::Result;
 const TEAM: [&str; 3] = ["name", "sso-team-id", "visibility"];
 /// The rights on the whole organization that Outrider has too, or that those imply.
 const ON_ORGANIZATION: [&str; 3] = ["read-workspaces", "manage-workspaces", "read-projects"];
+/// This right reaches every workspace that calls a module, so it is left to an operator to give.
+const PUBLISHING: &str = "manage-modules";
 
 /// Returns the originals.
 pub(super) async fn copy_teams(pass: &Pass<'_>) -> Result<Vec<Resource>> {
@@ -26,9 +28,13 @@ pub(super) async fn copy_teams(pass: &Pass<'_>) -> Result<Vec<Resource>> {
         let others = ["organization-access", "users-count"];
         pass.leave_unknown("team", name, &original.attributes, &[&TEAM, &others]);
         let access = &original.attributes["organization-access"];
+        if access[PUBLISHING] == true {
+            let remedy = "give it with `outrider team update --manage-modules`";
+            pass.leave_behind(format!("the team's `{PUBLISHING}`: {remedy}"), name);
+        }
+        let is_known = |right: &str| right == PUBLISHING || ON_ORGANIZATION.contains(&right);
         let lost = access.as_object().into_iter().flatten();
-        let lost =
-            lost.filter(|(right, it)| !is_unset(it) && !ON_ORGANIZATION.contains(&&right[..]));
+        let lost = lost.filter(|(right, it)| !is_unset(it) && !is_known(right));
         let lost = Vec::from_iter(lost.map(|(right, _)| right.as_str())).join("`, `");
         if !lost.is_empty() {
             let remedy = "only operators have such rights; see `outrider team update --operator`";

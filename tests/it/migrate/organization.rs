@@ -55,7 +55,7 @@ fn furnish(Move { old, front, new }: &Move, receiver: &Receiver) -> Project {
         "varset attach cloud --project network",
         "user create dana",
         "user create lee",
-        "team create platform",
+        "team create platform --manage-modules",
         "team add platform dana lee",
         "team grant platform --project network=apply --workspace app=admin",
     ] {
@@ -137,6 +137,7 @@ fn an_organization_moves_through_faults_and_kills_and_is_never_applied_twice() {
         "the-forge",
         "net (acme/net)",
         "every token",
+        "outrider team update --manage-modules",
         "rounded down to `plan`",
         "copy again once they have\n      lee\n",
         "organization:default:project:network:workspace:net:run_phase:*, TFC_AWS_RUN_ROLE_ARN=arn:aws:iam::1:role/net",
