@@ -10,7 +10,8 @@ use super::thing::{Thing, digest, fields_of};
 use crate::client::Resource;
 use crate::problem::{Explain, Result};
 
-const COPIED: [&str; 6] = ["key", "category", "sensitive", "hcl", "description", "value"];
+const COPIED: [&str; 7] =
+    ["key", "category", "sensitive", "apply-only", "hcl", "description", "value"];
 
 /// A workspace or a set, with its kind as the file of secrets has it.
 pub(super) struct Owner<'a> {
@@ -64,7 +65,7 @@ pub(super) async fn copy_variables(pass: &Pass<'_>, owner: &Owner<'_>) -> Result
             collection: &collection,
             item: Some(&collection),
             fields,
-            required: &["key", "category", "sensitive"],
+            required: &["key", "category", "sensitive", "apply-only"],
             // It stays so unless a value is sent and accepted.
             initial: [("missing", json!(true))].into(),
             may_share: true,

@@ -15,7 +15,7 @@ use super::variables::{Owner, copy_variables, fill_in_missing};
 use crate::client::{Resource, link};
 use crate::problem::{Explain, Problem, Result};
 
-const COPIED: [&str; 21] = [
+const COPIED: [&str; 22] = [
     "allow-destroy-plan",
     "assessments-enabled",
     "auto-apply",
@@ -27,6 +27,7 @@ const COPIED: [&str; 21] = [
     "name",
     "project-remote-state",
     "queue-all-runs",
+    "share-only-outputs",
     "source-name",
     "source-url",
     "speculative-enabled",

@@ -40,13 +40,14 @@ fn furnish(Move { old, front, new }: &Move, receiver: &Receiver) -> Project {
         "pool create prod",
         "workspace create net --project network --pool prod --auto-apply",
         "workspace create app",
-        "workspace update net --share-state-with app",
+        "workspace update net --share-state-with app --share-only-outputs",
         "variable set -w app region eu-west-1",
         "variable set -w app --sensitive password hunter2\nhunter3\n",
         r#"variable set -w app --sensitive --hcl zones ["a","b"]"#,
         "variable set -w net size 1",
         "variable set -w net colour red",
         "variable set -w net gone soon",
+        "variable set -w net --env --apply-only DEPLOYER ops",
         "variable set -w net --env TFC_AWS_PROVIDER_AUTH true",
         "variable set -w net --env TFC_AWS_RUN_ROLE_ARN arn:aws:iam::1:role/net",
         "varset create cloud",
@@ -150,7 +151,9 @@ fn an_organization_moves_through_faults_and_kills_and_is_never_applied_twice() {
     for name in ["app", "net"] {
         assert_eq!(history(new, name), history(old, name));
         assert_eq!(variables(new, name), variables(old, name));
-        for setting in ["auto-apply", "working-directory", "tag-names", "execution-mode"] {
+        for setting in
+            ["auto-apply", "working-directory", "tag-names", "execution-mode", "share-only-outputs"]
+        {
             let [here, there] =
                 [new, old].map(|site| workspace(site, name)["attributes"][setting].take());
             assert_eq!(here, there, "{setting}");
@@ -159,6 +162,7 @@ fn an_organization_moves_through_faults_and_kills_and_is_never_applied_twice() {
     assert_eq!(new.api.current_state(&net), Some(state_file("m", 1, &["d"])));
     let list = |route: &str, name| new.api.get(route).is(200).each(name);
     assert_eq!(list(&format!("workspaces/{net}/tag-bindings"), "key"), ["tier"]);
+    assert!(list(&format!("workspaces/{net}/vars"), "apply-only").contains(&json!(true)));
     assert_eq!(
         list(&format!("workspaces/{net}/relationships/remote-state-consumers"), "name"),
         ["app"]
