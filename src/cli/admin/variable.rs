@@ -18,10 +18,10 @@ const COLUMNS: Columns = &[
     ("CATEGORY", "/category"),
     ("VALUE", "/value"),
     ("SENSITIVE", "/sensitive"),
-    ("MISSING", "/missing"),
     ("HCL", "/hcl"),
     ("APPLY-ONLY", "/apply-only"),
     ("DESCRIPTION", "/description"),
+    ("MISSING", "/missing"),
 ];
 
 const EVERY_CATEGORY: (&str, &str) = ("filter[category]", "terraform,env,backend");

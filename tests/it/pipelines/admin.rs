@@ -122,7 +122,7 @@ fn variables_and_their_sets() {
     let row = table.lines().find(|row| row.starts_with("KEY  ") && row.contains("env")).unwrap();
     assert_eq!(
         Vec::from_iter(row.split_whitespace()),
-        ["KEY", "env", "-", "yes", "no", "yes", "-"]
+        ["KEY", "env", "-", "yes", "no", "yes", "-", "-"]
     );
 
     site.ok("varset detach shared␣one app");
