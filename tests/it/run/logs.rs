@@ -87,18 +87,24 @@ fn a_flood_keeps_its_head_and_its_tail_and_stays_out_of_memory() {
     let size = std::env::var("OUTRIDER_TEST_FLOOD").unwrap_or("100MB".into());
     let flood = format!("printf 'head \\377\\376\\n'; head -c {size} /dev/zero | tr '\\0' x >&2");
     let folder = Folder::with("resource {");
-    folder.hook("pre-plan", &format!("{flood}; {}", pause_at("flooded")));
+    let ready = format!("touch GATES/ready; {}", shell_until("[ -e GATES/flood ]"));
+    folder.hook("pre-plan", &format!("{ready}; {flood}; {}", pause_at("flooded")));
 
     let mut run = folder.plan().env("TFC_AGENT_HOOK_TIMEOUT", "600").start();
-    folder.await_gate("flooded");
-    let status = std::fs::read_to_string(format!("/proc/{}/status", run.pid())).unwrap();
+    let peak_kb_at = |gate| {
+        folder.await_gate(gate);
+        let status = std::fs::read_to_string(format!("/proc/{}/status", run.pid())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse::<u32>().unwrap()
+    };
+    // The peak itself is mostly the program's own code, which grows with every feature.
+    let before = peak_kb_at("ready");
+    folder.open_gate("flood");
+    let rise_kb = peak_kb_at("flooded").saturating_sub(before);
     folder.open_gate("go");
     let run = run.wait();
 
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    let peak_kb: u32 = peak.trim_end_matches("kB").trim().parse().unwrap();
-    println!("{size} passed through in {peak_kb} kB");
-    assert!(peak_kb < 80 << 10);
+    assert!(rise_kb < 16 << 10, "{size} took {rise_kb} kB more");
     assert_eq!(run.status.code(), Some(1));
     assert!(run.stdout.len() <= 64 << 20, "{} bytes", run.stdout.len());
     assert!(run.stdout[..1000].contains("head \u{fffd}\u{fffd}\nxxx"));
