@@ -195,7 +195,7 @@ fn a_fork_runs_nothing_until_someone_who_may_plan_allows_that_very_commit() {
     let fork = repo.fork(&stranger);
     let first = fork.push("idea", &[("app/a.tf", "#"), ("db/a.tf", "#")]);
     let number = repo.open(&stranger, &format!("{}:idea", stranger.name));
-    repo.await_comment(number, &format!("outrider git allow {first}"));
+    repo.await_comment(number, &format!("outrider git allow `{first}`"));
     let waits = |name| format!("outrider/{name} pending Waits for consent");
     repo.await_statuses(&first, &["outrider pending", &waits("app"), &waits("db")]);
     assert_eq!([api.runs(&app), api.runs(&db)], [[""; 0]; 2]);
