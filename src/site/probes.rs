@@ -17,6 +17,7 @@ use crate::problem::{Explain, Problem, Result};
 
 /// Long enough to pull an image.
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
+const OUTPUT_READS: usize = 10;
 const MEMORY_MB: u64 = 256;
 
 struct Probe {
@@ -130,15 +131,23 @@ impl Probe {
     }
 
     async fn findings_of(&self, allocation: &Allocation) -> Vec<Finding> {
-        let (node, found) = (
-            &allocation.node_name,
-            Finding::read_all(&allocation.output(&self.nomad, "stdout").await),
-        );
+        let lacks_cause = |found: &[Finding]| {
+            allocation.client_status != ClientStatus::Complete
+                && !found.iter().any(|it| matches!(it, Finding::Failed(_)))
+        };
+        // Nomad may report a task's end before it has stored the last of its output.
+        let mut found = Vec::new();
+        for _ in 0..OUTPUT_READS {
+            found = Finding::read_all(&allocation.output(&self.nomad, "stdout").await);
+            if !lacks_cause(&found) {
+                break;
+            }
+            sleep(PAUSE).await;
+        }
+        let node = &allocation.node_name;
         let mut findings: Vec<_> =
             found.into_iter().map(|it| it.about(&format!("on {node}"))).collect();
-        if allocation.client_status != ClientStatus::Complete
-            && !findings.iter().any(|it| matches!(it, Finding::Failed(_)))
-        {
+        if lacks_cause(&findings) {
             findings.push(Finding::failed(allocation.explain(&self.nomad).await));
         } else if findings.is_empty() {
             findings.push(Finding::passed(format!("on {node}: it runs")));
